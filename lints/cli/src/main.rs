@@ -1,0 +1,3 @@
+//! The `cargo steadline` command.
+
+fn main() {}

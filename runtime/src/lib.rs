@@ -1,0 +1,1 @@
+//! Data pipelines that survive failure.
