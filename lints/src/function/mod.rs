@@ -1,0 +1,187 @@
+//! The function under an attribute: what each parameter is for, and what it returns.
+
+mod item;
+mod params;
+mod signature;
+
+use proc_macro2::{Group, TokenStream};
+use syn::{Attribute, FnArg, Path, ReturnType, Signature, Type, Visibility, parse_quote_spanned};
+
+use crate::syntax::{arguments_of, bare_type, last_segment};
+use crate::{Diagnostic, Kind};
+
+/// An annotated function.
+#[derive(Clone)]
+pub struct Function {
+    /// Its other attributes, without any second node attribute.
+    pub attrs: Vec<Attribute>,
+    /// Its visibility.
+    pub vis: Visibility,
+    /// Its signature, without `#[setup]`, `#[context]` and `#[output]`.
+    pub sig: Signature,
+    /// Its body, braces included. It may not parse.
+    pub body: Group,
+    /// The role of each of `sig.inputs`, in order.
+    pub roles: Vec<Role>,
+    /// What it returns.
+    pub returns: Returns,
+    /// False if an error was reported for the signature. The roles are then only a guess.
+    pub supported: bool,
+}
+
+/// What a parameter is for. Each type is the one behind the `&` or `&mut`, if there is one.
+#[derive(Clone)]
+pub enum Role {
+    /// The item, as `&T`.
+    BorrowedItem(Box<Type>),
+    /// The item, as `T`.
+    OwnedItem(Box<Type>),
+    /// `&self`
+    SharedSelf,
+    /// `&mut self`
+    ExclusiveSelf,
+    /// `&S`
+    Shared(Box<Type>),
+    /// `&mut S`
+    Exclusive(Box<Type>),
+    /// `S`, cloned for each call.
+    Cloned(Box<Type>),
+    /// `#[setup] r: &R` or `&mut R`
+    Setup {
+        /// `R`
+        resource: Box<Type>,
+        /// Whether it is taken by `&mut`.
+        exclusive: bool,
+        /// The function named by `close = path`.
+        close: Option<Path>,
+    },
+    /// `#[context] cx: &Context`
+    Context,
+    /// `#[output] out: &mut Output<T, Raw>`
+    Output {
+        /// `T`
+        item: Box<Type>,
+        /// `Raw`, if it is written.
+        raw: Option<Box<Type>>,
+    },
+}
+
+/// What a function returns.
+#[derive(Clone)]
+pub enum Returns {
+    /// A type that is not written as a `Result`; `()` if none is written.
+    Plain(Box<Type>),
+    /// A path that ends in `Result`.
+    Result {
+        /// The whole type.
+        ty: Box<Type>,
+        /// Its first argument. `fmt::Result` has none.
+        ok: Option<Box<Type>>,
+        /// Its second argument. `io::Result<T>` has none.
+        error: Option<Box<Type>>,
+    },
+}
+
+impl Function {
+    pub(crate) fn parse(
+        kind: Kind,
+        tokens: TokenStream,
+        errors: &mut Vec<Diagnostic>,
+    ) -> Option<Self> {
+        let item::Item {
+            attrs,
+            vis,
+            mut sig,
+            body,
+        } = item::parse(kind, tokens, errors)?;
+        let errors_before = errors.len();
+        let roles = params::take_roles(kind, &mut sig, errors);
+        let returns = Returns::of(&sig);
+        let mut function = Self {
+            attrs,
+            vis,
+            sig,
+            body,
+            roles,
+            returns,
+            supported: true,
+        };
+        signature::check(kind, &function, errors);
+        function.supported = errors.len() == errors_before;
+        Some(function)
+    }
+
+    /// Whether it is an `async fn`.
+    pub fn is_async(&self) -> bool {
+        self.sig.asyncness.is_some()
+    }
+
+    /// Each parameter with its role.
+    pub fn params(&self) -> impl Iterator<Item = (&FnArg, &Role)> {
+        self.sig.inputs.iter().zip(&self.roles)
+    }
+
+    /// The item's type, behind the `&` if it is borrowed.
+    pub fn item(&self) -> Option<&Type> {
+        self.roles.iter().find_map(|role| match role {
+            Role::BorrowedItem(ty) | Role::OwnedItem(ty) => Some(&**ty),
+            _ => None,
+        })
+    }
+
+    /// `T`, if the item is `&[T]`, `Vec<T>` or `&Vec<T>`.
+    pub fn batch_element(&self) -> Option<&Type> {
+        match bare_type(self.item()?) {
+            Type::Slice(slice) => Some(&slice.elem),
+            ty => arguments_of(ty, "Vec")?.first().copied(),
+        }
+    }
+
+    pub(crate) fn has_setup(&self) -> bool {
+        self.roles
+            .iter()
+            .any(|role| matches!(role, Role::Setup { .. }))
+    }
+
+    /// Whether the return type looks like an alias of `Result`. Only the compiler can tell.
+    pub(crate) fn may_hide_result(&self) -> bool {
+        let Returns::Plain(ty) = &self.returns else {
+            return false;
+        };
+        let name = last_segment(ty)
+            .map(|segment| segment.ident.to_string())
+            .unwrap_or_default();
+        matches!(bare_type(ty), Type::Macro(_))
+            || ["Result", "Fallible", "Outcome"]
+                .iter()
+                .any(|word| name.contains(word))
+            || name.ends_with("Res")
+    }
+}
+
+impl Returns {
+    fn of(sig: &Signature) -> Self {
+        let ReturnType::Type(_, ty) = &sig.output else {
+            return Self::Plain(parse_quote_spanned!(sig.ident.span()=> ()));
+        };
+        match arguments_of(ty, "Result") {
+            Some(arguments) => {
+                let argument = |index: usize| arguments.get(index).map(|&ty| Box::new(ty.clone()));
+                Self::Result {
+                    ty: ty.clone(),
+                    ok: argument(0),
+                    error: argument(1),
+                }
+            }
+            None => Self::Plain(ty.clone()),
+        }
+    }
+
+    /// The type of a successful call's value, if it is written.
+    pub fn output(&self) -> Option<&Type> {
+        match self {
+            Self::Plain(ty) => Some(ty),
+            Self::Result { ok, .. } => ok.as_deref(),
+        }
+    }
+}

@@ -1,0 +1,258 @@
+//! Gives each parameter its role.
+
+use syn::{Attribute, FnArg, Meta, PatType, Path, Receiver, ReceiverKind, Signature, Type};
+
+use super::Role;
+use crate::syntax::{arguments_of, bare_type, show};
+use crate::{Diagnostic, Kind, Region};
+
+const OUTPUT: &str = "#[output] out: &mut Output<T>";
+
+/// Returns a role for every parameter, and strips the marker attributes from `sig`.
+pub(super) fn take_roles(
+    kind: Kind,
+    sig: &mut Signature,
+    errors: &mut Vec<Diagnostic>,
+) -> Vec<Role> {
+    let mut reader = Reader {
+        kind,
+        has_item: false,
+        has_output: false,
+        errors,
+    };
+    let roles = (sig.inputs.iter_mut())
+        .map(|input| match input {
+            FnArg::Receiver(receiver) => reader.receiver(receiver),
+            FnArg::Typed(param) => reader.typed(param),
+        })
+        .collect();
+
+    let (name, parens) = (&sig.ident, sig.paren_token.span.join());
+    if kind == Kind::Source && !reader.has_output {
+        errors.push(
+            Diagnostic::error(
+                parens,
+                format!("the source `{name}` has nowhere to send its items"),
+            )
+            .help(format!(
+                "add the parameter `{OUTPUT}`, and call `out.send(item)`"
+            )),
+        );
+    } else if kind.takes_items() && !reader.has_item && !reader.has_output {
+        errors.push(
+            Diagnostic::error(parens, format!("the {kind} `{name}` takes no item"))
+                .note("the item is the first parameter that is not `self` and has no attribute")
+                .help("add a parameter such as `item: &T`; a function that makes items is a `#[source]`"),
+        );
+    }
+    roles
+}
+
+struct Reader<'a> {
+    kind: Kind,
+    has_item: bool,
+    has_output: bool,
+    errors: &'a mut Vec<Diagnostic>,
+}
+
+impl Reader<'_> {
+    fn receiver(&mut self, receiver: &mut Receiver) -> Role {
+        for marker in take_markers(&mut receiver.attrs) {
+            let message = format!("`#[{}]` cannot go on `self`", show(marker.path()));
+            self.errors.push(
+                Diagnostic::error(Region::of(marker), message)
+                    .help("put it on a parameter of its own"),
+            );
+        }
+        match receiver.kind {
+            ReceiverKind::Reference(_, _, Some(_)) => return Role::ExclusiveSelf,
+            ReceiverKind::Reference(..) => {}
+            _ => self.errors.push(
+                Diagnostic::error(
+                    Region::of(&*receiver),
+                    format!(
+                        "{} cannot take `{}`",
+                        self.kind.with_article(),
+                        show(&*receiver)
+                    ),
+                )
+                .note("it may be called many times, so each call can only borrow its receiver")
+                .help("write `&self` or `&mut self`"),
+            ),
+        }
+        Role::SharedSelf
+    }
+
+    fn typed(&mut self, param: &mut PatType) -> Role {
+        let markers = take_markers(&mut param.attrs);
+        if let [_, second, ..] = markers.as_slice() {
+            self.errors.push(
+                Diagnostic::error(Region::of(second), "a parameter has only one role")
+                    .help("keep one of `#[setup]`, `#[context]` and `#[output]`"),
+            );
+        }
+        let marked = match markers.first() {
+            Some(marker) => self.marked(marker, param),
+            None => self.unmarked(param),
+        };
+        marked.unwrap_or_else(|error| {
+            self.errors.push(*error);
+            state(&param.ty)
+        })
+    }
+
+    fn unmarked(&mut self, param: &PatType) -> Result<Role, Box<Diagnostic>> {
+        let role = state(&param.ty);
+        if let (Kind::Source, false, Role::Exclusive(ty)) = (self.kind, self.has_output, &role)
+            && arguments_of(ty, "Output").is_some_and(|arguments| !arguments.is_empty())
+        {
+            self.has_output = true;
+            let error = Diagnostic::error(Region::of(param), "a source's output needs `#[output]`");
+            return Err(error
+                .help(format!("write `#[output] {}`", show(param)))
+                .into());
+        }
+        if !self.kind.takes_items() || std::mem::replace(&mut self.has_item, true) {
+            return Ok(role);
+        }
+        match role {
+            Role::Shared(ty) => Ok(Role::BorrowedItem(ty)),
+            Role::Exclusive(ty) => Err(Diagnostic::error(Region::of(&param.ty), "an item cannot be taken by `&mut`")
+                .note("a retry or a dead letter needs the item as it arrived, not as a failed attempt left it")
+                .help(format!("take `&{0}` to read it, or `{0}` to own it; state goes after the item", show(ty)))
+                .into()),
+            _ => Ok(Role::OwnedItem(param.ty.clone())),
+        }
+    }
+
+    fn marked(&mut self, marker: &Attribute, param: &PatType) -> Result<Role, Box<Diagnostic>> {
+        let name = show(marker.path());
+        let repeated_output = name == "output" && std::mem::replace(&mut self.has_output, true);
+        if let Some((why, help)) = misplaced(&name, self.kind) {
+            let message = format!("`#[{name}]` is not allowed on {}", self.kind.with_article());
+            return Err(Diagnostic::error(Region::of(marker), message)
+                .note(why)
+                .help(help)
+                .into());
+        }
+        if repeated_output {
+            return Err(
+                Diagnostic::error(Region::of(marker), "a source has only one `#[output]`")
+                    .help("send an enum through one output, or write a second source")
+                    .into(),
+            );
+        }
+        if name != "setup" && !matches!(marker.meta, Meta::Path(_)) {
+            let error = Diagnostic::error(
+                Region::of(marker),
+                format!("`#[{name}]` takes no arguments"),
+            );
+            return Err(error.help(format!("write `#[{name}]`")).into());
+        }
+        let wrong_type = |message: &str, ty: &str| {
+            let help = format!("write `#[{name}] {}: {ty}`", show(&param.pat));
+            Box::new(Diagnostic::error(Region::of(&param.ty), message).help(help))
+        };
+        match (name.as_str(), state(&param.ty)) {
+            ("setup", Role::Shared(resource)) => Ok(Role::Setup {
+                resource,
+                exclusive: false,
+                close: close(marker)?,
+            }),
+            ("setup", Role::Exclusive(resource)) => Ok(Role::Setup {
+                resource,
+                exclusive: true,
+                close: close(marker)?,
+            }),
+            ("setup", _) => Err(wrong_type(
+                "the node keeps a `#[setup]` resource, and lends it to each call",
+                &format!("&mut {}", show(&param.ty)),
+            )),
+            ("context", Role::Shared(_)) => Ok(Role::Context),
+            ("context", _) => Err(wrong_type("the context is taken by `&`", "&Context")),
+            (_, role) => output(&role).ok_or_else(|| {
+                wrong_type(
+                    "an output is a `&mut Output<T>`, where `T` is the item's type",
+                    "&mut Output<T>",
+                )
+            }),
+        }
+    }
+}
+
+fn misplaced(marker: &str, kind: Kind) -> Option<(&'static str, &'static str)> {
+    match (marker, kind) {
+        (_, Kind::Edge) => Some((
+            "an edge is an ordinary function, and its caller passes every argument",
+            "remove the attribute",
+        )),
+        ("output", Kind::Transform) => Some((
+            "a transform returns its output, so that a failed attempt has sent nothing",
+            "to make many items from one, return a `Vec` and put `.flatten()` after the node",
+        )),
+        ("output", Kind::Sink) => Some((
+            "a sink is the end of its pipeline",
+            "to pass items on, make it a `#[transform]` and return them",
+        )),
+        ("context", Kind::Source) => Some((
+            "the context describes one attempt at one item, and a source is given no item",
+            "remove the parameter",
+        )),
+        _ => None,
+    }
+}
+
+fn take_markers(attrs: &mut Vec<Attribute>) -> Vec<Attribute> {
+    let is_marker = |attr: &mut Attribute| {
+        ["setup", "context", "output"]
+            .iter()
+            .any(|name| attr.path().is_ident(name))
+    };
+    attrs.extract_if(.., is_marker).collect()
+}
+
+fn state(ty: &Type) -> Role {
+    match bare_type(ty) {
+        Type::Reference(reference) if reference.mutability.is_some() => {
+            Role::Exclusive(reference.elem.clone())
+        }
+        Type::Reference(reference) => Role::Shared(reference.elem.clone()),
+        _ => Role::Cloned(Box::new(ty.clone())),
+    }
+}
+
+fn output(role: &Role) -> Option<Role> {
+    let Role::Exclusive(ty) = role else {
+        return None;
+    };
+    let mut arguments = arguments_of(ty, "Output")?
+        .into_iter()
+        .cloned()
+        .map(Box::new);
+    Some(Role::Output {
+        item: arguments.next()?,
+        raw: arguments.next(),
+    })
+}
+
+fn close(marker: &Attribute) -> Result<Option<Path>, Box<Diagnostic>> {
+    let mut close = None;
+    if matches!(marker.meta, Meta::Path(_)) {
+        return Ok(close);
+    }
+    let parsed = marker.parse_nested_meta(|meta| {
+        if !meta.path.is_ident("close") || close.is_some() {
+            return Err(meta.error("not the one `close`"));
+        }
+        close = Some(meta.value()?.parse::<syn::ExprPath>()?.path);
+        Ok(())
+    });
+    parsed.map(|()| close).map_err(|_| {
+        Diagnostic::error(
+            Region::of(&marker.meta),
+            "`#[setup]` takes only `close`, with the path of a function",
+        )
+        .help("write `#[setup]` or `#[setup(close = Writer::finish)]`")
+        .into()
+    })
+}

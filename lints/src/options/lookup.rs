@@ -1,0 +1,228 @@
+//! Finds the option that a name stands for, or explains why there is none.
+
+use super::entry::{Entry, Form};
+use super::{OPTIONS, Shape, Spec};
+use crate::spelling::{closest, code_list, list};
+use crate::syntax::show;
+use crate::{Diagnostic, Kind};
+
+/// Where a name is written.
+#[derive(Clone, Copy)]
+pub(super) enum Scope {
+    Attribute(Kind),
+    Group {
+        name: &'static str,
+        parts: &'static [Spec],
+    },
+}
+
+pub(super) struct Miss {
+    pub(super) error: Box<Diagnostic>,
+    /// The option that was probably meant, whose absence is then not a second mistake.
+    pub(super) meant: Option<&'static str>,
+}
+
+impl Scope {
+    pub(super) fn find(self, entry: &Entry) -> Result<&'static Spec, Miss> {
+        let written = entry.key.to_string();
+        let specs: Vec<_> = match self {
+            Self::Attribute(kind) => Spec::of(kind).collect(),
+            Self::Group { parts, .. } => parts.iter().collect(),
+        };
+        if let Some(spec) = specs.iter().find(|spec| spec.name == written) {
+            return Ok(spec);
+        }
+        let (error, meant) = match self.redirect(entry, &written, &specs) {
+            Some(redirected) => redirected,
+            None => {
+                let all = code_list(specs.iter().map(|spec| spec.name), "and");
+                (
+                    self.unknown(entry)
+                        .help(format!("{} takes {all}", self.name())),
+                    None,
+                )
+            }
+        };
+        Err(Miss {
+            error: Box::new(error),
+            meant,
+        })
+    }
+
+    /// Tries the readings of a name from the surest to the least sure.
+    fn redirect(
+        self,
+        entry: &Entry,
+        written: &str,
+        specs: &[&'static Spec],
+    ) -> Option<(Diagnostic, Option<&'static str>)> {
+        let here = |spec: &'static Spec| (self.suggest(entry, spec), Some(spec.name));
+        let elsewhere = |spec| (self.misplaced(entry, spec), None);
+        let inside = |(outer, part): (&'static Spec, &'static Spec)| match self {
+            Self::Attribute(kind) if !outer.kinds.contains(&kind) => elsewhere(outer),
+            _ => (self.belongs_inside(entry, outer, part), Some(outer.name)),
+        };
+        let parts = || {
+            let outers = OPTIONS
+                .iter()
+                .filter(move |_| matches!(self, Self::Attribute(_)));
+            outers.flat_map(|outer| outer.parts.iter().map(move |part| (outer, part)))
+        };
+        let known = |spec: &Spec| spec.name == written || spec.aliases.contains(&written);
+        let near = |specs: &[&'static Spec]| {
+            let names = specs
+                .iter()
+                .flat_map(|spec| spec.aliases.iter().chain([&spec.name]));
+            let name = closest(written, specs.iter().map(|spec| spec.name))
+                .or_else(|| closest(written, names.copied()))?;
+            specs
+                .iter()
+                .copied()
+                .find(|spec| spec.name == name || spec.aliases.contains(&name))
+        };
+        let is_value = |spec: &Spec| spec.shape == Shape::Word && spec.words.contains(&written);
+        let all: Vec<_> = OPTIONS.iter().collect();
+
+        (specs.iter().copied().find(|spec| known(spec)).map(here))
+            .or_else(|| {
+                let spec = specs.iter().find(|spec| is_value(spec))?;
+                let help = format!("write `{} = {written}`", spec.name);
+                Some((self.unknown(entry).help(help), Some(spec.name)))
+            })
+            .or_else(|| {
+                let named = OPTIONS
+                    .iter()
+                    .find(|spec| spec.name == written && spec.kinds != [Kind::Edge]);
+                named.map(elsewhere)
+            })
+            .or_else(|| parts().find(|(_, part)| known(part)).map(inside))
+            .or_else(|| OPTIONS.iter().find(|spec| known(spec)).map(elsewhere))
+            .or_else(|| near(specs).map(here))
+            .or_else(|| near(&all).map(elsewhere))
+    }
+
+    fn name(self) -> String {
+        match self {
+            Self::Attribute(kind) => format!("`#[{kind}]`"),
+            Self::Group { name, .. } => format!("`{name}`"),
+        }
+    }
+
+    fn unknown(self, entry: &Entry) -> Diagnostic {
+        let message = format!("{} has no option `{}`", self.name(), entry.key);
+        Diagnostic::error(entry.key.span(), message)
+    }
+
+    fn suggest(self, entry: &Entry, spec: &Spec) -> Diagnostic {
+        let help = format!("did you mean `{}`?", respelt(entry, spec));
+        with_attempts_note(self.unknown(entry), entry).help(help)
+    }
+
+    fn belongs_inside(self, entry: &Entry, outer: &Spec, part: &Spec) -> Diagnostic {
+        let is_shorthand = outer.shape == part.shape && outer.parts[0].name == part.name;
+        if is_shorthand {
+            return self.suggest(entry, outer);
+        }
+        let help = format!("write `{}({})`", outer.name, respelt(entry, part));
+        self.unknown(entry)
+            .note(format!("`{}` is a part of `{}`", part.name, outer.name))
+            .help(help)
+    }
+
+    fn misplaced(self, entry: &Entry, spec: &Spec) -> Diagnostic {
+        match self {
+            Self::Attribute(kind) => not_allowed(kind, entry, spec),
+            Self::Group { name, .. } if spec.kinds != [Kind::Edge] => {
+                self.unknown(entry).help(format!(
+                    "`{}` is an option of its own: write it beside `{name}(…)`",
+                    spec.name
+                ))
+            }
+            Self::Group { .. } => self
+                .unknown(entry)
+                .note(format!("`{}` is for edges", spec.name)),
+        }
+    }
+}
+
+/// The entry under its right name, with the user's value if that is sure to fit.
+fn respelt(entry: &Entry, spec: &Spec) -> String {
+    match &entry.form {
+        Form::Assigned(value) if super::value::parse(spec, entry, &mut Vec::new()).is_some() => {
+            format!("{} = {}", spec.name, show(value))
+        }
+        Form::List(_) if !spec.parts.is_empty() => format!("{}(…)", spec.name),
+        _ => spec.usage(),
+    }
+}
+
+fn with_attempts_note(error: Diagnostic, entry: &Entry) -> Diagnostic {
+    if ["attempts", "max_attempts", "tries"]
+        .iter()
+        .any(|name| entry.key == name)
+    {
+        error.note("Steadline counts repeats, so the first attempt comes on top of this number")
+    } else {
+        error
+    }
+}
+
+fn not_allowed(kind: Kind, entry: &Entry, spec: &Spec) -> Diagnostic {
+    const RETRY_THE_READ: &str = "retry the one call that fails, in a function of its own:\n\
+        #[edge(idempotent = true)]\n\
+        async fn fetch_page(client: &Client, page: u32) -> Result<Page, Error> { … }";
+    const RETRY_THE_WRITE: &str = "retry the one call that fails, in a function of its own:\n\
+        #[edge(idempotent = false)] // or `true`, if writing twice is harmless\n\
+        async fn insert(db: &Db, rows: &[Row]) -> Result<(), Error> { … }";
+
+    let message = format!("`{}` is not allowed on {}", entry.key, kind.with_article());
+    let error = Diagnostic::error(entry.key.span(), message);
+    let at_edge = |help| match kind {
+        Kind::Source => error.clone().help(format!("{help}{RETRY_THE_READ}")),
+        _ => error.clone().help(format!("{help}{RETRY_THE_WRITE}")),
+    };
+    match (spec.name, kind) {
+        ("item_retry" | "node_restart" | "circuit_breaker", Kind::Source | Kind::Sink) => {
+            let (risk, setup) = match kind {
+                Kind::Source => (
+                    "send the same items twice",
+                    "a failure before the first item",
+                ),
+                _ => (
+                    "lose items or write them twice",
+                    "opening a `#[setup]` resource",
+                ),
+            };
+            at_edge("")
+                .note(format!("a {kind}'s input can be read only once, so running it again could {risk}"))
+                .note(format!("the connectors in `steadline-connectors` retry their own calls, and `node_retry = 3` covers {setup}"))
+        }
+        ("timeout" | "idempotent" | "deadline" | "using", Kind::Source | Kind::Sink) => {
+            at_edge("set it on an edge, and ").note(format!(
+                "a {kind} is never cut off or run again once data has flowed"
+            ))
+        }
+        ("circuit_breaker" | "rate_limit", Kind::Edge) => error
+            .note(
+                "a breaker or a limiter outlives one call, so it lives in a value that calls share",
+            )
+            .help("build that value once, and name it with `using = self.edge`"),
+        ("blocking", Kind::Source) => error
+            .note("a source that is a plain `fn` already has a thread of its own")
+            .help("remove `blocking`, and send with `out.blocking_send(item)`"),
+        ("batch", Kind::Source | Kind::Transform) => error
+            .note("only a sink gathers its own batches")
+            .help("put `.batch(size, linger)` between two nodes of the pipeline"),
+        (name, _) => {
+            let rows = OPTIONS.iter().filter(|spec| spec.name == name);
+            let kinds = list(
+                rows.flat_map(|spec| spec.kinds)
+                    .map(|kind| kind.with_article()),
+                "or",
+            );
+            error
+                .note(format!("`{name}` is for {kinds}"))
+                .help("remove it")
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! What may be written inside an attribute, and what was.
+//!
+//! [`OPTIONS`] is the only list of options: parsing, messages, expansion and completion all read
+//! it. This module checks the shape of a value. Its range is left to the runtime, which applies one
+//! check to literals, constants and run-time values alike.
+
+mod backoff;
+mod entry;
+mod lookup;
+mod table;
+mod units;
+mod value;
+
+use std::time::Duration;
+
+use proc_macro2::{Span, TokenStream};
+
+pub use self::backoff::{Backoff, Curve};
+use self::lookup::Scope;
+pub use self::table::{OPTIONS, Shape, Spec};
+use crate::{Diagnostic, Kind, Region};
+
+/// The valid settings of an attribute or of a group, in the order written.
+#[derive(Clone, Default)]
+pub struct Settings {
+    valid: Vec<Setting>,
+    mentioned: Vec<&'static str>,
+}
+
+/// One option and its value.
+#[derive(Clone)]
+pub struct Setting {
+    /// The option's row in the table.
+    pub spec: &'static Spec,
+    /// Where its name is written; for a positional argument, where its value is.
+    pub key: Span,
+    /// Its value.
+    pub value: Value,
+    /// Where its value is written; for a bare flag, where its name is.
+    pub value_region: Region,
+}
+
+/// The value of a setting.
+#[derive(Clone)]
+pub enum Value {
+    /// The name alone, as in `blocking`.
+    Flag,
+    /// `true` or `false`.
+    Bool(bool),
+    /// A whole number.
+    Count(u32),
+    /// A finite number that is not negative.
+    Float(f64),
+    /// A string such as `"1m30s"`. Its nanoseconds fit a `u64`.
+    Duration(Duration),
+    /// A string such as `"50/s"`.
+    Rate {
+        /// How many calls.
+        count: u32,
+        /// In how long.
+        per: Duration,
+    },
+    /// One of [`Spec::words`].
+    Word(&'static str),
+    /// A built-in backoff.
+    Backoff(Backoff),
+    /// A string.
+    Text(String),
+    /// Anything that only the compiler can evaluate: a constant, a path, a function.
+    Expr(Box<syn::Expr>),
+    /// The rules named by `allow`.
+    Rules(Vec<&'static str>),
+    /// Some of [`Spec::parts`], as in `item_retry(retries = 5)`.
+    Group(Settings),
+}
+
+impl Settings {
+    pub(crate) fn parse(kind: Kind, tokens: TokenStream, errors: &mut Vec<Diagnostic>) -> Self {
+        Self::parse_in(Scope::Attribute(kind), tokens, errors)
+    }
+
+    fn parse_in(scope: Scope, tokens: TokenStream, errors: &mut Vec<Diagnostic>) -> Self {
+        let mut settings = Self::default();
+        for entry in entry::split(tokens, errors) {
+            match scope.find(&entry) {
+                Ok(spec) => settings.add(spec, &entry, errors),
+                Err(miss) => {
+                    settings.mentioned.extend(miss.meant);
+                    errors.push(*miss.error);
+                }
+            }
+        }
+        settings
+    }
+
+    fn add(&mut self, spec: &'static Spec, entry: &entry::Entry, errors: &mut Vec<Diagnostic>) {
+        self.mentioned.push(spec.name);
+        if self.get(spec.name).is_some() {
+            let help = if spec.parts.is_empty() && spec.shape != Shape::Rules {
+                "keep one of them".to_owned()
+            } else {
+                format!("put everything in one `{}(…)`", spec.name)
+            };
+            let message = format!("`{}` is set twice", spec.name);
+            errors.push(Diagnostic::error(entry.region(), message).help(help));
+        } else if let Some(value) = value::parse(spec, entry, errors) {
+            let (key, value_region) = (entry.key.span(), entry.value_region());
+            self.valid.push(Setting {
+                spec,
+                key,
+                value,
+                value_region,
+            });
+        }
+    }
+
+    /// Every valid setting.
+    pub fn iter(&self) -> impl Iterator<Item = &Setting> {
+        self.valid.iter()
+    }
+
+    /// The setting with this name.
+    pub fn get(&self, name: &str) -> Option<&Setting> {
+        self.iter().find(|setting| setting.spec.name == name)
+    }
+
+    /// The value of the setting with this name.
+    pub fn value(&self, name: &str) -> Option<&Value> {
+        self.get(name).map(|setting| &setting.value)
+    }
+
+    /// Whether the option is set, and not to `off` or `false`.
+    pub fn is_on(&self, name: &str) -> bool {
+        self.value(name).is_some_and(|value| !value.is_off())
+    }
+
+    /// Whether the user tried to set the option, even if it was misspelt or dropped.
+    pub fn mentions(&self, name: &str) -> bool {
+        self.mentioned.contains(&name)
+    }
+
+    pub(crate) fn remove(&mut self, name: &str) {
+        self.valid.retain(|setting| setting.spec.name != name);
+    }
+}
+
+impl Setting {
+    /// Where the name and the value are written.
+    pub fn region(&self) -> Region {
+        Region::from(self.key).to(self.value_region)
+    }
+}
+
+impl Value {
+    /// Whether this is the given word.
+    pub fn is_word(&self, word: &str) -> bool {
+        matches!(self, Self::Word(written) if *written == word)
+    }
+
+    /// Whether this is `off` or `false`.
+    pub fn is_off(&self) -> bool {
+        self.is_word("off") || matches!(self, Self::Bool(false))
+    }
+}

@@ -1,0 +1,335 @@
+//! Reads what follows an option's name, as the shape that the option takes.
+
+use proc_macro2::{Group, Ident};
+use syn::punctuated::Punctuated;
+use syn::{Expr, Lit, Token, UnOp};
+
+use super::entry::{Entry, Form};
+use super::lookup::Scope;
+use super::{Settings, Shape, Spec, Value, backoff, units};
+use crate::spelling::{closest, code_list, list};
+use crate::syntax::{bare_expr, show};
+use crate::{Diagnostic, Region, rules};
+
+type Parsed = Result<Value, Box<Diagnostic>>;
+
+pub(super) fn parse(spec: &Spec, entry: &Entry, errors: &mut Vec<Diagnostic>) -> Option<Value> {
+    let reader = Reader {
+        spec,
+        region: entry.value_region(),
+    };
+    let parsed = match (&entry.form, spec.shape) {
+        (Form::Bare, Shape::Flag | Shape::Switch) => Ok(Value::Flag),
+        (Form::Bare, _) => reader.error(format!("`{}` needs a value", spec.name), spec.usage()),
+        (Form::List(group), Shape::Rules) => return allowed_rules(group, errors),
+        (Form::List(group), _) if !spec.parts.is_empty() => return reader.group(group, errors),
+        (Form::Assigned(expr), Shape::Backoff) if !matches!(bare_expr(expr), Expr::Lit(_)) => {
+            return backoff::parse(bare_expr(expr), errors);
+        }
+        (Form::Assigned(expr), _) => reader.expr(bare_expr(expr)),
+        (Form::List(_) | Form::Malformed(_), _) => reader.malformed(),
+    };
+    parsed.map_err(|error| errors.push(*error)).ok()
+}
+
+/// A lone lower-case name, which no constant has.
+pub(super) fn word(expr: &Expr) -> Option<&Ident> {
+    let Expr::Path(path) = expr else {
+        return None;
+    };
+    path.path
+        .get_ident()
+        .filter(|name| !name.to_string().contains(char::is_uppercase))
+}
+
+struct Reader<'a> {
+    spec: &'a Spec,
+    region: Region,
+}
+
+impl Reader<'_> {
+    fn group(&self, group: &Group, errors: &mut Vec<Diagnostic>) -> Option<Value> {
+        let Spec { name, parts, .. } = *self.spec;
+        if let (Ok(count), Shape::Count) =
+            (syn::parse2::<syn::LitInt>(group.stream()), self.spec.shape)
+        {
+            let message = format!("`{name}` takes its count after `=`");
+            errors.push(
+                Diagnostic::error(self.region, message).help(format!("write `{name} = {count}`")),
+            );
+            return None;
+        }
+        Some(Value::Group(Settings::parse_in(
+            Scope::Group { name, parts },
+            group.stream(),
+            errors,
+        )))
+    }
+
+    fn expr(&self, expr: &Expr) -> Parsed {
+        let Spec { name, shape, .. } = *self.spec;
+        match (expr, shape) {
+            (Expr::Lit(literal), _) => self.literal(&literal.lit),
+            (Expr::Assign(_) | Expr::Tuple(_), _) | (_, Shape::Rules) => self.malformed(),
+            (Expr::Path(_), Shape::Path) | (_, Shape::Expr) => {
+                Ok(Value::Expr(Box::new(expr.clone())))
+            }
+            (_, Shape::Path) => self.mismatch(),
+            (Expr::Unary(unary), Shape::Count | Shape::Float | Shape::Duration)
+                if matches!(unary.op, UnOp::Neg(_)) =>
+            {
+                self.error(format!("`{name}` cannot be negative"), self.spec.usage())
+            }
+            (Expr::Binary(_), Shape::Rate) if units::rate(&show(expr)).is_ok() => {
+                self.needs_quotes(&show(expr).replace(' ', ""))
+            }
+            _ => match word(expr) {
+                Some(word) => self.word(&word.to_string()),
+                None if self.spec.literal => self.not_literal(expr),
+                None => Ok(Value::Expr(Box::new(expr.clone()))),
+            },
+        }
+    }
+
+    fn word(&self, written: &str) -> Parsed {
+        let Spec {
+            name,
+            words,
+            shape,
+            literal,
+            ..
+        } = *self.spec;
+        if let Some(word) = words.iter().find(|word| **word == written) {
+            return Ok(Value::Word(word));
+        }
+        if let Some(word) = self.word_like(written) {
+            return self.error(
+                format!("`{name}` cannot be `{written}`"),
+                format!("{name} = {word}"),
+            );
+        }
+        let mismatch = self.mismatch();
+        if literal || shape == Shape::Word {
+            return mismatch;
+        }
+        mismatch.map_err(|error| {
+            Box::new(error.note(format!(
+                "an attribute can name a constant, such as `{}`, but not a variable",
+                written.to_uppercase()
+            )))
+        })
+    }
+
+    fn word_like(&self, written: &str) -> Option<&'static str> {
+        let synonyms: &[&str] = match written {
+            "false" | "none" | "off" | "never" | "disabled" => &["off", "none"],
+            "true" => &["full"],
+            "dlq" => &["dead_letter"],
+            "ignore" | "drop" | "continue" => &["skip"],
+            "abort" | "stop" => &["fail"],
+            "wait" => &["pause"],
+            "unlimited" | "infinite" => &["forever", "off"],
+            _ => &[],
+        };
+        let mut words = self.spec.words.iter().copied();
+        closest(written, words.clone()).or_else(|| words.find(|word| synonyms.contains(word)))
+    }
+
+    fn literal(&self, literal: &Lit) -> Parsed {
+        let name = self.spec.name;
+        match (literal, self.spec.shape) {
+            (Lit::Bool(value), Shape::Flag | Shape::Bool) => Ok(Value::Bool(value.value)),
+            (Lit::Bool(value), _) => self.word_or_mismatch(&value.value.to_string()),
+            (Lit::Int(_) | Lit::Float(_), Shape::Duration) if literal.suffix().is_empty() => {
+                let number = show(literal);
+                let message = format!("`{name}` needs a unit");
+                self.error(
+                    message,
+                    format!("{name} = \"{number}s\"` or `{name} = \"{number}ms\""),
+                )
+            }
+            (Lit::Int(_) | Lit::Float(_), Shape::Duration)
+                if units::duration(&show(literal)).is_ok() =>
+            {
+                self.needs_quotes(&show(literal))
+            }
+            (Lit::Int(count), Shape::Rate) => self.error(
+                format!("`{name}` needs a period"),
+                format!("{name} = \"{count}/s\""),
+            ),
+            (Lit::Int(count), Shape::Count) if has_numeric_suffix(literal) => {
+                match count.base10_parse() {
+                    Ok(count) => Ok(Value::Count(count)),
+                    Err(_) => self.error(
+                        format!("`{name}` must be between 0 and {}", u32::MAX),
+                        self.spec.usage(),
+                    ),
+                }
+            }
+            (Lit::Int(number), Shape::Float) if has_numeric_suffix(literal) => {
+                self.float(number.base10_digits())
+            }
+            (Lit::Float(number), Shape::Float) if has_numeric_suffix(literal) => {
+                self.float(number.base10_digits())
+            }
+            (Lit::Str(text), _) => self.text(text.value()),
+            _ => self.mismatch(),
+        }
+    }
+
+    fn float(&self, digits: &str) -> Parsed {
+        match digits.parse() {
+            Ok(number @ 0.0..=f64::MAX) => Ok(Value::Float(number)),
+            _ => self.error(
+                format!("`{}` is out of range", self.spec.name),
+                self.spec.usage(),
+            ),
+        }
+    }
+
+    fn text(&self, text: String) -> Parsed {
+        let Spec {
+            name, shape, words, ..
+        } = *self.spec;
+        let invalid =
+            |what, why| self.error(format!("{text:?} is not {what}: {why}"), self.spec.usage());
+        let fits_unquoted = words.contains(&text.as_str())
+            || match shape {
+                Shape::Flag | Shape::Bool => text.parse::<bool>().is_ok(),
+                Shape::Count => text.parse::<u32>().is_ok(),
+                Shape::Float => text.parse().is_ok_and(f64::is_finite),
+                Shape::Path | Shape::Expr => syn::parse_str::<syn::Path>(&text).is_ok(),
+                _ => false,
+            };
+        match shape {
+            _ if fits_unquoted => self.error(
+                format!("the value of `{name}` takes no quotes"),
+                format!("{name} = {text}"),
+            ),
+            Shape::Text => Ok(Value::Text(text)),
+            Shape::Duration => units::duration(&text)
+                .map(Value::Duration)
+                .or_else(|why| invalid("a duration", why)),
+            Shape::Rate => match units::rate(&text) {
+                Ok((count, per)) => Ok(Value::Rate { count, per }),
+                Err(why) => invalid("a rate", why),
+            },
+            Shape::Backoff if units::duration(&text).is_ok() => self.error(
+                format!("`{name}` needs to know how the wait grows"),
+                format!("{name} = exponential({text:?})` or `{name} = constant({text:?})"),
+            ),
+            _ => self.word_or_mismatch(&text),
+        }
+    }
+
+    fn word_or_mismatch(&self, written: &str) -> Parsed {
+        let usage = match self.word_like(written) {
+            Some(word) => format!("{} = {word}", self.spec.name),
+            None => self.spec.usage(),
+        };
+        self.error(self.expectation(), usage)
+    }
+
+    fn not_literal(&self, expr: &Expr) -> Parsed {
+        let last_name = show(expr)
+            .rsplit("::")
+            .next()
+            .unwrap_or_default()
+            .to_owned();
+        self.word_or_mismatch(&last_name).map_err(|error| {
+            Box::new(
+                error.note("it decides what code the macro writes, so it cannot be a constant"),
+            )
+        })
+    }
+
+    fn needs_quotes(&self, text: &str) -> Parsed {
+        let name = self.spec.name;
+        self.error(
+            format!("the value of `{name}` needs quotes"),
+            format!("{name} = {text:?}"),
+        )
+    }
+
+    fn malformed(&self) -> Parsed {
+        let name = self.spec.name;
+        let mut usage = self.spec.usage();
+        if let [first, ..] = self.spec.parts {
+            usage = format!("{usage}` or `{name}({}, …)", first.usage());
+        }
+        self.error(format!("this is not how `{name}` is written"), usage)
+    }
+
+    fn mismatch(&self) -> Parsed {
+        self.error(self.expectation(), self.spec.usage())
+    }
+
+    fn expectation(&self) -> String {
+        let shape: &[&str] = match self.spec.shape {
+            Shape::Flag | Shape::Bool => &["`true`", "`false`"],
+            Shape::Count => &["a whole number"],
+            Shape::Float => &["a number"],
+            Shape::Duration => &["a duration"],
+            Shape::Rate => &["a rate"],
+            Shape::Word => &[],
+            Shape::Backoff => &[
+                "`exponential(…)`",
+                "`linear(…)`",
+                "`constant(…)`",
+                "`none`",
+                "a function",
+            ],
+            Shape::Text => &["a string"],
+            Shape::Path => &["a path"],
+            Shape::Expr => &["a path", "an expression"],
+            Shape::Switch => &["no value", "options in parentheses", "a constant"],
+            Shape::Rules => &["names of rules, in parentheses"],
+        };
+        let words = self.spec.words.iter().map(|word| format!("`{word}`"));
+        let choices = shape.iter().map(ToString::to_string).chain(words);
+        format!("`{}` takes {}", self.spec.name, list(choices, "or"))
+    }
+
+    fn error(&self, message: String, usage: String) -> Parsed {
+        Err(Box::new(
+            Diagnostic::error(self.region, message).help(format!("write `{usage}`")),
+        ))
+    }
+}
+
+/// True for `5` and `5_u32`, and false for `5s`.
+fn has_numeric_suffix(literal: &Lit) -> bool {
+    let suffix = literal.suffix();
+    let width = suffix.strip_prefix(['u', 'i', 'f']);
+    suffix.is_empty() || matches!(width, Some("8" | "16" | "32" | "64" | "128" | "size"))
+}
+
+fn allowed_rules(group: &Group, errors: &mut Vec<Diagnostic>) -> Option<Value> {
+    let parser = Punctuated::<syn::Path, Token![,]>::parse_terminated;
+    let Ok(paths) = syn::parse::Parser::parse2(parser, group.stream()) else {
+        let error = Diagnostic::error(group.span(), "`allow` takes names of rules");
+        errors.push(error.help("write `allow(blocking_call, nested_retry)`"));
+        return None;
+    };
+    let names = || rules::NAMES.iter().copied();
+    let mut allowed = Vec::new();
+    for path in paths {
+        let written = show(&path);
+        let meant = closest(written.rsplit("::").next().unwrap_or_default(), names());
+        allowed.extend(meant);
+        if meant != Some(&written) {
+            let help = match meant {
+                Some(name) => format!("did you mean `{name}`?"),
+                None => format!("the rules are {}", code_list(names(), "and")),
+            };
+            errors.push(
+                Diagnostic::error(
+                    Region::of(path),
+                    format!("there is no rule called `{written}`"),
+                )
+                .help(help),
+            );
+        }
+    }
+    Some(Value::Rules(allowed))
+}

@@ -1,0 +1,18 @@
+pub(crate) const NAMES: &[&str] = &[
+    "blocking_call",
+    "classifier_feature_off",
+    "client_per_item",
+    "detached_task",
+    "edge_drains_argument",
+    "input_ignored",
+    "nested_retry",
+    "opaque_error",
+    "policy_ignores_limit",
+    "retried_write",
+    "retry_without_backoff",
+    "skip_hides_outage",
+    "spawned_write",
+    "stringified_error",
+    "swallowed_error",
+    "useless_option",
+];

@@ -1,0 +1,68 @@
+//! Small questions about syntax trees.
+
+use quote::ToTokens;
+use syn::{Expr, GenericArgument, PathArguments, PathSegment, Type};
+
+/// Looks through parentheses, and the invisible groups that `macro_rules!` leaves.
+pub(crate) fn bare_type(ty: &Type) -> &Type {
+    match ty {
+        Type::Group(group) => bare_type(&group.elem),
+        Type::Paren(paren) => bare_type(&paren.elem),
+        _ => ty,
+    }
+}
+
+/// Like [`bare_type`], for an expression.
+pub(crate) fn bare_expr(expr: &Expr) -> &Expr {
+    match expr {
+        Expr::Group(group) => bare_expr(&group.expr),
+        Expr::Paren(paren) => bare_expr(&paren.expr),
+        _ => expr,
+    }
+}
+
+pub(crate) fn last_segment(ty: &Type) -> Option<&PathSegment> {
+    match bare_type(ty) {
+        Type::Path(ty) => ty.path.segments.last(),
+        _ => None,
+    }
+}
+
+/// The type arguments of `ty`, if it is a path that ends in `name`.
+pub(crate) fn arguments_of<'a>(ty: &'a Type, name: &str) -> Option<Vec<&'a Type>> {
+    let segment = last_segment(ty).filter(|segment| segment.ident == name)?;
+    let PathArguments::AngleBracketed(arguments) = &segment.arguments else {
+        return Some(Vec::new());
+    };
+    let types = arguments.args.iter().filter_map(|argument| match argument {
+        GenericArgument::Type(ty) => Some(ty),
+        _ => None,
+    });
+    Some(types.collect())
+}
+
+pub(crate) fn is_unit(ty: &Type) -> bool {
+    matches!(bare_type(ty), Type::Tuple(tuple) if tuple.elems.is_empty())
+}
+
+/// A short piece of code, spaced as a person would write it.
+pub(crate) fn show(tokens: impl ToTokens) -> String {
+    const TIGHTENED: &[(&str, &str)] = &[
+        (" ::", "::"),
+        (":: ", "::"),
+        (" <", "<"),
+        ("< ", "<"),
+        (" >", ">"),
+        ("& ", "&"),
+        (" ,", ","),
+        (" (", "("),
+        (" .", "."),
+        (". ", "."),
+        (" !", "!"),
+        (" :", ":"),
+    ];
+    let spaced = tokens.into_token_stream().to_string();
+    TIGHTENED
+        .iter()
+        .fold(spaced, |text, (loose, tight)| text.replace(loose, tight))
+}
