@@ -2,7 +2,7 @@
 
 use proc_macro2::Span;
 
-use crate::function::{Returns, Role};
+use crate::function::Role;
 use crate::options::{Setting, Value};
 use crate::syntax::show;
 use crate::{Diagnostic, Kind, Node};
@@ -39,7 +39,7 @@ fn conflict(node: &Node, setting: &Setting) -> Option<Diagnostic> {
 }
 
 fn missing_idempotent() -> Diagnostic {
-    Diagnostic::error(Span::call_site(), "an edge must say whether it is `idempotent`")
+    Diagnostic::new(Span::call_site(), "an edge must say whether it is `idempotent`")
         .note("a call that times out may still have taken effect, and only you know whether a repeat is harmless")
         .help(
             "write one of these:\n\
@@ -51,7 +51,7 @@ fn missing_idempotent() -> Diagnostic {
 fn needs_batch(node: &Node, setting: &Setting) -> Option<Diagnostic> {
     let name = setting.spec.name;
     (!node.options.mentions("batch")).then(|| {
-        Diagnostic::error(setting.region(), format!("`{name}` needs `batch`"))
+        Diagnostic::new(setting.region(), format!("`{name}` needs `batch`"))
             .note("without `batch`, a sink is given each item alone and at once")
             .help(format!(
                 "add `batch = 500` and take the items as `&[T]`, or remove `{name}`"
@@ -62,7 +62,7 @@ fn needs_batch(node: &Node, setting: &Setting) -> Option<Diagnostic> {
 fn needs_deadline(node: &Node, setting: &Setting) -> Option<Diagnostic> {
     let bounded = node.options.mentions("deadline") || node.options.mentions("using");
     (setting.value.is_word("forever") && !bounded).then(|| {
-        Diagnostic::error(setting.region(), "`retries = forever` needs a `deadline`")
+        Diagnostic::new(setting.region(), "`retries = forever` needs a `deadline`")
             .note("without one, a service that never comes back would hang the run in silence")
             .help("write `retries = forever, deadline = \"10m\"`")
     })
@@ -70,7 +70,7 @@ fn needs_deadline(node: &Node, setting: &Setting) -> Option<Diagnostic> {
 
 fn needs_async(node: &Node, setting: &Setting) -> Option<Diagnostic> {
     (!node.function.is_async() && node.kind != Kind::Edge).then(|| {
-        Diagnostic::error(setting.region(), "`timeout` needs an `async fn`")
+        Diagnostic::new(setting.region(), "`timeout` needs an `async fn`")
             .note("a call can be cut off only at an `.await`, and a plain function has none")
             .help(format!(
                 "write `async fn {}`, or set the timeout on the blocking client that it calls",
@@ -81,7 +81,7 @@ fn needs_async(node: &Node, setting: &Setting) -> Option<Diagnostic> {
 
 fn needs_plain_fn(node: &Node, setting: &Setting) -> Option<Diagnostic> {
     node.function.is_async().then(|| {
-        Diagnostic::error(setting.region(), "`blocking` needs a plain `fn`")
+        Diagnostic::new(setting.region(), "`blocking` needs a plain `fn`")
             .note("`blocking` moves each call to a thread where it may block, and nothing awaits there")
             .help("remove `async`, or remove `blocking` and wrap the blocking part in `tokio::task::spawn_blocking`")
     })
@@ -104,7 +104,7 @@ fn needs_shared_state(node: &Node, setting: &Setting) -> Option<Diagnostic> {
         })?;
     let message = format!("`concurrency = {calls}` cannot be used with `{exclusive}`");
     Some(
-        Diagnostic::error(setting.region(), message)
+        Diagnostic::new(setting.region(), message)
             .note(format!("{calls} calls would run at once, and only one can hold a `&mut`"))
             .help("take it by `&`, with a `Mutex` or an atomic around what changes, or remove `concurrency`"),
     )
@@ -115,7 +115,7 @@ fn needs_slice(node: &Node, setting: &Setting) -> Option<Diagnostic> {
     let item = function.item()?;
     (function.supported && function.batch_element().is_none()).then(|| {
         let item = show(item);
-        Diagnostic::error(
+        Diagnostic::new(
             setting.region(),
             format!(
                 "`batch` gives a sink many items at once, but this one takes a single `{item}`"
@@ -128,16 +128,10 @@ fn needs_slice(node: &Node, setting: &Setting) -> Option<Diagnostic> {
 }
 
 fn needs_failure(node: &Node, setting: &Setting) -> Option<Diagnostic> {
-    let Returns::Plain(output) = &node.function.returns else {
-        return None;
-    };
-    let can_fail = !node.kind.takes_items()
-        || node.function.may_hide_result()
-        || node.function.has_setup()
-        || node.options.mentions("timeout");
+    let output = node.function.returns.output()?;
     let (name, function, output) = (setting.spec.name, &node.function.sig.ident, show(output));
-    (!can_fail).then(|| {
-        Diagnostic::error(
+    (!node.can_fail()).then(|| {
+        Diagnostic::new(
             setting.region(),
             format!("`{name}` has no failure to act on: `{function}` cannot fail"),
         )

@@ -59,6 +59,10 @@ impl From<Span> for Region {
 pub struct Diagnostic {
     /// Whether it stops the build.
     pub level: Level,
+    /// The name of the rule that found it. A malformed option or signature has none.
+    pub rule: Option<&'static str>,
+    /// Which of a crate's files it is in. Zero in a macro.
+    pub file: usize,
     /// The offending tokens.
     pub region: Region,
     /// What is wrong, in one line.
@@ -67,16 +71,49 @@ pub struct Diagnostic {
     pub notes: Vec<String>,
     /// What to write. Lines after the first are code.
     pub help: Option<String>,
+    /// How to silence the rule here.
+    pub allow: Option<String>,
+    /// Other places that take part in the mistake.
+    pub related: Vec<Related>,
+    /// Edits to the same file that correct it. Empty unless they are safe to make unseen.
+    pub fix: Vec<Edit>,
+}
+
+/// A place that explains a [`Diagnostic`].
+#[derive(Clone, Debug)]
+pub struct Related {
+    /// Which of the crate's files it is in.
+    pub file: usize,
+    /// Its tokens.
+    pub region: Region,
+    /// What happens there.
+    pub label: String,
+}
+
+/// One change to a file.
+#[derive(Clone, Debug)]
+pub enum Edit {
+    /// Puts the text in the place of the tokens.
+    Replace(Region, String),
+    /// Puts the text straight after the token.
+    Append(Span, String),
+    /// Takes an option out of its list, with its comma.
+    RemoveOption(Region),
 }
 
 impl Diagnostic {
-    pub(crate) fn error(region: impl Into<Region>, message: impl Into<String>) -> Self {
+    pub(crate) fn new(region: impl Into<Region>, message: impl Into<String>) -> Self {
         Self {
             level: Level::Error,
+            rule: None,
+            file: 0,
             region: region.into(),
             message: message.into(),
             notes: Vec::new(),
             help: None,
+            allow: None,
+            related: Vec::new(),
+            fix: Vec::new(),
         }
     }
 
@@ -90,6 +127,11 @@ impl Diagnostic {
         self
     }
 
+    pub(crate) fn fix(mut self, edits: impl IntoIterator<Item = Edit>) -> Self {
+        self.fix.extend(edits);
+        self
+    }
+
     /// A `compile_error!` call that rustc reports on the offending tokens.
     pub fn to_compile_error(&self) -> TokenStream {
         let ends = [self.region.start, self.region.end].map(|span| Ident::new("_", span));
@@ -99,7 +141,7 @@ impl Diagnostic {
 
 impl From<syn::Error> for Diagnostic {
     fn from(error: syn::Error) -> Self {
-        Self::error(error.span(), error.to_string())
+        Self::new(error.span(), error.to_string())
     }
 }
 
@@ -111,6 +153,9 @@ impl fmt::Display for Diagnostic {
         }
         if let Some(help) = &self.help {
             write!(f, "\nhelp: {}", help.replace('\n', "\n          "))?;
+        }
+        if let Some(allow) = &self.allow {
+            write!(f, "\nhelp: {allow}")?;
         }
         Ok(())
     }

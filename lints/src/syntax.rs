@@ -1,7 +1,8 @@
 //! Small questions about syntax trees.
 
 use quote::ToTokens;
-use syn::{Expr, GenericArgument, PathArguments, PathSegment, Type};
+use syn::ext::IdentExt;
+use syn::{Expr, GenericArgument, Lit, Pat, Path, PathArguments, PathSegment, Type};
 
 /// Looks through parentheses, and the invisible groups that `macro_rules!` leaves.
 pub(crate) fn bare_type(ty: &Type) -> &Type {
@@ -39,6 +40,38 @@ pub(crate) fn arguments_of<'a>(ty: &'a Type, name: &str) -> Option<Vec<&'a Type>
         _ => None,
     });
     Some(types.collect())
+}
+
+pub(crate) fn segments(path: &Path) -> Vec<String> {
+    let root = path.leading_colon.map(|_| String::new());
+    root.into_iter()
+        .chain(
+            path.segments
+                .iter()
+                .map(|segment| segment.ident.unraw().to_string()),
+        )
+        .collect()
+}
+
+/// The last name in a path such as `std::fs::read`.
+pub(crate) fn last_name(path: &str) -> &str {
+    path.rsplit("::").next().unwrap_or(path)
+}
+
+pub(crate) fn literal(expr: &Expr) -> Option<&Lit> {
+    match bare_expr(expr) {
+        Expr::Lit(literal) => Some(&literal.lit),
+        _ => None,
+    }
+}
+
+/// Whether `pattern` is `name(…)`, as in `Ok(value)`, with or without a guard.
+pub(crate) fn is_variant(pattern: &Pat, name: &str) -> bool {
+    match pattern {
+        Pat::Guard(guarded) => is_variant(&guarded.pat, name),
+        Pat::TupleStruct(variant) => variant.path.is_ident(name),
+        _ => false,
+    }
 }
 
 pub(crate) fn is_unit(ty: &Type) -> bool {

@@ -47,7 +47,7 @@ fn split(kind: Kind, tokens: TokenStream) -> Result<Item, Box<Diagnostic>> {
     let is_fn = |token: &TokenTree| matches!(token, TokenTree::Ident(word) if word == "fn");
     if !tokens.iter().take(5).any(is_fn) {
         let head = tokens.into_iter().take(2).collect::<TokenStream>();
-        let error = Diagnostic::error(Region::of(head), format!("`#[{kind}]` goes on a function"));
+        let error = Diagnostic::new(Region::of(head), format!("`#[{kind}]` goes on a function"));
         return Err(error
             .help("put it on a `fn`, or on a method inside an `impl` block")
             .into());
@@ -60,9 +60,7 @@ fn split(kind: Kind, tokens: TokenStream) -> Result<Item, Box<Diagnostic>> {
             "write a function that calls `{}`, and put the attribute on that",
             sig.ident
         );
-        return Err(Diagnostic::error(sig.ident.span(), message)
-            .help(help)
-            .into());
+        return Err(Diagnostic::new(sig.ident.span(), message).help(help).into());
     };
     Ok(Item {
         attrs,
@@ -93,7 +91,7 @@ fn node_attribute(attr: &Attribute) -> Option<Kind> {
 fn two_attributes(first: Kind, second: Kind, attr: &Attribute) -> Diagnostic {
     let region = Region::of(attr);
     if first == second {
-        return Diagnostic::error(region, format!("`#[{first}]` is written twice"))
+        return Diagnostic::new(region, format!("`#[{first}]` is written twice"))
             .help("put all the options in one attribute");
     }
     let (a, b) = (first.with_article(), second.with_article());
@@ -102,5 +100,5 @@ fn two_attributes(first: Kind, second: Kind, attr: &Attribute) -> Diagnostic {
     } else {
         "keep one attribute, or write two functions and connect them in the pipeline"
     };
-    Diagnostic::error(region, format!("a function cannot be both {a} and {b}")).help(help)
+    Diagnostic::new(region, format!("a function cannot be both {a} and {b}")).help(help)
 }

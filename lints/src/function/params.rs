@@ -30,7 +30,7 @@ pub(super) fn take_roles(
     let (name, parens) = (&sig.ident, sig.paren_token.span.join());
     if kind == Kind::Source && !reader.has_output {
         errors.push(
-            Diagnostic::error(
+            Diagnostic::new(
                 parens,
                 format!("the source `{name}` has nowhere to send its items"),
             )
@@ -40,7 +40,7 @@ pub(super) fn take_roles(
         );
     } else if kind.takes_items() && !reader.has_item && !reader.has_output {
         errors.push(
-            Diagnostic::error(parens, format!("the {kind} `{name}` takes no item"))
+            Diagnostic::new(parens, format!("the {kind} `{name}` takes no item"))
                 .note("the item is the first parameter that is not `self` and has no attribute")
                 .help("add a parameter such as `item: &T`; a function that makes items is a `#[source]`"),
         );
@@ -60,7 +60,7 @@ impl Reader<'_> {
         for marker in take_markers(&mut receiver.attrs) {
             let message = format!("`#[{}]` cannot go on `self`", show(marker.path()));
             self.errors.push(
-                Diagnostic::error(Region::of(marker), message)
+                Diagnostic::new(Region::of(marker), message)
                     .help("put it on a parameter of its own"),
             );
         }
@@ -68,7 +68,7 @@ impl Reader<'_> {
             ReceiverKind::Reference(_, _, Some(_)) => return Role::ExclusiveSelf,
             ReceiverKind::Reference(..) => {}
             _ => self.errors.push(
-                Diagnostic::error(
+                Diagnostic::new(
                     Region::of(&*receiver),
                     format!(
                         "{} cannot take `{}`",
@@ -87,7 +87,7 @@ impl Reader<'_> {
         let markers = take_markers(&mut param.attrs);
         if let [_, second, ..] = markers.as_slice() {
             self.errors.push(
-                Diagnostic::error(Region::of(second), "a parameter has only one role")
+                Diagnostic::new(Region::of(second), "a parameter has only one role")
                     .help("keep one of `#[setup]`, `#[context]` and `#[output]`"),
             );
         }
@@ -107,7 +107,7 @@ impl Reader<'_> {
             && arguments_of(ty, "Output").is_some_and(|arguments| !arguments.is_empty())
         {
             self.has_output = true;
-            let error = Diagnostic::error(Region::of(param), "a source's output needs `#[output]`");
+            let error = Diagnostic::new(Region::of(param), "a source's output needs `#[output]`");
             return Err(error
                 .help(format!("write `#[output] {}`", show(param)))
                 .into());
@@ -117,7 +117,7 @@ impl Reader<'_> {
         }
         match role {
             Role::Shared(ty) => Ok(Role::BorrowedItem(ty)),
-            Role::Exclusive(ty) => Err(Diagnostic::error(Region::of(&param.ty), "an item cannot be taken by `&mut`")
+            Role::Exclusive(ty) => Err(Diagnostic::new(Region::of(&param.ty), "an item cannot be taken by `&mut`")
                 .note("a retry or a dead letter needs the item as it arrived, not as a failed attempt left it")
                 .help(format!("take `&{0}` to read it, or `{0}` to own it; state goes after the item", show(ty)))
                 .into()),
@@ -130,20 +130,20 @@ impl Reader<'_> {
         let repeated_output = name == "output" && std::mem::replace(&mut self.has_output, true);
         if let Some((why, help)) = misplaced(&name, self.kind) {
             let message = format!("`#[{name}]` is not allowed on {}", self.kind.with_article());
-            return Err(Diagnostic::error(Region::of(marker), message)
+            return Err(Diagnostic::new(Region::of(marker), message)
                 .note(why)
                 .help(help)
                 .into());
         }
         if repeated_output {
             return Err(
-                Diagnostic::error(Region::of(marker), "a source has only one `#[output]`")
+                Diagnostic::new(Region::of(marker), "a source has only one `#[output]`")
                     .help("send an enum through one output, or write a second source")
                     .into(),
             );
         }
         if name != "setup" && !matches!(marker.meta, Meta::Path(_)) {
-            let error = Diagnostic::error(
+            let error = Diagnostic::new(
                 Region::of(marker),
                 format!("`#[{name}]` takes no arguments"),
             );
@@ -151,7 +151,7 @@ impl Reader<'_> {
         }
         let wrong_type = |message: &str, ty: &str| {
             let help = format!("write `#[{name}] {}: {ty}`", show(&param.pat));
-            Box::new(Diagnostic::error(Region::of(&param.ty), message).help(help))
+            Box::new(Diagnostic::new(Region::of(&param.ty), message).help(help))
         };
         match (name.as_str(), state(&param.ty)) {
             ("setup", Role::Shared(resource)) => Ok(Role::Setup {
@@ -248,7 +248,7 @@ fn close(marker: &Attribute) -> Result<Option<Path>, Box<Diagnostic>> {
         Ok(())
     });
     parsed.map(|()| close).map_err(|_| {
-        Diagnostic::error(
+        Diagnostic::new(
             Region::of(&marker.meta),
             "`#[setup]` takes only `close`, with the path of a function",
         )

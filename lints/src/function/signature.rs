@@ -41,7 +41,7 @@ pub(super) fn check(kind: Kind, function: &Function, errors: &mut Vec<Diagnostic
 fn qualifiers(kind: Kind, sig: &Signature, errors: &mut Vec<Diagnostic>) {
     let mut refuse = |region, what: &str, help: &str| {
         let message = format!("{} cannot be {what}", kind.with_article());
-        errors.push(Diagnostic::error(region, message).help(help));
+        errors.push(Diagnostic::new(region, message).help(help));
     };
     if let Some(token) = &sig.constness {
         refuse(
@@ -73,7 +73,7 @@ fn edge(function: &Function, errors: &mut Vec<Diagnostic>) {
     let sig = &function.sig;
     if !function.is_async() {
         errors.push(
-            Diagnostic::error(
+            Diagnostic::new(
                 Region::of(sig.fn_token).to(sig.ident.span()),
                 "an edge must be an `async fn`",
             )
@@ -86,7 +86,7 @@ fn edge(function: &Function, errors: &mut Vec<Diagnostic>) {
             ReturnType::Default => sig.ident.span().into(),
             ReturnType::Type(_, ty) => Region::of(ty),
         };
-        let error = Diagnostic::error(region, "an edge must return a `Result`");
+        let error = Diagnostic::new(region, "an edge must return a `Result`");
         errors.push(if function.may_hide_result() {
             error
                 .note(
@@ -109,7 +109,7 @@ fn nothing_returned(kind: Kind, function: &Function, ty: &Type) -> Option<Diagno
         "nothing receives the `{}` that this {kind} returns",
         show(ty)
     );
-    Some(Diagnostic::error(Region::of(ty), message).help(match kind {
+    Some(Diagnostic::new(Region::of(ty), message).help(match kind {
         Kind::Source => "return `()` or `Result<(), E>`, and pass each item to `out.send(item)`",
         _ => "return `()` or `Result<(), E>`; to pass a value on, make it a `#[transform]`",
     }))
@@ -118,7 +118,7 @@ fn nothing_returned(kind: Kind, function: &Function, ty: &Type) -> Option<Diagno
 fn output(ty: &Type) -> Option<Diagnostic> {
     if let Some(found) = Scan::of(ty).impl_trait {
         return Some(
-            Diagnostic::error(Region::of(found), "an output cannot be `impl Trait`")
+            Diagnostic::new(Region::of(found), "an output cannot be `impl Trait`")
                 .note("the next node has to name the type of its items")
                 .help("name the type, make it a type parameter of the function, or use a `Vec` or a `Box<dyn Trait + Send>`"),
         );
@@ -129,7 +129,7 @@ fn output(ty: &Type) -> Option<Diagnostic> {
 fn unnamed(ty: &Type, what: &str) -> Option<Diagnostic> {
     let found = Scan::of(ty).impl_trait?;
     Some(
-        Diagnostic::error(Region::of(found), format!("{what} cannot be `impl Trait`"))
+        Diagnostic::new(Region::of(found), format!("{what} cannot be `impl Trait`"))
             .note("its type is part of the node's type, so it needs a name")
             .help(format!(
                 "declare `<T: {}>` on the function, and write `T` here",
@@ -140,7 +140,7 @@ fn unnamed(ty: &Type, what: &str) -> Option<Diagnostic> {
 
 fn borrowed(ty: &Type, what: &str) -> Option<Diagnostic> {
     Some(
-        Diagnostic::error(Scan::of(ty).borrow?, format!("{what} cannot borrow"))
+        Diagnostic::new(Scan::of(ty).borrow?, format!("{what} cannot borrow"))
             .note("items move between tasks, and outlive the call that made them")
             .help("use a type that owns its data, such as `String`, `Vec<T>` or `Arc<T>`"),
     )

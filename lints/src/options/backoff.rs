@@ -154,5 +154,5 @@ fn arguments(curve: Curve, call: &ExprCall, errors: &mut Vec<Diagnostic>) -> Opt
 }
 
 fn misuse(curve: Curve, region: Region, message: String) -> Diagnostic {
-    Diagnostic::error(region, message).help(format!("write `backoff = {}`", curve.usage()))
+    Diagnostic::new(region, message).help(format!("write `backoff = {}`", curve.usage()))
 }

@@ -59,12 +59,12 @@ pub(super) fn split(tokens: TokenStream, errors: &mut Vec<Diagnostic>) -> Vec<En
                     Region::of(stray)
                 };
                 errors.push(
-                    Diagnostic::error(region, "expected the name of an option")
+                    Diagnostic::new(region, "expected the name of an option")
                         .help("options are written `name = value`, with commas between them"),
                 );
             }
             if input.parse::<Option<Token![,]>>()?.is_none() && !input.is_empty() {
-                errors.push(Diagnostic::error(
+                errors.push(Diagnostic::new(
                     input.span(),
                     "missing `,` before this option",
                 ));

@@ -110,7 +110,7 @@ impl Scope {
 
     fn unknown(self, entry: &Entry) -> Diagnostic {
         let message = format!("{} has no option `{}`", self.name(), entry.key);
-        Diagnostic::error(entry.key.span(), message)
+        Diagnostic::new(entry.key.span(), message)
     }
 
     fn suggest(self, entry: &Entry, spec: &Spec) -> Diagnostic {
@@ -176,7 +176,7 @@ fn not_allowed(kind: Kind, entry: &Entry, spec: &Spec) -> Diagnostic {
         async fn insert(db: &Db, rows: &[Row]) -> Result<(), Error> { … }";
 
     let message = format!("`{}` is not allowed on {}", entry.key, kind.with_article());
-    let error = Diagnostic::error(entry.key.span(), message);
+    let error = Diagnostic::new(entry.key.span(), message);
     let at_edge = |help| match kind {
         Kind::Source => error.clone().help(format!("{help}{RETRY_THE_READ}")),
         _ => error.clone().help(format!("{help}{RETRY_THE_WRITE}")),

@@ -102,7 +102,7 @@ impl Settings {
                 format!("put everything in one `{}(…)`", spec.name)
             };
             let message = format!("`{}` is set twice", spec.name);
-            errors.push(Diagnostic::error(entry.region(), message).help(help));
+            errors.push(Diagnostic::new(entry.region(), message).help(help));
         } else if let Some(value) = value::parse(spec, entry, errors) {
             let (key, value_region) = (entry.key.span(), entry.value_region());
             self.valid.push(Setting {
@@ -139,8 +139,34 @@ impl Settings {
         self.mentioned.contains(&name)
     }
 
+    /// Replaces each expression that `evaluate` knows the value of.
+    pub(crate) fn fold(&mut self, evaluate: &impl Fn(&syn::Expr) -> Option<Value>) {
+        for setting in &mut self.valid {
+            match &mut setting.value {
+                Value::Group(parts) | Value::Backoff(Backoff { parts, .. }) => parts.fold(evaluate),
+                Value::Expr(expr) => {
+                    if let Some(value) = evaluate(expr) {
+                        setting.value = value;
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
     pub(crate) fn remove(&mut self, name: &str) {
         self.valid.retain(|setting| setting.spec.name != name);
+    }
+}
+
+impl Spec {
+    /// [`Spec::default`] as a value, if it is one that could be written.
+    pub fn default_value(&self) -> Option<Value> {
+        let tokens = format!("{} = {}", self.name, self.default).parse().ok()?;
+        let mut errors = Vec::new();
+        let entry = entry::split(tokens, &mut errors).into_iter().next()?;
+        let value = value::parse(self, &entry, &mut errors)?;
+        (!matches!(value, Value::Expr(_))).then_some(value)
     }
 }
 
@@ -155,6 +181,14 @@ impl Value {
     /// Whether this is the given word.
     pub fn is_word(&self, word: &str) -> bool {
         matches!(self, Self::Word(written) if *written == word)
+    }
+
+    /// The number, if this is one.
+    pub fn count(&self) -> Option<u32> {
+        match self {
+            Self::Count(count) => Some(*count),
+            _ => None,
+        }
     }
 
     /// Whether this is `off` or `false`.

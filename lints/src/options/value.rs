@@ -8,8 +8,8 @@ use super::entry::{Entry, Form};
 use super::lookup::Scope;
 use super::{Settings, Shape, Spec, Value, backoff, units};
 use crate::spelling::{closest, code_list, list};
-use crate::syntax::{bare_expr, show};
-use crate::{Diagnostic, Region, rules};
+use crate::syntax::{bare_expr, last_name, show};
+use crate::{Diagnostic, RULES, Region};
 
 type Parsed = Result<Value, Box<Diagnostic>>;
 
@@ -55,7 +55,7 @@ impl Reader<'_> {
         {
             let message = format!("`{name}` takes its count after `=`");
             errors.push(
-                Diagnostic::error(self.region, message).help(format!("write `{name} = {count}`")),
+                Diagnostic::new(self.region, message).help(format!("write `{name} = {count}`")),
             );
             return None;
         }
@@ -231,16 +231,12 @@ impl Reader<'_> {
     }
 
     fn not_literal(&self, expr: &Expr) -> Parsed {
-        let last_name = show(expr)
-            .rsplit("::")
-            .next()
-            .unwrap_or_default()
-            .to_owned();
-        self.word_or_mismatch(&last_name).map_err(|error| {
-            Box::new(
-                error.note("it decides what code the macro writes, so it cannot be a constant"),
-            )
-        })
+        self.word_or_mismatch(last_name(&show(expr)))
+            .map_err(|error| {
+                Box::new(
+                    error.note("it decides what code the macro writes, so it cannot be a constant"),
+                )
+            })
     }
 
     fn needs_quotes(&self, text: &str) -> Parsed {
@@ -292,7 +288,7 @@ impl Reader<'_> {
 
     fn error(&self, message: String, usage: String) -> Parsed {
         Err(Box::new(
-            Diagnostic::error(self.region, message).help(format!("write `{usage}`")),
+            Diagnostic::new(self.region, message).help(format!("write `{usage}`")),
         ))
     }
 }
@@ -307,15 +303,15 @@ fn has_numeric_suffix(literal: &Lit) -> bool {
 fn allowed_rules(group: &Group, errors: &mut Vec<Diagnostic>) -> Option<Value> {
     let parser = Punctuated::<syn::Path, Token![,]>::parse_terminated;
     let Ok(paths) = syn::parse::Parser::parse2(parser, group.stream()) else {
-        let error = Diagnostic::error(group.span(), "`allow` takes names of rules");
+        let error = Diagnostic::new(group.span(), "`allow` takes names of rules");
         errors.push(error.help("write `allow(blocking_call, nested_retry)`"));
         return None;
     };
-    let names = || rules::NAMES.iter().copied();
+    let names = || RULES.iter().map(|rule| rule.name);
     let mut allowed = Vec::new();
     for path in paths {
         let written = show(&path);
-        let meant = closest(written.rsplit("::").next().unwrap_or_default(), names());
+        let meant = closest(last_name(&written), names());
         allowed.extend(meant);
         if meant != Some(&written) {
             let help = match meant {
@@ -323,7 +319,7 @@ fn allowed_rules(group: &Group, errors: &mut Vec<Diagnostic>) -> Option<Value> {
                 None => format!("the rules are {}", code_list(names(), "and")),
             };
             errors.push(
-                Diagnostic::error(
+                Diagnostic::new(
                     Region::of(path),
                     format!("there is no rule called `{written}`"),
                 )

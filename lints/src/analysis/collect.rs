@@ -1,0 +1,150 @@
+//! One pass over a file, which enters its items in the index.
+
+use syn::ext::IdentExt;
+use syn::visit::{self, Visit};
+use syn::{Attribute, Block, Ident, Item, ItemImpl, Signature};
+
+use super::index::{Definition, Index, TypeDefinition};
+use super::names::ScopeId;
+use crate::body::Arena;
+
+pub(super) struct Collector<'a, 'i> {
+    pub(super) index: &'i mut Index<'a>,
+    pub(super) file: usize,
+    pub(super) scope: ScopeId,
+}
+
+impl<'a> Collector<'a, '_> {
+    pub(super) fn function(
+        &mut self,
+        attrs: &'a [Attribute],
+        sig: &'a Signature,
+        block: &'a Block,
+        owner: Option<&'a ItemImpl>,
+    ) {
+        let path = match owner {
+            Some(_) => String::new(),
+            None => self.define(&sig.ident),
+        };
+        let scope = self.index.names.function_body(self.scope);
+        let (file, arena) = (self.file, Arena::default());
+        self.index.functions.push(Definition {
+            path,
+            file,
+            scope,
+            attrs,
+            sig,
+            block,
+            owner,
+            node: None,
+            arena,
+        });
+        self.visit_signature(sig);
+        self.within(scope).visit_block(block);
+    }
+
+    fn define(&mut self, name: &Ident) -> String {
+        self.index
+            .names
+            .define(self.scope, name.unraw().to_string())
+    }
+
+    fn define_type(&mut self, name: &Ident, item: &'a Item) {
+        let path = self.define(name);
+        self.index.types.insert(
+            path,
+            TypeDefinition {
+                item,
+                file: self.file,
+                scope: self.scope,
+            },
+        );
+        visit::visit_item(self, item);
+    }
+
+    fn within(&mut self, scope: ScopeId) -> Collector<'a, '_> {
+        Collector {
+            index: self.index,
+            file: self.file,
+            scope,
+        }
+    }
+
+    fn mention(&mut self, name: &Ident) {
+        let dependencies = &self.index.manifest.dependencies;
+        if let Some(dependency) = dependencies
+            .iter()
+            .find(|dependency| *name == dependency.name)
+        {
+            self.index
+                .mentions
+                .entry(&dependency.package)
+                .or_insert((self.file, name.span()));
+        }
+    }
+}
+
+impl<'a> Visit<'a> for Collector<'a, '_> {
+    fn visit_item(&mut self, item: &'a Item) {
+        match item {
+            Item::Fn(function) => {
+                self.function(&function.attrs, &function.sig, &function.block, None)
+            }
+            Item::Impl(block) => {
+                self.index.impls.push((self.scope, block));
+                for member in &block.items {
+                    if let syn::ImplItem::Fn(method) = member {
+                        self.function(&method.attrs, &method.sig, &method.block, Some(block));
+                    }
+                }
+            }
+            Item::Mod(module) => {
+                let scope = self
+                    .index
+                    .names
+                    .module(self.scope, module.ident.unraw().to_string());
+                visit::visit_item_mod(&mut self.within(scope), module);
+            }
+            Item::Use(import) => {
+                if let syn::UseTree::Path(first) = &import.tree {
+                    self.mention(&first.ident);
+                }
+                let root = import.leading_colon.map(|_| String::new());
+                self.index
+                    .names
+                    .import(self.scope, root.into_iter().collect(), &import.tree);
+            }
+            Item::ExternCrate(syn::ItemExternCrate {
+                ident,
+                rename: Some((_, name)),
+                ..
+            }) => {
+                self.index
+                    .names
+                    .rename_crate(name.to_string(), ident.to_string());
+            }
+            Item::Const(syn::ItemConst { ident, expr, .. })
+            | Item::Static(syn::ItemStatic { ident, expr, .. }) => {
+                let path = self.define(ident);
+                // Two definitions are two sides of a `#[cfg]`, and either may be the one that is built.
+                self.index
+                    .constants
+                    .entry(path)
+                    .and_modify(|value| *value = None)
+                    .or_insert(Some(expr));
+            }
+            Item::Struct(syn::ItemStruct { ident, .. })
+            | Item::Enum(syn::ItemEnum { ident, .. })
+            | Item::Type(syn::ItemType { ident, .. }) => self.define_type(ident, item),
+            Item::Trait(syn::ItemTrait { ident, .. }) => _ = self.define(ident),
+            _ => {}
+        }
+    }
+
+    fn visit_path(&mut self, path: &'a syn::Path) {
+        if path.segments.len() > 1 {
+            self.mention(&path.segments[0].ident);
+        }
+        visit::visit_path(self, path);
+    }
+}

@@ -1,0 +1,327 @@
+//! The items of a crate, by their resolved paths.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use proc_macro2::{Span, TokenStream};
+use quote::quote;
+use syn::ext::IdentExt;
+use syn::visit::Visit;
+use syn::{Attribute, Block, Expr, Item, ItemImpl, Lit, Member, Meta, Path, Signature, Type};
+
+use super::collect::Collector;
+use super::names::{Names, Namespace, ROOT, ScopeId};
+use crate::body::Arena;
+use crate::options::Value;
+use crate::syntax::{arguments_of, bare_expr, bare_type, last_name, literal, segments};
+use crate::{Crate, Diagnostic, Kind, Manifest, Node, Region};
+
+pub(crate) type FunctionId = usize;
+
+pub(crate) struct Index<'a> {
+    pub(crate) manifest: &'a Manifest,
+    /// False in a macro, where a name that is not found may still be the crate's own.
+    pub(crate) is_whole_crate: bool,
+    pub(crate) functions: Vec<Definition<'a>>,
+    pub(crate) types: HashMap<String, TypeDefinition<'a>>,
+    /// The file and the place where each dependency is first named.
+    pub(crate) mentions: HashMap<&'a str, (usize, Span)>,
+    pub(super) names: Names,
+    pub(super) impls: Vec<(ScopeId, &'a ItemImpl)>,
+    pub(super) constants: HashMap<String, Option<&'a Expr>>,
+    /// `None` where several functions share a path.
+    function_paths: HashMap<String, Option<FunctionId>>,
+}
+
+/// A function or a method.
+pub(crate) struct Definition<'a> {
+    pub(crate) path: String,
+    pub(crate) file: usize,
+    pub(crate) scope: ScopeId,
+    pub(crate) attrs: &'a [Attribute],
+    pub(crate) sig: &'a Signature,
+    pub(crate) block: &'a Block,
+    pub(crate) owner: Option<&'a ItemImpl>,
+    pub(crate) node: Option<Box<Node>>,
+    pub(crate) arena: Arena,
+}
+
+/// A struct, an enum or a type alias.
+#[derive(Clone, Copy)]
+pub(crate) struct TypeDefinition<'a> {
+    pub(crate) item: &'a Item,
+    pub(crate) file: usize,
+    pub(crate) scope: ScopeId,
+}
+
+impl<'a> Index<'a> {
+    /// What a macro can see: one function, and the items inside it.
+    pub(crate) fn of_node(node: &'a Node, block: &'a Block, manifest: &'a Manifest) -> Self {
+        let mut index = Self::new(manifest, false);
+        Collector {
+            index: &mut index,
+            file: 0,
+            scope: ROOT,
+        }
+        .function(&[], &node.function.sig, block, None);
+        index.functions[0].node = Some(Box::new(node.clone()));
+        index.link();
+        index
+    }
+
+    pub(crate) fn of_crate(krate: Crate<'a>, errors: &mut Vec<Diagnostic>) -> Self {
+        let mut index = Self::new(krate.manifest, true);
+        for (file, source) in krate.files.iter().enumerate() {
+            let scope = source.module.iter().fold(ROOT, |parent, name| {
+                index.names.module(parent, name.clone())
+            });
+            Collector {
+                index: &mut index,
+                file,
+                scope,
+            }
+            .visit_file(&source.syntax);
+        }
+        index.link();
+        for id in 0..index.functions.len() {
+            index.functions[id].node = index.read_node(&index.functions[id], errors).map(Box::new);
+        }
+        index
+    }
+
+    fn new(manifest: &'a Manifest, is_whole_crate: bool) -> Self {
+        let mut names = Names::new();
+        for dependency in &manifest.dependencies {
+            names.rename_crate(dependency.name.clone(), dependency.package.clone());
+        }
+        Self {
+            manifest,
+            is_whole_crate,
+            names,
+            functions: Vec::new(),
+            types: HashMap::new(),
+            mentions: HashMap::new(),
+            impls: Vec::new(),
+            constants: HashMap::new(),
+            function_paths: HashMap::new(),
+        }
+    }
+
+    /// A method's path starts with that of its type, which is known only once all imports are.
+    fn link(&mut self) {
+        self.names.open_globs();
+        for id in 0..self.functions.len() {
+            let function = &self.functions[id];
+            if let Some(owner) = self.self_type(function) {
+                self.functions[id].path = format!("{owner}::{}", function.sig.ident.unraw());
+            }
+            let path = self.functions[id].path.clone();
+            self.function_paths
+                .entry(path)
+                .and_modify(|found| *found = None)
+                .or_insert(Some(id));
+        }
+    }
+
+    fn read_node(&self, function: &Definition<'_>, errors: &mut Vec<Diagnostic>) -> Option<Node> {
+        let Definition {
+            attrs,
+            sig,
+            block,
+            scope,
+            file,
+            ..
+        } = *function;
+        let mut marked = attrs.iter().enumerate();
+        let (position, kind) =
+            marked.find_map(|(position, attr)| Some((position, self.node_kind(scope, attr)?)))?;
+        let later = &attrs[position + 1..];
+        let later = later
+            .iter()
+            .filter(|attr| matches!(attr.style, syn::AttrStyle::Outer));
+        let (node, mistakes) = Node::parse(
+            kind,
+            arguments(&attrs[position]),
+            quote!(#(#later)* #sig #block),
+        );
+        errors.extend(mistakes.into_iter().map(|mut mistake| {
+            // Outside a macro, `Span::call_site` is nowhere. Inside one, it is the attribute.
+            if mistake.region.start.source_text().is_none() {
+                mistake.region = Region::of(&attrs[position]);
+            }
+            Diagnostic { file, ..mistake }
+        }));
+        let mut node = node?;
+        node.options.fold(&|expr| self.evaluate(scope, expr));
+        Some(node)
+    }
+
+    fn node_kind(&self, scope: ScopeId, attr: &Attribute) -> Option<Kind> {
+        let path = self
+            .names
+            .resolve(scope, &segments(attr.path()), Namespace::Macros);
+        let kind = Kind::named(last_name(&path))?;
+        let is_reexported = || {
+            arguments(attr)
+                .into_iter()
+                .any(|token| token.to_string() == "crate")
+        };
+        (may_be_ours(&path) || is_reexported()).then_some(kind)
+    }
+
+    pub(crate) fn resolve(&self, scope: ScopeId, path: &Path) -> String {
+        self.names.resolve(scope, &segments(path), Namespace::Items)
+    }
+
+    pub(crate) fn function(&self, path: &str) -> Option<FunctionId> {
+        *self.function_paths.get(path)?
+    }
+
+    /// The value of a literal, or of a constant that is one.
+    pub(crate) fn evaluate(&self, scope: ScopeId, expr: &Expr) -> Option<Value> {
+        let expr = match bare_expr(expr) {
+            Expr::Path(name) => {
+                bare_expr((*self.constants.get(&self.resolve(scope, &name.path))?)?)
+            }
+            expr => expr,
+        };
+        let count = |expr| match literal(expr)? {
+            Lit::Int(count) => count.base10_parse::<u32>().ok(),
+            _ => None,
+        };
+        match (expr, literal(expr)) {
+            (_, Some(Lit::Str(text))) => Some(Value::Text(text.value())),
+            (Expr::Call(call), _) => {
+                let Expr::Path(callee) = &*call.func else {
+                    return None;
+                };
+                let unit = match segments(&callee.path).as_slice() {
+                    [.., ty, name] if ty == "Duration" && name == "from_secs" => {
+                        Duration::from_secs(1)
+                    }
+                    [.., ty, name] if ty == "Duration" && name == "from_millis" => {
+                        Duration::from_millis(1)
+                    }
+                    _ => return None,
+                };
+                Some(Value::Duration(unit * count(call.args.first()?)?))
+            }
+            _ => count(expr).map(Value::Count),
+        }
+    }
+
+    pub(crate) fn self_type(&self, function: &Definition<'_>) -> Option<String> {
+        self.type_path(function.scope, &function.owner?.self_ty)
+    }
+
+    /// The type whose methods a value of type `ty` offers, behind references, wrappers and aliases.
+    pub(crate) fn type_path(&self, scope: ScopeId, ty: &Type) -> Option<String> {
+        let path = self.written_type_path(scope, ty)?;
+        match self.types.get(&path) {
+            Some(&TypeDefinition {
+                item: Item::Type(alias),
+                scope,
+                ..
+            }) => self.written_type_path(scope, &alias.ty),
+            _ => Some(path),
+        }
+    }
+
+    fn written_type_path(&self, scope: ScopeId, ty: &Type) -> Option<String> {
+        const WRAPPERS: &[&str] = &["Arc", "Rc", "Box", "Mutex", "RwLock", "Option", "Result"];
+        if let Some(inner) = WRAPPERS
+            .iter()
+            .find_map(|wrapper| arguments_of(ty, wrapper))
+        {
+            return self.written_type_path(scope, inner.first()?);
+        }
+        match bare_type(ty) {
+            Type::Reference(reference) => self.written_type_path(scope, &reference.elem),
+            Type::Path(ty) => Some(self.resolve(scope, &ty.path)),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn field_type(&self, owner: &str, member: &Member) -> Option<String> {
+        let &TypeDefinition {
+            item: Item::Struct(owner),
+            scope,
+            ..
+        } = self.types.get(owner)?
+        else {
+            return None;
+        };
+        let (field, _) = owner
+            .fields
+            .iter()
+            .zip(owner.fields.members())
+            .find(|(_, name)| name == member)?;
+        self.type_path(scope, &field.ty)
+    }
+
+    pub(crate) fn return_type(&self, id: FunctionId) -> Option<String> {
+        let function = &self.functions[id];
+        let syn::ReturnType::Type(_, ty) = &function.sig.output else {
+            return None;
+        };
+        let path = self.type_path(function.scope, ty)?;
+        if path == "Self" {
+            self.self_type(function)
+        } else {
+            Some(path)
+        }
+    }
+
+    /// Whether `block` implements the trait of Steadline that has this name.
+    pub(crate) fn implements(&self, scope: ScopeId, block: &ItemImpl, name: &str) -> bool {
+        block.trait_.as_ref().is_some_and(|(path, _)| {
+            let path = self.resolve(scope, path);
+            last_name(&path) == name && may_be_ours(&path)
+        })
+    }
+
+    /// The crate's own types that derive or implement `Classify`.
+    pub(crate) fn classified_types(&self) -> HashSet<String> {
+        let derived = self
+            .types
+            .iter()
+            .filter(|(_, ty)| ty.mentions_in_attribute("Classify"));
+        let by_hand = self
+            .impls
+            .iter()
+            .filter(|(scope, block)| self.implements(*scope, block, "Classify"));
+        let by_hand = by_hand.filter_map(|(scope, block)| self.type_path(*scope, &block.self_ty));
+        derived
+            .map(|(path, _)| path.clone())
+            .chain(by_hand)
+            .collect()
+    }
+}
+
+impl<'a> TypeDefinition<'a> {
+    pub(crate) fn attrs(self) -> &'a [Attribute] {
+        match self.item {
+            Item::Struct(item) => &item.attrs,
+            Item::Enum(item) => &item.attrs,
+            _ => &[],
+        }
+    }
+
+    fn mentions_in_attribute(self, name: &str) -> bool {
+        self.attrs()
+            .iter()
+            .any(|attr| arguments(attr).to_string().contains(name))
+    }
+}
+
+/// A name that resolves to nothing came in through a glob import or a prelude.
+fn may_be_ours(path: &str) -> bool {
+    path.starts_with("steadline::") || !path.contains("::")
+}
+
+fn arguments(attr: &Attribute) -> TokenStream {
+    match &attr.meta {
+        Meta::List(list) => list.tokens.clone(),
+        Meta::Path(_) | Meta::NameValue(_) => TokenStream::new(),
+    }
+}

@@ -1,0 +1,68 @@
+//! Questions about a node that several rules ask.
+
+use crate::body::{Body, Site};
+use crate::options::Value;
+use crate::{Kind, Node};
+
+/// An annotated function, with its body.
+#[derive(Clone, Copy)]
+pub(crate) struct Subject<'a> {
+    pub(crate) node: &'a Node,
+    pub(crate) body: &'a Body<'a>,
+}
+
+impl<'a> Subject<'a> {
+    pub(crate) fn name(self) -> &'a syn::Ident {
+        &self.node.function.sig.ident
+    }
+
+    pub(crate) fn allows(self, rule: &str) -> bool {
+        matches!(self.node.options.value("allow"), Some(Value::Rules(rules)) if rules.contains(&rule))
+    }
+
+    /// Whether item retry, or an edge's own retry, may run the body again.
+    pub(crate) fn is_retried(self) -> bool {
+        let option = match self.node.kind {
+            Kind::Transform => "item_retry",
+            Kind::Edge => "retries",
+            Kind::Source | Kind::Sink => return false,
+        };
+        let was_dropped =
+            self.node.options.mentions(option) && self.node.options.get(option).is_none();
+        self.node.can_fail() && !was_dropped && self.attempts() != Some(1)
+    }
+
+    /// How many times retries may run the body for one item, if that is known.
+    pub(crate) fn attempts(self) -> Option<u64> {
+        let retries = match self.node.kind {
+            Kind::Edge => self.node.effective("retries"),
+            _ => self.node.effective_part("item_retry", "retries"),
+        };
+        retries
+            .map_or(Some(0), |retries| retries.count())
+            .map(|retries| u64::from(retries) + 1)
+    }
+
+    /// Whether a retry or a restart may run the body again.
+    pub(crate) fn is_repeated(self) -> bool {
+        self.is_retried() || self.node.options.is_on("node_restart")
+    }
+
+    /// Whether it matters what the built-in rules make of the errors that the body returns.
+    pub(crate) fn relies_on_verdicts(self) -> bool {
+        let options = &self.node.options;
+        let acts_on_them = match self.node.kind {
+            Kind::Source => options.is_on("node_retry"),
+            Kind::Sink => options
+                .value("on_item_failure")
+                .is_some_and(|action| !action.is_word("fail")),
+            Kind::Transform | Kind::Edge => self.is_retried() || options.is_on("circuit_breaker"),
+        };
+        acts_on_them && !options.mentions("classifier") && !options.mentions("policy")
+    }
+
+    /// Whether the body seems to depend on something that can be down.
+    pub(crate) fn calls_out(self) -> bool {
+        self.node.options.is_on("blocking") || self.body.sites().any(Site::awaits_io)
+    }
+}

@@ -1,0 +1,116 @@
+//! A function's body as a flat list of expressions.
+//!
+//! The syntax tree is walked once. That resolves each call and each variable, and leaves every
+//! expression with a link to its parent, so that a rule is a filter over [`Site`]s.
+
+mod build;
+mod site;
+
+use std::cell::OnceCell;
+
+use syn::{Expr, Ident, Pat};
+
+pub(crate) use self::site::Site;
+use crate::analysis::{Definition, FunctionId, Index};
+use crate::syntax::last_name;
+
+pub(crate) struct Body<'a> {
+    pub(crate) index: &'a Index<'a>,
+    pub(crate) function: &'a Definition<'a>,
+    pub(crate) variables: Vec<Variable<'a>>,
+    /// In pre-order, so that the descendants of an expression follow it.
+    entries: Vec<Entry<'a>>,
+}
+
+struct Entry<'a> {
+    expr: &'a Expr,
+    parent: Option<usize>,
+    /// One past its last descendant.
+    end: usize,
+    position: Position<'a>,
+    runs_inline: bool,
+    call: Option<Call>,
+    ty: Option<String>,
+    /// The variable that it is, or those that a macro names other than in an expression.
+    variables: Vec<usize>,
+}
+
+/// What becomes of an expression's value.
+#[derive(Clone, Copy)]
+pub(crate) enum Position<'a> {
+    /// Its parent uses it, or it ends a block.
+    Value,
+    /// `expr;`
+    Statement,
+    /// `let pattern = expr;`
+    Let(&'a Pat),
+}
+
+pub(crate) struct Variable<'a> {
+    pub(crate) name: String,
+    /// Where it is bound. `self` has no pattern.
+    pub(crate) ident: Option<&'a Ident>,
+    /// Its place among the function's parameters, if it is one.
+    pub(crate) parameter: Option<usize>,
+    /// Whether it is the node's item, or was computed from it.
+    pub(crate) from_item: bool,
+    /// The expression that it was bound from.
+    source: Option<usize>,
+    ty: Option<String>,
+}
+
+pub(crate) struct Call {
+    pub(crate) style: Style,
+    /// The resolved path. For a method it starts with the receiver's type, if that is known.
+    pub(crate) path: String,
+    /// The crate's own function that is called.
+    target: Option<FunctionId>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Style {
+    Function,
+    Method,
+    Macro,
+}
+
+/// Owns the expressions parsed out of macro calls, so that a body can borrow them like the rest.
+#[derive(Default)]
+pub(crate) struct Arena {
+    exprs: Vec<Expr>,
+    next: OnceCell<Box<Arena>>,
+}
+
+impl<'a> Body<'a> {
+    pub(crate) fn sites(&'a self) -> impl Iterator<Item = Site<'a>> {
+        (0..self.entries.len()).map(|id| Site::new(self, id))
+    }
+
+    /// The variables that `pattern` binds.
+    pub(crate) fn bound_by(&self, pattern: &Pat) -> impl Iterator<Item = &Variable<'a>> {
+        let idents = build::idents(pattern);
+        self.variables.iter().filter(move |variable| {
+            variable
+                .ident
+                .is_some_and(|ident| idents.iter().any(|&bound| std::ptr::eq(ident, bound)))
+        })
+    }
+}
+
+impl Call {
+    pub(crate) fn name(&self) -> &str {
+        last_name(&self.path)
+    }
+
+    /// Whether the path is `known`, or an end of it such as `thread::sleep`, which is all that a
+    /// macro sees of an imported item.
+    pub(crate) fn is(&self, known: &str) -> bool {
+        known.strip_suffix(&self.path).is_some_and(|start| {
+            start.is_empty() || (start.ends_with("::") && self.path.contains("::"))
+        })
+    }
+
+    pub(crate) fn is_any(&self, known: &[&str]) -> bool {
+        known.iter().any(|known| self.is(known))
+    }
+}

@@ -1,0 +1,307 @@
+//! One expression, with the way to those around it.
+
+use std::iter::successors;
+
+use syn::{Expr, Pat};
+
+use super::{Body, Call, Entry, Position, Style, Variable};
+use crate::Region;
+use crate::analysis::{Definition, FunctionId};
+use crate::options::Value;
+
+/// An expression in a [`Body`]. Parentheses have no site of their own.
+#[derive(Clone, Copy)]
+pub(crate) struct Site<'a> {
+    pub(crate) body: &'a Body<'a>,
+    id: usize,
+}
+
+impl PartialEq for Site<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id && std::ptr::eq(self.body, other.body)
+    }
+}
+
+/// Getting around.
+impl<'a> Site<'a> {
+    pub(super) fn new(body: &'a Body<'a>, id: usize) -> Self {
+        Self { body, id }
+    }
+
+    fn entry(self) -> &'a Entry<'a> {
+        &self.body.entries[self.id]
+    }
+
+    fn at(self, id: usize) -> Self {
+        Self { id, ..self }
+    }
+
+    pub(crate) fn parent(self) -> Option<Self> {
+        self.entry().parent.map(|id| self.at(id))
+    }
+
+    pub(crate) fn ancestors(self) -> impl Iterator<Item = Self> {
+        successors(self.parent(), |site| site.parent())
+    }
+
+    pub(crate) fn children(self) -> impl Iterator<Item = Self> {
+        let inside = move |id| (id < self.entry().end).then(|| self.at(id));
+        successors(inside(self.id + 1), move |child| inside(child.entry().end))
+    }
+
+    /// The child that is `expr`.
+    pub(crate) fn child(self, expr: &Expr) -> Option<Self> {
+        self.children()
+            .find(|child| std::ptr::eq(child.expr(), crate::syntax::bare_expr(expr)))
+    }
+
+    /// Itself and everything inside it.
+    pub(crate) fn subtree(self) -> impl Iterator<Item = Self> {
+        (self.id..self.entry().end).map(move |id| self.at(id))
+    }
+
+    /// Everything that is written after it.
+    pub(crate) fn following(self) -> impl Iterator<Item = Self> {
+        (self.entry().end..self.body.entries.len()).map(move |id| self.at(id))
+    }
+
+    /// `a` in `a.b()`, `a.await` or `a?`.
+    pub(crate) fn operand(self) -> Option<Self> {
+        let is_postfix = matches!(
+            self.expr(),
+            Expr::MethodCall(_) | Expr::Await(_) | Expr::Try(_)
+        );
+        self.children().next().filter(|_| is_postfix)
+    }
+
+    /// Itself, its operand, and so on to the start of the chain.
+    pub(crate) fn chain(self) -> impl Iterator<Item = Self> {
+        successors(Some(self), |site| site.operand())
+    }
+
+    /// The links of the chain that come after it.
+    pub(crate) fn consumers(self) -> impl Iterator<Item = Self> {
+        let next = |site: &Self| {
+            site.parent()
+                .filter(|parent| parent.operand() == Some(*site))
+        };
+        successors(next(&self), next)
+    }
+
+    /// The whole chain that it is a link of.
+    pub(crate) fn chain_end(self) -> Self {
+        self.consumers().last().unwrap_or(self)
+    }
+
+    pub(crate) fn arguments(self) -> impl Iterator<Item = Self> {
+        self.children()
+            .skip(usize::from(!matches!(self.expr(), Expr::Macro(_))))
+    }
+
+    pub(crate) fn argument(self, position: usize) -> Option<Self> {
+        self.arguments().nth(position)
+    }
+}
+
+/// What it is.
+impl<'a> Site<'a> {
+    pub(crate) fn expr(self) -> &'a Expr {
+        self.entry().expr
+    }
+
+    pub(crate) fn position(self) -> Position<'a> {
+        self.entry().position
+    }
+
+    /// The tokens that name it best.
+    pub(crate) fn region(self) -> Region {
+        match self.expr() {
+            Expr::MethodCall(call) => call.method.span().into(),
+            Expr::Call(call) => Region::of(&call.func),
+            Expr::Macro(call) => Region::of(&call.mac.path).to(call.mac.bang_token.span),
+            Expr::Loop(each) => each.loop_token.span.into(),
+            Expr::While(each) => each.while_token.span.into(),
+            Expr::ForLoop(each) => Region::of(each.for_token).to(Region::of(&each.expr)),
+            expr => Region::of(expr),
+        }
+    }
+
+    /// The path of its type, where a declaration gives it away.
+    pub(crate) fn ty(self) -> Option<&'a str> {
+        self.entry().ty.as_deref()
+    }
+
+    pub(crate) fn call(self) -> Option<&'a Call> {
+        self.entry().call.as_ref()
+    }
+
+    /// Whether it calls a function, method or macro with one of these names.
+    pub(crate) fn calls(self, names: &[&str]) -> bool {
+        self.call().is_some_and(|call| names.contains(&call.name()))
+    }
+
+    pub(crate) fn calls_as(self, style: Style, names: &[&str]) -> bool {
+        self.call().is_some_and(|call| call.style == style) && self.calls(names)
+    }
+
+    /// The crate's own function that it calls.
+    pub(crate) fn target(self) -> Option<&'a Definition<'a>> {
+        Some(&self.body.index.functions[self.call()?.target?])
+    }
+
+    /// Like [`Site::target`], but not a node or an edge, which the rules check in its own right.
+    pub(crate) fn helper(self) -> Option<FunctionId> {
+        self.target()?
+            .node
+            .is_none()
+            .then_some(self.call()?.target?)
+    }
+
+    pub(crate) fn variable(self) -> Option<&'a Variable<'a>> {
+        self.variables()
+            .next()
+            .filter(|_| matches!(self.expr(), Expr::Path(_)))
+    }
+
+    /// The variables that it names itself, not through its children.
+    pub(crate) fn variables(self) -> impl Iterator<Item = &'a Variable<'a>> {
+        self.entry()
+            .variables
+            .iter()
+            .map(move |&id| &self.body.variables[id])
+    }
+
+    /// For a variable, the expression that it was bound from.
+    pub(crate) fn source(self) -> Option<Self> {
+        Some(self.at(self.variable()?.source?))
+    }
+
+    /// Its value, if that is a literal: written here, in a variable or in a constant.
+    pub(crate) fn value(self) -> Option<Value> {
+        let site = successors(Some(self), |site| site.source()).last()?;
+        match site.expr() {
+            Expr::Reference(_) => site.children().next()?.value(),
+            Expr::Macro(_) if site.calls(&["format", "concat"]) => site.argument(0)?.value(),
+            _ if site.variable().is_some() => None,
+            expr => self.body.index.evaluate(self.body.function.scope, expr),
+        }
+    }
+}
+
+/// What it does.
+impl<'a> Site<'a> {
+    /// False inside a closure that something other than the function may run.
+    pub(crate) fn runs_inline(self) -> bool {
+        self.entry().runs_inline
+    }
+
+    /// Whether it names the variable itself, not through its children.
+    pub(crate) fn names(self, variable: &Variable<'_>) -> bool {
+        self.variables().any(|named| std::ptr::eq(named, variable))
+    }
+
+    /// Whether it depends on what is in the item, and not just on how many there are.
+    pub(crate) fn uses_item(self) -> bool {
+        let is_counted = |site: Self| {
+            site.parent()
+                .is_some_and(|parent| parent.call().is_some() && parent.calls(&["len"]))
+        };
+        self.subtree()
+            .any(|site| site.variables().any(|variable| variable.from_item) && !is_counted(site))
+    }
+
+    /// Whether `.await` comes straight after it.
+    pub(crate) fn is_future(self) -> bool {
+        self.parent()
+            .is_some_and(|parent| matches!(parent.expr(), Expr::Await(_)))
+    }
+
+    /// Whether `.await` comes anywhere later in its chain.
+    pub(crate) fn is_awaited(self) -> bool {
+        self.consumers()
+            .any(|site| matches!(site.expr(), Expr::Await(_)))
+    }
+
+    /// Whether it awaits a call that may reach another system.
+    pub(crate) fn awaits_io(self) -> bool {
+        const IN_PROCESS: &[&str] = &[
+            "sleep",
+            "sleep_until",
+            "yield_now",
+            "tick",
+            "ready",
+            "pending",
+            "lock",
+            "acquire",
+            "acquire_owned",
+            "notified",
+            "changed",
+            "recv",
+            "reserve",
+            "spawn",
+            "spawn_blocking",
+        ];
+        let is_io = |call: Self| {
+            // A request's `send` takes no argument, a channel's takes one; a lock's `read` takes none.
+            let is_channel = call.calls(&["send"]) && call.argument(0).is_some();
+            let is_lock = call.calls(&["read", "write"]) && call.argument(0).is_none();
+            call.call().is_some() && !call.calls(IN_PROCESS) && !is_channel && !is_lock
+        };
+        matches!(self.expr(), Expr::Await(_)) && self.operand().is_some_and(is_io)
+    }
+
+    /// Whether it gives a `Result` its verdict, as `.transient()` does.
+    pub(crate) fn is_mark(self) -> bool {
+        self.calls_as(
+            Style::Method,
+            &[
+                "transient",
+                "permanent",
+                "refused",
+                "throttled",
+                "broken",
+                "unknown",
+                "fatal",
+            ],
+        )
+    }
+
+    pub(crate) fn is_log(self) -> bool {
+        self.calls_as(
+            Style::Macro,
+            &[
+                "error", "warn", "info", "debug", "trace", "println", "eprintln",
+            ],
+        )
+    }
+
+    pub(crate) fn is_panic(self) -> bool {
+        self.calls_as(
+            Style::Macro,
+            &["panic", "todo", "unimplemented", "unreachable"],
+        )
+    }
+
+    /// Whether it can end the function with an error.
+    pub(crate) fn is_failure(self) -> bool {
+        self.is_panic() || self.calls(&["Err", "bail", "ensure"])
+    }
+
+    /// Whether nothing can look at its value afterwards.
+    pub(crate) fn is_discarded(self) -> bool {
+        let is_unused = |pattern| {
+            self.body
+                .bound_by(pattern)
+                .all(|variable| !self.following().any(|site| site.names(variable)))
+        };
+        match (self.position(), self.parent()) {
+            (Position::Statement | Position::Let(Pat::Wild(_)), _) => true,
+            (Position::Let(pattern @ Pat::Ident(_)), _) => is_unused(pattern),
+            (Position::Value, Some(parent)) => match parent.expr() {
+                Expr::Assign(assignment) => matches!(*assignment.left, Expr::Infer(_)),
+                _ => parent.calls_as(Style::Function, &["drop"]),
+            },
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! A whole crate, as the command hands it to the rules.
+
+use crate::analysis::{Analysis, Index};
+use crate::{Diagnostic, rules};
+
+/// The parsed files of one crate. A [`Diagnostic::file`] is a position in `files`.
+#[derive(Clone, Copy)]
+pub struct Crate<'a> {
+    /// Its root file and the files of its modules.
+    pub files: &'a [SourceFile],
+    /// What its `Cargo.toml` says.
+    pub manifest: &'a Manifest,
+}
+
+/// One parsed file.
+pub struct SourceFile {
+    /// The path of its module. Empty for the crate's root.
+    pub module: Vec<String>,
+    /// Its items.
+    pub syntax: syn::File,
+}
+
+/// What the rules need from a `Cargo.toml`.
+#[derive(Clone, Debug, Default)]
+pub struct Manifest {
+    /// The features that Steadline is built with.
+    pub features: Features,
+    /// The package's dependencies.
+    pub dependencies: Vec<Dependency>,
+}
+
+/// Which crates' errors the runtime can classify.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Features {
+    /// The feature `reqwest`.
+    pub reqwest: bool,
+    /// The feature `sqlx`.
+    pub sqlx: bool,
+    /// The feature `tokio-postgres`.
+    pub tokio_postgres: bool,
+}
+
+/// A dependency of the crate. Its names are spelt with underscores.
+#[derive(Clone, Debug)]
+pub struct Dependency {
+    /// What the crate's code calls it.
+    pub name: String,
+    /// What it is published as.
+    pub package: String,
+    /// Its major and minor version, if the requirement fixes them.
+    pub series: Option<(u64, u64)>,
+}
+
+impl Crate<'_> {
+    /// Every mistake in the crate's annotated functions, and everything that the rules find.
+    pub fn check(self) -> Vec<Diagnostic> {
+        let mut found = Vec::new();
+        let index = Index::of_crate(self, &mut found);
+        found.extend(rules::run(&Analysis::new(&index)));
+        found
+    }
+}
+
+impl Manifest {
+    pub(crate) fn dependency(&self, package: &str) -> Option<&Dependency> {
+        self.dependencies
+            .iter()
+            .find(|dependency| dependency.package == package)
+    }
+
+    /// What the crate's code calls `package`.
+    pub(crate) fn name_of<'a>(&'a self, package: &'a str) -> &'a str {
+        self.dependency(package)
+            .map_or(package, |dependency| &dependency.name)
+    }
+}
+
+impl Features {
+    /// Asks `is_on` about each feature, by its name in `Cargo.toml`.
+    pub fn from_fn(is_on: impl Fn(&str) -> bool) -> Self {
+        Self {
+            reqwest: is_on("reqwest"),
+            sqlx: is_on("sqlx"),
+            tokio_postgres: is_on("tokio-postgres"),
+        }
+    }
+}

@@ -1,0 +1,70 @@
+use super::{Findings, Reach, Rule};
+use crate::analysis::Analysis;
+use crate::body::Site;
+use crate::{Diagnostic, Level};
+
+pub(super) const RULE: Rule = Rule {
+    name: "detached_task",
+    level: Level::Warning,
+    reach: Reach::Function,
+    summary: "Work that is spawned and never awaited.",
+    explanation: "\
+The node returns, and its item moves on, while the task is still running. The task's failure is
+not retried or reported, no limit on concurrency holds it back, and the run can end before it does.
+
+Await the work, and use `concurrency` to overlap items. A task that drives a connection, or that
+answers through a channel made in the same function, is left alone.",
+    bad: r#"#[sink]
+async fn notify(order: Order, mailer: Mailer) {
+    tokio::spawn(async move { mailer.send(order).await });
+}"#,
+    good: r#"#[sink(concurrency = 16)]
+async fn notify(order: Order, mailer: &Mailer) -> anyhow::Result<()> {
+    mailer.send(order).await
+}"#,
+    fix: None,
+    check,
+};
+
+const SPAWNS: &[&str] = &[
+    "tokio::spawn",
+    "tokio::task::spawn",
+    "tokio::task::spawn_blocking",
+    "tokio::task::spawn_local",
+    "std::thread::spawn",
+];
+
+fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
+    for subject in analysis.nodes() {
+        let spawns = subject
+            .body
+            .sites()
+            .filter(|site| site.call().is_some_and(|call| call.is_any(SPAWNS)));
+        for spawn in spawns.filter(|spawn| spawn.is_discarded() && !is_tied_to_caller(*spawn)) {
+            let diagnostic = Diagnostic::new(
+                spawn.region(),
+                format!("`{}` does not wait for this task", subject.name()),
+            )
+            .note("its failure is never retried or reported, and the run can end before it does")
+            .help("await the work itself, or the handle that this returns");
+            findings.add(subject, diagnostic);
+        }
+    }
+}
+
+/// Such a task ends when the function drops the other half: the client, or the channel's receiver.
+fn is_tied_to_caller(spawn: Site<'_>) -> bool {
+    let is_channel = |site: Site<'_>| {
+        site.call().is_some_and(|call| {
+            call.name().ends_with("channel") || call.name().ends_with("bounded")
+        })
+    };
+    let is_connection = |site: Site<'_>| site.calls(&["connect", "handshake", "connect_raw"]);
+    spawn.subtree().any(|site| {
+        let origins =
+            std::iter::successors(site.source(), |origin| origin.chain().last()?.source());
+        origins
+            .flat_map(Site::chain)
+            .any(|link| is_channel(link) || is_connection(link))
+    })
+}

@@ -1,0 +1,80 @@
+use super::{Findings, Reach, Rule};
+use crate::analysis::{Analysis, Tracer};
+use crate::body::Site;
+use crate::options::Value;
+use crate::{Kind, Level, Node};
+
+pub(super) const RULE: Rule = Rule {
+    name: "spawned_write",
+    level: Level::Warning,
+    reach: Reach::Crate,
+    summary: "A call to a non-idempotent edge inside `spawn`, in a function that is retried.",
+    explanation: "\
+Once an attempt has begun a non-idempotent edge call, Steadline does not repeat that attempt. It
+learns of the call by polling it. A spawned task is polled elsewhere, so the call goes unnoticed,
+and a timeout or a later failure runs the function, and the write, again.
+
+Await the edge in the function itself. `join!` and `try_join!` run several at once with no task.",
+    bad: r#"#[edge(idempotent = false)]
+async fn charge(bank: Bank, order: Order) -> anyhow::Result<Receipt> {
+    bank.charge(order).await
+}
+
+#[transform]
+async fn pay(order: Order, bank: Bank) -> anyhow::Result<Receipt> {
+    Ok(tokio::spawn(charge(bank, order)).await??)
+}"#,
+    good: r#"#[edge(idempotent = false)]
+async fn charge(bank: Bank, order: Order) -> anyhow::Result<Receipt> {
+    bank.charge(order).await
+}
+
+#[transform]
+async fn pay(order: Order, bank: Bank) -> anyhow::Result<Receipt> {
+    Ok(charge(bank, order).await?)
+}"#,
+    fix: None,
+    check,
+};
+
+fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
+    let writes = Tracer::new(analysis, |site| {
+        let edge = site.target()?.node.as_deref()?;
+        (edge.kind == Kind::Edge && is_declared_write(edge)).then_some(&edge.function.sig.ident)
+    });
+    let spawned = Tracer::new(analysis, |site| {
+        writes
+            .at(site)
+            .filter(|_| is_spawned(site))
+            .map(|write| write.what)
+    });
+    for subject in analysis
+        .nodes()
+        .filter(|subject| subject.is_repeated() && !is_declared_write(subject.node))
+    {
+        for trace in spawned.in_node(subject) {
+            let message = format!(
+                "`{}` is not idempotent, and a retry of `{}` could repeat it",
+                trace.what,
+                subject.name()
+            );
+            let diagnostic = (trace.diagnostic(message))
+                .note("it is called in a spawned task, where Steadline cannot see that the write has begun")
+                .help("await the edge without `spawn`, or set `idempotent = false` here too");
+            findings.add(subject, diagnostic);
+        }
+    }
+}
+
+fn is_declared_write(node: &Node) -> bool {
+    node.options.value("idempotent").is_some_and(Value::is_off)
+}
+
+/// An argument that is awaited first, as in `spawn(log(charge().await))`, runs before the task.
+fn is_spawned(site: Site<'_>) -> bool {
+    let mut is_deferred = !site.is_awaited();
+    site.ancestors().any(|outer| {
+        is_deferred |= matches!(outer.expr(), syn::Expr::Async(_));
+        is_deferred && outer.calls(&["spawn", "spawn_local"])
+    })
+}

@@ -1,0 +1,108 @@
+use super::{Findings, Reach, Rule};
+use crate::analysis::{Analysis, Subject};
+use crate::options::{Setting, Settings, Value};
+use crate::{Diagnostic, Edit, Kind, Level};
+
+pub(super) const RULE: Rule = Rule {
+    name: "useless_option",
+    level: Level::Warning,
+    reach: Reach::Function,
+    summary: "An option that has no effect.",
+    explanation: "\
+An option that does nothing promises protection that is not there. The rule reports:
+
+- `node_retry` on a transform or sink with no `#[setup]` parameter;
+- `ordered` with no `concurrency`;
+- `max_failures` where the first failure already fails the node;
+- `backoff` or `jitter` beside `retries = 0`;
+- `max_pause` without `when_open = pause`;
+- `min_calls` or `sample` without `failure_rate`.
+
+If the missing option is set at run time, set both there, or allow the rule.",
+    bad: r#"#[transform(ordered = false)]
+async fn price(order: &Order, api: &Api) -> anyhow::Result<Price> {
+    api.quote(order).await
+}"#,
+    good: r#"#[transform(ordered = false, concurrency = 32)]
+async fn price(order: &Order, api: &Api) -> anyhow::Result<Price> {
+    api.quote(order).await
+}"#,
+    fix: Some(
+        "Removes the option, except for `ordered`, whose `concurrency` may be set at run time.",
+    ),
+    check,
+};
+
+fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
+    for subject in analysis
+        .nodes()
+        .filter(|subject| subject.node.function.supported)
+    {
+        check_group(subject, &subject.node.options, findings);
+    }
+}
+
+fn check_group(subject: Subject<'_>, group: &Settings, findings: &mut Findings) {
+    for setting in group.iter().filter(|setting| !setting.value.is_word("off")) {
+        let name = setting.spec.name;
+        if let Some((why, remedy)) = uselessness(subject, group, setting) {
+            let diagnostic =
+                Diagnostic::new(setting.region(), format!("`{name}` has no effect here"))
+                    .note(why)
+                    .help(format!("{remedy}, or remove `{name}`"))
+                    .fix((name != "ordered").then(|| Edit::RemoveOption(setting.region())));
+            findings.add(subject, diagnostic);
+        } else if let Value::Group(parts) = &setting.value {
+            check_group(subject, parts, findings);
+        }
+    }
+}
+
+/// Why the setting does nothing, and what would give it an effect.
+fn uselessness(
+    subject: Subject<'_>,
+    group: &Settings,
+    setting: &Setting,
+) -> Option<(&'static str, &'static str)> {
+    let is_or_defaults_to = |name, word| {
+        group
+            .value(name)
+            .map_or(!group.mentions(name), |value| value.is_word(word))
+    };
+    Some(match setting.spec.name {
+        "node_retry" if subject.node.kind != Kind::Source && !subject.node.function.has_setup() => {
+            (
+                "it repeats the opening of `#[setup]` resources, and this node has none",
+                match subject.node.kind {
+                    Kind::Transform => "use `item_retry` to repeat a failed call",
+                    _ => "use an `#[edge]` to repeat a failed write",
+                },
+            )
+        }
+        "ordered" if !group.mentions("concurrency") => (
+            "with one call at a time, no result can overtake another",
+            "add `concurrency = 32`",
+        ),
+        "max_failures"
+            if is_or_defaults_to("on_item_failure", "fail") && !group.mentions("policy") =>
+        {
+            (
+                "it limits skips and dead letters, and here the first failed item fails the node",
+                "add `on_item_failure = dead_letter`",
+            )
+        }
+        "backoff" | "jitter" if group.value("retries").and_then(Value::count) == Some(0) => (
+            "with `retries = 0` there is nothing to wait for",
+            "raise `retries`",
+        ),
+        "max_pause" if is_or_defaults_to("when_open", "fail") => (
+            "this breaker fails the node when it opens, and never pauses",
+            "add `when_open = pause`",
+        ),
+        "min_calls" | "sample" if !group.mentions("failure_rate") => (
+            "this breaker counts only failures in a row",
+            "add `failure_rate = 0.5`",
+        ),
+        _ => return None,
+    })
+}

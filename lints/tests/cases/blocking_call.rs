@@ -1,0 +1,124 @@
+use std::thread::sleep as nap;
+use std::{fs, thread};
+
+#[transform]
+async fn direct(path: &Path, http: &reqwest::blocking::Client, rt: &Handle) -> Result<()> {
+    std::thread::sleep(PAUSE); // fires
+    thread::sleep(PAUSE); // fires
+    nap(PAUSE); // fires in the command
+    let text = fs::read_to_string(path)?; // fires
+    let file = std::fs::OpenOptions::new().append(true).open(path)?; // fires
+    std::process::Command::new("ls").arg(path).output()?; // fires
+    http.get(URL).send()?; // fires
+    reqwest::blocking::get(URL)?.text()?; // fires
+    ureq::get(URL).call()?; // fires
+    rt.block_on(work()); // fires
+    println!("{}", std::fs::read(path)?.len()); // fires
+    names.iter().map(|name| std::fs::read(name)).count(); // fires
+    Ok(())
+}
+
+#[source]
+async fn bridged(#[output] out: &mut Output<u8>) {
+    out.blocking_send(1); // fires
+}
+
+#[edge(idempotent = true)]
+async fn in_an_edge() -> Result<()> {
+    use std::thread::sleep;
+    sleep(PAUSE); // fires
+    Ok(())
+}
+
+#[transform]
+async fn through_helpers(&self, path: &Path, store: &Arc<Store>) -> Result<()> {
+    disk::load(path)?; // fires in the command
+    store.cache.refresh(); // fires in the command
+    Store::open().cache.refresh(); // fires in the command
+    ping(3);
+    in_an_edge().await?;
+    Ok(())
+}
+
+mod disk {
+    pub use self::inner::*;
+
+    mod inner {
+        use super::super::*;
+
+        pub fn load(path: &Path) -> Result<Vec<u8>> {
+            fs::read(path)
+        }
+    }
+}
+
+struct Store {
+    cache: Cache,
+}
+
+struct Cache;
+
+impl Store {
+    fn open() -> Self {}
+}
+
+impl Cache {
+    fn refresh(&self) {
+        Self::wait();
+    }
+
+    fn wait() {
+        nap(PAUSE);
+    }
+}
+
+fn ping(n: u8) {
+    pong(n)
+}
+
+fn pong(n: u8) {
+    ping(n)
+}
+
+#[transform]
+async fn near_misses(path: &Path, other: &Other, nap: Nap) -> Result<()> {
+    tokio::time::sleep(PAUSE).await;
+    tokio::fs::read(path).await?;
+    tokio::task::spawn_blocking(move || std::fs::read(path)).await??;
+    tokio::task::block_in_place(|| disk::load(path));
+    let later = || std::thread::sleep(PAUSE);
+    std::process::Command::new("ls").spawn()?;
+    std::fs::metadata::<()>;
+    other.refresh();
+    nap(PAUSE);
+    Ok(())
+}
+
+mod with_tokio {
+    use tokio::fs::{self, File};
+
+    #[transform]
+    async fn twins(path: &Path) -> Result<()> {
+        fs::read(path).await?;
+        let opening = File::open(path);
+        tokio::try_join!(fs::write(path, ""), opening)?;
+        timeout(PAUSE, fs::read(path)).await??;
+        Ok(())
+    }
+}
+
+#[transform(blocking)]
+fn plain(path: &Path) -> Result<Vec<u8>> {
+    std::fs::read(path)
+}
+
+#[transform]
+async fn holds_a_guard(x: u8, state: &Mutex<u8>) {
+    let guard = state.lock();
+    std::thread::sleep(PAUSE); // fires
+}
+
+#[other_crate::transform]
+async fn not_ours(x: u8) {
+    std::thread::sleep(PAUSE);
+}

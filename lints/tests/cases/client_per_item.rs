@@ -1,0 +1,29 @@
+use reqwest::Client as Http;
+
+#[transform]
+async fn builds(url: &str, dsn: &str) -> Result<()> {
+    let a = reqwest::Client::new(); // fires
+    let b = reqwest::Client::builder().timeout(LIMIT).build()?; // fires
+    let c = Http::new(); // fires in the command
+    reqwest::get(url).await?; // fires
+    let d = sqlx::PgPool::connect(dsn).await?; // fires
+    let e = PgPoolOptions::new().max_connections(5).connect(dsn).await?; // fires
+    match tokio_postgres::connect(dsn, NoTls).await {} // fires
+}
+
+#[sink]
+async fn near_misses(job: &Job, state: &mut State) -> Result<()> {
+    let per_tenant = sqlx::PgPool::connect(&job.dsn).await?;
+    let proxied = reqwest::Client::builder().proxy(job.proxy()).build()?;
+    let once = HTTP.get_or_init(|| reqwest::Client::new());
+    if state.http.is_none() {
+        state.http.insert(reqwest::Client::new());
+    }
+    let theirs = billing::Client::new();
+    let threads = ThreadPool::connect();
+}
+
+#[source]
+async fn runs_once(#[output] out: &mut Output<Page>) -> Result<()> {
+    out.send(reqwest::get(URL).await?).await
+}

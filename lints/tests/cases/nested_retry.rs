@@ -1,0 +1,76 @@
+#[transform]
+async fn libraries(id: Id, api: &Api) -> Result<Page> {
+    (|| api.get(id)).retry(backoff()).await?; // fires
+    fetch.retry(&ExponentialBuilder::default()).await?; // fires
+    Retry::spawn(strategy, || api.get(id)).await?; // fires
+    backoff::future::retry(policy, || api.get(id)).await?; // fires
+    tryhard::retry_fn(|| api.get(id)).retries(2).await?; // fires
+    let layer = RetryTransientMiddleware::new_with_policy(policy); // fires
+    patiently(api, id).await // fires in the command
+}
+
+async fn patiently(api: &Api, id: Id) -> Result<Page> {
+    (|| api.get(id)).retry(backoff()).await
+}
+
+#[edge(idempotent = true)]
+async fn loops(id: Id, api: &Api) -> Result<Page> {
+    for _ in 0..3 { // fires
+        if let Ok(page) = api.get(id).await {
+            return Ok(page);
+        }
+    }
+    while api.get(id).await.is_err() { // fires
+        sleep(PAUSE).await;
+    }
+    let mut attempts = 0;
+    loop { // fires
+        let result = api.get(id).await;
+        match result {
+            Ok(page) => break Ok(page),
+            Err(error) if attempts == 3 => return Err(error),
+            Err(_) => attempts += 1,
+        }
+    }
+}
+
+#[transform]
+async fn near_misses(id: Id, api: &Api) -> Result<Page> {
+    loops(id, api).await?;
+    api.job(id).retry(Priority::High).await?;
+    (|| api.get(id)).retry(ExponentialBuilder::new().with_max_times(0)).await?;
+    for mirror in MIRRORS {
+        match mirror.get(id).await {
+            Ok(page) => return Ok(page),
+            Err(_) => sleep(PAUSE).await,
+        }
+    }
+    for port in 8000..8010 {
+        if let Ok(page) = api.get(port).await {
+            return Ok(page);
+        }
+    }
+    loop {
+        match api.status(id).await {
+            Ok(Done(page)) => return Ok(page),
+            Ok(Running) => sleep(PAUSE).await,
+            Err(error) => return Err(error),
+        }
+    }
+    loop {
+        match counter.compare_exchange(1, 2) {
+            Ok(_) => break,
+            Err(_) => sleep(PAUSE).await,
+        }
+    }
+}
+
+#[transform(item_retry = off)]
+async fn one_layer(id: Id, api: &Api) -> Result<Page> {
+    patiently(api, id).await
+}
+
+#[sink]
+async fn no_item_retry(id: Id, api: &Api) -> Result<()> {
+    (|| api.put(id)).retry(backoff()).await
+}

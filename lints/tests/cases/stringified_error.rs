@@ -1,0 +1,56 @@
+enum Plain {
+    Http(String),
+}
+
+#[derive(Classify)]
+enum Judged {
+    #[classify(transient)]
+    Http(String),
+}
+
+#[transform]
+async fn flattens(id: Id, api: &Api) -> Result<Page> {
+    api.get(id).await.map_err(|e| anyhow!("no page: {e}"))?; // fires
+    api.get(id).await.map_err(|e| eyre::eyre!("no page: {:?}", e))?; // fires
+    api.get(id).await.map_err(|e| io::Error::other(e.to_string()))?; // fires
+    api.get(id).await.map_err(|e| Plain::Http(e.to_string()))?; // fires in the command
+    match api.get(id).await {
+        Ok(page) => Ok(page),
+        Err(error) => {
+            warn!(%error);
+            bail!("no page: {error}") // fires
+        }
+    }
+}
+
+#[sink(on_item_failure = skip)]
+fn drains_the_input(row: &str) -> Result<()> {
+    std::fs::write(PATH, row).map_err(|e| format!("{e}").into()) // fires
+}
+
+#[transform]
+async fn near_misses(id: Id, api: &Api, tx: &Sender<Id>) -> Result<Page> {
+    api.get(id).await.map_err(|e| anyhow!(e))?;
+    api.get(id).await.map_err(|e| anyhow!("{e}")).transient()?;
+    api.get(id).await.map_err(|e| Judged::Http(e.to_string()))?;
+    api.get(id).await.map_err(|e| Failure { text: e.to_string(), source: e })?;
+    api.get(id).await.map_err(|e| { warn!("{}", e.to_string()); e })?;
+    let for_the_report = api.get(id).await.map_err(|e| e.to_string());
+    id.parse::<u32>().map_err(|e| anyhow!("bad id: {e}"))?;
+    tx.send(id).await.map_err(|e| anyhow!("{e}"))?;
+    match api.get(id).await {
+        Ok(page) => Ok(page),
+        Err(error) if error.is_timeout() => Err(error.into()),
+        Err(error) => bail!("no page: {error}"),
+    }
+}
+
+#[transform(classifier = by_text)]
+async fn has_a_classifier(id: Id, api: &Api) -> Result<Page, String> {
+    api.get(id).await.map_err(|e| e.to_string())
+}
+
+#[sink]
+async fn fails_on_any_error(id: Id, api: &Api) -> Result<()> {
+    api.put(id).await.map_err(|e| anyhow!("{e}"))
+}
