@@ -1,7 +1,7 @@
 //! A whole crate, as the command hands it to the rules.
 
 use crate::analysis::{Analysis, Index};
-use crate::{Diagnostic, rules};
+use crate::{Diagnostic, Outline, outline, rules};
 
 /// The parsed files of one crate. A [`Diagnostic::file`] is a position in `files`.
 #[derive(Clone, Copy)]
@@ -58,6 +58,11 @@ impl Crate<'_> {
         let index = Index::of_crate(self, &mut found);
         found.extend(rules::run(&Analysis::new(&index)));
         found
+    }
+
+    /// Each annotated function, with what else in the crate bears on its behaviour.
+    pub fn outline(self) -> Vec<Outline> {
+        outline::of(&Analysis::new(&Index::of_crate(self, &mut Vec::new())))
     }
 }
 

@@ -39,6 +39,7 @@ impl<'a> Analysis<'a> {
         let functions = self.index.functions.iter().enumerate();
         functions.filter_map(|(id, function)| {
             Some(Subject {
+                id,
                 node: function.node.as_deref()?,
                 body: self.body(id),
             })

@@ -1,5 +1,6 @@
 //! Questions about a node that several rules ask.
 
+use super::FunctionId;
 use crate::body::{Body, Site};
 use crate::options::Value;
 use crate::{Kind, Node};
@@ -7,6 +8,7 @@ use crate::{Kind, Node};
 /// An annotated function, with its body.
 #[derive(Clone, Copy)]
 pub(crate) struct Subject<'a> {
+    pub(crate) id: FunctionId,
     pub(crate) node: &'a Node,
     pub(crate) body: &'a Body<'a>,
 }

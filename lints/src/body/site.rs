@@ -5,9 +5,9 @@ use std::iter::successors;
 use syn::{Expr, Pat};
 
 use super::{Body, Call, Entry, Position, Style, Variable};
-use crate::Region;
 use crate::analysis::{Definition, FunctionId};
 use crate::options::Value;
+use crate::{Node, Region};
 
 /// An expression in a [`Body`]. Parentheses have no site of their own.
 #[derive(Clone, Copy)]
@@ -58,6 +58,11 @@ impl<'a> Site<'a> {
     /// Itself and everything inside it.
     pub(crate) fn subtree(self) -> impl Iterator<Item = Self> {
         (self.id..self.entry().end).map(move |id| self.at(id))
+    }
+
+    /// Whether `other` is in its subtree.
+    pub(crate) fn contains(self, other: Self) -> bool {
+        (self.id..self.entry().end).contains(&other.id)
     }
 
     /// Everything that is written after it.
@@ -147,6 +152,11 @@ impl<'a> Site<'a> {
     /// The crate's own function that it calls.
     pub(crate) fn target(self) -> Option<&'a Definition<'a>> {
         Some(&self.body.index.functions[self.call()?.target?])
+    }
+
+    /// The annotated function that it calls.
+    pub(crate) fn node(self) -> Option<(FunctionId, &'a Node)> {
+        Some((self.call()?.target?, self.target()?.node.as_deref()?))
     }
 
     /// Like [`Site::target`], but not a node or an edge, which the rules check in its own right.

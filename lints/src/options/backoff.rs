@@ -33,6 +33,7 @@ pub enum Curve {
 }
 
 const MAX: Spec = Spec::new("max", Shape::Duration, r#""30s""#)
+    .default("30 s, or ten times the first wait if that is longer")
     .doc("The longest wait, before jitter.")
     .aliases(&["max_delay", "cap", "max_interval"]);
 const EXPONENTIAL: &[Spec] = &[

@@ -123,7 +123,9 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
         .nodes()
         .filter(|subject| subject.node.function.is_async())
     {
-        for trace in tracer.in_node(subject) {
+        // `File::create(path)?.write_all(bytes)` is one mistake.
+        let is_first = |site: Site<'_>| site.chain().skip(1).all(|link| tracer.at(link).is_none());
+        for trace in tracer.in_node(subject).filter(|trace| is_first(trace.site)) {
             let message = format!(
                 "`{}` blocks the thread that runs the async `{}`",
                 trace.what,

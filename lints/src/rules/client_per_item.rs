@@ -3,6 +3,7 @@ use syn::Expr;
 use super::{Findings, Reach, Rule};
 use crate::analysis::Analysis;
 use crate::body::{Site, Style};
+use crate::options::Value;
 use crate::syntax::last_name;
 use crate::{Diagnostic, Level};
 
@@ -97,7 +98,9 @@ fn built(site: Site<'_>) -> Option<&'static str> {
     let finished = site
         .consumers()
         .find(|next| next.calls(&["build", "connect", "connect_with"]));
-    (!finished.unwrap_or(site).uses_item() && !is_configured_later(site)).then_some(what)
+    let finished = finished.unwrap_or(site);
+    let is_scratch = matches!(finished.argument(0).and_then(Site::value), Some(Value::Text(url)) if url.contains(":memory:"));
+    (!finished.uses_item() && !is_scratch && !is_configured_later(site)).then_some(what)
 }
 
 /// A builder that is kept in a variable may be given settings from the item.

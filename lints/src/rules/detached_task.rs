@@ -34,6 +34,16 @@ const SPAWNS: &[&str] = &[
     "std::thread::spawn",
 ];
 
+/// What clients call the future that does their connection's I/O.
+const DRIVERS: &[&str] = &[
+    "conn",
+    "connection",
+    "driver",
+    "dispatcher",
+    "background",
+    "bg",
+];
+
 fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
     for subject in analysis.nodes() {
         let spawns = subject
@@ -60,11 +70,19 @@ fn is_tied_to_caller(spawn: Site<'_>) -> bool {
         })
     };
     let is_connection = |site: Site<'_>| site.calls(&["connect", "handshake", "connect_raw"]);
+    let is_driver = |site: Site<'_>| {
+        let is_polled = site.is_future() || site.parent() == Some(spawn);
+        is_polled
+            && site
+                .variable()
+                .is_some_and(|task| task.name.split('_').any(|word| DRIVERS.contains(&word)))
+    };
     spawn.subtree().any(|site| {
         let origins =
             std::iter::successors(site.source(), |origin| origin.chain().last()?.source());
-        origins
-            .flat_map(Site::chain)
-            .any(|link| is_channel(link) || is_connection(link))
+        is_driver(site)
+            || origins
+                .flat_map(Site::chain)
+                .any(|link| is_channel(link) || is_connection(link))
     })
 }

@@ -17,7 +17,7 @@ A `&mut` argument keeps what a failed attempt did to it. If the first attempt em
 then fails, the second writes an empty batch, succeeds, and the rows are gone.
 
 Read the data by reference, and clear it once the edge has returned. The rule leaves alone what is
-taken after the last `.await`, and a field that the body assigns to again.",
+taken but not sent, such as rows that are already written, and a field that the body assigns to again.",
     bad: r#"#[edge(idempotent = true)]
 async fn flush(db: &Db, rows: &mut Vec<Row>) -> anyhow::Result<()> {
     db.upsert(std::mem::take(rows)).await
@@ -39,7 +39,7 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
             let Some(place) = drained(site).filter(|place| is_exclusive(subject, *place)) else {
                 continue;
             };
-            if can_fail_after(site) && !is_refilled(place) {
+            if is_sent(site) && !is_refilled(place) {
                 let message = format!(
                     "a retry of `{}` would not get back what this takes from `{}`",
                     subject.name(),
@@ -98,10 +98,22 @@ fn is_exclusive(subject: Subject<'_>, place: Site<'_>) -> bool {
     }
 }
 
-fn can_fail_after(site: Site<'_>) -> bool {
-    site.ancestors()
-        .chain(site.following())
-        .any(Site::awaits_io)
+/// Whether what was taken goes into a call that can fail. A client that makes the call does not.
+fn is_sent(taken: Site<'_>) -> bool {
+    let mut carriers = vec![taken];
+    for site in taken.following() {
+        if site
+            .source()
+            .is_some_and(|source| carriers.iter().any(|carrier| source.contains(*carrier)))
+        {
+            carriers.push(site);
+        }
+    }
+    carriers.into_iter().any(|carrier| {
+        carrier
+            .ancestors()
+            .any(|outer| outer.awaits_io() && !outer.chain().any(|link| link == carrier))
+    })
 }
 
 fn is_refilled(place: Site<'_>) -> bool {

@@ -26,6 +26,8 @@ mod stringified_error;
 mod swallowed_error;
 mod useless_option;
 
+pub use self::nested_retry::ForeignRetry;
+
 /// Every rule, by name.
 pub static RULES: &[Rule] = &[
     blocking_call::RULE,

@@ -32,11 +32,12 @@ async fn price(order: &Order, api: &Api) -> anyhow::Result<Price> {
 };
 
 /// A layer of retries that Steadline knows nothing of.
-#[derive(Clone)]
-pub(crate) struct Layer {
-    pub(crate) name: &'static str,
+#[derive(Clone, Copy, Debug)]
+pub struct ForeignRetry {
+    /// What does the retrying, such as "backon" or "a loop".
+    pub name: &'static str,
     /// The most calls that it makes, if that can be read from the code.
-    pub(crate) calls: Option<u64>,
+    pub calls: Option<u64>,
 }
 
 const LIBRARIES: &[(&str, &[&str])] = &[
@@ -86,7 +87,7 @@ const LIMITS: &[&str] = &[
 const BACKON_DEFAULT_RETRIES: u64 = 3;
 
 fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
-    let tracer = Tracer::new(analysis, layer);
+    let tracer = Tracer::new(analysis, foreign_retry);
     for subject in analysis.nodes().filter(|subject| subject.is_retried()) {
         let (outer, off) = match subject.node.kind {
             Kind::Edge => ("the edge's own retries", "retries = 0"),
@@ -114,11 +115,11 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
     }
 }
 
-pub(crate) fn layer(site: Site<'_>) -> Option<Layer> {
+pub(crate) fn foreign_retry(site: Site<'_>) -> Option<ForeignRetry> {
     library(site).or_else(|| retry_loop(site))
 }
 
-fn library(site: Site<'_>) -> Option<Layer> {
+fn library(site: Site<'_>) -> Option<ForeignRetry> {
     let call = site.call()?;
     let known = LIBRARIES
         .iter()
@@ -145,7 +146,7 @@ fn library(site: Site<'_>) -> Option<Layer> {
         Some(limit) => limit.argument(0).and_then(count),
         None => is_backon_default().then_some(BACKON_DEFAULT_RETRIES),
     };
-    (retries != Some(0)).then_some(Layer {
+    (retries != Some(0)).then_some(ForeignRetry {
         name,
         calls: retries.map(|retries| retries + 1),
     })
@@ -175,7 +176,7 @@ fn is_backon_builder(site: Site<'_>) -> bool {
         .is_some_and(|ty| builders.contains(&last_name(ty)))
 }
 
-fn retry_loop(site: Site<'_>) -> Option<Layer> {
+fn retry_loop(site: Site<'_>) -> Option<ForeignRetry> {
     let calls = match site.expr() {
         Expr::Loop(_) | Expr::While(_) => None,
         Expr::ForLoop(_) => site.children().next().and_then(iterations),
@@ -193,10 +194,12 @@ fn retry_loop(site: Site<'_>) -> Option<Layer> {
     let is_paced = site.subtree().any(|inner| {
         inner.calls(&["sleep"]) || inner.variables().any(|variable| is_counter(&variable.name))
     });
-    (!tries_alternatives && (is_paced || calls.is_some()) && calls != Some(1)).then_some(Layer {
-        name: "a loop",
-        calls,
-    })
+    (!tries_alternatives && (is_paced || calls.is_some()) && calls != Some(1)).then_some(
+        ForeignRetry {
+            name: "a loop",
+            calls,
+        },
+    )
 }
 
 /// The call that `test` looks at, if the loop ends when it succeeds and may go on when it fails.

@@ -39,7 +39,7 @@ async fn pay(order: Order, bank: Bank) -> anyhow::Result<Receipt> {
 
 fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
     let writes = Tracer::new(analysis, |site| {
-        let edge = site.target()?.node.as_deref()?;
+        let (_, edge) = site.node()?;
         (edge.kind == Kind::Edge && is_declared_write(edge)).then_some(&edge.function.sig.ident)
     });
     let spawned = Tracer::new(analysis, |site| {

@@ -8,6 +8,7 @@ async fn direct(path: &Path, http: &reqwest::blocking::Client, rt: &Handle) -> R
     nap(PAUSE); // fires in the command
     let text = fs::read_to_string(path)?; // fires
     let file = std::fs::OpenOptions::new().append(true).open(path)?; // fires
+    std::fs::File::create(path)?.write_all(b"once")?; // fires
     std::process::Command::new("ls").arg(path).output()?; // fires
     http.get(URL).send()?; // fires
     reqwest::blocking::get(URL)?.text()?; // fires

@@ -19,6 +19,7 @@ async fn near_misses(job: &Job, state: &mut State) -> Result<()> {
     if state.http.is_none() {
         state.http.insert(reqwest::Client::new());
     }
+    let scratch = SqliteConnection::connect("sqlite::memory:").await?;
     let theirs = billing::Client::new();
     let threads = ThreadPool::connect();
 }

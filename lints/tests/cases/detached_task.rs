@@ -24,6 +24,8 @@ async fn waits(row: Row, set: &mut JoinSet<()>) -> Result<()> {
 async fn drives(#[output] out: &mut Output<Row>) -> Result<()> {
     let (client, connection) = tokio_postgres::connect(DSN, NoTls).await?;
     tokio::spawn(async move { connection.await });
+    let (resolver, bg) = Resolver::new(stream);
+    tokio::spawn(bg);
     let (tx, mut rx) = mpsc::channel(8);
     let sender = tx.clone();
     tokio::spawn(produce(sender));

@@ -3,6 +3,7 @@ impl Writer {
     async fn drains(&mut self, rows: &mut Vec<Row>, next: &mut Option<Row>) -> Result<()> {
         let batch: Vec<_> = rows.drain(..).collect(); // fires
         let pending = std::mem::take(&mut self.pending); // fires
+        self.db.put(merge(batch, pending)).await?;
         while let Some(row) = self.queue.pop_front() { // fires
             self.db.put(row).await?;
         }
@@ -18,6 +19,7 @@ impl Writer {
         connection.put(rows).await?;
         self.connection = connection;
         rows.drain(..);
+        self.lease.take().release().await?;
         Ok(())
     }
 
