@@ -66,7 +66,7 @@ impl Node {
             || !self.kind.takes_items()
             || self.function.may_hide_result()
             || self.function.has_setup()
-            || self.options.mentions("timeout")
+            || self.options.may_be_on("timeout")
     }
 
     fn spec(&self, option: &str) -> Option<&'static Spec> {

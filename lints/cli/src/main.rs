@@ -1,3 +1,67 @@
-//! The `cargo steadline` command.
+//! `cargo steadline`: checks a workspace's pipelines without building them.
+//!
+//! The rules live in `steadline-lints`. This crate finds the files, and presents the results.
 
-fn main() {}
+mod args;
+mod cargo;
+mod check;
+mod explain;
+mod finding;
+mod fix;
+mod format;
+mod levels;
+mod load;
+mod plan;
+mod source;
+mod workspace;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::thread;
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::args::{Cargo, Command};
+
+/// Parsing recurses. This holds the deepest file that `load` accepts, even in a debug build.
+const STACK_SIZE: usize = 512 << 20;
+
+/// How a command ended, if it could run at all.
+#[derive(Clone, Copy, PartialEq)]
+enum Outcome {
+    Clean,
+    Errors,
+}
+
+fn main() -> ExitCode {
+    let Cargo::Steadline(command) = Cargo::parse();
+    let worker = thread::Builder::new()
+        .stack_size(STACK_SIZE)
+        .spawn(move || run(&command));
+    match worker.map(thread::JoinHandle::join) {
+        Ok(Ok(Ok(Outcome::Clean))) => ExitCode::SUCCESS,
+        Ok(Ok(Ok(Outcome::Errors))) => ExitCode::from(1),
+        Ok(Ok(Err(error))) => fail(&error),
+        Ok(Err(panic)) => std::panic::resume_unwind(panic),
+        Err(error) => fail(&error.into()),
+    }
+}
+
+fn run(command: &Command) -> Result<Outcome> {
+    let mut out = anstream::stdout().lock();
+    let outcome = match command {
+        Command::Check(args) => check::run(args, &mut out)?,
+        Command::Explain(args) => explain::run(args, &mut out)?,
+        Command::Plan(selection) => plan::run(selection, &mut out)?,
+    };
+    out.flush()?;
+    Ok(outcome)
+}
+
+fn fail(error: &anyhow::Error) -> ExitCode {
+    if error.downcast_ref().map(io::Error::kind) != Some(io::ErrorKind::BrokenPipe) {
+        eprintln!("error: {error:#}");
+    }
+    ExitCode::from(2)
+}

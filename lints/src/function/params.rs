@@ -165,7 +165,7 @@ impl Reader<'_> {
                 close: close(marker)?,
             }),
             ("setup", _) => Err(wrong_type(
-                "the node keeps a `#[setup]` resource, and lends it to each call",
+                "a `#[setup]` resource is taken by `&` or `&mut`, since the node keeps it",
                 &format!("&mut {}", show(&param.ty)),
             )),
             ("context", Role::Shared(_)) => Ok(Role::Context),

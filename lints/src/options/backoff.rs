@@ -107,7 +107,12 @@ pub(super) fn parse(expr: &Expr, errors: &mut Vec<Diagnostic>) -> Option<Value> 
         return Some(Value::Expr(Box::new(expr.clone())));
     };
     let mistake = match (call, curve.parts()) {
-        _ if name != curve.name() => format!("there is no backoff called `{name}`"),
+        _ if name != curve.name() => {
+            let error =
+                Diagnostic::new(name.span(), format!("there is no backoff called `{name}`"));
+            errors.push(error.help(format!("did you mean `{}`?", curve.name())));
+            return None;
+        }
         (None, []) => {
             return Some(Value::Backoff(Backoff {
                 curve,

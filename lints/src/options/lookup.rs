@@ -1,7 +1,7 @@
 //! Finds the option that a name stands for, or explains why there is none.
 
 use super::entry::{Entry, Form};
-use super::{OPTIONS, Shape, Spec};
+use super::{OPTIONS, Shape, Spec, Value, value};
 use crate::spelling::{closest, code_list, list};
 use crate::syntax::show;
 use crate::{Diagnostic, Kind};
@@ -114,8 +114,14 @@ impl Scope {
     }
 
     fn suggest(self, entry: &Entry, spec: &Spec) -> Diagnostic {
-        let help = format!("did you mean `{}`?", respelt(entry, spec));
-        with_attempts_note(self.unknown(entry), entry).help(help)
+        let error = self
+            .unknown(entry)
+            .help(format!("did you mean `{}`?", respelt(entry, spec)));
+        if counts_attempts(entry) {
+            error.note("Steadline counts repeats, which is one less than attempts")
+        } else {
+            error
+        }
     }
 
     fn belongs_inside(self, entry: &Entry, outer: &Spec, part: &Spec) -> Diagnostic {
@@ -147,24 +153,23 @@ impl Scope {
 
 /// The entry under its right name, with the user's value if that is sure to fit.
 fn respelt(entry: &Entry, spec: &Spec) -> String {
-    match &entry.form {
-        Form::Assigned(value) if super::value::parse(spec, entry, &mut Vec::new()).is_some() => {
-            format!("{} = {}", spec.name, show(value))
+    match (&entry.form, value::parse(spec, entry, &mut Vec::new())) {
+        (_, Some(Value::Count(attempts))) if counts_attempts(entry) => {
+            format!("{} = {}", spec.name, attempts.saturating_sub(1))
         }
-        Form::List(_) if !spec.parts.is_empty() => format!("{}(…)", spec.name),
+        (_, Some(Value::Bool(on))) if entry.key == "unordered" => {
+            format!("{} = {}", spec.name, !on)
+        }
+        (Form::Assigned(value), Some(_)) => format!("{} = {}", spec.name, show(value)),
+        (Form::List(_), _) if !spec.parts.is_empty() => format!("{}(…)", spec.name),
         _ => spec.usage(),
     }
 }
 
-fn with_attempts_note(error: Diagnostic, entry: &Entry) -> Diagnostic {
-    if ["attempts", "max_attempts", "tries"]
+fn counts_attempts(entry: &Entry) -> bool {
+    ["attempts", "max_attempts", "tries"]
         .iter()
         .any(|name| entry.key == name)
-    {
-        error.note("Steadline counts repeats, so the first attempt comes on top of this number")
-    } else {
-        error
-    }
 }
 
 fn not_allowed(kind: Kind, entry: &Entry, spec: &Spec) -> Diagnostic {

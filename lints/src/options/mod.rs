@@ -139,6 +139,11 @@ impl Settings {
         self.mentioned.contains(&name)
     }
 
+    /// Like [`Settings::is_on`], but also true if the option was dropped for a mistake.
+    pub(crate) fn may_be_on(&self, name: &str) -> bool {
+        self.mentions(name) && !self.value(name).is_some_and(Value::is_off)
+    }
+
     /// Replaces each expression that `evaluate` knows the value of.
     pub(crate) fn fold(&mut self, evaluate: &impl Fn(&syn::Expr) -> Option<Value>) {
         for setting in &mut self.valid {

@@ -73,3 +73,28 @@ pub(super) fn rate(text: &str) -> Result<(u32, Duration), String> {
     };
     Ok((count, duration(&format!("{one}{period}"))?))
 }
+
+/// `text` with the unit that it lacks, or with a long unit such as `min` cut short.
+pub(super) fn corrected(text: &str) -> String {
+    const LONG_UNITS: &[(&str, &str)] = &[
+        ("sec", "s"),
+        ("min", "m"),
+        ("hour", "h"),
+        ("hr", "h"),
+        ("day", "d"),
+        ("milli", "ms"),
+        ("msec", "ms"),
+        ("micro", "us"),
+    ];
+    let start = text.trim_end_matches(char::is_alphabetic);
+    let unit = text[start.len()..].to_lowercase();
+    let short = LONG_UNITS
+        .iter()
+        .find(|(long, _)| unit.starts_with(long))
+        .map_or(&*unit, |(_, short)| short);
+    format!(
+        "{}{}",
+        start.trim_end(),
+        if short.is_empty() { "s" } else { short }
+    )
+}

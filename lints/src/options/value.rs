@@ -191,8 +191,16 @@ impl Reader<'_> {
         let Spec {
             name, shape, words, ..
         } = *self.spec;
-        let invalid =
-            |what, why| self.error(format!("{text:?} is not {what}: {why}"), self.spec.usage());
+        let invalid = |what, why| {
+            let guesses = [units::corrected(&text), format!("{text}/s")];
+            let guess = guesses.into_iter().find(|guess| match shape {
+                Shape::Rate => units::rate(guess).is_ok(),
+                _ => units::duration(guess).is_ok(),
+            });
+            let usage =
+                guess.map_or_else(|| self.spec.usage(), |guess| format!("{name} = {guess:?}"));
+            self.error(format!("{text:?} is not {what}: {why}"), usage)
+        };
         let fits_unquoted = words.contains(&text.as_str())
             || match shape {
                 Shape::Flag | Shape::Bool => text.parse::<bool>().is_ok(),

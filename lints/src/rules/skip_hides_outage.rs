@@ -39,9 +39,10 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
         else {
             continue;
         };
-        let has_breaker = options.mentions("circuit_breaker")
-            && !options.value("circuit_breaker").is_some_and(Value::is_off);
-        if has_breaker || options.mentions("policy") || !subject.calls_out() {
+        if options.may_be_on("circuit_breaker")
+            || options.mentions("policy")
+            || !subject.calls_out()
+        {
             continue;
         }
         if let Some(loss) = unchosen_loss(subject) {

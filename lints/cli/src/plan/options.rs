@@ -1,0 +1,96 @@
+//! A node's effective options, in words.
+
+use std::time::Duration;
+
+use steadline_lints::Node;
+use steadline_lints::options::{Shape, Spec, Value};
+use syn::spanned::Spanned;
+
+/// These change nothing about how a failure is handled.
+const UNSHOWN: &[&str] = &["name", "allow", "crate"];
+
+pub(super) fn rows(node: &Node) -> impl Iterator<Item = (&'static str, String)> {
+    Spec::of(node.kind)
+        .filter(|spec| !UNSHOWN.contains(&spec.name))
+        .map(|spec| {
+            let text = match node.effective(spec.name) {
+                Some(value @ Value::Expr(_)) => show(&value),
+                Some(value) if spec.parts.is_empty() || value.is_off() => show(&value),
+                None if spec.parts.is_empty() || spec.shape == Shape::Switch => {
+                    spec.default.to_owned()
+                }
+                _ => parts(node, spec),
+            };
+            let origin = if node.options.get(spec.name).is_some() {
+                ""
+            } else {
+                " (default)"
+            };
+            (spec.name, text + origin)
+        })
+}
+
+fn parts(node: &Node, spec: &Spec) -> String {
+    let part = |part: &Spec| {
+        Some(format!(
+            "{} = {}",
+            part.name,
+            show(&node.effective_part(spec.name, part.name)?)
+        ))
+    };
+    spec.parts
+        .iter()
+        .filter_map(part)
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+pub(super) fn show(value: &Value) -> String {
+    match value {
+        Value::Flag => "true".to_owned(),
+        Value::Bool(value) => value.to_string(),
+        Value::Count(count) => count.to_string(),
+        Value::Float(number) => number.to_string(),
+        Value::Duration(duration) => time(duration.as_secs_f64()),
+        Value::Rate { count, per } => format!("{count} in {}", time(per.as_secs_f64())),
+        Value::Word(word) => (*word).to_owned(),
+        Value::Text(text) => format!("{text:?}"),
+        Value::Expr(expr) => format!("`{}`", expr.span().source_text().unwrap_or_default()),
+        Value::Rules(rules) => rules.join(", "),
+        Value::Backoff(backoff) if backoff.curve.parts().is_empty() => {
+            backoff.curve.name().to_owned()
+        }
+        Value::Backoff(backoff) => format!(
+            "{}({})",
+            backoff.curve.name(),
+            show(&Value::Group(backoff.parts.clone()))
+        ),
+        Value::Group(parts) => {
+            let parts = parts
+                .iter()
+                .map(|part| format!("{} = {}", part.spec.name, show(&part.value)));
+            parts.collect::<Vec<_>>().join(", ")
+        }
+    }
+}
+
+/// As an attribute would have it: `200ms`, `1.5s`, `1h30m`.
+pub(super) fn time(seconds: f64) -> String {
+    if seconds == 0.0 {
+        return "0s".to_owned();
+    }
+    if seconds < 1.0 {
+        return format!("{:?}", Duration::from_secs_f64(seconds));
+    }
+    let millis = (seconds * 1e3).round();
+    let fields = [
+        ((millis / 3.6e6).floor(), "h"),
+        ((millis % 3.6e6 / 6e4).floor(), "m"),
+        (millis % 6e4 / 1e3, "s"),
+    ];
+    fields
+        .iter()
+        .filter(|(amount, _)| *amount > 0.0)
+        .map(|(amount, unit)| format!("{amount}{unit}"))
+        .collect()
+}

@@ -1,0 +1,179 @@
+//! Which crates to read, and what their manifests say.
+//!
+//! Dependencies are not resolved, since that can need the network and can write a lock file.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use cargo_metadata::semver::Op;
+use cargo_metadata::{Metadata, MetadataCommand, Package};
+use steadline_lints::{Dependency, Features, Manifest};
+
+use crate::args::Selection;
+use crate::levels::Levels;
+
+pub(crate) struct Workspace {
+    /// Paths are shown relative to this.
+    pub(crate) root: PathBuf,
+    pub(crate) targets: Vec<Target>,
+}
+
+/// One crate: a library, a program, an example, a test or a benchmark.
+pub(crate) struct Target {
+    pub(crate) root_file: PathBuf,
+    pub(crate) manifest: Manifest,
+    pub(crate) levels: Levels,
+}
+
+impl Workspace {
+    pub(crate) fn select(selection: &Selection) -> Result<Self> {
+        if selection.files.is_empty() {
+            Self::of_packages(selection)
+        } else {
+            Self::of_files(&selection.files)
+        }
+    }
+
+    fn of_files(files: &[PathBuf]) -> Result<Self> {
+        // With no manifest to say otherwise, no feature is reported as off.
+        let manifest = Manifest {
+            features: Features::from_fn(|_| true),
+            dependencies: Vec::new(),
+        };
+        let target = |file: &PathBuf| Target {
+            root_file: file.clone(),
+            manifest: manifest.clone(),
+            levels: Levels::default(),
+        };
+        Ok(Self {
+            root: env::current_dir()?.canonicalize()?,
+            targets: files.iter().map(target).collect(),
+        })
+    }
+
+    fn of_packages(selection: &Selection) -> Result<Self> {
+        let metadata = metadata(selection.manifest_path.as_deref())?;
+        let features = Features::from_fn(|feature| {
+            metadata
+                .packages
+                .iter()
+                .any(|package| enables(package, feature))
+        });
+        let mut shared_levels = Levels::default();
+        shared_levels
+            .read(&metadata.workspace_metadata)
+            .context("in `[workspace.metadata.steadline]`")?;
+
+        let mut targets = Vec::new();
+        for package in packages(&metadata, selection)? {
+            let mut levels = shared_levels.clone();
+            (levels.read(&package.metadata)).with_context(|| {
+                format!("in `[package.metadata.steadline]` of `{}`", package.name)
+            })?;
+            let manifest = Manifest {
+                features,
+                dependencies: package.dependencies.iter().map(dependency).collect(),
+            };
+            targets.extend(
+                package
+                    .targets
+                    .iter()
+                    .filter(|target| !target.is_custom_build())
+                    .map(|target| Target {
+                        root_file: target.src_path.clone().into(),
+                        manifest: manifest.clone(),
+                        levels: levels.clone(),
+                    }),
+            );
+        }
+        Ok(Self {
+            root: metadata.workspace_root.canonicalize()?,
+            targets,
+        })
+    }
+}
+
+fn metadata(manifest_path: Option<&Path>) -> Result<Metadata> {
+    let mut command = MetadataCommand::new();
+    if let Some(path) = manifest_path {
+        command.manifest_path(path);
+    }
+    command.no_deps().exec().map_err(|error| match error {
+        cargo_metadata::Error::CargoMetadata { stderr } => {
+            anyhow!("{}", stderr.trim().trim_start_matches("error: "))
+        }
+        other => other.into(),
+    })
+}
+
+fn packages<'a>(metadata: &'a Metadata, selection: &Selection) -> Result<Vec<&'a Package>> {
+    let members = metadata.workspace_packages();
+    if selection.workspace {
+        return Ok(members);
+    }
+    if selection.packages.is_empty() {
+        return Ok(metadata.workspace_default_packages());
+    }
+    let find = |name: &String| {
+        members
+            .iter()
+            .copied()
+            .find(|package| package.name.as_str() == name)
+            .with_context(|| {
+                let names: Vec<_> = members
+                    .iter()
+                    .map(|package| package.name.as_str())
+                    .collect();
+                format!(
+                    "the workspace has no package `{name}`; it has {}",
+                    names.join(", ")
+                )
+            })
+    };
+    selection.packages.iter().map(find).collect()
+}
+
+/// Whether `package` may turn on a feature of Steadline. Cargo unifies features, so one is enough.
+fn enables(package: &Package, feature: &str) -> bool {
+    package
+        .dependencies
+        .iter()
+        .any(|dependency| match dependency.name.as_str() {
+            "steadline" => {
+                let name = dependency.rename.as_deref().unwrap_or(&dependency.name);
+                let forwarded = [format!("{name}/{feature}"), format!("{name}?/{feature}")];
+                dependency.features.iter().any(|enabled| enabled == feature)
+                    || package
+                        .features
+                        .values()
+                        .flatten()
+                        .any(|enabled| forwarded.contains(enabled))
+            }
+            "steadline-connectors" => dependency.features.iter().any(|connector| {
+                matches!(
+                    (connector.as_str(), feature),
+                    ("http", "reqwest") | ("postgres", "tokio-postgres")
+                )
+            }),
+            _ => false,
+        })
+}
+
+fn dependency(dependency: &cargo_metadata::Dependency) -> Dependency {
+    let series = match dependency.req.comparators.as_slice() {
+        [only] if matches!(only.op, Op::Caret | Op::Tilde | Op::Exact | Op::Wildcard) => {
+            only.minor.map(|minor| (only.major, minor))
+        }
+        _ => None,
+    };
+    Dependency {
+        name: dependency
+            .rename
+            .as_ref()
+            .unwrap_or(&dependency.name)
+            .replace('-', "_"),
+        package: dependency.name.replace('-', "_"),
+        series,
+    }
+}

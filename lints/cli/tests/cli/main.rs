@@ -1,0 +1,7 @@
+//! The command, run as a user runs it.
+
+mod check;
+mod files;
+mod fix;
+mod output;
+mod project;
