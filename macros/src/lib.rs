@@ -1,1 +1,38 @@
-//! The attribute and derive macros of Steadline.
+//! The attribute and derive macros of Steadline. Depend on `steadline`, which re-exports them.
+//!
+//! `steadline-lints` reads and checks an annotated function, and the runtime has the behaviour. All
+//! that is emitted here is the adapter between the two.
+
+mod classify;
+mod diagnostics;
+mod judge;
+mod node;
+mod paths;
+mod values;
+
+use proc_macro::TokenStream;
+use steadline_lints::Kind;
+
+/// Makes a function the constructor of a source.
+#[proc_macro_attribute]
+pub fn source(options: TokenStream, function: TokenStream) -> TokenStream {
+    node::expand(Kind::Source, options.into(), function.into()).into()
+}
+
+/// Makes a function the constructor of a transform.
+#[proc_macro_attribute]
+pub fn transform(options: TokenStream, function: TokenStream) -> TokenStream {
+    node::expand(Kind::Transform, options.into(), function.into()).into()
+}
+
+/// Makes a function the constructor of a sink.
+#[proc_macro_attribute]
+pub fn sink(options: TokenStream, function: TokenStream) -> TokenStream {
+    node::expand(Kind::Sink, options.into(), function.into()).into()
+}
+
+/// Gives an error type its verdicts.
+#[proc_macro_derive(Classify, attributes(classify))]
+pub fn classify(input: TokenStream) -> TokenStream {
+    classify::expand(syn::parse_macro_input!(input)).into()
+}

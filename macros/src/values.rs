@@ -1,0 +1,129 @@
+//! Turns the value of an option into a constant expression of the runtime's type for it.
+
+use std::time::Duration;
+
+use proc_macro2::{Ident, Literal, Span, TokenStream};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
+use steadline_lints::options::{Backoff, Curve, Setting, Settings, Shape, Value};
+use syn::Expr;
+
+use crate::paths::{Runtime, generated_at, local, mentions};
+
+pub(crate) struct Values<'a>(pub(crate) &'a Runtime);
+
+impl Values<'_> {
+    /// The value of a setting that has no parts.
+    pub(crate) fn simple(&self, setting: &Setting) -> TokenStream {
+        let runtime = self.0;
+        match &setting.value {
+            Value::Flag => quote!(true),
+            Value::Bool(value) => quote!(#value),
+            Value::Count(count) if setting.spec.shape == Shape::Float => float((*count).into()),
+            Value::Count(count) => Literal::u32_unsuffixed(*count).into_token_stream(),
+            Value::Float(value) => float(*value),
+            Value::Duration(value) => duration(*value),
+            Value::Rate { count, per } => {
+                let per = duration(*per);
+                quote!(#runtime::Rate::new(#count, #per))
+            }
+            Value::Text(text) => quote!(#text),
+            Value::Backoff(backoff) => self.backoff(backoff),
+            Value::Word("off") => quote!(::core::primitive::u64::MAX),
+            Value::Word(word) => {
+                let (ty, variant) = (camel(setting.spec.name), camel(word));
+                quote!(#runtime::#ty::#variant)
+            }
+            Value::Expr(expr) => match setting.spec.shape {
+                Shape::Count => self.read(expr, count_type(setting.spec.name)),
+                Shape::Backoff => self.read(expr, quote!(#runtime::Backoff)),
+                _ => expr.to_token_stream(),
+            },
+            Value::Rules(_) | Value::Group(_) => unreachable!("not a simple value"),
+        }
+    }
+
+    /// The value of a setting with parts, as the type of the same name: `ItemRetry` and the like.
+    pub(crate) fn compound(&self, setting: &Setting) -> TokenStream {
+        let (runtime, name) = (self.0, camel(setting.spec.name));
+        let ty = quote!(#runtime::#name);
+        let counted = setting.spec.shape == Shape::Count;
+        match &setting.value {
+            Value::Word(_) => quote!(#ty::OFF),
+            Value::Flag => quote!(#ty::DEFAULT),
+            Value::Expr(expr) if counted => self.read(expr, ty),
+            Value::Expr(expr) => expr.to_token_stream(),
+            Value::Group(parts) => {
+                let count = setting.spec.parts[0].name;
+                let start = match parts.get(count).filter(|_| counted) {
+                    Some(count) => self.call(quote!(#ty::new), count),
+                    None => quote!(#ty::DEFAULT),
+                };
+                self.chain(start, parts, if counted { count } else { "" })
+            }
+            _ => self.call(quote!(#ty::new), setting),
+        }
+    }
+
+    fn backoff(&self, Backoff { curve, parts }: &Backoff) -> TokenStream {
+        let runtime = self.0;
+        let Some(first) = curve.parts().first().and_then(|spec| parts.get(spec.name)) else {
+            return quote!(#runtime::Backoff::none());
+        };
+        let start = match curve {
+            Curve::Exponential => quote!(#runtime::Backoff::exponential),
+            Curve::Linear => quote!(#runtime::Backoff::linear),
+            Curve::Constant | Curve::None => quote!(#runtime::Backoff::constant),
+        };
+        self.chain(self.call(start, first), parts, first.spec.name)
+    }
+
+    fn call(&self, function: TokenStream, argument: &Setting) -> TokenStream {
+        let argument = self.simple(argument);
+        quote!(#function(#argument))
+    }
+
+    /// Calls the method of the same name for each part.
+    fn chain(&self, start: TokenStream, parts: &Settings, except: &str) -> TokenStream {
+        let parts = parts.iter().filter(|part| part.spec.name != except);
+        parts.fold(start, |so_far, part| {
+            let method = Ident::new(part.spec.name, generated_at(part.key));
+            self.call(quote!(#so_far.#method), part)
+        })
+    }
+
+    fn read(&self, expr: &Expr, target: TokenStream) -> TokenStream {
+        let span = steadline_lints::Region::of(expr).start;
+        let (mut value, runtime) = (local("value"), self.0.at(span));
+        value.set_span(value.span().located_at(span));
+        // Arithmetic on bare numbers has no type of its own.
+        let typed = mentions(expr.to_token_stream(), &|_| true);
+        let ty = if typed { quote!(_) } else { quote!(::core::primitive::u64) };
+        quote_spanned! {generated_at(span)=> {
+            let #value: #ty = #expr;
+            #runtime::expansion::reader::<#target, _>(&#value).read(#value)
+        }}
+    }
+}
+
+fn count_type(option: &str) -> TokenStream {
+    match option {
+        "concurrency" | "window" | "batch" => quote!(::core::primitive::usize),
+        "reset_after" | "total" | "in_a_row" => quote!(::core::primitive::u64),
+        _ => quote!(::core::primitive::u32),
+    }
+}
+
+fn float(value: f64) -> TokenStream {
+    Literal::f64_suffixed(value).into_token_stream()
+}
+
+fn duration(value: Duration) -> TokenStream {
+    let (seconds, nanos) = (value.as_secs(), value.subsec_nanos());
+    quote!(::core::time::Duration::new(#seconds, #nanos))
+}
+
+pub(crate) fn camel(name: &str) -> Ident {
+    let capitalise = |word: &str| word[..1].to_uppercase() + &word[1..];
+    let name: String = name.split('_').map(capitalise).collect();
+    format_ident!("{name}", span = Span::call_site())
+}

@@ -1,0 +1,246 @@
+//! The circuit breaker: a shared handle around a plain state machine.
+//!
+//! The machine's state is mirrored in one atomic word. While that says closed and clean, a call is
+//! admitted and its success recorded without the lock or the clock.
+
+mod machine;
+mod options;
+mod sample;
+
+use std::task::Waker;
+use std::{fmt, mem};
+
+use machine::{Admission, Machine};
+pub use options::{CircuitBreaker, WhenOpen};
+use tokio::time::Instant;
+
+use crate::sync::{Arc, AtomicU64, Mutex, Ordering, lock};
+use crate::time::Clock;
+
+/// A circuit breaker that nodes and runs can share. Its clones are the same breaker.
+#[derive(Clone)]
+pub struct Breaker(Arc<Shared>);
+
+struct Shared {
+    options: CircuitBreaker,
+    status: AtomicU64,
+    guarded: Mutex<Guarded>,
+}
+
+struct Guarded {
+    machine: Machine,
+    refused: Vec<Waker>,
+}
+
+/// Whether a breaker admits calls.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum BreakerState {
+    /// It admits every call.
+    Closed,
+    /// It admits none, until the first that comes after `open_for`.
+    Open,
+    /// It admits a few probes, whose results close it or open it again.
+    HalfOpen,
+}
+
+/// The machine's epoch, above two flags.
+#[derive(Clone, Copy, PartialEq, Eq, Default)]
+pub(crate) struct Status(u64);
+
+impl Status {
+    const DIRTY: u64 = 1;
+    const NOT_CLOSED: u64 = 2;
+
+    fn of(machine: &Machine) -> Self {
+        let dirty = u64::from(!machine.is_clean()) * Self::DIRTY;
+        let not_closed = u64::from(machine.state() != BreakerState::Closed) * Self::NOT_CLOSED;
+        Self(machine.epoch() << 2 | not_closed | dirty)
+    }
+
+    #[inline]
+    pub(crate) fn is_clean(self) -> bool {
+        self.0 & Self::DIRTY == 0
+    }
+
+    #[inline]
+    pub(crate) fn is_closed(self) -> bool {
+        self.0 & Self::NOT_CLOSED == 0
+    }
+
+    #[inline]
+    pub(crate) fn epoch(self) -> u64 {
+        self.0 >> 2
+    }
+}
+
+/// A result that the breaker weighs. For a neutral one, drop the [`Permit`].
+#[derive(Clone, Copy)]
+pub(crate) enum Outcome {
+    Successes(u64),
+    Failure,
+}
+
+/// Why a call was not admitted, and when to ask again at the latest.
+#[derive(Clone, Copy)]
+pub(crate) enum Refusal {
+    Open { until: Instant },
+    Probing { until: Instant },
+}
+
+/// Leave to make a call. Dropping it frees a probe's place.
+#[derive(Default)]
+pub(crate) struct Permit {
+    epoch: u64,
+    probe: Option<Box<Probe>>,
+}
+
+struct Probe {
+    breaker: Breaker,
+    admission: Admission,
+}
+
+impl Permit {
+    pub(crate) fn is_probe(&self) -> bool {
+        self.probe.is_some()
+    }
+
+    pub(crate) fn epoch(&self) -> u64 {
+        self.epoch
+    }
+}
+
+/// Leave from a breaker that was seen to be closed.
+impl From<Status> for Permit {
+    #[inline]
+    fn from(status: Status) -> Self {
+        let epoch = status.epoch();
+        Self { epoch, probe: None }
+    }
+}
+
+impl Drop for Probe {
+    fn drop(&mut self) {
+        if self.admission.lease.is_some() {
+            self.breaker.update(|machine| machine.release(self.admission));
+        }
+    }
+}
+
+impl Breaker {
+    /// A closed breaker. Its options are checked when a run that uses it starts.
+    pub fn new(options: CircuitBreaker) -> Self {
+        Self(Arc::new(Shared {
+            options,
+            status: AtomicU64::new(0),
+            guarded: Mutex::new(Guarded {
+                machine: Machine::new(options),
+                refused: Vec::new(),
+            }),
+        }))
+    }
+
+    /// Its state now.
+    pub fn state(&self) -> BreakerState {
+        lock(&self.0.guarded).machine.state()
+    }
+
+    pub(crate) fn options(&self) -> &CircuitBreaker {
+        &self.0.options
+    }
+
+    #[inline]
+    pub(crate) fn status(&self) -> Status {
+        Status(self.0.status.load(Ordering::Relaxed))
+    }
+
+    pub(crate) fn open_until(&self) -> Option<Instant> {
+        lock(&self.0.guarded).machine.open_until()
+    }
+
+    /// After a refusal, `waker` is woken when it is worth asking again before the time given.
+    #[inline]
+    pub(crate) fn admit(
+        &self,
+        clock: &mut Clock,
+        waker: Option<&Waker>,
+    ) -> Result<Permit, Refusal> {
+        let status = self.status();
+        if status.is_closed() {
+            return Ok(status.into());
+        }
+        self.admit_probe(clock.now(), waker)
+    }
+
+    #[cold]
+    fn admit_probe(&self, now: Instant, waker: Option<&Waker>) -> Result<Permit, Refusal> {
+        let mut guarded = lock(&self.0.guarded);
+        let admitted = guarded.machine.admit(now);
+        self.publish(&guarded.machine);
+        if let (Err(_), Some(waker)) = (&admitted, waker)
+            && !guarded.refused.iter().any(|known| known.will_wake(waker))
+        {
+            guarded.refused.push(waker.clone());
+        }
+        admitted.map(|admission| Permit {
+            epoch: admission.epoch,
+            probe: admission.lease.map(|_| {
+                let breaker = self.clone();
+                Box::new(Probe { breaker, admission })
+            }),
+        })
+    }
+
+    #[inline]
+    pub(crate) fn record(&self, permit: Permit, outcome: Outcome, clock: &mut Clock) {
+        let changes_nothing = matches!(outcome, Outcome::Successes(_))
+            && self.0.options.failure_rate.is_none()
+            && self.status().is_clean();
+        if !changes_nothing {
+            self.weigh(permit, outcome, clock.now());
+        }
+    }
+
+    fn weigh(&self, permit: Permit, outcome: Outcome, now: Instant) {
+        let admission = Admission {
+            epoch: permit.epoch,
+            lease: (permit.probe).and_then(|mut probe| probe.admission.lease.take()),
+        };
+        self.update(|machine| machine.record(admission, outcome, now));
+    }
+
+    pub(crate) fn close(&self) {
+        self.update(Machine::close);
+    }
+
+    fn update(&self, change: impl FnOnce(&mut Machine)) {
+        let mut guarded = lock(&self.0.guarded);
+        change(&mut guarded.machine);
+        self.publish(&guarded.machine);
+        let refused = mem::take(&mut guarded.refused);
+        drop(guarded);
+        refused.into_iter().for_each(Waker::wake);
+    }
+
+    fn publish(&self, machine: &Machine) {
+        let Status(status) = Status::of(machine);
+        self.0.status.store(status, Ordering::Relaxed);
+    }
+}
+
+impl From<CircuitBreaker> for Breaker {
+    fn from(options: CircuitBreaker) -> Self {
+        Self::new(options)
+    }
+}
+
+impl From<&Self> for Breaker {
+    fn from(breaker: &Self) -> Self {
+        breaker.clone()
+    }
+}
+
+impl fmt::Debug for Breaker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Breaker").field(&self.state()).finish()
+    }
+}

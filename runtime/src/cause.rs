@@ -1,0 +1,70 @@
+//! Holds any kind of error so that it can still be downcast.
+//!
+//! `anyhow::Error` and `eyre::Report` lose their outermost type when converted to `Box<dyn Error>`,
+//! so they are stored whole and reached through `AsRef`.
+
+use std::error::Error;
+
+pub(crate) type DynError = dyn Error + Send + Sync + 'static;
+
+/// A stored error.
+pub trait Cause: Send + Sync + 'static {
+    /// The error, as its own type.
+    fn error(&self) -> &DynError;
+}
+
+/// A `std::error::Error`, `anyhow::Error`, `eyre::Report` or `Box<dyn Error + Send + Sync>`.
+///
+/// `Kind` only tells the two implementations apart, and is always inferred.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be used as an error here",
+    label = "not an error type that can be classified",
+    note = "use a `std::error::Error`, `anyhow::Error`, `eyre::Report` or `Box<dyn Error + Send + Sync>`; it must be `Send + Sync + 'static`"
+)]
+pub trait AnyError<Kind>: Sized + Send + Sync + 'static {
+    #[doc(hidden)]
+    fn as_error(&self) -> &DynError;
+
+    #[doc(hidden)]
+    fn into_cause(self) -> impl Cause;
+}
+
+/// The kind of a type that implements `Error`.
+pub struct Plain<E = ()>(E);
+
+/// The kind of a type that wraps a `dyn Error`.
+pub struct Wrapper<E = ()>(E);
+
+#[diagnostic::do_not_recommend]
+impl<E: Error + Send + Sync + 'static> AnyError<Plain> for E {
+    fn as_error(&self) -> &DynError {
+        self
+    }
+
+    fn into_cause(self) -> impl Cause {
+        Plain(self)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<E: AsRef<DynError> + Send + Sync + 'static> AnyError<Wrapper> for E {
+    fn as_error(&self) -> &DynError {
+        self.as_ref()
+    }
+
+    fn into_cause(self) -> impl Cause {
+        Wrapper(self)
+    }
+}
+
+impl<E: AnyError<Plain>> Cause for Plain<E> {
+    fn error(&self) -> &DynError {
+        self.0.as_error()
+    }
+}
+
+impl<E: AnyError<Wrapper>> Cause for Wrapper<E> {
+    fn error(&self) -> &DynError {
+        self.0.as_error()
+    }
+}

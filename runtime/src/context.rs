@@ -1,0 +1,85 @@
+//! What a node's function can know about the call that it is in.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::engine::Env;
+use crate::failure::Failure;
+use crate::identity::{Identity, Key};
+use crate::settle::Ticket;
+
+/// Describes the current call. Ask for it with `#[context] cx: &Context`.
+pub struct Context {
+    pub(crate) env: Arc<Env>,
+    pub(crate) index: u64,
+    pub(crate) attempt: u32,
+    pub(crate) previous: Option<Failure>,
+    /// An owned item is cloned for the call, since a layer may need it again.
+    pub(crate) keep_item: bool,
+    /// How many items the call is for, and the tickets of those that have one, in order.
+    pub(crate) items: usize,
+    pub(crate) tickets: Vec<Option<Ticket>>,
+}
+
+impl Context {
+    pub(crate) fn new(env: Arc<Env>) -> Self {
+        Self {
+            keep_item: env.config.keep_item,
+            env,
+            index: 0,
+            attempt: 1,
+            previous: None,
+            items: 1,
+            tickets: Vec::new(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn ticket(&self) -> Option<Ticket> {
+        *self.tickets.first()?
+    }
+
+    /// The node's name, as the report shows it.
+    pub fn node(&self) -> &str {
+        &self.env.name
+    }
+
+    /// The item's place in the node's input, from 0. For a batch, that of its first item.
+    pub fn index(&self) -> u64 {
+        self.index
+    }
+
+    /// Which attempt this is, from 1. A node restart counts from 1 again.
+    pub fn attempt(&self) -> u32 {
+        self.attempt
+    }
+
+    /// Why the item's last attempt failed, if it has had one.
+    pub fn previous_error(&self) -> Option<&Failure> {
+        self.previous.as_ref()
+    }
+
+    /// An idempotency key, the same for every attempt, and different for every item and node.
+    ///
+    /// If the source gave the item an [`Identity`], the key also survives a redelivery and a
+    /// resume, as long as the nodes keep their names. Otherwise it is unique to this run. A batch's
+    /// key stands for exactly those items in that order.
+    pub fn key(&self) -> Key {
+        let identities = (0..self.items).map(|place| {
+            let ticket = self.tickets.get(place).copied().flatten();
+            let in_this_run = || self.env.run.id.and(self.index + place as u64);
+            ticket.and_then(|it| it.identity).unwrap_or_else(in_this_run)
+        });
+        Key::new(identities.fold(self.env.identity, Identity::and))
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context")
+            .field("node", &self.node())
+            .field("index", &self.index)
+            .field("attempt", &self.attempt)
+            .finish_non_exhaustive()
+    }
+}

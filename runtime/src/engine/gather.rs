@@ -1,0 +1,80 @@
+//! Collects items into a batch until it is full, has lingered long enough, or nothing more will come.
+
+use std::task::Context;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::chunk::Chunk;
+use super::{Inlet, Pace};
+use crate::settle::Ticket;
+use crate::time::{Clock, after};
+
+pub(super) struct Gather<T> {
+    chunk: Chunk<T>,
+    size: usize,
+    linger: Duration,
+    due: Option<Instant>,
+}
+
+/// A batch. `tickets` may be shorter than `items`.
+pub(super) struct Gathered<T> {
+    pub(super) index: u64,
+    pub(super) items: Vec<T>,
+    pub(super) tickets: Vec<Option<Ticket>>,
+}
+
+impl<T> Gather<T> {
+    pub(super) fn new(size: usize, linger: Duration) -> Self {
+        Self {
+            chunk: Chunk::default(),
+            size,
+            linger,
+            due: None,
+        }
+    }
+
+    /// Takes what fits from `inlet`, and returns how many items that was.
+    pub(super) fn fill(&mut self, inlet: &mut Inlet<T>, pace: &Pace, cx: &Context<'_>) -> usize {
+        let before = self.chunk.len();
+        while self.chunk.len() < self.size {
+            match inlet.available(pace, cx).min(self.size - self.chunk.len()) {
+                0 => break,
+                count => inlet.move_to(&mut self.chunk, count),
+            }
+        }
+        self.chunk.len() - before
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.chunk.is_empty()
+    }
+
+    /// Whether the batch should go. A run that is stopping does not wait for more.
+    pub(super) fn is_ready(&mut self, inlet: &Inlet<T>, stopping: bool, clock: &mut Clock) -> bool {
+        if self.chunk.is_empty() {
+            return false;
+        }
+        self.chunk.len() == self.size || stopping || inlet.end().is_some() || {
+            let now = clock.now();
+            *self.due.get_or_insert(after(now, self.linger)) <= now
+        }
+    }
+
+    /// When a batch that is not ready will be.
+    pub(super) fn due(&self) -> Option<Instant> {
+        self.due
+    }
+
+    /// Takes the batch. The next is gathered in `spare`, which must be empty.
+    pub(super) fn take(&mut self, inlet: &Inlet<T>, mut spare: Vec<T>) -> Gathered<T> {
+        self.due = None;
+        let count = self.chunk.len();
+        spare.reserve(count);
+        Gathered {
+            index: inlet.next_index() - count as u64,
+            items: std::mem::replace(&mut self.chunk.items, spare.into()).into(),
+            tickets: self.chunk.tickets.drain(..).collect(),
+        }
+    }
+}

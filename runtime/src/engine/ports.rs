@@ -1,0 +1,173 @@
+//! A node's two ends, which buffer items and keep its counts.
+
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use super::chunk::Chunk;
+use super::link::{End, Receiver, Sender};
+use super::{Env, Pace};
+use crate::settle::{Claim, Ticket, claim_of};
+
+/// Where a node reads its items.
+pub(crate) struct Inlet<T> {
+    chunk: Chunk<T>,
+    /// How many items have entered `chunk` in all.
+    received: u64,
+    end: Option<End>,
+    link: Receiver<T>,
+    env: Arc<Env>,
+}
+
+impl<T> Inlet<T> {
+    pub(crate) fn new(link: Receiver<T>, env: &Arc<Env>) -> Self {
+        Self {
+            chunk: Chunk::default(),
+            received: 0,
+            end: None,
+            link,
+            env: env.clone(),
+        }
+    }
+
+    /// How many items can be popped. If none, the task is woken when that changes.
+    #[inline]
+    pub(crate) fn available(&mut self, pace: &Pace, cx: &Context<'_>) -> usize {
+        if self.chunk.is_empty() && self.end.is_none() {
+            self.refill(pace.queue_length(), cx);
+        }
+        self.chunk.len()
+    }
+
+    fn refill(&mut self, capacity: usize, cx: &Context<'_>) {
+        if let Poll::Ready(end) = self.link.poll_take(&mut self.chunk, capacity, cx) {
+            self.end = end;
+            self.received += self.chunk.len() as u64;
+            self.env.counters.read.add(self.chunk.len() as u64);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn pop(&mut self) -> Option<(T, Option<Ticket>)> {
+        self.chunk.pop()
+    }
+
+    pub(super) fn move_to(&mut self, chunk: &mut Chunk<T>, count: usize) {
+        chunk.take_from(&mut self.chunk, count);
+    }
+
+    /// The index of the item that would be popped next.
+    #[inline]
+    pub(crate) fn next_index(&self) -> u64 {
+        self.received - self.chunk.len() as u64
+    }
+
+    /// How the input ended, once every item has been popped.
+    pub(crate) fn end(&self) -> Option<End> {
+        self.end.filter(|_| self.chunk.is_empty())
+    }
+
+    /// Tells the node before this one to stop. What it had handed over counts as read.
+    pub(crate) fn close(&mut self) {
+        if self.end.is_none() {
+            self.end = Some(End::Interrupted);
+            let left = self.link.close();
+            self.env.counters.read.add(left.len() as u64);
+            self.env.run.wake_all();
+        }
+    }
+}
+
+impl<T> Drop for Inlet<T> {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+/// Where a node puts its results: a link, or for a sink nowhere, which settles them.
+pub(crate) struct Outlet<T> {
+    chunk: Chunk<T>,
+    link: Option<Sender<T>>,
+    /// The room in the link when it was last seen.
+    room: usize,
+    claims: Vec<Claim>,
+    env: Arc<Env>,
+}
+
+impl<T> Outlet<T> {
+    pub(crate) fn new(link: Option<Sender<T>>, env: &Arc<Env>) -> Self {
+        Self {
+            chunk: Chunk::default(),
+            room: if link.is_some() { 0 } else { usize::MAX },
+            link,
+            claims: Vec::new(),
+            env: env.clone(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn push(&mut self, item: T, ticket: Option<Ticket>) {
+        self.chunk.push(item, ticket);
+    }
+
+    pub(crate) fn extend(&mut self, items: impl Iterator<Item = T>) -> usize {
+        let before = self.chunk.len();
+        self.chunk.items.extend(items);
+        self.chunk.len() - before
+    }
+
+    pub(crate) fn buffered(&self) -> usize {
+        self.chunk.len()
+    }
+
+    /// How many more results fit. If none do, the task is woken when that changes.
+    #[inline]
+    pub(crate) fn room(&mut self, cx: &Context<'_>) -> usize {
+        if self.room <= self.chunk.len() {
+            self.flush();
+            self.room = self.link.as_ref().map_or(usize::MAX, |link| link.room(cx));
+        }
+        self.room - self.chunk.len()
+    }
+
+    /// Whether the buffer already takes up the room that was last seen.
+    #[inline]
+    pub(crate) fn is_full(&self) -> bool {
+        self.room <= self.chunk.len()
+    }
+
+    #[inline]
+    pub(crate) fn flush(&mut self) {
+        if !self.chunk.is_empty() {
+            self.flush_for(self.chunk.len());
+        }
+    }
+
+    /// Hands on the buffer as the results of `inputs` items.
+    pub(crate) fn flush_for(&mut self, inputs: usize) {
+        if let Some(link) = &self.link {
+            match link.send(&mut self.chunk) {
+                Some(room) => self.room = room,
+                None => return self.chunk.clear(),
+            }
+        } else {
+            let claims = self.chunk.tickets.drain(..).filter_map(claim_of);
+            self.claims.extend(claims);
+            self.env.run.ledger.release(&self.claims);
+            self.claims.clear();
+            self.chunk.clear();
+        }
+        self.env.counters.delivered.add(inputs as u64);
+    }
+
+    #[inline]
+    pub(crate) fn is_closed(&self) -> bool {
+        self.link.as_ref().is_some_and(Sender::is_closed)
+    }
+
+    pub(crate) fn end(&mut self, end: End) {
+        self.flush();
+        if let Some(link) = &self.link {
+            link.end(end);
+        }
+    }
+}

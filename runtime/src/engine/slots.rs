@@ -1,0 +1,303 @@
+//! A node's calls in flight. Each slot is made once, with its waker, and used again and again.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker};
+
+use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::time::Instant;
+
+use super::lane::{Cut, Lane, left_running};
+use super::setup::NodeRetries;
+use super::woken::Woken;
+use super::{Env, Worker};
+use crate::error::Halt;
+use crate::failure::Failure;
+use crate::sync::{Arc, AtomicU8, Ordering};
+use crate::time::{Clock, after, earliest};
+
+/// A lane, and the means to cut off its call while a future owns it.
+pub(super) struct Seat<W: Worker> {
+    pub(super) lane: Box<Lane<W>>,
+    cut: Order,
+}
+
+#[derive(Clone, Default)]
+struct Order(Arc<AtomicU8>);
+
+impl Order {
+    #[inline]
+    fn set(&self, cut: Option<Cut>) {
+        self.0.store(cut.map_or(0, |it| it as u8), Ordering::Relaxed);
+    }
+
+    #[inline]
+    fn get(&self) -> Option<Cut> {
+        let cuts = [None, Some(Cut::IfHarmless), Some(Cut::Timeout), Some(Cut::Now)];
+        cuts[usize::from(self.0.load(Ordering::Relaxed) & 3)]
+    }
+}
+
+/// A call's result, and its seat unless that is stuck on another thread.
+type Landed<W> = (Option<Seat<W>>, Result<<W as Worker>::Out, Failure>);
+
+/// Names the type of [`fly`]'s future.
+pub(super) trait Launch<W: Worker>: Fn(Seat<W>) -> Self::Flight + Send + 'static {
+    type Flight: Future<Output = Landed<W>> + Send;
+}
+
+impl<W: Worker, L, F> Launch<W> for L
+where
+    L: Fn(Seat<W>) -> F + Send + 'static,
+    F: Future<Output = Landed<W>> + Send,
+{
+    type Flight = F;
+}
+
+pub(super) async fn fly<W: Worker>(mut seat: Seat<W>) -> Landed<W> {
+    if seat.lane.cx.env.config.blocking {
+        return offload(seat).await;
+    }
+    let result = seat.lane.attempt(|_| seat.cut.get()).await;
+    (Some(seat), result)
+}
+
+async fn offload<W: Worker>(mut seat: Seat<W>) -> Landed<W> {
+    /// Keeps a call that is still queued for a thread from ever starting.
+    struct AbortOnDrop<T>(JoinHandle<T>);
+
+    impl<T> Drop for AbortOnDrop<T> {
+        fn drop(&mut self) {
+            self.0.abort();
+        }
+    }
+
+    let (env, cut) = (seat.lane.cx.env.clone(), seat.cut.clone());
+    let mut call = AbortOnDrop(spawn_blocking(move || {
+        let result = seat.lane.attempt_now();
+        (Some(seat), result)
+    }));
+    poll_fn(|cx| match Pin::new(&mut call.0).poll(cx) {
+        Poll::Ready(joined) => Poll::Ready(joined.unwrap_or_else(|error| (None, Err(error.into())))),
+        Poll::Pending => match cut.get().and_then(|cut| left_running(cut, &env)) {
+            Some(failure) => Poll::Ready((None, Err(failure))),
+            None => Poll::Pending,
+        },
+    })
+    .await
+}
+
+/// A call that has ended. Its item and tickets are still in the slot's [lane](Slots::lane).
+pub(super) struct Landing<Out, Job> {
+    pub(super) slot: usize,
+    pub(super) job: Job,
+    pub(super) result: Result<Out, Failure>,
+}
+
+pub(super) struct Slots<W: Worker, L: Launch<W>, Job> {
+    /// With concurrency 1 this moves into the only slot. Otherwise each slot has a fork of it.
+    worker: Option<W>,
+    launch: L,
+    slots: Vec<Slot<W, L::Flight, Job>>,
+    idle: Vec<usize>,
+    in_flight: usize,
+    woken: Woken,
+    /// Calls that began to wait in this pass, and have no deadline yet.
+    unstamped: Vec<usize>,
+    /// No deadline is earlier than this.
+    next_deadline: Option<Instant>,
+    env: Arc<Env>,
+}
+
+struct Slot<W: Worker, F, Job> {
+    seat: Option<Seat<W>>,
+    flight: Pin<Box<Option<F>>>,
+    job: Option<Job>,
+    deadline: Option<Instant>,
+    cut: Order,
+    waker: Waker,
+}
+
+impl<W: Worker, L: Launch<W>, Job> Slots<W, L, Job> {
+    pub(super) fn new(worker: W, launch: L, env: &Arc<Env>) -> Self {
+        Self {
+            worker: Some(worker),
+            launch,
+            slots: Vec::new(),
+            idle: Vec::new(),
+            in_flight: 0,
+            woken: Woken::default(),
+            unstamped: Vec::new(),
+            next_deadline: None,
+            env: env.clone(),
+        }
+    }
+
+    /// Opens the node's resources. `Ok(false)` means that the run stopped first.
+    pub(super) async fn set_up(&mut self) -> Result<bool, Halt> {
+        let (Some(worker), env) = (&mut self.worker, &*self.env) else {
+            return Ok(false);
+        };
+        if !NodeRetries::default().set_up(worker, env).await? {
+            return Ok(false);
+        }
+        if env.config.concurrency > 1 && worker.fork().is_none() {
+            return Err(Halt::invalid(
+                "`concurrency` must be 1 unless the node implements `fork`",
+            ));
+        }
+        env.run.node_is_set_up();
+        Ok(true)
+    }
+
+    /// Empties the slots and returns the worker, unless it is stuck on another thread.
+    pub(super) fn recall(&mut self) -> &mut Option<W> {
+        for seat in self.slots.drain(..).filter_map(|slot| slot.seat) {
+            self.worker.get_or_insert(seat.lane.worker);
+        }
+        self.idle.clear();
+        self.unstamped.clear();
+        self.woken = Woken::default();
+        &mut self.worker
+    }
+
+    #[inline]
+    pub(super) fn in_flight(&self) -> usize {
+        self.in_flight
+    }
+
+    #[inline]
+    pub(super) fn has_room(&self) -> bool {
+        self.in_flight < self.env.config.concurrency
+    }
+
+    /// The lane that the next call will use. There must be room.
+    #[inline]
+    pub(super) fn next_lane(&mut self, task: &Waker) -> &mut Lane<W> {
+        let slot = match self.idle.last() {
+            Some(&slot) => slot,
+            None => self.grow(task),
+        };
+        self.lane(slot).expect("an idle slot has its lane")
+    }
+
+    #[inline]
+    pub(super) fn lane(&mut self, slot: usize) -> Option<&mut Lane<W>> {
+        Some(&mut self.slots[slot].seat.as_mut()?.lane)
+    }
+
+    #[cold]
+    fn grow(&mut self, task: &Waker) -> usize {
+        let worker = match self.env.config.concurrency {
+            1 => self.worker.take(),
+            _ => self.worker.as_ref().and_then(W::fork),
+        };
+        let lane = Lane::new(worker.expect("the node forked when it was set up"), &self.env);
+        let cut = Order::default();
+        self.idle.push(self.slots.len());
+        self.slots.push(Slot {
+            cut: cut.clone(),
+            seat: Some(Seat { lane, cut }),
+            flight: Box::pin(None),
+            job: None,
+            deadline: None,
+            waker: self.woken.add(task),
+        });
+        self.slots.len() - 1
+    }
+
+    /// Starts the call that was loaded into [`next_lane`](Self::next_lane).
+    #[inline]
+    pub(super) fn start(&mut self, job: Job) -> Option<Landing<W::Out, Job>> {
+        let place = self.idle.pop()?;
+        let slot = &mut self.slots[place];
+        slot.cut.set(None);
+        slot.job = Some(job);
+        slot.flight.set(slot.seat.take().map(&self.launch));
+        self.in_flight += 1;
+        let landing = self.poll(place);
+        if landing.is_none() && self.env.config.timeout.is_some() {
+            self.unstamped.push(place);
+        }
+        landing
+    }
+
+    #[inline]
+    pub(super) fn next_woken(&mut self) -> Option<usize> {
+        self.woken.next()
+    }
+
+    #[inline]
+    pub(super) fn is_mid_sweep(&self) -> bool {
+        self.woken.is_mid_sweep()
+    }
+
+    #[inline]
+    pub(super) fn poll(&mut self, place: usize) -> Option<Landing<W::Out, Job>> {
+        let slot = &mut self.slots[place];
+        let flight = slot.flight.as_mut().as_pin_mut()?;
+        let Poll::Ready((seat, result)) = flight.poll(&mut Context::from_waker(&slot.waker)) else {
+            return None;
+        };
+        slot.flight.set(None);
+        slot.deadline = None;
+        if seat.is_some() {
+            self.idle.push(place);
+        }
+        slot.seat = seat;
+        self.in_flight -= 1;
+        Some(Landing {
+            slot: place,
+            job: slot.job.take()?,
+            result,
+        })
+    }
+
+    /// Cuts off every call that `cut` applies to.
+    pub(super) fn cut(&mut self, cut: Cut) -> Vec<Landing<W::Out, Job>> {
+        self.cut_where(cut, |_| true)
+    }
+
+    fn cut_where(
+        &mut self,
+        cut: Cut,
+        chosen: impl Fn(Option<Instant>) -> bool,
+    ) -> Vec<Landing<W::Out, Job>> {
+        let landings = (0..self.slots.len()).filter_map(|place| {
+            let slot = &self.slots[place];
+            chosen(slot.deadline).then(|| slot.cut.set(Some(cut)))?;
+            self.poll(place)
+        });
+        landings.collect()
+    }
+
+    /// Ends the calls that have run out of time.
+    pub(super) fn time_out(&mut self, clock: &mut Clock) -> Vec<Landing<W::Out, Job>> {
+        if self.in_flight == 0 || self.next_deadline.is_none_or(|next| next > clock.now()) {
+            return Vec::new();
+        }
+        let now = clock.now();
+        let landings = self.cut_where(Cut::Timeout, |deadline| deadline.is_some_and(|at| at <= now));
+        self.next_deadline = self.slots.iter().filter_map(|slot| slot.deadline).min();
+        landings
+    }
+
+    /// Gives this pass's new calls their deadline. It is read after they began, so never early.
+    pub(super) fn stamp(&mut self, clock: &mut Clock) {
+        if let Some(timeout) = self.env.config.timeout
+            && !self.unstamped.is_empty()
+        {
+            clock.forget();
+            let deadline = Some(after(clock.now(), timeout));
+            for place in self.unstamped.drain(..) {
+                let slot = &mut self.slots[place];
+                slot.deadline = deadline.filter(|_| slot.job.is_some());
+            }
+            self.next_deadline = earliest(self.next_deadline, deadline);
+        }
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Instant> {
+        self.next_deadline.filter(|_| self.in_flight > 0)
+    }
+}

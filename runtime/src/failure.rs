@@ -1,0 +1,180 @@
+//! An error together with its verdict.
+
+use std::any::{Any, type_name};
+use std::error::Error;
+use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::pin;
+use std::task::Poll;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, iter};
+
+use crate::cause::{AnyError, Cause, DynError, Plain};
+use crate::verdict::{self, Classify, Verdict, links, recognise};
+
+/// An error and the verdict that it was given.
+///
+/// It displays as the original error, and `{:#}` adds the causes. `Debug` shows only the verdict
+/// and the [`summary`](Self::summary), since an error's own text may hold private data.
+///
+/// In a node written by hand, `?` converts any `std::error::Error`; use [`Failure::new`] for
+/// `anyhow::Error` and the like.
+#[derive(Clone)]
+pub struct Failure(Box<Inner>);
+
+#[derive(Clone)]
+struct Inner {
+    verdict: Verdict,
+    cause: Arc<dyn Cause>,
+    type_name: &'static str,
+}
+
+/// A failure that the runtime itself raises. Its text is safe to log.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Fault {
+    #[error("timed out after {0:?}")]
+    TimedOut(Duration),
+    #[error("cut off before it ended")]
+    CutOff,
+    #[error("panicked")]
+    Panicked(#[source] PanicMessage),
+    #[error("no call is admitted")]
+    NotAdmitted,
+    #[error("{0}")]
+    Invalid(&'static str),
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct PanicMessage(String);
+
+impl Failure {
+    /// Classifies `error` by its marks, derived [`Classify`] and the built-in rules.
+    pub fn new<E: AnyError<Kind>, Kind>(error: E) -> Self {
+        Self::judged(error, |_| None, |_| None)
+    }
+
+    #[cold]
+    pub(crate) fn judged<E: AnyError<Kind>, Kind>(
+        error: E,
+        own: impl FnOnce(&E) -> Option<&dyn Classify>,
+        classifier: impl FnOnce(&E) -> Option<Verdict>,
+    ) -> Self {
+        let verdict = verdict::judge(error.as_error(), own(&error), || classifier(&error));
+        Self::with(error, verdict.unwrap_or(Verdict::Permanent))
+    }
+
+    pub(crate) fn with<E: AnyError<Kind>, Kind>(error: E, verdict: Verdict) -> Self {
+        Self(Box::new(Inner {
+            verdict,
+            cause: Arc::new(error.into_cause()),
+            type_name: type_name::<E>(),
+        }))
+    }
+
+    #[cold]
+    pub(crate) fn panic(payload: &(dyn Any + Send)) -> Self {
+        let literal = payload.downcast_ref::<&str>().copied();
+        let formatted = payload.downcast_ref::<String>().map(String::as_str);
+        let message = literal.or(formatted).unwrap_or("no message").to_owned();
+        Self::with(Fault::Panicked(PanicMessage(message)), Verdict::Fatal)
+    }
+
+    /// What the failure means.
+    pub fn verdict(&self) -> Verdict {
+        self.0.verdict
+    }
+
+    /// The outermost cause of type `E`, at any depth.
+    pub fn downcast_ref<E: Error + 'static>(&self) -> Option<&E> {
+        links(self.as_ref()).find_map(|link| link.downcast_ref())
+    }
+
+    /// A few words that are safe to log, such as `HTTP 503` or the name of the error's type.
+    pub fn summary(&self) -> impl fmt::Display {
+        fmt::from_fn(|f| {
+            if let Some(fault) = self.downcast_ref::<Fault>() {
+                write!(f, "{fault}")
+            } else if let Some(known) = recognise(links(self.as_ref())) {
+                write!(f, "{}", known.reason)
+            } else if self.0.type_name.starts_with("alloc::") {
+                f.write_str("a boxed error")
+            } else {
+                f.write_str(self.0.type_name)
+            }
+        })
+    }
+
+    pub(crate) fn into_verdict(mut self, verdict: Verdict) -> Self {
+        self.0.verdict = verdict;
+        self
+    }
+
+    pub(crate) fn is_cut_off(&self) -> bool {
+        matches!(self.as_ref().downcast_ref(), Some(Fault::CutOff))
+    }
+
+    /// Cancellation is never dead-lettered, even when it leaves a write in doubt.
+    pub(crate) fn is_cut_off_in_doubt(&self) -> bool {
+        self.verdict() == Verdict::Unknown && self.is_cut_off()
+    }
+
+    /// Whether the other side is known to have turned the call away.
+    pub(crate) fn left_no_trace(&self) -> bool {
+        match self.verdict() {
+            Verdict::Refused | Verdict::Throttled(_) => true,
+            Verdict::Exhausted => verdict::only_refused(self.as_ref()),
+            _ => false,
+        }
+    }
+
+    /// The one rule that every layer and policy obeys before it does work again.
+    pub(crate) fn is_safe_to_repeat(&self, idempotent: bool) -> bool {
+        !matches!(self.verdict(), Verdict::Unknown | Verdict::Fatal)
+            && (idempotent || self.left_no_trace())
+    }
+}
+
+impl<E: Error + Send + Sync + 'static> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self::new::<E, Plain>(error)
+    }
+}
+
+impl AsRef<DynError> for Failure {
+    fn as_ref(&self) -> &DynError {
+        self.0.cause.error()
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let error = self.as_ref();
+        write!(f, "{error}")?;
+        if f.alternate() {
+            for cause in iter::successors(error.source(), |&cause| cause.source()) {
+                write!(f, ": {cause}")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Failure({}: {})", self.verdict(), self.summary())
+    }
+}
+
+/// Turns a panic in the user's code into a `Fatal` failure.
+pub(crate) async fn catch_panic<T>(future: impl Future<Output = T>) -> Result<T, Failure> {
+    let mut future = pin!(future);
+    poll_fn(
+        |cx| match catch_unwind(AssertUnwindSafe(|| future.as_mut().poll(cx))) {
+            Ok(polled) => polled.map(Ok),
+            Err(payload) => Poll::Ready(Err(Failure::panic(&*payload))),
+        },
+    )
+    .await
+}

@@ -1,0 +1,98 @@
+//! What makes an item the same item after a redelivery or a resume.
+
+use std::fmt;
+use std::hash::Hasher;
+use std::num::NonZeroU128;
+
+use siphasher::sip128::{Hasher128, SipHasher13};
+
+/// Names one item of a source for good: a message id, or a file and an offset.
+///
+/// It is a 128-bit digest, the same on every machine and in every version.
+///
+/// ```
+/// # use steadline::Identity;
+/// let (partition, offset) = (3_u64, 1042_u64);
+/// let identity = Identity::from("orders").and(partition).and(offset);
+/// assert_ne!(identity, Identity::from("orders").and(offset).and(partition));
+/// ```
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Identity(NonZeroU128);
+
+impl Identity {
+    /// The identity of `part` within this one.
+    #[must_use]
+    pub fn and(self, part: impl Into<Self>) -> Self {
+        let mut hasher = self.hasher();
+        hasher.write(&part.into().0.get().to_le_bytes());
+        Self::finish(&hasher)
+    }
+
+    pub(crate) fn low_bits(self) -> u64 {
+        self.0.get() as u64
+    }
+
+    fn hasher(self) -> SipHasher13 {
+        SipHasher13::new_with_key(&self.0.get().to_le_bytes())
+    }
+
+    fn finish(hasher: &SipHasher13) -> Self {
+        let digest = u128::from_le_bytes(hasher.finish128().as_bytes());
+        Self(NonZeroU128::new(digest).unwrap_or(NonZeroU128::MAX))
+    }
+}
+
+impl From<u64> for Identity {
+    #[inline]
+    fn from(number: u64) -> Self {
+        // A number is its own identity; the high bit keeps it from being zero.
+        const HIGH_BIT: NonZeroU128 = NonZeroU128::new(1 << 127).unwrap();
+        Self(HIGH_BIT | u128::from(number))
+    }
+}
+
+impl<Bytes: AsRef<[u8]> + ?Sized> From<&Bytes> for Identity {
+    fn from(bytes: &Bytes) -> Self {
+        let mut hasher = SipHasher13::new();
+        hasher.write(bytes.as_ref());
+        Self::finish(&hasher)
+    }
+}
+
+impl From<String> for Identity {
+    fn from(text: String) -> Self {
+        Self::from(&text)
+    }
+}
+
+/// An idempotency key, from [`Context::key`](crate::Context::key). It displays as a UUID.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key(u128);
+
+impl Key {
+    pub(crate) fn new(identity: Identity) -> Self {
+        // The version and variant of a custom UUID, so that strict parsers accept it.
+        const FIXED: u128 = 0xf << 76 | 0b11 << 62;
+        const VERSION_8: u128 = 0x8 << 76 | 0b10 << 62;
+        Self(identity.0.get() & !FIXED | VERSION_8)
+    }
+
+    /// The key as a number, in the order of its text.
+    pub fn as_u128(self) -> u128 {
+        self.0
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let hex = format!("{:032x}", self.0);
+        let groups = [0..8, 8..12, 12..16, 16..20, 20..32].map(|group| &hex[group]);
+        f.pad(&groups.join("-"))
+    }
+}
+
+impl fmt::Debug for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,134 @@
+//! What the engine calls, whether it came from an attribute or was written by hand.
+
+use std::borrow::Borrow;
+use std::marker::PhantomData;
+
+use crate::context::Context;
+use crate::engine::Worker;
+use crate::failure::Failure;
+
+/// The function and state of a node of kind `K`. The attributes implement it.
+pub trait Body<K>: Send + Sized + 'static {
+    /// What the function takes, behind the `&` if it borrows.
+    type Item: ?Sized + 'static;
+    /// Whether it borrows or owns its item.
+    type Pass: Pass<Self::Item>;
+    /// What it returns when it succeeds.
+    type Output: Send + 'static;
+
+    #[doc(hidden)]
+    fn call<'a>(
+        &'a mut self,
+        item: <Self::Pass as Pass<Self::Item>>::Arg<'a>,
+        cx: &'a Context,
+    ) -> impl Future<Output = Result<Self::Output, Failure>> + Send + 'a;
+
+    #[doc(hidden)]
+    fn fork(&self) -> Option<Self>;
+
+    #[doc(hidden)]
+    fn open(&mut self) -> impl Future<Output = Result<(), Failure>> + Send;
+
+    #[doc(hidden)]
+    fn close(&mut self, completed: bool) -> impl Future<Output = Result<(), Failure>> + Send;
+}
+
+/// How an item reaches a function.
+pub trait Pass<Item: ?Sized>: 'static {
+    /// What the function is handed.
+    type Arg<'a>: Send;
+}
+
+/// The function borrows its item.
+#[derive(Debug)]
+pub enum Lent {}
+
+/// The function owns its item.
+#[derive(Debug)]
+pub enum Given {}
+
+impl<Item: ?Sized + Sync + 'static> Pass<Item> for Lent {
+    type Arg<'a> = &'a Item;
+}
+
+impl<Item: Send + 'static> Pass<Item> for Given {
+    type Arg<'a> = &'a mut Option<Item>;
+}
+
+#[diagnostic::on_unimplemented(
+    message = "this node takes `{Item}`, but it would be given `{Self}`",
+    label = "takes `{Item}`",
+    note = "convert the items first with `.map(..)`, or with `.flatten()` if they are in a `Vec` or an `Option`",
+    note = "a node that takes `&T` accepts anything that is `Borrow<T>`; one that takes `T` needs exactly `T`"
+)]
+pub trait Fits<Item: ?Sized, P: Pass<Item>>: Send + Sized + 'static {
+    fn pass(held: &mut Option<Self>) -> P::Arg<'_>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T, Item> Fits<Item, Lent> for T
+where
+    T: Borrow<Item> + Send + 'static,
+    Item: ?Sized + Sync + 'static,
+{
+    #[inline]
+    fn pass(held: &mut Option<T>) -> &Item {
+        T::borrow(held.as_ref().expect("a call has its item"))
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Send + 'static> Fits<T, Given> for T {
+    #[inline]
+    fn pass(held: &mut Option<T>) -> &mut Option<T> {
+        held
+    }
+}
+
+/// A body, once the type of its input is known.
+pub(crate) struct Bound<K, B, In> {
+    body: B,
+    open: bool,
+    types: PhantomData<fn(K, In)>,
+}
+
+impl<K, B, In> Bound<K, B, In> {
+    pub(crate) fn new(body: B) -> Self {
+        Self {
+            body,
+            open: false,
+            types: PhantomData,
+        }
+    }
+}
+
+impl<K: 'static, B: Body<K>, In: Fits<B::Item, B::Pass>> Worker for Bound<K, B, In> {
+    type In = In;
+    type Out = B::Output;
+
+    #[inline]
+    fn call<'a>(
+        &'a mut self,
+        item: &'a mut Option<In>,
+        cx: &'a Context,
+    ) -> impl Future<Output = Result<B::Output, Failure>> + Send + 'a {
+        self.body.call(In::pass(item), cx)
+    }
+
+    fn fork(&self) -> Option<Self> {
+        self.body.fork().map(Self::new)
+    }
+
+    async fn open(&mut self) -> Result<(), Failure> {
+        self.body.open().await?;
+        self.open = true;
+        Ok(())
+    }
+
+    async fn close(&mut self, completed: bool) -> Result<(), Failure> {
+        if std::mem::take(&mut self.open) {
+            self.body.close(completed).await?;
+        }
+        Ok(())
+    }
+}

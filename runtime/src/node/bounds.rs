@@ -1,0 +1,69 @@
+//! What each kind of node can do. The bounds exist for the sake of their error messages.
+
+use super::kind::{BatchSink, Sink, Source, Transform};
+
+#[diagnostic::on_unimplemented(
+    message = "a pipeline starts with a source",
+    label = "this is not a `#[source]`",
+    note = "to start from items that you have, write `Pipeline::iter(items)` or `Pipeline::stream(stream)`"
+)]
+pub trait IsSource {}
+
+#[diagnostic::do_not_recommend]
+impl IsSource for Source {}
+
+#[diagnostic::on_unimplemented(
+    message = "`.then` takes a transform",
+    label = "this is not a `#[transform]`",
+    note = "a source goes in `Pipeline::new(..)`, and a sink in `.to(..)`"
+)]
+pub trait IsTransform {}
+
+#[diagnostic::do_not_recommend]
+impl IsTransform for Transform {}
+
+#[diagnostic::on_unimplemented(
+    message = "`item_retry`, `node_restart` and `circuit_breaker` are not allowed on a source or a sink",
+    label = "only a transform can be called again",
+    note = "a source's or sink's input can be read only once, so running it again would lose or repeat items",
+    note = "retry the one call that failed: move it into an `#[edge(idempotent = ..)]` function, or use a connector",
+    note = "to repeat a setup that fails before anything is read, use `.node_retry(..)`"
+)]
+pub trait CanRepeat {}
+
+#[diagnostic::do_not_recommend]
+impl CanRepeat for Transform {}
+
+#[diagnostic::on_unimplemented(
+    message = "`timeout`, `ordered` and `window` are allowed only on a transform",
+    label = "not a transform",
+    note = "to limit one call in a source or a sink, move it into an `#[edge]` function, which has a `timeout`"
+)]
+pub trait HasAttempts {}
+
+#[diagnostic::do_not_recommend]
+impl HasAttempts for Transform {}
+
+#[diagnostic::on_unimplemented(
+    message = "a source is not given items, so it has no `concurrency` or `rate_limit`",
+    label = "not a transform or a sink",
+    note = "a source runs once, and is slowed down by the node after it"
+)]
+pub trait TakesItems {}
+
+#[diagnostic::do_not_recommend]
+impl TakesItems for Transform {}
+#[diagnostic::do_not_recommend]
+impl TakesItems for Sink {}
+#[diagnostic::do_not_recommend]
+impl TakesItems for BatchSink {}
+
+#[diagnostic::on_unimplemented(
+    message = "`batch` and `linger` are allowed only on a sink that takes batches",
+    label = "this node does not take batches",
+    note = "write `#[sink(batch = 500)]` and take `&[T]`; before a transform, write `.batch(size, linger)` on the pipeline"
+)]
+pub trait TakesBatches {}
+
+#[diagnostic::do_not_recommend]
+impl TakesBatches for BatchSink {}

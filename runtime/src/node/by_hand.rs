@@ -1,0 +1,231 @@
+//! The traits for a node that is written without an attribute, as a library does.
+
+use std::borrow::Cow;
+use std::future::ready;
+
+use super::body::{Body, Given, Lent};
+use super::{BatchSinkNode, Node, SinkNode, SourceNode, TransformNode, kind};
+use crate::context::Context;
+use crate::failure::Failure;
+use crate::options::{Options, Role};
+use crate::output::Output;
+
+macro_rules! resources {
+    () => {
+        /// Opens the node's resources, before any source starts and again at each restart or node
+        /// retry. After an error it may be called again, and [`close`](Self::close) is not.
+        fn open(&mut self) -> impl Future<Output = Result<(), Failure>> + Send {
+            ready(Ok(()))
+        }
+
+        /// Closes them. `completed` says that the whole input went through and nothing has failed.
+        fn close(&mut self, completed: bool) -> impl Future<Output = Result<(), Failure>> + Send {
+            let _ = completed;
+            ready(Ok(()))
+        }
+    };
+}
+
+macro_rules! fork {
+    () => {
+        /// Another handle on the same state and open resources, which `concurrency` above 1 needs.
+        /// A fork is neither opened nor closed.
+        fn fork(&self) -> Option<Self> {
+            None
+        }
+    };
+}
+
+/// A source written by hand. [`SourceNode::source`] makes it a node.
+pub trait Source: Send + Sized + 'static {
+    /// What it sends.
+    type Item: Send + 'static;
+    /// The form in which it rejects a malformed record.
+    type Raw: Send + 'static;
+
+    /// Sends the whole input. It is called again only by node retry, if it has sent nothing.
+    fn read(
+        &mut self,
+        out: &mut Output<Self::Item, Self::Raw>,
+    ) -> impl Future<Output = Result<(), Failure>> + Send;
+
+    resources!();
+}
+
+/// A transform written by hand. [`TransformNode::transform`] makes it a node.
+///
+/// ```
+/// use steadline::{Context, Failure, Node, Pipeline, Transform};
+///
+/// struct Parse;
+///
+/// impl Transform for Parse {
+///     type Item = str;
+///     type Output = u32;
+///
+///     async fn call(&mut self, text: &str, _: &Context) -> Result<u32, Failure> {
+///         Ok(text.parse()?)
+///     }
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), steadline::RunError> {
+/// let parse = Node::transform("parse", Parse).item_retry(5);
+/// assert_eq!(Pipeline::iter(["1", "2"]).then(parse).collect().await?, [1, 2]);
+/// # Ok(())
+/// # }
+/// ```
+pub trait Transform: Send + Sized + 'static {
+    /// What it borrows from each item.
+    type Item: ?Sized + Sync + 'static;
+    /// What it makes.
+    type Output: Send + 'static;
+
+    /// Whether a call that may have taken effect can be repeated.
+    const IDEMPOTENT: bool = true;
+
+    /// Makes one attempt at one item.
+    fn call(
+        &mut self,
+        item: &Self::Item,
+        cx: &Context,
+    ) -> impl Future<Output = Result<Self::Output, Failure>> + Send;
+
+    fork!();
+    resources!();
+}
+
+/// A sink written by hand. [`SinkNode::sink`] makes it a node.
+pub trait Sink: Send + Sized + 'static {
+    /// What it borrows from each item.
+    type Item: ?Sized + Sync + 'static;
+
+    /// Writes one item. `Ok` settles it, so it must have been flushed.
+    fn write(
+        &mut self,
+        item: &Self::Item,
+        cx: &Context,
+    ) -> impl Future<Output = Result<(), Failure>> + Send;
+
+    fork!();
+    resources!();
+}
+
+/// A sink of batches written by hand. [`BatchSinkNode::batch_sink`] makes it a node.
+pub trait BatchSink: Send + Sized + 'static {
+    /// What a batch holds.
+    type Item: Sync + 'static;
+
+    /// Whether a write is atomic, so that a batch that fails permanently can be bisected.
+    const SPLIT: bool = false;
+
+    /// Writes one batch. `Ok` settles its items, so they must have been flushed.
+    fn write(
+        &mut self,
+        batch: &[Self::Item],
+        cx: &Context,
+    ) -> impl Future<Output = Result<(), Failure>> + Send;
+
+    fork!();
+    resources!();
+}
+
+macro_rules! forward_resources {
+    ($trait:ident) => {
+        fn open(&mut self) -> impl Future<Output = Result<(), Failure>> + Send {
+            $trait::open(self)
+        }
+
+        fn close(&mut self, completed: bool) -> impl Future<Output = Result<(), Failure>> + Send {
+            $trait::close(self, completed)
+        }
+    };
+}
+
+macro_rules! borrowing_body {
+    ($trait:ident::$method:ident($item:ty) -> $output:ty) => {
+        #[diagnostic::do_not_recommend]
+        impl<N: $trait> Body<kind::$trait> for N {
+            type Item = $item;
+            type Pass = Lent;
+            type Output = $output;
+
+            #[inline]
+            async fn call<'a>(
+                &'a mut self,
+                item: <Lent as super::Pass<$item>>::Arg<'a>,
+                cx: &'a Context,
+            ) -> Result<$output, Failure> {
+                $trait::$method(self, item, cx).await
+            }
+
+            fn fork(&self) -> Option<Self> {
+                $trait::fork(self)
+            }
+
+            forward_resources!($trait);
+        }
+    };
+}
+
+borrowing_body!(Transform::call(N::Item) -> N::Output);
+borrowing_body!(Sink::write(N::Item) -> ());
+borrowing_body!(BatchSink::write([N::Item]) -> ());
+
+#[diagnostic::do_not_recommend]
+impl<N: Source> Body<kind::Source> for N {
+    type Item = Output<N::Item, N::Raw>;
+    type Pass = Given;
+    type Output = ();
+
+    async fn call<'a>(
+        &'a mut self,
+        out: <Given as super::Pass<Self::Item>>::Arg<'a>,
+        _: &'a Context,
+    ) -> Result<(), Failure> {
+        self.read(crate::expansion::outlet(out)).await
+    }
+
+    fn fork(&self) -> Option<Self> {
+        None
+    }
+
+    forward_resources!(Source);
+}
+
+impl<N: Source> SourceNode<N> {
+    /// A node for a source written by hand.
+    pub fn source(name: impl Into<Cow<'static, str>>, source: N) -> Self {
+        Node::new(name, Role::Source, Options::DEFAULT, source)
+    }
+}
+
+impl<N: Transform> TransformNode<N> {
+    /// A node for a transform written by hand.
+    pub fn transform(name: impl Into<Cow<'static, str>>, transform: N) -> Self {
+        let options = Options {
+            idempotent: N::IDEMPOTENT,
+            ..Options::DEFAULT
+        };
+        Node::new(name, Role::Transform, options, transform)
+    }
+}
+
+impl<N: Sink> SinkNode<N> {
+    /// A node for a sink written by hand.
+    pub fn sink(name: impl Into<Cow<'static, str>>, sink: N) -> Self {
+        Node::new(name, Role::Sink, Options::DEFAULT, sink)
+    }
+}
+
+impl<N: BatchSink> BatchSinkNode<N> {
+    /// A node for a sink written by hand, which is given at most `batch` items at a time.
+    pub fn batch_sink(name: impl Into<Cow<'static, str>>, batch: usize, sink: N) -> Self {
+        let options = Options {
+            batch,
+            split: N::SPLIT,
+            ..Options::DEFAULT
+        };
+        Node::new(name, Role::Sink, options, sink)
+    }
+}

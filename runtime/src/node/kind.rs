@@ -1,0 +1,17 @@
+//! The kinds of [`Node`](crate::Node).
+
+/// A node that reads the input.
+#[derive(Debug)]
+pub enum Source {}
+
+/// A node that turns each item into another.
+#[derive(Debug)]
+pub enum Transform {}
+
+/// A node that writes one item at a time.
+#[derive(Debug)]
+pub enum Sink {}
+
+/// A node that writes batches.
+#[derive(Debug)]
+pub enum BatchSink {}

@@ -1,0 +1,155 @@
+//! The one validation, for literals and constants at compile time and for other values at run time.
+
+use super::Options;
+use super::layers::Layer;
+
+/// More calls at once than this is a mistake, and would cost memory before it was noticed.
+const MAX_CONCURRENCY: usize = 1_000_000;
+
+/// An option's path, such as `item_retry.backoff`, and what is wrong with its value.
+pub(crate) type Rule = (&'static str, Option<&'static str>);
+
+pub(crate) const fn when(broken: bool, message: &'static str) -> Option<&'static str> {
+    if broken { Some(message) } else { None }
+}
+
+/// The first problem at or below the path `option`, leaving out the paths in `except`.
+pub(crate) const fn first_problem(
+    mut rules: &[Rule],
+    option: &str,
+    except: &[&str],
+) -> Option<&'static str> {
+    while let [(path, problem), rest @ ..] = rules {
+        if problem.is_some() && starts_with(path, option) && !starts_with_any(path, except) {
+            return *problem;
+        }
+        rules = rest;
+    }
+    None
+}
+
+const fn starts_with(text: &str, prefix: &str) -> bool {
+    match text.split_at_checked(prefix.len()) {
+        Some((start, _)) => start.eq_ignore_ascii_case(prefix),
+        None => false,
+    }
+}
+
+const fn starts_with_any(text: &str, prefixes: &[&str]) -> bool {
+    match prefixes {
+        [first, rest @ ..] => starts_with(text, first) || starts_with_any(text, rest),
+        [] => false,
+    }
+}
+
+/// `Option::and_then`, which is not yet `const`.
+macro_rules! and_then {
+    ($option:expr, |$value:pat_param| $then:expr) => {
+        match $option {
+            Some($value) => $then,
+            _ => None,
+        }
+    };
+}
+
+const fn backoff_problem(layer: Layer) -> Option<&'static str> {
+    and_then!(layer.backoff, |backoff| backoff.problem())
+}
+
+impl Options {
+    /// What is wrong at or below the path `option`, if anything; `""` stands for every option.
+    ///
+    /// An expansion asks once for each option that was written, so that each error lands on its own
+    /// tokens, and names in `except` the parts of a group that it asks about separately.
+    pub const fn problem(&self, option: &str, except: &[&str]) -> Option<&'static str> {
+        if let Some(problem) = first_problem(&self.rules(), option, except) {
+            return Some(problem);
+        }
+        match self.circuit_breaker {
+            Some(Some(breaker)) => first_problem(&breaker.rules(), option, except),
+            _ => None,
+        }
+    }
+
+    const fn rules(&self) -> [Rule; 13] {
+        let timeout = and_then!(self.timeout, |timeout| timeout);
+        [
+            (
+                "item_retry.backoff",
+                and_then!(self.item_retry, |retry| backoff_problem(retry.layer)),
+            ),
+            (
+                "node_restart.backoff",
+                and_then!(self.node_restart, |restart| backoff_problem(restart.layer)),
+            ),
+            (
+                "node_retry.backoff",
+                and_then!(self.node_retry, |retry| backoff_problem(retry.layer)),
+            ),
+            (
+                "node_restart.reset_after",
+                and_then!(self.node_restart, |restart| when(
+                    matches!(restart.reset_after, Some(0)),
+                    "`reset_after` must be at least 1, or a node that can never succeed would restart for ever",
+                )),
+            ),
+            (
+                "timeout",
+                when(
+                    matches!(timeout, Some(timeout) if timeout.is_zero()),
+                    "a `timeout` of zero would end every call that has to wait; write a longer one, or `timeout = off`",
+                ),
+            ),
+            (
+                "timeout",
+                when(
+                    timeout.is_some() && self.plain,
+                    "a `timeout` cannot interrupt a plain function; make the function `async`",
+                ),
+            ),
+            (
+                "concurrency",
+                when(
+                    self.concurrency == 0,
+                    "`concurrency` must be at least 1, or no call could start",
+                ),
+            ),
+            (
+                "concurrency",
+                when(
+                    self.concurrency > MAX_CONCURRENCY,
+                    "`concurrency` can be at most 1,000,000",
+                ),
+            ),
+            (
+                "concurrency",
+                when(
+                    self.concurrency > 1 && self.exclusive,
+                    "`concurrency` must be 1 on a function that takes `&mut` state; take `&` state with a lock or an atomic inside",
+                ),
+            ),
+            (
+                "window",
+                when(
+                    matches!(self.window, Some(0)),
+                    "`window` must be at least 1, or no item could be read",
+                ),
+            ),
+            (
+                "window",
+                when(
+                    matches!(self.window, Some(window) if window < self.concurrency),
+                    "`window` must be at least `concurrency`, since it holds the items whose calls are running",
+                ),
+            ),
+            (
+                "rate_limit",
+                and_then!(self.rate_limit, |rate| rate.problem()),
+            ),
+            (
+                "batch",
+                when(self.batch == 0, "`batch` must be at least 1 item"),
+            ),
+        ]
+    }
+}

@@ -1,0 +1,198 @@
+//! Resolves what was written into what the engine does.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Defaults, Fate, ItemRetry, NodeRestart, NodeRetry, OnItemFailure, Options};
+use crate::backoff::Schedule;
+use crate::breaker::{Breaker, CircuitBreaker};
+use crate::limiter::RateLimiter;
+use crate::policy::DynPolicy;
+use crate::verdict::Verdict;
+
+/// A node's place in a pipeline.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// It reads the input.
+    Source,
+    /// It turns one item into another, and can be called again.
+    Transform,
+    /// One of the pipeline's own steps, such as `map`.
+    Step,
+    /// It writes items.
+    Sink,
+    /// It writes another node's dead letters.
+    LetterSink,
+}
+
+/// Everything that was said about one node, including what cannot be a constant.
+pub(crate) struct Settings {
+    pub(crate) name: Cow<'static, str>,
+    pub(crate) role: Role,
+    pub(crate) options: Options,
+    pub(crate) policy: Option<Arc<dyn DynPolicy>>,
+    pub(crate) breaker: Option<Breaker>,
+    pub(crate) limiter: Option<RateLimiter>,
+    /// `on_item_failure = dead_letter`.
+    pub(crate) dead_letters: bool,
+    /// The item outlives a call: it is borrowed, or can be cloned.
+    pub(crate) can_keep_item: bool,
+}
+
+/// A node's options with every default filled in. What its role cannot take is off.
+pub(crate) struct Config {
+    pub(crate) role: Role,
+    pub(crate) item_retry: Schedule,
+    pub(crate) node_restart: Schedule,
+    pub(crate) reset_after: u64,
+    pub(crate) node_retry: Schedule,
+    pub(crate) breaker: Option<Breaker>,
+    pub(crate) limiter: Option<RateLimiter>,
+    pub(crate) policy: Option<Arc<dyn DynPolicy>>,
+    pub(crate) on_item_failure: Fate,
+    pub(crate) max_total: u64,
+    pub(crate) max_in_a_row: u64,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) idempotent: bool,
+    pub(crate) concurrency: usize,
+    pub(crate) blocking: bool,
+    pub(crate) ordered: bool,
+    pub(crate) window: usize,
+    pub(crate) batch: usize,
+    pub(crate) linger: Duration,
+    pub(crate) split: bool,
+    /// Some layer may need the item again after a call.
+    pub(crate) keep_item: bool,
+}
+
+impl Settings {
+    pub(crate) fn new(name: impl Into<Cow<'static, str>>, role: Role, options: Options) -> Self {
+        Self {
+            name: name.into(),
+            role,
+            options,
+            policy: None,
+            breaker: None,
+            limiter: None,
+            dead_letters: false,
+            can_keep_item: true,
+        }
+    }
+
+    pub(crate) fn resolve(&self, defaults: &Defaults) -> Result<Config, &'static str> {
+        self.check()?;
+        let options = self.options.over(&self.inheritable(defaults));
+        let policy = self.policy.clone().or_else(|| defaults.policy.clone());
+        let transform = self.role == Role::Transform;
+
+        let built_in = if transform && self.can_keep_item {
+            ItemRetry::DEFAULT
+        } else {
+            ItemRetry::OFF
+        };
+        let item_retry = options.item_retry.unwrap_or(built_in).layer;
+        let node_restart = options.node_restart.unwrap_or(NodeRestart::OFF);
+        let node_retry = options.node_retry.unwrap_or(NodeRetry::OFF).layer;
+        let timeout = options.timeout.flatten();
+        let breaker = options.circuit_breaker.flatten();
+
+        let can_fail = !options.infallible || timeout.is_some();
+        let repeats = item_retry.is_on() || (transform && policy.is_some());
+        let keep_item = can_fail && (repeats || self.needs_item(&options));
+        let window = (options.concurrency * 64).min(10_000);
+        Ok(Config {
+            role: self.role,
+            item_retry: item_retry.schedule(Duration::from_millis(200)),
+            node_restart: node_restart.layer.schedule(Duration::from_secs(1)),
+            reset_after: node_restart.reset_after.unwrap_or(10_000),
+            node_retry: node_retry.schedule(Duration::from_secs(1)),
+            breaker: self.breaker.clone().or_else(|| breaker.map(Breaker::new)),
+            limiter: (self.limiter.clone()).or_else(|| options.rate_limit.map(RateLimiter::new)),
+            policy,
+            on_item_failure: match options.on_item_failure {
+                _ if self.dead_letters => Fate::DeadLetter,
+                OnItemFailure::Skip => Fate::Skip,
+                OnItemFailure::Fail => Fate::Fail,
+            },
+            max_total: options.max_failures.total.unwrap_or(u64::MAX),
+            max_in_a_row: options.max_failures.in_a_row.unwrap_or(100),
+            timeout,
+            idempotent: options.idempotent,
+            concurrency: options.concurrency,
+            blocking: options.blocking,
+            ordered: transform && options.ordered,
+            window: options.window.unwrap_or(window.max(options.concurrency)),
+            batch: options.batch,
+            linger: options.linger,
+            split: options.split,
+            keep_item,
+        })
+    }
+
+    fn check(&self) -> Result<(), &'static str> {
+        let options = &self.options;
+        if let Some(problem) = options.problem("", &[]) {
+            return Err(problem);
+        }
+        if self.role == Role::LetterSink && options.on_item_failure == OnItemFailure::Skip {
+            return Err(
+                "a dead-letter sink cannot skip, since the item would then be recorded nowhere; remove `on_item_failure = skip`",
+            );
+        }
+        if !self.can_keep_item && self.needs_item(options) {
+            return Err(
+                "these options need the item again after a failed call, but the function consumes it; take it by reference, or make it `Clone`",
+            );
+        }
+        Ok(())
+    }
+
+    fn needs_item(&self, options: &Options) -> bool {
+        let breaker = options.circuit_breaker.flatten();
+        self.dead_letters
+            || options.split
+            || options.item_retry.is_some_and(|retry| retry.layer.is_on())
+            || (options.node_restart).is_some_and(|restart| restart.layer.is_on())
+            || breaker.is_some_and(|breaker| breaker.pauses())
+    }
+
+    /// The defaults that this node can take.
+    fn inheritable(&self, defaults: &Defaults) -> Options {
+        let mut options = defaults.options;
+        let transform = self.role == Role::Transform;
+        if !transform || !self.can_keep_item {
+            options.item_retry = None;
+            options.node_restart = None;
+            let pauses = (options.circuit_breaker.flatten()).is_some_and(|it| it.pauses());
+            options.circuit_breaker.take_if(|_| !transform || pauses);
+        }
+        if !transform || self.options.plain {
+            options.timeout = None;
+        }
+        options
+    }
+}
+
+impl Config {
+    pub(crate) fn is_sink(&self) -> bool {
+        matches!(self.role, Role::Sink | Role::LetterSink)
+    }
+
+    /// Whether an item that failed with `verdict` may be skipped or dead-lettered.
+    pub(crate) fn permits(&self, fate: Fate, verdict: Verdict) -> bool {
+        match (fate, verdict) {
+            (Fate::Fail, _) | (_, Verdict::Broken | Verdict::Fatal) => false,
+            (_, Verdict::Unknown) => fate == Fate::DeadLetter,
+            (_, Verdict::Permanent) => true,
+            // A sink has no breaker, so an outage would drain the whole input.
+            _ => !self.is_sink(),
+        }
+    }
+
+    /// The breaker's options, if the node waits out an outage.
+    pub(crate) fn pause(&self) -> Option<&CircuitBreaker> {
+        let options = self.breaker.as_ref()?.options();
+        options.pauses().then_some(options)
+    }
+}

@@ -1,0 +1,76 @@
+//! A node's options: as written, checked, and resolved against the defaults.
+//!
+//! An attribute becomes a constant [`Options`]. The methods on a node change it, and when the run
+//! starts it is laid over the pipeline's [`Defaults`] to give the [`Config`] that the engine reads.
+
+pub(crate) mod check;
+mod config;
+mod defaults;
+mod failures;
+mod layers;
+
+use std::time::Duration;
+
+pub(crate) use config::{Config, Role, Settings};
+pub use defaults::Defaults;
+pub(crate) use failures::Fate;
+pub use failures::{MaxFailures, OnItemFailure};
+pub(crate) use layers::Overlay;
+pub use layers::{ItemRetry, NodeRestart, NodeRetry};
+
+use crate::breaker::CircuitBreaker;
+use crate::limiter::Rate;
+
+/// What was written for one node. `None` means that an option was not set.
+#[derive(Debug, Clone, Copy)]
+#[expect(missing_docs, reason = "each field is the option of that name")]
+pub struct Options {
+    pub item_retry: Option<ItemRetry>,
+    pub node_restart: Option<NodeRestart>,
+    pub node_retry: Option<NodeRetry>,
+    pub circuit_breaker: Option<Option<CircuitBreaker>>,
+    pub on_item_failure: OnItemFailure,
+    pub max_failures: MaxFailures,
+    pub timeout: Option<Option<Duration>>,
+    pub idempotent: bool,
+    pub concurrency: usize,
+    pub rate_limit: Option<Rate>,
+    pub blocking: bool,
+    pub ordered: bool,
+    pub window: Option<usize>,
+    pub batch: usize,
+    pub linger: Duration,
+    pub split: bool,
+
+    /// The function is not `async`.
+    pub plain: bool,
+    /// The function returns no `Result`.
+    pub infallible: bool,
+    /// The function takes `&mut` state.
+    pub exclusive: bool,
+}
+
+impl Options {
+    /// Nothing is set.
+    pub const DEFAULT: Self = Self {
+        item_retry: None,
+        node_restart: None,
+        node_retry: None,
+        circuit_breaker: None,
+        on_item_failure: OnItemFailure::Fail,
+        max_failures: MaxFailures::DEFAULT,
+        timeout: None,
+        idempotent: true,
+        concurrency: 1,
+        rate_limit: None,
+        blocking: false,
+        ordered: true,
+        window: None,
+        batch: 1,
+        linger: Duration::from_millis(100),
+        split: false,
+        plain: false,
+        infallible: false,
+        exclusive: false,
+    };
+}

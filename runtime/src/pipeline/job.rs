@@ -1,0 +1,46 @@
+//! A pipeline that is complete, and the ways to run it.
+
+use std::future::pending;
+use std::time::Duration;
+
+use crate::engine::{Plan, supervise};
+use crate::error::RunError;
+use crate::options::Defaults;
+use crate::report::Report;
+
+/// A pipeline that ends in a sink.
+#[derive(Debug)]
+#[must_use = "a job does nothing until `.run().await`"]
+pub struct Job {
+    pub(crate) plan: Plan,
+}
+
+impl Job {
+    /// Sets options for every node.
+    pub fn defaults(mut self, defaults: Defaults) -> Self {
+        self.plan.defaults = defaults.over(&self.plan.defaults);
+        self
+    }
+
+    /// Makes the jitter the same in every run.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.plan.seed = Some(seed);
+        self
+    }
+
+    /// Runs until the input ends or a node fails. Dropping the future ends every task.
+    pub async fn run(self) -> Result<Report, RunError> {
+        self.run_until(pending::<()>(), Duration::ZERO).await
+    }
+
+    /// As [`run`](Self::run), but when `signal` completes, stops reading, finishes what was read
+    /// and returns within `grace`.
+    ///
+    /// If everything was finished, the result is `Ok` and [`Report::stopped`] is true. Otherwise the
+    /// work is cut off, and the error's kind is [`OutOfGrace`](crate::RunErrorKind::OutOfGrace); a
+    /// write that was cut off is reported as `Unknown`. The last tenth of the grace, or its last
+    /// second if that is less, is kept for handing back tokens and closing resources.
+    pub async fn run_until(self, signal: impl Future, grace: Duration) -> Result<Report, RunError> {
+        supervise(self.plan, signal, grace).await
+    }
+}

@@ -1,0 +1,155 @@
+//! A pipeline whose last node is the caller.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use futures_core::Stream;
+use tokio::sync::oneshot;
+
+use super::Job;
+use crate::engine::{
+    BoxFuture, Closer, Env, Inlet, NodePlan, Outlet, Pace, Plan, Receiver, Task, drive,
+};
+use crate::error::{Halt, RunError};
+use crate::options::{Options, Role, Settings};
+use crate::report::Report;
+use crate::settle::Ticket;
+
+/// The items of a running pipeline. Made by [`Pipeline::into_stream`](crate::Pipeline::into_stream).
+///
+/// An item is settled when the one after it is asked for. Dropping the stream ends the run.
+#[must_use = "a stream does nothing until it is polled"]
+pub struct PipelineStream<T> {
+    run: Option<BoxFuture<Result<Report, RunError>>>,
+    state: State<T>,
+    result: Option<Result<Report, RunError>>,
+}
+
+enum State<T> {
+    Starting(oneshot::Receiver<Reader<T>>),
+    Reading(Box<Reader<T>>),
+    Ended,
+}
+
+struct Reader<T> {
+    inlet: Inlet<T>,
+    settled: Outlet<()>,
+    pace: Pace,
+    /// The ticket of the item that the caller has, if it has one.
+    lent: Option<Option<Ticket>>,
+    /// Dropped last, which lets the run end.
+    _reading: oneshot::Sender<()>,
+}
+
+/// Stands for the caller among the run's tasks.
+struct Caller {
+    reading: oneshot::Receiver<()>,
+    env: Arc<Env>,
+}
+
+impl Task for Caller {
+    async fn work(&mut self) -> Result<(), Halt> {
+        self.env.run.node_is_set_up();
+        _ = (&mut self.reading).await;
+        Ok(())
+    }
+
+    fn finish(self) -> Option<Closer> {
+        None
+    }
+}
+
+impl<T: Send + 'static> PipelineStream<T> {
+    pub(super) fn new(mut plan: Plan, tail: Receiver<T>) -> Self {
+        let (started, starting) = oneshot::channel();
+        let start = move |env: Arc<Env>| {
+            let (_reading, reading) = oneshot::channel();
+            drop(started.send(Reader {
+                inlet: Inlet::new(tail, &env),
+                settled: Outlet::new(None, &env),
+                pace: Pace::new(env.run.started),
+                lent: None,
+                _reading,
+            }));
+            drive(Caller { reading, env: env.clone() }, env)
+        };
+        let settings = Settings::new("into_stream", Role::Step, Options::DEFAULT);
+        plan.add(NodePlan::new(settings, start), Vec::new());
+        Self {
+            run: Some(Box::pin(Job { plan }.run())),
+            state: State::Starting(starting),
+            result: None,
+        }
+    }
+}
+
+impl<T> PipelineStream<T> {
+    /// The report, once the stream has ended without an error.
+    pub fn report(&self) -> Option<&Report> {
+        self.result.as_ref()?.as_ref().ok()
+    }
+
+    fn poll_run(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if let Some(run) = &mut self.run {
+            self.result = Some(ready!(run.as_mut().poll(cx)));
+            self.run = None;
+        }
+        Poll::Ready(())
+    }
+}
+
+impl<T> Reader<T> {
+    fn poll_next(&mut self, cx: &Context<'_>) -> Poll<Option<T>> {
+        if let Some(ticket) = self.lent.take() {
+            self.settled.push((), ticket);
+            self.settled.flush();
+        }
+        self.inlet.available(&self.pace, cx);
+        if let Some((item, ticket)) = self.inlet.pop() {
+            self.lent = Some(ticket);
+            self.pace.spend(1);
+            self.pace.end_burst();
+            return Poll::Ready(Some(item));
+        }
+        self.inlet.end().map_or(Poll::Pending, |_| Poll::Ready(None))
+    }
+}
+
+impl<T> Stream for PipelineStream<T> {
+    type Item = Result<T, RunError>;
+
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let this = self.get_mut();
+        loop {
+            match &mut this.state {
+                State::Starting(_) => {
+                    // The run's first poll starts its tasks. They need no more until they end.
+                    _ = this.poll_run(cx);
+                    if let State::Starting(starting) = &mut this.state {
+                        let reader = starting.try_recv().map(Box::new);
+                        this.state = reader.map_or(State::Ended, State::Reading);
+                    }
+                }
+                State::Reading(reader) => match ready!(reader.poll_next(cx)) {
+                    Some(item) => return Poll::Ready(Some(Ok(item))),
+                    None => this.state = State::Ended,
+                },
+                State::Ended => {
+                    ready!(this.poll_run(cx));
+                    let failed = this.result.take_if(|result| result.is_err());
+                    return Poll::Ready(failed.and_then(Result::err).map(Err));
+                }
+            }
+        }
+    }
+}
+
+impl<T> Unpin for PipelineStream<T> {}
+
+impl<T> fmt::Debug for PipelineStream<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PipelineStream").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,116 @@
+//! What became of every item.
+
+use std::fmt;
+use std::time::Duration;
+
+/// The account of one run. It displays as a table.
+#[derive(Debug, Clone, Default)]
+pub struct Report {
+    pub(crate) nodes: Vec<NodeReport>,
+    pub(crate) elapsed: Duration,
+    pub(crate) stopped: bool,
+}
+
+/// One node's counts: `read == delivered + skipped + dead_lettered + unsettled`.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct NodeReport {
+    /// The node's name. A second node of the same name is `name#2`.
+    pub name: String,
+    /// Items handed to the node; for a source, those that it sent or rejected.
+    pub read: u64,
+    /// Items whose result was passed on or, in a sink, written.
+    pub delivered: u64,
+    /// Items that were skipped after a failure, or filtered out.
+    pub skipped: u64,
+    /// Items whose dead letter was written.
+    pub dead_lettered: u64,
+    /// Items with no outcome, because the run ended first.
+    pub unsettled: u64,
+    /// Items whose write may or may not have been applied. Each is also counted as dead-lettered
+    /// or unsettled.
+    pub unknown: u64,
+    /// Repeated calls, and repeated setups.
+    pub retries: u64,
+    /// Node restarts.
+    pub restarts: u64,
+    /// From the start of the run until the node ended.
+    pub elapsed: Duration,
+}
+
+impl Report {
+    /// Every node, in the order of the pipeline.
+    pub fn nodes(&self) -> &[NodeReport] {
+        &self.nodes
+    }
+
+    /// The node of this name.
+    pub fn node(&self, name: &str) -> Option<&NodeReport> {
+        self.nodes.iter().find(|node| node.name == name)
+    }
+
+    /// How long the run took.
+    pub fn elapsed(&self) -> Duration {
+        self.elapsed
+    }
+
+    /// Whether a signal stopped the run before its input ended.
+    pub fn stopped(&self) -> bool {
+        self.stopped
+    }
+
+    fn columns(&self) -> Vec<Vec<String>> {
+        let column = |heading: &str, cell: &dyn Fn(&NodeReport) -> String| {
+            let cells = self.nodes.iter().map(cell);
+            [heading.to_owned()].into_iter().chain(cells).collect()
+        };
+        let mut columns = vec![column("node", &|node| node.name.clone())];
+        for (heading, shown, count) in COUNTS {
+            if shown == Shown::Always || self.nodes.iter().any(|node| count(node) > 0) {
+                columns.push(column(heading, &|node| count(node).to_string()));
+            }
+        }
+        columns.push(column("time", &|node| format!("{:.1?}", node.elapsed)));
+        columns
+    }
+}
+
+#[derive(PartialEq)]
+enum Shown {
+    Always,
+    IfAny,
+}
+
+type Count = fn(&NodeReport) -> u64;
+
+const COUNTS: [(&str, Shown, Count); 8] = [
+    ("read", Shown::Always, |node| node.read),
+    ("delivered", Shown::Always, |node| node.delivered),
+    ("retries", Shown::Always, |node| node.retries),
+    ("restarts", Shown::IfAny, |node| node.restarts),
+    ("skipped", Shown::Always, |node| node.skipped),
+    ("dead letters", Shown::Always, |node| node.dead_lettered),
+    ("unsettled", Shown::IfAny, |node| node.unsettled),
+    ("unknown", Shown::IfAny, |node| node.unknown),
+];
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let columns = self.columns();
+        let width = |column: &Vec<String>| column.iter().map(|cell| cell.chars().count()).max();
+        let widths: Vec<_> = columns.iter().filter_map(width).collect();
+        for row in 0..=self.nodes.len() {
+            if row > 0 {
+                writeln!(f)?;
+            }
+            write!(f, "{:<1$}", columns[0][row], widths[0])?;
+            for (column, width) in columns.iter().zip(&widths).skip(1) {
+                write!(f, "  {:>width$}", column[row])?;
+            }
+        }
+        if self.stopped {
+            f.write_str("\nstopped before the input ended")?;
+        }
+        Ok(())
+    }
+}

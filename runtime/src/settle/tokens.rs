@@ -1,0 +1,106 @@
+//! A source's tokens, from when it sends them until it has them back.
+
+use std::mem;
+
+use tokio::sync::Notify;
+
+use super::entries::Entries;
+use super::{Book, Claim};
+use crate::sync::{Mutex, lock};
+
+/// What became of a tracked item.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Settlement {
+    /// Everything that came from it was written, dead-lettered, filtered or skipped.
+    Settled,
+    /// The run ended first. Some of what came from it may have been written.
+    Abandoned,
+}
+
+pub(crate) struct Tokens<K> {
+    number: u32,
+    state: Mutex<State<K>>,
+    changed: Notify,
+}
+
+struct State<K> {
+    out: Entries<K>,
+    settled: Vec<K>,
+    /// The source will send no more.
+    sealed: bool,
+    abandoned: bool,
+}
+
+impl<K> Tokens<K> {
+    pub(super) fn new(number: u32) -> Self {
+        Self {
+            number,
+            state: Mutex::new(State {
+                out: Entries::default(),
+                settled: Vec::new(),
+                sealed: false,
+                abandoned: false,
+            }),
+            changed: Notify::new(),
+        }
+    }
+
+    pub(super) fn number(&self) -> u32 {
+        self.number
+    }
+
+    #[inline]
+    pub(crate) fn issue(&self, token: K) -> Claim {
+        Claim {
+            book: self.number,
+            entry: lock(&self.state).out.insert(token),
+        }
+    }
+
+    pub(crate) fn seal(&self) {
+        lock(&self.state).sealed = true;
+        self.changed.notify_one();
+    }
+
+    /// The next tokens to hand back, or `None` once all have been.
+    pub(crate) async fn returned(&self) -> Option<(Vec<K>, Settlement)> {
+        loop {
+            {
+                let mut state = lock(&self.state);
+                if !state.settled.is_empty() {
+                    return Some((mem::take(&mut state.settled), Settlement::Settled));
+                }
+                if state.out.is_empty() && (state.sealed || state.abandoned) {
+                    return None;
+                }
+                if state.abandoned {
+                    let tokens = mem::take(&mut state.out).into_values();
+                    return Some((tokens, Settlement::Abandoned));
+                }
+            }
+            self.changed.notified().await;
+        }
+    }
+}
+
+impl<K: Send> Book for Tokens<K> {
+    fn hold(&self, claims: &[Claim]) {
+        let mut state = lock(&self.state);
+        if !state.abandoned {
+            state.out.hold(claims);
+        }
+    }
+
+    fn release(&self, claims: &[Claim]) {
+        let state = &mut *lock(&self.state);
+        if !state.abandoned {
+            state.out.release(claims, |token| state.settled.push(token));
+            self.changed.notify_one();
+        }
+    }
+
+    fn abandon(&self) {
+        lock(&self.state).abandoned = true;
+        self.changed.notify_one();
+    }
+}

@@ -1,0 +1,135 @@
+//! Verdicts given at the call site.
+
+use std::error::Error;
+use std::time::Duration;
+use std::{fmt, io};
+
+use super::{Classify, Verdict};
+use crate::cause::{AnyError, Cause};
+
+/// An error with a verdict attached. It reads as the error inside it.
+///
+/// `?` converts it to `anyhow::Error`, a boxed error or `io::Error`, and the verdict survives those
+/// and `#[error(transparent)]`.
+pub struct Marked(Box<Stamp>);
+
+/// Holds the verdict one link down the chain, where a transparent wrapper cannot hide it.
+pub(super) struct Stamp {
+    pub(super) verdict: Verdict,
+    pub(super) only_refused: bool,
+    cause: Box<dyn Cause>,
+}
+
+impl Marked {
+    /// Attaches `verdict` to `error`.
+    pub fn new<Kind>(error: impl AnyError<Kind>, verdict: Verdict) -> Self {
+        Self(Box::new(Stamp {
+            verdict,
+            only_refused: false,
+            cause: Box::new(error.into_cause()),
+        }))
+    }
+
+    /// The verdict that was attached.
+    pub fn verdict(&self) -> Verdict {
+        self.0.verdict
+    }
+
+    /// The outermost cause of type `E`.
+    pub fn downcast_ref<E: Error + 'static>(&self) -> Option<&E> {
+        super::links(self.0.cause.error()).find_map(|link| link.downcast_ref())
+    }
+}
+
+impl fmt::Display for Marked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self.0.cause.error(), f)
+    }
+}
+
+impl fmt::Debug for Marked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Marked")
+            .field(&self.0.verdict)
+            .field(&self.0.cause.error())
+            .finish()
+    }
+}
+
+impl Error for Marked {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        Some(&*self.0)
+    }
+}
+
+impl From<Marked> for io::Error {
+    fn from(marked: Marked) -> Self {
+        let kind = marked.downcast_ref().map(io::Error::kind);
+        Self::new(kind.unwrap_or(io::ErrorKind::Other), marked)
+    }
+}
+
+impl fmt::Display for Stamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "marked {}", self.verdict)
+    }
+}
+
+impl fmt::Debug for Stamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl Error for Stamp {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        // `Marked` has already shown the error's own message.
+        self.cause.error().source()
+    }
+}
+
+impl Classify for Stamp {
+    fn classify(&self) -> Option<Verdict> {
+        Some(self.verdict)
+    }
+
+    fn wrapped(&self) -> Option<&(dyn Error + 'static)> {
+        Some(self.cause.error())
+    }
+}
+
+macro_rules! marks {
+    ($($name:ident => $verdict:ident,)*) => {$(
+        #[doc = concat!("Marks the error [`Verdict::", stringify!($verdict), "`].")]
+        fn $name(self) -> Result<T, Marked> {
+            self.mark(Verdict::$verdict)
+        }
+    )*};
+}
+
+/// Gives one call's error a verdict: `client.get(id).await.transient()?`.
+pub trait Mark<T, Kind>: Sized {
+    /// Marks the error with `verdict`.
+    fn mark(self, verdict: Verdict) -> Result<T, Marked>;
+
+    /// Marks the error [`Verdict::Throttled`], with the time to wait if it is known.
+    fn throttled(self, wait: impl Into<Option<Duration>>) -> Result<T, Marked> {
+        self.mark(Verdict::Throttled(wait.into()))
+    }
+
+    marks! {
+        refused => Refused,
+        transient => Transient,
+        exhausted => Exhausted,
+        permanent => Permanent,
+        broken => Broken,
+        unknown => Unknown,
+        fatal => Fatal,
+    }
+}
+
+impl<T, E: AnyError<Kind>, Kind> Mark<T, Kind> for Result<T, E> {
+    fn mark(self, verdict: Verdict) -> Result<T, Marked> {
+        self.map_err(|error| Marked::new(error, verdict))
+    }
+}

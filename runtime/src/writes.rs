@@ -1,0 +1,28 @@
+//! Notices the non-idempotent calls that an attempt makes, however deep in its code.
+//!
+//! Each thread keeps a running count of such calls that may have landed. Whoever polls an attempt
+//! takes the difference across the poll, so attempts can interleave and nest with nothing to reset.
+
+use std::cell::Cell;
+
+thread_local! {
+    static COUNT: Cell<u32> = const { Cell::new(0) };
+}
+
+/// The writes of one attempt that may have landed.
+#[derive(Default, Clone, Copy)]
+pub(crate) struct Writes(u32);
+
+impl Writes {
+    #[inline]
+    pub(crate) fn watch<T>(&mut self, poll: impl FnOnce() -> T) -> T {
+        let before = COUNT.get();
+        let polled = poll();
+        self.0 = self.0.wrapping_add(COUNT.get().wrapping_sub(before));
+        polled
+    }
+
+    pub(crate) fn any(self) -> bool {
+        self.0 != 0
+    }
+}
