@@ -118,10 +118,14 @@ fn options(attrs: &[Attribute], errors: &mut Vec<Error>) -> Options {
             }
             let Some(name) = VERDICTS.into_iter().find(|name| meta.path.is_ident(name)) else {
                 let verdicts = VERDICTS.map(|name| format!("`{name}`")).join(", ");
-                return Err(meta.error(format!("this is not a verdict\nhelp: write one of {verdicts}")));
+                return Err(meta.error(format!(
+                    "this is not a verdict\nhelp: write one of {verdicts}"
+                )));
             };
             if let Some(first) = options.verdict.replace(name) {
-                return Err(meta.error(format!("an error has one verdict, and this is already `{first}`")));
+                return Err(meta.error(format!(
+                    "an error has one verdict, and this is already `{first}`"
+                )));
             }
             if name == "throttled" && meta.input.peek(syn::Token![=]) {
                 options.wait = Some(meta.value()?.parse()?);
@@ -136,7 +140,9 @@ fn options(attrs: &[Attribute], errors: &mut Vec<Error>) -> Options {
 fn verdict(name: &str, has_wait: bool, runtime: &Runtime) -> TokenStream {
     let (variant, wait) = (camel(name), local("wait"));
     match name {
-        "throttled" if has_wait => quote!(#runtime::Verdict::#variant(::core::convert::Into::into(*#wait))),
+        "throttled" if has_wait => {
+            quote!(#runtime::Verdict::#variant(::core::convert::Into::into(*#wait)))
+        }
         "throttled" => quote!(#runtime::Verdict::#variant(::core::option::Option::None)),
         _ => quote!(#runtime::Verdict::#variant),
     }
@@ -150,6 +156,11 @@ fn wrapped_field(case: &Case<'_>) -> Option<Member> {
     };
     let named = |field: &Field| field.ident.as_ref().is_some_and(|name| name == "source");
     let fields = case.fields;
-    let place = fields.iter().position(marked).or_else(|| fields.iter().position(named));
-    fields.members().nth(place.or((fields.len() == 1).then_some(0))?)
+    let place = fields
+        .iter()
+        .position(marked)
+        .or_else(|| fields.iter().position(named));
+    fields
+        .members()
+        .nth(place.or((fields.len() == 1).then_some(0))?)
 }

@@ -97,7 +97,11 @@ impl Values<'_> {
         value.set_span(value.span().located_at(span));
         // Arithmetic on bare numbers has no type of its own.
         let typed = mentions(expr.to_token_stream(), &|_| true);
-        let ty = if typed { quote!(_) } else { quote!(::core::primitive::u64) };
+        let ty = if typed {
+            quote!(_)
+        } else {
+            quote!(::core::primitive::u64)
+        };
         quote_spanned! {generated_at(span)=> {
             let #value: #ty = #expr;
             #runtime::expansion::reader::<#target, _>(&#value).read(#value)

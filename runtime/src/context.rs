@@ -1,4 +1,4 @@
-//! What a node's function can know about the call that it is in.
+//! What a node's function can know about the call that it is in, and about its setup.
 
 use std::fmt;
 use std::sync::Arc;
@@ -68,7 +68,9 @@ impl Context {
         let identities = (0..self.items).map(|place| {
             let ticket = self.tickets.get(place).copied().flatten();
             let in_this_run = || self.env.run.id.and(self.index + place as u64);
-            ticket.and_then(|it| it.identity).unwrap_or_else(in_this_run)
+            ticket
+                .and_then(|it| it.identity)
+                .unwrap_or_else(in_this_run)
         });
         Key::new(identities.fold(self.env.identity, Identity::and))
     }
@@ -81,5 +83,23 @@ impl fmt::Debug for Context {
             .field("index", &self.index)
             .field("attempt", &self.attempt)
             .finish_non_exhaustive()
+    }
+}
+
+/// Describes a node that is being opened.
+pub struct Setup {
+    pub(crate) env: Arc<Env>,
+}
+
+impl Setup {
+    /// The node's name, as the report shows it.
+    pub fn node(&self) -> &str {
+        &self.env.name
+    }
+}
+
+impl fmt::Debug for Setup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Setup").field(&self.node()).finish()
     }
 }

@@ -92,7 +92,10 @@ impl Halt {
     pub(crate) fn unless_own(self, own: Option<Self>) -> Self {
         match own {
             Some(own) if own.failure.is_cut_off() && self.kind == RunErrorKind::OutOfGrace => {
-                Self { kind: self.kind, ..own }
+                Self {
+                    kind: self.kind,
+                    ..own
+                }
             }
             Some(own) if !own.failure.is_cut_off() => own,
             _ => self,
@@ -194,9 +197,17 @@ impl fmt::Display for RunError {
             Verdict::Unknown => write!(f, " (its write may have been applied: {summary})")?,
             _ => write!(f, " ({verdict}: {summary})")?,
         }
-        if let Some(Unwritten { node, index, failure }) = &self.0.letter {
+        if let Some(Unwritten {
+            node,
+            index,
+            failure,
+        }) = &self.0.letter
+        {
             let (verdict, summary) = (failure.verdict(), failure.summary());
-            write!(f, ", so item {index} of `{node}` ({verdict}: {summary}) has no dead letter")?;
+            write!(
+                f,
+                ", so item {index} of `{node}` ({verdict}: {summary}) has no dead letter"
+            )?;
         }
         Ok(())
     }

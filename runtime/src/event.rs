@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use tracing::field::{debug, display};
-
 use crate::breaker::BreakerState;
 use crate::failure::Failure;
 
@@ -102,8 +100,8 @@ impl<'a> Event<'a> {
                     index = self.index,
                     attempt = self.attempt,
                     verdict = self.failure.map(|failure| failure.verdict().name()),
-                    reason = self.failure.map(|failure| display(failure.summary())),
-                    delay = self.delay.map(debug),
+                    reason = self.failure.map(|failure| tracing::field::display(failure.summary())),
+                    delay = self.delay.map(tracing::field::debug),
                     "{}",
                     self.kind.message()
                 )

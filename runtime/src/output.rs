@@ -191,7 +191,11 @@ impl<T, Raw> Output<T, Raw> {
         (self.credit, self.granted) = (0, 0);
         let room = poll_fn(|cx| lock(&self.outbox).poll_room(cx)).await?;
         // Nothing sees a plain function wait, so each of its items is handed on at once.
-        let burst = if self.env.config.blocking { 1 } else { self.pace.left().max(1) };
+        let burst = if self.env.config.blocking {
+            1
+        } else {
+            self.pace.left().max(1)
+        };
         self.granted = room.min(burst);
         self.credit = self.granted;
         Ok(())
@@ -206,7 +210,10 @@ impl<T, Raw> Output<T, Raw> {
     }
 
     /// Sends a burst under one lock. It takes no item that it cannot send.
-    pub(crate) async fn drain_iter(&mut self, mut items: impl Iterator<Item = T>) -> Result<(), Closed> {
+    pub(crate) async fn drain_iter(
+        &mut self,
+        mut items: impl Iterator<Item = T>,
+    ) -> Result<(), Closed> {
         loop {
             self.wait_for_room().await?;
             let wanted = std::mem::take(&mut self.credit);
@@ -218,7 +225,10 @@ impl<T, Raw> Output<T, Raw> {
     }
 
     /// As [`drain_iter`](Self::drain_iter), for a stream.
-    pub(crate) async fn drain_stream(&mut self, mut items: Pin<&mut impl Stream<Item = T>>) -> Result<(), Closed> {
+    pub(crate) async fn drain_stream(
+        &mut self,
+        mut items: Pin<&mut impl Stream<Item = T>>,
+    ) -> Result<(), Closed> {
         loop {
             self.wait_for_room().await?;
             let ended = poll_fn(|cx| {

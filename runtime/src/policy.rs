@@ -207,7 +207,9 @@ impl<P: Policy> DynPolicy for P {
     }
 
     fn restart(self: Arc<Self>, failure: RestartFailure) -> Answer<RestartDecision> {
-        Box::pin(catch_panic(async move { self.decide_restart(&failure).await }))
+        Box::pin(catch_panic(
+            async move { self.decide_restart(&failure).await },
+        ))
     }
 
     fn node(self: Arc<Self>, failure: NodeFailure) -> Answer<NodeDecision> {

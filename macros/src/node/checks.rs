@@ -16,7 +16,9 @@ pub(super) fn types(node: &Node, runtime: &Runtime) -> TokenStream {
         {
             let span = Region::of(ty).start;
             let runtime = runtime.at(span);
-            checks.extend(quote_spanned!(generated_at(span)=> #runtime::expansion::must_clone::<#ty>();));
+            checks.extend(
+                quote_spanned!(generated_at(span)=> #runtime::expansion::must_clone::<#ty>();),
+            );
         }
     }
     if let Returns::Plain(ty) = &node.function.returns {
@@ -36,7 +38,9 @@ fn needs_item_again(node: &Node) -> bool {
         matches!(node.function.returns, Returns::Result { .. }) || options.is_on("timeout");
     let retries_by_default = node.kind == Kind::Transform && !options.mentions("item_retry");
     let pauses = match options.value("circuit_breaker") {
-        Some(Value::Group(parts)) => parts.value("when_open").is_some_and(|it| it.is_word("pause")),
+        Some(Value::Group(parts)) => parts
+            .value("when_open")
+            .is_some_and(|it| it.is_word("pause")),
         _ => false,
     };
     can_fail

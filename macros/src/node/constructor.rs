@@ -48,12 +48,22 @@ pub(super) fn build(
     }
 
     let shape = Shape::of(node, runtime);
-    let Shape { kind, item, pass, output, letters } = &shape;
+    let Shape {
+        kind,
+        item,
+        pass,
+        output,
+        letters,
+    } = &shape;
     let (inputs, clause) = (&params.inputs, where_clause(node, &params, output));
     let (checks, (state, pattern)) = (checks::types(node, runtime), params.state());
     let call = call(node, &params, &pattern, callee, &failing);
     let make = quote_spanned!(generated_at(name.span())=> given);
-    let make = if shape.lends() { quote_spanned!(generated_at(name.span())=> lent) } else { make };
+    let make = if shape.lends() {
+        quote_spanned!(generated_at(name.span())=> lent)
+    } else {
+        make
+    };
     let can_keep = function.roles.iter().find_map(|role| match role {
         Role::OwnedItem(ty) => Some(keeper(ty, runtime)),
         _ => None,
@@ -112,7 +122,9 @@ impl Shape {
         let item = node.function.roles.iter().find_map(|role| match role {
             Role::BorrowedItem(ty) => Some((quote!(#ty), quote!(Lent))),
             Role::OwnedItem(ty) => Some((quote!(#ty), quote!(Given))),
-            Role::Output { item, raw } => Some((quote!(#runtime::Output<#item, #raw>), quote!(Given))),
+            Role::Output { item, raw } => {
+                Some((quote!(#runtime::Output<#item, #raw>), quote!(Given)))
+            }
             _ => None,
         });
         let (item, pass) = item.unwrap_or_default();
@@ -143,7 +155,9 @@ impl Shape {
 
 fn failing(node: &Node, runtime: &Runtime) -> Errors {
     let (ty, span) = match &node.function.returns {
-        Returns::Result { error: Some(ty), .. } => (quote!(#ty), Region::of(ty).start),
+        Returns::Result {
+            error: Some(ty), ..
+        } => (quote!(#ty), Region::of(ty).start),
         Returns::Result { ty, .. } => (
             quote!(<#ty as #runtime::expansion::Returned>::Error),
             Region::of(ty).start,
@@ -169,7 +183,10 @@ fn call(
         GenericParam::Const(param) => Some(&param.ident),
         GenericParam::Lifetime(_) => None,
     });
-    let (arguments, wait) = (&params.arguments, function.is_async().then(|| quote!(.await)));
+    let (arguments, wait) = (
+        &params.arguments,
+        function.is_async().then(|| quote!(.await)),
+    );
     let called = quote!(#callee::<#(#generics),*>(#(#arguments),*) #wait);
     let [state, item, cx, value, error] = ["state", "item", "cx", "value", "error"].map(local);
     let result = quote!(::core::result::Result);
@@ -195,7 +212,10 @@ fn where_clause(node: &Node, params: &Params, output: &TokenStream) -> Option<To
     let generics = &node.function.sig.generics;
     let written = generics.where_clause.iter().flat_map(|it| &it.predicates);
     if generics.params.is_empty() && !super::is_method(&node.function) {
-        return generics.where_clause.as_ref().map(ToTokens::to_token_stream);
+        return generics
+            .where_clause
+            .as_ref()
+            .map(ToTokens::to_token_stream);
     }
     let types = generics.type_params().map(|param| &param.ident);
     let bounds = &params.bounds;

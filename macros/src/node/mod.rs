@@ -23,18 +23,34 @@ pub(crate) fn expand(kind: Kind, options: TokenStream, item: TokenStream) -> Tok
         let errors = raise(&errors);
         return quote!(#errors #item);
     };
-    let findings = if errors.is_empty() { steadline_lints::check(&node, FEATURES) } else { Vec::new() };
+    let findings = if errors.is_empty() {
+        steadline_lints::check(&node, FEATURES)
+    } else {
+        Vec::new()
+    };
     let function = &node.function;
     let Function { vis, body, .. } = function;
     let (outer, inner) = divide_attributes(function);
 
     let mut sig = function.sig.clone();
     let (nested, sibling, callee) = if is_method(function) {
-        sig.ident = format_ident!("__steadline_{}", sig.ident.unraw(), span = crate::paths::generated_at(sig.ident.span()));
+        sig.ident = format_ident!(
+            "__steadline_{}",
+            sig.ident.unraw(),
+            span = crate::paths::generated_at(sig.ident.span())
+        );
         let name = &sig.ident;
-        (None, Some(quote!(#[doc(hidden)] #(#inner)* #sig #body)), quote!(Self::#name))
+        (
+            None,
+            Some(quote!(#[doc(hidden)] #(#inner)* #sig #body)),
+            quote!(Self::#name),
+        )
     } else {
-        (Some(quote!(#(#inner)* #sig #body)), None, sig.ident.to_token_stream())
+        (
+            Some(quote!(#(#inner)* #sig #body)),
+            None,
+            sig.ident.to_token_stream(),
+        )
     };
 
     let constructor = constructor::build(&node, &errors, raise(&findings), nested, &callee);
@@ -63,12 +79,19 @@ fn divide_attributes(function: &Function) -> (Vec<&Attribute>, Vec<&Attribute>) 
         // An expectation must be met where it stands, so it cannot go on both siblings.
         let expectation = is_any(attr, &["expect"]);
         let about_interface = mentions(attr.to_token_stream(), &|lint| {
-            ["dead_code", "missing_docs", "unreachable_pub"].iter().any(|name| lint == name)
+            ["dead_code", "missing_docs", "unreachable_pub"]
+                .iter()
+                .any(|name| lint == name)
         });
         if is_any(attr, &["doc", "deprecated", "must_use"]) || (level && !method) {
             outer.push(attr);
         } else if expectation {
-            if about_interface { &mut outer } else { &mut inner }.push(attr);
+            if about_interface {
+                &mut outer
+            } else {
+                &mut inner
+            }
+            .push(attr);
         } else {
             outer.extend(Some(attr).filter(|_| level || is_any(attr, &["cfg"])));
             inner.push(attr);

@@ -18,7 +18,9 @@ pub(super) fn define(node: &Node, runtime: &Runtime) -> TokenStream {
         };
         let name = Ident::new(setting.spec.name, generated_at(setting.key));
         // A constant item cannot name `Self` or a generic parameter; such a value waits for the run.
-        if mentions(value.clone(), &|ident| super::is_generic(&node.function, ident)) {
+        if mentions(value.clone(), &|ident| {
+            super::is_generic(&node.function, ident)
+        }) {
             dependent.push(quote!(#name: #value));
         } else {
             constant.push(quote!(#name: #value));
@@ -31,7 +33,15 @@ pub(super) fn define(node: &Node, runtime: &Runtime) -> TokenStream {
     let on_thread = (plain && node.kind == Kind::Source).then(|| quote!(blocking: true,));
     let infallible = matches!(function.returns, Returns::Plain(_));
     let exclusive = function.roles.iter().any(|role| {
-        matches!(role, Role::Exclusive(_) | Role::ExclusiveSelf | Role::Setup { exclusive: true, .. })
+        matches!(
+            role,
+            Role::Exclusive(_)
+                | Role::ExclusiveSelf
+                | Role::Setup {
+                    exclusive: true,
+                    ..
+                }
+        )
     });
     let (options, ty) = (local("options"), quote!(#runtime::expansion::Options));
     quote! {
@@ -79,7 +89,11 @@ fn check(setting: &Setting) -> TokenStream {
     let path = |part: &Setting| format!("{name}.{}", part.spec.name);
     let written: Vec<_> = parts.iter().map(path).collect();
     let mut checks = assertion(name, &written, setting.region());
-    checks.extend(parts.iter().map(|part| assertion(&path(part), &[], part.value_region)));
+    checks.extend(
+        parts
+            .iter()
+            .map(|part| assertion(&path(part), &[], part.value_region)),
+    );
     checks
 }
 

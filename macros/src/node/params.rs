@@ -39,7 +39,8 @@ impl Params {
 
         let (input, holder, argument) = match role {
             Role::BorrowedItem(ty) => {
-                self.bounds.push(quote!(#ty: ::core::marker::Sync + 'static));
+                self.bounds
+                    .push(quote!(#ty: ::core::marker::Sync + 'static));
                 return self.arguments.push(quote!(#item));
             }
             Role::OwnedItem(ty) => {
@@ -55,28 +56,52 @@ impl Params {
             Role::Context => return self.arguments.push(quote_spanned!(at=> #cx)),
             Role::SharedSelf => {
                 self.bounds.push(quote!(Self: #sync));
-                (quote!(#name), quote!(Shared::new(#name)), quote!(#held.get::<Self>()))
+                (
+                    quote!(#name),
+                    quote!(Shared::new(#name)),
+                    quote!(#held.get::<Self>()),
+                )
             }
             Role::ExclusiveSelf => {
                 self.bounds.push(quote!(Self: #send));
-                (quote!(#name), quote!(Exclusive::new(#name)), quote!(#held.get()))
+                (
+                    quote!(#name),
+                    quote!(Exclusive::new(#name)),
+                    quote!(#held.get()),
+                )
             }
             Role::Shared(ty) => {
-                self.bounds.push(quote!(#ty: ::core::marker::Sync + 'static));
+                self.bounds
+                    .push(quote!(#ty: ::core::marker::Sync + 'static));
                 let input = quote!(#name: impl ::core::borrow::Borrow<#ty> + #sync);
-                (input, quote!(Shared::new(#name)), quote!(#held.get::<#ty>()))
+                (
+                    input,
+                    quote!(Shared::new(#name)),
+                    quote!(#held.get::<#ty>()),
+                )
             }
             Role::Exclusive(ty) => {
                 self.bounds.push(quote!(#ty: #send));
-                (quote!(#name: #ty), quote!(Exclusive::new(#name)), quote!(#held.get()))
+                (
+                    quote!(#name: #ty),
+                    quote!(Exclusive::new(#name)),
+                    quote!(#held.get()),
+                )
             }
             Role::Cloned(ty) => {
                 self.bounds.push(quote!(#ty: #send));
                 let holder = quote_spanned!(at=> Cloned::<#ty>::new(#name));
                 (quote!(#name: #ty), holder, quote!(#held.get()))
             }
-            Role::Setup { resource, exclusive, close } => {
-                let Errors { ty: error_type, judge } = errors;
+            Role::Setup {
+                resource,
+                exclusive,
+                close,
+            } => {
+                let Errors {
+                    ty: error_type,
+                    judge,
+                } = errors;
                 let error = local("error");
                 let judge = quote!(|#error: #error_type| #judge);
                 let (holder, bound, get) = match exclusive {
@@ -84,7 +109,9 @@ impl Params {
                     false => (quote!(Shared), &sync, quote!(get::<#resource>)),
                 };
                 self.bounds.push(quote!(#resource: #bound));
-                let close = close.as_ref().map(|close| quote!(.closed_by(#close, #judge)));
+                let close = close
+                    .as_ref()
+                    .map(|close| quote!(.closed_by(#close, #judge)));
                 (
                     quote!(#name: impl #support::Open<#resource, #error_type>),
                     quote!(Resource::<#support::#holder<#resource>>::new(#name, #judge) #close),
@@ -93,7 +120,11 @@ impl Params {
             }
         };
         let is_self = matches!(role, Role::SharedSelf | Role::ExclusiveSelf);
-        let loose = if is_self { input.clone() } else { quote!(_: impl ::core::marker::Sized) };
+        let loose = if is_self {
+            input.clone()
+        } else {
+            quote!(_: impl ::core::marker::Sized)
+        };
         self.loose_inputs.push(loose);
         self.inputs.push(input);
         self.holders.push((held, quote!(#support::#holder)));

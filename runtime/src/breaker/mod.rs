@@ -121,7 +121,8 @@ impl From<Status> for Permit {
 impl Drop for Probe {
     fn drop(&mut self) {
         if self.admission.lease.is_some() {
-            self.breaker.update(|machine| machine.release(self.admission));
+            self.breaker
+                .update(|machine| machine.release(self.admission));
         }
     }
 }

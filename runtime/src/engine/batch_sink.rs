@@ -109,8 +109,15 @@ impl<T: Send + 'static, W: Worker<In = Vec<T>, Out = ()>, L: Launch<W>> BatchSin
     }
 
     /// Starts a write if one can start, or else says when to look again.
-    fn start(&mut self, wake_at: &mut Option<Instant>, clock: &mut Clock, cx: &Context<'_>) -> bool {
-        let gathered = self.gather.is_ready(&self.inlet, self.env.run.is_stopping(), clock);
+    fn start(
+        &mut self,
+        wake_at: &mut Option<Instant>,
+        clock: &mut Clock,
+        cx: &Context<'_>,
+    ) -> bool {
+        let gathered = self
+            .gather
+            .is_ready(&self.inlet, self.env.run.is_stopping(), clock);
         let ready = gathered || !self.halves.is_empty();
         if !(ready && self.slots.has_room() && self.rejects.has_room(cx)) {
             *wake_at = self.gather.due().filter(|_| !gathered);
@@ -146,7 +153,14 @@ impl<T: Send + 'static, W: Worker<In = Vec<T>, Out = ()>, L: Launch<W>> BatchSin
         }
     }
 
-    fn land(&mut self, Landing { slot, job: write, result }: Landing<(), Write>) {
+    fn land(
+        &mut self,
+        Landing {
+            slot,
+            job: write,
+            result,
+        }: Landing<(), Write>,
+    ) {
         let lane = self.slots.lane(slot);
         let left = lane.map(|lane| (lane.item.take(), mem::take(&mut lane.cx.tickets)));
         let (items, tickets) = left.unwrap_or_default();
@@ -177,7 +191,9 @@ impl<T: Send + 'static, W: Worker<In = Vec<T>, Out = ()>, L: Launch<W>> BatchSin
                 tickets: batch.tickets.split_off(middle.min(batch.tickets.len())),
             };
             self.env.counters.retries.add(2);
-            return self.halves.extend([(second, write.attempt), (batch, write.attempt)]);
+            return self
+                .halves
+                .extend([(second, write.attempt), (batch, write.attempt)]);
         }
         if verdict == Verdict::Unknown {
             self.env.counters.unknown.add(write.items as u64);
@@ -199,7 +215,9 @@ impl<T: Send + 'static, W: Worker<In = Vec<T>, Out = ()>, L: Launch<W>> BatchSin
     }
 }
 
-impl<T: Send + 'static, W: Worker<In = Vec<T>, Out = ()>, L: Launch<W>> Task for BatchSink<T, W, L> {
+impl<T: Send + 'static, W: Worker<In = Vec<T>, Out = ()>, L: Launch<W>> Task
+    for BatchSink<T, W, L>
+{
     async fn work(&mut self) -> Result<(), Halt> {
         if !self.slots.set_up().await? {
             return Ok(());

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::task::{self, Poll, Waker};
 
 use super::Env;
-use crate::context::Context;
+use crate::context::{Context, Setup};
 use crate::failure::{Failure, Fault};
 use crate::settle::Ticket;
 use crate::verdict::Verdict;
@@ -28,7 +28,7 @@ pub(crate) trait Worker: Send + Sized + 'static {
     /// Another worker on the same state and resources, if they can be shared.
     fn fork(&self) -> Option<Self>;
 
-    fn open(&mut self) -> impl Future<Output = Result<(), Failure>> + Send;
+    fn open(&mut self, setup: &Setup) -> impl Future<Output = Result<(), Failure>> + Send;
 
     /// Does nothing unless the worker is open.
     fn close(&mut self, completed: bool) -> impl Future<Output = Result<(), Failure>> + Send;

@@ -33,6 +33,7 @@ pub(crate) use batch_sink::batch_sink;
 pub(crate) use env::Env;
 pub(crate) use lane::Worker;
 pub(crate) use link::{Receiver, Sender, link};
+pub(crate) use pace::Pace;
 pub(crate) use plan::{NodePlan, Plan};
 pub(crate) use ports::{Inlet, Outlet};
 pub(crate) use source::{Outbox, source};
@@ -40,7 +41,6 @@ pub(crate) use stage::stage;
 pub(crate) use steps::{Batch, Collect, Expand, Filter, Map, Step, step};
 pub(crate) use supervisor::supervise;
 pub(crate) use task::{Closer, Task, drive};
-pub(crate) use pace::Pace;
 
 pub(crate) type BoxFuture<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 

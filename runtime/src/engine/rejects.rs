@@ -90,7 +90,13 @@ impl<T> Rejects<T> {
     #[cold]
     pub(super) fn deliver(&mut self, fate: Fate, failed: Failed<T>) {
         let env = &*self.env;
-        let Failed { index, ticket, failure, attempts, .. } = failed;
+        let Failed {
+            index,
+            ticket,
+            failure,
+            attempts,
+            ..
+        } = failed;
         let event = |kind| Event::failed(kind, &failure, attempts).index(index);
         if fate == Fate::Skip {
             env.emit(event(EventKind::Skip));
@@ -104,7 +110,9 @@ impl<T> Rejects<T> {
                 failure: failure.clone(),
             };
             let ticket = Ticket {
-                identity: ticket.and_then(|it| it.identity).map(|it| it.and(env.identity)),
+                identity: ticket
+                    .and_then(|it| it.identity)
+                    .map(|it| it.and(env.identity)),
                 claim: Some(env.run.ledger.letter(claim_of(ticket), unwritten)),
             };
             let letter = DeadLetter {

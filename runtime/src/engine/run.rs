@@ -113,7 +113,9 @@ impl Run {
     pub(crate) fn fail(&self, node: &Arc<str>, halt: Halt) {
         // The end of the grace reaches all nodes at once; the one that was held up says the most.
         let weight = |halt: &Halt| match halt.kind {
-            RunErrorKind::OutOfGrace => u8::from(halt.is_unknown()) + u8::from(halt.index.is_some()),
+            RunErrorKind::OutOfGrace => {
+                u8::from(halt.is_unknown()) + u8::from(halt.index.is_some())
+            }
             _ => u8::MAX,
         };
         let mut first = lock(&self.failure);

@@ -1,9 +1,12 @@
 //! L3, node retry: repeats a node's setup while it has read nothing.
 
+use std::sync::Arc;
+
 use tokio::time::{sleep, timeout};
 
 use super::run::unless;
 use super::{DRAIN, Env, MAX_THROTTLE, Worker};
+use crate::context::Setup;
 use crate::error::{Halt, RunErrorKind};
 use crate::event::{Event, EventKind};
 use crate::failure::{Failure, Fault, catch_panic};
@@ -21,10 +24,10 @@ impl NodeRetries {
     pub(super) async fn set_up(
         &mut self,
         worker: &mut impl Worker,
-        env: &Env,
+        env: &Arc<Env>,
     ) -> Result<bool, Halt> {
         loop {
-            match unless(|| env.run.is_stopping(), open(worker)).await {
+            match unless(|| env.run.is_stopping(), open(worker, env)).await {
                 None => return Ok(false),
                 Some(Ok(())) => return Ok(true),
                 Some(Err(failure)) => self.back_off(RunErrorKind::Setup, failure, env).await?,
@@ -71,15 +74,19 @@ impl NodeRetries {
         };
         let delay = delay.max(verdict.wait());
         env.emit(Event::failed(EventKind::NodeRetry, &failure, attempt).delay(delay));
-        if unless(|| env.run.is_stopping(), sleep(delay)).await.is_some() {
+        if unless(|| env.run.is_stopping(), sleep(delay))
+            .await
+            .is_some()
+        {
             env.counters.retries.add(1);
         }
         Ok(())
     }
 }
 
-pub(super) async fn open(worker: &mut impl Worker) -> Result<(), Failure> {
-    catch_panic(worker.open()).await.flatten()
+pub(super) async fn open(worker: &mut impl Worker, env: &Arc<Env>) -> Result<(), Failure> {
+    let setup = Setup { env: env.clone() };
+    catch_panic(worker.open(&setup)).await.flatten()
 }
 
 /// Closes resources that are about to be opened again. They are probably broken, so an error or a

@@ -28,12 +28,18 @@ struct Order(Arc<AtomicU8>);
 impl Order {
     #[inline]
     fn set(&self, cut: Option<Cut>) {
-        self.0.store(cut.map_or(0, |it| it as u8), Ordering::Relaxed);
+        self.0
+            .store(cut.map_or(0, |it| it as u8), Ordering::Relaxed);
     }
 
     #[inline]
     fn get(&self) -> Option<Cut> {
-        let cuts = [None, Some(Cut::IfHarmless), Some(Cut::Timeout), Some(Cut::Now)];
+        let cuts = [
+            None,
+            Some(Cut::IfHarmless),
+            Some(Cut::Timeout),
+            Some(Cut::Now),
+        ];
         cuts[usize::from(self.0.load(Ordering::Relaxed) & 3)]
     }
 }
@@ -78,7 +84,9 @@ async fn offload<W: Worker>(mut seat: Seat<W>) -> Landed<W> {
         (Some(seat), result)
     }));
     poll_fn(|cx| match Pin::new(&mut call.0).poll(cx) {
-        Poll::Ready(joined) => Poll::Ready(joined.unwrap_or_else(|error| (None, Err(error.into())))),
+        Poll::Ready(joined) => {
+            Poll::Ready(joined.unwrap_or_else(|error| (None, Err(error.into()))))
+        }
         Poll::Pending => match cut.get().and_then(|cut| left_running(cut, &env)) {
             Some(failure) => Poll::Ready((None, Err(failure))),
             None => Poll::Pending,
@@ -135,7 +143,7 @@ impl<W: Worker, L: Launch<W>, Job> Slots<W, L, Job> {
 
     /// Opens the node's resources. `Ok(false)` means that the run stopped first.
     pub(super) async fn set_up(&mut self) -> Result<bool, Halt> {
-        let (Some(worker), env) = (&mut self.worker, &*self.env) else {
+        let (Some(worker), env) = (&mut self.worker, &self.env) else {
             return Ok(false);
         };
         if !NodeRetries::default().set_up(worker, env).await? {
@@ -192,7 +200,10 @@ impl<W: Worker, L: Launch<W>, Job> Slots<W, L, Job> {
             1 => self.worker.take(),
             _ => self.worker.as_ref().and_then(W::fork),
         };
-        let lane = Lane::new(worker.expect("the node forked when it was set up"), &self.env);
+        let lane = Lane::new(
+            worker.expect("the node forked when it was set up"),
+            &self.env,
+        );
         let cut = Order::default();
         self.idle.push(self.slots.len());
         self.slots.push(Slot {
@@ -277,7 +288,9 @@ impl<W: Worker, L: Launch<W>, Job> Slots<W, L, Job> {
             return Vec::new();
         }
         let now = clock.now();
-        let landings = self.cut_where(Cut::Timeout, |deadline| deadline.is_some_and(|at| at <= now));
+        let landings = self.cut_where(Cut::Timeout, |deadline| {
+            deadline.is_some_and(|at| at <= now)
+        });
         self.next_deadline = self.slots.iter().filter_map(|slot| slot.deadline).min();
         landings
     }

@@ -53,12 +53,20 @@ impl<T, Raw> Outbox<T, Raw> {
     /// How many items may be sent before asking again.
     pub(crate) fn poll_room(&mut self, cx: &Context<'_>) -> Poll<Result<usize, Closed>> {
         self.flush();
-        let room = if self.rejects.has_room(cx) { self.outlet.room(cx) } else { 0 };
+        let room = if self.rejects.has_room(cx) {
+            self.outlet.room(cx)
+        } else {
+            0
+        };
         if self.must_stop() {
             self.told = true;
             return Poll::Ready(Err(Closed));
         }
-        if room == 0 { Poll::Pending } else { Poll::Ready(Ok(room)) }
+        if room == 0 {
+            Poll::Pending
+        } else {
+            Poll::Ready(Ok(room))
+        }
     }
 
     pub(crate) fn reject(
@@ -183,10 +191,12 @@ where
     /// Waits until every node is set up. `false` means that the run stopped first.
     async fn start_together(env: &Env) -> bool {
         env.run.node_is_set_up();
-        poll_fn(|_| match (env.run.is_stopping(), env.run.all_are_set_up()) {
-            (false, false) => Poll::Pending,
-            (stopping, _) => Poll::Ready(!stopping),
-        })
+        poll_fn(
+            |_| match (env.run.is_stopping(), env.run.all_are_set_up()) {
+                (false, false) => Poll::Pending,
+                (stopping, _) => Poll::Ready(!stopping),
+            },
+        )
         .await
     }
 }
@@ -234,13 +244,19 @@ where
                     ..Halt::new(RunErrorKind::Failed, failure)
                 });
             }
-            retries.back_off(RunErrorKind::Failed, failure, &env).await?;
+            retries
+                .back_off(RunErrorKind::Failed, failure, &env)
+                .await?;
         }
         Ok(())
     }
 
     fn finish(self) -> Option<Closer> {
-        let end = if self.complete { End::Complete } else { End::Interrupted };
+        let end = if self.complete {
+            End::Complete
+        } else {
+            End::Interrupted
+        };
         if !self.complete && self.env.run.is_stopping() {
             self.env.run.note_input_left();
         }

@@ -44,7 +44,11 @@ pub(crate) trait Step<In>: Send + 'static {
 impl<In, Out> Ports<In, Out> {
     /// Runs `each` on as many items as the burst and the room downstream allow.
     #[inline]
-    fn each(&mut self, cx: &Context<'_>, mut each: impl FnMut(&mut Self, In, Option<Ticket>)) -> usize {
+    fn each(
+        &mut self,
+        cx: &Context<'_>,
+        mut each: impl FnMut(&mut Self, In, Option<Ticket>),
+    ) -> usize {
         let available = self.inlet.available(&self.pace, cx).min(self.pace.left());
         if available == 0 || self.outlet.room(cx) == 0 {
             return 0;
@@ -228,7 +232,10 @@ impl<T: Send + 'static> Step<T> for Batch<T> {
             work += self.gather.fill(&mut ports.inlet, &ports.pace, cx);
             let stopping = ports.env.run.is_stopping();
             if !self.gather.is_ready(&ports.inlet, stopping, &mut clock) {
-                let rang = self.gather.due().is_some_and(|due| self.alarm.rang(due, cx));
+                let rang = self
+                    .gather
+                    .due()
+                    .is_some_and(|due| self.alarm.rang(due, cx));
                 return work + usize::from(rang);
             }
             let batch = self.gather.take(&ports.inlet, Vec::new());
@@ -284,7 +291,9 @@ impl<T: Send + 'static> Step<T> for Collect<T> {
         {
             let Chunk { items, tickets } = std::mem::take(&mut self.items);
             ports.passed = items.len();
-            ports.released.extend(tickets.into_iter().filter_map(claim_of));
+            ports
+                .released
+                .extend(tickets.into_iter().filter_map(claim_of));
             drop(result.send(items.into()));
         }
         count

@@ -62,7 +62,11 @@ async fn shut_down(
         return true;
     }
     run.cut_off();
-    let deadline = if grace < LAST_WORD { deadline + LAST_WORD } else { deadline };
+    let deadline = if grace < LAST_WORD {
+        deadline + LAST_WORD
+    } else {
+        deadline
+    };
     timeout_at(deadline, ending).await.is_ok()
 }
 

@@ -42,7 +42,11 @@ macro_rules! read {
 }
 
 const fn saturate(count: u64) -> u32 {
-    if count > u32::MAX as u64 { u32::MAX } else { count as u32 }
+    if count > u32::MAX as u64 {
+        u32::MAX
+    } else {
+        count as u32
+    }
 }
 
 macro_rules! read_counts {

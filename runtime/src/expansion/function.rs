@@ -6,7 +6,7 @@
 use std::marker::PhantomData;
 
 use super::params::Params;
-use crate::context::Context;
+use crate::context::{Context, Setup};
 use crate::failure::Failure;
 use crate::node::{Body, Given, Lent, Node, Pass, kind};
 use crate::options::{Options, Role};
@@ -55,7 +55,7 @@ where
         Some(Self { params, ..*self })
     }
 
-    fn open(&mut self) -> impl Future<Output = Result<(), Failure>> + Send {
+    fn open(&mut self, _: &Setup) -> impl Future<Output = Result<(), Failure>> + Send {
         self.params.open()
     }
 
@@ -77,7 +77,11 @@ where
     F: for<'a> Call<'a, P, &'a Item, Out>,
 {
     let types = PhantomData;
-    Function::<Lent, Item, Out, P, F> { params, call, types }
+    Function::<Lent, Item, Out, P, F> {
+        params,
+        call,
+        types,
+    }
 }
 
 /// The body of a function that owns its item, or of a source.
@@ -93,7 +97,11 @@ where
     F: for<'a> Call<'a, P, &'a mut Option<Item>, Out>,
 {
     let types = PhantomData;
-    Function::<Given, Item, Out, P, F> { params, call, types }
+    Function::<Given, Item, Out, P, F> {
+        params,
+        call,
+        types,
+    }
 }
 
 /// A kind of node that an attribute can make.

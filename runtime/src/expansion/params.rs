@@ -265,7 +265,9 @@ impl<H: Holder> Resource<H> {
     /// The open resource.
     #[inline]
     pub fn opened(&mut self) -> &mut H {
-        self.held.as_mut().expect("a node is set up before any call")
+        self.held
+            .as_mut()
+            .expect("a node is set up before any call")
     }
 }
 

@@ -51,7 +51,11 @@ impl Clones {
 
     #[inline]
     pub fn pass<T: Clone>(self, held: &mut Option<T>, cx: &Context) -> T {
-        let item = if cx.keep_item { held.clone() } else { held.take() };
+        let item = if cx.keep_item {
+            held.clone()
+        } else {
+            held.take()
+        };
         item.expect("a call has its item")
     }
 }

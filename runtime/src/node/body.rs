@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 use std::marker::PhantomData;
 
-use crate::context::Context;
+use crate::context::{Context, Setup};
 use crate::engine::Worker;
 use crate::failure::Failure;
 
@@ -27,7 +27,7 @@ pub trait Body<K>: Send + Sized + 'static {
     fn fork(&self) -> Option<Self>;
 
     #[doc(hidden)]
-    fn open(&mut self) -> impl Future<Output = Result<(), Failure>> + Send;
+    fn open(&mut self, setup: &Setup) -> impl Future<Output = Result<(), Failure>> + Send;
 
     #[doc(hidden)]
     fn close(&mut self, completed: bool) -> impl Future<Output = Result<(), Failure>> + Send;
@@ -119,8 +119,8 @@ impl<K: 'static, B: Body<K>, In: Fits<B::Item, B::Pass>> Worker for Bound<K, B, 
         self.body.fork().map(Self::new)
     }
 
-    async fn open(&mut self) -> Result<(), Failure> {
-        self.body.open().await?;
+    async fn open(&mut self, setup: &Setup) -> Result<(), Failure> {
+        self.body.open(setup).await?;
         self.open = true;
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::future::ready;
 
 use super::body::{Body, Given, Lent};
 use super::{BatchSinkNode, Node, SinkNode, SourceNode, TransformNode, kind};
-use crate::context::Context;
+use crate::context::{Context, Setup};
 use crate::failure::Failure;
 use crate::options::{Options, Role};
 use crate::output::Output;
@@ -14,7 +14,8 @@ macro_rules! resources {
     () => {
         /// Opens the node's resources, before any source starts and again at each restart or node
         /// retry. After an error it may be called again, and [`close`](Self::close) is not.
-        fn open(&mut self) -> impl Future<Output = Result<(), Failure>> + Send {
+        fn open(&mut self, setup: &Setup) -> impl Future<Output = Result<(), Failure>> + Send {
+            let _ = setup;
             ready(Ok(()))
         }
 
@@ -132,8 +133,8 @@ pub trait BatchSink: Send + Sized + 'static {
 
 macro_rules! forward_resources {
     ($trait:ident) => {
-        fn open(&mut self) -> impl Future<Output = Result<(), Failure>> + Send {
-            $trait::open(self)
+        fn open(&mut self, setup: &Setup) -> impl Future<Output = Result<(), Failure>> + Send {
+            $trait::open(self, setup)
         }
 
         fn close(&mut self, completed: bool) -> impl Future<Output = Result<(), Failure>> + Send {

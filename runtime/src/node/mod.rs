@@ -12,7 +12,8 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use body::{Body, Fits, Given, Lent, Pass};
+pub use body::{Body, Given, Lent};
+pub(crate) use body::{Fits, Pass};
 use bounds::{CanRepeat, HasAttempts, TakesBatches, TakesItems};
 pub(crate) use bounds::{IsSource, IsTransform};
 pub use by_hand::{BatchSink, Sink, Source, Transform};

@@ -97,7 +97,14 @@ pub trait IsSink<T>: Sized + 'static {
 impl<T: Send + 'static> IsSink<T> for kind::Sink {
     type Unit = T;
 
-    fn wire<B>(body: B, SinkWiring { settings, input, letters }: SinkWiring<T>) -> Wired
+    fn wire<B>(
+        body: B,
+        SinkWiring {
+            settings,
+            input,
+            letters,
+        }: SinkWiring<T>,
+    ) -> Wired
     where
         B: Body<Self, Output = ()>,
         T: Fits<B::Item, B::Pass>,
@@ -113,7 +120,14 @@ impl<T: Send + 'static> IsSink<T> for kind::Sink {
 impl<T: Send + 'static> IsSink<T> for kind::BatchSink {
     type Unit = Vec<T>;
 
-    fn wire<B>(body: B, SinkWiring { settings, input, letters }: SinkWiring<T>) -> Wired
+    fn wire<B>(
+        body: B,
+        SinkWiring {
+            settings,
+            input,
+            letters,
+        }: SinkWiring<T>,
+    ) -> Wired
     where
         B: Body<Self, Output = ()>,
         Vec<T>: Fits<B::Item, B::Pass>,
@@ -141,7 +155,11 @@ impl<K: 'static, B: Body<K>, L> Node<K, B, L> {
         receiver
     }
 
-    pub(crate) fn wire_transform<T>(self, input: Receiver<T>, plan: &mut Plan) -> Receiver<B::Output>
+    pub(crate) fn wire_transform<T>(
+        self,
+        input: Receiver<T>,
+        plan: &mut Plan,
+    ) -> Receiver<B::Output>
     where
         T: Fits<B::Item, B::Pass>,
         L: HasLetterSink<T>,
@@ -149,7 +167,12 @@ impl<K: 'static, B: Body<K>, L> Node<K, B, L> {
         let (output, receiver) = link();
         let LetterLink { nodes, sender } = self.letters.into_link();
         let worker = Bound::<K, B, T>::new(self.body);
-        let start = move |env| drive(engine::stage(worker, input, Some(output), sender, &env), env);
+        let start = move |env| {
+            drive(
+                engine::stage(worker, input, Some(output), sender, &env),
+                env,
+            )
+        };
         plan.add(NodePlan::new(self.settings, start), nodes);
         receiver
     }

@@ -139,7 +139,9 @@ impl<T: Send + 'static> Pipeline<T> {
             engine::Collect::new(sender)
         });
         Job { plan }.run().await?;
-        Ok(items.await.expect("a run that succeeds has read its whole input"))
+        Ok(items
+            .await
+            .expect("a run that succeeds has read its whole input"))
     }
 
     /// Runs the pipeline as its items are asked for. If it fails, the error is the last item.

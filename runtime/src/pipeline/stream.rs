@@ -73,7 +73,13 @@ impl<T: Send + 'static> PipelineStream<T> {
                 lent: None,
                 _reading,
             }));
-            drive(Caller { reading, env: env.clone() }, env)
+            drive(
+                Caller {
+                    reading,
+                    env: env.clone(),
+                },
+                env,
+            )
         };
         let settings = Settings::new("into_stream", Role::Step, Options::DEFAULT);
         plan.add(NodePlan::new(settings, start), Vec::new());
@@ -113,7 +119,9 @@ impl<T> Reader<T> {
             self.pace.end_burst();
             return Poll::Ready(Some(item));
         }
-        self.inlet.end().map_or(Poll::Pending, |_| Poll::Ready(None))
+        self.inlet
+            .end()
+            .map_or(Poll::Pending, |_| Poll::Ready(None))
     }
 }
 

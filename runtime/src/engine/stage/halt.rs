@@ -30,7 +30,11 @@ impl<W: Worker, L: Launch<W>> Stage<W, L> {
     #[cold]
     pub(super) fn halt_with(&mut self, halt: Halt) {
         let weight = |halt: &Halt| (halt.is_unknown(), !self.is_restartable(halt));
-        if self.halt.as_ref().is_none_or(|first| weight(&halt) > weight(first)) {
+        if self
+            .halt
+            .as_ref()
+            .is_none_or(|first| weight(&halt) > weight(first))
+        {
             self.halt = Some(halt);
         }
     }
@@ -67,7 +71,10 @@ impl<W: Worker, L: Launch<W>> Stage<W, L> {
 
     /// The node's own failure if it has one, or else `halt` at the item where the node had got to.
     pub(super) fn cut_short(&mut self, halt: Halt) -> Halt {
-        let first = self.triage.first().filter(|_| halt.kind == RunErrorKind::OutOfGrace);
+        let first = self
+            .triage
+            .first()
+            .filter(|_| halt.kind == RunErrorKind::OutOfGrace);
         let halt = first.map_or(halt, |first| first.halt(RunErrorKind::OutOfGrace));
         halt.unless_own(self.halt.take())
     }

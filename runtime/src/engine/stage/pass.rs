@@ -134,7 +134,9 @@ impl<W: Worker, L: Launch<W>> Stage<W, L> {
                 return;
             }
             let fresh = self.fresh(cx);
-            let pick = self.triage.pick(fresh, self.slots.in_flight(), &mut self.clock);
+            let pick = self
+                .triage
+                .pick(fresh, self.slots.in_flight(), &mut self.clock);
             if let Pick::Wait(until) = pick {
                 self.throttle.lapse();
                 return progress.wake_by(until);
@@ -213,7 +215,11 @@ impl<W: Worker, L: Launch<W>> Stage<W, L> {
 
     #[inline]
     pub(super) fn land(&mut self, landing: Landing<W::Out, Call>) {
-        let Landing { slot, job: call, result } = landing;
+        let Landing {
+            slot,
+            job: call,
+            result,
+        } = landing;
         let lane = self.slots.lane(slot);
         match result {
             Ok(output) => {
@@ -221,7 +227,8 @@ impl<W: Worker, L: Launch<W>> Stage<W, L> {
                     lane.item = None;
                     lane.cx.ticket()
                 });
-                self.delivery.put(call.index, Outcome::Output(output, ticket));
+                self.delivery
+                    .put(call.index, Outcome::Output(output, ticket));
                 self.delivery.rejects.note_success();
                 self.restarts.note_outcomes(1);
                 self.triage.succeeded(call, 1, &mut self.clock);

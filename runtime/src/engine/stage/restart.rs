@@ -7,10 +7,10 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
 
 use super::Stage;
-use crate::engine::{MAX_THROTTLE, Worker};
 use crate::engine::run::unless;
 use crate::engine::setup::{discard, open};
 use crate::engine::slots::Launch;
+use crate::engine::{MAX_THROTTLE, Worker};
 use crate::error::{Halt, RunErrorKind};
 use crate::event::{Event, EventKind};
 use crate::options::Role;
@@ -78,12 +78,12 @@ impl<W: Worker, L: Launch<W>> Stage<W, L> {
             let Some(worker) = self.slots.recall() else {
                 break;
             };
-            let (env, delivery) = (&*self.env, &mut self.delivery);
+            let (env, delivery) = (&self.env, &mut self.delivery);
             let reopen = async {
                 discard(worker, env).await;
                 sleep_until(resume).await;
                 env.counters.restarts.add(1);
-                open(worker).await
+                open(worker, env).await
             };
             match unless(move || delivery.is_closed(), reopen).await {
                 None => break,

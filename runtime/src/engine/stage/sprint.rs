@@ -25,7 +25,14 @@ impl<W: Worker, L: Launch<W>> Stage<W, L> {
             Poll::Ready(())
         })
         .await;
-        let Self { inlet, delivery, slots, alarm, env, .. } = self;
+        let Self {
+            inlet,
+            delivery,
+            slots,
+            alarm,
+            env,
+            ..
+        } = self;
         let Some(lane) = slots.lane(0) else { return };
         (lane.cx.attempt, lane.cx.previous) = (1, None);
         let breaker = env.config.breaker.as_ref();

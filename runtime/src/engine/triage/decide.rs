@@ -8,8 +8,8 @@ use tokio::time::Instant;
 use super::{Call, Deciding, History, Triage, Troubled};
 use crate::breaker::Outcome;
 use crate::engine::lane::Lane;
-use crate::engine::{MAX_THROTTLE, Worker};
 use crate::engine::rejects::Failed;
+use crate::engine::{MAX_THROTTLE, Worker};
 use crate::event::{Event, EventKind};
 use crate::failure::Failure;
 use crate::options::{Fate, Role};
@@ -30,7 +30,11 @@ impl<T> Remains<T> {
         let (item, ticket, previous) = lane.map_or((None, None, None), |lane| {
             (lane.item.take(), lane.cx.ticket(), lane.cx.previous.take())
         });
-        Self { item, ticket, previous }
+        Self {
+            item,
+            ticket,
+            previous,
+        }
     }
 }
 
@@ -85,7 +89,11 @@ impl<T> Triage<T> {
             attempts: history.attempts,
         };
         let due = clock.now();
-        let troubled = Troubled { failed, history, due };
+        let troubled = Troubled {
+            failed,
+            history,
+            due,
+        };
         self.len += 1;
         if interrupted && troubled.failed.item.is_some() {
             self.back_off(troubled);
@@ -108,7 +116,12 @@ impl<T> Triage<T> {
     }
 
     fn ask(&mut self, troubled: Troubled<T>, now: Instant) {
-        let (config, Troubled { failed, history, .. }) = (&self.env.config, &troubled);
+        let (
+            config,
+            Troubled {
+                failed, history, ..
+            },
+        ) = (&self.env.config, &troubled);
         let verdict = failed.failure.verdict();
         let still_held = history.held_since.is_some() && verdict.counts_against_breaker();
         let can_retry = verdict.may_pass()
@@ -135,7 +148,11 @@ impl<T> Triage<T> {
             index: failed.index,
             default,
         });
-        self.deciding.push(Deciding { troubled, default, answer });
+        self.deciding.push(Deciding {
+            troubled,
+            default,
+            answer,
+        });
     }
 
     /// Acts on the answers that the policy has ready, and says whether there were any.
@@ -151,7 +168,12 @@ impl<T> Triage<T> {
             match deciding.answer.as_mut().poll(cx) {
                 Poll::Pending => self.deciding.push(deciding),
                 Poll::Ready(Ok(decision)) => {
-                    self.apply(deciding.troubled, decision, deciding.default, Instant::now());
+                    self.apply(
+                        deciding.troubled,
+                        decision,
+                        deciding.default,
+                        Instant::now(),
+                    );
                 }
                 Poll::Ready(Err(panic)) => {
                     deciding.troubled.failed.failure = panic;
@@ -168,7 +190,10 @@ impl<T> Triage<T> {
 
     /// The node can wait no longer for its policy, so the options decide.
     pub(in crate::engine) fn stop_asking_policy(&mut self) {
-        for Deciding { troubled, default, .. } in mem::take(&mut self.deciding) {
+        for Deciding {
+            troubled, default, ..
+        } in mem::take(&mut self.deciding)
+        {
             self.apply(troubled, default, default, Instant::now());
         }
     }
@@ -180,13 +205,20 @@ impl<T> Triage<T> {
         default: ItemDecision,
         now: Instant,
     ) {
-        let (env, Troubled { failed, history, .. }) = (&*self.env, &troubled);
+        let (
+            env,
+            Troubled {
+                failed, history, ..
+            },
+        ) = (&*self.env, &troubled);
         let (schedule, verdict) = (&env.config.item_retry, failed.failure.verdict());
         let repeatable = self.can_repeat(failed);
         let allowed =
             repeatable && history.tries <= schedule.repeats.saturating_add(MAX_EXTRA_REPEATS);
         let delay = match decision {
-            ItemDecision::Retry if allowed => Some(env.delay(schedule, history.tries, failed.index)),
+            ItemDecision::Retry if allowed => {
+                Some(env.delay(schedule, history.tries, failed.index))
+            }
             ItemDecision::RetryAfter(delay) if allowed => Some(delay),
             _ => None,
         };
@@ -217,7 +249,12 @@ impl<T> Triage<T> {
     }
 
     pub(super) fn hold(&mut self, mut troubled: Troubled<T>, now: Instant) {
-        let (env, Troubled { failed, history, .. }) = (&*self.env, &mut troubled);
+        let (
+            env,
+            Troubled {
+                failed, history, ..
+            },
+        ) = (&*self.env, &mut troubled);
         let delay = env.delay(&env.config.item_retry, history.attempt, failed.index);
         let event = Event::failed(EventKind::Hold, &failed.failure, history.attempt);
         env.emit(event.index(failed.index).delay(delay));

@@ -216,13 +216,15 @@ impl<T> Triage<T> {
         let condemned = self.condemned.iter().map(|(troubled, _)| troubled);
         let deciding = self.deciding.iter().map(|deciding| &deciding.troubled);
         let all = (self.backing_off.values().chain(&self.held)).chain(condemned.chain(deciding));
-        all.map(|troubled| &troubled.failed).min_by_key(|it| it.index)
+        all.map(|troubled| &troubled.failed)
+            .min_by_key(|it| it.index)
     }
 
     /// After `max_pause`: every waiting item becomes a dead letter.
     pub(super) fn give_up(&mut self) {
         let waiting = self.take_waiting().into_iter();
-        self.decided.extend(waiting.map(|it| (it, Fate::DeadLetter)));
+        self.decided
+            .extend(waiting.map(|it| (it, Fate::DeadLetter)));
     }
 
     /// After a restart: every waiting item goes again, in order, as if it had never failed.

@@ -1,0 +1,3 @@
+//! Sources, sinks and clients for Steadline pipelines. Each system has a feature of its own.
+
+#![forbid(unsafe_code)]

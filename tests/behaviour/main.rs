@@ -1,0 +1,3 @@
+//! What a run promises, tested through the public API on tokio's paused clock.
+
+mod forms;
