@@ -1,1 +1,3 @@
 //! What the test suites share.
+
+mod docs;

@@ -14,7 +14,7 @@ use crate::diagnostics::raise;
 use crate::judge::judge;
 use crate::paths::{Runtime, generated_at, local};
 
-/// Everything from `fn` on. `nested` is the annotated function, if it goes inside.
+/// `nested` is the annotated function, if it goes inside.
 pub(super) fn build(
     node: &Node,
     errors: &[Diagnostic],
@@ -23,7 +23,7 @@ pub(super) fn build(
     callee: &TokenStream,
 ) -> TokenStream {
     let (function, runtime) = (&node.function, &Runtime::of(&node.options));
-    let (name, generics) = (&function.sig.ident, &function.sig.generics);
+    let (vis, name, generics) = (&function.vis, &function.sig.ident, &function.sig.generics);
     let failing = failing(node, runtime);
     let mut params = Params::default();
     for (input, role) in function.params() {
@@ -37,7 +37,7 @@ pub(super) fn build(
         let (checks, clause) = (checks::types(node, runtime), &generics.where_clause);
         let checks = function.supported.then_some(checks);
         return quote! {
-            fn #name #generics(#(#inputs),*) -> #first #clause {
+            #vis fn #name #generics(#(#inputs),*) -> #first #clause {
                 #rest
                 #define_options
                 #checks
@@ -84,7 +84,8 @@ pub(super) fn build(
         #at_name::expansion::#make::<#runtime::kind::#kind, #item, #output, _, _>(#state_variable, #call)
     };
     quote! {
-        fn #name #generics(#(#inputs),*) -> #runtime::Node<
+        #[allow(clippy::multiple_bound_locations)]
+        #vis fn #name #generics(#(#inputs),*) -> #runtime::Node<
             #runtime::kind::#kind,
             impl #runtime::expansion::Body<
                 #runtime::kind::#kind,

@@ -29,7 +29,7 @@ pub(crate) fn expand(kind: Kind, options: TokenStream, item: TokenStream) -> Tok
         Vec::new()
     };
     let function = &node.function;
-    let Function { vis, body, .. } = function;
+    let body = &function.body;
     let (outer, inner) = divide_attributes(function);
 
     let mut sig = function.sig.clone();
@@ -54,7 +54,7 @@ pub(crate) fn expand(kind: Kind, options: TokenStream, item: TokenStream) -> Tok
     };
 
     let constructor = constructor::build(&node, &errors, raise(&findings), nested, &callee);
-    quote!(#(#outer)* #vis #constructor #sibling)
+    quote!(#(#outer)* #constructor #sibling)
 }
 
 const FEATURES: Features = Features {

@@ -54,8 +54,8 @@ impl Run {
         }
     }
 
-    pub(super) fn enlist(&self, task: &Waker) {
-        lock(&self.tasks).push(task.clone());
+    pub(super) fn enlist(&self, task: Waker) {
+        lock(&self.tasks).push(task);
     }
 
     pub(super) fn wake_all(&self) {

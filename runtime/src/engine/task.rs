@@ -35,7 +35,8 @@ pub(crate) trait Task: Send + 'static {
 }
 
 pub(crate) async fn drive(mut task: impl Task, env: Arc<Env>) -> Option<Closer> {
-    poll_fn(|cx| Poll::Ready(env.run.enlist(cx.waker()))).await;
+    let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
+    env.run.enlist(waker);
     let ended = {
         let mut work = pin!(catch_panic(task.work()));
         // The work is polled first, so that it can account for a call that it has to cut off.
