@@ -55,7 +55,7 @@ pub(crate) fn segments(path: &Path) -> Vec<String> {
 
 /// The last name in a path such as `std::fs::read`.
 pub(crate) fn last_name(path: &str) -> &str {
-    path.rsplit("::").next().unwrap_or(path)
+    path.rsplit(':').next().unwrap_or(path)
 }
 
 pub(crate) fn literal(expr: &Expr) -> Option<&Lit> {

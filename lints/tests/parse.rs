@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use quote::ToTokens;
+use proc_macro2::{Delimiter, Group, TokenStream};
+use quote::{ToTokens, quote};
 use steadline_lints::function::{Returns, Role};
 use steadline_lints::options::{Curve, Spec, Value};
 use steadline_lints::{Kind, Node};
@@ -166,4 +167,110 @@ fn a_second_node_attribute_is_one_error_and_is_stripped() {
     );
     assert_eq!(errors, ["a function cannot be both a transform and a sink"]);
     assert_eq!(node.function.attrs.len(), 1);
+}
+
+#[test]
+fn what_is_not_a_function_with_a_body_is_one_error() {
+    for (item, message) in [
+        (
+            "pub struct Order { id: u32 }",
+            "`#[sink]` goes on a function",
+        ),
+        (
+            "impl Store { fn f(&self) {} }",
+            "`#[sink]` goes on a function",
+        ),
+        ("const F: fn() = f;", "`#[sink]` goes on a function"),
+        ("", "`#[sink]` goes on a function"),
+        (
+            "fn store(&self, row: Row);",
+            "`#[sink]` needs a function with a body",
+        ),
+    ] {
+        let (node, errors) = Node::parse(Kind::Sink, TokenStream::new(), item.parse().unwrap());
+        assert!(node.is_none());
+        assert_eq!(
+            errors
+                .iter()
+                .map(|error| &error.message)
+                .collect::<Vec<_>>(),
+            [message],
+            "{item}"
+        );
+    }
+}
+
+#[test]
+fn fragments_from_macro_rules_are_seen_through() {
+    let fragment = |code: &str| Group::new(Delimiter::None, code.parse().unwrap());
+    let (count, item, result, body) = (
+        fragment("7"),
+        fragment("&Row"),
+        fragment("Result<u8>"),
+        fragment("{ f(row) }"),
+    );
+    let function = Group::new(Delimiter::None, quote!(fn f(row: #item) -> #result #body));
+    let (node, errors) = Node::parse(
+        Kind::Transform,
+        quote!(item_retry = #count),
+        quote!(#function),
+    );
+    let node = node.unwrap();
+    assert!(errors.is_empty());
+    assert!(matches!(
+        node.options.value("item_retry"),
+        Some(Value::Count(7))
+    ));
+    assert!(matches!(node.function.roles[..], [Role::BorrowedItem(_)]));
+    assert_eq!(text(node.function.returns.output()), "u8");
+}
+
+#[test]
+fn whatever_follows_a_name_the_option_is_kept_or_reported() {
+    const PIECES: &[&str] = &[
+        "",
+        "=",
+        "= -",
+        "= 1",
+        "= 1e999",
+        "= 0x1f",
+        "= 5s",
+        "= 'a",
+        "= b\"1\"",
+        "= \"\"",
+        "= \"é\"",
+        "= \"1.\"",
+        "= \".5s\"",
+        "= \"1/\"",
+        "= \"99999999999999999999999999999999999999999d\"",
+        "= linear()",
+        "= r#fn",
+        "()",
+        "(,)",
+        "(max =)",
+        "[1]",
+        "{}",
+        "::",
+        "<",
+        "|",
+        "off",
+    ];
+    for &kind in &[Kind::Transform, Kind::Edge] {
+        for spec in Spec::of(kind) {
+            for (first, second) in PIECES
+                .iter()
+                .flat_map(|first| PIECES.iter().map(move |second| (first, second)))
+            {
+                let options = format!("{} {first} {second}", spec.name);
+                let (node, errors) = parse(kind, &options, TRANSFORM);
+                let reported = errors
+                    .iter()
+                    .any(|error| !error.contains("must say whether"));
+                assert!(
+                    node.options.get(spec.name).is_some() || reported,
+                    "{options}"
+                );
+            }
+        }
+    }
 }

@@ -24,6 +24,10 @@ use clap::Parser;
 
 use crate::args::{Cargo, Command};
 
+/// A syntax tree is millions of small allocations, and glibc's allocator took half the run time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Parsing recurses. This holds the deepest file that `load` accepts, even in a debug build.
 const STACK_SIZE: usize = 512 << 20;
 

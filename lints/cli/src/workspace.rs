@@ -136,28 +136,22 @@ fn packages<'a>(metadata: &'a Metadata, selection: &Selection) -> Result<Vec<&'a
 
 /// Whether `package` may turn on a feature of Steadline. Cargo unifies features, so one is enough.
 fn enables(package: &Package, feature: &str) -> bool {
-    package
-        .dependencies
-        .iter()
-        .any(|dependency| match dependency.name.as_str() {
-            "steadline" => {
-                let name = dependency.rename.as_deref().unwrap_or(&dependency.name);
-                let forwarded = [format!("{name}/{feature}"), format!("{name}?/{feature}")];
-                dependency.features.iter().any(|enabled| enabled == feature)
-                    || package
-                        .features
-                        .values()
-                        .flatten()
-                        .any(|enabled| forwarded.contains(enabled))
-            }
-            "steadline-connectors" => dependency.features.iter().any(|connector| {
-                matches!(
-                    (connector.as_str(), feature),
-                    ("http", "reqwest") | ("postgres", "tokio-postgres")
-                )
-            }),
-            _ => false,
-        })
+    package.dependencies.iter().any(|dependency| {
+        let asked = match (dependency.name.as_str(), feature) {
+            ("steadline", _) => feature,
+            ("steadline-connectors", "reqwest") => "http",
+            ("steadline-connectors", "tokio-postgres") => "postgres",
+            _ => return false,
+        };
+        let name = dependency.rename.as_deref().unwrap_or(&dependency.name);
+        let forwarded = [format!("{name}/{asked}"), format!("{name}?/{asked}")];
+        dependency.features.iter().any(|enabled| enabled == asked)
+            || package
+                .features
+                .values()
+                .flatten()
+                .any(|enabled| forwarded.contains(enabled))
+    })
 }
 
 fn dependency(dependency: &cargo_metadata::Dependency) -> Dependency {

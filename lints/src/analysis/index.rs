@@ -127,7 +127,6 @@ impl<'a> Index<'a> {
         let Definition {
             attrs,
             sig,
-            block,
             scope,
             file,
             ..
@@ -139,10 +138,11 @@ impl<'a> Index<'a> {
         let later = later
             .iter()
             .filter(|attr| matches!(attr.style, syn::AttrStyle::Outer));
+        // The rules read `function.block`, which is parsed already.
         let (node, mistakes) = Node::parse(
             kind,
             arguments(&attrs[position]),
-            quote!(#(#later)* #sig #block),
+            quote!(#(#later)* #sig {}),
         );
         errors.extend(mistakes.into_iter().map(|mut mistake| {
             // Outside a macro, `Span::call_site` is nowhere. Inside one, it is the attribute.

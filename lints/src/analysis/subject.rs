@@ -65,6 +65,6 @@ impl<'a> Subject<'a> {
 
     /// Whether the body seems to depend on something that can be down.
     pub(crate) fn calls_out(self) -> bool {
-        self.node.options.is_on("blocking") || self.body.sites().any(Site::awaits_io)
+        self.body.sites().any(Site::does_io)
     }
 }

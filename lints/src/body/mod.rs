@@ -4,12 +4,14 @@
 //! expression with a link to its parent, so that a rule is a filter over [`Site`]s.
 
 mod build;
+mod io;
 mod site;
 
 use std::cell::OnceCell;
 
 use syn::{Expr, Ident, Pat};
 
+pub(crate) use self::io::SLEEP;
 pub(crate) use self::site::Site;
 use crate::analysis::{Definition, FunctionId, Index};
 use crate::syntax::last_name;

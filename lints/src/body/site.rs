@@ -232,34 +232,6 @@ impl<'a> Site<'a> {
             .any(|site| matches!(site.expr(), Expr::Await(_)))
     }
 
-    /// Whether it awaits a call that may reach another system.
-    pub(crate) fn awaits_io(self) -> bool {
-        const IN_PROCESS: &[&str] = &[
-            "sleep",
-            "sleep_until",
-            "yield_now",
-            "tick",
-            "ready",
-            "pending",
-            "lock",
-            "acquire",
-            "acquire_owned",
-            "notified",
-            "changed",
-            "recv",
-            "reserve",
-            "spawn",
-            "spawn_blocking",
-        ];
-        let is_io = |call: Self| {
-            // A request's `send` takes no argument, a channel's takes one; a lock's `read` takes none.
-            let is_channel = call.calls(&["send"]) && call.argument(0).is_some();
-            let is_lock = call.calls(&["read", "write"]) && call.argument(0).is_none();
-            call.call().is_some() && !call.calls(IN_PROCESS) && !is_channel && !is_lock
-        };
-        matches!(self.expr(), Expr::Await(_)) && self.operand().is_some_and(is_io)
-    }
-
     /// Whether it gives a `Result` its verdict, as `.transient()` does.
     pub(crate) fn is_mark(self) -> bool {
         self.calls_as(

@@ -42,18 +42,28 @@ pub(super) fn parse(kind: Kind, tokens: TokenStream, errors: &mut Vec<Diagnostic
 }
 
 fn split(kind: Kind, tokens: TokenStream) -> Result<Item, Box<Diagnostic>> {
-    let Head { attrs, vis, rest } = syn::parse2(tokens).map_err(Diagnostic::from)?;
-    let mut tokens: Vec<_> = rest.into_iter().collect();
-    let is_fn = |token: &TokenTree| matches!(token, TokenTree::Ident(word) if word == "fn");
-    if !tokens.iter().take(5).any(is_fn) {
-        let head = tokens.into_iter().take(2).collect::<TokenStream>();
+    // syn copies all that it is given, so the body is set aside first.
+    let mut tokens: Vec<_> = tokens.into_iter().collect();
+    let last = tokens.pop();
+    if let (true, Some(TokenTree::Group(whole))) = (tokens.is_empty(), &last) {
+        // An `$item:item` from `macro_rules!`.
+        return split(kind, whole.stream());
+    }
+    let Head { attrs, vis, rest } =
+        syn::parse2(tokens.into_iter().collect()).map_err(Diagnostic::from)?;
+    let is_fn = |token| matches!(token, TokenTree::Ident(word) if word == "fn");
+    let mut qualifiers = rest
+        .clone()
+        .into_iter()
+        .take_while(|token| !matches!(token, TokenTree::Punct(_)));
+    if !qualifiers.any(is_fn) {
+        let head = rest.into_iter().take(2).collect::<TokenStream>();
         let error = Diagnostic::new(Region::of(head), format!("`#[{kind}]` goes on a function"));
         return Err(error
             .help("put it on a `fn`, or on a method inside an `impl` block")
             .into());
     }
-    let last = tokens.pop();
-    let sig: Signature = syn::parse2(tokens.into_iter().collect()).map_err(Diagnostic::from)?;
+    let sig: Signature = syn::parse2(rest).map_err(Diagnostic::from)?;
     let Some(body) = last.and_then(braces) else {
         let message = format!("`#[{kind}]` needs a function with a body");
         let help = format!(

@@ -1,6 +1,5 @@
 use syn::{Expr, RangeLimits};
 
-use super::blocking_call::blocking_call;
 use super::{Findings, Reach, Rule};
 use crate::analysis::{Analysis, Tracer};
 use crate::body::{Site, Style};
@@ -233,10 +232,7 @@ fn retried_call(test: Site<'_>) -> Option<Site<'_>> {
         _ => return None,
     };
     let outcome = outcome.source().unwrap_or(outcome);
-    outcome
-        .chain()
-        .any(|link| link.awaits_io() || blocking_call(link).is_some())
-        .then_some(outcome)
+    outcome.chain().any(Site::does_io).then_some(outcome)
 }
 
 fn always_leaves(site: Site<'_>) -> bool {

@@ -2,7 +2,6 @@ use std::collections::HashSet;
 
 use syn::Expr;
 
-use super::blocking_call::blocking_call;
 use super::{Findings, Reach, Rule};
 use crate::analysis::Analysis;
 use crate::body::{Site, Style};
@@ -84,8 +83,7 @@ fn stringified<'a>(handler: Site<'a>, classified: &HashSet<String>) -> Option<Si
         }
         _ => return None,
     };
-    let is_io = result.awaits_io() || blocking_call(result).is_some();
-    if !is_io
+    if !result.does_io()
         || scope
             .subtree()
             .chain(handler.consumers())
@@ -139,7 +137,7 @@ fn may_be_classified(text: Site<'_>, scope: Site<'_>, classified: &HashSet<Strin
     wrappers.any(|wrapper| {
         let path = match (wrapper.expr(), wrapper.call()) {
             (Expr::Struct(_), _) => wrapper.ty().unwrap_or_default(),
-            (Expr::Call(_), Some(call)) if !wrapper.calls(&["Err", "msg", "other"]) => &call.path,
+            (Expr::Call(_), Some(call)) if !wrapper.calls(&["Err", "msg"]) => &call.path,
             _ => return false,
         };
         let owner = path.rsplit_once("::").map_or(path, |(owner, _)| owner);

@@ -33,3 +33,13 @@ async fn no_io(line: &str, seen: &Mutex<Set>) -> Result<Row> {
 async fn skips_only_permanent_failures(row: &Row) -> Result<()> {
     put(row).await
 }
+
+#[transform(on_item_failure = skip, blocking)] // fires
+fn blocking_io(url: &str) -> Result<Response> {
+    ureq::get(url).call()
+}
+
+#[transform(on_item_failure = skip, blocking)]
+fn only_computes(image: &Image) -> Result<Image> {
+    image.resize(SIZE)
+}

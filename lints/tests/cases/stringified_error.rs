@@ -12,7 +12,7 @@ enum Judged {
 async fn flattens(id: Id, api: &Api) -> Result<Page> {
     api.get(id).await.map_err(|e| anyhow!("no page: {e}"))?; // fires
     api.get(id).await.map_err(|e| eyre::eyre!("no page: {:?}", e))?; // fires
-    api.get(id).await.map_err(|e| io::Error::other(e.to_string()))?; // fires
+    api.get(id).await.map_err(|e| anyhow::Error::msg(e.to_string()))?; // fires
     api.get(id).await.map_err(|e| Plain::Http(e.to_string()))?; // fires in the command
     match api.get(id).await {
         Ok(page) => Ok(page),

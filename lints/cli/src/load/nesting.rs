@@ -46,7 +46,9 @@ fn depth(stream: TokenStream, outer: usize) -> Result<usize, Span> {
             }
             TokenTree::Ident(_) | TokenTree::Literal(_) => {}
         }
-        run.tokens += usize::from(!is_attribute(previous.as_ref(), &token));
+        run.tokens += usize::from(
+            can_add_level(previous.as_ref(), &token) && !is_attribute(previous.as_ref(), &token),
+        );
         deepest = deepest.max(run.tokens + run.deepest_group);
         if outer + deepest > LIMIT {
             return Err(match token {
@@ -84,6 +86,15 @@ fn opens_closure(previous: Option<&TokenTree>) -> bool {
             .any(|keyword| word == keyword),
         Some(TokenTree::Group(_) | TokenTree::Literal(_)) => false,
         Some(TokenTree::Punct(_)) | None => true,
+    }
+}
+
+/// Generated tables are mostly literals and `..=`, which would otherwise use up the limit.
+fn can_add_level(previous: Option<&TokenTree>, token: &TokenTree) -> bool {
+    match token {
+        TokenTree::Literal(_) => false,
+        TokenTree::Punct(equals) if equals.as_char() == '=' => !is_punct(previous, '.'),
+        _ => true,
     }
 }
 
