@@ -3,14 +3,34 @@
 //! `anyhow::Error` and `eyre::Report` lose their outermost type when converted to `Box<dyn Error>`,
 //! so they are stored whole and reached through `AsRef`.
 
+use std::any::Any;
 use std::error::Error;
+use std::sync::Arc;
 
 pub(crate) type DynError = dyn Error + Send + Sync + 'static;
 
 /// A stored error.
-pub trait Cause: Send + Sync + 'static {
+pub trait Cause: Any + Send + Sync {
     /// The error, as its own type.
     fn error(&self) -> &DynError;
+}
+
+impl dyn Cause {
+    /// The value that was stored, if it is an `E`.
+    pub(crate) fn original<E: 'static>(&self) -> Option<&E> {
+        let any: &dyn Any = self;
+        let plain = any.downcast_ref().map(|Plain(error)| error);
+        plain.or_else(|| any.downcast_ref().map(|Wrapper(error)| error))
+    }
+
+    /// As [`Self::original`], if nothing else holds it.
+    pub(crate) fn into_original<E: Send + Sync + 'static>(self: Arc<Self>) -> Option<E> {
+        let any: Arc<dyn Any + Send + Sync> = self;
+        match any.downcast() {
+            Ok(plain) => Arc::into_inner(plain).map(|Plain(error)| error),
+            Err(any) => Arc::into_inner(any.downcast().ok()?).map(|Wrapper(error)| error),
+        }
+    }
 }
 
 /// A `std::error::Error`, `anyhow::Error`, `eyre::Report` or `Box<dyn Error + Send + Sync>`.

@@ -8,7 +8,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
-use std::{fmt, iter};
+use std::{fmt, io, iter};
 
 use crate::cause::{AnyError, Cause, DynError, Plain};
 use crate::verdict::{self, Classify, Verdict, links, recognise};
@@ -104,6 +104,22 @@ impl Failure {
                 f.write_str(self.0.type_name)
             }
         })
+    }
+
+    pub(crate) fn original<E: 'static>(&self) -> Option<&E> {
+        self.0.cause.original()
+    }
+
+    pub(crate) fn into_original<E: Send + Sync + 'static>(self) -> Option<E> {
+        self.0.cause.into_original()
+    }
+
+    /// The kind for an `io::Error` that wraps this failure.
+    pub(crate) fn io_kind(&self) -> io::ErrorKind {
+        match self.downcast_ref() {
+            Some(Fault::TimedOut(_)) => io::ErrorKind::TimedOut,
+            _ => (self.downcast_ref()).map_or(io::ErrorKind::Other, io::Error::kind),
+        }
     }
 
     pub(crate) fn into_verdict(mut self, verdict: Verdict) -> Self {

@@ -15,6 +15,7 @@ pub use inventory;
 pub use params::{Cloned, Exclusive, Open, Resource, Shared};
 pub use probe::{Probe, Returned, failure, must_clone, must_not_be_result, probes};
 
+pub use crate::edge::Limits;
 pub use crate::node::{Body, Given, Lent, NeedsLetters, NoLetters};
 pub use crate::options::Options;
 pub use crate::verdict::Registration;

@@ -19,6 +19,8 @@ pub(crate) enum Reason {
     Words(&'static str),
     #[cfg(feature = "reqwest")]
     Http(u16),
+    #[cfg(any(feature = "sqlx", feature = "tokio-postgres"))]
+    Sqlstate(String),
 }
 
 impl fmt::Display for Reason {
@@ -29,6 +31,8 @@ impl fmt::Display for Reason {
             Self::Words(words) => f.write_str(words),
             #[cfg(feature = "reqwest")]
             Self::Http(status) => write!(f, "HTTP {status}"),
+            #[cfg(any(feature = "sqlx", feature = "tokio-postgres"))]
+            Self::Sqlstate(code) => write!(f, "SQLSTATE {code}"),
         }
     }
 }
@@ -94,6 +98,14 @@ fn examine(error: &(dyn Error + 'static)) -> Option<Finding> {
     if let Some(error) = error.downcast_ref() {
         return Some(of_reqwest(error));
     }
+    #[cfg(feature = "tokio-postgres")]
+    if let Some(finding) = of_tokio_postgres(error) {
+        return Some(finding);
+    }
+    #[cfg(feature = "sqlx")]
+    if let Some(error) = error.downcast_ref() {
+        return of_sqlx(error);
+    }
     None
 }
 
@@ -130,4 +142,36 @@ fn of_reqwest(error: &reqwest::Error) -> Finding {
     } else {
         certain(Verdict::Permanent, "the request could not be made")
     }
+}
+
+#[cfg(any(feature = "sqlx", feature = "tokio-postgres"))]
+fn of_sqlstate(code: &str) -> Finding {
+    let reason = Reason::Sqlstate(code.to_owned());
+    Finding::Certain(known(Verdict::of_sqlstate(code), reason))
+}
+
+/// The server's answer and any I/O error are links of their own, below the driver's error.
+#[cfg(feature = "tokio-postgres")]
+fn of_tokio_postgres(error: &(dyn Error + 'static)) -> Option<Finding> {
+    if let Some(answer) = error.downcast_ref::<tokio_postgres::error::DbError>() {
+        return Some(of_sqlstate(answer.code().code()));
+    }
+    let closed = error.downcast_ref::<tokio_postgres::Error>()?.is_closed();
+    let lost = Reason::Words("the connection was lost");
+    closed.then(|| Finding::Certain(known(Verdict::Transient, lost)))
+}
+
+#[cfg(feature = "sqlx")]
+fn of_sqlx(error: &sqlx::Error) -> Option<Finding> {
+    let (verdict, words) = match error {
+        sqlx::Error::Database(answer) => return Some(of_sqlstate(&answer.code()?)),
+        sqlx::Error::PoolTimedOut => (Verdict::Refused, "no connection came free"),
+        sqlx::Error::WorkerCrashed => (Verdict::Transient, "the connection was lost"),
+        // A value that ends early is reported with an I/O error, though no repeat would mend it.
+        sqlx::Error::ColumnDecode { .. } | sqlx::Error::Decode(_) | sqlx::Error::Encode(_) => {
+            (Verdict::Permanent, "a value could not be converted")
+        }
+        _ => return None,
+    };
+    Some(Finding::Certain(known(verdict, Reason::Words(words))))
 }

@@ -5,7 +5,8 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use super::{Classify, Verdict};
-use crate::cause::{AnyError, Cause};
+use crate::cause::AnyError;
+use crate::failure::Failure;
 
 /// An error with a verdict attached. It reads as the error inside it.
 ///
@@ -14,44 +15,55 @@ use crate::cause::{AnyError, Cause};
 pub struct Marked(Box<Stamp>);
 
 /// Holds the verdict one link down the chain, where a transparent wrapper cannot hide it.
-pub(super) struct Stamp {
-    pub(super) verdict: Verdict,
-    pub(super) only_refused: bool,
-    cause: Box<dyn Cause>,
+pub(crate) struct Stamp {
+    pub(crate) failure: Failure,
+    /// Every attempt of the call that it marks was turned away.
+    pub(crate) only_refused: bool,
+    /// The link above has already shown the error's own message.
+    shown: bool,
+}
+
+impl Stamp {
+    pub(crate) fn over(failure: Failure) -> Self {
+        Self {
+            failure,
+            only_refused: false,
+            shown: false,
+        }
+    }
 }
 
 impl Marked {
     /// Attaches `verdict` to `error`.
     pub fn new<Kind>(error: impl AnyError<Kind>, verdict: Verdict) -> Self {
         Self(Box::new(Stamp {
-            verdict,
-            only_refused: false,
-            cause: Box::new(error.into_cause()),
+            shown: true,
+            ..Stamp::over(Failure::with(error, verdict))
         }))
     }
 
     /// The verdict that was attached.
     pub fn verdict(&self) -> Verdict {
-        self.0.verdict
+        self.0.failure.verdict()
     }
 
     /// The outermost cause of type `E`.
     pub fn downcast_ref<E: Error + 'static>(&self) -> Option<&E> {
-        super::links(self.0.cause.error()).find_map(|link| link.downcast_ref())
+        self.0.failure.downcast_ref()
     }
 }
 
 impl fmt::Display for Marked {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self.0.cause.error(), f)
+        fmt::Display::fmt(self.0.failure.as_ref(), f)
     }
 }
 
 impl fmt::Debug for Marked {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Marked")
-            .field(&self.0.verdict)
-            .field(&self.0.cause.error())
+            .field(&self.verdict())
+            .field(&self.0.failure.as_ref())
             .finish()
     }
 }
@@ -64,14 +76,13 @@ impl Error for Marked {
 
 impl From<Marked> for io::Error {
     fn from(marked: Marked) -> Self {
-        let kind = marked.downcast_ref().map(io::Error::kind);
-        Self::new(kind.unwrap_or(io::ErrorKind::Other), marked)
+        Self::new(marked.0.failure.io_kind(), marked)
     }
 }
 
 impl fmt::Display for Stamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "marked {}", self.verdict)
+        write!(f, "marked {}", self.failure.verdict())
     }
 }
 
@@ -83,18 +94,22 @@ impl fmt::Debug for Stamp {
 
 impl Error for Stamp {
     fn source(&self) -> Option<&(dyn Error + 'static)> {
-        // `Marked` has already shown the error's own message.
-        self.cause.error().source()
+        let error = self.failure.as_ref();
+        if self.shown {
+            error.source()
+        } else {
+            Some(error)
+        }
     }
 }
 
 impl Classify for Stamp {
     fn classify(&self) -> Option<Verdict> {
-        Some(self.verdict)
+        Some(self.failure.verdict())
     }
 
     fn wrapped(&self) -> Option<&(dyn Error + 'static)> {
-        Some(self.cause.error())
+        Some(self.failure.as_ref())
     }
 }
 

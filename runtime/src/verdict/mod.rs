@@ -3,6 +3,7 @@
 mod builtin;
 mod chain;
 mod mark;
+mod sql;
 
 use std::error::Error;
 use std::fmt;
@@ -11,6 +12,7 @@ use std::time::Duration;
 pub(crate) use builtin::recognise;
 pub use chain::Registration;
 pub(crate) use chain::links;
+pub(crate) use mark::Stamp;
 pub use mark::{Mark, Marked};
 
 /// What a failure means for the layers that could repeat the work.
@@ -140,8 +142,8 @@ pub(crate) fn judge(
 /// Whether a lower layer gave up after attempts that were all turned away.
 pub(crate) fn only_refused(error: &(dyn Error + 'static)) -> bool {
     let mut exhausted = links(error)
-        .filter_map(|link| link.downcast_ref::<mark::Stamp>())
-        .filter(|stamp| stamp.verdict == Verdict::Exhausted)
+        .filter_map(|link| link.downcast_ref::<Stamp>())
+        .filter(|stamp| stamp.failure.verdict() == Verdict::Exhausted)
         .peekable();
     exhausted.peek().is_some() && exhausted.all(|stamp| stamp.only_refused)
 }

@@ -1,0 +1,345 @@
+//! One call, from its first attempt to its verdict.
+
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll};
+use std::time::Duration;
+use std::{fmt, mem};
+
+use tokio::task::coop::{Unconstrained, unconstrained};
+use tokio::task::yield_now;
+use tokio::time::{Instant, Sleep, sleep, sleep_until};
+
+use super::error::Stop;
+use super::policy::Guards;
+use super::{EdgeError, Limits};
+use crate::breaker::{Outcome, Permit};
+use crate::cause::AnyError;
+use crate::engine::MAX_THROTTLE;
+use crate::event::{Event, EventKind};
+use crate::failure::{Failure, Fault};
+use crate::time::{Clock, after, earliest};
+use crate::verdict::Verdict;
+use crate::writes::{Claim, Writes};
+
+/// What a second attempt would do if the first had landed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Effect {
+    Idempotent,
+    Once,
+    Keyed,
+}
+
+/// A call in progress, for an attempt that borrows mutably or gives its own verdicts.
+///
+/// ```
+/// use steadline::{EdgeError, ReadPolicy};
+/// # struct Socket;
+/// # impl Socket { async fn ask(&mut self) -> std::io::Result<u32> { Ok(1) } }
+///
+/// async fn ask(socket: &mut Socket, reads: &ReadPolicy) -> Result<u32, EdgeError<std::io::Error>> {
+///     let mut call = reads.start();
+///     loop {
+///         match call.attempt(socket.ask()).await {
+///             Ok(answer) => return Ok(answer),
+///             Err(error) => call.retry(error).await?,
+///         }
+///     }
+/// }
+/// ```
+#[must_use]
+pub struct Call<'a> {
+    pub(super) limits: &'a Limits,
+    pub(super) guards: &'a Guards,
+    effect: Effect,
+    attempts: u32,
+    /// When it first waited or failed. What came before took too little time to read the clock for.
+    began: Option<Instant>,
+    pub(super) not_before: Option<Instant>,
+    /// Leave for the next attempt, which `retry` gets while it still has an error to give up with.
+    admitted: Option<Permit>,
+    /// Leave for the attempt that has just failed, kept until it is known whether the call has.
+    unweighed: Option<Permit>,
+    only_refused: bool,
+    /// Whether the last attempt's verdict lets it be repeated.
+    repeatable: bool,
+    /// Whether a failed attempt at a write may have landed.
+    in_doubt: bool,
+    claim: Claim,
+}
+
+impl<'a> Call<'a> {
+    #[inline]
+    pub(super) fn new(limits: &'a Limits, guards: &'a Guards, effect: Effect) -> Self {
+        Self {
+            limits,
+            guards,
+            effect,
+            attempts: 0,
+            began: None,
+            not_before: None,
+            admitted: None,
+            unweighed: None,
+            only_refused: true,
+            repeatable: false,
+            in_doubt: false,
+            claim: Claim::default(),
+        }
+    }
+
+    #[inline]
+    pub(super) async fn run<T, E: AnyError<Kind>, Kind, F: Future<Output = Result<T, E>>>(
+        mut self,
+        mut attempt: impl FnMut() -> F,
+    ) -> Result<T, EdgeError<E>> {
+        loop {
+            // Whatever the closure itself does is part of the attempt.
+            match self.attempt(async { attempt().await }).await {
+                Ok(value) => return Ok(value),
+                Err(error) => self.retry(error).await?,
+            }
+        }
+    }
+
+    /// Waits for leave to make an attempt, and runs `attempt` under the timeout.
+    ///
+    /// # Errors
+    ///
+    /// The attempt's error, to be handed to [`retry`](Self::retry).
+    #[inline]
+    pub fn attempt<T, E: AnyError<Kind>, Kind>(
+        &mut self,
+        attempt: impl Future<Output = Result<T, E>>,
+    ) -> impl Future<Output = Result<T, EdgeError<E>>> {
+        self.attempt_judged(attempt, Failure::new)
+    }
+
+    /// Like [`attempt`](Self::attempt), with a classifier that is asked after the policy's rules
+    /// and before the built-in ones.
+    ///
+    /// # Errors
+    ///
+    /// The attempt's error, to be handed to [`retry`](Self::retry).
+    #[inline]
+    pub fn attempt_with<T, E: AnyError<Kind>, Kind>(
+        &mut self,
+        attempt: impl Future<Output = Result<T, E>>,
+        classifier: impl FnOnce(&E) -> Option<Verdict>,
+    ) -> impl Future<Output = Result<T, EdgeError<E>>> {
+        self.attempt_judged(attempt, |error| {
+            Failure::judged(error, |_| None, classifier)
+        })
+    }
+
+    #[doc(hidden)]
+    #[inline]
+    pub async fn attempt_judged<T, E>(
+        &mut self,
+        attempt: impl Future<Output = Result<T, E>>,
+        judge: impl FnOnce(E) -> Failure,
+    ) -> Result<T, EdgeError<E>> {
+        let permit = match self.admitted.take().or_else(|| self.admit_at_once()) {
+            Some(permit) => permit,
+            None => match Box::pin(self.admit()).await {
+                Ok(permit) => permit,
+                Err(stop) => return Err(self.never_admitted(stop)),
+            },
+        };
+        self.attempts = self.attempts.saturating_add(1);
+        if self.effect != Effect::Idempotent {
+            self.claim.hold();
+        }
+
+        let (mut attempt, mut timer) = (pin!(attempt), pin!(None));
+        let mut inner = Writes::default();
+        let ended = poll_fn(|cx| match inner.watch(|| attempt.as_mut().poll(cx)) {
+            Poll::Ready(result) => Poll::Ready(Some(result)),
+            Poll::Pending => self.poll_timer(timer.as_mut(), cx).map(|()| None),
+        });
+        let failure = match ended.await {
+            Some(Ok(value)) => {
+                self.succeeded(permit);
+                return Ok(value);
+            }
+            Some(Err(error)) => judge(error),
+            None => self.timed_out(),
+        };
+        Err(self.failed(failure, inner, permit))
+    }
+
+    fn poll_timer(
+        &mut self,
+        mut timer: Pin<&mut Option<Unconstrained<Sleep>>>,
+        cx: &mut Context<'_>,
+    ) -> Poll<()> {
+        if timer.is_none() && self.limits.timeout.or(self.limits.deadline).is_some() {
+            let now = Instant::now();
+            let timeout = self.limits.timeout.map(|timeout| after(now, timeout));
+            // An attempt that spends the task's whole budget on each poll must still be cut off.
+            timer.set(
+                earliest(timeout, self.deadline(now)).map(|at| unconstrained(sleep_until(at))),
+            );
+        }
+        (timer.as_pin_mut()).map_or(Poll::Pending, |timer| timer.poll(cx))
+    }
+
+    pub(super) fn deadline(&mut self, now: Instant) -> Option<Instant> {
+        let deadline = self.limits.deadline?;
+        Some(after(*self.began.get_or_insert(now), deadline))
+    }
+
+    pub(super) fn outlasts_deadline(&mut self, now: Instant, until: Instant) -> bool {
+        self.deadline(now).is_some_and(|deadline| deadline <= until)
+    }
+
+    #[inline]
+    fn succeeded(&self, permit: Permit) {
+        self.weigh(permit, Outcome::Successes(1));
+        if let Some(budget) = &self.guards.budget {
+            budget.earn();
+        }
+    }
+
+    #[inline]
+    fn weigh(&self, permit: Permit, outcome: Outcome) {
+        if let Some(breaker) = &self.guards.breaker {
+            let before = breaker.status();
+            breaker.record(permit, outcome, &mut Clock::default());
+            if breaker.status().epoch() != before.epoch() {
+                Event::new(EventKind::Breaker(breaker.state())).trace(self.limits.name);
+            }
+        }
+    }
+
+    #[cold]
+    fn timed_out(&mut self) -> Failure {
+        let now = Instant::now();
+        let deadline = (self.limits.deadline).filter(|_| self.outlasts_deadline(now, now));
+        let limit = deadline.or(self.limits.timeout).unwrap_or_default();
+        Failure::with(Fault::TimedOut(limit), Verdict::Transient)
+    }
+
+    #[cold]
+    fn failed<E>(&mut self, mut failure: Failure, inner: Writes, permit: Permit) -> EdgeError<E> {
+        let ruled = self.guards.rules.ask(&failure);
+        if let Some(verdict) = ruled {
+            failure = failure.into_verdict(verdict);
+        }
+        let verdict = failure.verdict();
+        self.unweighed = verdict.counts_against_breaker().then_some(permit);
+        self.only_refused &= failure.left_no_trace();
+
+        let had_no_effect = failure.left_no_trace() || verdict == Verdict::Permanent;
+        self.in_doubt |= self.effect != Effect::Idempotent && !had_no_effect;
+        if !self.in_doubt {
+            self.claim.release();
+        }
+        let unsafe_to_repeat = inner.any() || (self.effect == Effect::Once && self.in_doubt);
+        if unsafe_to_repeat && verdict != Verdict::Fatal {
+            failure = failure.into_verdict(Verdict::Unknown);
+        }
+        self.repeatable =
+            failure.verdict().may_pass() && (ruled.is_some() || !self.guards.rules.exclusive);
+        EdgeError::new(self.limits.name, self.attempts, failure)
+    }
+
+    #[cold]
+    fn never_admitted<E>(&mut self, stop: Stop) -> EdgeError<E> {
+        let failure = match stop {
+            Stop::Invalid(problem) => Failure::with(Fault::Invalid(problem), Verdict::Fatal),
+            _ => Failure::with(Fault::NotAdmitted, Verdict::Refused),
+        };
+        self.repeatable = false;
+        let error = EdgeError::new(self.limits.name, self.attempts, failure);
+        self.give_up(error, Some(stop))
+    }
+
+    /// Waits until the next attempt may be made.
+    ///
+    /// # Errors
+    ///
+    /// `error`, with the verdict for the whole call, if there is to be no other attempt.
+    #[cold]
+    pub fn retry<E>(
+        &mut self,
+        error: EdgeError<E>,
+    ) -> impl Future<Output = Result<(), EdgeError<E>>> {
+        // Boxed, so that a call that succeeds does not carry this state.
+        Box::pin(async move {
+            let waited = match mem::take(&mut self.repeatable) {
+                true => self.wait_to_retry(error.failure()).await.map_err(Some),
+                false => Err(None),
+            };
+            waited.map_err(|stop| self.give_up(error, stop))
+        })
+    }
+
+    async fn wait_to_retry(&mut self, failure: &Failure) -> Result<(), Stop> {
+        let (now, asked) = (Instant::now(), failure.verdict().wait());
+        let delay = self.limits.delay(self.attempts).max(asked);
+        if asked > MAX_THROTTLE {
+            return Err(Stop::Asked(asked));
+        } else if self.attempts > self.limits.schedule.repeats {
+            return Err(Stop::Attempts);
+        } else if self.outlasts_deadline(now, after(now, delay)) {
+            return Err(Stop::Deadline);
+        } else if (self.guards.budget.as_ref()).is_some_and(|budget| !budget.spend()) {
+            return Err(Stop::Budget);
+        }
+        if let Some(probe) = self.unweighed.take_if(|permit| permit.is_probe()) {
+            self.weigh(probe, Outcome::Failure);
+        }
+
+        let event = Event::failed(EventKind::Retry, failure, self.attempts);
+        event.delay(delay).trace(self.limits.name);
+        match delay {
+            Duration::ZERO => yield_now().await,
+            _ => sleep(delay).await,
+        }
+        self.admitted = Some(self.admit().await?);
+        Ok(())
+    }
+
+    fn give_up<E>(&mut self, error: EdgeError<E>, stop: Option<Stop>) -> EdgeError<E> {
+        if let Some(permit) = self.unweighed.take() {
+            self.weigh(permit, Outcome::Failure);
+        }
+        let verdict = match (error.verdict(), stop) {
+            (Verdict::Fatal, _) => Verdict::Fatal,
+            _ if self.in_doubt => Verdict::Unknown,
+            // No layer sleeps this long, so the verdict can stay, and fail the node with the wait.
+            (_, Some(Stop::Asked(wait))) if wait > MAX_THROTTLE => Verdict::Throttled(Some(wait)),
+            (verdict, _) if verdict.may_pass() && verdict.wait() <= MAX_THROTTLE => {
+                Verdict::Exhausted
+            }
+            (verdict, _) => verdict,
+        };
+        error.conclude(verdict, self.only_refused, stop)
+    }
+
+    /// Holds the next attempt back until `time`, as the other side has asked of all its callers.
+    ///
+    /// The wait counts against the deadline, and not against the timeout.
+    pub fn not_before(&mut self, time: Instant) {
+        self.not_before = self.not_before.max(Some(time));
+    }
+
+    /// Records proof that no attempt so far has taken effect, such as a token that was not found.
+    ///
+    /// Call it on a keyed write between `attempt` and `retry`. If the call then fails, it is not
+    /// `Unknown`, and the node around it may be repeated.
+    pub fn nothing_landed(&mut self) {
+        self.in_doubt = false;
+        self.only_refused = true;
+        self.claim.release();
+    }
+}
+
+impl fmt::Debug for Call<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Call")
+            .field("name", &self.limits.name)
+            .field("attempts", &self.attempts)
+            .finish_non_exhaustive()
+    }
+}

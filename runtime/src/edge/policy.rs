@@ -1,0 +1,256 @@
+//! How reads and writes are repeated. They are two types, so that tuning one cannot loosen the other.
+
+use std::error::Error;
+use std::time::Duration;
+
+use super::call::Effect;
+use super::rules::Rules;
+use super::{Call, EdgeError, Limits, RetryBudget};
+use crate::backoff::{Backoff, Jitter};
+use crate::breaker::Breaker;
+use crate::cause::AnyError;
+use crate::limiter::RateLimiter;
+use crate::options::check::first_problem;
+use crate::verdict::Verdict;
+
+/// The part of a policy that its calls share.
+#[derive(Debug, Clone)]
+pub(super) struct Guards {
+    pub(super) breaker: Option<Breaker>,
+    pub(super) limiter: Option<RateLimiter>,
+    pub(super) budget: Option<RetryBudget>,
+    pub(super) rules: Rules,
+    pub(super) invalid: Option<&'static str>,
+}
+
+impl Guards {
+    fn check(&mut self) {
+        let breaker = |breaker: &Breaker| first_problem(&breaker.options().rules(), "", &[]);
+        self.invalid = (self.breaker.as_ref().and_then(breaker))
+            .or_else(|| self.limiter.as_ref()?.rate().problem())
+            .or_else(|| self.budget.as_ref()?.problem());
+    }
+}
+
+macro_rules! policy {
+    ($(#[$doc:meta])* $name:ident, $effect:ident) => {
+        $(#[$doc])*
+        ///
+        /// Unless set: 3 retries, exponential from 50 ms with full jitter, and 30 seconds for each
+        /// attempt. Clones share the breaker, the limiter and the budget.
+        #[derive(Debug, Clone)]
+        #[must_use]
+        pub struct $name {
+            limits: Limits,
+            guards: Guards,
+        }
+
+        impl $name {
+            /// The default policy.
+            pub const fn new() -> Self {
+                Self {
+                    limits: Limits::DEFAULT,
+                    guards: Guards {
+                        breaker: None,
+                        limiter: None,
+                        budget: None,
+                        rules: Rules::new(false),
+                        invalid: None,
+                    },
+                }
+            }
+
+            /// What events and errors call it.
+            pub const fn name(mut self, name: &'static str) -> Self {
+                self.limits.name = name;
+                self
+            }
+
+            /// Allows this many attempts after the first.
+            pub const fn retries(mut self, retries: u32) -> Self {
+                self.limits = self.limits.retries(retries);
+                self
+            }
+
+            /// Retries as often as fits in `deadline`.
+            pub const fn retry_for(self, deadline: Duration) -> Self {
+                self.retries(Limits::FOREVER).deadline(deadline)
+            }
+
+            /// The delay before each retry.
+            pub const fn backoff(mut self, backoff: Backoff) -> Self {
+                self.limits = self.limits.backoff(backoff);
+                self
+            }
+
+            /// How the delay is randomised.
+            pub const fn jitter(mut self, jitter: Jitter) -> Self {
+                self.limits = self.limits.jitter(jitter);
+                self
+            }
+
+            /// Gives every call the same jitter, for tests.
+            pub const fn seed(mut self, seed: u64) -> Self {
+                self.limits.seed = Some(seed);
+                self
+            }
+
+            /// The longest that one attempt may take.
+            pub const fn timeout(mut self, timeout: Duration) -> Self {
+                self.limits = self.limits.timeout(Some(timeout));
+                self
+            }
+
+            /// Lets an attempt take as long as the deadline allows.
+            pub const fn no_timeout(mut self) -> Self {
+                self.limits = self.limits.timeout(None);
+                self
+            }
+
+            /// The longest that a call may take, with all its attempts and waits.
+            pub const fn deadline(mut self, deadline: Duration) -> Self {
+                self.limits = self.limits.deadline(Some(deadline));
+                self
+            }
+
+            /// Asks `breaker` before each attempt.
+            ///
+            /// The breaker weighs whole calls: one that fails after four attempts is one failure.
+            /// While it is open, a call fails as [`Verdict::Exhausted`], or waits if the breaker
+            /// is set to pause.
+            pub fn circuit_breaker(mut self, breaker: impl Into<Breaker>) -> Self {
+                self.guards.breaker = Some(breaker.into());
+                self.guards.check();
+                self
+            }
+
+            /// Makes each attempt wait for its turn.
+            pub fn rate_limit(mut self, limiter: impl Into<RateLimiter>) -> Self {
+                self.guards.limiter = Some(limiter.into());
+                self.guards.check();
+                self
+            }
+
+            /// Retries only while `budget` lasts.
+            pub fn budget(mut self, budget: RetryBudget) -> Self {
+                self.guards.budget = Some(budget);
+                self.guards.check();
+                self
+            }
+
+            /// Asks `rule` first about any failure that has an `E` among its causes.
+            ///
+            /// Nothing overrides an `Exhausted` or `Unknown` mark.
+            pub fn extend<E: Error + 'static>(
+                mut self,
+                rule: impl Fn(&E) -> Option<Verdict> + Send + Sync + 'static,
+            ) -> Self {
+                self.guards.rules.add(rule);
+                self
+            }
+
+            /// Repeats only what `rule`, or one that is added later, gives a verdict that may pass.
+            pub fn replace<E: Error + 'static>(
+                mut self,
+                rule: impl Fn(&E) -> Option<Verdict> + Send + Sync + 'static,
+            ) -> Self {
+                self.guards.rules = Rules::new(true);
+                self.extend(rule)
+            }
+
+            /// What is wrong with the settings. With a problem, every call fails as `Fatal`.
+            pub const fn problem(&self) -> Option<&'static str> {
+                match self.limits.invalid {
+                    None => self.guards.invalid,
+                    invalid => invalid,
+                }
+            }
+
+            /// Awaits `attempt()` until it succeeds or may not be repeated.
+            ///
+            /// # Errors
+            ///
+            /// The last attempt's error, marked with the verdict for the whole call.
+            #[inline]
+            pub fn call<T, E: AnyError<Kind>, Kind, F: Future<Output = Result<T, E>>>(
+                &self,
+                attempt: impl FnMut() -> F,
+            ) -> impl Future<Output = Result<T, EdgeError<E>>> {
+                self.start().run(attempt)
+            }
+
+            /// Begins a call whose loop you write yourself.
+            #[inline]
+            pub fn start(&self) -> Call<'_> {
+                self.start_within(&self.limits)
+            }
+
+            #[doc(hidden)]
+            #[inline]
+            pub fn limits(&self) -> Limits {
+                self.limits
+            }
+
+            #[doc(hidden)]
+            #[inline]
+            pub fn start_within<'a>(&'a self, limits: &'a Limits) -> Call<'a> {
+                Call::new(limits, &self.guards, Effect::$effect)
+            }
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self::new()
+            }
+        }
+    };
+}
+
+policy! {
+    /// Repeats a call that does no harm when it is made twice: a read, an upsert, a delete.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> std::io::Result<()> {
+    /// # async fn fetch(page: u32) -> std::io::Result<u32> { Ok(page) }
+    /// let reads = steadline::ReadPolicy::new().retries(5);
+    /// let page = reads.call(|| fetch(7)).await?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    ReadPolicy, Idempotent
+}
+
+policy! {
+    /// Repeats a call that must not take effect twice, only while it surely has had no effect.
+    ///
+    /// `Refused` and `Throttled` are repeated. A timeout or any other failure that leaves the
+    /// outcome in doubt is [`Verdict::Unknown`]. Once such a call may have landed, the node or edge
+    /// that made it is not repeated either.
+    WritePolicy, Once
+}
+
+impl WritePolicy {
+    /// Like [`call`](Self::call), for a write that sends the same key or token with each attempt,
+    /// so that the other side applies it once.
+    ///
+    /// It repeats what a read would. The node around it would make a new key, so it is still not
+    /// repeated once the write may have landed.
+    ///
+    /// # Errors
+    ///
+    /// The last attempt's error, marked `Unknown` if any attempt may have landed.
+    #[inline]
+    pub fn call_keyed<T, E: AnyError<Kind>, Kind, F: Future<Output = Result<T, E>>>(
+        &self,
+        attempt: impl FnMut() -> F,
+    ) -> impl Future<Output = Result<T, EdgeError<E>>> {
+        self.start_keyed().run(attempt)
+    }
+
+    /// Begins a [keyed](Self::call_keyed) call whose loop you write yourself.
+    #[inline]
+    pub fn start_keyed(&self) -> Call<'_> {
+        Call::new(&self.limits, &self.guards, Effect::Keyed)
+    }
+}
