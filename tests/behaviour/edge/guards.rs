@@ -12,7 +12,11 @@ use super::Reply::{Fine, Hangs};
 use super::{INVALID, READS, RESET, Service, secs};
 
 fn breaker(failures: u32, when_open: WhenOpen) -> Breaker {
-    Breaker::new(CircuitBreaker::DEFAULT.failures(failures).when_open(when_open))
+    Breaker::new(
+        CircuitBreaker::DEFAULT
+            .failures(failures)
+            .when_open(when_open),
+    )
 }
 
 #[tokio::test(start_paused = true)]
@@ -62,7 +66,9 @@ async fn a_dropped_probe_frees_its_place() {
 
 #[tokio::test(start_paused = true)]
 async fn a_breaker_that_pauses_holds_calls_until_a_probe_succeeds() {
-    let policy = READS.retries(0).circuit_breaker(breaker(1, WhenOpen::Pause));
+    let policy = READS
+        .retries(0)
+        .circuit_breaker(breaker(1, WhenOpen::Pause));
     let service = Service::new(&[RESET, Fine]);
     policy.call(|| service.ask()).await.unwrap_err();
 
@@ -96,7 +102,10 @@ async fn a_budget_is_spent_by_retries_and_earned_by_successes() {
     let policy = READS.budget(RetryBudget::new(4, 0.5));
     let (down, up) = (Service::new(&[RESET]), Service::new(&[Fine]));
     let attempts = async || policy.call(|| down.ask()).await.unwrap_err().attempts();
-    assert_eq!([attempts().await, attempts().await, attempts().await], [4, 2, 1]);
+    assert_eq!(
+        [attempts().await, attempts().await, attempts().await],
+        [4, 2, 1]
+    );
 
     for (successes, expected) in [(2, [2, 1]), (100, [4, 2])] {
         for _ in 0..successes {
@@ -113,9 +122,15 @@ async fn bad_settings_fail_before_any_attempt() {
         (READS.timeout(Duration::ZERO), "`timeout`"),
         (READS.deadline(Duration::ZERO), "`deadline`"),
         (READS.retries(u32::MAX), "for ever"),
-        (READS.backoff(Backoff::exponential(secs(1)).factor(0.5)), "`factor`"),
+        (
+            READS.backoff(Backoff::exponential(secs(1)).factor(0.5)),
+            "`factor`",
+        ),
         (READS.rate_limit(Rate::per_second(0)), "rate of zero"),
-        (READS.circuit_breaker(breaker(0, WhenOpen::Fail)), "`failures`"),
+        (
+            READS.circuit_breaker(breaker(0, WhenOpen::Fail)),
+            "`failures`",
+        ),
         (READS.budget(RetryBudget::new(10, f64::NAN)), "budget"),
     ] {
         let error = policy.call(|| service.ask()).await.unwrap_err();

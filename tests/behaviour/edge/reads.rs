@@ -73,7 +73,10 @@ async fn the_error_leaves_out_the_text_of_its_cause() {
     let (error, _) = fail(READS.name("rates"), &[RESET]).await;
     let text = "`rates` failed after 4 attempts (connection reset)";
     assert_eq!(error.to_string(), text);
-    assert_eq!(format!("{error:?}"), format!("EdgeError(exhausted: {text})"));
+    assert_eq!(
+        format!("{error:?}"),
+        format!("EdgeError(exhausted: {text})")
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -101,7 +104,11 @@ async fn a_deadline_covers_attempts_and_waits() {
 
 #[tokio::test(start_paused = true)]
 async fn a_hint_is_the_least_delay_and_the_backoff_its_floor() {
-    let (error, times) = fail(READS.retries(2), &[throttled(7), throttled(0), throttled(9)]).await;
+    let (error, times) = fail(
+        READS.retries(2),
+        &[throttled(7), throttled(0), throttled(9)],
+    )
+    .await;
     assert_eq!(times, [0, 7_000, 7_100]);
     assert_eq!(error.verdict(), Verdict::Exhausted);
     assert_eq!(error.retry_after(), Some(secs(9)));
@@ -123,7 +130,11 @@ async fn a_hint_that_is_too_long_is_not_slept_on() {
 
 #[tokio::test(start_paused = true)]
 async fn jitter_is_random_unless_it_is_seeded() {
-    let policy = || READS.backoff(Backoff::constant(secs(1000))).jitter(Jitter::Full);
+    let policy = || {
+        READS
+            .backoff(Backoff::constant(secs(1000)))
+            .jitter(Jitter::Full)
+    };
     let times = async |policy| fail(policy, &[RESET]).await.1;
     assert_eq!(times(policy().seed(1)).await, times(policy().seed(1)).await);
     assert_ne!(times(policy().seed(1)).await, times(policy().seed(2)).await);
@@ -150,10 +161,19 @@ fn invalid_is_transient(error: &io::Error) -> Option<Verdict> {
 async fn rules_extend_or_replace_the_built_in_ones() {
     let attempts = async |policy, reply| fail(policy, &[reply]).await.0.attempts();
     assert_eq!(attempts(READS, INVALID).await, 1);
-    assert_eq!(attempts(READS.extend(invalid_is_transient), INVALID).await, 4);
+    assert_eq!(
+        attempts(READS.extend(invalid_is_transient), INVALID).await,
+        4
+    );
     assert_eq!(attempts(READS.extend(invalid_is_transient), RESET).await, 4);
-    assert_eq!(attempts(READS.replace(invalid_is_transient), INVALID).await, 4);
-    assert_eq!(attempts(READS.replace(invalid_is_transient), RESET).await, 1);
+    assert_eq!(
+        attempts(READS.replace(invalid_is_transient), INVALID).await,
+        4
+    );
+    assert_eq!(
+        attempts(READS.replace(invalid_is_transient), RESET).await,
+        1
+    );
 
     let always = |verdict| READS.extend(move |_: &io::Error| Some(verdict));
     assert_eq!(attempts(always(Verdict::Permanent), RESET).await, 1);
@@ -180,8 +200,14 @@ fn sqlstates_are_refused_only_when_the_transaction_is_known_to_be_gone() {
             assert_eq!(Verdict::of_sqlstate(code), verdict, "{code}");
         }
     };
-    check("40001 40P01 40000 53000 53100 53200 53300", Verdict::Refused);
-    check("53400 55000 55006 55P03 57P03 58000 58030", Verdict::Refused);
+    check(
+        "40001 40P01 40000 53000 53100 53200 53300",
+        Verdict::Refused,
+    );
+    check(
+        "53400 55000 55006 55P03 57P03 58000 58030",
+        Verdict::Refused,
+    );
     check("08000 08006 08007 08P01 40003 57014", Verdict::Transient);
     check("57P01 57P02 57P05 25P03 25P04", Verdict::Transient);
     check("23505 42601 40002 25P02 08  080000", Verdict::Permanent);

@@ -3,8 +3,8 @@
 use std::io;
 use std::sync::Arc;
 
-use futures::future::{BoxFuture, join_all};
 use futures::FutureExt;
+use futures::future::{BoxFuture, join_all};
 use steadline::{Pipeline, Verdict, transform};
 use tokio::time::timeout;
 
@@ -80,7 +80,10 @@ async fn four_attempts_stay_four_under_item_retry() {
 #[tokio::test(start_paused = true)]
 async fn a_node_is_not_repeated_once_a_write_may_have_landed() {
     for replies in [[Fine, REFUSED], [RESET, REFUSED], [Fine, Hangs]] {
-        assert_eq!(in_node(&replies, write_then_ask).await, (Verdict::Unknown, 2));
+        assert_eq!(
+            in_node(&replies, write_then_ask).await,
+            (Verdict::Unknown, 2)
+        );
     }
     let fatal = in_node(&[Fine, Says(Verdict::Fatal)], write_then_ask).await;
     assert_eq!(fatal, (Verdict::Fatal, 2));
@@ -89,8 +92,14 @@ async fn a_node_is_not_repeated_once_a_write_may_have_landed() {
 #[tokio::test(start_paused = true)]
 async fn a_write_that_had_no_effect_leaves_the_node_free_to_repeat() {
     let replies = [INVALID, RESET, INVALID, RESET, INVALID, RESET];
-    assert_eq!(in_node(&replies, write_then_ask).await, (Verdict::Transient, 6));
-    assert_eq!(in_node(&[REFUSED], write_then_ask).await, (Verdict::Refused, 15));
+    assert_eq!(
+        in_node(&replies, write_then_ask).await,
+        (Verdict::Transient, 6)
+    );
+    assert_eq!(
+        in_node(&[REFUSED], write_then_ask).await,
+        (Verdict::Refused, 15)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -99,7 +108,10 @@ async fn a_dropped_write_counts_only_if_it_was_in_mid_attempt() {
         async move { Ok(timeout(secs(1), WRITES.call(|| service.ask())).await??) }.boxed()
     };
     assert_eq!(in_node(&[Hangs], impatient).await, (Verdict::Unknown, 1));
-    assert_eq!(in_node(&[throttled(60)], impatient).await, (Verdict::Transient, 3));
+    assert_eq!(
+        in_node(&[throttled(60)], impatient).await,
+        (Verdict::Transient, 3)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -110,7 +122,10 @@ async fn a_keyed_write_is_not_made_afresh_unless_it_is_proven_not_to_have_landed
             service.ask().await
         })
     };
-    assert_eq!(in_node(&[RESET, Fine, REFUSED], keyed).await, (Verdict::Unknown, 3));
+    assert_eq!(
+        in_node(&[RESET, Fine, REFUSED], keyed).await,
+        (Verdict::Unknown, 3)
+    );
 
     let disproved: Script = |service| {
         Box::pin(async move {
@@ -125,7 +140,10 @@ async fn a_keyed_write_is_not_made_afresh_unless_it_is_proven_not_to_have_landed
             Ok(0)
         })
     };
-    assert_eq!(in_node(&[RESET, INVALID], disproved).await, (Verdict::Permanent, 2));
+    assert_eq!(
+        in_node(&[RESET, INVALID], disproved).await,
+        (Verdict::Permanent, 2)
+    );
     assert_eq!(in_node(&[RESET], disproved).await, (Verdict::Unknown, 4));
 }
 
