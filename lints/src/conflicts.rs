@@ -39,13 +39,19 @@ fn conflict(node: &Node, setting: &Setting) -> Option<Diagnostic> {
 }
 
 fn missing_idempotent() -> Diagnostic {
-    Diagnostic::new(Span::call_site(), "an edge must say whether it is `idempotent`")
-        .note("a call that times out may still have taken effect, and only you know whether a repeat is harmless")
-        .help(
-            "write one of these:\n\
+    Diagnostic::new(
+        Span::call_site(),
+        "an edge must say whether it is `idempotent`",
+    )
+    .note(
+        "a call that times out may still have taken effect, and only you know whether a repeat is \
+         harmless",
+    )
+    .help(
+        "write one of these:\n\
              #[edge(idempotent = true)]   // a read, an upsert, a write with a key\n\
              #[edge(idempotent = false)]  // repeated only when it surely had no effect",
-        )
+    )
 }
 
 fn needs_batch(node: &Node, setting: &Setting) -> Option<Diagnostic> {
@@ -82,8 +88,14 @@ fn needs_async(node: &Node, setting: &Setting) -> Option<Diagnostic> {
 fn needs_plain_fn(node: &Node, setting: &Setting) -> Option<Diagnostic> {
     node.function.is_async().then(|| {
         Diagnostic::new(setting.region(), "`blocking` needs a plain `fn`")
-            .note("`blocking` moves each call to a thread where it may block, and nothing awaits there")
-            .help("remove `async`, or remove `blocking` and wrap the blocking part in `tokio::task::spawn_blocking`")
+            .note(
+                "`blocking` moves each call to a thread where it may block, and nothing awaits \
+                 there",
+            )
+            .help(
+                "remove `async`, or remove `blocking` and wrap the blocking part in \
+                 `tokio::task::spawn_blocking`",
+            )
     })
 }
 
@@ -105,8 +117,13 @@ fn needs_shared_state(node: &Node, setting: &Setting) -> Option<Diagnostic> {
     let message = format!("`concurrency = {calls}` cannot be used with `{exclusive}`");
     Some(
         Diagnostic::new(setting.region(), message)
-            .note(format!("{calls} calls would run at once, and only one can hold a `&mut`"))
-            .help("take it by `&`, with a `Mutex` or an atomic around what changes, or remove `concurrency`"),
+            .note(format!(
+                "{calls} calls would run at once, and only one can hold a `&mut`"
+            ))
+            .help(
+                "take it by `&`, with a `Mutex` or an atomic around what changes, or remove \
+                 `concurrency`",
+            ),
     )
 }
 

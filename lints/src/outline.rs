@@ -10,7 +10,7 @@ use crate::{ForeignRetry, Kind, Node, Related};
 
 /// An annotated function in its crate.
 pub struct Outline {
-    /// The function, with an empty body. An option that names a simple constant has that constant's value.
+    /// The function, with an empty body. Simple constants in its options are evaluated.
     pub node: Node,
     /// Which of the crate's files it is in.
     pub file: usize,

@@ -11,7 +11,7 @@ use crate::format::{Format, counted};
 use crate::workspace::Workspace;
 use crate::{Outcome, cargo, fix, load};
 
-/// Fixes that overlap wait for the next pass. The bound only guards against a fix that undoes another.
+/// Fixes that overlap wait for the next pass. The bound is for fixes that undo each other.
 const MAX_FIX_PASSES: usize = 16;
 
 pub(crate) fn run(args: &Check, out: &mut impl Write) -> Result<Outcome> {

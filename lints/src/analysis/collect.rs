@@ -126,7 +126,7 @@ impl<'a> Visit<'a> for Collector<'a, '_> {
             Item::Const(syn::ItemConst { ident, expr, .. })
             | Item::Static(syn::ItemStatic { ident, expr, .. }) => {
                 let path = self.define(ident);
-                // Two definitions are two sides of a `#[cfg]`, and either may be the one that is built.
+                // Two definitions are two sides of a `#[cfg]`, and either may be built.
                 self.index
                     .constants
                     .entry(path)

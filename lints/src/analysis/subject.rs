@@ -19,7 +19,8 @@ impl<'a> Subject<'a> {
     }
 
     pub(crate) fn allows(self, rule: &str) -> bool {
-        matches!(self.node.options.value("allow"), Some(Value::Rules(rules)) if rules.contains(&rule))
+        let allow = self.node.options.value("allow");
+        matches!(allow, Some(Value::Rules(rules)) if rules.contains(&rule))
     }
 
     /// Whether item retry, or an edge's own retry, may run the body again.

@@ -197,7 +197,10 @@ impl<'a> Builder<'a> {
     /// Any other closure may run on another thread, once only, or under a retry of its own.
     fn runs_inline(&self, expr: &Expr) -> bool {
         let parent = self.parent.map(|parent| &self.body.entries[parent]);
-        let is_adapter = |expr: &Expr| matches!(expr, Expr::MethodCall(call) if INLINE_ADAPTERS.iter().any(|name| call.method == name));
+        let is_adapter = |expr: &Expr| match expr {
+            Expr::MethodCall(call) => INLINE_ADAPTERS.iter().any(|name| call.method == name),
+            _ => false,
+        };
         parent.is_none_or(|parent| parent.runs_inline)
             && (!matches!(expr, Expr::Closure(_))
                 || parent.is_some_and(|parent| is_adapter(parent.expr)))

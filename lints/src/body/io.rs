@@ -111,7 +111,7 @@ impl Site<'_> {
             "spawn_blocking",
         ];
         let is_io = |call: Self| {
-            // A request's `send` takes no argument, a channel's takes one; a lock's `read` takes none.
+            // The arguments tell a channel's `send` from a request's, and a lock from a stream.
             let is_channel = call.calls(&["send"]) && call.argument(0).is_some();
             let is_lock = call.calls(&["read", "write"]) && call.argument(0).is_none();
             call.call().is_some() && !call.calls(IN_PROCESS) && !is_channel && !is_lock

@@ -42,7 +42,10 @@ pub(super) fn take_roles(
         errors.push(
             Diagnostic::new(parens, format!("the {kind} `{name}` takes no item"))
                 .note("the item is the first parameter that is not `self` and has no attribute")
-                .help("add a parameter such as `item: &T`; a function that makes items is a `#[source]`"),
+                .help(
+                    "add a parameter such as `item: &T`; a function that makes items is a \
+                     `#[source]`",
+                ),
         );
     }
     roles
@@ -117,10 +120,19 @@ impl Reader<'_> {
         }
         match role {
             Role::Shared(ty) => Ok(Role::BorrowedItem(ty)),
-            Role::Exclusive(ty) => Err(Diagnostic::new(Region::of(&param.ty), "an item cannot be taken by `&mut`")
-                .note("a retry or a dead letter needs the item as it arrived, not as a failed attempt left it")
-                .help(format!("take `&{0}` to read it, or `{0}` to own it; state goes after the item", show(ty)))
-                .into()),
+            Role::Exclusive(ty) => Err(Diagnostic::new(
+                Region::of(&param.ty),
+                "an item cannot be taken by `&mut`",
+            )
+            .note(
+                "a retry or a dead letter needs the item as it arrived, not as a failed attempt \
+                 left it",
+            )
+            .help(format!(
+                "take `&{0}` to read it, or `{0}` to own it; state goes after the item",
+                show(ty)
+            ))
+            .into()),
             _ => Ok(Role::OwnedItem(param.ty.clone())),
         }
     }

@@ -54,7 +54,8 @@ fn qualifiers(kind: Kind, sig: &Signature, errors: &mut Vec<Diagnostic>) {
         refuse(
             Region::of(token),
             "`unsafe`",
-            "Steadline makes the calls, and cannot uphold your conditions: use an `unsafe` block in the body",
+            "Steadline makes the calls, and cannot uphold your conditions: use an `unsafe` block \
+             in the body",
         );
     }
     if let Some(abi) = &sig.abi {
@@ -120,7 +121,10 @@ fn output(ty: &Type) -> Option<Diagnostic> {
         return Some(
             Diagnostic::new(Region::of(found), "an output cannot be `impl Trait`")
                 .note("the next node has to name the type of its items")
-                .help("name the type, make it a type parameter of the function, or use a `Vec` or a `Box<dyn Trait + Send>`"),
+                .help(
+                    "name the type, make it a type parameter of the function, or use a `Vec` or a \
+                     `Box<dyn Trait + Send>`",
+                ),
         );
     }
     borrowed(ty, "an output")

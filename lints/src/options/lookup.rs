@@ -22,25 +22,43 @@ pub(super) struct Miss {
     pub(super) meant: Option<&'static str>,
 }
 
+/// What a name that is not an option here most likely stands for.
+enum Guess {
+    /// An option of this scope, misspelt or under another tool's name.
+    Here(&'static Spec),
+    /// One of an option's values, as in `skip` for `on_item_failure = skip`.
+    Value(&'static Spec),
+    /// A part, written outside its option.
+    Part {
+        option: &'static Spec,
+        part: &'static Spec,
+    },
+    /// An option that this scope does not take.
+    Elsewhere(&'static Spec),
+}
+
 impl Scope {
     pub(super) fn find(self, entry: &Entry) -> Result<&'static Spec, Miss> {
         let written = entry.key.to_string();
-        let specs: Vec<_> = match self {
-            Self::Attribute(kind) => Spec::of(kind).collect(),
-            Self::Group { parts, .. } => parts.iter().collect(),
-        };
-        if let Some(spec) = specs.iter().find(|spec| spec.name == written) {
+        if let Some(spec) = self.specs().find(|spec| spec.name == written) {
             return Ok(spec);
         }
-        let (error, meant) = match self.redirect(entry, &written, &specs) {
-            Some(redirected) => redirected,
+        let (error, meant) = match self.guess(&written) {
+            Some(Guess::Here(spec)) => (self.suggest(entry, spec), Some(spec.name)),
+            Some(Guess::Value(spec)) => {
+                let help = format!("write `{} = {written}`", spec.name);
+                (self.unknown(entry).help(help), Some(spec.name))
+            }
+            Some(Guess::Part { option, part }) if self.takes(option) => {
+                (self.belongs_inside(entry, option, part), Some(option.name))
+            }
+            Some(Guess::Part { option, .. } | Guess::Elsewhere(option)) => {
+                (self.misplaced(entry, option), None)
+            }
             None => {
-                let all = code_list(specs.iter().map(|spec| spec.name), "and");
-                (
-                    self.unknown(entry)
-                        .help(format!("{} takes {all}", self.name())),
-                    None,
-                )
+                let all = code_list(self.specs().map(|spec| spec.name), "and");
+                let help = format!("{} takes {all}", self.name());
+                (self.unknown(entry).help(help), None)
             }
         };
         Err(Miss {
@@ -49,56 +67,36 @@ impl Scope {
         })
     }
 
-    /// Tries the readings of a name from the surest to the least sure.
-    fn redirect(
-        self,
-        entry: &Entry,
-        written: &str,
-        specs: &[&'static Spec],
-    ) -> Option<(Diagnostic, Option<&'static str>)> {
-        let here = |spec: &'static Spec| (self.suggest(entry, spec), Some(spec.name));
-        let elsewhere = |spec| (self.misplaced(entry, spec), None);
-        let inside = |(outer, part): (&'static Spec, &'static Spec)| match self {
-            Self::Attribute(kind) if !outer.kinds.contains(&kind) => elsewhere(outer),
-            _ => (self.belongs_inside(entry, outer, part), Some(outer.name)),
+    fn specs(self) -> impl Iterator<Item = &'static Spec> + Clone {
+        let specs = match self {
+            Self::Attribute(_) => OPTIONS,
+            Self::Group { parts, .. } => parts,
         };
-        let parts = || {
-            let outers = OPTIONS
-                .iter()
-                .filter(move |_| matches!(self, Self::Attribute(_)));
-            outers.flat_map(|outer| outer.parts.iter().map(move |part| (outer, part)))
-        };
-        let known = |spec: &Spec| spec.name == written || spec.aliases.contains(&written);
-        let near = |specs: &[&'static Spec]| {
-            let names = specs
-                .iter()
-                .flat_map(|spec| spec.aliases.iter().chain([&spec.name]));
-            let name = closest(written, specs.iter().map(|spec| spec.name))
-                .or_else(|| closest(written, names.copied()))?;
-            specs
-                .iter()
-                .copied()
-                .find(|spec| spec.name == name || spec.aliases.contains(&name))
-        };
-        let is_value = |spec: &Spec| spec.shape == Shape::Word && spec.words.contains(&written);
-        let all: Vec<_> = OPTIONS.iter().collect();
+        specs.iter().filter(move |spec| self.takes(spec))
+    }
 
-        (specs.iter().copied().find(|spec| known(spec)).map(here))
-            .or_else(|| {
-                let spec = specs.iter().find(|spec| is_value(spec))?;
-                let help = format!("write `{} = {written}`", spec.name);
-                Some((self.unknown(entry).help(help), Some(spec.name)))
-            })
-            .or_else(|| {
-                let named = OPTIONS
-                    .iter()
-                    .find(|spec| spec.name == written && spec.kinds != [Kind::Edge]);
-                named.map(elsewhere)
-            })
-            .or_else(|| parts().find(|(_, part)| known(part)).map(inside))
-            .or_else(|| OPTIONS.iter().find(|spec| known(spec)).map(elsewhere))
-            .or_else(|| near(specs).map(here))
-            .or_else(|| near(&all).map(elsewhere))
+    fn takes(self, spec: &Spec) -> bool {
+        match self {
+            Self::Attribute(kind) => spec.kinds.contains(&kind),
+            Self::Group { .. } => spec.kinds.is_empty(),
+        }
+    }
+
+    /// Tries the readings of a name from the surest to the least sure.
+    fn guess(self, written: &str) -> Option<Guess> {
+        let has_value = |spec: &&Spec| spec.shape == Shape::Word && spec.words.contains(&written);
+        let is_node_option = |spec: &&Spec| spec.name == written && spec.kinds != [Kind::Edge];
+        let part = |option: &'static Spec| {
+            let part = called(written, option.parts)?;
+            matches!(self, Self::Attribute(_)).then_some(Guess::Part { option, part })
+        };
+        (called(written, self.specs()).map(Guess::Here))
+            .or_else(|| self.specs().find(has_value).map(Guess::Value))
+            .or_else(|| OPTIONS.iter().find(is_node_option).map(Guess::Elsewhere))
+            .or_else(|| OPTIONS.iter().find_map(part))
+            .or_else(|| called(written, OPTIONS).map(Guess::Elsewhere))
+            .or_else(|| resembling(written, self.specs()).map(Guess::Here))
+            .or_else(|| resembling(written, OPTIONS.iter()).map(Guess::Elsewhere))
     }
 
     fn name(self) -> String {
@@ -151,6 +149,25 @@ impl Scope {
     }
 }
 
+/// The option that has this name, here or in another tool.
+fn called(name: &str, specs: impl IntoIterator<Item = &'static Spec>) -> Option<&'static Spec> {
+    specs
+        .into_iter()
+        .find(|spec| spec.name == name || spec.aliases.contains(&name))
+}
+
+fn resembling(
+    written: &str,
+    specs: impl Iterator<Item = &'static Spec> + Clone,
+) -> Option<&'static Spec> {
+    let names = specs.clone().map(|spec| spec.name);
+    let aliases = specs.clone().flat_map(|spec| spec.aliases).copied();
+    called(
+        closest(written, names).or_else(|| closest(written, aliases))?,
+        specs,
+    )
+}
+
 /// The entry under its right name, with the user's value if that is sure to fit.
 fn respelt(entry: &Entry, spec: &Spec) -> String {
     match (&entry.form, value::parse(spec, entry, &mut Vec::new())) {
@@ -199,8 +216,13 @@ fn not_allowed(kind: Kind, entry: &Entry, spec: &Spec) -> Diagnostic {
                 ),
             };
             at_edge("")
-                .note(format!("a {kind}'s input can be read only once, so running it again could {risk}"))
-                .note(format!("the connectors in `steadline-connectors` retry their own calls, and `node_retry = 3` covers {setup}"))
+                .note(format!(
+                    "a {kind}'s input can be read only once, so running it again could {risk}"
+                ))
+                .note(format!(
+                    "the connectors in `steadline-connectors` retry their own calls, and \
+                     `node_retry = 3` covers {setup}"
+                ))
         }
         ("timeout" | "idempotent" | "deadline" | "using", Kind::Source | Kind::Sink) => {
             at_edge("set it on an edge, and ").note(format!(

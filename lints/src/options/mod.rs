@@ -60,7 +60,7 @@ pub enum Value {
         /// In how long.
         per: Duration,
     },
-    /// One of [`Spec::words`].
+    /// One of [`Spec::words`](field@Spec::words).
     Word(&'static str),
     /// A built-in backoff.
     Backoff(Backoff),
@@ -70,7 +70,7 @@ pub enum Value {
     Expr(Box<syn::Expr>),
     /// The rules named by `allow`.
     Rules(Vec<&'static str>),
-    /// Some of [`Spec::parts`], as in `item_retry(retries = 5)`.
+    /// Some of [`Spec::parts`](field@Spec::parts), as in `item_retry(retries = 5)`.
     Group(Settings),
 }
 
@@ -165,7 +165,7 @@ impl Settings {
 }
 
 impl Spec {
-    /// [`Spec::default`] as a value, if it is one that could be written.
+    /// [`Spec::default`](field@Spec::default) as a value, if it is one that could be written.
     pub fn default_value(&self) -> Option<Value> {
         let tokens = format!("{} = {}", self.name, self.default).parse().ok()?;
         let mut errors = Vec::new();

@@ -2,7 +2,7 @@
 
 use crate::Kind::{self, Edge, Sink, Source, Transform};
 
-/// What an option takes after `=`, besides its [`Spec::words`].
+/// What an option takes after `=`, besides its [`Spec::words`](field@Spec::words).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shape {
     /// Nothing, `true` or `false`.

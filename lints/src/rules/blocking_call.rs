@@ -48,7 +48,10 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
                 subject.name()
             );
             let diagnostic = (trace.diagnostic(message))
-                .note("while it blocks, the other calls in flight stand still and no timeout can fire")
+                .note(
+                    "while it blocks, the other calls in flight stand still and no timeout can \
+                     fire",
+                )
                 .help(advice(&trace.what, subject.node.kind))
                 .fix(async_sleep(subject, trace.site).into_iter().flatten());
             findings.add(subject, diagnostic);

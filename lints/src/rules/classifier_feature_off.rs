@@ -10,7 +10,8 @@ pub(super) const RULE: Rule = Rule {
     name: "classifier_feature_off",
     level: Level::Warning,
     reach: Reach::Function,
-    summary: "reqwest, sqlx or tokio-postgres in use, while Steadline's feature for it is off or is for another version.",
+    summary: "reqwest, sqlx or tokio-postgres in use, while Steadline's feature for it is off or \
+              is for another version.",
     explanation: "\
 Steadline can tell a 503 from a 404, or a deadlock from a broken constraint, only if it is built
 with the feature for that crate, and against the same version. Otherwise it does not recognise
@@ -101,10 +102,12 @@ impl Integration {
         let (message, help) = match other {
             Some((used_major, used_minor)) => (
                 format!(
-                    "Steadline classifies the errors of {name} {major}.{minor}, but this crate uses {used_major}.{used_minor}"
+                    "Steadline classifies the errors of {name} {major}.{minor}, but this crate \
+                     uses {used_major}.{used_minor}"
                 ),
                 format!(
-                    "move to {name} {major}.{minor} with Steadline's feature `{name}`, or give the node a `classifier`"
+                    "move to {name} {major}.{minor} with Steadline's feature `{name}`, or give \
+                     the node a `classifier`"
                 ),
             ),
             None if !(self.is_on)(manifest.features) => (
@@ -117,7 +120,10 @@ impl Integration {
         };
         Some(move |region| {
             Diagnostic::new(region, &message)
-                .note("an error that is not recognised is `Permanent`, even one that a retry would have cured")
+                .note(
+                    "an error that is not recognised is `Permanent`, even one that a retry would \
+                     have cured",
+                )
                 .help(&help)
         })
     }

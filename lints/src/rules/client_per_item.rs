@@ -62,9 +62,15 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
         };
         for site in subject.body.sites() {
             if let Some(what) = built(site).filter(|_| runs_every_time(site)) {
-                let diagnostic = Diagnostic::new(site.region(), format!("`{}` builds {what} for every {unit}", subject.name()))
-                    .note("each one connects afresh, which is slow and can use up ports or the server's connections")
-                    .help("build it once and take it as a parameter, by `&` or as `#[setup]`");
+                let diagnostic = Diagnostic::new(
+                    site.region(),
+                    format!("`{}` builds {what} for every {unit}", subject.name()),
+                )
+                .note(
+                    "each one connects afresh, which is slow and can use up ports or the server's \
+                     connections",
+                )
+                .help("build it once and take it as a parameter, by `&` or as `#[setup]`");
                 findings.add(subject, diagnostic);
             }
         }
@@ -99,7 +105,8 @@ fn built(site: Site<'_>) -> Option<&'static str> {
         .consumers()
         .find(|next| next.calls(&["build", "connect", "connect_with"]));
     let finished = finished.unwrap_or(site);
-    let is_scratch = matches!(finished.argument(0).and_then(Site::value), Some(Value::Text(url)) if url.contains(":memory:"));
+    let url = finished.argument(0).and_then(Site::value);
+    let is_scratch = matches!(url, Some(Value::Text(url)) if url.contains(":memory:"));
     (!finished.uses_item() && !is_scratch && !is_configured_later(site)).then_some(what)
 }
 

@@ -118,5 +118,8 @@ fn is_sent(taken: Site<'_>) -> bool {
 
 fn is_refilled(place: Site<'_>) -> bool {
     let name = show(place.expr());
-    place.body.sites().any(|site| matches!(site.expr(), Expr::Assign(assignment) if show(&assignment.left).trim_start_matches(['*', ' ']) == name))
+    place.body.sites().any(|site| match site.expr() {
+        Expr::Assign(assignment) => show(&assignment.left).trim_start_matches(['*', ' ']) == name,
+        _ => false,
+    })
 }

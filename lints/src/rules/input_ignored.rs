@@ -45,12 +45,17 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
             let mistake = match (subject.node.kind, role) {
                 (Kind::Sink, Role::BorrowedItem(ty) | Role::OwnedItem(ty)) if !is_unit(ty) => {
                     mistake(format!("the sink `{name}` never reads its item"))
-                        .note("returning `Ok` settles the item, so every item would be lost in a run that succeeds")
+                        .note(
+                            "returning `Ok` settles the item, so every item would be lost in a \
+                             run that succeeds",
+                        )
                         .help("write the item somewhere before returning")
                 }
-                (Kind::Source, Role::Output { .. }) => mistake(format!("the source `{name}` never sends"))
-                    .note("the run would succeed with no items")
-                    .help("pass each item to the output's `send`"),
+                (Kind::Source, Role::Output { .. }) => {
+                    mistake(format!("the source `{name}` never sends"))
+                        .note("the run would succeed with no items")
+                        .help("pass each item to the output's `send`")
+                }
                 _ => continue,
             };
             if !is_used(subject, position) && !never_succeeds(subject) {

@@ -214,8 +214,10 @@ fn retried_call(test: Site<'_>) -> Option<Site<'_>> {
         }
         Expr::If(branch) => {
             let condition = test.children().next()?;
-            let on_success = matches!(condition.expr(), Expr::Let(test) if is_variant(&test.pat, "Ok"))
-                || condition.calls(&["is_ok"]);
+            let on_success = match condition.expr() {
+                Expr::Let(test) => is_variant(&test.pat, "Ok"),
+                _ => condition.calls(&["is_ok"]),
+            };
             let leaves = branch.then_branch.stmts.last().is_some_and(|last| {
                 matches!(last, syn::Stmt::Expr(Expr::Return(_) | Expr::Break(_), _))
             });

@@ -12,7 +12,8 @@ pub(super) const RULE: Rule = Rule {
     name: "opaque_error",
     level: Level::Warning,
     reach: Reach::Crate,
-    summary: "A node's error type that hides an I/O, HTTP or database error behind `#[error(transparent)]`.",
+    summary: "A node's error type that hides an I/O, HTTP or database error behind \
+              `#[error(transparent)]`.",
     explanation: "\
 A transparent variant forwards `source()` to the error inside it, and so leaves that error itself
 out of the chain of causes. Steadline never sees the timeout or the dropped connection, and calls

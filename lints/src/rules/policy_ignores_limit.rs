@@ -62,8 +62,14 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
                 show(repeat.expr())
             );
             let diagnostic = Diagnostic::new(repeat.region(), message)
-                .note("the node's own limit no longer applies, so a failure that lasts is repeated up to 100 more times")
-                .help("repeat only `if failure.can_retry()`, and otherwise return `failure.default_decision()`");
+                .note(
+                    "the node's own limit no longer applies, so a failure that lasts is repeated \
+                     up to 100 more times",
+                )
+                .help(
+                    "repeat only `if failure.can_retry()`, and otherwise return \
+                     `failure.default_decision()`",
+                );
             findings.add_to_crate(function.file, diagnostic);
         }
     }

@@ -1,6 +1,6 @@
 use super::{Findings, Reach, Rule};
 use crate::analysis::{Analysis, Tracer};
-use crate::body::{Site, Style};
+use crate::body::Site;
 use crate::options::Value;
 use crate::syntax::{last_name, show};
 use crate::{Kind, Level};
@@ -9,7 +9,8 @@ pub(super) const RULE: Rule = Rule {
     name: "retried_write",
     level: Level::Warning,
     reach: Reach::Helpers,
-    summary: "A POST, PATCH or plain INSERT in a retried transform that does not say whether it is `idempotent`.",
+    summary: "A POST, PATCH or plain INSERT in a retried transform that does not say whether it \
+              is `idempotent`.",
     explanation: "\
 A request that times out may still have been applied. Unless told otherwise, a transform is taken
 to be safe to repeat, so the retry charges the card or inserts the row a second time.
@@ -17,7 +18,8 @@ to be safe to repeat, so the retry charges the card or inserts the row a second 
 Say which it is. With `idempotent = false`, only failures that surely had no effect are retried.
 With `idempotent = true`, you vouch that a repeat is harmless. The rule leaves alone a request with
 an idempotency key, an INSERT that handles conflicts, and any write that goes through an `#[edge]`
-or a client of `steadline-connectors`.",
+or a client of `steadline-connectors`. A macro cannot see imports, so it reports only a client whose
+type is written with its crate, such as `reqwest::Client`.",
     bad: r#"#[transform]
 async fn charge(order: &Order, http: &reqwest::Client) -> reqwest::Result<Receipt> {
     http.post(CHARGES).json(order).send().await?.json().await
@@ -29,6 +31,17 @@ async fn charge(order: &Order, http: &reqwest::Client) -> reqwest::Result<Receip
     fix: None,
     check,
 };
+
+/// Crates whose clients know nothing of Steadline.
+const DRIVERS: &[&str] = &[
+    "reqwest",
+    "reqwest_middleware",
+    "ureq",
+    "sqlx",
+    "tokio_postgres",
+    "deadpool_postgres",
+    "rusqlite",
+];
 
 const SQL_CALLS: &[&str] = &[
     "query",
@@ -59,7 +72,10 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
             );
             let diagnostic = (trace.diagnostic(message))
                 .note("a timeout or a lost reply does not mean that the write failed")
-                .help("add `idempotent = false` to retry only what surely had no effect, or `idempotent = true` if a repeat is harmless");
+                .help(
+                    "add `idempotent = false` to retry only what surely had no effect, or \
+                     `idempotent = true` if a repeat is harmless",
+                );
             findings.add(subject, diagnostic);
         }
     }
@@ -108,23 +124,15 @@ fn insert(site: Site<'_>) -> Option<&'static str> {
     (sql.starts_with("INSERT INTO ") && !is_guarded).then_some("an INSERT")
 }
 
-/// A type that cannot be seen into may be a connector, or have an edge for a method.
+/// A client that cannot be named may be a connector, or have an edge for a method. To a macro, that
+/// includes a plain `Client`.
 fn is_plain_client(site: Site<'_>) -> bool {
     let index = site.body.index;
-    let Some(call) = site.call().filter(|_| site.target().is_none()) else {
-        return false;
-    };
-    match (call.path.rsplit_once("::"), call.style) {
-        (Some((owner, _)), _) if owner.starts_with("steadline") || owner.starts_with("crate") => {
-            false
-        }
-        (_, Style::Function | Style::Macro) => true,
-        (Some((owner, _)), _) => {
-            owner.contains("::") || matches!(owner, "Client" | "Transaction" | "Connection")
-        }
-        (None, _) => {
-            index.is_whole_crate && index.manifest.dependency("steadline_connectors").is_none()
-        }
+    let origin = site.call().and_then(|call| call.path.split_once("::"));
+    match origin.map(|(origin, _)| origin) {
+        Some(origin) if DRIVERS.contains(&origin) => true,
+        Some("crate" | "steadline" | "steadline_connectors") => false,
+        _ => index.is_whole_crate && index.manifest.dependency("steadline_connectors").is_none(),
     }
 }
 

@@ -42,10 +42,16 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
             .filter(|_| subject.calls_out())
         {
             let default = backoff.spec.default;
-            let diagnostic = Diagnostic::new(backoff.region(), format!("`{}` is repeated with no wait", subject.name()))
-                .note("every attempt is spent before a fault can pass, and adds to the load that may have caused it")
-                .help(format!("write `backoff = {default}`"))
-                .fix([Edit::Replace(backoff.value_region, default.to_owned())]);
+            let diagnostic = Diagnostic::new(
+                backoff.region(),
+                format!("`{}` is repeated with no wait", subject.name()),
+            )
+            .note(
+                "every attempt is spent before a fault can pass, and adds to the load that may \
+                 have caused it",
+            )
+            .help(format!("write `backoff = {default}`"))
+            .fix([Edit::Replace(backoff.value_region, default.to_owned())]);
             findings.add(subject, diagnostic);
         }
     }
@@ -56,7 +62,10 @@ fn missing_wait(layer: &Settings) -> Option<&Setting> {
     let Value::Backoff(backoff) = &setting.value else {
         return None;
     };
-    let is_zero = |first: &Spec| matches!(backoff.parts.value(first.name), Some(Value::Duration(wait)) if wait.is_zero());
+    let is_zero = |first: &Spec| {
+        let wait = backoff.parts.value(first.name);
+        matches!(wait, Some(Value::Duration(wait)) if wait.is_zero())
+    };
     let repeats = layer
         .value("retries")
         .or(layer.value("restarts"))

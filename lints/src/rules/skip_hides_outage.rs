@@ -46,9 +46,18 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
             continue;
         }
         if let Some(loss) = unchosen_loss(subject) {
-            let diagnostic = Diagnostic::new(skip.region(), format!("in an outage, `{}` would skip {loss}", subject.name()))
-                .note("an item that runs out of retries is skipped just as a bad one is, and the run can still succeed")
-                .help("add `circuit_breaker(when_open = pause)`, use `dead_letter`, or set `max_failures` to the loss that you accept");
+            let diagnostic = Diagnostic::new(
+                skip.region(),
+                format!("in an outage, `{}` would skip {loss}", subject.name()),
+            )
+            .note(
+                "an item that runs out of retries is skipped just as a bad one is, and the run \
+                 can still succeed",
+            )
+            .help(
+                "add `circuit_breaker(when_open = pause)`, use `dead_letter`, or set \
+                 `max_failures` to the loss that you accept",
+            );
             findings.add(subject, diagnostic);
         }
     }

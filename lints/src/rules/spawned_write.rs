@@ -59,7 +59,10 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
                 subject.name()
             );
             let diagnostic = (trace.diagnostic(message))
-                .note("it is called in a spawned task, where Steadline cannot see that the write has begun")
+                .note(
+                    "it is called in a spawned task, where Steadline cannot see that the write \
+                     has begun",
+                )
                 .help("await the edge without `spawn`, or set `idempotent = false` here too");
             findings.add(subject, diagnostic);
         }

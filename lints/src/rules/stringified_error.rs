@@ -49,9 +49,15 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
             .sites()
             .filter_map(|site| stringified(site, &classified))
         {
-            let diagnostic = Diagnostic::new(text.region(), "this turns the error into text, which is always `Permanent`")
-                .note(cost)
-                .help("keep the error as a cause, with `?` or `.context(\"…\")`, or mark the result with `.transient()`");
+            let diagnostic = Diagnostic::new(
+                text.region(),
+                "this turns the error into text, which is always `Permanent`",
+            )
+            .note(cost)
+            .help(
+                "keep the error as a cause, with `?` or `.context(\"…\")`, or mark the result \
+                 with `.transient()`",
+            );
             findings.add(subject, diagnostic);
         }
     }

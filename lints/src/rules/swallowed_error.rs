@@ -63,9 +63,18 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
                 continue;
             }
             let name = write.call().map_or("", |call| call.name());
-            let diagnostic = Diagnostic::new(write.region(), format!("if this `{name}` fails, the sink `{}` still succeeds", subject.name()))
-                .note("the item would be settled as written, and never read again")
-                .help("return the error with `?`; to carry on past it, set `on_item_failure = dead_letter` or `skip`");
+            let diagnostic = Diagnostic::new(
+                write.region(),
+                format!(
+                    "if this `{name}` fails, the sink `{}` still succeeds",
+                    subject.name()
+                ),
+            )
+            .note("the item would be settled as written, and never read again")
+            .help(
+                "return the error with `?`; to carry on past it, set `on_item_failure = \
+                 dead_letter` or `skip`",
+            );
             findings.add(subject, diagnostic);
         }
     }

@@ -7,7 +7,7 @@ async fn posts(order: &Order, http: &reqwest::Client) -> Result<Response> {
 
 #[transform(item_retry = off, node_restart = 3)]
 async fn restarted(order: &Order, http: &Client) -> Result<Response> {
-    http.request(Method::PATCH, URL).send().await // fires
+    http.request(Method::PATCH, URL).send().await // fires in the command
 }
 
 #[transform]
@@ -53,6 +53,15 @@ impl Billing {
         db.commit(|tx| sqlx::query("INSERT INTO ledger VALUES (1)").execute(tx)).await?;
         println!("INSERT INTO ledger failed");
         Ok(())
+    }
+}
+
+mod with_a_connector {
+    use steadline_connectors::http::Client;
+
+    #[transform]
+    async fn posts(order: &Order, http: &Client) -> Result<Response> {
+        http.post(URL).json(order).send().await
     }
 }
 

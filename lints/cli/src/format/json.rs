@@ -36,7 +36,14 @@ pub(super) fn diagnostic(finding: &Finding) -> Value {
 }
 
 fn message(level: &str, text: &str, spans: Vec<Value>) -> Value {
-    json!({ "level": level, "message": text, "spans": spans, "code": null, "children": [], "rendered": null })
+    json!({
+        "level": level,
+        "message": text,
+        "spans": spans,
+        "code": null,
+        "children": [],
+        "rendered": null,
+    })
 }
 
 fn span(location: &Location, label: Option<&str>, replacement: Option<&str>) -> Value {

@@ -51,7 +51,10 @@ fn result(finding: &Finding) -> Value {
         json!({ "id": id, "physicalLocation": physical(location), "message": { "text": label } })
     });
     let replacements = finding.fix.iter().map(|patch| {
-        json!({ "deletedRegion": region(&patch.location), "insertedContent": { "text": patch.text } })
+        json!({
+            "deletedRegion": region(&patch.location),
+            "insertedContent": { "text": patch.text },
+        })
     });
     let fix = (!finding.fix.is_empty()).then(|| {
         json!({ "artifactChanges": [{
@@ -79,5 +82,10 @@ fn artifact(location: &Location) -> Value {
 
 fn region(location: &Location) -> Value {
     let (start, end) = (location.start(), location.end());
-    json!({ "startLine": start.line, "startColumn": start.column, "endLine": end.line, "endColumn": end.column })
+    json!({
+        "startLine": start.line,
+        "startColumn": start.column,
+        "endLine": end.line,
+        "endColumn": end.column,
+    })
 }

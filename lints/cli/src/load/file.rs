@@ -45,10 +45,13 @@ pub(super) fn read(path: PathBuf, root: &Path) -> io::Result<Parsed> {
 
 /// `syn::parse_file` would cut off a byte-order mark and a shebang, and so shift every offset.
 fn parse(source: Rc<Source>) -> Parsed {
-    let tokens: TokenStream = blank_shebang(&source.text).parse().map_err(|error: LexError| {
-        let message = "this file does not parse: there is an unmatched delimiter, quote or comment, or a stray character";
-        refusal(Location::of(&source, error.span()), message.into())
-    })?;
+    let tokens: TokenStream = blank_shebang(&source.text)
+        .parse()
+        .map_err(|error: LexError| {
+            let message = "this file does not parse: there is an unmatched delimiter, quote or \
+                           comment, or a stray character";
+            refusal(Location::of(&source, error.span()), message.into())
+        })?;
     if let Some(span) = nesting::too_deep(&tokens) {
         return Err(refusal(
             Location::of(&source, span),

@@ -1,6 +1,6 @@
 //! Refuses a file that would overflow the parser's stack, from its tokens alone.
 //!
-//! Brackets are not the only way to nest: `- - - x`, `a + b + c`, `A<A<A<T>>>` and `else if` do too.
+//! Brackets are not the only way to nest: `- - - x`, `a + b + c`, `A<A<T>>` and `else if` do too.
 //! But each level takes a token, so the tokens of one statement or list element, plus the depth of
 //! its deepest group, bound the depth of its tree.
 

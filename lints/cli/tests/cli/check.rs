@@ -116,7 +116,9 @@ fn features_and_versions_are_read_from_the_manifest() {
 
 #[test]
 fn a_missing_feature_is_reported_though_no_node_names_the_crate() {
-    let source = "use sqlx::PgPool;\n#[steadline::transform] async fn get(id: Id, db: &Db) -> Result<Row> { db.get(id).await }";
+    let source = "use sqlx::PgPool;
+        #[steadline::transform]
+        async fn get(id: Id, db: &Db) -> Result<Row> { db.get(id).await }";
     let project = Project::new(source).with(
         "Cargo.toml",
         manifest("app", "[workspace]\n[dependencies]\nsqlx = \"0.9\""),
@@ -130,7 +132,8 @@ fn a_missing_feature_is_reported_though_no_node_names_the_crate() {
 #[test]
 fn cargos_messages_are_passed_on_but_not_twice() {
     // Stands in for the macro: the same complaint, on the same line.
-    let source = "#[cfg(any())] #[steadline::sink(colour)] fn f(x: u8) { drop(x) } compile_error!(\"`#[sink]` has no option `colour`\");
+    let source = "#[cfg(any())] #[steadline::sink(colour)] fn f(x: u8) { drop(x) } \
+        compile_error!(\"`#[sink]` has no option `colour`\");
         compile_error!(\"only rustc says this\");";
     let project = Project::new(source).with("Cargo.toml", manifest("app", "[workspace]"));
     for format in ["human", "json"] {
