@@ -1,5 +1,6 @@
 //! Passes on cargo's own messages, for an editor that runs this command in place of `cargo check`.
 
+use std::collections::HashSet;
 use std::env;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
@@ -25,6 +26,8 @@ pub(crate) fn forward(
         .spawn()
         .context("cannot run cargo")?;
     let stdout = cargo.stdout.take().context("cannot read cargo's output")?;
+    // A library and its tests give the same warnings, and cargo merges them only in its own output.
+    let mut shown = HashSet::new();
     let forwarded = BufReader::new(stdout).lines().try_for_each(|line| {
         let line = line?;
         let diagnostic = match serde_json::from_str(&line) {
@@ -38,13 +41,14 @@ pub(crate) fn forward(
                 Ok(())
             }
             (_, Format::Json) => writeln!(out, "{line}"),
-            (diagnostic, _) => write!(
-                out,
-                "{}",
-                diagnostic
-                    .and_then(|found| found.rendered)
-                    .unwrap_or_default()
-            ),
+            (
+                Some(Diagnostic {
+                    rendered: Some(text),
+                    ..
+                }),
+                _,
+            ) if shown.insert(text.clone()) => write!(out, "{text}"),
+            _ => Ok(()),
         }
     });
     let status = cargo.wait()?;

@@ -136,7 +136,7 @@ fn cargos_messages_are_passed_on_but_not_twice() {
         compile_error!(\"`#[sink]` has no option `colour`\");
         compile_error!(\"only rustc says this\");";
     let project = Project::new(source).with("Cargo.toml", manifest("app", "[workspace]"));
-    for format in ["human", "json"] {
+    for (format, copies) in [("human", 1), ("json", 2)] {
         let run = project.run(&format!("check --cargo check --format {format}"));
         let reports = |text| run.stdout.matches(&format!("error: {text}")).count();
         assert_eq!(
@@ -145,6 +145,6 @@ fn cargos_messages_are_passed_on_but_not_twice() {
             "{}",
             run.stdout
         );
-        assert!(reports("only rustc says this") > 0, "{}", run.stdout);
+        assert_eq!(reports("only rustc says this"), copies, "{}", run.stdout);
     }
 }
