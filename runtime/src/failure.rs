@@ -11,7 +11,7 @@ use std::time::Duration;
 use std::{fmt, io, iter};
 
 use crate::cause::{AnyError, Cause, DynError, Plain};
-use crate::verdict::{self, Classify, Verdict, links, recognise};
+use crate::verdict::{self, Classify, Summary, Verdict, links, recognise};
 
 /// An error and the verdict that it was given.
 ///
@@ -96,6 +96,8 @@ impl Failure {
         fmt::from_fn(|f| {
             if let Some(fault) = self.downcast_ref::<Fault>() {
                 write!(f, "{fault}")
+            } else if let Some(summary) = self.downcast_ref::<Summary>() {
+                write!(f, "{summary}")
             } else if let Some(known) = recognise(links(self.as_ref())) {
                 write!(f, "{}", known.reason)
             } else if self.0.type_name.starts_with("alloc::") {

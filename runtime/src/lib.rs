@@ -82,4 +82,4 @@ pub use crate::policy::{
 };
 pub use crate::report::{NodeReport, Report};
 pub use crate::settle::Settlement;
-pub use crate::verdict::{Classify, Mark, Marked, Verdict};
+pub use crate::verdict::{Classify, Mark, Marked, Summary, Verdict};

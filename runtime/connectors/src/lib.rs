@@ -1,3 +1,6 @@
 //! Sources, sinks and clients for Steadline pipelines. Each system has a feature of its own.
 
 #![forbid(unsafe_code)]
+
+#[cfg(feature = "http")]
+pub mod http;

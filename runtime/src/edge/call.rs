@@ -275,7 +275,9 @@ impl<'a> Call<'a> {
     }
 
     async fn wait_to_retry(&mut self, failure: &Failure) -> Result<(), Stop> {
-        let (now, asked) = (Instant::now(), failure.verdict().wait());
+        let now = Instant::now();
+        let held = self.not_before.map_or(Duration::ZERO, |time| time - now);
+        let asked = failure.verdict().wait().max(held);
         let delay = self.limits.delay(self.attempts).max(asked);
         if asked > MAX_THROTTLE {
             return Err(Stop::Asked(asked));

@@ -115,7 +115,7 @@ impl<E> fmt::Display for EdgeError<E> {
             Some(Stop::Attempts | Stop::Asked(_) | Stop::Invalid(_)) | None => {}
         }
         if let Some(wait) = self.0.wait {
-            write!(f, "; it was asked to wait {wait:?}")?;
+            write!(f, "; it was asked to wait {wait:.0?}")?;
         }
         if self.verdict() == Verdict::Unknown {
             f.write_str("; it may have taken effect")?;

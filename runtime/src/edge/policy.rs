@@ -158,6 +158,11 @@ macro_rules! policy {
                 self.extend(rule)
             }
 
+            /// The breaker that it asks, if it has one.
+            pub fn breaker(&self) -> Option<&Breaker> {
+                self.guards.breaker.as_ref()
+            }
+
             /// What is wrong with the settings. With a problem, every call fails as `Fatal`.
             pub const fn problem(&self) -> Option<&'static str> {
                 match self.limits.invalid {

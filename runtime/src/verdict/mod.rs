@@ -4,6 +4,7 @@ mod builtin;
 mod chain;
 mod mark;
 mod sql;
+mod summary;
 
 use std::error::Error;
 use std::fmt;
@@ -14,6 +15,7 @@ pub use chain::Registration;
 pub(crate) use chain::links;
 pub(crate) use mark::Stamp;
 pub use mark::{Mark, Marked};
+pub use summary::Summary;
 
 /// What a failure means for the layers that could repeat the work.
 ///

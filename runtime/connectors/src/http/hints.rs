@@ -1,0 +1,80 @@
+//! The headers in which a server says how long to stay away.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use reqwest::header::{DATE, HeaderMap, RETRY_AFTER};
+
+use super::fields::{members, parameter, split};
+
+/// What is left of a quota, and when it is renewed.
+const QUOTAS: [(&str, &str); 3] = [
+    ("ratelimit-remaining", "ratelimit-reset"),
+    ("x-ratelimit-remaining", "x-ratelimit-reset"),
+    ("x-rate-limit-remaining", "x-rate-limit-reset"),
+];
+
+/// How long a response asks its client to wait.
+///
+/// It reads `retry-after-ms`, `Retry-After`, and the reset of any quota that is spent, in that
+/// order. A point in time is measured from the response's `Date`, or from `now` if it has none, so
+/// that a wrong clock does no harm. Junk, zero and the past are `None`.
+pub fn wait_hint(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
+    let milliseconds = || seconds(number(text(headers, "retry-after-ms")?)? / 1e3);
+    let retry_after = || {
+        let value = text(headers, RETRY_AFTER.as_str())?;
+        match httpdate::parse_http_date(value) {
+            Ok(time) => seconds(since_epoch(time) - server_time(headers, || now)),
+            Err(_) => seconds(number(value)?),
+        }
+    };
+    (milliseconds().or_else(retry_after)).or_else(|| quota_wait(headers, || now))
+}
+
+/// How long until every quota that is spent has been renewed.
+pub(super) fn quota_wait(headers: &HeaderMap, now: impl Fn() -> SystemTime) -> Option<Duration> {
+    let separate = QUOTAS
+        .iter()
+        .filter_map(|(remaining, reset)| Some((text(headers, remaining)?, text(headers, reset)?)));
+    // `RateLimit: "name";r=0;t=30`, which earlier drafts wrote as `remaining=0, reset=30`.
+    let listed = members(headers, "ratelimit").filter_map(|quota| {
+        let named = |name| parameter(split(quota, ';').skip(1), name);
+        Some((named("r")?, named("t")?))
+    });
+    let named = |name| parameter(members(headers, "ratelimit"), name);
+    let keyed = named("remaining").and_then(|remaining| Some((remaining, named("reset")?)));
+
+    let spent = (separate.chain(listed).chain(keyed))
+        .filter(|(remaining, _)| number(remaining).is_some_and(|left| left < 1.0));
+    let waits = spent.filter_map(|(_, reset)| match number(reset)? {
+        // No window is 31 years long, and no reset is before 2001.
+        delta @ ..1e9 => seconds(delta),
+        epoch @ ..1e12 => seconds(epoch - server_time(headers, &now)),
+        milliseconds => seconds(milliseconds / 1e3 - server_time(headers, &now)),
+    });
+    waits.max()
+}
+
+fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    Some(headers.get(name)?.to_str().ok()?.trim())
+}
+
+/// Digits, perhaps with a fraction. A sign, an exponent and `NaN` are junk.
+fn number(text: &str) -> Option<f64> {
+    let plain = text.bytes().all(|it| it.is_ascii_digit() || it == b'.');
+    text.parse().ok().filter(|_| plain)
+}
+
+fn seconds(seconds: f64) -> Option<Duration> {
+    let wait = Duration::try_from_secs_f64(seconds.max(0.0)).unwrap_or(Duration::MAX);
+    (!wait.is_zero()).then_some(wait)
+}
+
+fn server_time(headers: &HeaderMap, now: impl Fn() -> SystemTime) -> f64 {
+    let date = text(headers, DATE.as_str()).and_then(|it| httpdate::parse_http_date(it).ok());
+    since_epoch(date.unwrap_or_else(now))
+}
+
+fn since_epoch(time: SystemTime) -> f64 {
+    let elapsed = time.duration_since(UNIX_EPOCH);
+    elapsed.unwrap_or_default().as_secs_f64()
+}

@@ -1,0 +1,40 @@
+//! An HTTP client that knows what is safe to repeat, with a paged source and a sink.
+//!
+//! ```no_run
+//! use steadline::transform;
+//! use steadline_connectors::http::{Client, Error};
+//!
+//! #[transform(concurrency = 16)]
+//! async fn stock(sku: &str, client: &Client) -> Result<u32, Error> {
+//!     let request = client.get("https://inventory.example.com/stock").query(&[("sku", sku)]);
+//!     request.send().await?.json()
+//! }
+//! ```
+//!
+//! The client is the only layer that repeats a request: reqwest's retries are off, and a request
+//! that has run out of attempts is marked so that item retry leaves it alone. It also follows
+//! redirects itself, since only then does a failure to connect prove that nothing was sent.
+
+mod client;
+mod error;
+mod exchange;
+mod fields;
+mod hints;
+mod hosts;
+mod json;
+mod link;
+mod request;
+mod resilience;
+mod response;
+mod send;
+mod sink;
+
+pub use client::{Client, ClientBuilder};
+pub use error::{Error, StatusError};
+pub use hints::wait_hint;
+pub use link::next_link;
+pub use request::Request;
+pub use reqwest::{Certificate, Identity, Method, Proxy, StatusCode, Url, header};
+pub use resilience::Resilience;
+pub use response::Response;
+pub use sink::{JsonBatchSink, JsonSink};

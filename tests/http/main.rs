@@ -1,0 +1,34 @@
+//! The HTTP connector, against servers on loopback.
+
+mod headers;
+mod redirects;
+mod requests;
+mod secrets;
+mod server;
+mod sink;
+mod waits;
+
+use std::time::Duration;
+
+use steadline::Backoff;
+use steadline_connectors::http::{Client, ClientBuilder, Resilience};
+
+/// The preset without its delays, since sockets need the real clock.
+fn quick() -> Resilience {
+    let backoff = Backoff::constant(Duration::from_millis(1));
+    Resilience::default()
+        .reads(|preset| preset.backoff(backoff))
+        .writes(|preset| preset.backoff(backoff))
+}
+
+fn builder() -> ClientBuilder {
+    Client::builder().no_proxy().resilience(quick())
+}
+
+fn client() -> Client {
+    builder().build().unwrap()
+}
+
+fn client_with(resilience: Resilience) -> Client {
+    builder().resilience(resilience).build().unwrap()
+}

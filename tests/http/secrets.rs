@@ -1,0 +1,73 @@
+//! Nothing private reaches an event, a report or an error.
+
+use std::fmt::Write as _;
+use std::io::{Read, Seek};
+use std::sync::Arc;
+
+use steadline::Pipeline;
+use steadline_connectors::http::Method;
+
+use crate::builder;
+use crate::requests::{fetch, header};
+use crate::server::{CLOSE, Reply, Server, dead_port, redirect, reply};
+
+const MARKER: &str = "hunter2";
+
+#[tokio::test]
+async fn a_marker_in_every_part_of_an_exchange_is_shown_nowhere() {
+    let log = Arc::new(tempfile::tempfile().unwrap());
+    let subscriber = tracing_subscriber::fmt().with_writer(log.clone()).finish();
+    let _guard = tracing::subscriber::set_default(subscriber);
+
+    let mut servers = Vec::new();
+    for answer in [
+        CLOSE,
+        Reply::Cut("HTTP/1.1 200 hunter2\r\ncontent-length: 99\r\n\r\nhunter2".into()),
+        Reply::Cut("hunter2".into()),
+        reply(503, &["set-cookie: hunter2"], MARKER),
+        reply(400, &[], MARKER),
+        reply(200, &[], r#""x, expected hunter2""#),
+        reply(200, &[], MARKER),
+        redirect(307, "/?hunter2"),
+        redirect(302, "data:,hunter2"),
+    ] {
+        servers.push(Server::script([answer]).await);
+    }
+    let (_port, dead) = dead_port();
+    let mut urls: Vec<_> = servers.iter().map(|server| server.url("/")).collect();
+    urls.extend([dead.replace("http", "ftp"), dead.replace("http:", ""), dead]);
+
+    let settings = builder().default_headers(header("x-api-key", MARKER));
+    let mut shown = format!("{settings:?}");
+    let client = settings.build().unwrap();
+    for url in urls {
+        let url = format!(
+            "{}hunter2?key=hunter2",
+            url.replace("//", "//hunter2:hunter2@")
+        );
+        for method in [Method::GET, Method::POST] {
+            let request = client.request(method.clone(), &url).json(MARKER);
+            write!(shown, "{client:?} {request:?}").unwrap();
+            let error = request
+                .send()
+                .await
+                .and_then(|it| it.json::<u32>())
+                .unwrap_err();
+            write!(shown, "{error} {error:?} {:?}", error.response()).unwrap();
+            for cause in anyhow::Error::new(error).chain() {
+                write!(shown, "{cause} {cause:?}").unwrap();
+            }
+
+            let pipeline = Pipeline::iter([url.clone()]).then(fetch(client.clone(), method));
+            let error = pipeline.collect().await.unwrap_err();
+            write!(shown, "{error} {error:?} {}", error.report()).unwrap();
+        }
+    }
+
+    let mut events = String::new();
+    (&*log).rewind().unwrap();
+    (&*log).read_to_string(&mut events).unwrap();
+    assert!(events.contains("retrying") && events.contains("HTTP 503"));
+    assert!(!events.contains(MARKER), "{events}");
+    assert!(!shown.contains(MARKER), "{shown}");
+}

@@ -1,0 +1,87 @@
+//! What the sink sends, and what becomes of an item that it cannot deliver.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+
+use steadline::{DeadLetter, Pipeline, Verdict, sink};
+use steadline_connectors::http::JsonSink;
+
+use crate::client;
+use crate::server::{CLOSE, Server, status};
+
+type Letters = Arc<Mutex<Vec<(u32, Verdict)>>>;
+
+#[sink]
+fn review(letter: DeadLetter<u32>, letters: Letters) {
+    letters.lock().unwrap().push((letter.item, letter.verdict));
+}
+
+fn posts(server: &Server) -> JsonSink<u32> {
+    JsonSink::new(client().post(server.url("/"))).unwrap()
+}
+
+fn bodies(server: &Server) -> Vec<String> {
+    server.seen().into_iter().map(|seen| seen.body).collect()
+}
+
+#[tokio::test]
+async fn a_rejected_item_and_one_in_doubt_are_dead_lettered_as_such() {
+    let server = Server::script([status(201), status(400), CLOSE, status(201)]).await;
+    let letters = Letters::default();
+    let sink = posts(&server).node().dead_letters(review(letters.clone()));
+    Pipeline::iter(1..=4).to(sink).run().await.unwrap();
+    assert_eq!(bodies(&server), ["1", "2", "3", "4"]);
+    assert_eq!(server.seen()[0].headers["content-type"], "application/json");
+    assert_eq!(
+        *letters.lock().unwrap(),
+        [(2, Verdict::Permanent), (3, Verdict::Unknown)]
+    );
+}
+
+#[tokio::test]
+async fn an_outage_does_not_drain_the_input_into_dead_letters() {
+    let (server, letters) = (Server::script([status(429)]).await, Letters::default());
+    let sink = posts(&server).node().dead_letters(review(letters.clone()));
+    let error = Pipeline::iter(1..=4).to(sink).run().await.unwrap_err();
+    assert_eq!(error.verdict(), Verdict::Exhausted);
+    assert_eq!(bodies(&server), ["1"; 4]);
+    assert!(letters.lock().unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn a_keyed_batch_is_sent_again_whole_under_its_own_key() {
+    let server = Server::script([CLOSE, status(200)]).await;
+    let sink = posts(&server).idempotency_keys().batches(3);
+    Pipeline::iter(1..=4).to(sink).run().await.unwrap();
+    assert_eq!(bodies(&server), ["[1,2,3]", "[1,2,3]", "[4]"]);
+    let seen = server.seen();
+    let key = |request: usize| &seen[request].headers["idempotency-key"];
+    assert!(key(0) == key(1) && key(1) != key(2));
+}
+
+#[tokio::test]
+async fn concurrent_writes_each_have_their_own_key() {
+    let server = Server::script([status(200)]).await;
+    let sink = posts(&server).idempotency_keys().node().concurrency(8);
+    let sink = sink.dead_letters(review(Letters::default()));
+    Pipeline::iter(1..=50).to(sink).run().await.unwrap();
+    let seen = server.seen();
+    let keys: HashSet<_> = seen
+        .iter()
+        .map(|it| &it.headers["idempotency-key"])
+        .collect();
+    assert_eq!((seen.len(), keys.len()), (50, 50));
+}
+
+#[tokio::test]
+async fn a_request_that_would_lose_items_is_refused() {
+    let (client, server) = (client(), Server::script([status(200)]).await);
+    let url = server.url("/");
+    for request in [
+        client.get(&url),
+        client.post(&url).body("x"),
+        client.post(&url).idempotency_key(1),
+    ] {
+        assert!(JsonSink::<u32>::new(request).is_err());
+    }
+}
