@@ -11,6 +11,7 @@ pub(crate) const LONG_WAIT: Duration = Duration::from_secs(10);
 /// Something that a node did about a failure.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
+#[cfg_attr(not(feature = "testing"), allow(unreachable_pub))]
 pub enum EventKind {
     /// An item's call will be repeated.
     Retry,

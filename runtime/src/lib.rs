@@ -53,6 +53,8 @@ mod policy;
 mod report;
 mod settle;
 mod sync;
+#[cfg(feature = "testing")]
+pub mod testing;
 mod time;
 mod verdict;
 mod writes;
@@ -66,7 +68,6 @@ pub use crate::context::{Context, Setup};
 pub use crate::dead_letter::DeadLetter;
 pub use crate::edge::{Call, EdgeError, ReadPolicy, RetryBudget, WritePolicy};
 pub use crate::error::{RunError, RunErrorKind};
-pub use crate::event::EventKind;
 pub use crate::failure::Failure;
 pub use crate::identity::{Identity, Key};
 pub use crate::limiter::{Rate, RateLimiter};

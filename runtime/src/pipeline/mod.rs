@@ -25,7 +25,7 @@ use crate::output::Output;
 /// It runs on the caller's tokio runtime, with one task for each node.
 #[must_use = "a pipeline does nothing until it is run"]
 pub struct Pipeline<T> {
-    plan: Plan,
+    pub(crate) plan: Plan,
     tail: Receiver<T>,
 }
 
