@@ -221,6 +221,9 @@ impl<'a> Call<'a> {
 
     #[cold]
     fn failed<E>(&mut self, mut failure: Failure, inner: Writes, permit: Permit) -> EdgeError<E> {
+        let is_clean =
+            |failure: &Failure| failure.left_no_trace() || failure.verdict() == Verdict::Permanent;
+        let was_clean = is_clean(&failure);
         let ruled = self.guards.rules.ask(&failure);
         if let Some(verdict) = ruled {
             failure = failure.into_verdict(verdict);
@@ -229,7 +232,10 @@ impl<'a> Call<'a> {
         self.unweighed = verdict.counts_against_breaker().then_some(permit);
         self.only_refused &= failure.left_no_trace();
 
-        let had_no_effect = failure.left_no_trace() || verdict == Verdict::Permanent;
+        // A rule can stop a repeat without settling what happened. Only by asking for a plain write
+        // to be repeated does it vouch that nothing did.
+        let vouched = self.effect == Effect::Once && failure.left_no_trace();
+        let had_no_effect = vouched || (was_clean && is_clean(&failure));
         self.in_doubt |= self.effect != Effect::Idempotent && !had_no_effect;
         if !self.in_doubt {
             self.claim.release();

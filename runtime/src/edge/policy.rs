@@ -140,7 +140,8 @@ macro_rules! policy {
 
             /// Asks `rule` first about any failure that has an `E` among its causes.
             ///
-            /// Nothing overrides an `Exhausted` or `Unknown` mark.
+            /// Nothing overrides an `Exhausted` or `Unknown` mark, and a write that may have landed
+            /// is still `Unknown` if the rule calls its failure `Permanent`.
             pub fn extend<E: Error + 'static>(
                 mut self,
                 rule: impl Fn(&E) -> Option<Verdict> + Send + Sync + 'static,

@@ -11,7 +11,8 @@ type Rule = Arc<dyn Fn(&Failure) -> Option<Verdict> + Send + Sync>;
 
 #[derive(Clone)]
 pub(super) struct Rules {
-    newest_last: Vec<Rule>,
+    /// Shared, so that cloning a policy allocates nothing.
+    newest_last: Option<Arc<Vec<Rule>>>,
     /// What none of them knows is not repeated.
     pub(super) exclusive: bool,
 }
@@ -19,7 +20,7 @@ pub(super) struct Rules {
 impl Rules {
     pub(super) const fn new(exclusive: bool) -> Self {
         Self {
-            newest_last: Vec::new(),
+            newest_last: None,
             exclusive,
         }
     }
@@ -28,19 +29,24 @@ impl Rules {
         &mut self,
         rule: impl Fn(&E) -> Option<Verdict> + Send + Sync + 'static,
     ) {
-        (self.newest_last).push(Arc::new(move |failure| rule(failure.downcast_ref()?)));
+        let rules = Arc::make_mut(self.newest_last.get_or_insert_default());
+        rules.push(Arc::new(move |failure| rule(failure.downcast_ref()?)));
     }
 
     pub(super) fn ask(&self, failure: &Failure) -> Option<Verdict> {
         if matches!(failure.verdict(), Verdict::Exhausted | Verdict::Unknown) {
             return None;
         }
-        self.newest_last.iter().rev().find_map(|rule| rule(failure))
+        self.newest_last
+            .as_ref()?
+            .iter()
+            .rev()
+            .find_map(|rule| rule(failure))
     }
 }
 
 impl fmt::Debug for Rules {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.newest_last.len().fmt(f)
+        f.debug_struct("Rules").finish_non_exhaustive()
     }
 }

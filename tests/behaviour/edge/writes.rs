@@ -176,3 +176,28 @@ async fn exhausted_is_safe_for_a_declared_write_only_if_every_attempt_was_refuse
         assert_eq!((error.verdict(), service.calls()), (verdict, calls));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_rule_that_stops_a_repeat_does_not_erase_the_doubt() {
+    let service = Service::new(&[RESET]);
+    let ruled = |verdict| WRITES.extend(move |_: &io::Error| Some(verdict));
+    let (stops, vouches) = (ruled(Verdict::Permanent), ruled(Verdict::Refused));
+    for (result, outcome) in [
+        (stops.call(|| service.ask()).await, (Verdict::Unknown, 1)),
+        (
+            stops.call_keyed(|| service.ask()).await,
+            (Verdict::Unknown, 1),
+        ),
+        (
+            vouches.call(|| service.ask()).await,
+            (Verdict::Exhausted, 4),
+        ),
+        (
+            vouches.call_keyed(|| service.ask()).await,
+            (Verdict::Unknown, 4),
+        ),
+    ] {
+        let error = result.unwrap_err();
+        assert_eq!((error.verdict(), error.attempts()), outcome);
+    }
+}
