@@ -47,6 +47,12 @@ pub enum RunErrorKind {
     Settle,
     /// A node's `close` failed.
     Close,
+    /// The checkpoint was refused, or could not be saved.
+    Checkpoint,
+    /// An aggregate or a join reached its `max_state`.
+    StateLimit,
+    /// An item matched no route.
+    Unrouted,
 }
 
 /// A node's failure, before the run has added the name and the report.
@@ -81,6 +87,14 @@ impl Halt {
     pub(crate) fn invalid(problem: &'static str) -> Self {
         let failure = Failure::with(Fault::Invalid(problem), Verdict::Fatal);
         Self::new(RunErrorKind::Options, failure)
+    }
+
+    /// A failure that the runtime describes in full.
+    pub(crate) fn stated(kind: RunErrorKind, index: u64, message: String) -> Self {
+        Self {
+            index: Some(index),
+            ..Self::new(kind, Failure::with(Fault::Stated(message), Verdict::Fatal))
+        }
     }
 
     pub(crate) fn out_of_grace() -> Self {
@@ -175,6 +189,10 @@ impl fmt::Display for RunError {
         let (node, verdict, summary) = (self.node(), self.verdict(), self.error().summary());
         let what = match self.kind() {
             RunErrorKind::Options => return write!(f, "`{node}` cannot run: {summary}"),
+            RunErrorKind::Checkpoint => return write!(f, "{summary}"),
+            RunErrorKind::StateLimit | RunErrorKind::Unrouted => {
+                return write!(f, "`{node}` {summary}");
+            }
             RunErrorKind::Setup => "could not be set up",
             RunErrorKind::Failed => "failed",
             RunErrorKind::TooManyFailures => "went past its `max_failures`",

@@ -43,6 +43,8 @@ pub(crate) enum Fault {
     NotAdmitted,
     #[error("{0}")]
     Invalid(&'static str),
+    #[error("{0}")]
+    Stated(String),
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -1,8 +1,9 @@
 //! What makes an item the same item after a redelivery or a resume.
 
 use std::fmt;
-use std::hash::Hasher;
+use std::hash::{BuildHasher, Hasher, RandomState};
 use std::num::NonZeroU128;
+use std::time::SystemTime;
 
 use siphasher::sip128::{Hasher128, SipHasher13};
 
@@ -26,6 +27,17 @@ impl Identity {
         let mut hasher = self.hasher();
         hasher.write(&part.into().0.get().to_le_bytes());
         Self::finish(&hasher)
+    }
+
+    pub(crate) fn random() -> Self {
+        let half = || RandomState::new().hash_one(SystemTime::now());
+        Self::from(half()).and(half())
+    }
+
+    /// Item `number` of a series that is named by this digest. It is cheaper than [`and`](Self::and).
+    #[cfg(feature = "checkpoint")]
+    pub(crate) fn plus(self, number: u64) -> Self {
+        NonZeroU128::new(self.0.get().wrapping_add(number.into())).map_or(self, Self)
     }
 
     pub(crate) fn low_bits(self) -> u64 {

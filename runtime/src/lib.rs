@@ -34,6 +34,8 @@
 mod backoff;
 mod breaker;
 mod cause;
+#[cfg(feature = "checkpoint")]
+pub mod checkpoint;
 mod context;
 mod dead_letter;
 mod edge;
@@ -45,6 +47,7 @@ pub mod expansion;
 mod failure;
 mod identity;
 mod limiter;
+mod monitor;
 mod node;
 mod options;
 mod output;
@@ -71,16 +74,17 @@ pub use crate::error::{RunError, RunErrorKind};
 pub use crate::failure::Failure;
 pub use crate::identity::{Identity, Key};
 pub use crate::limiter::{Rate, RateLimiter};
+pub use crate::monitor::Monitor;
 pub use crate::node::{
     BatchSink, BatchSinkNode, Letters, Node, Sink, SinkNode, Source, SourceNode, Transform,
     TransformNode, kind,
 };
 pub use crate::options::{Defaults, ItemRetry, MaxFailures, NodeRestart, NodeRetry, OnItemFailure};
 pub use crate::output::{Closed, Output, Tracked};
-pub use crate::pipeline::{Job, Pipeline, PipelineStream};
+pub use crate::pipeline::{Job, Pipeline, PipelineStream, Routes};
 pub use crate::policy::{
     ItemDecision, ItemFailure, NodeDecision, NodeFailure, Policy, RestartDecision, RestartFailure,
 };
-pub use crate::report::{NodeReport, Report};
+pub use crate::report::{NodeReport, NodeState, Report};
 pub use crate::settle::Settlement;
 pub use crate::verdict::{Classify, Mark, Marked, Summary, Verdict};

@@ -1,5 +1,6 @@
 //! Spaces calls evenly, with no burst after a pause.
 
+use std::fmt;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -42,6 +43,12 @@ impl Rate {
         } else {
             None
         }
+    }
+}
+
+impl fmt::Display for Rate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{:?}", self.calls, self.period)
     }
 }
 

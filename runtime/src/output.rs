@@ -38,7 +38,9 @@ pub struct Output<T, Raw = String> {
     credit: usize,
     granted: usize,
     pace: Pace,
-    env: Arc<Env>,
+    /// The job has a checkpoint, and the items that are being sent have no positions.
+    lacks_positions: bool,
+    pub(crate) env: Arc<Env>,
 }
 
 impl<T, Raw> Output<T, Raw> {
@@ -48,6 +50,7 @@ impl<T, Raw> Output<T, Raw> {
             credit: 0,
             granted: 0,
             pace: Pace::new(env.run.started),
+            lacks_positions: env.run.journal.is_some(),
             env: env.clone(),
         }
     }
@@ -55,7 +58,7 @@ impl<T, Raw> Output<T, Raw> {
     /// Sends one item, first waiting for room if the next node is behind.
     #[inline]
     pub fn send(&mut self, item: T) -> impl Future<Output = Result<(), Closed>> {
-        self.put(item, None)
+        self.put(item, || None)
     }
 
     /// Sends an item with an identity, so that its [keys](crate::Context::key) outlast this run.
@@ -66,9 +69,9 @@ impl<T, Raw> Output<T, Raw> {
     ) -> impl Future<Output = Result<(), Closed>> {
         let ticket = Ticket {
             identity: Some(self.env.identity.and(identity)),
-            claim: None,
+            ..Ticket::default()
         };
-        self.put(item, Some(ticket))
+        self.put(item, move || Some(ticket))
     }
 
     /// Reports a malformed record, which meets the source's `on_item_failure`.
@@ -79,7 +82,7 @@ impl<T, Raw> Output<T, Raw> {
         raw: impl Into<Raw>,
         error: impl Into<Box<DynError>>,
     ) -> impl Future<Output = Result<(), Closed>> {
-        self.put_rejected(raw.into(), error.into(), None)
+        self.put_rejected(raw.into(), error.into(), || None)
     }
 
     /// [`send`](Self::send), for a source that is a plain function.
@@ -102,6 +105,18 @@ impl<T, Raw> Output<T, Raw> {
         error: impl Into<Box<DynError>>,
     ) -> Result<(), Closed> {
         Handle::current().block_on(self.reject(raw, error))
+    }
+
+    /// Says how much of the input has been read, in any unit, for a [`Monitor`](crate::Monitor).
+    pub fn progress(&mut self, done: u64, total: u64) {
+        self.env.counters.input_done.set(done);
+        self.env.counters.input_total.set(total);
+    }
+
+    #[cfg(feature = "checkpoint")]
+    pub(crate) fn gives_positions(&mut self, gives: bool) {
+        self.lacks_positions = !gives && self.env.run.journal.is_some();
+        self.granted -= std::mem::take(&mut self.credit);
     }
 
     /// Sends items with a token each, such as a broker's delivery tag, and gets every token back.
@@ -160,11 +175,15 @@ impl<T, Raw> Output<T, Raw> {
     }
 
     #[inline]
-    async fn put(&mut self, item: T, ticket: Option<Ticket>) -> Result<(), Closed> {
+    pub(crate) async fn put(
+        &mut self,
+        item: T,
+        ticket: impl FnOnce() -> Option<Ticket>,
+    ) -> Result<(), Closed> {
         if self.credit == 0 || self.env.run.is_stopping() {
             self.wait_for_room().await?;
         }
-        lock(&self.outbox).push(item, ticket);
+        lock(&self.outbox).push(item, ticket());
         self.credit -= 1;
         if self.credit == 0 {
             self.hand_on().await;
@@ -172,16 +191,16 @@ impl<T, Raw> Output<T, Raw> {
         Ok(())
     }
 
-    async fn put_rejected(
+    pub(crate) async fn put_rejected(
         &mut self,
         raw: Raw,
         error: Box<DynError>,
-        ticket: Option<Ticket>,
+        ticket: impl FnOnce() -> Option<Ticket>,
     ) -> Result<(), Closed> {
         self.wait_for_room().await?;
         let failure = Failure::with::<_, Wrapper>(error, Verdict::Permanent);
         (self.credit, self.granted) = (0, 1);
-        lock(&self.outbox).reject(raw, failure, ticket)?;
+        lock(&self.outbox).reject(raw, failure, ticket())?;
         self.hand_on().await;
         Ok(())
     }
@@ -189,6 +208,11 @@ impl<T, Raw> Output<T, Raw> {
     async fn wait_for_room(&mut self) -> Result<(), Closed> {
         self.pace.spend(self.granted - self.credit);
         (self.credit, self.granted) = (0, 0);
+        if self.lacks_positions {
+            lock(&self.outbox).refuse(
+                "the job has a checkpoint, but this source gives no positions to resume from; send its items through `out.positions()`",
+            );
+        }
         let room = poll_fn(|cx| lock(&self.outbox).poll_room(cx)).await?;
         // Nothing sees a plain function wait, so each of its items is handed on at once.
         let burst = if self.env.config.blocking {
@@ -214,10 +238,15 @@ impl<T, Raw> Output<T, Raw> {
         &mut self,
         mut items: impl Iterator<Item = T>,
     ) -> Result<(), Closed> {
+        let (least, most) = items.size_hint();
+        let (mut done, total) = (0, most.filter(|&most| most == least).unwrap_or(0));
         loop {
             self.wait_for_room().await?;
             let wanted = std::mem::take(&mut self.credit);
-            if lock(&self.outbox).extend(items.by_ref().take(wanted)) < wanted {
+            let sent = lock(&self.outbox).extend(items.by_ref().take(wanted));
+            done += sent as u64;
+            self.progress(done, total as u64);
+            if sent < wanted {
                 return Ok(());
             }
             self.hand_on().await;
@@ -273,7 +302,7 @@ impl<T, Token, Raw> Tracked<'_, T, Token, Raw> {
         token: Token,
     ) -> impl Future<Output = Result<(), Closed>> {
         let ticket = self.ticket(Some(identity.into()), token);
-        self.out.put(item, ticket)
+        self.out.put(item, move || ticket)
     }
 
     /// Sends an item that has nothing to identify it in another run.
@@ -283,7 +312,7 @@ impl<T, Token, Raw> Tracked<'_, T, Token, Raw> {
         token: Token,
     ) -> impl Future<Output = Result<(), Closed>> {
         let ticket = self.ticket(None, token);
-        self.out.put(item, ticket)
+        self.out.put(item, move || ticket)
     }
 
     /// Reports a malformed record. Its token is settled once it is skipped or dead-lettered.
@@ -294,7 +323,8 @@ impl<T, Token, Raw> Tracked<'_, T, Token, Raw> {
         token: Token,
     ) -> impl Future<Output = Result<(), Closed>> {
         let ticket = self.ticket(None, token);
-        self.out.put_rejected(raw.into(), error.into(), ticket)
+        self.out
+            .put_rejected(raw.into(), error.into(), move || ticket)
     }
 
     #[inline]
@@ -303,6 +333,7 @@ impl<T, Token, Raw> Tracked<'_, T, Token, Raw> {
             // Two sources may well use the same numbers.
             identity: identity.map(|identity| self.out.env.identity.and(identity)),
             claim: Some(self.tokens.issue(token)),
+            ..Ticket::default()
         })
     }
 }

@@ -3,16 +3,24 @@
 use std::fmt;
 use std::time::Duration;
 
-/// The account of one run. It displays as a table.
+/// The account of one run. It displays as a table and, with the feature `serde`, serialises.
 #[derive(Debug, Clone, Default)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct Report {
     pub(crate) nodes: Vec<NodeReport>,
+    #[cfg_attr(
+        feature = "serde",
+        serde(rename = "seconds", serialize_with = "seconds")
+    )]
     pub(crate) elapsed: Duration,
     pub(crate) stopped: bool,
+    pub(crate) resumed: Option<u64>,
+    pub(crate) already_finished: bool,
 }
 
 /// One node's counts: `read == delivered + skipped + dead_lettered + unsettled`.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct NodeReport {
     /// The node's name. A second node of the same name is `name#2`.
@@ -35,7 +43,57 @@ pub struct NodeReport {
     /// Node restarts.
     pub restarts: u64,
     /// From the start of the run until the node ended.
+    #[cfg_attr(
+        feature = "serde",
+        serde(rename = "seconds", serialize_with = "seconds")
+    )]
     pub elapsed: Duration,
+    /// What the node is doing.
+    pub state: NodeState,
+    /// The share of its input that a source has read, from 0 to 1, if it knows.
+    pub progress: Option<f64>,
+}
+
+/// What a node is doing at one moment.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize),
+    serde(rename_all = "snake_case")
+)]
+#[non_exhaustive]
+pub enum NodeState {
+    /// It is waiting for input.
+    #[default]
+    Idle,
+    /// It has items in hand, or is a source that is reading.
+    Working,
+    /// It has no call in flight, and is waiting to repeat one, or to restart.
+    BackingOff,
+    /// Its breaker is not closed, and it is waiting out the outage.
+    Paused,
+    /// The node after it has no room.
+    Blocked,
+    /// It has finished, failed or been stopped.
+    Ended,
+}
+
+impl fmt::Display for NodeState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Idle => "idle",
+            Self::Working => "working",
+            Self::BackingOff => "backing off",
+            Self::Paused => "paused",
+            Self::Blocked => "blocked downstream",
+            Self::Ended => "ended",
+        })
+    }
+}
+
+#[cfg(feature = "serde")]
+fn seconds<S: serde::Serializer>(time: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(time.as_secs_f64())
 }
 
 impl Report {
@@ -57,6 +115,16 @@ impl Report {
     /// Whether a signal stopped the run before its input ended.
     pub fn stopped(&self) -> bool {
         self.stopped
+    }
+
+    /// How many items earlier runs had finished with, if this one carried on from a checkpoint.
+    pub fn resumed(&self) -> Option<u64> {
+        self.resumed
+    }
+
+    /// Whether the checkpoint said that the job had finished, so that this run did nothing.
+    pub fn already_finished(&self) -> bool {
+        self.already_finished
     }
 
     fn columns(&self) -> Vec<Vec<String>> {
@@ -107,6 +175,11 @@ impl fmt::Display for Report {
             for (column, width) in columns.iter().zip(&widths).skip(1) {
                 write!(f, "  {:>width$}", column[row])?;
             }
+        }
+        if self.already_finished {
+            f.write_str("\nthe job had already finished")?;
+        } else if let Some(items) = self.resumed {
+            write!(f, "\nresumed after {items} items")?;
         }
         if self.stopped {
             f.write_str("\nstopped before the input ended")?;

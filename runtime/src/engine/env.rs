@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use super::gauges::{Counters, Trouble};
 use super::run::Run;
 use crate::backoff::Schedule;
 use crate::error::Halt;
 use crate::event::{Event, EventKind};
 use crate::identity::Identity;
 use crate::options::Config;
-use crate::sync::{Arc, AtomicU64, Ordering};
+use crate::sync::Arc;
 
 pub(crate) struct Env {
     pub(crate) name: Arc<str>,
@@ -18,35 +19,11 @@ pub(crate) struct Env {
     pub(crate) run: Arc<Run>,
 }
 
-#[derive(Default)]
-pub(crate) struct Counters {
-    pub(crate) read: Counter,
-    pub(crate) delivered: Counter,
-    pub(crate) skipped: Counter,
-    pub(crate) unknown: Counter,
-    pub(crate) retries: Counter,
-    pub(crate) restarts: Counter,
-    pub(crate) nanos: Counter,
-}
-
-/// A count that one node writes, so that adding needs no atomic exchange.
-#[derive(Default)]
-pub(crate) struct Counter(AtomicU64);
-
-impl Counter {
-    #[inline]
-    pub(crate) fn add(&self, count: u64) {
-        self.0.store(self.get() + count, Ordering::Release);
-    }
-
-    #[inline]
-    pub(crate) fn get(&self) -> u64 {
-        self.0.load(Ordering::Acquire)
-    }
-}
-
 impl Env {
     pub(crate) fn emit(&self, event: Event<'_>) {
+        if matches!(event.kind, EventKind::Restart | EventKind::NodeRetry) {
+            self.counters.set_trouble(Trouble::BackingOff);
+        }
         event.trace(&self.name);
         if let Some(observer) = &self.run.observer {
             observer(&self.name, &event);

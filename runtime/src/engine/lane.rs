@@ -62,6 +62,11 @@ impl<W: Worker> Lane<W> {
     #[inline]
     pub(super) fn load(&mut self, index: u64, item: W::In, ticket: Option<Ticket>) {
         self.item = Some(item);
+        self.describe(index, ticket);
+    }
+
+    #[inline]
+    pub(super) fn describe(&mut self, index: u64, ticket: Option<Ticket>) {
         self.cx.index = index;
         self.cx.tickets.clear();
         if ticket.is_some() {

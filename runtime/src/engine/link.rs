@@ -90,7 +90,7 @@ impl<T> Sender<T> {
 
     #[inline]
     pub(crate) fn is_closed(&self) -> bool {
-        self.0.closed.load(Ordering::Relaxed)
+        self.0.closed.load(Ordering::Acquire)
     }
 
     /// The first end that is given stands.
@@ -135,7 +135,7 @@ impl<T> Receiver<T> {
     /// Refuses any more, and returns what was still queued.
     pub(crate) fn close(&self) -> Chunk<T> {
         let mut state = lock(&self.0.state);
-        self.0.closed.store(true, Ordering::Relaxed);
+        self.0.closed.store(true, Ordering::Release);
         let (left, sender) = (std::mem::take(&mut state.queue), state.sender.take());
         drop(state);
         wake(sender);

@@ -7,9 +7,14 @@
 mod batch_sink;
 mod chunk;
 mod env;
+mod fan_out;
 mod gather;
+mod gauges;
+mod journal;
 mod lane;
+mod launch;
 mod link;
+mod merge;
 mod pace;
 mod plan;
 mod ports;
@@ -31,14 +36,23 @@ use std::time::Duration;
 
 pub(crate) use batch_sink::batch_sink;
 pub(crate) use env::Env;
+pub(crate) use fan_out::{Deal, Demand, Predicate, fan_out};
+pub(crate) use gauges::Gauges;
+#[cfg(feature = "checkpoint")]
+pub(crate) use journal::Outline;
+pub(crate) use journal::{Journal, Moment};
 pub(crate) use lane::Worker;
 pub(crate) use link::{Receiver, Sender, link};
+pub(crate) use merge::merge;
 pub(crate) use pace::Pace;
-pub(crate) use plan::{NodePlan, Plan};
+pub(crate) use plan::{Fork, NodePlan, Plan, unique_names};
 pub(crate) use ports::{Inlet, Outlet};
+pub(crate) use run::Run;
 pub(crate) use source::{Outbox, source};
 pub(crate) use stage::stage;
-pub(crate) use steps::{Batch, Collect, Expand, Filter, Map, Step, step};
+pub(crate) use steps::{
+    Batch, Collect, Expand, Filter, Fold, Map, Match, Side, Step, Take, aggregate, join, step,
+};
 pub(crate) use supervisor::supervise;
 pub(crate) use task::{Closer, Task, drive};
 

@@ -6,6 +6,7 @@ use std::task::{Context, Poll};
 use super::chunk::Chunk;
 use super::link::{End, Receiver, Sender};
 use super::{Env, Pace};
+use crate::error::{Halt, RunErrorKind};
 use crate::settle::{Claim, Ticket, claim_of};
 
 /// Where a node reads its items.
@@ -55,6 +56,12 @@ impl<T> Inlet<T> {
         chunk.take_from(&mut self.chunk, count);
     }
 
+    /// Returns items that were [moved out](Self::move_to), to be popped before the rest.
+    pub(super) fn put_back(&mut self, mut earlier: Chunk<T>) {
+        earlier.append(&mut self.chunk);
+        self.chunk = earlier;
+    }
+
     /// The index of the item that would be popped next.
     #[inline]
     pub(crate) fn next_index(&self) -> u64 {
@@ -64,6 +71,13 @@ impl<T> Inlet<T> {
     /// How the input ended, once every item has been popped.
     pub(crate) fn end(&self) -> Option<End> {
         self.end.filter(|_| self.chunk.is_empty())
+    }
+
+    /// Puts a panic down to the item that was popped last.
+    pub(super) fn blame(&self, halt: Halt) -> Halt {
+        let panicked = halt.kind == RunErrorKind::Failed;
+        let index = self.next_index().checked_sub(1).filter(|_| panicked);
+        Halt { index, ..halt }
     }
 
     /// Tells the node before this one to stop. What it had handed over counts as read.
@@ -125,6 +139,7 @@ impl<T> Outlet<T> {
         if self.room <= self.chunk.len() {
             self.flush();
             self.room = self.link.as_ref().map_or(usize::MAX, |link| link.room(cx));
+            self.env.counters.set_blocked(self.room == 0);
         }
         self.room - self.chunk.len()
     }
@@ -142,13 +157,14 @@ impl<T> Outlet<T> {
         }
     }
 
-    /// Hands on the buffer as the results of `inputs` items.
-    pub(crate) fn flush_for(&mut self, inputs: usize) {
+    /// Hands on the buffer as the results of `inputs` items, unless the next node has gone.
+    pub(crate) fn flush_for(&mut self, inputs: usize) -> bool {
         if let Some(link) = &self.link {
-            match link.send(&mut self.chunk) {
-                Some(room) => self.room = room,
-                None => return self.chunk.clear(),
-            }
+            let Some(room) = link.send(&mut self.chunk) else {
+                self.chunk.clear();
+                return false;
+            };
+            self.room = room;
         } else {
             let claims = self.chunk.tickets.drain(..).filter_map(claim_of);
             self.claims.extend(claims);
@@ -157,6 +173,7 @@ impl<T> Outlet<T> {
             self.chunk.clear();
         }
         self.env.counters.delivered.add(inputs as u64);
+        true
     }
 
     #[inline]

@@ -110,10 +110,8 @@ impl<T> Rejects<T> {
                 failure: failure.clone(),
             };
             let ticket = Ticket {
-                identity: ticket
-                    .and_then(|it| it.identity)
-                    .map(|it| it.and(env.identity)),
                 claim: Some(env.run.ledger.letter(claim_of(ticket), unwritten)),
+                ..ticket.unwrap_or_default().part(env.identity)
             };
             let letter = DeadLetter {
                 item,

@@ -4,14 +4,13 @@
 //! can therefore wait for one by reading a flag, with no waker of its own to register.
 
 use std::future::poll_fn;
-use std::hash::{BuildHasher, RandomState};
 use std::pin::pin;
 use std::task::{Poll, Waker};
-use std::time::SystemTime;
 
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
+use super::Journal;
 use super::plan::Observer;
 use crate::error::{Halt, RunErrorKind};
 use crate::identity::Identity;
@@ -27,6 +26,7 @@ pub(crate) struct Run {
     pub(crate) seed: Identity,
     pub(crate) started: Instant,
     pub(crate) ledger: Ledger,
+    pub(crate) journal: Option<Arc<dyn Journal>>,
     /// The tasks that hand tokens back to sources.
     pub(crate) returns: Mutex<JoinSet<()>>,
     pub(super) observer: Option<Observer>,
@@ -37,14 +37,19 @@ pub(crate) struct Run {
 }
 
 impl Run {
-    pub(super) fn new(nodes: usize, seed: Option<u64>, observer: Option<Observer>) -> Self {
-        let random = |half: u8| RandomState::new().hash_one((half, SystemTime::now()));
-        let id = Identity::from(random(0)).and(random(1));
+    pub(super) fn new(
+        nodes: usize,
+        seed: Option<u64>,
+        observer: Option<Observer>,
+        journal: Option<Arc<dyn Journal>>,
+    ) -> Self {
+        let id = Identity::random();
         Self {
             id,
             seed: seed.map_or(id, Identity::from),
             started: Instant::now(),
-            ledger: Ledger::default(),
+            ledger: Ledger::new(journal.as_ref().map(|it| it.book())),
+            journal,
             returns: Mutex::default(),
             observer,
             flags: AtomicU8::new(0),
@@ -67,6 +72,9 @@ impl Run {
         self.cut_off();
         drop(std::mem::take(&mut *lock(&self.tasks)));
         drop(std::mem::take(&mut *lock(&self.returns)));
+        if let Some(journal) = &self.journal {
+            journal.release();
+        }
     }
 
     pub(crate) fn node_is_set_up(&self) {

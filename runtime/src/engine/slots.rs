@@ -7,6 +7,7 @@ use std::task::{Context, Poll, Waker};
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::Instant;
 
+use super::gauges::Trouble;
 use super::lane::{Cut, Lane, left_running};
 use super::setup::NodeRetries;
 use super::woken::Woken;
@@ -154,6 +155,7 @@ impl<W: Worker, L: Launch<W>, Job> Slots<W, L, Job> {
                 "`concurrency` must be 1 unless the node implements `fork`",
             ));
         }
+        env.counters.set_trouble(Trouble::None);
         env.run.node_is_set_up();
         Ok(true)
     }

@@ -9,12 +9,13 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
+use super::gauges::Trouble;
 use super::lane::{Cut, Lane, left_running};
 use super::link::End;
 use super::rejects::{Failed, Rejects};
 use super::setup::{NodeRetries, discard};
 use super::task::{Closer, closer};
-use super::{DRAIN, Env, Outlet, Sender, Task, Worker};
+use super::{DRAIN, Env, Moment, Outlet, Sender, Task, Worker};
 use crate::dead_letter::DeadLetter;
 use crate::error::{Halt, RunErrorKind};
 use crate::failure::Failure;
@@ -91,6 +92,11 @@ impl<T, Raw> Outbox<T, Raw> {
         }
         self.rejects.deliver(fate, failed);
         Ok(())
+    }
+
+    /// Fails the node on its options.
+    pub(crate) fn refuse(&mut self, problem: &'static str) {
+        self.halt.get_or_insert_with(|| Halt::invalid(problem));
     }
 
     fn must_stop(&self) -> bool {
@@ -198,6 +204,7 @@ where
             },
         )
         .await
+            && env.run.record(Moment::Start).await
     }
 }
 
@@ -220,6 +227,12 @@ where
             }
             started = started || Self::start_together(&env).await;
             if !started {
+                break;
+            }
+
+            env.counters.set_trouble(Trouble::None);
+            if env.run.journal.as_ref().is_some_and(|it| it.has_read_all()) {
+                self.complete = true;
                 break;
             }
 

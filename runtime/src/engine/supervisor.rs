@@ -7,18 +7,18 @@ use std::task::Poll;
 use std::time::Duration;
 
 use tokio::task::JoinSet;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 use tracing::Instrument;
 
-use super::env::Counters;
-use super::run::Run;
+use super::gauges::Gauges;
+use super::launch::{Launch, launch};
+use super::plan::Watcher;
 use super::task::Closer;
-use super::{Env, Plan};
+use super::{Env, Moment, Plan, Run};
 use crate::error::{Halt, RunError, RunErrorKind};
 use crate::failure::Failure;
-use crate::identity::Identity;
-use crate::report::{NodeReport, Report};
-use crate::sync::{Arc, lock};
+use crate::report::Report;
+use crate::sync::{Arc, Mutex, lock};
 use crate::time::after;
 
 /// The end of a grace is kept for handing back tokens and closing: a tenth, and no more than this.
@@ -28,13 +28,15 @@ const MAX_WIND_UP: Duration = Duration::from_secs(1);
 /// Only one that blocks its thread needs any of it.
 const LAST_WORD: Duration = Duration::from_millis(50);
 
+const WATCH_INTERVAL: Duration = Duration::from_millis(100);
+
 /// Runs `plan`. When `signal` completes, the run stops reading and has `grace` to finish.
 pub(crate) async fn supervise(
     plan: Plan,
     signal: impl Future,
     grace: Duration,
 ) -> Result<Report, RunError> {
-    let mut supervisor = Supervisor::start(plan)?;
+    let mut supervisor = Supervisor::start(launch(plan).await?);
     let run = supervisor.run.clone();
     let in_time = {
         let (mut ending, mut signal) = (pin!(supervisor.end()), pin!(signal));
@@ -74,61 +76,60 @@ struct Supervisor {
     run: Arc<Run>,
     nodes: Vec<Supervised>,
     tasks: JoinSet<(usize, Option<Closer>)>,
+    /// What is done at intervals: saving the checkpoint, and showing the report to watchers.
+    chores: JoinSet<()>,
+    gauges: Gauges,
+    watchers: Arc<Mutex<Vec<Watcher>>>,
 }
 
 struct Supervised {
     env: Arc<Env>,
-    letters: Option<Arc<Counters>>,
     running: bool,
     closer: Option<Closer>,
     closed: bool,
 }
 
+fn show(watchers: &Mutex<Vec<Watcher>>, report: &Report) {
+    lock(watchers).iter_mut().for_each(|watch| watch(report));
+}
+
 impl Supervisor {
-    fn start(plan: Plan) -> Result<Self, RunError> {
-        let names = plan.names();
-        let refuse = |name: &str, problem| {
-            let row = |name: &Arc<str>| NodeReport {
-                name: name.to_string(),
-                ..NodeReport::default()
-            };
-            let report = Report {
-                nodes: names.iter().map(row).collect(),
-                ..Report::default()
-            };
-            RunError::new(name.into(), Halt::invalid(problem), None, report)
+    fn start(launch: Launch) -> Self {
+        let Launch { run, gauges, .. } = launch;
+        let supervised = |(env, _): &(Arc<Env>, _)| Supervised {
+            env: env.clone(),
+            running: true,
+            closer: None,
+            closed: false,
         };
-        if let Some(problem) = plan.defaults.problem() {
-            return Err(refuse("defaults", problem));
-        }
-        let run = Arc::new(Run::new(names.len(), plan.seed, plan.observer));
-        let mut nodes = Vec::with_capacity(names.len());
-        let mut starts = Vec::with_capacity(names.len());
-        for (node, name) in plan.nodes.into_iter().zip(&names) {
-            let config = node.settings.resolve(&plan.defaults);
-            let env = Arc::new(Env {
-                name: name.clone(),
-                identity: Identity::from(&**name),
-                config: config.map_err(|problem| refuse(name, problem))?,
-                counters: node.counters,
-                run: run.clone(),
-            });
-            starts.push((node.start, env.clone()));
-            nodes.push(Supervised {
-                env,
-                letters: node.letters,
-                running: true,
-                closer: None,
-                closed: false,
-            });
-        }
-        let mut tasks = JoinSet::new();
+        let nodes = launch.tasks.iter().map(supervised).collect();
+        let (mut tasks, mut chores) = (JoinSet::new(), JoinSet::new());
         // Last first, so that a source usually finds the others already set up.
-        for (place, (start, env)) in starts.into_iter().enumerate().rev() {
-            let task = start(env);
+        for (place, (_, task)) in launch.tasks.into_iter().enumerate().rev() {
             tasks.spawn(async move { (place, task.await) }.in_current_span());
         }
-        Ok(Self { run, nodes, tasks })
+        if let Some(journal) = &run.journal {
+            chores.spawn(run.clone().record_regularly(journal.interval()));
+        }
+        let watched = !launch.watchers.is_empty();
+        let watchers = Arc::new(Mutex::new(launch.watchers));
+        if watched {
+            let (watchers, gauges) = (watchers.clone(), gauges.clone());
+            chores.spawn(async move {
+                loop {
+                    sleep(WATCH_INTERVAL).await;
+                    show(&watchers, &gauges.report());
+                }
+            });
+        }
+        Self {
+            run,
+            nodes,
+            tasks,
+            chores,
+            gauges,
+            watchers,
+        }
     }
 
     async fn end(&mut self) {
@@ -150,14 +151,25 @@ impl Supervisor {
         let mut returns = mem::take(&mut *lock(&self.run.returns));
         while returns.join_next().await.is_some() {}
 
+        self.chores.shutdown().await;
+        let run = &*self.run;
+        let completed = || run.failure().is_none() && !run.has_input_left();
+        run.record(if completed() {
+            Moment::AllSettled
+        } else {
+            Moment::Progress
+        })
+        .await;
         for node in &mut self.nodes {
-            if let Some(close) = node.closer.take() {
-                let completed = self.run.failure().is_none() && !self.run.has_input_left();
-                if let Err(failure) = close(completed).await {
-                    node.env.fail(Halt::new(RunErrorKind::Close, failure));
-                }
+            if let Some(close) = node.closer.take()
+                && let Err(failure) = close(completed()).await
+            {
+                node.env.fail(Halt::new(RunErrorKind::Close, failure));
             }
             node.closed = true;
+        }
+        if completed() {
+            run.record(Moment::Closed).await;
         }
     }
 
@@ -172,11 +184,13 @@ impl Supervisor {
         let failure = self.run.failure();
         let stopped_first = |halt: &Halt| halt.kind == RunErrorKind::OutOfGrace;
         let report = Report {
-            nodes: self.nodes.iter().map(Supervised::report).collect(),
+            already_finished: self.run.journal.as_ref().is_some_and(|it| it.is_finished()),
             elapsed: self.run.started.elapsed(),
             stopped: self.run.has_input_left()
                 && failure.as_ref().is_none_or(|(_, halt)| stopped_first(halt)),
+            ..self.gauges.report()
         };
+        show(&self.watchers, &report);
         let Some((node, halt)) = failure else {
             return Ok(report);
         };
@@ -189,27 +203,5 @@ impl Drop for Supervisor {
     fn drop(&mut self) {
         self.tasks.abort_all();
         self.run.disband();
-    }
-}
-
-impl Supervised {
-    fn report(&self) -> NodeReport {
-        let counters = &self.env.counters;
-        let (delivered, skipped) = (counters.delivered.get(), counters.skipped.get());
-        let dead_lettered = self.letters.as_ref().map_or(0, |sink| sink.delivered.get());
-        // Loaded last, so that it covers the others even while the node is running.
-        let read = counters.read.get();
-        NodeReport {
-            name: self.env.name.to_string(),
-            read,
-            delivered,
-            skipped,
-            dead_lettered,
-            unsettled: read - delivered - skipped - dead_lettered,
-            unknown: counters.unknown.get(),
-            retries: counters.retries.get(),
-            restarts: counters.restarts.get(),
-            elapsed: Duration::from_nanos(counters.nanos.get()),
-        }
     }
 }

@@ -54,8 +54,7 @@ pub(crate) async fn drive(mut task: impl Task, env: Arc<Env>) -> Option<Closer> 
         env.fail(halt.clone());
     }
     let closer = task.finish();
-    let elapsed = env.run.started.elapsed();
-    env.counters.nanos.add(elapsed.as_nanos() as u64);
+    env.counters.end(env.run.started.elapsed());
     if let Some(halt) = halt {
         tell_policy(&env, halt).await;
     }

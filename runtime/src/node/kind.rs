@@ -15,3 +15,11 @@ pub enum Sink {}
 /// A node that writes batches.
 #[derive(Debug)]
 pub enum BatchSink {}
+
+/// A node that folds items by key.
+#[derive(Debug)]
+pub enum Aggregate {}
+
+/// A node that pairs the items of two pipelines by key.
+#[derive(Debug)]
+pub enum Join {}

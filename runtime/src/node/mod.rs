@@ -4,6 +4,7 @@ mod body;
 mod bounds;
 mod by_hand;
 pub mod kind;
+mod stateful;
 mod wiring;
 
 use std::borrow::Cow;
@@ -17,6 +18,8 @@ pub(crate) use body::{Fits, Pass};
 use bounds::{CanRepeat, HasAttempts, TakesBatches, TakesItems};
 pub(crate) use bounds::{IsSource, IsTransform};
 pub use by_hand::{BatchSink, Sink, Source, Transform};
+pub use stateful::{Folding, Joining};
+pub(crate) use stateful::{IsAggregate, IsJoin};
 pub(crate) use wiring::{HasLetterSink, IsSink};
 pub use wiring::{Letters, NeedsLetters, NoLetters};
 

@@ -22,8 +22,8 @@ pub struct Letters<T>(LetterLink<T>);
 
 /// The nodes that take a node's dead letters, and the way to them.
 pub struct LetterLink<T> {
-    nodes: Vec<NodePlan>,
-    sender: Option<Sender<DeadLetter<T>>>,
+    pub(super) nodes: Vec<NodePlan>,
+    pub(super) sender: Option<Sender<DeadLetter<T>>>,
 }
 
 #[diagnostic::on_unimplemented(

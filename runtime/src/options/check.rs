@@ -71,7 +71,7 @@ impl Options {
         }
     }
 
-    const fn rules(&self) -> [Rule; 13] {
+    const fn rules(&self) -> [Rule; 16] {
         let timeout = and_then!(self.timeout, |timeout| timeout);
         [
             (
@@ -149,6 +149,27 @@ impl Options {
             (
                 "batch",
                 when(self.batch == 0, "`batch` must be at least 1 item"),
+            ),
+            (
+                "count",
+                when(
+                    matches!(self.count, Some(0)),
+                    "`count` must be at least 1 item",
+                ),
+            ),
+            (
+                "period",
+                when(
+                    matches!(self.period, Some(period) if period.is_zero()),
+                    "`period` must be longer than zero, or no item could fall in it",
+                ),
+            ),
+            (
+                "max_state",
+                when(
+                    self.max_state == 0,
+                    "`max_state` must be at least 1, or nothing could be held",
+                ),
             ),
         ]
     }

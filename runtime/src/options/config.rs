@@ -20,6 +20,8 @@ pub(crate) enum Role {
     Transform,
     /// One of the pipeline's own steps, such as `map`.
     Step,
+    /// It carries state from item to item: an aggregate, a join or `take`.
+    Stateful,
     /// It writes items.
     Sink,
     /// It writes another node's dead letters.
@@ -62,6 +64,10 @@ pub(crate) struct Config {
     pub(crate) batch: usize,
     pub(crate) linger: Duration,
     pub(crate) split: bool,
+    pub(crate) count: Option<usize>,
+    pub(crate) period: Option<Duration>,
+    pub(crate) max_state: usize,
+    pub(crate) left_join: bool,
     /// Some layer may need the item again after a call.
     pub(crate) keep_item: bool,
 }
@@ -78,6 +84,10 @@ impl Settings {
             dead_letters: false,
             can_keep_item: true,
         }
+    }
+
+    pub(crate) fn step(name: &'static str) -> Self {
+        Self::new(name, Role::Step, Options::DEFAULT)
     }
 
     pub(crate) fn resolve(&self, defaults: &Defaults) -> Result<Config, &'static str> {
@@ -126,6 +136,10 @@ impl Settings {
             batch: options.batch,
             linger: options.linger,
             split: options.split,
+            count: options.count,
+            period: options.period,
+            max_state: options.max_state,
+            left_join: options.left_join,
             keep_item,
         })
     }
@@ -185,8 +199,8 @@ impl Config {
             (Fate::Fail, _) | (_, Verdict::Broken | Verdict::Fatal) => false,
             (_, Verdict::Unknown) => fate == Fate::DeadLetter,
             (_, Verdict::Permanent) => true,
-            // A sink has no breaker, so an outage would drain the whole input.
-            _ => !self.is_sink(),
+            // Other nodes have no breaker, so an outage would drain the whole input.
+            _ => self.role == Role::Transform,
         }
     }
 

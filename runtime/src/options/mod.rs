@@ -41,6 +41,9 @@ pub struct Options {
     pub batch: usize,
     pub linger: Duration,
     pub split: bool,
+    pub count: Option<usize>,
+    pub period: Option<Duration>,
+    pub max_state: usize,
 
     /// The function is not `async`.
     pub plain: bool,
@@ -48,6 +51,8 @@ pub struct Options {
     pub infallible: bool,
     /// The function takes `&mut` state.
     pub exclusive: bool,
+    /// The function takes its right item as an `Option`.
+    pub left_join: bool,
 }
 
 impl Options {
@@ -69,6 +74,10 @@ impl Options {
         batch: 1,
         linger: Duration::from_millis(100),
         split: false,
+        count: None,
+        period: None,
+        max_state: 1_000_000,
+        left_join: false,
         plain: false,
         infallible: false,
         exclusive: false,

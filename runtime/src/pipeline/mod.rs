@@ -1,7 +1,10 @@
 //! Builds a pipeline from nodes.
 
+mod graph;
 mod inputs;
 mod job;
+mod mermaid;
+mod stateful;
 mod stream;
 
 use std::fmt;
@@ -9,6 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_core::Stream;
+pub use graph::Routes;
 pub use job::Job;
 pub use stream::PipelineStream;
 use tokio::sync::oneshot;
@@ -83,12 +87,12 @@ impl<T: Send + 'static> Pipeline<T> {
         self,
         change: impl FnMut(T) -> U + Send + 'static,
     ) -> Pipeline<U> {
-        self.step("map", Options::DEFAULT, |_| engine::Map(change))
+        self.step(Settings::step("map"), |_| engine::Map(change))
     }
 
     /// Keeps the items that pass `keep`. The others are settled, and reported as skipped.
     pub fn filter(self, keep: impl FnMut(&T) -> bool + Send + 'static) -> Self {
-        self.step("filter", Options::DEFAULT, |_| engine::Filter(keep))
+        self.step(Settings::step("filter"), |_| engine::Filter(keep))
     }
 
     /// Yields the contents of each `Vec` or `Option`. An item is settled once all of its parts are.
@@ -96,7 +100,7 @@ impl<T: Send + 'static> Pipeline<T> {
     where
         T: Flatten,
     {
-        self.step("flatten", Options::DEFAULT, |_| engine::Expand)
+        self.step(Settings::step("flatten"), |_| engine::Expand)
     }
 
     /// Gathers items into `Vec`s of `size`. One that is not full goes after `linger`.
@@ -106,7 +110,10 @@ impl<T: Send + 'static> Pipeline<T> {
             linger,
             ..Options::DEFAULT
         };
-        self.step("batch", options, engine::Batch::new)
+        self.step(
+            Settings::new("batch", Role::Step, options),
+            engine::Batch::new,
+        )
     }
 
     /// Sets options for every node of the pipeline, before this call or after it.
@@ -135,7 +142,7 @@ impl<T: Send + 'static> Pipeline<T> {
     /// Runs the pipeline and returns all of its items. They are settled once the last has arrived.
     pub async fn collect(self) -> Result<Vec<T>, RunError> {
         let (sender, items) = oneshot::channel();
-        let plan = self.add_step("collect", Options::DEFAULT, None, |_| {
+        let plan = self.add_step(Settings::step("collect"), None, |_| {
             engine::Collect::new(sender)
         });
         Job { plan }.run().await?;
@@ -151,25 +158,22 @@ impl<T: Send + 'static> Pipeline<T> {
 
     fn step<S: Step<T>>(
         self,
-        name: &'static str,
-        options: Options,
+        settings: Settings,
         step: impl FnOnce(&Env) -> S + Send + 'static,
     ) -> Pipeline<S::Out> {
         let (output, tail) = link();
-        let plan = self.add_step(name, options, Some(output), step);
+        let plan = self.add_step(settings, Some(output), step);
         Pipeline { plan, tail }
     }
 
     fn add_step<S: Step<T>>(
         self,
-        name: &'static str,
-        options: Options,
+        settings: Settings,
         output: Option<Sender<S::Out>>,
         step: impl FnOnce(&Env) -> S + Send + 'static,
     ) -> Plan {
         let Self { mut plan, tail } = self;
         let start = |env: Arc<Env>| drive(engine::step(step(&env), tail, output, &env), env);
-        let settings = Settings::new(name, Role::Step, options);
         plan.add(NodePlan::new(settings, start), Vec::new());
         plan
     }

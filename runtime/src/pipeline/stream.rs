@@ -13,7 +13,7 @@ use crate::engine::{
     BoxFuture, Closer, Env, Inlet, NodePlan, Outlet, Pace, Plan, Receiver, Task, drive,
 };
 use crate::error::{Halt, RunError};
-use crate::options::{Options, Role, Settings};
+use crate::options::Settings;
 use crate::report::Report;
 use crate::settle::Ticket;
 
@@ -81,7 +81,7 @@ impl<T: Send + 'static> PipelineStream<T> {
                 env,
             )
         };
-        let settings = Settings::new("into_stream", Role::Step, Options::DEFAULT);
+        let settings = Settings::step("into_stream");
         plan.add(NodePlan::new(settings, start), Vec::new());
         Self {
             run: Some(Box::pin(Job { plan }.run())),

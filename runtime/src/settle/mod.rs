@@ -23,12 +23,35 @@ use crate::sync::{Arc, Mutex, lock};
 pub(crate) struct Ticket {
     pub(crate) identity: Option<Identity>,
     pub(crate) claim: Option<Claim>,
+    /// Its source item's place in the job, if there is a checkpoint.
+    pub(crate) ordinal: u64,
+    /// The ordinal alone does not name this item.
+    pub(crate) derived: bool,
+}
+
+impl Ticket {
+    /// The ticket of one of several items that come from this one.
+    pub(crate) fn part(self, part: impl Into<Identity>) -> Self {
+        Self {
+            identity: self.identity.map(|whole| whole.and(part)),
+            derived: true,
+            ..self
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct Claim {
     book: u32,
-    entry: u32,
+    pub(crate) entry: u32,
+}
+
+impl Claim {
+    #[cfg(feature = "checkpoint")]
+    pub(crate) fn in_journal(ordinal: u64) -> Self {
+        let (book, entry) = (JOURNAL, ordinal as u32);
+        Self { book, entry }
+    }
 }
 
 pub(crate) fn claim_of(ticket: Option<Ticket>) -> Option<Claim> {
@@ -36,10 +59,13 @@ pub(crate) fn claim_of(ticket: Option<Ticket>) -> Option<Claim> {
 }
 
 /// The entries of one tracker, whatever its type of token.
-trait Book: Send + Sync {
+pub(crate) trait Book: Send + Sync {
     fn hold(&self, claims: &[Claim]);
     fn release(&self, claims: &[Claim]);
     fn abandon(&self);
+
+    /// The items will be written as one.
+    fn tie(&self, _claims: &[Claim]) {}
 }
 
 /// Several claims that are released together.
@@ -49,10 +75,11 @@ struct Group {
 }
 
 const GROUPS: u32 = 0;
+const JOURNAL: u32 = u32::MAX;
 
 /// Every book of one run.
-#[derive(Default)]
 pub(crate) struct Ledger {
+    journal: Option<Arc<dyn Book>>,
     books: Mutex<Books>,
     groups: Mutex<Entries<Group>>,
 }
@@ -64,6 +91,14 @@ struct Books {
 }
 
 impl Ledger {
+    pub(crate) fn new(journal: Option<Arc<dyn Book>>) -> Self {
+        Self {
+            journal,
+            books: Mutex::default(),
+            groups: Mutex::default(),
+        }
+    }
+
     pub(crate) fn open<K: Send + 'static>(&self) -> Arc<Tokens<K>> {
         let mut books = lock(&self.books);
         books.last += 1;
@@ -82,8 +117,27 @@ impl Ledger {
         match claims[..] {
             [] => None,
             [only] => Some(only),
-            _ => Some(self.insert(claims, None)),
+            _ => {
+                if let Some(journal) = &self.journal {
+                    journal.tie(&self.positions(&claims));
+                }
+                Some(self.insert(claims, None))
+            }
         }
+    }
+
+    /// The claims on positions among `claims`, and within the groups among them.
+    fn positions(&self, claims: &[Claim]) -> Vec<Claim> {
+        let (groups, mut unseen) = (lock(&self.groups), claims.to_vec());
+        let mut positions = Vec::with_capacity(claims.len());
+        while let Some(claim) = unseen.pop() {
+            match claim.book {
+                JOURNAL => positions.push(claim),
+                GROUPS => unseen.extend(groups.get(claim.entry).iter().flat_map(|it| &it.claims)),
+                _ => {}
+            }
+        }
+        positions
     }
 
     /// The claim of a dead letter. It remembers the failure, in case the letter cannot be written.
@@ -134,6 +188,9 @@ impl Ledger {
     }
 
     fn book(&self, number: u32) -> Option<Arc<dyn Book>> {
-        lock(&self.books).open.get(&number).cloned()
+        match number {
+            JOURNAL => self.journal.clone(),
+            _ => lock(&self.books).open.get(&number).cloned(),
+        }
     }
 }

@@ -8,6 +8,7 @@ use tokio::time::Instant;
 use super::Stage;
 use super::delivery::Outcome;
 use crate::breaker::{Permit, Refusal};
+use crate::engine::gauges::Trouble;
 use crate::engine::slots::{Landing, Launch};
 use crate::engine::triage::{Call, Fresh, Pick, Remains};
 use crate::engine::{MAX_THROTTLE, Worker};
@@ -47,6 +48,7 @@ impl<W: Worker, L: Launch<W>> Stage<W, L> {
         if self.slots.in_flight() > 0 {
             self.poll_calls(&mut progress);
         } else if self.can_sprint() {
+            self.env.counters.set_trouble(Trouble::None);
             let available = self.inlet.available(&self.pace, cx);
             let items = available.min(self.pace.left());
             if items > 0 {
@@ -70,6 +72,7 @@ impl<W: Worker, L: Launch<W>> Stage<W, L> {
         self.slots.stamp(&mut self.clock);
         self.delivery.outlet.flush();
         self.time_outage(&mut progress);
+        self.env.counters.set_trouble(self.trouble());
 
         if self.is_done() {
             return Poll::Ready(Next::Done);
@@ -80,6 +83,17 @@ impl<W: Worker, L: Launch<W>> Stage<W, L> {
         }
         self.pace.spend(progress.steps.max(1));
         Poll::Ready(Next::Pass)
+    }
+
+    fn trouble(&self) -> Trouble {
+        let resting = self.triage.len() > 0 || self.throttle.asked_until().is_some();
+        if self.outage_began.is_some() {
+            Trouble::Paused
+        } else if resting && self.slots.in_flight() == 0 {
+            Trouble::BackingOff
+        } else {
+            Trouble::None
+        }
     }
 
     fn can_sprint(&self) -> bool {

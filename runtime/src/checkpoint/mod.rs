@@ -1,0 +1,119 @@
+//! Resumes a job where an earlier run left off, even after `kill -9`.
+//!
+//! Every item that a source sends with a position gets an *ordinal*: 0, 1, 2 and so on, carried on
+//! from run to run. The checkpoint's *watermark* is the ordinal below which every item is settled.
+//! About once a second the run saves the watermark, each source's position there, and whatever its
+//! nodes [want saved](Resume::on_save), in one atomic write.
+//!
+//! A resumed run reads again from the watermark. So by itself a sink sees each item at least once.
+//! To have it exactly once, a sink undoes or recognises what it wrote above the watermark, using
+//! each item's [`Place`].
+//!
+//! # For the writer of a node
+//!
+//! - A source calls [`Output::positions`](crate::Output::positions). It checks that its input has
+//!   not changed in `open`, where [`Setup::resume`] gives it what it saved.
+//! - All nodes are opened together, so a sink changes nothing in `open`: a source may yet refuse.
+//! - A job ends with a last save, then `close(true)` on each node, then a mark that it has finished.
+//!   After a kill between those, the next run opens every node, reads nothing and closes them again.
+//! - A finished job opens and closes only its sources.
+//! - A job with an aggregate, a join or `take` holds state that no position describes. All its items
+//!   have the ordinal 0, so its watermark stays at 0 until the last save.
+
+mod file;
+mod positioned;
+mod resume;
+mod watermark;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub use positioned::Positioned;
+pub use resume::Resume;
+
+use crate::context::{Context, Setup};
+use crate::pipeline::Job;
+
+/// Where a job keeps its progress. A path converts to this type.
+#[derive(Debug, Clone)]
+pub struct Checkpoint {
+    path: PathBuf,
+    interval: Duration,
+}
+
+impl Checkpoint {
+    /// A checkpoint in the file at `path`. Two more files stand beside it, named `.lock` and `.new`.
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self {
+            path: path.into(),
+            interval: Duration::from_secs(1),
+        }
+    }
+
+    /// The time between saves; 1 second unless set, and at least 1 millisecond.
+    #[must_use]
+    pub fn every(self, interval: Duration) -> Self {
+        let interval = interval.max(Duration::from_millis(1));
+        Self { interval, ..self }
+    }
+}
+
+impl<P: AsRef<Path>> From<P> for Checkpoint {
+    fn from(path: P) -> Self {
+        Self::new(path.as_ref())
+    }
+}
+
+impl Job {
+    /// Saves the job's progress, and carries on from what an earlier run saved.
+    ///
+    /// Every source must give positions. The run is refused, with nothing changed, if the checkpoint
+    /// is damaged, is in use, or was made with other sources or sinks. A job that has finished does
+    /// nothing when it is run again.
+    pub fn checkpoint(mut self, checkpoint: impl Into<Checkpoint>) -> Self {
+        let checkpoint = checkpoint.into();
+        self.plan.journal = Some(Box::new(|outline| {
+            Box::pin(Resume::load(checkpoint, outline))
+        }));
+        self
+    }
+}
+
+/// Where an item came from, in a job with a checkpoint.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Place {
+    /// The ordinal of the source's item that it came from; for a batch, of the earliest.
+    pub ordinal: u64,
+    /// Tells apart the items that share an ordinal, as after a flatten; 0 for one that is alone.
+    ///
+    /// An item with the same ordinal and part in a later run is the same item. With `None` there is
+    /// no way to tell.
+    pub part: Option<u64>,
+}
+
+impl Context {
+    /// The place of each item of this call, in order.
+    pub fn places(&self) -> impl ExactSizeIterator<Item = Place> {
+        (0..self.items).map(|item| {
+            let ticket = self
+                .tickets
+                .get(item)
+                .copied()
+                .flatten()
+                .unwrap_or_default();
+            let identity = ticket.identity.filter(|_| ticket.claim.is_some());
+            Place {
+                ordinal: ticket.ordinal,
+                part: identity.map(|it| if ticket.derived { it.low_bits() | 1 } else { 0 }),
+            }
+        })
+    }
+}
+
+impl Setup {
+    /// The job's checkpoint, if it has one.
+    pub fn resume(&self) -> Option<Resume> {
+        Resume::of(&self.env.run)
+    }
+}

@@ -1,0 +1,201 @@
+//! A source's outlet, for items that each have a position.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::{RawValue, to_raw_value};
+use tokio::time::sleep;
+
+use super::Resume;
+use super::watermark::{Positions, Source};
+use crate::cause::DynError;
+use crate::failure::Failure;
+use crate::identity::Identity;
+use crate::output::{Closed, Output};
+use crate::settle::{Claim, Ticket};
+use crate::sync::{Mutex, lock};
+
+/// How far a source may read past an item that is not settled. It bounds the positions in memory.
+const MAX_AHEAD: u64 = 1 << 20;
+
+/// An [`Output`] whose items each have a position. Made by [`Output::positions`].
+pub struct Positioned<'a, T, P, Raw = String> {
+    out: &'a mut Output<T, Raw>,
+    resumed: Option<P>,
+    tracker: Option<Tracker<P>>,
+}
+
+struct Tracker<P> {
+    resume: Resume,
+    source: u16,
+    queue: Arc<Mutex<Queue<P>>>,
+    identity: Identity,
+    sent: u64,
+    too_far_ahead: bool,
+}
+
+struct Queue<P> {
+    at_watermark: Option<P>,
+    open: VecDeque<P>,
+}
+
+impl<P: Serialize + Send> Positions for Mutex<Queue<P>> {
+    fn advance(&self, items: usize) {
+        let queue = &mut *lock(self);
+        queue.at_watermark = queue.open.drain(..items).next_back();
+    }
+
+    fn position(&self) -> Option<serde_json::Result<Box<RawValue>>> {
+        lock(self).at_watermark.as_ref().map(to_raw_value)
+    }
+}
+
+impl<T, Raw> Output<T, Raw> {
+    /// Sends items with a position each, so that a job with a [checkpoint](crate::Job::checkpoint)
+    /// can resume. In a job without one, the positions are dropped.
+    ///
+    /// ```
+    /// # use steadline::{Output, source};
+    /// #[source]
+    /// async fn numbers(#[output] out: &mut Output<u64>) -> std::io::Result<()> {
+    ///     let mut out = out.positions::<u64>()?;
+    ///     for number in out.resume_after().map_or(0, |last| last + 1)..1_000_000 {
+    ///         out.send(number, number).await?;
+    ///     }
+    ///     Ok(())
+    /// }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the checkpoint holds a position that is not a `P`.
+    pub fn positions<P>(&mut self) -> std::io::Result<Positioned<'_, T, P, Raw>>
+    where
+        P: Serialize + DeserializeOwned + Send + 'static,
+    {
+        let (name, mut resumed, mut tracker) = (&*self.env.name, None, None);
+        if let Some(resume) = Resume::of(&self.env.run) {
+            let saved = resume.0.found.sources.get(name);
+            let position = saved.map(|saved| resume.parse(name, &saved.position));
+            resumed = position.transpose().map_err(invalid_data)?;
+            let sent = saved.map_or(0, |saved| saved.items);
+            tracker = Some(Tracker::new(resume, name, sent));
+        }
+        self.gives_positions(true);
+        Ok(Positioned {
+            out: self,
+            resumed,
+            tracker,
+        })
+    }
+}
+
+fn invalid_data(failure: Failure) -> std::io::Error {
+    std::io::Error::new(std::io::ErrorKind::InvalidData, failure.to_string())
+}
+
+impl<T, P, Raw> Positioned<'_, T, P, Raw> {
+    /// The position of the last item that an earlier run finished with. Send the ones after it.
+    pub fn resume_after(&self) -> Option<&P> {
+        self.resumed.as_ref()
+    }
+
+    /// Sends one item.
+    #[inline]
+    pub async fn send(&mut self, item: T, position: P) -> Result<(), Closed> {
+        self.keep_close().await;
+        let ticket = || Some(self.tracker.as_mut()?.ticket(position));
+        self.out.put(item, ticket).await
+    }
+
+    /// Reports a malformed record. Once it is skipped or dead-lettered, no later run reads it.
+    pub async fn reject(
+        &mut self,
+        raw: impl Into<Raw>,
+        error: impl Into<Box<DynError>>,
+        position: P,
+    ) -> Result<(), Closed> {
+        let (raw, error) = (raw.into(), error.into());
+        self.keep_close().await;
+        let ticket = || Some(self.tracker.as_mut()?.ticket(position));
+        self.out.put_rejected(raw, error, ticket).await
+    }
+
+    /// As [`Output::progress`].
+    pub fn progress(&mut self, done: u64, total: u64) {
+        self.out.progress(done, total);
+    }
+
+    #[inline]
+    async fn keep_close(&mut self) {
+        while let Some(tracker) = self.tracker.as_mut().filter(|it| it.too_far_ahead) {
+            Box::pin(sleep(Duration::from_millis(10))).await;
+            let open = lock(&tracker.resume.0.watermark.0);
+            tracker.too_far_ahead = open.end() - open.watermark >= MAX_AHEAD;
+        }
+    }
+}
+
+impl<P: Serialize + Send + 'static> Tracker<P> {
+    fn new(resume: Resume, name: &str, sent: u64) -> Self {
+        let queue = Arc::new(Mutex::new(Queue {
+            at_watermark: None,
+            open: VecDeque::new(),
+        }));
+        let mut open = lock(&resume.0.watermark.0);
+        let source = u16::try_from(open.sources.len()).expect("fewer than 65,536 sources");
+        open.sources.push(Source {
+            name: name.to_owned(),
+            items: sent,
+            positions: queue.clone(),
+        });
+        drop(open);
+        Self {
+            // Another job's items have the same numbers, and must not get the same keys.
+            identity: Identity::from(resume.job()).and(name),
+            resume,
+            source,
+            queue,
+            sent,
+            too_far_ahead: false,
+        }
+    }
+}
+
+impl<P> Tracker<P> {
+    #[inline]
+    fn ticket(&mut self, position: P) -> Ticket {
+        let shared = &*self.resume.0;
+        self.sent += 1;
+        let mut ticket = Ticket {
+            identity: Some(self.identity.plus(self.sent)),
+            ..Ticket::default()
+        };
+        if !shared.outline.stateful {
+            lock(&self.queue).open.push_back(position);
+            let mut open = lock(&shared.watermark.0);
+            ticket.ordinal = open.issue(self.source);
+            ticket.claim = Some(Claim::in_journal(ticket.ordinal));
+            // Several sources share the ordinals, in an order that changes from run to run.
+            ticket.derived = shared.outline.sources > 1;
+            self.too_far_ahead = ticket.ordinal - open.watermark >= MAX_AHEAD;
+        }
+        ticket
+    }
+}
+
+impl<T, P, Raw> Drop for Positioned<'_, T, P, Raw> {
+    fn drop(&mut self) {
+        self.out.gives_positions(false);
+    }
+}
+
+impl<T, P, Raw> fmt::Debug for Positioned<'_, T, P, Raw> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Positioned").field(&self.out).finish()
+    }
+}

@@ -1,0 +1,224 @@
+//! A checkpoint that a run is using: what it found there, and its saves.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::{RawValue, to_raw_value};
+use tokio::task::spawn_blocking;
+
+use super::Checkpoint;
+use super::file::{CheckpointFile, Phase, Saved, SavedSource};
+use super::watermark::Watermark;
+use crate::engine::{BoxFuture, Journal, Moment, Outline, Run};
+use crate::failure::Failure;
+use crate::identity::{Identity, Key};
+use crate::settle::Book;
+use crate::sync::{AtomicBool, AtomicU64, Mutex, Ordering, lock};
+
+type Saver = Box<dyn FnMut(u64) -> io::Result<Box<RawValue>> + Send>;
+
+/// The checkpoint of the running job, from [`Setup::resume`](crate::Setup::resume).
+#[derive(Clone)]
+pub struct Resume(pub(super) Arc<Shared>);
+
+pub(super) struct Shared {
+    pub(super) found: Saved,
+    pub(super) outline: Outline,
+    pub(super) watermark: Arc<Watermark>,
+    file: CheckpointFile,
+    interval: Duration,
+    savers: Mutex<BTreeMap<String, Saver>>,
+    /// What is on disk. It is locked for the whole of a save.
+    written: Mutex<Option<Saved>>,
+    on_disk: AtomicU64,
+    /// The run has ended, or was dropped.
+    released: AtomicBool,
+}
+
+impl Resume {
+    pub(super) async fn load(
+        checkpoint: Checkpoint,
+        outline: Outline,
+    ) -> Result<Arc<dyn Journal>, Failure> {
+        let (file, written) = spawn_blocking(|| {
+            let file = CheckpointFile::lock(checkpoint.path)?;
+            file.read().map(|saved| (file, saved))
+        })
+        .await??;
+        let found = written.clone().unwrap_or_else(|| Saved {
+            job: Key::new(Identity::random()).to_string(),
+            ends: outline.ends.clone(),
+            phase: Phase::Reading,
+            watermark: 0,
+            sources: BTreeMap::new(),
+            state: BTreeMap::new(),
+        });
+        if found.ends != outline.ends {
+            let [then, now] = [&found.ends, &outline.ends].map(|ends| ends.join(", "));
+            return Err(file.refusal(&format!(
+                "was made by a job with other sources or sinks ({then}) than this one ({now}); delete it to start again"
+            )));
+        }
+        Ok(Arc::new(Shared {
+            watermark: Arc::new(Watermark::new(found.watermark)),
+            on_disk: AtomicU64::new(found.watermark),
+            released: AtomicBool::new(false),
+            found,
+            outline,
+            file,
+            interval: checkpoint.interval,
+            savers: Mutex::default(),
+            written: Mutex::new(written),
+        }))
+    }
+
+    pub(super) fn of(run: &Run) -> Option<Self> {
+        let journal: Arc<dyn Any + Send + Sync> = run.journal.clone()?;
+        journal.downcast().ok().map(Self)
+    }
+
+    /// Names this job: a UUID, the same in each of its runs, and new once the checkpoint is deleted.
+    pub fn job(&self) -> &str {
+        &self.0.found.job
+    }
+
+    /// The watermark from which this run began; 0 if nothing had been settled.
+    pub fn resumed_at(&self) -> u64 {
+        self.0.found.watermark
+    }
+
+    /// The watermark that is now on disk. No later run will read an item below it.
+    pub fn saved_watermark(&self) -> u64 {
+        self.0.on_disk.load(Ordering::Acquire)
+    }
+
+    /// What an earlier run saved under `key`.
+    pub fn saved<S: DeserializeOwned>(&self, key: &str) -> Result<Option<S>, Failure> {
+        let state = self.0.found.state.get(key);
+        state.map(|state| self.parse(key, state)).transpose()
+    }
+
+    /// Has `state` called before each save, and what it returns saved under `key`. It replaces any
+    /// function that was given for that key.
+    ///
+    /// It is given the watermark, and runs on a thread that may block, while the nodes go on working.
+    /// By the time it returns, what was written for the items below the watermark must be durable.
+    /// Its error fails the run. The first save comes before any item is read.
+    pub fn on_save<S: Serialize>(
+        &self,
+        key: impl Into<String>,
+        mut state: impl FnMut(u64) -> io::Result<S> + Send + 'static,
+    ) {
+        let saver = Box::new(move |watermark| Ok(to_raw_value(&state(watermark)?)?));
+        lock(&self.0.savers).insert(key.into(), saver);
+    }
+
+    pub(super) fn parse<S: DeserializeOwned>(
+        &self,
+        key: &str,
+        state: &RawValue,
+    ) -> Result<S, Failure> {
+        serde_json::from_str(state.get()).map_err(|_| {
+            self.0.file.refusal(&format!(
+                "holds another kind of state for `{key}` than this job keeps; delete it to start again"
+            ))
+        })
+    }
+}
+
+impl Shared {
+    fn save(&self, moment: Moment) -> Result<(), Failure> {
+        let mut written = lock(&self.written);
+        if self.released.load(Ordering::Acquire) {
+            return Ok(());
+        }
+        let mut saved = match (&*written, moment) {
+            (Some(written), _) => written.clone(),
+            (None, Moment::Start) => self.found.clone(),
+            // A run that never started leaves no trace.
+            (None, _) => return Ok(()),
+        };
+        match (saved.phase, moment) {
+            (Phase::Closing, Moment::Closed) => saved.phase = Phase::Finished,
+            (Phase::Reading, _) => {
+                let before = saved.watermark;
+                self.note_progress(&mut saved, moment == Moment::AllSettled)?;
+                if written.is_some() && saved.watermark == before && saved.phase == Phase::Reading {
+                    return Ok(());
+                }
+                for (key, saver) in &mut *lock(&self.savers) {
+                    saved.state.insert(key.clone(), saver(saved.watermark)?);
+                }
+            }
+            (Phase::Closing | Phase::Finished, _) => return Ok(()),
+        }
+        self.file.write(&saved)?;
+        self.on_disk.store(saved.watermark, Ordering::Release);
+        *written = Some(saved);
+        Ok(())
+    }
+
+    fn note_progress(&self, saved: &mut Saved, all_settled: bool) -> Result<(), Failure> {
+        let open = lock(&self.watermark.0);
+        saved.watermark = open.watermark;
+        if all_settled {
+            saved.phase = Phase::Closing;
+            saved.watermark = open.end() + u64::from(self.outline.stateful);
+        }
+        for source in &open.sources {
+            if let Some(position) = source.positions.position().transpose()? {
+                let items = source.items;
+                saved
+                    .sources
+                    .insert(source.name.clone(), SavedSource { items, position });
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Journal for Shared {
+    fn book(&self) -> Arc<dyn Book> {
+        self.watermark.clone()
+    }
+
+    fn interval(&self) -> Duration {
+        self.interval
+    }
+
+    fn items_done(&self) -> u64 {
+        self.found.sources.values().map(|source| source.items).sum()
+    }
+
+    fn has_read_all(&self) -> bool {
+        self.found.phase != Phase::Reading
+    }
+
+    fn is_finished(&self) -> bool {
+        self.found.phase == Phase::Finished
+    }
+
+    fn record(self: Arc<Self>, moment: Moment) -> BoxFuture<Result<(), Failure>> {
+        Box::pin(async move { spawn_blocking(move || self.save(moment)).await? })
+    }
+
+    fn release(&self) {
+        self.released.store(true, Ordering::Release);
+        // A save that is under way must end before another run can begin. Only a run that was
+        // dropped or ran out of grace has one.
+        let _no_save = lock(&self.written);
+        lock(&self.savers).clear();
+        self.file.unlock();
+    }
+}
+
+impl fmt::Debug for Resume {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Resume").field(&self.job()).finish()
+    }
+}

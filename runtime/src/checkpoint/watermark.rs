@@ -1,0 +1,130 @@
+//! Finds the ordinal below which every item is settled, and each source's position there.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use serde_json::value::RawValue;
+
+use crate::settle::{Book, Claim};
+use crate::sync::{Mutex, lock};
+
+/// One source's positions, from the watermark on.
+pub(super) trait Positions: Send + Sync {
+    /// The watermark has passed this many more of its items.
+    fn advance(&self, items: usize);
+
+    /// Its position at the watermark, if that has moved in this run.
+    fn position(&self) -> Option<serde_json::Result<Box<RawValue>>>;
+}
+
+pub(super) struct Source {
+    pub(super) name: String,
+    /// How many of its items are below the watermark.
+    pub(super) items: u64,
+    pub(super) positions: Arc<dyn Positions>,
+}
+
+pub(super) struct Watermark(pub(super) Mutex<Open>);
+
+/// The items from the watermark on.
+pub(super) struct Open {
+    pub(super) watermark: u64,
+    pub(super) sources: Vec<Source>,
+    entries: VecDeque<Entry>,
+    /// How many of the first entries are known to be settled.
+    settled: usize,
+}
+
+struct Entry {
+    claims: u32,
+    source: u16,
+    /// It was written together with an earlier item, so the watermark cannot stop just before it.
+    tied: bool,
+}
+
+impl Watermark {
+    pub(super) fn new(watermark: u64) -> Self {
+        Self(Mutex::new(Open {
+            watermark,
+            sources: Vec::new(),
+            entries: VecDeque::new(),
+            settled: 0,
+        }))
+    }
+}
+
+impl Open {
+    /// The next ordinal.
+    #[inline]
+    pub(super) fn issue(&mut self, source: u16) -> u64 {
+        self.entries.push_back(Entry {
+            claims: 1,
+            source,
+            tied: false,
+        });
+        self.end() - 1
+    }
+
+    #[inline]
+    pub(super) fn end(&self) -> u64 {
+        self.watermark + self.entries.len() as u64
+    }
+
+    /// A claim carries the low half of its ordinal, which is enough to find it among so few.
+    fn place(&self, claim: &Claim) -> usize {
+        claim.entry.wrapping_sub(self.watermark as u32) as usize
+    }
+
+    fn advance(&mut self) {
+        let mut passed = 0;
+        while self
+            .entries
+            .get(self.settled)
+            .is_some_and(|it| it.claims == 0)
+        {
+            self.settled += 1;
+            if !self.entries.get(self.settled).is_some_and(|next| next.tied) {
+                passed = self.settled;
+            }
+        }
+        self.settled -= passed;
+        self.watermark += passed as u64;
+        let mut passed = self.entries.drain(..passed).map(|it| it.source).peekable();
+        while let Some(number) = passed.next() {
+            let items = 1 + std::iter::from_fn(|| passed.next_if_eq(&number)).count();
+            let source = &mut self.sources[usize::from(number)];
+            source.items += items as u64;
+            source.positions.advance(items);
+        }
+    }
+}
+
+impl Book for Watermark {
+    fn hold(&self, claims: &[Claim]) {
+        let open = &mut *lock(&self.0);
+        for claim in claims {
+            let place = open.place(claim);
+            open.entries[place].claims += 1;
+        }
+    }
+
+    fn release(&self, claims: &[Claim]) {
+        let open = &mut *lock(&self.0);
+        for claim in claims {
+            let place = open.place(claim);
+            open.entries[place].claims -= 1;
+        }
+        open.advance();
+    }
+
+    fn tie(&self, claims: &[Claim]) {
+        let open = &mut *lock(&self.0);
+        let places = || claims.iter().map(|claim| open.place(claim));
+        if let Some((first, last)) = places().min().zip(places().max()) {
+            let later = open.entries.range_mut(first + 1..last + 1);
+            later.for_each(|entry| entry.tied = true);
+        }
+    }
+
+    fn abandon(&self) {}
+}

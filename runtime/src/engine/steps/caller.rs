@@ -1,0 +1,132 @@
+//! Calls an aggregate's or a join's function: one call at a time, and none twice.
+
+use std::sync::Arc;
+use std::task::Context;
+
+use super::Ports;
+use crate::dead_letter::DeadLetter;
+use crate::engine::gauges::Trouble;
+use crate::engine::lane::{Cut, Lane};
+use crate::engine::link::End;
+use crate::engine::rejects::{Failed, Rejects};
+use crate::engine::setup::NodeRetries;
+use crate::engine::task::{Closer, closer};
+use crate::engine::{Env, Sender, Worker};
+use crate::error::{Halt, RunErrorKind};
+use crate::failure::Failure;
+use crate::settle::Ticket;
+use crate::verdict::Verdict;
+
+pub(super) struct Caller<W: Worker, T, Out> {
+    pub(super) ports: Ports<T, Out>,
+    lane: Box<Lane<W>>,
+    rejects: Rejects<T>,
+}
+
+impl<W: Worker, T, Out> Caller<W, T, Out> {
+    /// `load` is what the function's arguments are borrowed from. It stays in the lane.
+    pub(super) fn new(
+        worker: W,
+        load: W::In,
+        ports: Ports<T, Out>,
+        letters: Option<Sender<DeadLetter<T>>>,
+        env: &Arc<Env>,
+    ) -> Self {
+        let mut lane = Lane::new(worker, env);
+        lane.item = Some(load);
+        let rejects = Rejects::new(letters, env);
+        Self {
+            ports,
+            lane,
+            rejects,
+        }
+    }
+
+    /// `Ok(false)` means that the run stopped first.
+    pub(super) async fn set_up(&mut self) -> Result<bool, Halt> {
+        let env = &self.ports.env;
+        let opened = NodeRetries::default()
+            .set_up(&mut self.lane.worker, env)
+            .await?;
+        if opened {
+            env.counters.set_trouble(Trouble::None);
+            env.run.node_is_set_up();
+        }
+        Ok(opened)
+    }
+
+    #[inline]
+    pub(super) fn load(&mut self) -> &mut W::In {
+        self.lane.item.as_mut().expect("the load is only ever lent")
+    }
+
+    /// Whether there is room for more results. If not, the task is woken when there is.
+    pub(super) fn has_room(&mut self, cx: &Context<'_>) -> bool {
+        self.ports.flush();
+        self.rejects.has_room(cx) && self.ports.outlet.room(cx) > 0
+    }
+
+    pub(super) fn is_unwanted(&self) -> bool {
+        self.ports.outlet.is_closed() || self.rejects.is_closed()
+    }
+
+    #[inline]
+    pub(super) async fn call(
+        &mut self,
+        index: u64,
+        ticket: Option<Ticket>,
+    ) -> Result<W::Out, Failure> {
+        self.lane.describe(index, ticket);
+        let ports = &mut self.ports;
+        let waiting = |_: &mut Context<'_>| {
+            ports.flush();
+            let unwanted = ports.outlet.is_closed().then_some(Cut::IfHarmless);
+            ports.env.run.is_cut_off().then_some(Cut::Now).or(unwanted)
+        };
+        let result = self.lane.attempt(waiting).await;
+        if result.is_ok() {
+            self.rejects.note_success();
+        }
+        result
+    }
+
+    /// Skips or dead-letters an item, unless the node must end.
+    #[cold]
+    pub(super) fn reject(&mut self, failed: Failed<T>) -> Result<(), Halt> {
+        let env = &self.ports.env;
+        if failed.failure.verdict() == Verdict::Unknown {
+            env.counters.unknown.add(1);
+        }
+        if failed.failure.is_cut_off() {
+            let out_of_grace = env
+                .run
+                .is_cut_off()
+                .then(|| failed.halt(RunErrorKind::OutOfGrace));
+            return out_of_grace.map_or(Ok(()), Err);
+        }
+        let fate = env.config.on_item_failure;
+        let admitted = self.rejects.admit(fate, &failed.failure, 1);
+        admitted.map_err(|kind| failed.halt(kind))?;
+        self.rejects.deliver(fate, failed);
+        Ok(())
+    }
+
+    #[cold]
+    pub(super) fn over_limit(&self, index: u64, held: &str, advice: &str) -> Halt {
+        let limit = self.ports.env.config.max_state;
+        let message =
+            format!("would hold more than {limit} {held}; raise its `max_state`, or {advice}");
+        Halt::stated(RunErrorKind::StateLimit, index, message)
+    }
+
+    pub(super) fn end(&mut self, end: End) {
+        self.ports.flush();
+        self.ports.outlet.end(end);
+        self.rejects.end(end);
+    }
+
+    pub(super) fn finish(mut self) -> Option<Closer> {
+        self.end(End::Interrupted);
+        Some(closer(self.lane.worker))
+    }
+}
