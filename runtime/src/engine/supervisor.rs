@@ -147,6 +147,19 @@ impl Supervisor {
             }
         }
 
+        // A node that found the next one gone has ended quietly, with whatever it held.
+        if self.run.is_cut_off()
+            && let Some(node) = self
+                .gauges
+                .report()
+                .nodes()
+                .iter()
+                .find(|it| it.unsettled > 0)
+        {
+            self.run
+                .fail(&node.name.as_str().into(), Halt::out_of_grace());
+        }
+
         self.run.ledger.abandon();
         let mut returns = mem::take(&mut *lock(&self.run.returns));
         while returns.join_next().await.is_some() {}

@@ -39,10 +39,13 @@ pub(crate) async fn drive(mut task: impl Task, env: Arc<Env>) -> Option<Closer> 
     env.run.enlist(waker);
     let ended = {
         let mut work = pin!(catch_panic(task.work()));
-        // The work is polled first, so that it can account for a call that it has to cut off.
-        poll_fn(|cx| match work.as_mut().poll(cx) {
-            Poll::Pending if env.run.is_cut_off() => Poll::Ready(Err(Halt::out_of_grace())),
-            polled => polled.map_err(|panic| Halt::new(RunErrorKind::Failed, panic)),
+        poll_fn(|cx| {
+            // The work is dropped only after a poll in which it could account for its calls.
+            let cut_off = env.run.is_cut_off();
+            match work.as_mut().poll(cx) {
+                Poll::Pending if cut_off => Poll::Ready(Err(Halt::out_of_grace())),
+                polled => polled.map_err(|panic| Halt::new(RunErrorKind::Failed, panic)),
+            }
         })
         .await
     };

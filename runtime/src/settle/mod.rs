@@ -26,6 +26,7 @@ pub(crate) struct Ticket {
     /// Its source item's place in the job, if there is a checkpoint.
     pub(crate) ordinal: u64,
     /// The ordinal alone does not name this item.
+    #[cfg_attr(not(feature = "checkpoint"), expect(dead_code))]
     pub(crate) derived: bool,
 }
 
