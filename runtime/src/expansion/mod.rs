@@ -16,7 +16,7 @@ pub use params::{Cloned, Exclusive, Open, Resource, Shared};
 pub use probe::{Probe, Returned, failure, must_clone, must_not_be_result, probes};
 
 pub use crate::edge::Limits;
-pub use crate::node::{Body, Given, Lent, NeedsLetters, NoLetters};
+pub use crate::node::{Body, Folding, Given, Joining, Lent, NeedsLetters, NoLetters};
 pub use crate::options::Options;
 pub use crate::verdict::Registration;
 use crate::verdict::{Verdict, judge};
