@@ -6,6 +6,7 @@ mod requests;
 mod secrets;
 mod server;
 mod sink;
+mod source;
 mod waits;
 
 use std::time::Duration;

@@ -1,6 +1,9 @@
 //! JSON, with errors that quote no value.
 
+use std::collections::HashMap;
+
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use steadline::Summary;
 
 pub(super) fn parse<'a, T: Deserialize<'a>>(what: &str, bytes: &'a [u8]) -> Result<T, Summary> {
@@ -24,4 +27,18 @@ pub(super) fn parse<'a, T: Deserialize<'a>>(what: &str, bytes: &'a [u8]) -> Resu
             },
         )
     })
+}
+
+/// What a JSON pointer (RFC 6901) names, as the server wrote it, so that no digit is lost.
+pub(super) fn find<'a>(document: &'a RawValue, pointer: &str) -> Option<&'a RawValue> {
+    pointer
+        .split('/')
+        .skip(1)
+        .try_fold(document, |within, step| {
+            if let Ok(array) = Vec::<&RawValue>::deserialize(within) {
+                return array.get(step.parse::<usize>().ok()?).copied();
+            }
+            let mut object = HashMap::<String, &RawValue>::deserialize(within).ok()?;
+            object.remove(&step.replace("~1", "/").replace("~0", "~"))
+        })
 }

@@ -1,0 +1,277 @@
+//! The paged source reads each record once, through faults and across runs.
+
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use serde::Deserialize;
+use serde_json::json;
+use steadline::{DeadLetter, Pipeline, RunError, SourceNode, sink};
+use steadline_connectors::http::{JsonSource, Paging, Url};
+
+use crate::client;
+use crate::server::{CLOSE, Reply, Seen, Server, reply, status};
+
+#[derive(Deserialize)]
+struct Record {
+    id: u128,
+}
+
+type Log<T> = Arc<Mutex<Vec<T>>>;
+
+#[sink]
+fn keep(record: &Record, ids: Log<u128>, fail_at: u128) -> std::io::Result<()> {
+    if record.id == fail_at {
+        return Err(std::io::ErrorKind::StorageFull.into());
+    }
+    ids.lock().unwrap().push(record.id);
+    Ok(())
+}
+
+#[sink]
+fn review(letter: DeadLetter<String>, letters: Log<(String, String)>) {
+    letters
+        .lock()
+        .unwrap()
+        .push((letter.item, letter.error.to_string()));
+}
+
+fn source(url: &str, paging: Paging) -> SourceNode<JsonSource<Record>> {
+    let request = client().get(url).bearer_auth("token");
+    JsonSource::new(request, paging).unwrap().node()
+}
+
+/// The ids that are written before the sink fails at `fail_at`, and the error.
+async fn run(
+    url: &str,
+    paging: Paging,
+    checkpoint: Option<&Path>,
+    fail_at: u128,
+) -> (Vec<u128>, Option<RunError>) {
+    let ids = Log::default();
+    let mut job = Pipeline::new(source(url, paging)).to(keep(ids.clone(), fail_at));
+    if let Some(path) = checkpoint {
+        job = job.checkpoint(path);
+    }
+    let error = job.run().await.err();
+    (ids.lock().unwrap().clone(), error)
+}
+
+const NEVER: u128 = 0;
+
+async fn read(server: &Server, paging: Paging) -> (Vec<u128>, String) {
+    let (ids, error) = run(&server.url("/list"), paging, None, NEVER).await;
+    (ids, error.map(|it| it.to_string()).unwrap_or_default())
+}
+
+/// Three of `ids` from the one that `at` names, with every way to the next page.
+fn page_of(ids: &[u32], seen: &Seen, version: usize) -> Reply {
+    let url = Url::parse(&format!("http://127.0.0.1{}", seen.target)).unwrap();
+    let at = url.query_pairs().find(|(name, _)| name == "at");
+    let at: usize = at.map_or(0, |(_, at)| at.trim_start_matches("c&=").parse().unwrap());
+    let records = ids.iter().skip(at).take(3);
+    let records: Vec<_> = records
+        .map(|id| json!({"id": id, "version": version}))
+        .collect();
+    let next = Some(at + 3).filter(|&next| next < ids.len());
+    let link = next.map(|next| format!("link: <list?at={next}>; rel=next"));
+    let body = json!({
+        "data": records,
+        "meta": [{"next/cursor": next.map(|next| format!("c&={next}")), "number": next}],
+        "next": next.map(|next| format!("/list?at={next}")),
+    });
+    reply(200, link.as_deref().as_slice(), body)
+}
+
+fn pagings() -> [Paging; 5] {
+    [
+        Paging::link(),
+        Paging::next_url("/next"),
+        Paging::cursor("at", "/meta/0/next~1cursor"),
+        Paging::cursor("at", "/meta/0/number"),
+        Paging::offset("at"),
+    ]
+    .map(|paging| paging.records("/data"))
+}
+
+const TEN: [u32; 10] = [1, 2, 3, 4, 5, 6, 7, 8, 9, 10];
+
+#[tokio::test]
+async fn only_the_page_that_failed_is_fetched_again() {
+    for paging in pagings() {
+        let reset_on_page_3 = |seen: &Seen, number| match number {
+            2 => CLOSE,
+            _ => page_of(&TEN, seen, 0),
+        };
+        let server = Server::new(reset_on_page_3).await;
+        assert_eq!(
+            read(&server, paging).await,
+            ((1..=10).collect(), String::new())
+        );
+        let mut targets = server.targets();
+        assert_eq!(targets.remove(2), targets[2]);
+        assert!(
+            targets
+                .iter()
+                .all(|it| targets.iter().filter(|other| *other == it).count() == 1)
+        );
+        assert!(
+            server
+                .seen()
+                .iter()
+                .all(|it| it.headers["authorization"] == "Bearer token")
+        );
+    }
+}
+
+#[tokio::test]
+async fn each_page_has_a_fresh_allowance() {
+    let flaky = |seen: &Seen, number| match number % 4 {
+        3 => page_of(&TEN, seen, 0),
+        _ => status(503),
+    };
+    let server = Server::new(flaky).await;
+    assert_eq!(
+        read(&server, Paging::link().records("/data")).await.0.len(),
+        10
+    );
+}
+
+#[tokio::test]
+async fn an_offset_starts_at_the_requests_own_and_leaves_the_rest_of_the_query() {
+    let server = Server::new(|seen, _| page_of(&TEN, seen, 0)).await;
+    let paging = Paging::offset("at").records("/data");
+    let (ids, _) = run(&server.url("/list?q=a%20b&at=8&flag"), paging, None, NEVER).await;
+    assert_eq!(ids, [9, 10]);
+    assert_eq!(server.targets()[1], "/list?q=a%20b&flag&at=10");
+}
+
+#[tokio::test]
+async fn a_malformed_record_is_dead_lettered_as_it_came() {
+    let body = format!(
+        r#"[{{"id": {}}}, {{"id": "hunter2"}}, {{}}, {{"id": 2}}]"#,
+        u128::MAX
+    );
+    let server = Server::script([reply(200, &[], body)]).await;
+    let letters = Log::default();
+    let node = source(&server.url("/"), Paging::link()).dead_letters(review(letters.clone()));
+    let records = Pipeline::new(node).collect().await.unwrap();
+    assert!(records.iter().map(|it| it.id).eq([u128::MAX, 2]));
+    let letters = letters.lock().unwrap();
+    assert_eq!(
+        [&letters[0].0, &letters[1].0],
+        [r#"{"id": "hunter2"}"#, "{}"]
+    );
+    assert!(!letters[0].1.contains("hunter2") && letters[1].1.contains("missing field `id`"));
+}
+
+#[tokio::test]
+async fn paging_that_goes_wrong_fails_with_no_record_repeated() {
+    let other = Server::script([status(200)]).await;
+    let linked = |to: &str| reply(200, &[&format!("link: <{to}>; rel=next")], r#"[{"id": 1}]"#);
+    let cursor = || Paging::cursor("at", "/next").records("/data");
+    for (answer, paging, records, words) in [
+        (linked("/list"), Paging::link(), 1, "read before"),
+        (linked(&other.url("/")), Paging::link(), 1, "another origin"),
+        (linked("/"), Paging::offset("ofset"), 1, "know `ofset`"),
+        (
+            reply(200, &[], r#"{"error": 1}"#),
+            Paging::link(),
+            0,
+            "no array",
+        ),
+        (reply(200, &[], "<html>"), Paging::link(), 0, "not JSON"),
+        (
+            reply(200, &[], r#"{"data": [], "next": {}}"#),
+            cursor(),
+            0,
+            "not a string",
+        ),
+    ] {
+        let (ids, error) = read(&Server::script([answer]).await, paging).await;
+        assert!(
+            ids.len() == records && error.contains(words),
+            "{ids:?} {error}"
+        );
+    }
+    assert_eq!(other.count(), 0);
+}
+
+#[tokio::test]
+async fn an_empty_page_ends_a_list_only_if_it_leads_nowhere_new() {
+    let pages = [
+        r#"null, "next": "a""#,
+        r#"[{"id": 1}], "next": "b""#,
+        r#"[], "next": "b""#,
+    ];
+    let server =
+        Server::script(pages.map(|it| reply(200, &[], format!(r#"{{"data": {it}}}"#)))).await;
+    let paging = || Paging::cursor("at", "/next").records("/data");
+    assert_eq!(read(&server, paging()).await, (vec![1], String::new()));
+    assert_eq!(
+        read(&Server::script([status(204)]).await, paging()).await,
+        (vec![], String::new())
+    );
+}
+
+#[tokio::test]
+async fn bad_settings_are_refused_at_once() {
+    let (client, server) = (client(), Server::script([status(200)]).await);
+    let url = server.url("/?at=first");
+    for (request, paging, words) in [
+        (client.post(&url), Paging::link(), "idempotent"),
+        (
+            client.get(&url),
+            Paging::link().records("a.b"),
+            "write `/a/b`",
+        ),
+        (client.get(&url), Paging::offset("at"), "whole number"),
+    ] {
+        let error = JsonSource::<Record>::new(request, paging).unwrap_err();
+        assert!(error.to_string().contains(words), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_job_resumes_after_its_last_record_without_the_earlier_pages() {
+    for paging in pagings() {
+        for fail_at in [1, 2, 5, 7, 10] {
+            let folder = tempfile::tempdir().unwrap();
+            let path = folder.path().join("checkpoint");
+            let server = Server::new(|seen, _| page_of(&TEN, seen, 0)).await;
+            let url = server.url("/list");
+            let (before, error) = run(&url, paging.clone(), Some(&path), fail_at).await;
+            assert!(error.is_some());
+
+            let (after, error) = run(&url, paging.clone(), Some(&path), NEVER).await;
+            assert!(error.is_none(), "{error:?}");
+            assert_eq!([before, after].concat(), (1..=10).collect::<Vec<_>>());
+            let first_pages = server.targets().iter().filter(|it| *it == "/list").count();
+            assert_eq!(first_pages, if fail_at < 5 { 2 } else { 1 });
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_list_that_has_changed_is_resumed_by_id_or_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("checkpoint");
+    let list = Log::new(Mutex::new(TEN.to_vec()));
+    let served = list.clone();
+    let server =
+        Server::new(move |seen, number| page_of(&served.lock().unwrap(), seen, number)).await;
+    let paging = Paging::offset("at").records("/data").id("/id");
+    let run = async |target, fail_at| {
+        run(&server.url(target), paging.clone(), Some(&path), fail_at).await
+    };
+    assert_eq!(run("/list", 6).await.0, [1, 2, 3, 4, 5]);
+
+    let (_, error) = run("/other", NEVER).await;
+    assert!(error.unwrap().to_string().contains("another request"));
+
+    *list.lock().unwrap() = (3..=10).collect();
+    let (ids, error) = run("/list", NEVER).await;
+    assert!(ids.is_empty() && error.unwrap().to_string().contains("no longer on its page"));
+
+    *list.lock().unwrap() = (2..=10).collect();
+    assert_eq!(run("/list", NEVER).await.0, [6, 7, 8, 9, 10]);
+}
