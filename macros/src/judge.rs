@@ -1,22 +1,30 @@
 //! The expression that gives a function's error its verdict.
 
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
+use steadline_lints::Region;
 use steadline_lints::options::{Settings, Value};
 
 use crate::paths::{Runtime, generated_at, local};
 
-/// Turns the variable `__error` into a `Failure`. An unfit error type is reported at `span`.
-pub(crate) fn judge(options: &Settings, runtime: &Runtime, span: Span) -> TokenStream {
+/// Turns the variable `__error` into a `Failure`. An unfit error type is reported at `region`.
+pub(crate) fn judge(
+    options: &Settings,
+    runtime: &Runtime,
+    region: impl Into<Region>,
+) -> TokenStream {
     let classifier = match options.value("classifier") {
         Some(Value::Expr(classifier)) => classifier.to_token_stream(),
-        _ => quote!(|_| ::core::option::Option::None),
+        _ => quote!(#runtime::expansion::no_classifier),
     };
-    let (mut error, probe, runtime) = (local("error"), local("probe"), runtime.at(span));
-    error.set_span(error.span().located_at(span));
-    quote_spanned! {generated_at(span)=> {
-        use #runtime::expansion::probes::*;
+    let (error, probe, region) = (local("error"), local("probe"), region.into());
+    let mut moved = quote_spanned!(generated_at(region.start)=> ::core::convert::identity);
+    let at_end = Ident::new(&error.to_string(), error.span().located_at(region.end));
+    moved.extend(quote_spanned!(generated_at(region.end)=> (#at_end)));
+    let arguments = quote!(#moved, #probe.error_kind(), #probe.own_verdict(), #classifier);
+    let failure = runtime.call(region, "failure", arguments);
+    quote!({
         let #probe = #runtime::expansion::Probe::of(&#error);
-        #runtime::expansion::failure(#error, (&#probe).error_kind(), (&#probe).own_verdict(), #classifier)
-    }}
+        #failure
+    })
 }

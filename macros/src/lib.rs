@@ -4,9 +4,12 @@
 //! that is emitted here is the adapter between the two.
 
 mod classify;
+mod completion;
 mod diagnostics;
 mod judge;
+mod lifetimes;
 mod node;
+mod original;
 mod paths;
 mod values;
 
@@ -34,5 +37,11 @@ pub fn sink(options: TokenStream, function: TokenStream) -> TokenStream {
 /// Gives an error type its verdicts.
 #[proc_macro_derive(Classify, attributes(classify))]
 pub fn classify(input: TokenStream) -> TokenStream {
-    classify::expand(syn::parse_macro_input!(input)).into()
+    classify::expand(&syn::parse_macro_input!(input)).into()
+}
+
+#[doc(hidden)]
+#[proc_macro]
+pub fn option_names(_: TokenStream) -> TokenStream {
+    completion::modules().into()
 }

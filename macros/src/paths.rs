@@ -1,7 +1,8 @@
 //! Names that an expansion can use whatever the user has renamed or shadowed.
 
-use proc_macro2::{Ident, Span, TokenStream, TokenTree};
-use quote::{ToTokens, quote};
+use proc_macro2::{Delimiter, Group, Ident, Span, TokenStream, TokenTree};
+use quote::{ToTokens, quote, quote_spanned};
+use steadline_lints::Region;
 use steadline_lints::options::{Settings, Value};
 
 /// The path of the runtime crate.
@@ -27,6 +28,27 @@ impl Runtime {
             token
         };
         Self(self.0.clone().into_iter().map(relocate).collect())
+    }
+
+    /// Calls a function of `expansion`, so that an error about the call underlines `region`.
+    pub(crate) fn call(
+        &self,
+        region: Region,
+        function: &str,
+        arguments: TokenStream,
+    ) -> TokenStream {
+        let (runtime, start) = (self.at(region.start), generated_at(region.start));
+        let function = Ident::new(function, start);
+        let mut arguments = Group::new(Delimiter::Parenthesis, arguments);
+        arguments.set_span(generated_at(region.end));
+        quote_spanned!(start=> #runtime::expansion::#function #arguments)
+    }
+
+    /// An expression that stands for the type `ty`, and underlines `region` if it is unfit.
+    pub(crate) fn probe(&self, region: Region, ty: &TokenStream) -> TokenStream {
+        let (runtime, start) = (self.at(region.start), generated_at(region.start));
+        let new = Ident::new("NEW", generated_at(region.end));
+        quote_spanned!(start=> #runtime::expansion::Probe::<#ty>::#new)
     }
 }
 

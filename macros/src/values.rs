@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use proc_macro2::{Ident, Literal, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
+use steadline_lints::Region;
 use steadline_lints::options::{Backoff, Curve, Setting, Settings, Shape, Value};
 use syn::Expr;
 
@@ -92,20 +93,18 @@ impl Values<'_> {
     }
 
     fn read(&self, expr: &Expr, target: TokenStream) -> TokenStream {
-        let span = steadline_lints::Region::of(expr).start;
-        let (mut value, runtime) = (local("value"), self.0.at(span));
-        value.set_span(value.span().located_at(span));
+        let (runtime, value, region) = (self.0, local("value"), Region::of(expr));
         // Arithmetic on bare numbers has no type of its own.
-        let typed = mentions(expr.to_token_stream(), &|_| true);
-        let ty = if typed {
-            quote!(_)
-        } else {
-            quote!(::core::primitive::u64)
-        };
-        quote_spanned! {generated_at(span)=> {
-            let #value: #ty = #expr;
-            #runtime::expansion::reader::<#target, _>(&#value).read(#value)
-        }}
+        let is_typed = mentions(expr.to_token_stream(), &|_| true);
+        let ty = (!is_typed).then(|| quote!(: ::core::primitive::u64));
+        let mut lent = quote_spanned!(generated_at(region.start)=> &);
+        Ident::new(&value.to_string(), value.span().located_at(region.end)).to_tokens(&mut lent);
+        let wanted = quote!(::core::marker::PhantomData::<#target>);
+        let reader = runtime.call(region, "reader", quote!(#lent, #wanted));
+        quote!({
+            let #value #ty = #expr;
+            #reader.read(#value)
+        })
     }
 }
 

@@ -228,7 +228,12 @@ fn state(ty: &Type) -> Role {
         Type::Reference(reference) if reference.mutability.is_some() => {
             Role::Exclusive(reference.elem.clone())
         }
-        Type::Reference(reference) => Role::Shared(reference.elem.clone()),
+        // What lives for ever is a plain value, which the function may keep or return.
+        Type::Reference(reference)
+            if (reference.lifetime.as_ref()).is_none_or(|it| it.ident != "static") =>
+        {
+            Role::Shared(reference.elem.clone())
+        }
         _ => Role::Cloned(Box::new(ty.clone())),
     }
 }

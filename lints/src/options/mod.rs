@@ -10,6 +10,7 @@ mod lookup;
 mod table;
 mod units;
 mod value;
+mod verdict;
 
 use std::time::Duration;
 
@@ -18,6 +19,7 @@ use proc_macro2::{Span, TokenStream};
 pub use self::backoff::{Backoff, Curve};
 use self::lookup::Scope;
 pub use self::table::{OPTIONS, Shape, Spec};
+pub use self::verdict::verdict;
 use crate::{Diagnostic, Kind, Region};
 
 /// The valid settings of an attribute or of a group, in the order written.

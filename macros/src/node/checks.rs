@@ -1,55 +1,48 @@
 //! Mistakes that only the compiler can find, each asserted at the user's own type.
 
 use proc_macro2::TokenStream;
-use quote::quote_spanned;
+use quote::{quote, quote_spanned};
 use steadline_lints::function::{Returns, Role};
 use steadline_lints::options::{Settings, Value};
-use steadline_lints::{Kind, Node, Region};
+use steadline_lints::{Kind, Region};
 
-use crate::paths::{Runtime, generated_at};
+use super::Input;
+use crate::paths::generated_at;
 
-pub(super) fn types(node: &Node, runtime: &Runtime) -> TokenStream {
+pub(super) fn types(input: &Input<'_>) -> TokenStream {
+    let (function, runtime) = (&input.node.function, &input.runtime);
     let mut checks = TokenStream::new();
-    for role in &node.function.roles {
+    for role in &function.roles {
         if let Role::OwnedItem(ty) = role
-            && needs_item_again(node)
+            && needs_item_again(input)
         {
-            let span = Region::of(ty).start;
-            let runtime = runtime.at(span);
-            checks.extend(
-                quote_spanned!(generated_at(span)=> #runtime::expansion::must_clone::<#ty>();),
-            );
+            let ty = input.types.ty(ty);
+            checks.extend(quote!(#runtime::expansion::must_clone::<#ty>();));
         }
     }
-    if let Returns::Plain(ty) = &node.function.returns {
-        let span = Region::of(ty).start;
-        let runtime = runtime.at(span);
-        checks.extend(quote_spanned! {generated_at(span)=> {
-            use #runtime::expansion::probes::*;
-            #runtime::expansion::must_not_be_result((&#runtime::expansion::Probe::<#ty>::NEW).result());
-        }});
+    if let Returns::Plain(ty) = &function.returns {
+        let region = Region::of(ty);
+        let mut answer = runtime.probe(region, &input.types.ty(ty));
+        answer.extend(quote_spanned!(generated_at(region.end)=> .result()));
+        let check = runtime.call(region, "must_not_be_result", answer);
+        checks.extend(quote!(#check;));
     }
     checks
 }
 
-fn needs_item_again(node: &Node) -> bool {
-    let options = &node.options;
+fn needs_item_again(input: &Input<'_>) -> bool {
+    let (node, options) = (input.node, &input.node.options);
     let can_fail =
         matches!(node.function.returns, Returns::Result { .. }) || options.is_on("timeout");
     let retries_by_default = node.kind == Kind::Transform && !options.mentions("item_retry");
-    let pauses = match options.value("circuit_breaker") {
-        Some(Value::Group(parts)) => parts
-            .value("when_open")
-            .is_some_and(|it| it.is_word("pause")),
-        _ => false,
-    };
+    let when_open = node.effective_part("circuit_breaker", "when_open");
     can_fail
         && (retries_by_default
             || repeats(options, "item_retry")
             || repeats(options, "node_restart")
-            || pauses
+            || when_open.is_some_and(|it| it.is_word("pause"))
             || options.is_on("split")
-            || super::dead_letters(node))
+            || input.has_dead_letters())
 }
 
 fn repeats(options: &Settings, layer: &str) -> bool {
@@ -58,6 +51,6 @@ fn repeats(options: &Settings, layer: &str) -> bool {
             Value::Group(parts) => parts.value(setting.spec.parts[0].name),
             value => Some(value),
         };
-        !count.is_some_and(|count| count.is_off() || matches!(count, Value::Count(0)))
+        !count.is_some_and(|count| count.is_off() || count.count() == Some(0))
     })
 }

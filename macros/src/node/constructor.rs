@@ -2,225 +2,223 @@
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
-use steadline_lints::function::{Returns, Role};
+use steadline_lints::function::Role;
 use steadline_lints::options::Value;
-use steadline_lints::{Diagnostic, Kind, Node, Region};
-use syn::GenericParam;
+use steadline_lints::{Diagnostic, Kind, Region};
 use syn::ext::IdentExt;
 
-use super::params::{Errors, Params, keeper};
-use super::{checks, options};
-use crate::diagnostics::raise;
-use crate::judge::judge;
-use crate::paths::{Runtime, generated_at, local};
+use super::params::{Params, send, shared};
+use super::returns::Outcome;
+use super::{Input, checks, options};
+use crate::paths::{generated_at, local, mentions};
 
-/// `nested` is the annotated function, if it goes inside.
-pub(super) fn build(
-    node: &Node,
-    errors: &[Diagnostic],
-    findings: TokenStream,
-    nested: Option<TokenStream>,
-    callee: &TokenStream,
-) -> TokenStream {
-    let (function, runtime) = (&node.function, &Runtime::of(&node.options));
-    let (vis, name, generics) = (&function.vis, &function.sig.ident, &function.sig.generics);
-    let failing = failing(node, runtime);
-    let mut params = Params::default();
-    for (input, role) in function.params() {
-        params.add(input, role, &failing, runtime);
-    }
-    let define_options = options::define(node, runtime);
+pub(super) struct Constructor<'a> {
+    input: &'a Input<'a>,
+    params: Params<'a>,
+    outcome: Outcome,
+}
 
-    // A return type that is an error silences the compiler about every use of the node.
-    if let [first, rest @ ..] = errors {
-        let (first, rest, inputs) = (first.to_compile_error(), raise(rest), &params.loose_inputs);
-        let (checks, clause) = (checks::types(node, runtime), &generics.where_clause);
-        let checks = function.supported.then_some(checks);
-        return quote! {
-            #vis fn #name #generics(#(#inputs),*) -> #first #clause {
-                #rest
-                #define_options
-                #checks
-                { #nested }
-                ::core::unreachable!()
-            }
-        };
-    }
+/// How the function takes its item, or for a source its output.
+struct Item {
+    ty: TokenStream,
+    is_borrowed: bool,
+    /// An expression that says whether the item outlives a call.
+    can_keep: TokenStream,
+}
 
-    let shape = Shape::of(node, runtime);
-    let Shape {
-        kind,
-        item,
-        pass,
-        output,
-        letters,
-    } = &shape;
-    let (inputs, clause) = (&params.inputs, where_clause(node, &params, output));
-    let (checks, (state, pattern)) = (checks::types(node, runtime), params.state());
-    let call = call(node, &params, &pattern, callee, &failing);
-    let make = quote_spanned!(generated_at(name.span())=> given);
-    let make = if shape.lends() {
-        quote_spanned!(generated_at(name.span())=> lent)
-    } else {
-        make
-    };
-    let can_keep = function.roles.iter().find_map(|role| match role {
-        Role::OwnedItem(ty) => Some(keeper(ty, runtime)),
-        _ => None,
-    });
-    let can_keep = can_keep.map_or(quote!(true), |keeper| quote!(#keeper.can_keep()));
-    let label = match node.options.value("name") {
-        Some(Value::Text(text)) => text.to_token_stream(),
-        Some(Value::Expr(constant)) => constant.to_token_stream(),
-        _ => name.unraw().to_string().into_token_stream(),
-    };
-    let policy = match node.options.value("policy") {
-        Some(Value::Expr(policy)) => Some(quote!(.policy(#policy))),
-        _ => None,
-    };
-    let (options, state_variable, body) = (local("options"), local("state"), local("body"));
-    let at_name = runtime.at(name.span());
-    let make_body = quote_spanned! {generated_at(name.span())=>
-        #at_name::expansion::#make::<#runtime::kind::#kind, #item, #output, _, _>(#state_variable, #call)
-    };
-    quote! {
-        #[allow(clippy::multiple_bound_locations)]
-        #vis fn #name #generics(#(#inputs),*) -> #runtime::Node<
-            #runtime::kind::#kind,
-            impl #runtime::expansion::Body<
-                #runtime::kind::#kind,
-                Item = #item,
-                Pass = #runtime::expansion::#pass,
-                Output = #output,
-            >,
-            #runtime::expansion::#letters,
-        > #clause {
-            #findings
-            #define_options
-            #checks
-            let #state_variable = #state;
-            let #body = {
-                #nested
-                #make_body
-            };
-            #runtime::expansion::node(#label, #options, #can_keep, #runtime::expansion::#letters, #body)
-                #policy
+impl<'a> Constructor<'a> {
+    pub(super) fn new(input: &'a Input<'a>) -> Self {
+        let outcome = Outcome::of(input);
+        let params = Params::of(input, &outcome);
+        Self {
+            input,
+            params,
+            outcome,
         }
     }
-}
 
-/// The types that the node is known by.
-struct Shape {
-    kind: TokenStream,
-    item: TokenStream,
-    pass: TokenStream,
-    output: TokenStream,
-    letters: TokenStream,
-}
+    /// The constructor of a function with no mistakes. Its body starts with `preamble`.
+    pub(super) fn build(&self, preamble: &TokenStream) -> TokenStream {
+        let (input, runtime) = (self.input, &self.input.runtime);
+        let (kind, item, output) = (self.kind(), self.item(), &self.outcome.output);
+        let Item { ty, can_keep, .. } = &item;
+        let pass = if item.is_borrowed {
+            quote!(Lent)
+        } else {
+            quote!(Given)
+        };
+        let letters = match input.has_dead_letters() {
+            true => quote!(#runtime::expansion::NeedsLetters),
+            false => quote!(#runtime::expansion::NoLetters),
+        };
+        let node = quote! {
+            #runtime::Node<
+                #kind,
+                impl #runtime::expansion::Body<
+                    #kind, Item = #ty, Pass = #runtime::expansion::#pass, Output = #output
+                >,
+                #letters,
+            >
+        };
 
-impl Shape {
-    fn of(node: &Node, runtime: &Runtime) -> Self {
-        let item = node.function.roles.iter().find_map(|role| match role {
-            Role::BorrowedItem(ty) => Some((quote!(#ty), quote!(Lent))),
-            Role::OwnedItem(ty) => Some((quote!(#ty), quote!(Given))),
+        let [options, policy, body] = ["options", "policy", "body"].map(local);
+        // The policy may be made from `self`, so it comes before the state takes that.
+        let (make_policy, set_policy) = match input.node.options.value("policy") {
+            Some(Value::Expr(expr)) => {
+                let check = runtime.call(Region::of(expr), "policy", quote!(#expr));
+                (quote!(let #policy = #check;), quote!(.policy(#policy)))
+            }
+            _ => Default::default(),
+        };
+        let (define_options, checks) = (options::define(input), checks::types(input));
+        let (name, pack, make_body) = (self.name(), self.params.pack(), self.body(&item));
+        let statements = quote! {
+            #preamble
+            #define_options
+            #checks
+            #make_policy
+            #pack
+            let #body = #make_body;
+            #runtime::expansion::node(#name, #options, #can_keep, #letters, #body) #set_policy
+        };
+        self.function(&self.params.inputs(), &node, &statements)
+    }
+
+    /// Takes the constructor's place after a mistake, so that the body is still checked.
+    ///
+    /// Its return type is the first error, which silences the compiler about every use of it.
+    pub(super) fn stand_in(&self, first: &Diagnostic, preamble: &TokenStream) -> TokenStream {
+        let input = self.input;
+        let checks = (input.node.function.supported).then(|| checks::types(input));
+        let (define_options, nested) = (options::define(input), input.original.nested());
+        let statements = quote! {
+            #preamble
+            #define_options
+            #checks
+            { #nested }
+            ::core::unreachable!()
+        };
+        self.function(
+            &self.params.any_inputs(),
+            &first.to_compile_error(),
+            &statements,
+        )
+    }
+
+    fn function(
+        &self,
+        inputs: &TokenStream,
+        returned: &TokenStream,
+        body: &TokenStream,
+    ) -> TokenStream {
+        let (function, types) = (&self.input.node.function, &self.input.types);
+        let (vis, fn_token, name) = (&function.vis, function.sig.fn_token, &function.sig.ident);
+        let (params, written, needed) = (types.params(), types.predicates(), self.bounds());
+        let several_places = (!needed.is_empty()).then(|| {
+            quote!(#[allow(clippy::multiple_bound_locations, clippy::type_repetition_in_bounds)])
+        });
+        // Lints such as `dead_code` and `missing_docs` pass over an item that ends in our tokens.
+        let end = quote_spanned!(name.span()=> where #(#written,)* #(#needed,)* { #body });
+        quote!(#several_places #vis #fn_token #name<#(#params),*>(#inputs) -> #returned #end)
+    }
+
+    /// What every node needs of its types, for those that may be generic.
+    fn bounds(&self) -> Vec<TokenStream> {
+        let (function, original) = (&self.input.node.function, &self.input.original);
+        if !function.supported {
+            return Vec::new();
+        }
+        let Outcome { output, error, .. } = &self.outcome;
+        let declared = function.sig.generics.type_params();
+        let declared = declared.map(|param| (param.ident.to_token_stream(), quote!('static)));
+        (self.params.bounds().chain([(output.clone(), send())]))
+            .filter(|(ty, _)| original.is_method || original.is_generic(ty.clone()))
+            .chain(
+                original
+                    .is_generic(error.clone())
+                    .then(|| (error.clone(), shared())),
+            )
+            .chain(declared)
+            .map(|(ty, bound)| match may_hold_lifetime(&ty) {
+                true => quote!(#ty: 'static),
+                false => quote!(#ty: #bound),
+            })
+            .collect()
+    }
+
+    /// The state, and the closure through which the engine calls the annotated function.
+    fn body(&self, item: &Item) -> TokenStream {
+        let (input, kind, output) = (self.input, self.kind(), &self.outcome.output);
+        let name = input.node.function.sig.ident.span();
+        let (at, runtime, ty) = (generated_at(name), input.runtime.at(name), &item.ty);
+        let make = match item.is_borrowed {
+            true => quote_spanned!(at=> lent),
+            false => quote_spanned!(at=> given),
+        };
+        let [state, item, cx] = ["state", "item", "cx"].map(local);
+        let (nested, unpack) = (input.original.nested(), self.params.unpack());
+        let call = input.original.call(self.params.arguments());
+        let result = self.outcome.of_call(&call);
+        quote_spanned! {at=> {
+            #nested
+            #runtime::expansion::#make::<#kind, #ty, #output, _, _>(
+                #state,
+                async |#state, #item, #cx| { #unpack #result },
+            )
+        }}
+    }
+
+    fn kind(&self) -> TokenStream {
+        let (node, runtime) = (self.input.node, &self.input.runtime);
+        match node.kind {
+            Kind::Source => quote!(#runtime::kind::Source),
+            Kind::Sink if node.options.is_on("batch") => quote!(#runtime::kind::BatchSink),
+            Kind::Sink => quote!(#runtime::kind::Sink),
+            _ => quote!(#runtime::kind::Transform),
+        }
+    }
+
+    fn item(&self) -> Item {
+        let (types, runtime) = (&self.input.types, &self.input.runtime);
+        let mut roles = self.input.node.function.roles.iter();
+        let found = roles.find_map(|role| match role {
+            Role::BorrowedItem(ty) => Some((types.ty(ty), true, quote!(true))),
+            Role::OwnedItem(written) => {
+                let ty = types.ty(written);
+                let probe = runtime.probe(Region::of(written), &ty);
+                Some((ty, false, quote!(#probe.keeper().can_keep())))
+            }
             Role::Output { item, raw } => {
-                Some((quote!(#runtime::Output<#item, #raw>), quote!(Given)))
+                Some((quote!(#runtime::Output<#item, #raw>), false, quote!(true)))
             }
             _ => None,
         });
-        let (item, pass) = item.unwrap_or_default();
-        Self {
-            kind: match node.kind {
-                Kind::Source => quote!(Source),
-                Kind::Sink if node.options.is_on("batch") => quote!(BatchSink),
-                Kind::Sink => quote!(Sink),
-                _ => quote!(Transform),
-            },
-            item,
-            pass,
-            output: match &node.function.returns {
-                Returns::Result { ok: Some(ty), .. } | Returns::Plain(ty) => quote!(#ty),
-                Returns::Result { ty, .. } => quote!(<#ty as #runtime::expansion::Returned>::Ok),
-            },
-            letters: match super::dead_letters(node) {
-                true => quote!(NeedsLetters),
-                false => quote!(NoLetters),
-            },
+        let (ty, is_borrowed, can_keep) = found.expect("a node with no mistakes has an item");
+        Item {
+            ty,
+            is_borrowed,
+            can_keep,
         }
     }
 
-    fn lends(&self) -> bool {
-        self.pass.to_string() == "Lent"
-    }
-}
-
-fn failing(node: &Node, runtime: &Runtime) -> Errors {
-    let (ty, span) = match &node.function.returns {
-        Returns::Result {
-            error: Some(ty), ..
-        } => (quote!(#ty), Region::of(ty).start),
-        Returns::Result { ty, .. } => (
-            quote!(<#ty as #runtime::expansion::Returned>::Error),
-            Region::of(ty).start,
-        ),
-        Returns::Plain(ty) => (quote!(#runtime::expansion::BoxError), Region::of(ty).start),
-    };
-    let judge = judge(&node.options, runtime, span);
-    Errors { ty, judge }
-}
-
-/// The closure through which the engine calls the annotated function.
-fn call(
-    node: &Node,
-    params: &Params,
-    pattern: &TokenStream,
-    callee: &TokenStream,
-    Errors { judge, .. }: &Errors,
-) -> TokenStream {
-    let function = &node.function;
-    let generics = function.sig.generics.params.iter();
-    let generics = generics.filter_map(|param| match param {
-        GenericParam::Type(param) => Some(&param.ident),
-        GenericParam::Const(param) => Some(&param.ident),
-        GenericParam::Lifetime(_) => None,
-    });
-    let (arguments, wait) = (
-        &params.arguments,
-        function.is_async().then(|| quote!(.await)),
-    );
-    let called = quote!(#callee::<#(#generics),*>(#(#arguments),*) #wait);
-    let [state, item, cx, value, error] = ["state", "item", "cx", "value", "error"].map(local);
-    let result = quote!(::core::result::Result);
-    let returned = match function.returns {
-        Returns::Plain(_) => quote!(#result::Ok(#called)),
-        Returns::Result { .. } => quote! {
-            match #called {
-                #result::Ok(#value) => #result::Ok(#value),
-                #result::Err(#error) => #result::Err(#judge),
-            }
-        },
-    };
-    quote_spanned! {generated_at(function.sig.ident.span())=>
-        async |#state, #item, #cx| {
-            let #pattern = #state;
-            #returned
+    fn name(&self) -> TokenStream {
+        let node = self.input.node;
+        match node.options.value("name") {
+            Some(Value::Text(text)) => text.to_token_stream(),
+            Some(Value::Expr(constant)) => constant.to_token_stream(),
+            _ => node
+                .function
+                .sig
+                .ident
+                .unraw()
+                .to_string()
+                .into_token_stream(),
         }
     }
 }
 
-/// The user's bounds and, where types may be generic, what every node needs of them.
-fn where_clause(node: &Node, params: &Params, output: &TokenStream) -> Option<TokenStream> {
-    let generics = &node.function.sig.generics;
-    let written = generics.where_clause.iter().flat_map(|it| &it.predicates);
-    if generics.params.is_empty() && !super::is_method(&node.function) {
-        return generics
-            .where_clause
-            .as_ref()
-            .map(ToTokens::to_token_stream);
-    }
-    let types = generics.type_params().map(|param| &param.ident);
-    let bounds = &params.bounds;
-    Some(quote! {
-        where #(#written,)* #(#types: 'static,)* #(#bounds,)* #output: ::core::marker::Send + 'static
-    })
+/// A future is `Send` only if what it holds is so for every lifetime, and a bound that names one
+/// lifetime would hide that. The parameters of such a type are left for the user to bound.
+fn may_hold_lifetime(ty: &TokenStream) -> bool {
+    mentions(ty.clone(), &|ident| ident == "Self" || ident == "static")
 }

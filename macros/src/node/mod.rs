@@ -6,56 +6,18 @@ mod checks;
 mod constructor;
 mod options;
 mod params;
+mod returns;
 
-use proc_macro2::{Ident, TokenStream};
-use quote::{ToTokens, format_ident, quote};
-use steadline_lints::function::Function;
+use proc_macro2::TokenStream;
+use quote::quote;
 use steadline_lints::{Features, Kind, Node};
-use syn::ext::IdentExt;
-use syn::{Attribute, GenericParam};
 
+use self::constructor::Constructor;
+use crate::completion::hints;
 use crate::diagnostics::raise;
-use crate::paths::mentions;
-
-pub(crate) fn expand(kind: Kind, options: TokenStream, item: TokenStream) -> TokenStream {
-    let (node, errors) = Node::parse(kind, options, item.clone());
-    let Some(node) = node else {
-        let errors = raise(&errors);
-        return quote!(#errors #item);
-    };
-    let findings = if errors.is_empty() {
-        steadline_lints::check(&node, FEATURES)
-    } else {
-        Vec::new()
-    };
-    let function = &node.function;
-    let body = &function.body;
-    let (outer, inner) = divide_attributes(function);
-
-    let mut sig = function.sig.clone();
-    let (nested, sibling, callee) = if is_method(function) {
-        sig.ident = format_ident!(
-            "__steadline_{}",
-            sig.ident.unraw(),
-            span = crate::paths::generated_at(sig.ident.span())
-        );
-        let name = &sig.ident;
-        (
-            None,
-            Some(quote!(#[doc(hidden)] #(#inner)* #sig #body)),
-            quote!(Self::#name),
-        )
-    } else {
-        (
-            Some(quote!(#(#inner)* #sig #body)),
-            None,
-            sig.ident.to_token_stream(),
-        )
-    };
-
-    let constructor = constructor::build(&node, &errors, raise(&findings), nested, &callee);
-    quote!(#(#outer)* #constructor #sibling)
-}
+use crate::lifetimes::Static;
+use crate::original::Original;
+use crate::paths::Runtime;
 
 const FEATURES: Features = Features {
     reqwest: cfg!(feature = "reqwest"),
@@ -63,53 +25,43 @@ const FEATURES: Features = Features {
     tokio_postgres: cfg!(feature = "tokio-postgres"),
 };
 
-/// A function nested in the constructor could not see `Self`, so a method needs a sibling.
-fn is_method(function: &Function) -> bool {
-    let Function { sig, body, .. } = function;
-    sig.receiver().is_some() || mentions(quote!(#sig #body), &|ident| ident == "Self")
+/// What each part of an expansion is made from.
+struct Input<'a> {
+    node: &'a Node,
+    original: Original<'a>,
+    types: Static<'a>,
+    runtime: Runtime,
 }
 
-/// Those for the constructor, and those for the function that has the body.
-fn divide_attributes(function: &Function) -> (Vec<&Attribute>, Vec<&Attribute>) {
-    let is_any = |attr: &Attribute, names: &[&str]| names.iter().any(|it| attr.path().is_ident(it));
-    let (mut outer, mut inner) = (Vec::new(), Vec::new());
-    let method = is_method(function);
-    for attr in &function.attrs {
-        let level = is_any(attr, &["allow", "expect", "warn", "deny", "forbid"]);
-        // An expectation must be met where it stands, so it cannot go on both siblings.
-        let expectation = is_any(attr, &["expect"]);
-        let about_interface = mentions(attr.to_token_stream(), &|lint| {
-            ["dead_code", "missing_docs", "unreachable_pub"]
-                .iter()
-                .any(|name| lint == name)
-        });
-        if is_any(attr, &["doc", "deprecated", "must_use"]) || (level && !method) {
-            outer.push(attr);
-        } else if expectation {
-            if about_interface {
-                &mut outer
-            } else {
-                &mut inner
-            }
-            .push(attr);
-        } else {
-            outer.extend(Some(attr).filter(|_| level || is_any(attr, &["cfg"])));
-            inner.push(attr);
-        }
-    }
-    (outer, inner)
-}
-
-fn is_generic(function: &Function, ident: &Ident) -> bool {
-    let declares = |param: &GenericParam| match param {
-        GenericParam::Type(param) => param.ident == *ident,
-        GenericParam::Const(param) => param.ident == *ident,
-        GenericParam::Lifetime(_) => false,
+pub(crate) fn expand(kind: Kind, options: TokenStream, item: TokenStream) -> TokenStream {
+    let (node, errors) = Node::parse(kind, options.clone(), item.clone());
+    let Some(node) = &node else {
+        let errors = raise(&errors);
+        return quote!(#errors #item);
     };
-    ident == "Self" || function.sig.generics.params.iter().any(declares)
+    let input = Input {
+        node,
+        original: Original::new(&node.function),
+        types: Static(&node.function.sig.generics),
+        runtime: Runtime::of(&node.options),
+    };
+    let mut preamble = hints(kind, &options, &input.runtime);
+    let constructor = Constructor::new(&input);
+    input.original.replace_with(&match errors.as_slice() {
+        [] => {
+            preamble.extend(raise(&steadline_lints::check(node, FEATURES)));
+            constructor.build(&preamble)
+        }
+        [first, rest @ ..] => {
+            preamble.extend(raise(rest));
+            constructor.stand_in(first, &preamble)
+        }
+    })
 }
 
-fn dead_letters(node: &Node) -> bool {
-    let fate = node.options.value("on_item_failure");
-    fate.is_some_and(|fate| fate.is_word("dead_letter"))
+impl Input<'_> {
+    fn has_dead_letters(&self) -> bool {
+        let fate = self.node.options.value("on_item_failure");
+        fate.is_some_and(|fate| fate.is_word("dead_letter"))
+    }
 }

@@ -1,61 +1,67 @@
 //! A node's options as a constant, and the checks that the compiler runs on it.
 
-use proc_macro2::{Delimiter, Group, Ident, TokenStream};
-use quote::{ToTokens, quote, quote_spanned};
+use proc_macro2::{Ident, TokenStream};
+use quote::quote;
 use steadline_lints::function::{Returns, Role};
 use steadline_lints::options::{Setting, Value};
-use steadline_lints::{Kind, Node, Region};
+use steadline_lints::{Kind, Node};
 
-use crate::paths::{Runtime, generated_at, local, mentions};
+use super::Input;
+use crate::paths::{Runtime, generated_at, local};
 use crate::values::Values;
 
 /// Statements that define the variable `__options`.
-pub(super) fn define(node: &Node, runtime: &Runtime) -> TokenStream {
-    let (mut constant, mut dependent, mut checks) = (Vec::new(), Vec::new(), Vec::new());
-    for setting in node.options.iter() {
+///
+/// Each check is a constant item, since `cargo check` evaluates no other kind and each reports its
+/// own error. An item cannot name `Self` or a generic parameter, so such values are checked in an
+/// inline constant, when the node is built.
+pub(super) fn define(input: &Input<'_>) -> TokenStream {
+    let (runtime, options) = (&input.runtime, local("options"));
+    let (mut fixed, mut fixed_checks) = (facts(input.node), Vec::new());
+    let (mut generic, mut generic_checks) = (TokenStream::new(), Vec::new());
+    for setting in input.node.options.iter() {
         let Some(value) = field(setting, &Values(runtime)) else {
             continue;
         };
         let name = Ident::new(setting.spec.name, generated_at(setting.key));
-        // A constant item cannot name `Self` or a generic parameter; such a value waits for the run.
-        if mentions(value.clone(), &|ident| {
-            super::is_generic(&node.function, ident)
-        }) {
-            dependent.push(quote!(#name: #value));
+        if input.original.is_generic(value.clone()) {
+            generic.extend(quote!(#name: #value,));
+            generic_checks.extend(checks(setting, &quote!(#options), runtime));
         } else {
-            constant.push(quote!(#name: #value));
-            checks.push(check(setting));
+            fixed.extend(quote!(#name: #value,));
+            fixed_checks.extend(checks(setting, &quote!(__OPTIONS), runtime));
         }
     }
 
+    let ty = quote!(#runtime::expansion::Options);
+    let value = match generic.is_empty() {
+        true => quote!(__OPTIONS),
+        false => quote! {
+            const {
+                let #options = #ty { #generic ..__OPTIONS };
+                #(#generic_checks;)*
+                #options
+            }
+        },
+    };
+    quote! {
+        const __OPTIONS: #ty = #ty { #fixed ..#ty::DEFAULT };
+        #(const _: () = #fixed_checks;)*
+        let #options = #value;
+    }
+}
+
+/// The fields that describe the function itself.
+fn facts(node: &Node) -> TokenStream {
     let function = &node.function;
     let plain = !function.is_async();
     let on_thread = (plain && node.kind == Kind::Source).then(|| quote!(blocking: true,));
     let infallible = matches!(function.returns, Returns::Plain(_));
-    let exclusive = function.roles.iter().any(|role| {
-        matches!(
-            role,
-            Role::Exclusive(_)
-                | Role::ExclusiveSelf
-                | Role::Setup {
-                    exclusive: true,
-                    ..
-                }
-        )
+    let exclusive = function.roles.iter().any(|role| match role {
+        Role::Setup { exclusive, .. } => *exclusive,
+        _ => matches!(role, Role::Exclusive(_) | Role::ExclusiveSelf),
     });
-    let (options, ty) = (local("options"), quote!(#runtime::expansion::Options));
-    quote! {
-        const __OPTIONS: #ty = #ty {
-            #(#constant,)*
-            #on_thread
-            plain: #plain,
-            infallible: #infallible,
-            exclusive: #exclusive,
-            ..#ty::DEFAULT
-        };
-        #(#checks)*
-        let #options = #ty { #(#dependent,)* ..__OPTIONS };
-    }
+    quote!(#on_thread plain: #plain, infallible: #infallible, exclusive: #exclusive,)
 }
 
 /// The value of the field of the same name, if the setting has one.
@@ -77,37 +83,22 @@ fn field(setting: &Setting, values: &Values<'_>) -> Option<TokenStream> {
     })
 }
 
-/// Runs the runtime's own validation, so that each problem is reported on the tokens that cause it.
-fn check(setting: &Setting) -> TokenStream {
-    if matches!(setting.value, Value::Flag | Value::Bool(_) | Value::Word(_)) {
-        return TokenStream::new();
-    }
-    let name = setting.spec.name;
-    let Value::Group(parts) = &setting.value else {
-        return assertion(name, &[], setting.value_region);
+/// Calls of the runtime's own validation, placed so that a problem underlines its cause.
+fn checks(setting: &Setting, options: &TokenStream, runtime: &Runtime) -> Vec<TokenStream> {
+    let check = |region, path: &str, except: &[String]| {
+        runtime.call(region, "check", quote!(&#options, #path, &[#(#except),*]))
     };
-    let path = |part: &Setting| format!("{name}.{}", part.spec.name);
-    let written: Vec<_> = parts.iter().map(path).collect();
-    let mut checks = assertion(name, &written, setting.region());
-    checks.extend(
-        parts
-            .iter()
-            .map(|part| assertion(&path(part), &[], part.value_region)),
-    );
-    checks
-}
-
-fn assertion(path: &str, except: &[String], region: Region) -> TokenStream {
-    let problem = local("problem");
-    let mut arguments = Group::new(Delimiter::Parenthesis, quote!("{}", #problem));
-    arguments.set_span(region.end);
-    let mut panic = quote_spanned!(region.start=> ::core::panic!);
-    arguments.to_tokens(&mut panic);
-    quote! {
-        const _: () = if let ::core::option::Option::Some(#problem) =
-            __OPTIONS.problem(#path, &[#(#except),*])
-        {
-            #panic
-        };
+    let name = setting.spec.name;
+    match &setting.value {
+        Value::Flag | Value::Bool(_) | Value::Word(_) => Vec::new(),
+        Value::Group(parts) => {
+            let path = |part: &Setting| format!("{name}.{}", part.spec.name);
+            let written: Vec<_> = parts.iter().map(path).collect();
+            let each =
+                (parts.iter().zip(&written)).map(|(it, path)| check(it.value_region, path, &[]));
+            each.chain([check(setting.region(), name, &written)])
+                .collect()
+        }
+        _ => vec![check(setting.value_region, name, &[])],
     }
 }

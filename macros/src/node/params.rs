@@ -1,164 +1,238 @@
 //! What each parameter becomes: an input of the constructor, a holder, and an argument of the call.
 
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::{format_ident, quote, quote_spanned};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 use steadline_lints::Region;
 use steadline_lints::function::Role;
-use syn::{FnArg, Pat, Type};
+use syn::{Attribute, FnArg, Pat, Type};
 
-use crate::paths::{Runtime, generated_at, local};
+use super::Input;
+use super::returns::Outcome;
+use crate::paths::{generated_at, local};
 
-#[derive(Default)]
-pub(super) struct Params {
-    /// The constructor's parameters.
-    pub(super) inputs: Vec<TokenStream>,
-    /// The same, for a constructor that only stands in for a function with errors.
-    pub(super) loose_inputs: Vec<TokenStream>,
-    holders: Vec<(Ident, TokenStream)>,
+/// The parameters of one function, in order.
+pub(super) struct Params<'a>(Vec<Param<'a>>);
+
+struct Param<'a> {
+    /// Its `#[cfg]`s, which the compiler has not yet applied.
+    conditions: Vec<&'a Attribute>,
+    state: Option<State>,
     /// What the annotated function is called with.
-    pub(super) arguments: Vec<TokenStream>,
-    /// What a generic constructor must require of the types.
-    pub(super) bounds: Vec<TokenStream>,
+    argument: TokenStream,
+    /// What the node needs of each type, which a generic constructor must ask for.
+    bounds: Vec<(TokenStream, TokenStream)>,
 }
 
-/// What a `#[setup]` parameter needs from the rest of the function.
-pub(super) struct Errors {
-    pub(super) ty: TokenStream,
-    pub(super) judge: TokenStream,
+/// A parameter that the constructor takes and the node keeps.
+struct State {
+    name: Ident,
+    /// `None` for `self`.
+    ty: Option<TokenStream>,
+    holder: TokenStream,
+    /// The holder's name during a call.
+    held: Ident,
 }
 
-impl Params {
-    pub(super) fn add(&mut self, input: &FnArg, role: &Role, errors: &Errors, runtime: &Runtime) {
-        let (name, span) = self.name_of(input);
-        let (at, runtime) = (generated_at(span), runtime.at(span));
+impl<'a> Params<'a> {
+    pub(super) fn of(input: &Input<'a>, outcome: &Outcome) -> Self {
+        let params = input.node.function.params().enumerate();
+        let param = |(place, (written, role))| Param::new(input, outcome, place, written, role);
+        Self(params.map(param).collect())
+    }
+
+    /// The constructor's parameters.
+    pub(super) fn inputs(&self) -> TokenStream {
+        self.declare(|name, ty| quote!(#name: #ty))
+    }
+
+    /// As many parameters as [`inputs`](Self::inputs), which accept anything.
+    pub(super) fn any_inputs(&self) -> TokenStream {
+        self.declare(|_, _| quote!(_: impl ::core::marker::Sized))
+    }
+
+    /// Statements that nest the holders in pairs, in the variable `__state`.
+    pub(super) fn pack(&self) -> TokenStream {
+        let state = local("state");
+        let pairs = self.states().rev().map(|(conditions, State { holder, .. })| {
+            quote!(#(#conditions)* let #state = (#holder, #state);)
+        });
+        quote!(let #state = (); #(#pairs)*)
+    }
+
+    /// Statements that take `__state` apart again, for the [`arguments`](Self::arguments).
+    pub(super) fn unpack(&self) -> TokenStream {
+        let state = local("state");
+        let pairs = self.states().map(|(conditions, State { held, .. })| {
+            quote!(#(#conditions)* let (#held, #state) = #state;)
+        });
+        pairs.collect()
+    }
+
+    /// What the annotated function is called with, given `__item` and `__cx`.
+    pub(super) fn arguments(&self) -> impl Iterator<Item = TokenStream> {
+        self.0.iter().map(|param| {
+            let (conditions, argument) = (&param.conditions, &param.argument);
+            quote!(#(#conditions)* #argument)
+        })
+    }
+
+    /// Each type, and what the node needs of it.
+    pub(super) fn bounds(&self) -> impl Iterator<Item = (TokenStream, TokenStream)> {
+        // A `where` clause cannot hold a `#[cfg]`.
+        let certain = self.0.iter().filter(|param| param.conditions.is_empty());
+        certain.flat_map(|param| param.bounds.clone())
+    }
+
+    fn declare(&self, typed: fn(&Ident, &TokenStream) -> TokenStream) -> TokenStream {
+        let inputs = self.states().map(|(conditions, State { name, ty, .. })| {
+            let input = (ty.as_ref()).map_or(name.to_token_stream(), |ty| typed(name, ty));
+            quote!(#(#conditions)* #input,)
+        });
+        inputs.collect()
+    }
+
+    fn states(&self) -> impl DoubleEndedIterator<Item = (&[&Attribute], &State)> {
+        (self.0.iter()).filter_map(|it| Some((it.conditions.as_slice(), it.state.as_ref()?)))
+    }
+}
+
+impl<'a> Param<'a> {
+    fn new(
+        input: &Input<'_>,
+        outcome: &Outcome,
+        place: usize,
+        written: &'a FnArg,
+        role: &Role,
+    ) -> Self {
+        let (attrs, name, region) = parts(written, place);
+        let at = generated_at(region.start);
+        let runtime = input.runtime.at(region.start);
         let support = quote_spanned!(at=> #runtime::expansion);
-        let held = local(&format!("held{}", self.holders.len()));
-        let (item, cx) = (local("item"), local("cx"));
-        let sync = quote!(::core::marker::Send + ::core::marker::Sync + 'static);
-        let send = quote!(::core::marker::Send + 'static);
+        let [item, cx, held] = ["item", "cx", &format!("held{place}")].map(local);
 
-        let (input, holder, argument) = match role {
+        let mut bounds = Vec::new();
+        let mut require = |ty: &Type, bound: TokenStream| {
+            let ty = input.types.ty(ty);
+            bounds.push((ty.clone(), bound));
+            ty
+        };
+        let mut state = None;
+        let mut keep = |ty, holder: TokenStream| {
+            let (name, held) = (name.clone(), held.clone());
+            let holder = quote_spanned!(at=> #support::#holder);
+            state = Some(State {
+                name,
+                ty,
+                holder,
+                held,
+            });
+        };
+        let element = input.node.function.batch_element();
+        let this = Type::Verbatim(quote!(Self));
+
+        let argument = match role {
             Role::BorrowedItem(ty) => {
-                self.bounds
-                    .push(quote!(#ty: ::core::marker::Sync + 'static));
-                return self.arguments.push(quote!(#item));
+                element.map(|element| require(element, sync()));
+                require(ty, sync());
+                quote!(#item)
             }
             Role::OwnedItem(ty) => {
-                self.bounds.push(quote!(#ty: #send));
-                let keeper = keeper(ty, &runtime);
-                return self.arguments.push(quote!(#keeper.pass(#item, #cx)));
+                element.map(|element| require(element, send()));
+                let probe = runtime.probe(region, &require(ty, send()));
+                quote!(#probe.keeper().pass(#item, #cx))
             }
             Role::Output { item: ty, raw } => {
-                let types = [ty].into_iter().chain(raw);
-                self.bounds.extend(types.map(|ty| quote!(#ty: #send)));
-                return self.arguments.push(quote!(#support::outlet(#item)));
+                require(ty, send());
+                raw.as_ref().map(|raw| require(raw, send()));
+                quote!(#support::outlet(#item))
             }
-            Role::Context => return self.arguments.push(quote_spanned!(at=> #cx)),
+            Role::Context => {
+                let cx = Ident::new(&cx.to_string(), cx.span().located_at(region.start));
+                quote!(#cx)
+            }
             Role::SharedSelf => {
-                self.bounds.push(quote!(Self: #sync));
-                (
-                    quote!(#name),
-                    quote!(Shared::new(#name)),
-                    quote!(#held.get::<Self>()),
-                )
+                require(&this, shared());
+                keep(None, quote!(Shared::new(#name)));
+                quote!(#held.get::<Self>())
             }
             Role::ExclusiveSelf => {
-                self.bounds.push(quote!(Self: #send));
-                (
-                    quote!(#name),
-                    quote!(Exclusive::new(#name)),
-                    quote!(#held.get()),
-                )
+                require(&this, send());
+                keep(None, quote!(Exclusive::new(#name)));
+                quote!(#held.get())
             }
             Role::Shared(ty) => {
-                self.bounds
-                    .push(quote!(#ty: ::core::marker::Sync + 'static));
-                let input = quote!(#name: impl ::core::borrow::Borrow<#ty> + #sync);
-                (
-                    input,
-                    quote!(Shared::new(#name)),
-                    quote!(#held.get::<#ty>()),
-                )
+                let (ty, shared) = (require(ty, sync()), shared());
+                let lender = quote!(impl ::core::borrow::Borrow<#ty> + #shared);
+                keep(Some(lender), quote!(Shared::new(#name)));
+                quote!(#held.get::<#ty>())
             }
             Role::Exclusive(ty) => {
-                self.bounds.push(quote!(#ty: #send));
-                (
-                    quote!(#name: #ty),
-                    quote!(Exclusive::new(#name)),
-                    quote!(#held.get()),
-                )
+                keep(Some(require(ty, send())), quote!(Exclusive::new(#name)));
+                quote!(#held.get())
             }
             Role::Cloned(ty) => {
-                self.bounds.push(quote!(#ty: #send));
-                let holder = quote_spanned!(at=> Cloned::<#ty>::new(#name));
-                (quote!(#name: #ty), holder, quote!(#held.get()))
+                let ty = require(ty, send());
+                keep(Some(ty.clone()), quote!(cloned::<#ty>(#name)));
+                quote!(#held.get())
             }
             Role::Setup {
                 resource,
                 exclusive,
                 close,
             } => {
-                let Errors {
-                    ty: error_type,
-                    judge,
-                } = errors;
-                let error = local("error");
-                let judge = quote!(|#error: #error_type| #judge);
-                let (holder, bound, get) = match exclusive {
-                    true => (quote!(Exclusive), &send, quote!(get)),
-                    false => (quote!(Shared), &sync, quote!(get::<#resource>)),
+                let Outcome { error, judge, .. } = outcome;
+                let ty = require(resource, if *exclusive { send() } else { shared() });
+                let (holder, get) = match exclusive {
+                    true => (quote!(Exclusive), quote!(get)),
+                    false => (quote!(Shared), quote!(get::<#ty>)),
                 };
-                self.bounds.push(quote!(#resource: #bound));
-                let close = close
-                    .as_ref()
-                    .map(|close| quote!(.closed_by(#close, #judge)));
-                (
-                    quote!(#name: impl #support::Open<#resource, #error_type>),
-                    quote!(Resource::<#support::#holder<#resource>>::new(#name, #judge) #close),
-                    quote!(#held.opened().#get()),
-                )
+                let close = close.as_ref().map(|close| {
+                    quote_spanned!(generated_at(Region::of(close).start)=> .closed_by(#close, #judge))
+                });
+                keep(
+                    Some(quote!(impl #support::Open<#ty, #error>)),
+                    quote!(Resource::<#support::#holder<#ty>>::new(#name, #judge) #close),
+                );
+                quote!(#held.opened().#get())
             }
         };
-        let is_self = matches!(role, Role::SharedSelf | Role::ExclusiveSelf);
-        let loose = if is_self {
-            input.clone()
-        } else {
-            quote!(_: impl ::core::marker::Sized)
-        };
-        self.loose_inputs.push(loose);
-        self.inputs.push(input);
-        self.holders.push((held, quote!(#support::#holder)));
-        self.arguments.push(argument);
-    }
-
-    /// The parameter's name, or one made for a pattern, and where errors about its type belong.
-    fn name_of(&self, input: &FnArg) -> (Ident, Span) {
-        match input {
-            FnArg::Receiver(receiver) => (receiver.self_token.into(), receiver.self_token.span),
-            FnArg::Typed(typed) => {
-                let mut name = match &*typed.pat {
-                    Pat::Ident(pat) => pat.ident.clone(),
-                    _ => format_ident!("argument{}", self.inputs.len(), span = Span::mixed_site()),
-                };
-                name.set_span(Span::mixed_site().located_at(name.span()));
-                (name, Region::of(&typed.ty).start)
-            }
+        let conditions = attrs.iter().filter(|attr| attr.path().is_ident("cfg"));
+        Self {
+            conditions: conditions.collect(),
+            state,
+            argument,
+            bounds,
         }
-    }
-
-    /// The holders as a nested pair, and the pattern that takes it apart.
-    pub(super) fn state(&self) -> (TokenStream, TokenStream) {
-        let pair = |(value, pattern), (name, holder): &(Ident, TokenStream)| {
-            (quote!((#holder, #value)), quote!((#name, #pattern)))
-        };
-        self.holders.iter().rfold((quote!(()), quote!(_)), pair)
     }
 }
 
-/// Whichever clones the item if `ty` is `Clone`, and moves it otherwise.
-pub(super) fn keeper(ty: &Type, runtime: &Runtime) -> TokenStream {
-    quote!({
-        use #runtime::expansion::probes::*;
-        (&#runtime::expansion::Probe::<#ty>::NEW).keeper()
-    })
+/// A parameter's attributes, its name or one made for a pattern, and where its type is written.
+fn parts(written: &FnArg, place: usize) -> (&[Attribute], Ident, Region) {
+    match written {
+        FnArg::Receiver(receiver) => (
+            &receiver.attrs,
+            receiver.self_token.into(),
+            Region::of(receiver),
+        ),
+        FnArg::Typed(typed) => {
+            let mut name = match &*typed.pat {
+                Pat::Ident(pat) => pat.ident.clone(),
+                _ => format_ident!("argument{place}"),
+            };
+            name.set_span(Span::mixed_site().located_at(name.span()));
+            (&typed.attrs, name, Region::of(&typed.ty))
+        }
+    }
+}
+
+pub(super) fn send() -> TokenStream {
+    quote!(::core::marker::Send + 'static)
+}
+
+fn sync() -> TokenStream {
+    quote!(::core::marker::Sync + 'static)
+}
+
+pub(super) fn shared() -> TokenStream {
+    quote!(::core::marker::Send + ::core::marker::Sync + 'static)
 }

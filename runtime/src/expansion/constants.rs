@@ -6,7 +6,15 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use crate::backoff::Backoff;
-use crate::options::{ItemRetry, MaxFailures, NodeRestart, NodeRetry};
+use crate::options::{ItemRetry, MaxFailures, NodeRestart, NodeRetry, Options};
+
+/// Fails the build, at the caller, if anything is wrong with the option at `path`.
+#[track_caller]
+pub const fn check(options: &Options, path: &str, except: &[&str]) {
+    if let Some(problem) = options.problem(path, except) {
+        panic!("{}", problem);
+    }
+}
 
 #[diagnostic::on_unimplemented(
     message = "this option cannot be set from a `{Self}`",
@@ -21,7 +29,7 @@ pub trait ValueOf<For> {
 pub struct Reader<T, For>(PhantomData<(T, For)>);
 
 /// The reader for `value`.
-pub const fn reader<For, T: ValueOf<For>>(_value: &T) -> T::Reader {
+pub const fn reader<For, T: ValueOf<For>>(_value: &T, _: PhantomData<For>) -> T::Reader {
     T::READER
 }
 

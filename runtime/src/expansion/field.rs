@@ -1,45 +1,80 @@
 //! Finds the error in a field of a type that derives `Classify`, if the field holds one.
 //!
-//! Called on `&&&Field`, the implementation with the most `&` whose bound holds is chosen.
+//! Each type here knows one way in which a field can hold an error. Where its bound does not hold,
+//! a call of `error` falls through `Deref` to the next.
 
 use std::error::Error;
+use std::ops::Deref;
 
 use crate::cause::DynError;
 
-type Wrapped<'a> = Option<&'a (dyn Error + 'static)>;
+type Found<'a> = Option<&'a (dyn Error + 'static)>;
 
 /// A field that may hold an error.
-pub struct Field<'a, T>(pub &'a T);
+pub struct Field<'a, T>(Wrapper<'a, T>);
+pub struct Wrapper<'a, T>(Plain<'a, T>);
+pub struct Plain<'a, T>(&'a T);
+pub struct NoError;
 
-pub trait IsError<'a> {
-    fn wrapped_error(&self) -> Wrapped<'a>;
+impl<'a, T> Field<'a, T> {
+    /// Looks at `field`.
+    pub fn new(field: &'a T) -> Self {
+        Self(Wrapper(Plain(field)))
+    }
 }
 
-impl<'a, T: Error + 'static> IsError<'a> for &&Field<'a, T> {
-    fn wrapped_error(&self) -> Wrapped<'a> {
+impl<'a, E: Error + 'static> Field<'a, Option<E>> {
+    /// The error that the field holds.
+    pub fn error(&self) -> Found<'a> {
+        Some(self.0.0.0.as_ref()?)
+    }
+}
+
+impl<'a, E: Error + 'static> Field<'a, Box<E>> {
+    /// The error that the field holds.
+    pub fn error(&self) -> Found<'a> {
+        Some(&**self.0.0.0)
+    }
+}
+
+impl<'a, T: AsRef<DynError>> Wrapper<'a, T> {
+    pub fn error(&self) -> Found<'a> {
+        Some(T::as_ref(self.0.0))
+    }
+}
+
+impl<'a, E: Error + 'static> Plain<'a, E> {
+    pub fn error(&self) -> Found<'a> {
         Some(self.0)
     }
 }
 
-pub trait WrapsError<'a> {
-    fn wrapped_error(&self) -> Wrapped<'a>;
-}
-
-impl<'a, T: AsRef<DynError>> WrapsError<'a> for &Field<'a, T> {
-    fn wrapped_error(&self) -> Wrapped<'a> {
-        Some(T::as_ref(self.0))
-    }
-}
-
-pub trait IsNoError<'a> {
-    fn wrapped_error(&self) -> Wrapped<'a> {
+impl NoError {
+    pub fn error(&self) -> Found<'static> {
         None
     }
 }
 
-impl<'a, T> IsNoError<'a> for Field<'a, T> {}
+impl<'a, T> Deref for Field<'a, T> {
+    type Target = Wrapper<'a, T>;
 
-/// The traits that hold `wrapped_error`, without their names.
-pub mod wrappers {
-    pub use super::{IsError as _, IsNoError as _, WrapsError as _};
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl<'a, T> Deref for Wrapper<'a, T> {
+    type Target = Plain<'a, T>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl<T> Deref for Plain<'_, T> {
+    type Target = NoError;
+
+    fn deref(&self) -> &NoError {
+        &NoError
+    }
 }

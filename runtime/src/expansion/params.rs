@@ -114,20 +114,17 @@ impl<S: Clone> CloneForEachCall for S {
 /// `S`.
 pub struct Cloned<S> {
     value: S,
-    /// Kept here so that only `new` has the bound, and a missing `Clone` is one error.
+    /// Kept here so that only `cloned` has the bound, and a missing `Clone` is one error.
     copy: fn(&S) -> S,
 }
 
-impl<S> Cloned<S> {
-    /// Holds `value`.
-    pub fn new(value: S) -> Self
-    where
-        S: CloneForEachCall,
-    {
-        let copy = S::copy;
-        Self { value, copy }
-    }
+/// Holds `value`.
+pub fn cloned<S: CloneForEachCall>(value: S) -> Cloned<S> {
+    let copy = S::copy;
+    Cloned { value, copy }
+}
 
+impl<S> Cloned<S> {
     /// The argument for one call.
     #[inline]
     pub fn get(&self) -> S {

@@ -1,10 +1,11 @@
 //! Asks the compiler what a user's type can do.
 //!
-//! Each question is a method in two traits. Called on `&Probe<T>`, the one for `Probe<T>` is chosen
-//! if its bound holds, and the one for `&Probe<T>` otherwise.
+//! Each question is a method of [`Probe`] with a bound. Where the bound does not hold, the call
+//! falls through `Deref` to the method of the same name on [`Otherwise`].
 
 use std::error::Error;
 use std::marker::PhantomData;
+use std::ops::Deref;
 
 use crate::cause::{AnyError, Plain, Wrapper};
 use crate::context::Context;
@@ -85,7 +86,7 @@ impl<T: Clone> CloneForRetry for T {}
 /// Compiles if an owned item can be kept.
 pub fn must_clone<T: CloneForRetry>() {}
 
-pub struct HiddenResult<T>(PhantomData<T>);
+pub struct HiddenResult;
 
 pub struct NoResult;
 
@@ -114,58 +115,67 @@ pub fn failure<E: AnyError<Kind>, Kind>(
     Failure::judged(error, own, classifier)
 }
 
-macro_rules! question {
-    ($method:ident: $yes:ident [$($generics:tt)*] $type:ty => $if_yes:ty = $a:expr; $no:ident => $if_no:ty = $b:expr) => {
-        #[doc(hidden)]
-        pub trait $yes {
-            type Answer;
-            fn $method(&self) -> Self::Answer;
-        }
-
-        impl<$($generics)*> $yes for Probe<$type> {
-            type Answer = $if_yes;
-
-            #[inline]
-            fn $method(&self) -> $if_yes {
-                $a
-            }
-        }
-
-        #[doc(hidden)]
-        pub trait $no {
-            type Answer;
-            fn $method(&self) -> Self::Answer;
-        }
-
-        impl<T> $no for &Probe<T> {
-            type Answer = $if_no;
-
-            #[inline]
-            fn $method(&self) -> $if_no {
-                $b
-            }
-        }
-    };
+/// The classifier of a node that has none.
+pub fn no_classifier<E>(_: &E) -> Option<Verdict> {
+    None
 }
 
-/// The traits that hold the questions, without their names.
-pub mod probes {
-    pub use super::{
-        HasClassify as _, HasNoClassify as _, IsClone as _, IsError as _, IsNotClone as _,
-        IsNotResult as _, IsResult as _, WrapsError as _,
-    };
+impl<T: Clone> Probe<T> {
+    /// What passes an owned item to a call.
+    #[inline]
+    pub fn keeper(&self) -> Clones {
+        Clones
+    }
 }
 
-question!(keeper: IsClone [T: Clone] T => Clones = Clones; IsNotClone => Moves = Moves);
-question!(
-    result: IsResult [T, E] Result<T, E> => HiddenResult<Result<T, E>> = HiddenResult(PhantomData);
-    IsNotResult => NoResult = NoResult
-);
-question!(
-    error_kind: IsError [T: Error] T => PhantomData<Plain> = PhantomData;
-    WrapsError => PhantomData<Wrapper> = PhantomData
-);
-question!(
-    own_verdict: HasClassify [T: Classify] T => Own<T> = |error| Some(error);
-    HasNoClassify => Own<T> = |_| None
-);
+impl<T, E> Probe<Result<T, E>> {
+    /// Whether the type is a `Result`.
+    pub fn result(&self) -> HiddenResult {
+        HiddenResult
+    }
+}
+
+impl<E: Error> Probe<E> {
+    /// Which kind of [`AnyError`] the type is.
+    pub fn error_kind(&self) -> PhantomData<Plain> {
+        PhantomData
+    }
+}
+
+impl<E: Classify> Probe<E> {
+    /// The way to the type's own verdicts.
+    pub fn own_verdict(&self) -> Own<E> {
+        |error| Some(error)
+    }
+}
+
+/// The answers for a type that does not meet a question's bound.
+pub struct Otherwise<T>(PhantomData<fn() -> T>);
+
+impl<T> Deref for Probe<T> {
+    type Target = Otherwise<T>;
+
+    #[inline]
+    fn deref(&self) -> &Otherwise<T> {
+        &Otherwise(PhantomData)
+    }
+}
+
+impl<T> Otherwise<T> {
+    #[inline]
+    pub fn keeper(&self) -> Moves {
+        Moves
+    }
+
+    pub fn result(&self) -> NoResult {
+        NoResult
+    }
+
+    pub fn error_kind(&self) -> PhantomData<Wrapper> {
+        PhantomData
+    }
+
+    pub fn own_verdict(&self) -> Own<T> {
+        |_| None
+    }
+}

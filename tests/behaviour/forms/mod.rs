@@ -1,4 +1,21 @@
-//! Every form of node function runs.
+//! Every form of node function runs, and its expansion is clean under strict lints.
+
+#![forbid(unsafe_code)]
+#![deny(warnings, clippy::pedantic, unused_lifetimes, unused_qualifications)]
+// These are about the functions as written here, whose purpose is to try each form.
+#![allow(
+    clippy::needless_pass_by_value,
+    clippy::trivially_copy_pass_by_ref,
+    clippy::unnecessary_wraps,
+    clippy::unused_async
+)]
+
+mod derive;
+mod errors;
+mod generics;
+mod options;
+mod params;
+mod surroundings;
 
 use std::fmt::Display;
 use std::io;

@@ -1,0 +1,60 @@
+//! What a function's return type means for its node.
+
+use proc_macro2::TokenStream;
+use quote::quote;
+use steadline_lints::Region;
+use steadline_lints::function::Returns;
+
+use super::Input;
+use crate::judge::judge;
+use crate::paths::local;
+
+pub(super) struct Outcome {
+    /// The type of a successful call's value.
+    pub(super) output: TokenStream,
+    /// The type of its error, into which that of a `#[setup]` must convert.
+    pub(super) error: TokenStream,
+    /// A closure from that error to a `Failure`.
+    pub(super) judge: TokenStream,
+    can_fail: bool,
+}
+
+impl Outcome {
+    pub(super) fn of(input: &Input<'_>) -> Self {
+        let (node, types, runtime) = (input.node, &input.types, &input.runtime);
+        let (output, error, region) = match &node.function.returns {
+            Returns::Plain(ty) => {
+                let error = quote!(#runtime::expansion::BoxError);
+                (types.ty(ty), error, Region::of(ty))
+            }
+            Returns::Result { ty, ok, error } => {
+                let part = |written: &Option<Box<_>>, name| match written {
+                    Some(written) => types.ty(written),
+                    None => {
+                        let whole = types.ty(ty);
+                        quote!(<#whole as #runtime::expansion::Returned>::#name)
+                    }
+                };
+                let region = Region::of(error.as_ref().unwrap_or(ty));
+                (part(ok, quote!(Ok)), part(error, quote!(Error)), region)
+            }
+        };
+        let (variable, judge) = (local("error"), judge(&node.options, runtime, region));
+        Self {
+            judge: quote!(|#variable: #error| #judge),
+            can_fail: matches!(node.function.returns, Returns::Result { .. }),
+            output,
+            error,
+        }
+    }
+
+    /// Turns a call of the function into a `Result<_, Failure>`.
+    pub(super) fn of_call(&self, call: &TokenStream) -> TokenStream {
+        let judge = &self.judge;
+        if self.can_fail {
+            quote!(::core::result::Result::map_err(#call, #judge))
+        } else {
+            quote!(::core::result::Result::Ok(#call))
+        }
+    }
+}
