@@ -90,7 +90,7 @@ impl Failure {
 
     /// The outermost cause of type `E`, at any depth.
     pub fn downcast_ref<E: Error + 'static>(&self) -> Option<&E> {
-        links(self.as_ref()).find_map(|link| link.downcast_ref())
+        links(self.as_ref()).find_map(verdict::cast)
     }
 
     /// A few words that are safe to log, such as `HTTP 503` or the name of the error's type.

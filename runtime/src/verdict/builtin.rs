@@ -2,10 +2,10 @@
 
 use std::error::Error;
 use std::fmt;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 
 use super::Verdict;
-use super::chain::as_io;
+use super::chain::cast;
 
 /// An error that a built-in rule knows.
 pub(crate) struct Known {
@@ -76,26 +76,23 @@ fn may_redirect(error: &dyn Error) -> bool {
 }
 
 fn examine(error: &(dyn Error + 'static)) -> Option<Finding> {
-    if let Some(io) = as_io(error) {
+    if let Some(io) = cast::<io::Error>(error) {
         let found = known(of_io(io.kind()), Reason::Io(io.kind()));
         return Some(match io.kind() {
             ErrorKind::Other => Finding::Likely(found),
             _ => Finding::Certain(found),
         });
     }
-    if error.is::<tokio::time::error::Elapsed>() {
+    if cast::<tokio::time::error::Elapsed>(error).is_some() {
         let timed_out = known(Verdict::Transient, Reason::Words("timed out"));
         return Some(Finding::Certain(timed_out));
     }
-    if error
-        .downcast_ref()
-        .is_some_and(tokio::task::JoinError::is_panic)
-    {
+    if cast(error).is_some_and(tokio::task::JoinError::is_panic) {
         let panicked = known(Verdict::Fatal, Reason::Words("a task panicked"));
         return Some(Finding::Certain(panicked));
     }
     #[cfg(feature = "reqwest")]
-    if let Some(error) = error.downcast_ref() {
+    if let Some(error) = cast(error) {
         return Some(of_reqwest(error));
     }
     #[cfg(feature = "tokio-postgres")]
@@ -103,7 +100,7 @@ fn examine(error: &(dyn Error + 'static)) -> Option<Finding> {
         return Some(finding);
     }
     #[cfg(feature = "sqlx")]
-    if let Some(error) = error.downcast_ref() {
+    if let Some(error) = cast(error) {
         return of_sqlx(error);
     }
     None
@@ -153,10 +150,10 @@ fn of_sqlstate(code: &str) -> Finding {
 /// The server's answer and any I/O error are links of their own, below the driver's error.
 #[cfg(feature = "tokio-postgres")]
 fn of_tokio_postgres(error: &(dyn Error + 'static)) -> Option<Finding> {
-    if let Some(answer) = error.downcast_ref::<tokio_postgres::error::DbError>() {
+    if let Some(answer) = cast::<tokio_postgres::error::DbError>(error) {
         return Some(of_sqlstate(answer.code().code()));
     }
-    let closed = error.downcast_ref::<tokio_postgres::Error>()?.is_closed();
+    let closed = cast::<tokio_postgres::Error>(error)?.is_closed();
     let lost = Reason::Words("the connection was lost");
     closed.then(|| Finding::Certain(known(Verdict::Transient, lost)))
 }

@@ -6,6 +6,7 @@ use std::{io, iter};
 
 use super::mark::Stamp;
 use super::{Classify, Verdict};
+use crate::cause::DynError;
 
 type Link<'a> = &'a (dyn Error + 'static);
 
@@ -15,7 +16,7 @@ pub struct Registration(for<'a> fn(Link<'a>) -> Option<&'a dyn Classify>);
 impl Registration {
     /// The registration of `E`.
     pub const fn of<E: Error + Classify + 'static>() -> Self {
-        Self(|error| Some(error.downcast_ref::<E>()?))
+        Self(|error| Some(cast::<E>(error)?))
     }
 }
 
@@ -34,18 +35,23 @@ pub(super) fn declared(error: Link<'_>) -> Option<Verdict> {
     as_classify(error)?.classify()
 }
 
-pub(super) fn as_io(error: Link<'_>) -> Option<&io::Error> {
-    let shared = || error.downcast_ref::<Arc<io::Error>>().map(Arc::as_ref);
-    error.downcast_ref().or_else(shared)
+/// `downcast_ref` that sees into a `Box` or an `Arc`, whose `source()` passes over what it holds.
+pub(crate) fn cast<E: Error + 'static>(error: Link<'_>) -> Option<&E> {
+    (error.downcast_ref())
+        .or_else(|| error.downcast_ref::<Box<E>>().map(Box::as_ref))
+        .or_else(|| error.downcast_ref::<Arc<E>>().map(Arc::as_ref))
 }
 
 /// `error` and each of its causes, outermost first.
 pub(crate) fn links(error: Link<'_>) -> impl Iterator<Item = Link<'_>> {
-    iter::successors(Some(error), |&error| match as_io(error) {
-        // `io::Error::source` skips the error that it wraps.
-        Some(io) => io.get_ref().map(|inner| inner as Link<'_>),
-        None => as_classify(error)
-            .and_then(Classify::wrapped)
-            .or_else(|| error.source()),
+    iter::successors(Some(error), |&error| {
+        if let Some(io) = cast::<io::Error>(error) {
+            // `io::Error::source` skips the error that it wraps.
+            io.get_ref().map(|inner| inner as Link<'_>)
+        } else if let Some(shared) = error.downcast_ref::<Arc<DynError>>() {
+            Some(&**shared)
+        } else {
+            (as_classify(error).and_then(Classify::wrapped)).or_else(|| error.source())
+        }
     })
 }

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 pub(crate) use builtin::recognise;
 pub use chain::Registration;
-pub(crate) use chain::links;
+pub(crate) use chain::{cast, links};
 pub(crate) use mark::Stamp;
 pub use mark::{Mark, Marked};
 pub use summary::Summary;

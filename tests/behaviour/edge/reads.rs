@@ -212,3 +212,30 @@ fn sqlstates_are_refused_only_when_the_transaction_is_known_to_be_gone() {
     check("57P01 57P02 57P05 25P03 25P04", Verdict::Transient);
     check("23505 42601 40002 25P02 08  080000", Verdict::Permanent);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_error_behind_a_pointer_keeps_its_verdict() {
+    #[derive(Debug, thiserror::Error, steadline::Classify)]
+    enum Derived {
+        #[error("busy")]
+        #[classify(transient)]
+        Busy,
+    }
+
+    let reset = || io::Error::from(ErrorKind::ConnectionReset);
+    let shared: Arc<dyn Error + Send + Sync> = Arc::new(reset());
+    for failure in [
+        Failure::from(shared),
+        Failure::from(Box::new(reset())),
+        Failure::from(Arc::new(reset())),
+        Failure::from(Box::new(Derived::Busy)),
+        Failure::from(Arc::new(Derived::Busy)),
+    ] {
+        assert_eq!(failure.verdict(), Verdict::Transient);
+    }
+    let exhausted = io::Error::from(fail(READS, &[RESET]).await.0);
+    assert_eq!(
+        Failure::from(Box::new(exhausted)).verdict(),
+        Verdict::Exhausted
+    );
+}
