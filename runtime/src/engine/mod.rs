@@ -10,6 +10,8 @@ mod env;
 mod fan_out;
 mod gather;
 mod gauges;
+#[cfg(all(test, steadline_loom))]
+mod interleavings;
 mod journal;
 mod lane;
 mod launch;
