@@ -6,6 +6,7 @@
 mod classify;
 mod completion;
 mod diagnostics;
+mod edge;
 mod judge;
 mod lifetimes;
 mod node;
@@ -32,6 +33,12 @@ pub fn transform(options: TokenStream, function: TokenStream) -> TokenStream {
 #[proc_macro_attribute]
 pub fn sink(options: TokenStream, function: TokenStream) -> TokenStream {
     node::expand(Kind::Sink, options.into(), function.into()).into()
+}
+
+#[doc = include_str!("edge/docs.md")]
+#[proc_macro_attribute]
+pub fn edge(options: TokenStream, function: TokenStream) -> TokenStream {
+    edge::expand(options.into(), function.into()).into()
 }
 
 /// Gives an error type its verdicts.

@@ -3,3 +3,7 @@
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/http.md")]
 mod http {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/edges.md")]
+mod edges {}

@@ -19,7 +19,7 @@ use crate::lifetimes::Static;
 use crate::original::Original;
 use crate::paths::Runtime;
 
-const FEATURES: Features = Features {
+pub(crate) const FEATURES: Features = Features {
     reqwest: cfg!(feature = "reqwest"),
     sqlx: cfg!(feature = "sqlx"),
     tokio_postgres: cfg!(feature = "tokio-postgres"),

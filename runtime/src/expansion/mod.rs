@@ -2,6 +2,7 @@
 
 mod constants;
 mod derive;
+mod edge;
 mod field;
 mod function;
 mod params;
@@ -11,6 +12,7 @@ use std::error::Error;
 
 pub use constants::{check, reader};
 pub use derive::{Registration, classify, register, wait};
+pub use edge::{check_edge, clone_for_attempt};
 pub use field::Field;
 pub use function::{Kind, given, lent, node};
 pub use inventory;

@@ -1,5 +1,6 @@
 //! Calls that repeat themselves, alone and inside nodes.
 
+mod attribute;
 mod guards;
 mod reads;
 mod writes;

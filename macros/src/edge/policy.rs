@@ -1,0 +1,96 @@
+//! The policy of an edge: the one that it names or the default, with its options on top.
+
+use proc_macro2::{Ident, TokenStream};
+use quote::{ToTokens, quote};
+use steadline_lints::Node;
+use steadline_lints::function::{Function, Role};
+use steadline_lints::options::{Setting, Value};
+use syn::Expr;
+use syn::ext::IdentExt;
+
+use super::params::name;
+use crate::original::Original;
+use crate::paths::{Runtime, generated_at, local, mentions};
+use crate::values::Values;
+
+/// Statements that define the variable `__call`.
+pub(super) fn start(node: &Node, original: &Original<'_>, runtime: &Runtime) -> TokenStream {
+    let ty = match node.options.is_on("idempotent") {
+        true => quote!(#runtime::ReadPolicy),
+        false => quote!(#runtime::WritePolicy),
+    };
+    let defaults = quote!(#runtime::expansion::Limits::DEFAULT);
+    let label = node.function.sig.ident.unraw().to_string();
+    let (mut setters, mut checks) = (quote!(.name(#label)), TokenStream::new());
+    for setting in node.options.iter() {
+        let Some(value) = limit(setting, runtime) else {
+            continue;
+        };
+        let option = setting.spec.name;
+        let method = Ident::new(option, generated_at(setting.key));
+        setters.extend(quote!(.#method(const { #value })));
+        // Whether a count needs a deadline depends on more than the count.
+        if option != "retries" {
+            let arguments = quote!(&#defaults.#method(#value), #option);
+            let check = runtime.call(setting.value_region, "check_edge", arguments);
+            checks.extend(match original.is_generic(value) {
+                true => quote!(const { #check };),
+                false => quote!(const _: () = #check;),
+            });
+        }
+    }
+
+    let [policy, limits, call] = ["policy", "limits", "call"].map(local);
+    // Without `idempotent`, which has its own error, the type of the policy is not known.
+    let using = (node.options.value("using")).filter(|_| node.options.get("idempotent").is_some());
+    let (shared, own) = match using {
+        Some(Value::Expr(using)) => {
+            let mut shared = quote!(&#using);
+            if !matches!(
+                **using,
+                Expr::Path(_) | Expr::Field(_) | Expr::Call(_) | Expr::MethodCall(_)
+            ) {
+                shared = quote!(&(#using));
+            }
+            if is_lent_to_attempts(using, &node.function) {
+                shared = quote!(&<#ty as ::core::clone::Clone>::clone(#shared));
+            }
+            (shared, quote!(#policy.limits() #setters))
+        }
+        _ => (
+            quote!(const { &#ty::new() }),
+            quote!(const { #defaults #setters }),
+        ),
+    };
+    quote! {
+        #checks
+        let #policy: &#ty = #shared;
+        let #limits = &#own;
+        let mut #call = #policy.start_within(#limits);
+    }
+}
+
+/// The argument of the method of `Limits` with the setting's name, if there is one.
+fn limit(setting: &Setting, runtime: &Runtime) -> Option<TokenStream> {
+    let value = || Values(runtime).simple(setting);
+    Some(match setting.spec.name {
+        "retries" if setting.value.is_word("forever") => {
+            quote!(#runtime::expansion::Limits::FOREVER)
+        }
+        "timeout" if setting.value.is_off() => quote!(::core::option::Option::None),
+        "timeout" | "deadline" => {
+            let duration = value();
+            quote!(::core::option::Option::Some(#duration))
+        }
+        "name" | "retries" | "backoff" | "jitter" => value(),
+        _ => return None,
+    })
+}
+
+/// Whether `using` borrows from a `&mut` parameter, which each attempt needs for itself.
+fn is_lent_to_attempts(using: &Expr, function: &Function) -> bool {
+    (function.params().enumerate()).any(|(place, (input, role))| {
+        matches!(role, Role::Exclusive(_) | Role::ExclusiveSelf)
+            && mentions(using.to_token_stream(), &|it| *it == name(input, place))
+    })
+}

@@ -1,0 +1,34 @@
+//! What `#[edge]` needs besides the public API.
+
+use crate::edge::Limits;
+
+/// Fails to compile if `option` has a value that cannot work.
+#[track_caller]
+pub const fn check_edge(limits: &Limits, option: &str) {
+    if let Some(problem) = limits.problem(option) {
+        panic!("{}", problem);
+    }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "each attempt of an edge needs its own `{Self}`, which is not `Clone`",
+    label = "the first attempt would consume it",
+    note = "take it by `&` or `&mut`, or derive `Clone`"
+)]
+pub trait CloneForAttempt {
+    fn clone_for_attempt(&self) -> Self;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Clone> CloneForAttempt for T {
+    #[inline]
+    fn clone_for_attempt(&self) -> Self {
+        self.clone()
+    }
+}
+
+/// One attempt's copy of an argument that is passed by value.
+#[inline]
+pub fn clone_for_attempt<T: CloneForAttempt>(argument: &T) -> T {
+    argument.clone_for_attempt()
+}
