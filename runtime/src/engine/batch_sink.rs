@@ -210,7 +210,12 @@ impl<T: Send + 'static, W: Worker<In = Vec<T>, Out = ()>, L: Launch<W>> BatchSin
         let fate = config.on_item_failure;
         match self.rejects.admit(fate, &failure, write.items) {
             Ok(()) => failed.for_each(|failed| self.rejects.deliver(fate, failed)),
-            Err(kind) => self.halt = self.halt.take().or(failed.next().map(|it| it.halt(kind))),
+            Err(kind) => {
+                // The first failure is reported, unless only a later one leaves a write in doubt.
+                self.halt
+                    .take_if(|first| verdict == Verdict::Unknown && !first.is_unknown());
+                self.halt = self.halt.take().or(failed.next().map(|it| it.halt(kind)));
+            }
         }
     }
 }

@@ -90,6 +90,7 @@ impl<W: Worker, L: Launch<W>> Stage<W, L> {
                 Some(Err(failure)) => halt = Halt::new(RunErrorKind::Setup, failure),
                 Some(Ok(())) => {
                     self.triage.restart(Instant::now());
+                    self.throttle.lapse();
                     (self.halt, self.drain_until, self.outage_began) = (None, None, None);
                     return Ok(());
                 }

@@ -58,7 +58,7 @@ impl<T> Triage<T> {
         }
 
         self.watch_breaker();
-        let suspect = self.breaker.is_closed() && self.last_success > history.first_failed;
+        let suspect = self.is_suspect(&history);
         let was_probe = call.permit.is_probe();
         match &self.env.config.breaker {
             Some(breaker) if verdict.counts_against_breaker() && !suspect && !cut_off => {
@@ -68,12 +68,7 @@ impl<T> Triage<T> {
         }
         self.watch_breaker();
 
-        if let Some(pause) = self.env.config.pause() {
-            if suspect && !self.has_turned_suspect(&history) {
-                history.suspect_in = Some(self.breaker.epoch());
-                history.tries = 0;
-                history.held_since = None;
-            }
+        if let Some(pause) = self.env.config.pause().filter(|_| !suspect) {
             // Other nodes' successes can keep a shared breaker from ever staying open.
             let limit = history.held_since.map(|it| after(it, pause.max_pause));
             self.overdue |= !was_probe && !cut_off && limit.is_some_and(|it| it <= clock.now());
@@ -102,10 +97,6 @@ impl<T> Triage<T> {
         } else {
             self.ask(troubled, due);
         }
-    }
-
-    fn has_turned_suspect(&self, history: &History) -> bool {
-        history.suspect_in == Some(self.breaker.epoch())
     }
 
     fn can_repeat(&self, failed: &Failed<T>) -> bool {
@@ -239,7 +230,7 @@ impl<T> Triage<T> {
         let may_be_outage = ran_out && repeatable && verdict.counts_against_breaker();
         if !may_be_outage || env.config.pause().is_none() {
             self.decided.push_back((troubled, fate));
-        } else if self.has_turned_suspect(history) {
+        } else if self.is_on_trial(history) {
             self.condemned.push((troubled, fate));
             self.review();
         } else {

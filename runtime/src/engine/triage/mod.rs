@@ -3,7 +3,8 @@
 //! The hard part is telling a poison item from an outage. Calls are numbered as they start. An item
 //! is *suspect* once a call that began after its first failure has succeeded, since the service then
 //! works for others. A suspect's failures do not count against the breaker. With `when_open = pause`,
-//! only a suspect can run out of retries; any other item is *held* until that is settled.
+//! a suspect gets a *trial*, a fresh round of retries, and only in that can an item run out; any
+//! other is *held* until it has had one.
 
 mod decide;
 mod pick;
@@ -43,8 +44,8 @@ struct History {
     /// The numbers of the newest calls at its first and its latest failure.
     first_failed: u64,
     last_failed: u64,
-    /// The breaker's epoch when it last turned suspect.
-    suspect_in: Option<u64>,
+    /// The breaker's epoch when its latest trial began.
+    on_trial_in: Option<u64>,
     held_since: Option<Instant>,
 }
 
@@ -124,16 +125,32 @@ impl<T> Triage<T> {
     /// The next call for `troubled`, which attempt that is, and the item with its last failure.
     pub(super) fn next_call(
         &mut self,
-        troubled: Troubled<T>,
+        mut troubled: Troubled<T>,
         permit: Permit,
     ) -> (Call, u32, Failed<T>) {
         self.env.counters.retries.add(1);
-        let attempt = troubled.history.attempt.saturating_add(1);
+        let history = &mut *troubled.history;
+        // A trial starts with a call, since one that was already running may have met the outage.
+        let pauses = self.env.config.pause().is_some();
+        if pauses && self.is_suspect(history) && !self.is_on_trial(history) {
+            history.on_trial_in = Some(self.breaker.epoch());
+            history.tries = 0;
+            history.held_since = None;
+        }
+        let attempt = history.attempt.saturating_add(1);
         let call = Call {
             history: Some(troubled.history),
             ..self.first_call(troubled.failed.index, permit)
         };
         (call, attempt, troubled.failed)
+    }
+
+    fn is_suspect(&self, history: &History) -> bool {
+        self.breaker.is_closed() && self.last_success > history.first_failed
+    }
+
+    fn is_on_trial(&self, history: &History) -> bool {
+        history.on_trial_in == Some(self.breaker.epoch())
     }
 
     /// Records `calls` successes, of which `call` was the last.
@@ -256,7 +273,7 @@ impl History {
             tries: 0,
             first_failed: calls,
             last_failed: calls,
-            suspect_in: None,
+            on_trial_in: None,
             held_since: None,
         }
     }
