@@ -1,4 +1,29 @@
 //! What a run promises, tested through the public API on tokio's paused clock.
 
+mod batches;
+mod breaker;
+mod by_hand;
+mod concurrency;
+mod context;
+mod dead_letters;
 mod edge;
+mod events;
+mod faults;
 mod forms;
+mod http_verdicts;
+mod idempotence;
+mod item_retry;
+mod options;
+mod pause;
+mod policies;
+mod promises;
+mod rate_limits;
+mod report;
+mod restart;
+mod rig;
+mod settlement;
+mod setup;
+mod shutdown;
+mod steps;
+mod timeout;
+mod verdicts;
