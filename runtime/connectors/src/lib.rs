@@ -2,5 +2,16 @@
 
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "csv")]
+pub mod csv;
+#[cfg(feature = "jsonl")]
+pub mod dead_letters;
+#[cfg(any(feature = "csv", feature = "jsonl"))]
+mod file;
 #[cfg(feature = "http")]
 pub mod http;
+#[cfg(feature = "jsonl")]
+pub mod jsonl;
+
+#[cfg(any(feature = "csv", feature = "jsonl"))]
+pub use file::FileError;

@@ -1,0 +1,316 @@
+//! A row as a serde value.
+//!
+//! The csv crate's own deserializer quotes values in its errors, numbers columns where people know
+//! their names, and refuses a spreadsheet's `TRUE`.
+
+use std::borrow::Cow;
+use std::num::{IntErrorKind, ParseIntError};
+use std::str::FromStr;
+use std::{fmt, slice};
+
+use serde::de::{
+    self, DeserializeOwned, DeserializeSeed, Deserializer, Expected, IntoDeserializer, MapAccess,
+    SeqAccess, Unexpected, Visitor,
+};
+use serde::forward_to_deserialize_any;
+
+use super::Fault;
+use crate::file::Unfit;
+
+pub(super) struct Column {
+    pub(super) place: usize,
+    pub(super) name: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Mismatch {
+    /// No row under this header can fit.
+    #[error(transparent)]
+    Header(Fault),
+    #[error(transparent)]
+    Value(Unfit),
+}
+
+impl Mismatch {
+    fn value(reason: impl Into<Cow<'static, str>>) -> Self {
+        Self::Value(Unfit::new(reason))
+    }
+
+    #[cold]
+    fn in_column(mut self, column: &Column) -> Self {
+        if let Self::Value(Unfit { reason, .. }) = &mut self {
+            *reason = format!("column `{}`: {reason}", column.name).into();
+        }
+        self
+    }
+}
+
+impl de::Error for Mismatch {
+    fn custom<T: fmt::Display>(message: T) -> Self {
+        Self::Value(Unfit::refused(message))
+    }
+
+    fn invalid_type(_: Unexpected<'_>, expected: &dyn Expected) -> Self {
+        Self::value(format!("expected {expected}"))
+    }
+
+    fn invalid_value(found: Unexpected<'_>, expected: &dyn Expected) -> Self {
+        Self::invalid_type(found, expected)
+    }
+
+    fn unknown_variant(_: &str, expected: &'static [&'static str]) -> Self {
+        Self::value(format!("expected one of `{}`", expected.join("`, `")))
+    }
+
+    fn missing_field(field: &'static str) -> Self {
+        Self::Header(Fault::MissingColumn(field))
+    }
+
+    fn duplicate_field(field: &'static str) -> Self {
+        Self::Header(Fault::RepeatedColumn(field.to_owned()))
+    }
+}
+
+#[inline]
+pub(super) fn from_row<'a, T: DeserializeOwned>(
+    columns: &[Column],
+    cell: impl Fn(usize) -> &'a str,
+    decimal_comma: bool,
+) -> Result<T, Mismatch> {
+    T::deserialize(Row {
+        columns: columns.iter(),
+        cell,
+        decimal_comma,
+    })
+}
+
+/// The names of a struct's fields, and their aliases. Any other type has none.
+pub(super) fn fields_of<T: DeserializeOwned>() -> &'static [&'static str] {
+    let mut fields: &[&str] = &[];
+    drop(T::deserialize(FieldNames(&mut fields)));
+    fields
+}
+
+struct FieldNames<'a>(&'a mut &'static [&'static str]);
+
+impl<'de> Deserializer<'de> for FieldNames<'_> {
+    type Error = Mismatch;
+
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Mismatch> {
+        Err(Mismatch::value("there is no row"))
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        fields: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Mismatch> {
+        *self.0 = fields;
+        self.deserialize_any(visitor)
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        visitor: V,
+    ) -> Result<V::Value, Mismatch> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option
+        unit unit_struct seq tuple tuple_struct map enum identifier ignored_any
+    }
+}
+
+/// Writes `deserialize_*` methods, each from its extra parameters' types and its body.
+macro_rules! methods {
+    ($self:ident, $visitor:ident; $($($name:ident($($extra:ty),*))|+ => $body:expr,)*) => {$($(
+        #[inline]
+        fn $name<V: Visitor<'de>>($self, $(_: $extra,)* $visitor: V) -> Result<V::Value, Mismatch> {
+            $body
+        }
+    )+)*};
+}
+
+struct Row<'c, F> {
+    columns: slice::Iter<'c, Column>,
+    cell: F,
+    decimal_comma: bool,
+}
+
+impl<'de, 'a, F: Fn(usize) -> &'a str> Deserializer<'de> for Row<'_, F> {
+    type Error = Mismatch;
+
+    methods! { self, visitor;
+        deserialize_any() => visitor.visit_map(self),
+        deserialize_seq() | deserialize_tuple(usize) | deserialize_tuple_struct(&str, usize) =>
+            visitor.visit_seq(self),
+        deserialize_newtype_struct(&str) => visitor.visit_newtype_struct(self),
+    }
+
+    forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option
+        unit unit_struct map struct enum identifier ignored_any
+    }
+}
+
+impl<'de, 'a, F: Fn(usize) -> &'a str> SeqAccess<'de> for Row<'_, F> {
+    type Error = Mismatch;
+
+    #[inline]
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Mismatch> {
+        let value = self.columns.next().map(|column| {
+            let cell = Cell {
+                text: (self.cell)(column.place),
+                decimal_comma: self.decimal_comma,
+            };
+            seed.deserialize(cell).map_err(|it| it.in_column(column))
+        });
+        value.transpose()
+    }
+}
+
+impl<'de, 'a, F: Fn(usize) -> &'a str> MapAccess<'de> for Row<'_, F> {
+    type Error = Mismatch;
+
+    #[inline]
+    fn next_key_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Mismatch> {
+        let column = self.columns.as_slice().first();
+        let key = column.map(|column| seed.deserialize(column.name.as_str().into_deserializer()));
+        key.transpose()
+    }
+
+    #[inline]
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Mismatch> {
+        let value = self.next_element_seed(seed)?;
+        value.ok_or_else(|| Mismatch::value("a value was asked for before its key"))
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Cell<'a> {
+    text: &'a str,
+    decimal_comma: bool,
+}
+
+impl Cell<'_> {
+    #[inline]
+    fn integer<N: FromStr<Err = ParseIntError>>(self) -> Result<N, Mismatch> {
+        self.text.parse().or_else(|_| {
+            // Not three zeros, which may be thousands.
+            let zeros = match self.decimal_comma {
+                true => [",0", ",00"],
+                false => [".0", ".00"],
+            };
+            let text = self.text.trim();
+            let whole = zeros.iter().find_map(|zeros| text.strip_suffix(zeros));
+            let parsed = whole.unwrap_or(text).parse();
+            parsed.map_err(|error: ParseIntError| match error.kind() {
+                IntErrorKind::PosOverflow | IntErrorKind::NegOverflow => out_of_range(),
+                _ => self.not(&format!("a whole number ({})", std::any::type_name::<N>())),
+            })
+        })
+    }
+
+    fn float<N: FromStr + Into<f64> + Copy>(self) -> Result<N, Mismatch> {
+        let text = self.text.trim();
+        let parsed = match self.decimal_comma {
+            false => text.parse::<N>(),
+            true if text.contains('.') => return Err(self.not("a number with no point")),
+            true => text.replace(',', ".").parse(),
+        };
+        match parsed {
+            Ok(it) if it.into().is_infinite() && text.contains(char::is_numeric) => {
+                Err(out_of_range())
+            }
+            Ok(number) => Ok(number),
+            Err(_) if text.contains(',') && !self.decimal_comma => {
+                Err(self.not("a number with no comma; if it marks decimals, set `decimal_comma`"))
+            }
+            Err(_) => Err(self.not("a number")),
+        }
+    }
+
+    fn bool(self) -> Result<bool, Mismatch> {
+        let is = |word: &str| self.text.trim().eq_ignore_ascii_case(word);
+        match (is("true") || is("1"), is("false") || is("0")) {
+            (false, false) => Err(self.not("true or false")),
+            (truth, _) => Ok(truth),
+        }
+    }
+
+    /// For a type that takes anything. `007` and a number too long to hold stay text.
+    fn guess<'de, V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
+        let digits = self.text.strip_prefix('-').unwrap_or(self.text).as_bytes();
+        let numeric = matches!(digits, [b'1'..=b'9', ..] | [b'0'] | [b'0', b'.' | b',', ..]);
+        if let Ok(truth) = self.text.parse() {
+            visitor.visit_bool(truth)
+        } else if numeric && let Ok(number) = self.text.parse() {
+            visitor.visit_u64(number)
+        } else if numeric && let Ok(number) = self.text.parse() {
+            visitor.visit_i64(number)
+        } else if (numeric && self.text.contains(['.', ',']))
+            && let Ok(number) = self.float()
+        {
+            visitor.visit_f64(number)
+        } else {
+            visitor.visit_str(self.text)
+        }
+    }
+
+    #[cold]
+    fn not(self, expected: &str) -> Mismatch {
+        let empty = if self.text.is_empty() {
+            ", but it is empty"
+        } else {
+            ""
+        };
+        Mismatch::value(format!("expected {expected}{empty}"))
+    }
+}
+
+fn out_of_range() -> Mismatch {
+    Mismatch::value("the number is out of range")
+}
+
+impl<'de> Deserializer<'de> for Cell<'_> {
+    type Error = Mismatch;
+
+    methods! { self, visitor;
+        deserialize_any() => self.guess(visitor),
+        deserialize_bool() => visitor.visit_bool(self.bool()?),
+        deserialize_i8() => visitor.visit_i8(self.integer()?),
+        deserialize_i16() => visitor.visit_i16(self.integer()?),
+        deserialize_i32() => visitor.visit_i32(self.integer()?),
+        deserialize_i64() => visitor.visit_i64(self.integer()?),
+        deserialize_i128() => visitor.visit_i128(self.integer()?),
+        deserialize_u8() => visitor.visit_u8(self.integer()?),
+        deserialize_u16() => visitor.visit_u16(self.integer()?),
+        deserialize_u32() => visitor.visit_u32(self.integer()?),
+        deserialize_u64() => visitor.visit_u64(self.integer()?),
+        deserialize_u128() => visitor.visit_u128(self.integer()?),
+        deserialize_f32() => visitor.visit_f32(self.float()?),
+        deserialize_f64() => visitor.visit_f64(self.float()?),
+        deserialize_char() | deserialize_str() | deserialize_string() | deserialize_identifier() =>
+            visitor.visit_str(self.text),
+        deserialize_bytes() | deserialize_byte_buf() => visitor.visit_bytes(self.text.as_bytes()),
+        deserialize_option() => match self.text {
+            "" => visitor.visit_none(),
+            _ => visitor.visit_some(self),
+        },
+        deserialize_unit() | deserialize_unit_struct(&str) | deserialize_ignored_any() =>
+            visitor.visit_unit(),
+        deserialize_newtype_struct(&str) => visitor.visit_newtype_struct(self),
+        deserialize_enum(&str, &[&str]) => visitor.visit_enum(self.text.into_deserializer()),
+    }
+
+    forward_to_deserialize_any! { seq tuple tuple_struct map struct }
+}

@@ -1,0 +1,225 @@
+//! Finds a file's delimiter and header in its first rows, and matches its columns to a type.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
+use serde::de::DeserializeOwned;
+
+use super::de::{self, Column, Mismatch};
+use super::rows::Rows;
+use super::{Fault, Reader, check_delimiter};
+use crate::file::Problem;
+
+const DELIMITERS: [u8; 3] = [b',', b';', b'\t'];
+const SAMPLE_ROWS: usize = 100;
+
+pub(super) struct Header {
+    pub(super) delimiter: u8,
+    /// The offset at which the data starts.
+    pub(super) end: u64,
+    /// Its cells as they are written.
+    pub(super) cells: Vec<String>,
+    /// The columns that have a name.
+    pub(super) columns: Vec<Column>,
+}
+
+/// The first rows, as one delimiter splits them.
+struct Sample {
+    delimiter: u8,
+    rows: Vec<Row>,
+}
+
+struct Row {
+    cells: Vec<String>,
+    line: u64,
+    end: u64,
+}
+
+impl Header {
+    pub(super) fn find<T: DeserializeOwned>(text: &[u8], reader: &Reader) -> Result<Self, Problem> {
+        let delimiters = match reader.delimiter {
+            Some(delimiter) => vec![check_delimiter(delimiter)?],
+            None => DELIMITERS.to_vec(),
+        };
+        let sample = |delimiter| Sample::new(text, delimiter, reader.header_line.unwrap_or(1));
+        let samples: Vec<_> = delimiters.into_iter().map(sample).collect();
+        let fields = de::fields_of::<T>();
+
+        let header = match &reader.columns {
+            Some(names) => Self::given(names, &samples, fields),
+            None => Self::among::<T>(&samples, fields, reader),
+        };
+        let header = header.and_then(|header| header.check::<T>(reader));
+        // UTF-16 with no byte-order mark is valid UTF-8, with a NUL beside each letter.
+        let garbled = |it: &[u8]| it.contains(&0) || it.contains(&0xff);
+        let first_line = text.split(|byte| matches!(byte, b'\n' | b'\r')).next();
+        match header {
+            Ok(header) if !header.cells.iter().any(|it| garbled(it.as_bytes())) => Ok(header),
+            Err(fault) if !first_line.is_some_and(garbled) => Err(fault.into()),
+            _ => Err(Problem::NotText),
+        }
+    }
+
+    /// The header of a file that has none.
+    fn given(names: &[String], samples: &[Sample], fields: &[&str]) -> Result<Self, Fault> {
+        let fitting = |sample: &&Sample| Reverse(sample.rows_of_width(names.len()));
+        let sample = samples.iter().min_by_key(fitting).unwrap_or(&samples[0]);
+        Self::new(sample.delimiter, names, 0, fields)
+    }
+
+    fn among<T: DeserializeOwned>(
+        samples: &[Sample],
+        fields: &'static [&'static str],
+        reader: &Reader,
+    ) -> Result<Self, Fault> {
+        if samples.iter().any(|sample| sample.rows.is_empty()) {
+            return Err(Fault::Empty);
+        }
+        let depth = reader.header_line.map_or(SAMPLE_ROWS, |_| 1);
+        let (sample, place) = match fields {
+            [] => by_shape(samples, depth)?,
+            _ => by_names(samples, depth, fields)?,
+        };
+        let Row { cells, line, end } = &sample.rows[place];
+        let header = Self::new(sample.delimiter, cells, *end, fields)?;
+        let is_data = |row: &Row| {
+            let filled = row.filled() > 1 || cells.len() == 1;
+            let cell = |place: usize| &*row.cells[place];
+            (filled && row.cells.len() == cells.len())
+                && de::from_row::<T>(&header.columns, cell, reader.decimal_comma).is_ok()
+        };
+        if sample.rows[..place].iter().any(is_data) {
+            return Err(Fault::DataAboveHeader(*line));
+        }
+        Ok(header)
+    }
+
+    fn new(delimiter: u8, cells: &[String], end: u64, fields: &[&str]) -> Result<Self, Fault> {
+        let (mut columns, mut seen) = (Vec::new(), HashSet::new());
+        // A field with a column of exactly its name takes no other.
+        let has_column = |field: &&str| cells.iter().any(|cell| cell.trim() == *field);
+        let loose = fields.iter().filter(|field| !has_column(field));
+        let loose: Vec<_> = loose.map(|field| (fold(field), *field)).collect();
+        for (place, cell) in cells.iter().map(|cell| cell.trim()).enumerate() {
+            let folded = fold(cell);
+            let name = match loose.iter().find(|(field, _)| *field == folded) {
+                Some((_, field)) if !fields.contains(&cell) => field,
+                _ if cell.is_empty() => continue,
+                _ => cell,
+            };
+            if !seen.insert(name) && (fields.is_empty() || fields.contains(&name)) {
+                return Err(Fault::RepeatedColumn(name.to_owned()));
+            }
+            let name = name.to_owned();
+            columns.push(Column { place, name });
+        }
+        Ok(Self {
+            delimiter,
+            end,
+            cells: cells.to_vec(),
+            columns,
+        })
+    }
+
+    /// Tries a row of ones, which most types accept, to find a missing column before the run starts.
+    fn check<T: DeserializeOwned>(self, reader: &Reader) -> Result<Self, Fault> {
+        match de::from_row::<T>(&self.columns, |_| "1", reader.decimal_comma) {
+            Err(Mismatch::Header(fault)) => Err(fault),
+            _ => Ok(self),
+        }
+    }
+
+    /// Whether a row may have this many cells. Unnamed columns at the end can be left out.
+    pub(super) fn allows_width(&self, width: usize) -> bool {
+        let named = self.columns.last().map_or(0, |column| column.place + 1);
+        (named..=self.cells.len()).contains(&width)
+    }
+}
+
+/// For a struct, the header is the first of the rows that name the most of its fields.
+fn by_names<'a>(
+    samples: &'a [Sample],
+    depth: usize,
+    fields: &'static [&'static str],
+) -> Result<(&'a Sample, usize), Fault> {
+    let folded: Vec<_> = fields.iter().map(|field| fold(field)).collect();
+    let candidates = samples.iter().flat_map(|sample| {
+        let rows = sample.rows.iter().take(depth).enumerate();
+        rows.map(|(place, row)| {
+            let cells: HashSet<_> = row.cells.iter().map(|cell| fold(cell)).collect();
+            let named = folded.iter().filter(|field| cells.contains(*field)).count();
+            (named, row.line, sample as &Sample, place)
+        })
+        .collect::<Vec<_>>()
+    });
+    let best = candidates
+        .filter(|(named, ..)| *named > 0)
+        .min_by_key(|&(named, line, ..)| (Reverse(named), line));
+    let (.., sample, place) = best.ok_or(Fault::NoHeader(fields))?;
+    Ok((sample, place))
+}
+
+/// For a map or a tuple, it is the first row of several cells, under the delimiter that gives the
+/// most rows of that width. If none gives more such rows than titles, the file has one column.
+fn by_shape(samples: &[Sample], depth: usize) -> Result<(&Sample, usize), Fault> {
+    let candidates = samples.iter().filter_map(|sample| {
+        let mut rows = sample.rows.iter().take(depth);
+        let place = rows.position(|row| row.filled() > 1)?;
+        let fitting = sample.rows_of_width(sample.rows[place].cells.len());
+        (fitting > place).then_some((fitting, sample, place))
+    });
+    let mut candidates: Vec<_> = candidates.collect();
+    candidates.sort_by_key(|(fitting, ..)| Reverse(*fitting));
+    match candidates[..] {
+        [(most, one, _), (next, other, _), ..] if most == next => Err(Fault::TwoDelimiters(
+            one.delimiter.into(),
+            other.delimiter.into(),
+        )),
+        [(_, sample, place), ..] => Ok((sample, place)),
+        [] => Ok((&samples[0], 0)),
+    }
+}
+
+impl Sample {
+    fn new(text: &[u8], delimiter: u8, from_line: u64) -> Self {
+        let mut parsed = Rows::new(text, delimiter, true, usize::MAX);
+        let mut rows = Vec::new();
+        while rows.len() < SAMPLE_ROWS && parsed.advance().unwrap_or(false) {
+            let line = parsed.line();
+            let cells = match parsed.check() {
+                _ if line < from_line => continue,
+                Ok(()) if parsed.is_blank() => continue,
+                // The NUL keeps a row that is not text from being used as the header.
+                Err(Problem::NotText) => {
+                    let raw = String::from_utf8_lossy(parsed.raw()).replace('\u{fffd}', "\0");
+                    raw.split(char::from(delimiter))
+                        .map(str::to_owned)
+                        .collect()
+                }
+                _ => parsed.cells().map(str::to_owned).collect(),
+            };
+            let end = parsed.offset();
+            rows.push(Row { cells, line, end });
+        }
+        Self { delimiter, rows }
+    }
+
+    fn rows_of_width(&self, width: usize) -> usize {
+        let widths = self.rows.iter().map(|row| row.cells.len());
+        widths.filter(|&it| it == width).count()
+    }
+}
+
+impl Row {
+    fn filled(&self) -> usize {
+        self.cells.iter().filter(|cell| !cell.is_empty()).count()
+    }
+}
+
+/// `Unit Price`, `unit_price` and `unitPrice` are one name.
+fn fold(name: &str) -> String {
+    let letters = name
+        .chars()
+        .filter(|&it| !it.is_whitespace() && !matches!(it, '_' | '-'));
+    letters.flat_map(char::to_lowercase).collect()
+}

@@ -1,0 +1,97 @@
+//! CSV files, as programs write them and as people save them.
+//!
+//! ```no_run
+//! use steadline::Pipeline;
+//! use steadline_connectors::csv::{self, Audience};
+//!
+//! #[derive(serde::Deserialize, serde::Serialize)]
+//! struct Order {
+//!     id: u64,
+//!     paid: bool,
+//! }
+//!
+//! # async fn run() -> Result<(), steadline::RunError> {
+//! Pipeline::new(csv::source::<Order>("orders.csv"))
+//!     .filter(|order| !order.paid)
+//!     .to(csv::sink("unpaid.csv", Audience::Spreadsheet))
+//!     .run()
+//!     .await?;
+//! # Ok(())
+//! # }
+//! ```
+
+mod de;
+mod header;
+mod reader;
+mod rows;
+mod ser;
+mod tape;
+mod writer;
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use steadline::{BatchSink, BatchSinkNode, Source, SourceNode};
+
+pub use self::reader::Reader;
+pub use self::writer::{Audience, Writer};
+
+/// Reads a `T` from each row. [`Reader`] has the options.
+///
+/// The delimiter and the header are found by the names of `T`'s fields, in any order, case or
+/// spacing. A title above the header and empty rows are passed over. A malformed row is rejected
+/// with its text and a [`FileError`](crate::FileError); a missing column fails the run.
+pub fn source<T: DeserializeOwned + Send + 'static>(
+    path: impl Into<PathBuf>,
+) -> SourceNode<impl Source<Item = T, Raw = String>> {
+    Reader::new(path).source()
+}
+
+/// Writes a header, and one row for each item. [`Writer`] has the options.
+///
+/// The rows go to `NAME.partial`, which takes the place of `NAME` only when the run completes.
+pub fn sink<T: Serialize + Sync + 'static>(
+    path: impl Into<PathBuf>,
+    audience: Audience,
+) -> BatchSinkNode<impl BatchSink<Item = T>> {
+    Writer::new(path, audience).sink()
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Fault {
+    #[error("the `delimiter` must be a tab, a space or ASCII punctuation other than a quote")]
+    BadDelimiter,
+    #[error("is empty, with not even a header")]
+    Empty,
+    #[error(
+        "no header names any of the columns `{}`; if the file has none, set `columns`, or else \
+         check its `delimiter`", .0.join("`, `")
+    )]
+    NoHeader(&'static [&'static str]),
+    #[error("both {0:?} and {1:?} could be the delimiter; set `delimiter`")]
+    TwoDelimiters(char, char),
+    #[error(
+        "a row above the header on line {0} reads as data; remove it, or set `header_line({0})`"
+    )]
+    DataAboveHeader(u64),
+    #[error("the header does not end within the first MiB; a quote in it may not be closed")]
+    LongHeader,
+    #[error("the header has no column `{0}`")]
+    MissingColumn(&'static str),
+    #[error("the header has more than one column `{0}`")]
+    RepeatedColumn(String),
+    #[error("the row has {found} fields where {expected} were expected")]
+    Width { found: usize, expected: usize },
+    #[error("a quote in field {0} is not closed, or has text outside it")]
+    Quote(usize),
+    #[error("the row repeats the header")]
+    RepeatedHeader,
+}
+
+fn check_delimiter(delimiter: u8) -> Result<u8, Fault> {
+    let usable = matches!(delimiter, b'\t' | b' ') || delimiter.is_ascii_punctuation();
+    (usable && delimiter != b'"')
+        .then_some(delimiter)
+        .ok_or(Fault::BadDelimiter)
+}

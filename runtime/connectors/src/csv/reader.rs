@@ -1,0 +1,157 @@
+//! The CSV source.
+
+use std::io::{Chain, Cursor, Read};
+use std::marker::PhantomData;
+use std::path::PathBuf;
+
+use serde::de::DeserializeOwned;
+use steadline::{Source, SourceNode};
+
+use super::Fault;
+use super::de::{self, Mismatch};
+use super::header::Header;
+use super::rows::Rows;
+use crate::file::{self, Entry, Input, Problem, Records, Text, input_options};
+
+/// The header is looked for in this much text.
+const SAMPLE_BYTES: u64 = 1 << 20;
+
+/// A CSV [`source`](super::source) with options.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Reader {
+    input: Input,
+    pub(super) delimiter: Option<u8>,
+    pub(super) header_line: Option<u64>,
+    pub(super) columns: Option<Vec<String>>,
+    pub(super) decimal_comma: bool,
+    trim: bool,
+}
+
+impl Reader {
+    /// Names the file. It is opened when the run starts.
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self {
+            input: Input::new(path.into()),
+            delimiter: None,
+            header_line: None,
+            columns: None,
+            decimal_comma: false,
+            trim: true,
+        }
+    }
+
+    /// What separates fields. By default a comma, a semicolon or a tab is found from the header.
+    pub fn delimiter(mut self, delimiter: u8) -> Self {
+        self.delimiter = Some(delimiter);
+        self
+    }
+
+    /// The line of the header, from 1. Whatever is above it is passed over.
+    pub fn header_line(mut self, line: u64) -> Self {
+        self.header_line = Some(line);
+        self
+    }
+
+    /// Names the columns of a file that has no header.
+    pub fn columns(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.columns = Some(names.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Reads `12,5` as twelve and a half, and rejects a number with a point.
+    pub fn decimal_comma(mut self) -> Self {
+        self.decimal_comma = true;
+        self
+    }
+
+    /// Keeps the spaces around a field that is not in quotes.
+    pub fn keep_spaces(mut self) -> Self {
+        self.trim = false;
+        self
+    }
+
+    input_options!();
+
+    /// The node, which is named after the file.
+    pub fn source<T: DeserializeOwned + Send + 'static>(
+        self,
+    ) -> SourceNode<impl Source<Item = T, Raw = String>> {
+        file::source(self.input.clone(), move |text, _| Table::new(text, &self))
+    }
+}
+
+/// The rows below the header.
+struct Table<T> {
+    rows: Rows<Chain<Cursor<Vec<u8>>, Text>>,
+    header: Header,
+    decimal_comma: bool,
+    item: PhantomData<fn() -> T>,
+}
+
+impl<T: DeserializeOwned> Table<T> {
+    fn new(mut text: Text, reader: &Reader) -> Result<Self, Problem> {
+        let mut sample = Vec::new();
+        let read = (&mut text).take(SAMPLE_BYTES).read_to_end(&mut sample);
+        read.map_err(Problem::Read)?;
+        let header = Header::find::<T>(&sample, reader)?;
+        let max_record = reader.input.max_record;
+        let text = Cursor::new(sample).chain(text);
+        let mut rows = Rows::new(text, header.delimiter, reader.trim, max_record);
+        while rows.offset() < header.end && rows.advance()? {}
+        if rows.offset() > header.end {
+            return Err(Fault::LongHeader.into());
+        }
+        Ok(Self {
+            rows,
+            header,
+            decimal_comma: reader.decimal_comma,
+            item: PhantomData,
+        })
+    }
+
+    fn check_shape(&self) -> Result<(), Fault> {
+        let (found, expected) = (self.rows.width(), self.header.cells.len());
+        if !self.header.allows_width(found) {
+            Err(Fault::Width { found, expected })
+        } else if found > 1 && self.rows.cells().eq(&self.header.cells) {
+            Err(Fault::RepeatedHeader)
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl<T: DeserializeOwned + Send + 'static> Records for Table<T> {
+    type Item = T;
+
+    fn advance(&mut self) -> Result<bool, Problem> {
+        self.rows.advance()
+    }
+
+    fn parse(&mut self) -> Result<Option<Entry<T>>, Problem> {
+        let checked = self.rows.check();
+        if checked.is_ok() && self.rows.is_blank() {
+            return Ok(None);
+        }
+        let cell = |place| self.rows.cell(place);
+        let problem = match checked.and_then(|()| Ok(self.check_shape()?)) {
+            Err(problem) => problem,
+            Ok(()) => match de::from_row(&self.header.columns, cell, self.decimal_comma) {
+                Ok(item) => return Ok(Some(Entry::Item(item))),
+                Err(Mismatch::Value(unfit)) => unfit.into(),
+                // No other row would do better.
+                Err(Mismatch::Header(fault)) => return Err(fault.into()),
+            },
+        };
+        Ok(Some(Entry::new(Err(problem), self.rows.raw())))
+    }
+
+    fn line(&mut self) -> u64 {
+        self.rows.line()
+    }
+
+    fn offset(&self) -> u64 {
+        self.rows.offset()
+    }
+}

@@ -1,0 +1,152 @@
+//! Splits text into rows of cells.
+//!
+//! The csv crate finds a parse for any text, so one stray quote would silently join many rows into
+//! one cell. Each row that has a quote is therefore compared with its own text.
+
+use std::io::Read;
+
+use csv::{ErrorKind, ReaderBuilder, StringRecord};
+
+use super::Fault;
+use super::tape::Tape;
+use crate::file::Problem;
+
+pub(super) struct Rows<R> {
+    parser: csv::Reader<Tape<R>>,
+    record: StringRecord,
+    is_text: bool,
+    /// Which fields were in quotes. It is empty if none was.
+    quoted: Vec<bool>,
+    delimiter: u8,
+    trim: bool,
+    max_record: usize,
+}
+
+impl<R: Read> Rows<R> {
+    pub(super) fn new(text: R, delimiter: u8, trim: bool, max_record: usize) -> Self {
+        let parser = ReaderBuilder::new()
+            .delimiter(delimiter)
+            .has_headers(false)
+            .flexible(true)
+            .buffer_capacity(64 << 10)
+            .from_reader(Tape::new(text, max_record));
+        Self {
+            parser,
+            record: StringRecord::new(),
+            is_text: true,
+            quoted: Vec::new(),
+            delimiter,
+            trim,
+            max_record,
+        }
+    }
+
+    /// Moves to the next row, or returns `false` at the end.
+    pub(super) fn advance(&mut self) -> Result<bool, Problem> {
+        let start = self.offset();
+        self.parser.get_mut().start_record(start);
+        let read = self.parser.read_record(&mut self.record);
+        self.is_text = read.is_ok();
+        let more = match read.map_err(csv::Error::into_kind) {
+            Ok(more) => more,
+            Err(ErrorKind::Io(_)) if self.parser.get_ref().is_overfull() => {
+                return Err(Problem::TooLong(self.max_record));
+            }
+            Err(ErrorKind::Io(error)) => return Err(Problem::Read(error)),
+            Err(_) => true,
+        };
+        if self.offset() - start > self.max_record as u64 && self.raw().len() > self.max_record {
+            return Err(Problem::TooLong(self.max_record));
+        }
+        Ok(more)
+    }
+
+    /// Checks the current row's text, which must be done before its cells are read.
+    pub(super) fn check(&mut self) -> Result<(), Problem> {
+        self.quoted.clear();
+        if !self.is_text {
+            return Err(Problem::NotText);
+        }
+        let mut raw = self.parser.get_ref().record(self.offset());
+        if !raw.contains(&b'"') {
+            return Ok(());
+        }
+        for (place, field) in self.record.iter().enumerate() {
+            let quoted = raw.first() == Some(&b'"');
+            let rest = if quoted {
+                after_quoted(raw, field)
+            } else {
+                let text = field.trim();
+                let whole = !text.starts_with('"') || unquote(text).is_some();
+                raw.get(field.len()..).filter(|_| whole)
+            };
+            raw = match rest {
+                Some([next, rest @ ..]) if *next == self.delimiter => rest,
+                Some([]) => &[],
+                _ => return Err(Fault::Quote(place + 1).into()),
+            };
+            self.quoted.push(quoted);
+        }
+        Ok(())
+    }
+
+    pub(super) fn width(&self) -> usize {
+        self.record.len()
+    }
+
+    #[inline]
+    pub(super) fn cell(&self, place: usize) -> &str {
+        let field = self.record.get(place).unwrap_or_default();
+        match self.quoted.get(place) {
+            _ if !self.trim => field,
+            None => trim(field),
+            Some(true) => field,
+            // A space before a quote hides it from the parser.
+            Some(false) => unquote(trim(field)).unwrap_or(trim(field)),
+        }
+    }
+
+    pub(super) fn cells(&self) -> impl Iterator<Item = &str> {
+        (0..self.width()).map(|place| self.cell(place))
+    }
+
+    /// Whether the row has nothing but delimiters and spaces. A quoted empty cell is something.
+    pub(super) fn is_blank(&self) -> bool {
+        self.quoted.is_empty() && self.record.iter().all(|field| trim(field).is_empty())
+    }
+
+    pub(super) fn raw(&self) -> &[u8] {
+        self.parser.get_ref().record(self.offset())
+    }
+
+    pub(super) fn line(&mut self) -> u64 {
+        self.parser.get_mut().line()
+    }
+
+    pub(super) fn offset(&self) -> u64 {
+        self.parser.position().byte()
+    }
+}
+
+/// What follows `field` in `raw`, if `raw` starts with its proper quoted form.
+fn after_quoted<'a>(mut raw: &'a [u8], field: &str) -> Option<&'a [u8]> {
+    for part in field.split('"') {
+        let opened = raw.strip_prefix(b"\"")?;
+        raw = opened.strip_prefix(part.as_bytes())?.strip_prefix(b"\"")?;
+    }
+    Some(raw)
+}
+
+fn unquote(text: &str) -> Option<&str> {
+    let inner = text.strip_prefix('"')?.strip_suffix('"')?;
+    (!inner.contains('"')).then_some(inner)
+}
+
+/// `str::trim`, without decoding the ends of the usual field.
+#[inline]
+fn trim(field: &str) -> &str {
+    match (field.as_bytes().first(), field.as_bytes().last()) {
+        (Some(b'!'..=b'~'), Some(b'!'..=b'~')) => field,
+        _ => field.trim(),
+    }
+}

@@ -1,0 +1,99 @@
+//! Keeps the text that the parser has read, since the parser gives only fields.
+
+use std::io::{self, Read};
+
+/// Holds everything from the start of the current record, and refuses to hold too much.
+pub(super) struct Tape<R> {
+    text: R,
+    kept: Vec<u8>,
+    /// The offsets in the text of `kept`, and of the current record.
+    kept_from: u64,
+    record_from: u64,
+    lines: LineCount,
+    max_record: usize,
+}
+
+/// The line at an offset. A line ends with LF, CRLF or CR.
+struct LineCount {
+    offset: u64,
+    line: u64,
+    previous: u8,
+}
+
+impl<R> Tape<R> {
+    pub(super) fn new(text: R, max_record: usize) -> Self {
+        Self {
+            text,
+            kept: Vec::new(),
+            kept_from: 0,
+            record_from: 0,
+            lines: LineCount {
+                offset: 0,
+                line: 1,
+                previous: 0,
+            },
+            max_record,
+        }
+    }
+
+    pub(super) fn start_record(&mut self, offset: u64) {
+        self.record_from = offset;
+    }
+
+    /// The current record's text, given the offset of its end, without the line ends around it.
+    pub(super) fn record(&self, end: u64) -> &[u8] {
+        match &self.kept[self.place(self.first_byte().min(end))..self.place(end)] {
+            [text @ .., b'\n' | b'\r'] | text => text,
+        }
+    }
+
+    /// The line on which the current record starts.
+    pub(super) fn line(&mut self) -> u64 {
+        let offset = self.first_byte();
+        let text = &self.kept[self.place(self.lines.offset)..self.place(offset)];
+        if let Some((&first, &last)) = text.first().zip(text.last()) {
+            let ends = |previous, byte| (byte == b'\r') | ((byte == b'\n') & (previous != b'\r'));
+            let pairs = text.iter().zip(&text[1..]);
+            let later = pairs.map(|(&previous, &byte)| u64::from(ends(previous, byte)));
+            self.lines = LineCount {
+                offset,
+                line: self.lines.line
+                    + u64::from(ends(self.lines.previous, first))
+                    + later.sum::<u64>(),
+                previous: last,
+            };
+        }
+        self.lines.line
+    }
+
+    /// Whether the current record, as far as it has been read, is past the limit.
+    pub(super) fn is_overfull(&self) -> bool {
+        self.kept.len() - self.place(self.first_byte()) > self.max_record
+    }
+
+    /// The parser counts empty lines as part of the record that follows them.
+    fn first_byte(&self) -> u64 {
+        let text = self.kept[self.place(self.record_from)..].iter();
+        self.record_from + text.take_while(|it| matches!(it, b'\n' | b'\r')).count() as u64
+    }
+
+    fn place(&self, offset: u64) -> usize {
+        (offset - self.kept_from) as usize
+    }
+}
+
+impl<R: Read> Read for Tape<R> {
+    /// The parser calls this only once it has used all that it was given.
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.line();
+        self.record_from = self.lines.offset;
+        self.kept.drain(..self.place(self.record_from));
+        self.kept_from = self.record_from;
+        if self.is_overfull() {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        let read = self.text.read(buffer)?;
+        self.kept.extend_from_slice(&buffer[..read]);
+        Ok(read)
+    }
+}

@@ -1,0 +1,54 @@
+//! One value to and from one line.
+
+use serde::{Deserialize, Serialize};
+
+use crate::file::{Problem, Unfit};
+
+pub(crate) fn from_line<'a, T: Deserialize<'a>>(line: &'a [u8]) -> Result<T, Problem> {
+    let line = str::from_utf8(line).map_err(|_| Problem::NotText)?;
+    Ok(serde_json::from_str(line).map_err(|error| without_values(&error))?)
+}
+
+pub(crate) fn to_line(item: &impl Serialize, out: &mut Vec<u8>) -> Result<(), Problem> {
+    let start = out.len();
+    serde_json::to_writer(&mut *out, item).map_err(Unfit::refused)?;
+    // A `RawValue` is copied as it is. Its line ends can only be space between its tokens.
+    for byte in &mut out[start..] {
+        *byte = if matches!(*byte, b'\n' | b'\r') {
+            b' '
+        } else {
+            *byte
+        };
+    }
+    out.push(b'\n');
+    Ok(())
+}
+
+/// serde's messages quote what they found, and then say what they expected.
+#[cold]
+fn without_values(error: &serde_json::Error) -> Unfit {
+    let message = error.to_string();
+    let message = message
+        .rsplit_once(" at line ")
+        .map_or(&*message, |it| it.0);
+    let starts_with = |starts: &[&str]| starts.iter().any(|start| message.starts_with(start));
+    let mut unfit = if error.is_eof() {
+        Unfit::new("the line ends in the middle of a value")
+    } else if error.is_syntax() {
+        Unfit::new(format!("not JSON: {message}"))
+    } else if starts_with(&["missing field `", "duplicate field `"]) {
+        Unfit::new(message.to_owned())
+    } else if starts_with(&[
+        "invalid type",
+        "invalid value",
+        "invalid length",
+        "unknown ",
+    ]) && let Some((_, expected)) = message.rsplit_once(", expected ")
+    {
+        Unfit::new(format!("expected {expected}"))
+    } else {
+        Unfit::refused(message)
+    };
+    unfit.reason = format!("{}, at byte {}", unfit.reason, error.column()).into();
+    unfit
+}

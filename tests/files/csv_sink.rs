@@ -1,0 +1,106 @@
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use steadline::{OnItemFailure, Pipeline};
+use steadline_connectors::csv::{self, Audience, Writer};
+
+use crate::support::{Folder, complaint, read};
+
+async fn written(items: Value, audience: Audience, options: fn(Writer) -> Writer) -> String {
+    let folder = Folder::new();
+    let sink = options(Writer::new(folder.path("out.csv"), audience)).sink();
+    let items = Pipeline::iter(items.as_array().unwrap().clone());
+    let job = items.to(sink.on_item_failure(OnItemFailure::Skip));
+    job.run().await.unwrap();
+    folder.read("out.csv")
+}
+
+#[tokio::test]
+async fn text_is_a_formula_only_for_a_program() {
+    let items = json!([
+        {"=a": "=1+1", "b": -5},
+        {"=a": "\t @SUM(A1)", "b": "-5"},
+        {"=a": "\",+cmd", "b": "＝1"},
+    ]);
+    assert_eq!(
+        written(items.clone(), Audience::Spreadsheet, |it| it).await,
+        "\u{feff}\"'=a\",\"b\"\r\n\"'=1+1\",-5\r\n\"'\t @SUM(A1)\",\"'-5\"\r\n\"\"\",+cmd\",\"'＝1\"\r\n"
+    );
+    assert_eq!(
+        written(items, Audience::Program, |it| it).await,
+        "=a,b\n=1+1,-5\n\"\t @SUM(A1)\",-5\n\"\"\",+cmd\",＝1\n"
+    );
+}
+
+#[tokio::test]
+async fn a_cell_is_only_ever_under_its_own_column() {
+    let items = json!([
+        {"a": [1], "z": 0},
+        {"a": 1, "b": 2},
+        {"b": 3},
+        {"a": 4, "c": 5},
+        [6, 7],
+        [8],
+    ]);
+    assert_eq!(
+        written(items, Audience::Program, |it| it).await,
+        "a,b\n1,2\n,3\n6,7\n"
+    );
+}
+
+#[tokio::test]
+async fn columns_give_a_header_to_a_file_with_no_rows() {
+    let options = |it: Writer| it.columns(["b", "a"]).delimiter(b';');
+    assert_eq!(
+        written(json!([]), Audience::Program, options).await,
+        "b;a\n"
+    );
+    let one = json!([{"a": 1, "b": "x;y"}]);
+    assert_eq!(
+        written(one, Audience::Program, options).await,
+        "b;a\n\"x;y\";1\n"
+    );
+}
+
+#[tokio::test]
+async fn a_delimiter_that_cannot_work_is_refused() {
+    let folder = Folder::new();
+    let writer = Writer::new(folder.path("out.csv"), Audience::Program).delimiter(b'"');
+    let result = Pipeline::iter(vec![json!([1])])
+        .to(writer.sink())
+        .run()
+        .await;
+    assert!(complaint(result).starts_with("the `delimiter` must be"));
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize, Serialize)]
+struct Row {
+    text: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    whole: Option<i64>,
+    real: Option<f64>,
+}
+
+proptest! {
+    #![proptest_config(Config {
+        cases: 32,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    })]
+
+    #[test]
+    fn what_is_written_for_a_program_reads_back_the_same(
+        rows in prop::collection::vec(("[a,;\t\"\r\n é\u{feff}]{0,4}", any::<Option<i64>>(), any::<Option<f64>>()), 1..30),
+    ) {
+        let rows: Vec<_> = rows.into_iter().map(|(text, whole, real)| Row { text, whole, real }).collect();
+        let folder = Folder::new();
+        let back = tokio::runtime::Runtime::new().unwrap().block_on(async {
+            let sink = csv::sink(folder.path("out.csv"), Audience::Program);
+            Pipeline::iter(rows.clone()).to(sink).run().await.unwrap();
+            read(csv::source::<Row>(folder.path("out.csv"))).await.unwrap()
+        });
+        prop_assert_eq!(back, (rows, vec![]));
+    }
+}

@@ -1,0 +1,187 @@
+use std::convert::Infallible;
+use std::fs;
+use std::future::ready;
+use std::path::PathBuf;
+
+use anyhow::anyhow;
+use serde_json::json;
+use steadline::{Mark, Output, Pipeline, Settlement, source, transform};
+use steadline_connectors::dead_letters::{DeadLetterFile, Replay};
+
+use crate::support::{Folder, Reject, Sale, complaint, json_lines, read, sale};
+
+/// Sends the sales and rejects one row. Whatever is settled must be in the file already.
+#[source]
+async fn sales(
+    #[output] out: &mut Output<Sale>,
+    sales: Vec<Sale>,
+    file: PathBuf,
+) -> anyhow::Result<()> {
+    let mut settled = 0;
+    let mut out = out.track(move |tokens: Vec<()>, settlement| {
+        assert_eq!(settlement, Settlement::Settled);
+        settled += tokens.len();
+        assert!(fs::read_to_string(&file).unwrap().matches('\n').count() >= settled);
+        ready(Ok::<_, Infallible>(()))
+    });
+    for sale in sales {
+        out.send_anonymous(sale, ()).await?;
+    }
+    Ok(out.reject("a,b", "malformed", ()).await?)
+}
+
+/// Fails each sale, with its city as the cause. One with no units may have been applied.
+#[transform(concurrency = 64)]
+async fn refuse(sale: &Sale) -> anyhow::Result<()> {
+    let failed = Err(anyhow!(sale.city.clone()).context("refused"));
+    match sale.unit_count {
+        0 => Ok(failed.unknown()?),
+        _ => failed,
+    }
+}
+
+async fn refuse_all(items: Vec<Sale>, path: PathBuf) {
+    let file = DeadLetterFile::new(&path);
+    let source = sales(items, path).dead_letters(file.sink());
+    let pipeline = Pipeline::new(source).then(refuse().dead_letters(file.sink()));
+    pipeline.collect().await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_letters_of_several_nodes_are_whole_lines_before_their_items_are_settled() {
+    let folder = Folder::new();
+    refuse_all(
+        (1..=64).map(|n| sale("Oslo", n)).collect(),
+        folder.path("dead"),
+    )
+    .await;
+
+    let mut lines = json_lines(&folder.path("dead"));
+    lines.sort_by_key(|line| line["index"].as_u64());
+    assert!(
+        lines
+            .iter()
+            .map(|line| line["index"].as_u64().unwrap())
+            .eq(0..=64)
+    );
+    assert_eq!(
+        (&lines[64]["type"], &lines[64]["item"]),
+        (&json!("String"), &json!("a,b"))
+    );
+    assert!(lines[0]["time"].take().as_str().unwrap().ends_with('Z'));
+    assert_eq!(
+        lines[0],
+        json!({
+            "version": 1, "time": null, "node": "refuse", "index": 0, "attempts": 1,
+            "verdict": "permanent", "error": "refused: Oslo",
+            "type": "Sale", "item": {"city": "Oslo", "unit_count": 1},
+        })
+    );
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn only_its_owner_can_read_the_file() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let folder = Folder::new();
+    fs::set_permissions(folder.write("old", ""), fs::Permissions::from_mode(0o644)).unwrap();
+    for path in ["new", "old"].map(|name| folder.path(name)) {
+        refuse_all(vec![], path.clone()).await;
+        assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    }
+}
+
+#[tokio::test]
+async fn an_error_loses_its_secrets_and_nothing_else() {
+    let cases = [
+        (
+            "for url (https://h/p?k=SECRET&l=m): reset",
+            "for url (https://h/p?[redacted]): reset",
+        ),
+        (
+            "GET /p?SECRET, then /q#SECRET",
+            "GET /p?[redacted], then /q#[redacted]",
+        ),
+        ("host?k=SECRET", "host?[redacted]"),
+        (
+            "postgres://me:S/E@CRET@db/shop is down",
+            "postgres://[redacted]@db/shop is down",
+        ),
+        ("https://SECRET@h/", "https://[redacted]@h/"),
+        (
+            "host=db password='SE CRET' user=me",
+            "host=db password=[redacted] user=me",
+        ),
+        (
+            r#"{"access_token": "SE\"CRET", "n": 1}"#,
+            r#"{"access_token": [redacted], "n": 1}"#,
+        ),
+        (
+            r#"{ api_key: Some("SE CRET") }"#,
+            "{ api_key: [redacted]) }",
+        ),
+        (
+            "Authorization: Basic SECRET\nnext",
+            "Authorization: [redacted]\nnext",
+        ),
+        ("sent Bearer SEC.RET twice", "sent Bearer [redacted] twice"),
+        (
+            "is /a/b.csv there? no: 1 of 2",
+            "is /a/b.csv there? no: 1 of 2",
+        ),
+    ];
+    let folder = Folder::new();
+    refuse_all(
+        cases.map(|(text, _)| sale(text, 1)).into(),
+        folder.path("dead"),
+    )
+    .await;
+    let lines = json_lines(&folder.path("dead"));
+    for (text, expected) in cases {
+        let line = lines.iter().find(|it| it["item"]["city"] == text).unwrap();
+        assert_eq!(line["error"], format!("refused: {expected}"));
+    }
+}
+
+#[tokio::test]
+async fn replay_takes_one_type_and_leaves_out_what_may_have_been_applied() {
+    let folder = Folder::new();
+    let path = folder.path("dead");
+    refuse_all(vec![sale("A", 1), sale("B", 0)], path.clone()).await;
+    refuse_all(vec![sale("C", 3)], path.clone()).await;
+    let replayed = async |replay: Replay| {
+        let (items, rejects) = read(replay.source::<Sale>()).await.unwrap();
+        assert_eq!(rejects, []);
+        let cities: String = items.into_iter().map(|it| it.city).collect();
+        (cities, replay.left_out().unknown, replay.left_out().others)
+    };
+
+    let replay = || Replay::new(&path);
+    assert_eq!(replayed(replay()).await, ("AC".into(), 1, 2));
+    assert_eq!(
+        replayed(replay().include_unknown()).await,
+        ("ABC".into(), 0, 2)
+    );
+    assert_eq!(
+        replayed(replay().node("sales")).await,
+        (String::new(), 0, 5)
+    );
+    assert_eq!(
+        replayed(replay().written_as("Order")).await,
+        (String::new(), 0, 5)
+    );
+}
+
+#[tokio::test]
+async fn replay_reports_a_damaged_line_and_refuses_a_later_format() {
+    let folder = Folder::new();
+    let path = folder.write("dead", r#"{"version":1,"ti"#);
+    refuse_all(vec![sale("A", 1)], path.clone()).await;
+    let (items, rejects) = read(Replay::new(path).source::<Sale>()).await.unwrap();
+    assert_eq!(items, [sale("A", 1)]);
+    assert!(matches!(rejects[..], [Reject(1, ..)]));
+
+    let later = Replay::new(folder.write("later", r#"{"version":2}"#));
+    assert!(complaint(read(later.source::<Sale>()).await).contains("format version 2"));
+}

@@ -1,0 +1,78 @@
+use std::io::{self, Read};
+
+use steadline::{Pipeline, RunError};
+use steadline_connectors::jsonl::{self, Reader};
+
+use crate::support::{Folder, Reject, Sale, complaint, read, reject, sale, utf16};
+
+const A: &str = r#"{"city":"Zürich","unit_count":1}"#;
+const B: &str = r#"{"city":"La Paz","unit_count":20}"#;
+
+async fn sales(bytes: impl AsRef<[u8]>) -> Result<(Vec<Sale>, Vec<Reject>), RunError> {
+    let folder = Folder::new();
+    read(Reader::new(folder.write("in.jsonl", bytes)).source()).await
+}
+
+#[tokio::test]
+async fn line_ends_marks_and_blank_lines_make_no_difference() {
+    let variants = [
+        format!("{A}\n{B}").into_bytes(),
+        format!("\r\n{A}\r\n \t\r\n{B}\r\n\r\n").into_bytes(),
+        format!("{A}\r{B}\r").into_bytes(),
+        format!("\u{feff}{A}\n\u{feff}{B}\n").into_bytes(),
+        utf16(&format!("\u{feff}{A}\r\n{B}\r\n"), u16::to_le_bytes),
+    ];
+    for bytes in variants {
+        let expected = (vec![sale("Zürich", 1), sale("La Paz", 20)], vec![]);
+        assert_eq!(sales(bytes).await.unwrap(), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_malformed_line_is_rejected_in_words_that_quote_no_value() {
+    let bad = [
+        (
+            r#"{"city":"x","unit_count":"a, expected s3cret"}"#,
+            "expected u32, at byte 45",
+        ),
+        (
+            r#"{"city":"s3cret"}"#,
+            "missing field `unit_count`, at byte 17",
+        ),
+        (
+            r#"{"city":"s3"#,
+            "the line ends in the middle of a value, at byte 11",
+        ),
+        ("s3cret", "not JSON: expected value, at byte 1"),
+    ];
+    let lines: String = bad.iter().map(|(raw, _)| format!("{raw}\r\n")).collect();
+    let (items, rejects) = sales(format!("\r\n{lines}{A}")).await.unwrap();
+    assert_eq!(items, [sale("Zürich", 1)]);
+    let expected = (2..)
+        .zip(bad)
+        .map(|(line, (raw, why))| reject(line, raw, why));
+    assert_eq!(rejects, expected.collect::<Vec<_>>());
+}
+
+#[tokio::test]
+async fn an_endless_line_is_refused() {
+    let folder = Folder::new();
+    let reader = Reader::new(folder.write("in.jsonl", "")).max_record(1000);
+    let endless = reader.through(|file| file.chain(io::repeat(b' ')));
+    assert!(complaint(read(endless.source::<Sale>()).await).contains("longer than 1000 bytes"));
+}
+
+#[tokio::test]
+async fn a_record_appended_after_half_a_character_is_readable() {
+    let folder = Folder::new();
+    let path = folder.write(
+        "log.jsonl",
+        [B.as_bytes(), b"\n", &A.as_bytes()[..11]].concat(),
+    );
+    let job = Pipeline::iter(vec![sale("Oslo", 3)]).to(jsonl::append(&path));
+    job.run().await.unwrap();
+
+    let (items, rejects) = read(Reader::new(path).source::<Sale>()).await.unwrap();
+    assert_eq!(items, [sale("La Paz", 20), sale("Oslo", 3)]);
+    assert!(matches!(&rejects[..], [Reject(2, _, it)] if it.contains("not valid text")));
+}

@@ -1,0 +1,8 @@
+//! The file connectors, on real files.
+
+mod csv_sink;
+mod csv_source;
+mod dead_letters;
+mod jsonl;
+mod output;
+mod support;

@@ -1,0 +1,112 @@
+//! What a sink leaves on disk, however its run ends.
+
+use std::path::PathBuf;
+use std::{fs, io};
+
+use steadline::{Job, Output, Pipeline, RunErrorKind, source};
+use steadline_connectors::jsonl;
+use tokio::sync::oneshot;
+use tokio::time::{Duration, sleep};
+
+use crate::support::{Folder, complaint};
+
+/// Sends `1` and `2`, and then ends as it is told to.
+#[source]
+async fn two(
+    #[output] out: &mut Output<u32>,
+    end: &mut oneshot::Receiver<io::Result<()>>,
+) -> io::Result<()> {
+    out.send(1).await?;
+    out.send(2).await?;
+    end.await.unwrap_or(Ok(()))
+}
+
+fn job(path: PathBuf) -> (oneshot::Sender<io::Result<()>>, Job) {
+    let (end, ended) = oneshot::channel();
+    (end, Pipeline::new(two(ended)).to(jsonl::sink(path)))
+}
+
+async fn until_written(path: PathBuf) {
+    while !fs::read(&path).is_ok_and(|it| it == b"1\n2\n") {
+        sleep(Duration::from_millis(5)).await;
+    }
+}
+
+#[tokio::test]
+async fn only_a_complete_run_replaces_the_previous_output() {
+    let folder = Folder::new();
+    let (path, partial) = (folder.write("out", "previous"), folder.path("out.partial"));
+
+    let (_end, stopped) = job(path.clone());
+    let stopping = stopped.run_until(until_written(partial), Duration::from_secs(60));
+    assert!(stopping.await.unwrap().stopped());
+    assert_eq!(folder.read("out"), "previous");
+
+    let (end, failed) = job(path.clone());
+    end.send(Err(io::Error::other("no more"))).unwrap();
+    failed.run().await.unwrap_err();
+    assert_eq!(folder.read("out"), "previous");
+    assert_eq!(folder.names(), ["out", "out.partial"]);
+
+    let (_, complete) = job(path);
+    complete.run().await.unwrap();
+    assert_eq!(folder.read("out"), "1\n2\n");
+    assert_eq!(folder.names(), ["out"]);
+}
+
+#[tokio::test]
+async fn a_run_that_does_not_start_writes_nothing() {
+    let folder = Folder::new();
+    let source = jsonl::source::<u32>(folder.path("missing.jsonl"));
+    let job = Pipeline::new(source).to(jsonl::sink(folder.path("out")));
+    let error = job.run().await.unwrap_err();
+    assert_eq!(
+        error.downcast_ref::<io::Error>().unwrap().kind(),
+        io::ErrorKind::NotFound
+    );
+    assert_eq!(folder.names(), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_second_writer_is_refused() {
+    let folder = Folder::new();
+    let (end, first) = job(folder.path("out"));
+    let first = tokio::spawn(first.run());
+    until_written(folder.path("out.partial")).await;
+
+    let second = job(folder.path("out")).1.run().await;
+    assert_eq!(complaint(second), "is being written by another run or node");
+    drop(end);
+    first.await.unwrap().unwrap();
+    assert_eq!(folder.read("out"), "1\n2\n");
+}
+
+#[tokio::test]
+async fn a_place_that_cannot_hold_the_file_is_refused_before_anything_is_read() {
+    let folder = Folder::new();
+    fs::create_dir(folder.path("folder")).unwrap();
+    for (name, expected) in [
+        ("folder", "is not a regular file"),
+        ("no/out", "cannot be written"),
+    ] {
+        let result = job(folder.path(name)).1.run().await;
+        assert_eq!(result.as_ref().unwrap_err().kind(), RunErrorKind::Setup);
+        assert_eq!(complaint(result), expected);
+    }
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn the_new_output_keeps_the_links_and_permissions_of_the_old() {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    let folder = Folder::new();
+    let real = folder.write("real", "previous");
+    fs::set_permissions(&real, fs::Permissions::from_mode(0o640)).unwrap();
+    symlink(&real, folder.path("link")).unwrap();
+
+    let (_, job) = job(folder.path("link"));
+    job.run().await.unwrap();
+    assert_eq!(folder.read("real"), "1\n2\n");
+    assert_eq!(real.metadata().unwrap().permissions().mode() & 0o777, 0o640);
+}

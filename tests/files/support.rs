@@ -1,0 +1,103 @@
+use std::error::Error;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use serde::{Deserialize, Serialize};
+use steadline::{DeadLetter, Pipeline, RunError, Source, SourceNode, sink};
+use steadline_connectors::FileError;
+use tempfile::TempDir;
+
+#[derive(Debug, Clone, PartialEq, Deserialize, Serialize)]
+pub(crate) struct Sale {
+    pub(crate) city: String,
+    pub(crate) unit_count: u32,
+}
+
+pub(crate) fn sale(city: &str, unit_count: u32) -> Sale {
+    let city = city.to_owned();
+    Sale { city, unit_count }
+}
+
+pub(crate) struct Folder(TempDir);
+
+impl Folder {
+    pub(crate) fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub(crate) fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> PathBuf {
+        fs::write(self.path(name), bytes).unwrap();
+        self.path(name)
+    }
+
+    pub(crate) fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    pub(crate) fn names(&self) -> Vec<String> {
+        let entries = fs::read_dir(self.0.path()).unwrap();
+        let names = entries.map(|it| it.unwrap().file_name().into_string().unwrap());
+        let mut names: Vec<_> = names.collect();
+        names.sort();
+        names
+    }
+}
+
+/// A rejected record: its line, its raw text, and the message after the file's name and the line.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Reject(pub(crate) u64, pub(crate) String, pub(crate) String);
+
+pub(crate) fn reject(line: u64, raw: &str, message: &str) -> Reject {
+    Reject(line, raw.to_owned(), message.to_owned())
+}
+
+#[sink]
+fn note(letter: DeadLetter<String>, rejects: &Mutex<Vec<Reject>>) {
+    let error = letter.error.downcast_ref::<FileError>().unwrap();
+    let reject = Reject(error.line().unwrap(), letter.item, after_path(error));
+    rejects.lock().unwrap().push(reject);
+}
+
+pub(crate) async fn read<S: Source<Raw = String>>(
+    source: SourceNode<S>,
+) -> Result<(Vec<S::Item>, Vec<Reject>), RunError> {
+    let rejects = Arc::new(Mutex::default());
+    let source = source.dead_letters(note(rejects.clone()));
+    let items = Pipeline::new(source).collect().await?;
+    Ok((items, std::mem::take(&mut *rejects.lock().unwrap())))
+}
+
+/// What the `FileError` that ended a run says, after the file's name and the line.
+pub(crate) fn complaint<T: std::fmt::Debug>(result: Result<T, RunError>) -> String {
+    let error = result.unwrap_err();
+    after_path(
+        error
+            .downcast_ref()
+            .unwrap_or_else(|| panic!("{}", chain(&error))),
+    )
+}
+
+fn after_path(error: &FileError) -> String {
+    let text = error.to_string();
+    let rest = text.strip_prefix(error.path().to_str().unwrap()).unwrap();
+    rest.split_once(": ").unwrap().1.to_owned()
+}
+
+pub(crate) fn chain(error: &dyn Error) -> String {
+    let causes = std::iter::successors(Some(error), |&it| it.source());
+    causes.map(|it| format!("{it}\n{it:?}\n")).collect()
+}
+
+pub(crate) fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    text.encode_utf16().flat_map(bytes).collect()
+}
+
+pub(crate) fn json_lines(path: &Path) -> Vec<serde_json::Value> {
+    let text = fs::read_to_string(path).unwrap();
+    text.lines().map(|line| line.parse().unwrap()).collect()
+}
