@@ -19,7 +19,8 @@ struct Flags {
     #[arg(long, value_name = "FILE", requires = "routes")]
     airports: Option<PathBuf>,
 
-    /// Where to write routes.jsonl and rejected.jsonl [default: target/routes, started afresh]
+    /// Where to write routes.jsonl and rejected.jsonl. A job that was interrupted there carries on
+    /// [default: target/routes, started afresh]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
 }
@@ -27,6 +28,8 @@ struct Flags {
 pub(crate) struct Files {
     pub(crate) routes: PathBuf,
     pub(crate) airports: PathBuf,
+    pub(crate) out: PathBuf,
+    pub(crate) checkpoint: PathBuf,
     pub(crate) measured: PathBuf,
     pub(crate) rejected: PathBuf,
 }
@@ -51,13 +54,15 @@ impl Files {
         Ok(Self {
             routes,
             airports,
+            out: out.to_owned(),
+            checkpoint: out.join("checkpoint.json"),
             measured: out.join("routes.jsonl"),
             rejected: out.join("rejected.jsonl"),
         })
     }
 
     fn forget_earlier_runs(&self) -> io::Result<()> {
-        let files = [&self.rejected].into_iter();
+        let files = [&self.checkpoint, &self.rejected].into_iter();
         files.filter(|it| it.exists()).try_for_each(fs::remove_file)
     }
 }

@@ -9,6 +9,9 @@ mod sample;
 #[cfg(test)]
 mod tests;
 
+use std::time::Duration;
+
+use anyhow::ensure;
 use serde::{Deserialize, Serialize};
 use steadline::{Pipeline, Report, transform};
 use steadline_connectors::dead_letters::DeadLetterFile;
@@ -43,7 +46,7 @@ async fn measure(route: &Route, client: &http::Client, url: &str) -> Result<Meas
     })
 }
 
-async fn run(files: &Files) -> anyhow::Result<Report> {
+async fn run(files: &Files, stop: impl Future) -> anyhow::Result<Report> {
     let url = directory::serve(&files.airports).await?;
     let client = http::Client::builder().no_proxy().build()?;
     let rejected = DeadLetterFile::new(&files.rejected);
@@ -51,7 +54,9 @@ async fn run(files: &Files) -> anyhow::Result<Report> {
     let report = Pipeline::new(csv::source::<Route>(&files.routes).dead_letters(rejected.sink()))
         .then(measure(client, url).dead_letters(rejected.sink()))
         .to(jsonl::sink(&files.measured))
-        .run()
+        .checkpoint(&files.checkpoint)
+        .progress()
+        .run_until(stop, Duration::from_secs(10))
         .await?;
     Ok(report)
 }
@@ -59,7 +64,13 @@ async fn run(files: &Files) -> anyhow::Result<Report> {
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     let files = Files::from_flags()?;
-    let report = run(&files).await?;
-    println!("{report}\n\n{files}");
+    let report = run(&files, tokio::signal::ctrl_c()).await?;
+    println!("{report}\n");
+    ensure!(
+        !report.stopped(),
+        "interrupted; run again with `--out {}` to carry on",
+        files.out.display()
+    );
+    println!("{files}");
     Ok(())
 }

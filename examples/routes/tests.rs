@@ -1,7 +1,9 @@
 use std::fs;
+use std::future::pending;
 use std::path::Path;
 
 use serde_json::{Value, json};
+use tokio::time::{Duration, sleep};
 
 use crate::flags::Files;
 use crate::run;
@@ -23,10 +25,19 @@ fn given(routes: &str, folder: &Path) -> Files {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn every_row_of_the_sample_is_measured_in_order_or_rejected() {
+async fn every_row_of_the_sample_is_measured_in_order_or_rejected_once_across_a_stop() {
     let folder = tempfile::tempdir().unwrap();
     let files = Files::new(None, folder.path()).unwrap();
-    run(&files).await.unwrap();
+    let some_are_written = async {
+        let partial = files.measured.with_added_extension("partial");
+        while !partial.metadata().is_ok_and(|it| it.len() > 0) {
+            sleep(Duration::from_millis(5)).await;
+        }
+    };
+    assert!(run(&files, some_are_written).await.unwrap().stopped());
+    assert!(!files.measured.exists());
+    let resumed = run(&files, pending::<()>()).await.unwrap();
+    assert!(resumed.node("measure").unwrap().read < 9900);
 
     let input = fs::read_to_string(&files.routes).unwrap();
     let is_good = |row: &&str| !row.contains("ZZZ") && !row.contains("many");
@@ -54,7 +65,7 @@ async fn distances_follow_the_great_circle() {
         "origin,destination,count\nN,A&B,1\nA&B,W,1\nW,W,1\n",
         folder.path(),
     );
-    run(&files).await.unwrap();
+    run(&files, pending::<()>()).await.unwrap();
 
     let km = |line: &Value| line["km"].as_f64().unwrap().round();
     let distances: Vec<_> = lines(&files.measured).iter().map(km).collect();
@@ -65,7 +76,7 @@ async fn distances_follow_the_great_circle() {
 async fn a_missing_column_is_named() {
     let folder = tempfile::tempdir().unwrap();
     let files = given("origin,count\nN,1\n", folder.path());
-    let error = format!("{:#}", run(&files).await.unwrap_err());
+    let error = format!("{:#}", run(&files, pending::<()>()).await.unwrap_err());
     assert!(error.contains("no column `destination`"), "{error}");
     assert!(!files.measured.exists());
 }

@@ -55,6 +55,35 @@ async fn a_malformed_line_is_rejected_in_words_that_quote_no_value() {
 }
 
 #[tokio::test]
+async fn a_float_is_read_exactly() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let floats: Vec<_> = (0..1000).map(|_| random.f64() * 1e-3).collect();
+    let folder = Folder::new();
+    let path = folder.write(
+        "in",
+        floats
+            .iter()
+            .map(|it| format!("{it}\n"))
+            .collect::<String>(),
+    );
+    assert_eq!(read(jsonl::source::<f64>(path)).await.unwrap().0, floats);
+}
+
+#[tokio::test]
+async fn a_file_that_is_cut_short_while_it_is_read_fails_the_run() {
+    let folder = Folder::new();
+    let path = folder.write("in", format!("{A}\n{B}\n"));
+    let reader = Reader::new(&path).through(move |file| {
+        std::fs::write(&path, format!("{A}\n")).unwrap();
+        file
+    });
+    assert_eq!(
+        complaint(read(reader.source::<Sale>()).await),
+        "cannot be read"
+    );
+}
+
+#[tokio::test]
 async fn an_endless_line_is_refused() {
     let folder = Folder::new();
     let reader = Reader::new(folder.write("in.jsonl", "")).max_record(1000);

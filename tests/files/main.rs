@@ -4,5 +4,7 @@ mod csv_sink;
 mod csv_source;
 mod dead_letters;
 mod jsonl;
+mod kill;
 mod output;
+mod resume;
 mod support;

@@ -6,9 +6,9 @@ use std::{fs, io};
 use steadline::{Job, Output, Pipeline, RunErrorKind, source};
 use steadline_connectors::jsonl;
 use tokio::sync::oneshot;
-use tokio::time::{Duration, sleep};
+use tokio::time::Duration;
 
-use crate::support::{Folder, complaint};
+use crate::support::{Folder, complaint, until_it_holds};
 
 /// Sends `1` and `2`, and then ends as it is told to.
 #[source]
@@ -26,19 +26,13 @@ fn job(path: PathBuf) -> (oneshot::Sender<io::Result<()>>, Job) {
     (end, Pipeline::new(two(ended)).to(jsonl::sink(path)))
 }
 
-async fn until_written(path: PathBuf) {
-    while !fs::read(&path).is_ok_and(|it| it == b"1\n2\n") {
-        sleep(Duration::from_millis(5)).await;
-    }
-}
-
 #[tokio::test]
 async fn only_a_complete_run_replaces_the_previous_output() {
     let folder = Folder::new();
     let (path, partial) = (folder.write("out", "previous"), folder.path("out.partial"));
 
     let (_end, stopped) = job(path.clone());
-    let stopping = stopped.run_until(until_written(partial), Duration::from_secs(60));
+    let stopping = stopped.run_until(until_it_holds(partial, "1\n2\n"), Duration::from_secs(60));
     assert!(stopping.await.unwrap().stopped());
     assert_eq!(folder.read("out"), "previous");
 
@@ -72,7 +66,7 @@ async fn a_second_writer_is_refused() {
     let folder = Folder::new();
     let (end, first) = job(folder.path("out"));
     let first = tokio::spawn(first.run());
-    until_written(folder.path("out.partial")).await;
+    until_it_holds(folder.path("out.partial"), "1\n2\n").await;
 
     let second = job(folder.path("out")).1.run().await;
     assert_eq!(complaint(second), "is being written by another run or node");

@@ -2,6 +2,7 @@ use std::error::Error;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use steadline::{DeadLetter, Pipeline, RunError, Source, SourceNode, sink};
@@ -37,6 +38,11 @@ impl Folder {
 
     pub(crate) fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    pub(crate) fn contents(&self) -> Vec<(String, Vec<u8>)> {
+        let with_bytes = |name: String| (name.clone(), fs::read(self.path(&name)).unwrap());
+        self.names().into_iter().map(with_bytes).collect()
     }
 
     pub(crate) fn names(&self) -> Vec<String> {
@@ -91,6 +97,12 @@ fn after_path(error: &FileError) -> String {
 pub(crate) fn chain(error: &dyn Error) -> String {
     let causes = std::iter::successors(Some(error), |&it| it.source());
     causes.map(|it| format!("{it}\n{it:?}\n")).collect()
+}
+
+pub(crate) async fn until_it_holds(path: PathBuf, text: &str) {
+    while !fs::read_to_string(&path).is_ok_and(|it| it.contains(text)) {
+        tokio::time::sleep(Duration::from_millis(2)).await;
+    }
 }
 
 pub(crate) fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {

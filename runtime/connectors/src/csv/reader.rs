@@ -11,7 +11,7 @@ use super::Fault;
 use super::de::{self, Mismatch};
 use super::header::Header;
 use super::rows::Rows;
-use crate::file::{self, Entry, Input, Problem, Records, Text, input_options};
+use crate::file::{self, Entry, Input, Problem, Records, Text, input_options, malformed};
 
 /// The header is looked for in this much text.
 const SAMPLE_BYTES: u64 = 1 << 20;
@@ -138,13 +138,13 @@ impl<T: DeserializeOwned + Send + 'static> Records for Table<T> {
         let problem = match checked.and_then(|()| Ok(self.check_shape()?)) {
             Err(problem) => problem,
             Ok(()) => match de::from_row(&self.header.columns, cell, self.decimal_comma) {
-                Ok(item) => return Ok(Some(Entry::Item(item))),
+                Ok(item) => return Ok(Some(Ok(item))),
                 Err(Mismatch::Value(unfit)) => unfit.into(),
                 // No other row would do better.
                 Err(Mismatch::Header(fault)) => return Err(fault.into()),
             },
         };
-        Ok(Some(Entry::new(Err(problem), self.rows.raw())))
+        Ok(Some(Err(malformed(self.rows.raw(), problem))))
     }
 
     fn line(&mut self) -> u64 {

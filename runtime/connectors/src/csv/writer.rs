@@ -8,7 +8,7 @@ use steadline::{BatchSink, BatchSinkNode};
 
 use super::ser::{Cell, Kind, Row};
 use super::{Fault, check_delimiter};
-use crate::file::{Encode, Mode, Problem, Target, Unfit};
+use crate::file::{Encode, Mode, Preamble, Problem, Target, Unfit};
 
 /// Who will open a CSV file. No one form is right for both.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -73,7 +73,8 @@ struct Encoder {
 }
 
 impl<T: Serialize> Encode<T> for Encoder {
-    fn check(&self) -> Result<(), Problem> {
+    fn open(&mut self, columns: Option<Vec<String>>) -> Result<(), Problem> {
+        self.columns = columns.or(self.columns.take());
         Ok(check_delimiter(self.style.delimiter).map(drop)?)
     }
 
@@ -102,17 +103,18 @@ impl<T: Serialize> Encode<T> for Encoder {
         Ok(())
     }
 
-    fn preamble(&self) -> Vec<u8> {
-        let mut out = Vec::new();
+    fn preamble(&self) -> Preamble {
+        let mut bytes = Vec::new();
         if self.style.audience == Audience::Spreadsheet {
-            out.extend("\u{feff}".bytes());
+            bytes.extend("\u{feff}".bytes());
         }
         if let Some(columns) = &self.columns {
             let kind = Kind::Text;
             let names = columns.iter().map(|text| Cell { text, kind });
-            self.style.row(names, &mut out);
+            self.style.row(names, &mut bytes);
         }
-        out
+        let columns = self.columns.clone();
+        Preamble { bytes, columns }
     }
 }
 

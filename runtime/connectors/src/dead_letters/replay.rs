@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use steadline::{Source, SourceNode, Verdict};
 
 use super::{VERSION, short_name};
-use crate::file::{self, Entry, Input, Problem, input_options};
+use crate::file::{self, Entry, Input, Problem, input_options, malformed};
 use crate::jsonl::{Lines, from_line};
 
 /// Sends the items of one type from a [`DeadLetterFile`](super::DeadLetterFile) again.
@@ -133,7 +133,7 @@ impl Sieve {
             Ok(Versioned { version }) if version != VERSION => Err(Problem::Version(version)),
             versioned => {
                 let item = versioned.and_then(|_| self.item(line)).transpose();
-                Ok(item.map(|item| Entry::new(item, line)))
+                Ok(item.map(|item| item.map_err(|problem| malformed(line, problem))))
             }
         }
     }

@@ -1,11 +1,14 @@
 //! A file that is being written. Nothing on disk changes until [`Destination::start`], since the
 //! run may yet be refused by another node.
 
-use std::fs::{self, File, OpenOptions, TryLockError};
-use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::fs::{self, File, Permissions};
+use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::Problem;
+use super::marks::{Batch, Marks};
+use super::snapshot::{self, Likeness, Snapshot};
+use super::{Preamble, Problem, disk};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mode {
@@ -22,163 +25,201 @@ pub(super) struct Destination {
     /// Where the lines go for now.
     working: PathBuf,
     mode: Mode,
+    /// The job that is writing, if it has a checkpoint.
+    pub(super) job: Option<String>,
     /// The working file, locked. `None` until it exists.
-    file: Option<File>,
-    started: bool,
+    file: Option<Arc<File>>,
+    /// What the checkpoint has for this file.
+    saved: Option<Snapshot>,
+    phase: Phase,
+    /// The length of the lines that were written whole.
+    length: u64,
+    marks: Marks,
+    columns: Option<Vec<String>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Untouched,
+    Writing,
     /// A write has failed, and may have left half a line.
-    torn: bool,
+    Torn,
+    Finished,
 }
 
 impl Destination {
-    pub(super) fn open(path: &Path, mode: Mode) -> Result<Self, Problem> {
-        let path = resolve(path).map_err(Problem::Write)?;
+    pub(super) fn open(path: &Path, mode: Mode, job: Option<String>) -> Result<Self, Problem> {
+        let path = disk::resolve(path)?;
         let working = match mode {
             Mode::Replace => path.with_added_extension("partial"),
             Mode::Append { .. } => path.clone(),
         };
         // A rename would replace a device, and a link would send the lines somewhere else.
-        let is_special = |path| fs::symlink_metadata(path).is_ok_and(|it| !it.is_file());
-        if is_special(&path) || is_special(&working) {
+        if disk::is_special(&path) || disk::is_special(&working) {
             return Err(Problem::NotRegular);
         }
-        let file = match options().open(&working) {
-            Err(error) if error.kind() == ErrorKind::NotFound => None,
-            opened => Some(locked(opened)?),
-        };
         Ok(Self {
+            file: disk::open_locked(&working)?.map(Arc::new),
             path,
             working,
             mode,
-            file,
-            started: false,
-            torn: false,
+            job,
+            saved: None,
+            phase: Phase::Untouched,
+            length: 0,
+            marks: Marks::default(),
+            columns: None,
         })
     }
 
-    /// Makes the working file ready for lines. Only the first call does anything.
-    pub(super) fn start(&mut self, preamble: &[u8]) -> Result<(), Problem> {
-        if self.started {
-            return Ok(());
+    /// Checks that the file can be put back as an earlier run saved it.
+    pub(super) fn resume_from(&mut self, saved: Snapshot) -> Result<(), Problem> {
+        match self
+            .file
+            .as_deref()
+            .map(|it| saved.compare(it))
+            .transpose()?
+        {
+            Some(Likeness::Same) => {}
+            Some(Likeness::Restorable) if self.mode == Mode::Replace => {}
+            Some(Likeness::Restorable) => {
+                let last_writer = disk::found(fs::read_to_string(self.claim()))?;
+                if last_writer != self.job {
+                    return Err(Problem::AppendedByAnother);
+                }
+            }
+            None if saved.length() == 0 => {}
+            // The run was killed between its rename and its last save.
+            None if self.is_published(&saved)? => self.phase = Phase::Finished,
+            Some(Likeness::Different) | None => return Err(Problem::OutputChanged),
         }
-        let permissions = self.permissions();
-        let file = match self.file.take() {
-            Some(file) => file,
-            None => locked(create(&self.working, permissions.as_ref()))?,
-        };
-        let file = self.file.insert(file);
-        let prepare = || {
-            if let Some(permissions) = permissions {
-                file.set_permissions(permissions)?;
-            }
-            if self.mode == Mode::Replace {
-                file.set_len(0)?;
-                file.write_all(preamble)?;
-            } else if ends_mid_line(file)? {
-                let path = self.path.display();
-                tracing::warn!(%path, "the file's last line has no end, and may be cut short");
-                file.write_all(b"\n")?;
-            }
-            sync_folder(&self.working)
-        };
-        prepare().map_err(Problem::Write)?;
-        self.started = true;
+        self.saved = Some(saved);
         Ok(())
     }
 
-    pub(super) fn write(&mut self, lines: &[u8]) -> Result<(), Problem> {
-        let mut file = self.file().map_err(Problem::Write)?;
-        let written = file.write_all(lines).and_then(|()| match self.mode {
-            Mode::Replace => Ok(()),
-            Mode::Append { .. } => file.sync_data(),
-        });
-        self.torn = written.is_err();
-        written.map_err(Problem::Write)
+    fn is_published(&self, saved: &Snapshot) -> io::Result<bool> {
+        let output = disk::found(File::open(&self.path))?;
+        output.map_or(Ok(false), |it| Ok(saved.compare(&it)? == Likeness::Same))
+    }
+
+    /// Holds the id of an unfinished job that appended last. Only that job may cut the file back,
+    /// or it would take another's lines with its own.
+    fn claim(&self) -> PathBuf {
+        self.path.with_added_extension("job")
+    }
+
+    /// Makes the working file ready for lines. Only the first call does anything.
+    pub(super) fn start(&mut self, preamble: Preamble) -> Result<(), Problem> {
+        if self.phase != Phase::Untouched {
+            return Ok(());
+        }
+        let permissions = self.permissions();
+        let file = match &self.file {
+            Some(file) => file.clone(),
+            None => {
+                let file = disk::create_locked(&self.working, permissions.as_ref())?;
+                // Another run has made it since this one looked, and a rollback would lose that.
+                if self.job.is_some() && file.metadata()?.len() > 0 {
+                    return Err(Problem::InUse);
+                }
+                self.file.insert(file.into()).clone()
+            }
+        };
+        if let Some(permissions) = permissions {
+            file.set_permissions(permissions)?;
+        }
+        if self.mode != Mode::Replace {
+            disk::set_text(&self.claim(), self.job.as_deref())?;
+        }
+        disk::sync_folder(&self.working)?;
+
+        let before = self.snapshot_before_start()?;
+        let before = self.saved.insert(before);
+        before.restore(&file)?;
+        let length = before.length();
+        let mut opening = &[][..];
+        if length == 0 {
+            opening = &preamble.bytes;
+        } else if self.mode != Mode::Replace && snapshot::read(&file, length - 1..length)? != b"\n"
+        {
+            let path = self.path.display();
+            tracing::warn!(%path, "the file's last line has no end, and may be cut short");
+            opening = b"\n";
+        }
+        (&*file).write_all(opening)?;
+        self.length = length + opening.len() as u64;
+        (self.phase, self.columns) = (Phase::Writing, preamble.columns);
+        Ok(())
+    }
+
+    pub(super) fn write(&mut self, lines: &[u8], marks: Option<Batch>) -> Result<(), Problem> {
+        let mut file = match (self.phase, self.file.as_deref()) {
+            (Phase::Writing, Some(file)) => file,
+            (Phase::Finished, _) => return Err(Problem::OutputChanged),
+            _ => return Err(Problem::Torn),
+        };
+        self.phase = Phase::Torn;
+        file.seek(SeekFrom::End(0))?;
+        file.write_all(lines)?;
+        if self.mode != Mode::Replace {
+            file.sync_data()?;
+        }
+        self.phase = Phase::Writing;
+        if let Some(marks) = marks {
+            self.marks.push(self.length, marks);
+        }
+        self.length += lines.len() as u64;
+        Ok(())
+    }
+
+    /// The file with only the lines of the items below `watermark`, and what must be synced before
+    /// that is saved.
+    pub(super) fn snapshot(&mut self, watermark: u64) -> io::Result<(Snapshot, Option<Arc<File>>)> {
+        let (Phase::Writing | Phase::Torn, Some(file)) = (self.phase, &self.file) else {
+            return Ok((self.snapshot_before_start()?, None));
+        };
+        let (prefix, late) = self.marks.split(watermark).unwrap_or((self.length, vec![]));
+        let mut snapshot = Snapshot::take(file, prefix, late)?;
+        snapshot.columns = self.columns.clone();
+        Ok((snapshot, Some(file.clone())))
+    }
+
+    fn snapshot_before_start(&self) -> io::Result<Snapshot> {
+        match (&self.saved, self.mode, &self.file) {
+            (Some(saved), ..) => Ok(saved.clone()),
+            (None, Mode::Append { .. }, Some(file)) => {
+                Snapshot::take(file, file.metadata()?.len(), vec![])
+            }
+            (None, ..) => Ok(Snapshot::default()),
+        }
     }
 
     pub(super) fn finish(&mut self) -> Result<(), Problem> {
-        let publish = || {
-            self.file()?.sync_all()?;
-            if self.mode == Mode::Replace {
+        match (self.phase, &self.file) {
+            (Phase::Finished, _) => return Ok(()),
+            (Phase::Writing, Some(file)) => file.sync_all()?,
+            _ => return Err(Problem::Torn),
+        }
+        match self.mode {
+            Mode::Replace => {
                 fs::rename(&self.working, &self.path)?;
-                sync_folder(&self.path)?;
+                self.phase = Phase::Finished;
             }
-            Ok(())
-        };
-        publish().map_err(Problem::Write)
-    }
-
-    fn file(&self) -> io::Result<&File> {
-        let usable = self.file.as_ref().filter(|_| self.started && !self.torn);
-        usable.ok_or_else(|| io::Error::other("an earlier write to it failed"))
+            // Another run may share the open file, and go on writing.
+            Mode::Append { .. } => disk::set_text(&self.claim(), None)?,
+        }
+        Ok(disk::sync_folder(&self.path)?)
     }
 
     /// Who may read the file, unless that is left to the system.
-    fn permissions(&self) -> Option<fs::Permissions> {
+    fn permissions(&self) -> Option<Permissions> {
         match self.mode {
             Mode::Replace => {
                 let previous = fs::metadata(&self.path).ok()?.permissions();
                 // A read-only working file could not be opened again after a failure.
                 (!previous.readonly()).then_some(previous)
             }
-            #[cfg(unix)]
-            Mode::Append { private: true } => {
-                Some(std::os::unix::fs::PermissionsExt::from_mode(0o600))
-            }
-            Mode::Append { .. } => None,
+            Mode::Append { private } => disk::owner_only().filter(|_| private),
         }
-    }
-}
-
-/// The real place of a file that need not exist, in a folder that must.
-fn resolve(path: &Path) -> io::Result<PathBuf> {
-    let path = std::path::absolute(path)?;
-    match (path.canonicalize(), path.parent(), path.file_name()) {
-        (Err(error), Some(folder), Some(name)) if error.kind() == ErrorKind::NotFound => {
-            Ok(folder.canonicalize()?.join(name))
-        }
-        (resolved, ..) => resolved,
-    }
-}
-
-fn options() -> OpenOptions {
-    let mut options = File::options();
-    options.read(true).append(true);
-    options
-}
-
-/// The permissions apply from the first moment, or another user could open the file and keep it.
-fn create(path: &Path, permissions: Option<&fs::Permissions>) -> io::Result<File> {
-    let mut options = options();
-    #[cfg(unix)]
-    if let Some(permissions) = permissions {
-        use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
-        options.mode(permissions.mode());
-    }
-    options.create(true).open(path)
-}
-
-fn locked(opened: io::Result<File>) -> Result<File, Problem> {
-    let file = opened.map_err(Problem::Write)?;
-    match file.try_lock() {
-        Ok(()) => Ok(file),
-        Err(TryLockError::WouldBlock) => Err(Problem::InUse),
-        Err(TryLockError::Error(error)) => Err(Problem::Write(error)),
-    }
-}
-
-fn ends_mid_line(mut file: &File) -> io::Result<bool> {
-    let mut last = [b'\n'];
-    if file.metadata()?.len() > 0 {
-        file.seek(SeekFrom::End(-1))?;
-        file.read_exact(&mut last)?;
-    }
-    Ok(last != [b'\n'])
-}
-
-/// Makes a file's name as durable as its contents.
-fn sync_folder(file: &Path) -> io::Result<()> {
-    match file.parent() {
-        Some(folder) if cfg!(unix) => File::open(folder)?.sync_all(),
-        _ => Ok(()),
     }
 }

@@ -54,7 +54,9 @@ pub(crate) enum Problem {
     #[error("cannot be read")]
     Read(#[source] io::Error),
     #[error("cannot be written")]
-    Write(#[source] io::Error),
+    Write(#[from] io::Error),
+    #[error("cannot be written, since an earlier write to it failed")]
+    Torn,
     #[error("the `encoding` is not a known label, such as \"windows-1252\"")]
     UnknownEncoding,
     #[error("holds bytes that are not valid text; save the file as UTF-8, or set `encoding`")]
@@ -65,6 +67,23 @@ pub(crate) enum Problem {
     NotRegular,
     #[error("is being written by another run or node")]
     InUse,
+    #[error("is not a regular file, so a job with a checkpoint could not read it again")]
+    NotResumable,
+    #[error(
+        "has changed since the checkpoint was made, or is read with other options; put it back, \
+         or delete the checkpoint to start again"
+    )]
+    InputChanged,
+    #[error(
+        "no longer holds what the job wrote before its checkpoint; delete the checkpoint to start \
+         again"
+    )]
+    OutputChanged,
+    #[error(
+        "another job has added to it since this one stopped, so this job's last lines cannot be \
+         taken back; delete the checkpoint to start again"
+    )]
+    AppendedByAnother,
     #[error(transparent)]
     Unfit(#[from] Unfit),
     #[cfg(feature = "csv")]

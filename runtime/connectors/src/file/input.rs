@@ -2,12 +2,16 @@
 
 use std::fmt;
 use std::fs::File;
-use std::io::Read;
+use std::hash::Hasher;
+use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use encoding_rs::{Encoding, UTF_8};
+use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_64;
 
+use super::meter::{Meter, Metered};
 use super::{Problem, Text};
 
 type Bytes = Box<dyn Read + Send>;
@@ -31,14 +35,49 @@ impl Input {
         }
     }
 
-    pub(super) fn open(&self) -> Result<Text, Problem> {
+    /// A `resumable` job reads the file once more, for its fingerprint.
+    pub(super) fn open(&self, resumable: bool) -> Result<Opened, Problem> {
         let encoding = self.encoding.ok_or(Problem::UnknownEncoding)?;
-        let file = File::open(&self.path).map_err(Problem::Read)?;
+        let mut file = File::open(&self.path).map_err(Problem::Read)?;
         let metadata = file.metadata().map_err(Problem::Read)?;
-        // A job that appends to its own input, as a replay may, must still come to an end.
-        let length = metadata.is_file().then_some(metadata.len());
-        let bytes = Box::new(file.take(length.unwrap_or(u64::MAX)));
-        Ok(Text::new((self.through)(bytes), encoding))
+        let fingerprint = match (resumable, metadata.is_file()) {
+            (false, _) => None,
+            (true, false) => return Err(Problem::NotResumable),
+            (true, true) => {
+                Some(Fingerprint::of(&mut file, metadata.len()).map_err(Problem::Read)?)
+            }
+        };
+        // Pipes and the like have no length.
+        let meter = Meter::new(Some(metadata.len()).filter(|&it| it > 0 && metadata.is_file()));
+        let bytes = (self.through)(Box::new(Metered(file, meter.clone())));
+        let text = Text::new(bytes, encoding, meter);
+        Ok(Opened { text, fingerprint })
+    }
+}
+
+pub(super) struct Opened {
+    pub(super) text: Text,
+    pub(super) fingerprint: Option<Fingerprint>,
+}
+
+/// A file's contents, whatever its name and times.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Fingerprint {
+    length: u64,
+    hash: u64,
+}
+
+impl Fingerprint {
+    fn of(file: &mut File, length: u64) -> io::Result<Self> {
+        let mut bytes = BufReader::with_capacity(128 << 10, file.take(length));
+        let mut hasher = XxHash3_64::new();
+        while let block @ [_, ..] = bytes.fill_buf()? {
+            hasher.write(block);
+            bytes.consume(bytes.buffer().len());
+        }
+        file.rewind()?;
+        let hash = hasher.finish();
+        Ok(Self { length, hash })
     }
 }
 

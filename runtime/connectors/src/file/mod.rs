@@ -4,9 +4,13 @@
 //! here, and runs on tokio's blocking pool one block at a time.
 
 mod destination;
+mod disk;
 mod error;
 mod input;
+mod marks;
+mod meter;
 mod sink;
+mod snapshot;
 mod source;
 mod text;
 
@@ -18,8 +22,8 @@ pub(crate) use destination::Mode;
 pub use error::FileError;
 pub(crate) use error::{Problem, Unfit};
 pub(crate) use input::{Input, input_options};
-pub(crate) use sink::{Encode, Target};
-pub(crate) use source::{Entry, Records, source};
+pub(crate) use sink::{Encode, Preamble, Target};
+pub(crate) use source::{Entry, Records, malformed, source};
 pub(crate) use text::Text;
 
 /// A file's node is named after the file.
@@ -29,7 +33,9 @@ fn node_name(path: &Path) -> String {
 }
 
 async fn off_thread<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, FileError> + Send + 'static,
+    path: &Path,
+    work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
 ) -> Result<T, Failure> {
-    Ok(tokio::task::spawn_blocking(work).await??)
+    let done = tokio::task::spawn_blocking(work).await?;
+    Ok(done.map_err(|problem| problem.at(path, None))?)
 }

@@ -1,5 +1,6 @@
 //! The sink node of any format. A batch is encoded whole, and then written with one call.
 
+use std::io;
 use std::marker::PhantomData;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
@@ -9,6 +10,8 @@ use steadline::{BatchSink, BatchSinkNode, Context, Failure, Mark, Node, Setup};
 use tokio::task::spawn_blocking;
 
 use super::destination::Destination;
+use super::marks::Batch;
+use super::snapshot::Snapshot;
 use super::{Mode, Problem, node_name, off_thread};
 
 const BATCH: usize = 4096;
@@ -16,19 +19,29 @@ const LINGER: Duration = Duration::from_millis(10);
 
 /// Turns items into lines.
 pub(crate) trait Encode<T>: Send + 'static {
-    /// Refuses options that cannot work, before the run starts.
-    fn check(&self) -> Result<(), Problem> {
+    /// Refuses options that cannot work. A resumed file has its `columns` already.
+    fn open(&mut self, columns: Option<Vec<String>>) -> Result<(), Problem> {
+        drop(columns);
         Ok(())
     }
 
     /// Appends one record, with its line end.
     fn encode(&mut self, item: &T, out: &mut Vec<u8>) -> Result<(), Problem>;
 
-    /// What a new file starts with. It is asked for once its first items have been encoded.
-    fn preamble(&self) -> Vec<u8> {
-        Vec::new()
+    /// It is asked for once the first items have been encoded.
+    fn preamble(&self) -> Preamble {
+        Preamble::default()
     }
 }
+
+/// What a new file starts with, and the columns that it names.
+#[derive(Default)]
+pub(crate) struct Preamble {
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) columns: Option<Vec<String>>,
+}
+
+type Shared = Arc<Mutex<Destination>>;
 
 /// A file to write. The sinks made from it and its clones share one open file.
 #[derive(Debug, Clone)]
@@ -56,30 +69,37 @@ impl Target {
             target: self,
             encoder,
             destination: None,
+            resumable: false,
             started: false,
-            buffer: Vec::new(),
+            lines: Vec::new(),
+            lengths: Vec::new(),
             item: PhantomData,
         };
         Node::batch_sink(name, BATCH, sink).linger(LINGER)
     }
 
-    fn open(&self) -> Result<Arc<Mutex<Destination>>, Problem> {
+    fn open(&self, job: Option<String>, saved: Option<Snapshot>) -> Result<Shared, Problem> {
         let mut open = lock(&self.open);
-        if let Some(destination) = open.upgrade() {
-            return Ok(destination);
-        }
-        let destination = Arc::new(Mutex::new(Destination::open(&self.path, self.mode)?));
-        *open = Arc::downgrade(&destination);
-        Ok(destination)
+        let shared = match open.upgrade() {
+            Some(shared) if lock(&shared).job == job => shared,
+            Some(_) => return Err(Problem::InUse),
+            None => Arc::new(Destination::open(&self.path, self.mode, job)?.into()),
+        };
+        saved.map_or(Ok(()), |saved| lock(&shared).resume_from(saved))?;
+        *open = Arc::downgrade(&shared);
+        Ok(shared)
     }
 }
 
 struct FileSink<T, E> {
     target: Target,
     encoder: E,
-    destination: Option<Arc<Mutex<Destination>>>,
+    destination: Option<Shared>,
+    resumable: bool,
     started: bool,
-    buffer: Vec<u8>,
+    /// The latest batch. They are kept for their capacity.
+    lines: Vec<u8>,
+    lengths: Vec<usize>,
     item: PhantomData<fn(&T)>,
 }
 
@@ -94,7 +114,7 @@ impl<T, E: Encode<T>> FileSink<T, E> {
         let preamble = first.then(|| self.encoder.preamble());
         let done = spawn_blocking(move || {
             let mut destination = lock(&destination);
-            preamble.map_or(Ok(()), |preamble| destination.start(&preamble))?;
+            preamble.map_or(Ok(()), |preamble| destination.start(preamble))?;
             work(&mut destination)
         });
         let located = |problem: Problem| problem.at(&self.target.path, None);
@@ -108,25 +128,36 @@ impl<T: Sync + 'static, E: Encode<T>> BatchSink for FileSink<T, E> {
     // An item that cannot be encoded is found before any of its batch is written.
     const SPLIT: bool = true;
 
-    async fn open(&mut self, _: &Setup) -> Result<(), Failure> {
-        let (target, checked) = (self.target.clone(), self.encoder.check());
-        let open = move || {
-            let opened = checked.and_then(|()| target.open());
-            opened.map_err(|problem| problem.at(&target.path, None))
-        };
-        self.destination = Some(off_thread(open).await?);
+    async fn open(&mut self, setup: &Setup) -> Result<(), Failure> {
+        let (target, resume) = (self.target.clone(), setup.resume());
+        let saved = resume.as_ref().map(|it| it.saved::<Snapshot>(setup.node()));
+        let saved = saved.transpose()?.flatten();
+        let job = resume.as_ref().map(|it| it.job().to_owned());
+        let checked = (self.encoder).open(saved.as_ref().and_then(|it| it.columns.clone()));
+        let open = move || checked.and_then(|()| target.open(job, saved));
+        let destination = off_thread(&self.target.path, open).await?;
+        if let Some(resume) = resume {
+            resume.on_save(setup.node(), saver(destination.clone(), &self.target));
+            self.resumable = true;
+        }
+        self.destination = Some(destination);
         Ok(())
     }
 
-    async fn write(&mut self, batch: &[T], _: &Context) -> Result<(), Failure> {
-        let mut lines = std::mem::take(&mut self.buffer);
-        lines.clear();
+    async fn write(&mut self, batch: &[T], cx: &Context) -> Result<(), Failure> {
+        self.lines.clear();
+        self.lengths.clear();
         for item in batch {
-            let encoded = self.encoder.encode(item, &mut lines);
+            let start = self.lines.len();
+            let encoded = self.encoder.encode(item, &mut self.lines);
             encoded.map_err(|problem| problem.at(&self.target.path, None))?;
+            self.lengths.push(self.lines.len() - start);
         }
-        let write = move |destination: &mut Destination| destination.write(&lines).map(|()| lines);
-        self.buffer = self.on_disk(write).await?;
+        let ordinals = cx.places().map(|place| place.ordinal);
+        let marks = (self.resumable).then(|| Batch::new(ordinals.zip(self.lengths.drain(..))));
+        let lines = std::mem::take(&mut self.lines);
+        let write = move |file: &mut Destination| file.write(&lines, marks).map(|()| lines);
+        self.lines = self.on_disk(write).await?;
         Ok(())
     }
 
@@ -137,6 +168,23 @@ impl<T: Sync + 'static, E: Encode<T>> BatchSink for FileSink<T, E> {
         self.destination = None;
         Ok(())
     }
+}
+
+/// Syncs outside the lock, so that writes go on meanwhile.
+fn saver(shared: Shared, target: &Target) -> impl FnMut(u64) -> io::Result<Snapshot> + use<> {
+    // A sync that follows a failed one can succeed, though the data is gone.
+    let mut failed = false;
+    let mut save = move |watermark| {
+        if std::mem::replace(&mut failed, true) {
+            return Err(Problem::Torn);
+        }
+        let (snapshot, unsynced) = lock(&shared).snapshot(watermark)?;
+        unsynced.map_or(Ok(()), |file| file.sync_data())?;
+        failed = false;
+        Ok(snapshot)
+    };
+    let path = target.path.clone();
+    move |watermark| save(watermark).map_err(|problem| io::Error::other(problem.at(&path, None)))
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

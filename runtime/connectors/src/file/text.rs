@@ -2,8 +2,11 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
+use std::sync::Arc;
 
 use encoding_rs::{Decoder, DecoderResult, Encoding};
+
+use super::meter::Meter;
 
 const BUFFER: usize = 64 << 10;
 
@@ -17,18 +20,28 @@ pub(crate) struct Text {
     decoded: Box<[u8]>,
     unread: Range<usize>,
     ended: bool,
+    meter: Arc<Meter>,
 }
 
 impl Text {
     /// A byte-order mark overrides `encoding`.
-    pub(super) fn new(bytes: Box<dyn Read + Send>, encoding: &'static Encoding) -> Self {
+    pub(super) fn new(
+        bytes: Box<dyn Read + Send>,
+        encoding: &'static Encoding,
+        meter: Arc<Meter>,
+    ) -> Self {
         Self {
             bytes: BufReader::with_capacity(BUFFER, bytes),
             decoder: encoding.new_decoder(),
             decoded: vec![0; BUFFER + 1].into(),
             unread: 0..0,
             ended: false,
+            meter,
         }
+    }
+
+    pub(super) fn meter(&self) -> Arc<Meter> {
+        self.meter.clone()
     }
 }
 
@@ -44,6 +57,7 @@ impl BufRead for Text {
                 .decoder
                 .decode_to_utf8_without_replacement(bytes, room, last);
             self.bytes.consume(read);
+            self.meter.note_text(written);
             self.unread = 0..written;
             self.ended = last && result == DecoderResult::InputEmpty;
             if let DecoderResult::Malformed(..) = result {

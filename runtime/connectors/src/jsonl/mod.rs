@@ -31,7 +31,7 @@ use steadline::{BatchSink, BatchSinkNode, Source, SourceNode};
 
 pub(crate) use self::json::{from_line, to_line};
 pub(crate) use self::lines::Lines;
-use crate::file::{self, Encode, Entry, Input, Mode, Problem, Target, input_options};
+use crate::file::{self, Encode, Input, Mode, Problem, Target, input_options, malformed};
 
 /// Reads a `T` from each line. Blank lines are passed over, and a malformed one is rejected with
 /// its text and a [`FileError`](crate::FileError). [`Reader`] has the options.
@@ -79,7 +79,7 @@ impl Reader {
     pub fn source<T: DeserializeOwned + Send + 'static>(
         self,
     ) -> SourceNode<impl Source<Item = T, Raw = String>> {
-        let parse = |line: &[u8]| Ok(Some(Entry::new(from_line(line), line)));
+        let parse = |line: &[u8]| Ok(Some(from_line(line).map_err(|it| malformed(line, it))));
         file::source(self.input, move |text, input| {
             Ok(Lines::new(text, input, parse))
         })

@@ -1,0 +1,91 @@
+//! The file system calls that a safe write needs.
+
+use std::fs::{self, File, OpenOptions, Permissions, TryLockError};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use super::Problem;
+
+/// The real place of a file that need not exist, in a folder that must.
+pub(super) fn resolve(path: &Path) -> io::Result<PathBuf> {
+    let path = std::path::absolute(path)?;
+    match (found(path.canonicalize())?, path.parent(), path.file_name()) {
+        (Some(resolved), ..) => Ok(resolved),
+        (None, Some(folder), Some(name)) => Ok(folder.canonicalize()?.join(name)),
+        (None, ..) => Err(ErrorKind::NotFound.into()),
+    }
+}
+
+/// Whether this is a folder, a device, a link or the like.
+pub(super) fn is_special(path: &Path) -> bool {
+    fs::symlink_metadata(path).is_ok_and(|it| !it.is_file())
+}
+
+pub(super) fn open_locked(path: &Path) -> Result<Option<File>, Problem> {
+    found(options().open(path))?.map(locked).transpose()
+}
+
+/// The permissions apply from the first moment, or another user could open the file and keep it.
+pub(super) fn create_locked(
+    path: &Path,
+    permissions: Option<&Permissions>,
+) -> Result<File, Problem> {
+    let mut options = options();
+    #[cfg(unix)]
+    if let Some(permissions) = permissions {
+        use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+        options.mode(permissions.mode());
+    }
+    locked(options.create(true).open(path)?)
+}
+
+pub(super) fn owner_only() -> Option<Permissions> {
+    #[cfg(unix)]
+    return Some(std::os::unix::fs::PermissionsExt::from_mode(0o600));
+    #[cfg(not(unix))]
+    None
+}
+
+/// Not `append`: Windows cannot truncate a file that was opened so.
+fn options() -> OpenOptions {
+    let mut options = File::options();
+    options.read(true).write(true);
+    options
+}
+
+fn locked(file: File) -> Result<File, Problem> {
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => Err(Problem::InUse),
+        Err(TryLockError::Error(error)) => Err(error.into()),
+    }
+}
+
+/// Replaces a small file's text, or removes the file.
+pub(super) fn set_text(path: &Path, text: Option<&str>) -> io::Result<()> {
+    if found(fs::read(path))?.as_deref() == text.map(str::as_bytes) {
+        return Ok(());
+    }
+    found(fs::remove_file(path))?;
+    if let Some(text) = text {
+        let mut file = File::create_new(path)?;
+        file.write_all(text.as_bytes())?;
+        file.sync_all()?;
+    }
+    Ok(())
+}
+
+/// Makes a file's name as durable as its contents.
+pub(super) fn sync_folder(file: &Path) -> io::Result<()> {
+    match file.parent() {
+        Some(folder) if cfg!(unix) => File::open(folder)?.sync_all(),
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}

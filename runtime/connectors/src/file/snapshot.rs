@@ -1,0 +1,86 @@
+//! What a checkpoint keeps of a file that is being written.
+//!
+//! Lines need not be written in the order of their items. So a snapshot is the prefix that holds
+//! only settled lines, and a copy of the few settled lines beyond it. Restoring it is a truncation
+//! and an append, which can be cut short and done again any number of times.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_64;
+
+/// How much of the end of the prefix is compared, to recognise the file.
+const TAIL: u64 = 4096;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct Snapshot {
+    prefix: u64,
+    tail_hash: u64,
+    late: String,
+    /// The names in the file's header.
+    pub(super) columns: Option<Vec<String>>,
+}
+
+/// How a file compares with a snapshot.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Likeness {
+    Same,
+    Restorable,
+    Different,
+}
+
+impl Snapshot {
+    pub(super) fn take(file: &File, prefix: u64, late: Vec<Range<u64>>) -> io::Result<Self> {
+        let mut lines = Vec::new();
+        for line in late {
+            lines.extend(read(file, line)?);
+        }
+        Ok(Self {
+            prefix,
+            tail_hash: tail_hash(file, prefix)?,
+            late: String::from_utf8(lines).map_err(io::Error::other)?,
+            columns: None,
+        })
+    }
+
+    /// The length of the restored file.
+    pub(super) fn length(&self) -> u64 {
+        self.prefix + self.late.len() as u64
+    }
+
+    pub(super) fn compare(&self, file: &File) -> io::Result<Likeness> {
+        let length = file.metadata()?.len();
+        let is_intact = || Ok::<_, io::Error>(tail_hash(file, self.prefix)? == self.tail_hash);
+        Ok(
+            if length < self.prefix || (self.prefix > 0 && !is_intact()?) {
+                Likeness::Different
+            } else if length == self.length()
+                && read(file, self.prefix..length)? == self.late.as_bytes()
+            {
+                Likeness::Same
+            } else {
+                Likeness::Restorable
+            },
+        )
+    }
+
+    pub(super) fn restore(&self, mut file: &File) -> io::Result<()> {
+        file.set_len(self.prefix)?;
+        file.seek(SeekFrom::End(0))?;
+        file.write_all(self.late.as_bytes())
+    }
+}
+
+fn tail_hash(file: &File, prefix: u64) -> io::Result<u64> {
+    let tail = read(file, prefix.saturating_sub(TAIL)..prefix)?;
+    Ok(XxHash3_64::oneshot(&tail))
+}
+
+pub(super) fn read(mut file: &File, place: Range<u64>) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; (place.end - place.start) as usize];
+    file.seek(SeekFrom::Start(place.start))?;
+    file.read_exact(&mut bytes)?;
+    Ok(bytes)
+}
