@@ -1,0 +1,22 @@
+//! Steadline's overhead beside its peers'. `cargo bench --bench overhead -- WORD` runs the rows whose
+//! names contain `WORD`.
+
+mod chain;
+mod concurrent;
+mod memory;
+mod peers;
+mod race;
+mod work;
+
+fn main() {
+    let words: Vec<_> = std::env::args().skip(1).filter(|it| !it.starts_with('-')).collect();
+    if memory::serve(&words) {
+        return;
+    }
+    let table = race::Table::new(words.first().cloned().unwrap_or_default());
+    chain::rows(&table);
+    concurrent::rows(&table);
+    memory::rows(&table);
+    // Last, since tokio's clock is slower to read in a process that has ever paused it.
+    concurrent::faults(&table);
+}
