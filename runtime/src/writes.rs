@@ -15,7 +15,7 @@ thread_local! {
 pub(crate) struct Writes(u32);
 
 impl Writes {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn watch<T>(&mut self, poll: impl FnOnce() -> T) -> T {
         let before = COUNT.get();
         let polled = poll();

@@ -24,7 +24,11 @@ async fn count(#[output] out: &mut Output<u64>, items: u64) -> io::Result<()> {
 }
 
 pub(crate) async fn ours<W: Work>(input: Pipeline<u64>) -> u64 {
-    run(input.then(stage::<W>()).then(stage::<W>()).then(stage::<W>())).await
+    run(input
+        .then(stage::<W>())
+        .then(stage::<W>())
+        .then(stage::<W>()))
+    .await
 }
 
 /// `stage` is called once for each of the three.
@@ -33,7 +37,13 @@ where
     S: FnMut(u64) -> F,
     F: Future<Output = u64>,
 {
-    drain(stream::iter(0..items).then(stage()).then(stage()).then(stage())).await
+    drain(
+        stream::iter(0..items)
+            .then(stage())
+            .then(stage())
+            .then(stage()),
+    )
+    .await
 }
 
 pub(crate) fn expert<W: Work>(items: u64) -> impl Future<Output = u64> + Send {
@@ -44,7 +54,9 @@ pub(crate) fn expert<W: Work>(items: u64) -> impl Future<Output = u64> + Send {
 }
 
 pub(crate) fn bare<W: Work>(items: u64) -> impl Future<Output = u64> + Send {
-    with_then(items, || |item| async move { W::call(item, 1).await.expect("no failure") })
+    with_then(items, || {
+        |item| async move { W::call(item, 1).await.expect("no failure") }
+    })
 }
 
 async fn with_pumps<W: Work>(items: u64) -> u64 {
@@ -72,9 +84,15 @@ fn race<W: Work>(name: &str, on: On, items: u64) -> Race {
 
 pub(crate) fn rows(table: &Table) {
     table.row(race::<Ready>("3 transforms, ready", On::OneThread, 100_000));
-    table.row(race::<Ready>("3 transforms, ready, 2 threads", On::TwoThreads, 100_000));
+    table.row(race::<Ready>(
+        "3 transforms, ready, 2 threads",
+        On::TwoThreads,
+        100_000,
+    ));
     table.row(race::<Woken>("3 transforms, woken", On::OneThread, 30_000));
     let from_source = |items| ours::<Ready>(Pipeline::new(count(items)));
     let name = "3 transforms, ready, from a `#[source]`";
-    table.row(Race::new(name, On::OneThread, 100_000, from_source).against("expert", expert::<Ready>));
+    table.row(
+        Race::new(name, On::OneThread, 100_000, from_source).against("expert", expert::<Ready>),
+    );
 }

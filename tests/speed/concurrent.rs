@@ -21,12 +21,24 @@ pub(crate) fn rows(table: &Table) {
             stream::iter(0..items).map(move |item| stack.expert::<Woken>(item))
         };
         let bare = |items| stream::iter(0..items).map(|item| Woken::call(item, 1));
-        let ours = move |items| run(Pipeline::iter(0..items).then(stage::<Woken>().concurrency(calls)));
+        let ours =
+            move |items| run(Pipeline::iter(0..items).then(stage::<Woken>().concurrency(calls)));
         table.row(
-            Race::new(&format!("concurrency {calls}, woken"), On::OneThread, 100_000, ours)
-                .against("expert + futures-buffered", move |items| drain(each(items).buffered_ordered(calls)))
-                .against("expert + futures", move |items| drain(each(items).buffered(calls)))
-                .against(BARE, move |items| drain(bare(items).buffered_ordered(calls).map(Result::unwrap))),
+            Race::new(
+                &format!("concurrency {calls}, woken"),
+                On::OneThread,
+                100_000,
+                ours,
+            )
+            .against("expert + futures-buffered", move |items| {
+                drain(each(items).buffered_ordered(calls))
+            })
+            .against("expert + futures", move |items| {
+                drain(each(items).buffered(calls))
+            })
+            .against(BARE, move |items| {
+                drain(bare(items).buffered_ordered(calls).map(Result::unwrap))
+            }),
         );
     }
 }
@@ -56,7 +68,11 @@ async fn ask(item: &u64, #[context] cx: &Context) -> io::Result<u64> {
 pub(crate) fn faults(table: &Table) {
     let plain = |items| {
         let stack = Stack::with(5, BACKOFF, 5);
-        drain(stream::iter(0..items).map(|item| stack.backon::<Service>(item)).buffered(CALLS))
+        drain(
+            stream::iter(0..items)
+                .map(|item| stack.backon::<Service>(item))
+                .buffered(CALLS),
+        )
     };
     let tuned = |items| async move {
         let (stack, slots) = (Stack::with(5, BACKOFF, 5), &Semaphore::new(CALLS));
@@ -64,13 +80,16 @@ pub(crate) fn faults(table: &Table) {
             let _slot = slots.acquire().await;
             Service::call(item, attempt).await
         };
-        let calls = stream::iter(0..items).map(|item| stack.retry(move |attempt| call(item, attempt)));
+        let calls =
+            stream::iter(0..items).map(|item| stack.retry(move |attempt| call(item, attempt)));
         drain(calls.buffered(CALLS * 64)).await
     };
     let name = "20,000 calls of 10 ms, concurrency 64, 2% fail";
     table.row(
-        Race::new(name, On::VirtualTime, 20_000, |items| run(Pipeline::iter(0..items).then(ask())))
-            .against("backon + `buffered(64)`", plain)
-            .against("a window of 4096 and a semaphore", tuned),
+        Race::new(name, On::VirtualTime, 20_000, |items| {
+            run(Pipeline::iter(0..items).then(ask()))
+        })
+        .against("backon + `buffered(64)`", plain)
+        .against("a window of 4096 and a semaphore", tuned),
     );
 }

@@ -9,7 +9,10 @@ mod race;
 mod work;
 
 fn main() {
-    let words: Vec<_> = std::env::args().skip(1).filter(|it| !it.starts_with('-')).collect();
+    let words: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|it| !it.starts_with('-'))
+        .collect();
     if memory::serve(&words) {
         return;
     }

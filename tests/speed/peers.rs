@@ -32,7 +32,11 @@ impl Stack {
     pub(crate) fn with(retries: u32, backoff: Duration, failures: u32) -> &'static Self {
         let open_for = failsafe::backoff::constant(Duration::from_secs(30));
         let breaker = failsafe::StateMachine::new(consecutive_failures(failures, open_for), ());
-        Box::leak(Box::new(Self { breaker, retries, backoff }))
+        Box::leak(Box::new(Self {
+            breaker,
+            retries,
+            backoff,
+        }))
     }
 
     #[inline]
@@ -51,13 +55,15 @@ impl Stack {
     /// A loop written by hand around failsafe's breaker and tokio's timeout.
     #[inline]
     pub(crate) async fn expert<W: Work>(&self, item: u64) -> u64 {
-        self.retry(|attempt| self.guarded(timed::<W>(item, attempt))).await
+        self.retry(|attempt| self.guarded(timed::<W>(item, attempt)))
+            .await
     }
 
     /// The same with no timeout.
     #[inline]
     pub(crate) async fn untimed<W: Work>(&self, item: u64) -> u64 {
-        self.retry(|attempt| self.guarded(W::call(item, attempt))).await
+        self.retry(|attempt| self.guarded(W::call(item, attempt)))
+            .await
     }
 
     #[inline]
@@ -69,7 +75,9 @@ impl Stack {
         loop {
             match call(attempt).await {
                 Ok(output) => return output,
-                Err(error) => assert!(error.kind() == io::ErrorKind::TimedOut && attempt <= self.retries),
+                Err(error) => {
+                    assert!(error.kind() == io::ErrorKind::TimedOut && attempt <= self.retries)
+                }
             }
             if !self.backoff.is_zero() {
                 sleep(self.backoff).await;
@@ -98,14 +106,24 @@ async fn timed<W: Work>(item: u64, attempt: u32) -> io::Result<u64> {
 }
 
 /// The three layers of tower-resilience, for work that does not fail.
-pub(crate) fn tower<W: Work>() -> impl FnMut(u64) -> futures::future::BoxFuture<'static, u64> + Send {
-    let breaker = CircuitBreakerLayer::builder().consecutive_failures(5).build();
-    let retry = RetryLayer::builder().max_attempts(4).fixed_backoff(BACKOFF).build();
+pub(crate) fn tower<W: Work>() -> impl FnMut(u64) -> futures::future::BoxFuture<'static, u64> + Send
+{
+    let breaker = CircuitBreakerLayer::builder()
+        .consecutive_failures(5)
+        .build();
+    let retry = RetryLayer::builder()
+        .max_attempts(4)
+        .fixed_backoff(BACKOFF)
+        .build();
     let service = ServiceBuilder::new()
         .layer(retry)
         .map_err(drop)
         .layer(breaker.expect("valid options"))
-        .layer(TimeLimiterLayer::builder().timeout_duration(TIMEOUT).build())
+        .layer(
+            TimeLimiterLayer::builder()
+                .timeout_duration(TIMEOUT)
+                .build(),
+        )
         .service(service_fn(|item| W::call(item, 1)));
     move |item| {
         let call = service.clone().oneshot(item);

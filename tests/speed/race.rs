@@ -44,16 +44,25 @@ impl Table {
         name.contains(&self.filter)
     }
 
-    pub(crate) fn row(&self, race: Race) {
+    pub(crate) fn row(&self, mut race: Race) {
         if !self.wants(&race.name) {
             return;
+        }
+        // For a profiler, which should see nothing else.
+        if let Some(items) = std::env::var("ALONE").ok().and_then(|it| it.parse().ok()) {
+            race.contenders.truncate(1);
+            race.items = items;
         }
         let unit = match race.on {
             On::VirtualTime => "virtual ms",
             _ => "ns an item",
         };
         let names = race.contenders.iter().map(|(name, _)| *name);
-        print_row(&race.name, unit, &names.zip(race.medians()).collect::<Vec<_>>());
+        print_row(
+            &race.name,
+            unit,
+            &names.zip(race.medians()).collect::<Vec<_>>(),
+        );
     }
 }
 
@@ -63,8 +72,14 @@ pub(crate) fn print_row(name: &str, unit: &str, figures: &[(&str, f64)]) {
     let compared = peers.iter().filter(|(name, _)| *name != BARE);
     let best = compared.map(|(_, figure)| *figure).reduce(f64::min);
     let ratio = best.map_or(String::new(), |best| format!("{:.2}×", best / ours));
-    let peers: Vec<_> = peers.iter().map(|(name, it)| format!("{name} {it:.1}")).collect();
-    println!("| {name} | {unit} | {ours:.1} | {ratio} | {} |", peers.join(", "));
+    let peers: Vec<_> = peers
+        .iter()
+        .map(|(name, it)| format!("{name} {it:.1}"))
+        .collect();
+    println!(
+        "| {name} | {unit} | {ours:.1} | {ratio} | {} |",
+        peers.join(", ")
+    );
 }
 
 impl Race {
@@ -74,14 +89,21 @@ impl Race {
         F: Future<Output = u64> + Send + 'static,
     {
         let (name, contenders) = (name.to_owned(), Vec::new());
-        Self { name, on, items, contenders }.against("Steadline", ours)
+        Self {
+            name,
+            on,
+            items,
+            contenders,
+        }
+        .against("Steadline", ours)
     }
 
     pub(crate) fn against<F>(mut self, name: &'static str, run: impl Fn(u64) -> F + 'static) -> Self
     where
         F: Future<Output = u64> + Send + 'static,
     {
-        self.contenders.push((name, Box::new(move |items| run(items).boxed())));
+        self.contenders
+            .push((name, Box::new(move |items| run(items).boxed())));
         self
     }
 
@@ -92,11 +114,18 @@ impl Race {
             for ((name, run), figures) in self.contenders.iter().zip(&mut figures) {
                 let (checksum, figure) = self.time(run(self.items));
                 let expected = *expected.get_or_insert(checksum);
-                assert_eq!(checksum, expected, "{name} gave other outputs in `{}`", self.name);
+                assert_eq!(
+                    checksum, expected,
+                    "{name} gave other outputs in `{}`",
+                    self.name
+                );
                 figures.push(figure);
             }
         }
-        figures.into_iter().map(|figures| percentile(figures, 50)).collect()
+        figures
+            .into_iter()
+            .map(|figures| percentile(figures, 50))
+            .collect()
     }
 
     fn time(&self, run: BoxFuture<'static, u64>) -> (u64, f64) {
@@ -115,11 +144,20 @@ impl Race {
 
 impl On {
     /// Runs `work` as a task, which is the faster place for every contender.
-    pub(crate) fn block_on<T: Send + 'static>(self, work: impl Future<Output = T> + Send + 'static) -> T {
+    pub(crate) fn block_on<T: Send + 'static>(
+        self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> T {
         let runtime = match self {
             Self::OneThread => Builder::new_current_thread().enable_time().build(),
-            Self::TwoThreads => Builder::new_multi_thread().worker_threads(2).enable_time().build(),
-            Self::VirtualTime => Builder::new_current_thread().enable_time().start_paused(true).build(),
+            Self::TwoThreads => Builder::new_multi_thread()
+                .worker_threads(2)
+                .enable_time()
+                .build(),
+            Self::VirtualTime => Builder::new_current_thread()
+                .enable_time()
+                .start_paused(true)
+                .build(),
         };
         let runtime = runtime.expect("a runtime");
         runtime.block_on(runtime.spawn(work)).expect("no panic")

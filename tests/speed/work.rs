@@ -86,5 +86,7 @@ pub(crate) async fn run(pipeline: Pipeline<u64>) -> u64 {
 }
 
 pub(crate) async fn drain(items: impl Stream<Item = u64>) -> u64 {
-    items.fold(0, |checksum, item| std::future::ready(mix(checksum, item))).await
+    items
+        .fold(0, |checksum, item| std::future::ready(mix(checksum, item)))
+        .await
 }

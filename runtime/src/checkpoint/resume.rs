@@ -92,6 +92,11 @@ impl Resume {
         self.0.found.watermark
     }
 
+    /// The watermark now. No later save will be given a lower one.
+    pub fn watermark(&self) -> u64 {
+        lock(&self.0.watermark.0).watermark
+    }
+
     /// The watermark that is now on disk. No later run will read an item below it.
     pub fn saved_watermark(&self) -> u64 {
         self.0.on_disk.load(Ordering::Acquire)

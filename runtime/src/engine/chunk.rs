@@ -37,6 +37,28 @@ impl<T> Chunk<T> {
         Some((item, self.tickets.pop_front().flatten()))
     }
 
+    /// [`pop`](Self::pop) for a hot loop: the ticket goes straight to `ticket`, so that an item
+    /// without one costs a branch and no copy.
+    #[inline]
+    pub(super) fn pop_into(&mut self, ticket: &mut Vec<Option<Ticket>>) -> Option<T> {
+        ticket.clear();
+        if let Some(next) = self.tickets.front() {
+            ticket.push(*next);
+            self.tickets.pop_front();
+        }
+        self.items.pop_front()
+    }
+
+    /// The counterpart of [`pop_into`](Self::pop_into).
+    #[inline]
+    pub(super) fn push_from(&mut self, item: T, ticket: &[Option<Ticket>]) {
+        if let Some(ticket) = ticket.first() {
+            self.pad();
+            self.tickets.push_back(*ticket);
+        }
+        self.items.push_back(item);
+    }
+
     /// Moves all of `other` to the end. Onto an empty chunk this trades buffers, and copies nothing.
     pub(crate) fn append(&mut self, other: &mut Self) {
         if self.is_empty() {

@@ -2,7 +2,7 @@
 
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{self, Poll, Waker};
 
@@ -82,20 +82,14 @@ impl<W: Worker> Lane<W> {
     ) -> Result<W::Out, Failure> {
         let env = &*self.cx.env;
         let mut call = pin!(self.worker.call(&mut self.item, &self.cx));
-        let mut writes = Writes::default();
-        poll_fn(|cx| {
-            let poll = AssertUnwindSafe(|| call.as_mut().poll(cx));
-            let failure = match writes.watch(|| catch_unwind(poll)) {
-                Ok(Poll::Ready(Ok(output))) => return Poll::Ready(Ok(output)),
-                Ok(Poll::Ready(Err(failure))) => failure,
-                Err(payload) => Failure::panic(&*payload),
-                Ok(Poll::Pending) => match waiting(cx).and_then(|it| cut(it, writes, env)) {
-                    Some(failure) => failure,
-                    None => return Poll::Pending,
-                },
-            };
-            Poll::Ready(Err(with_doubt(failure, writes, env)))
-        })
+        let mut attempt = Attempt::new(env);
+        poll_fn(
+            |cx| match catch_unwind(AssertUnwindSafe(|| attempt.poll(call.as_mut(), cx))) {
+                Ok(Poll::Pending) => attempt.cut(waiting(cx)).map(Err),
+                Ok(ready) => ready,
+                Err(payload) => Poll::Ready(Err(Failure::panic(&*payload))),
+            },
+        )
         .await
     }
 
@@ -105,6 +99,47 @@ impl<W: Worker> Lane<W> {
         match pin!(self.attempt(|_| Some(Cut::Now))).poll(&mut cx) {
             Poll::Ready(result) => result,
             Poll::Pending => unreachable!("a call that waits is cut off"),
+        }
+    }
+}
+
+/// Watches one call from poll to poll.
+pub(super) struct Attempt<'a> {
+    writes: Writes,
+    env: &'a Env,
+}
+
+impl<'a> Attempt<'a> {
+    #[inline]
+    pub(super) fn new(env: &'a Env) -> Self {
+        let writes = Writes::default();
+        Self { writes, env }
+    }
+
+    /// Leaves a panic to the caller.
+    #[inline(always)]
+    pub(super) fn poll<T>(
+        &mut self,
+        call: Pin<&mut impl Future<Output = Result<T, Failure>>>,
+        cx: &mut task::Context<'_>,
+    ) -> Poll<Result<T, Failure>> {
+        match self.writes.watch(
+            #[inline(always)]
+            || call.poll(cx),
+        ) {
+            Poll::Ready(Err(failure)) => {
+                Poll::Ready(Err(with_doubt(failure, self.writes, self.env)))
+            }
+            polled => polled,
+        }
+    }
+
+    /// Ready with its failure if `order` ends the call, which is waiting.
+    #[inline]
+    pub(super) fn cut(&self, order: Option<Cut>) -> Poll<Failure> {
+        match order.and_then(|order| cut(order, self.writes, self.env)) {
+            Some(failure) => Poll::Ready(with_doubt(failure, self.writes, self.env)),
+            None => Poll::Pending,
         }
     }
 }

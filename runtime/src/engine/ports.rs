@@ -52,6 +52,11 @@ impl<T> Inlet<T> {
         self.chunk.pop()
     }
 
+    #[inline]
+    pub(super) fn pop_into(&mut self, ticket: &mut Vec<Option<Ticket>>) -> Option<T> {
+        self.chunk.pop_into(ticket)
+    }
+
     pub(super) fn move_to(&mut self, chunk: &mut Chunk<T>, count: usize) {
         chunk.take_from(&mut self.chunk, count);
     }
@@ -121,6 +126,11 @@ impl<T> Outlet<T> {
     #[inline]
     pub(crate) fn push(&mut self, item: T, ticket: Option<Ticket>) {
         self.chunk.push(item, ticket);
+    }
+
+    #[inline]
+    pub(super) fn push_from(&mut self, item: T, ticket: &[Option<Ticket>]) {
+        self.chunk.push_from(item, ticket);
     }
 
     pub(crate) fn extend(&mut self, items: impl Iterator<Item = T>) -> usize {

@@ -1,5 +1,6 @@
 //! A node's calls in flight. Each slot is made once, with its waker, and used again and again.
 
+use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
@@ -108,7 +109,8 @@ pub(super) struct Slots<W: Worker, L: Launch<W>, Job> {
     worker: Option<W>,
     launch: L,
     slots: Vec<Slot<W, L::Flight, Job>>,
-    idle: Vec<usize>,
+    /// First in, first out, so that calls that take equal time end in the order of their slots.
+    idle: VecDeque<usize>,
     in_flight: usize,
     woken: Woken,
     /// Calls that began to wait in this pass, and have no deadline yet.
@@ -133,7 +135,7 @@ impl<W: Worker, L: Launch<W>, Job> Slots<W, L, Job> {
             worker: Some(worker),
             launch,
             slots: Vec::new(),
-            idle: Vec::new(),
+            idle: VecDeque::new(),
             in_flight: 0,
             woken: Woken::default(),
             unstamped: Vec::new(),
@@ -184,7 +186,7 @@ impl<W: Worker, L: Launch<W>, Job> Slots<W, L, Job> {
     /// The lane that the next call will use. There must be room.
     #[inline]
     pub(super) fn next_lane(&mut self, task: &Waker) -> &mut Lane<W> {
-        let slot = match self.idle.last() {
+        let slot = match self.idle.front() {
             Some(&slot) => slot,
             None => self.grow(task),
         };
@@ -207,7 +209,7 @@ impl<W: Worker, L: Launch<W>, Job> Slots<W, L, Job> {
             &self.env,
         );
         let cut = Order::default();
-        self.idle.push(self.slots.len());
+        self.idle.push_back(self.slots.len());
         self.slots.push(Slot {
             cut: cut.clone(),
             seat: Some(Seat { lane, cut }),
@@ -222,7 +224,7 @@ impl<W: Worker, L: Launch<W>, Job> Slots<W, L, Job> {
     /// Starts the call that was loaded into [`next_lane`](Self::next_lane).
     #[inline]
     pub(super) fn start(&mut self, job: Job) -> Option<Landing<W::Out, Job>> {
-        let place = self.idle.pop()?;
+        let place = self.idle.pop_front()?;
         let slot = &mut self.slots[place];
         slot.cut.set(None);
         slot.job = Some(job);
@@ -245,7 +247,7 @@ impl<W: Worker, L: Launch<W>, Job> Slots<W, L, Job> {
         self.woken.is_mid_sweep()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn poll(&mut self, place: usize) -> Option<Landing<W::Out, Job>> {
         let slot = &mut self.slots[place];
         let flight = slot.flight.as_mut().as_pin_mut()?;
@@ -255,7 +257,7 @@ impl<W: Worker, L: Launch<W>, Job> Slots<W, L, Job> {
         slot.flight.set(None);
         slot.deadline = None;
         if seat.is_some() {
-            self.idle.push(place);
+            self.idle.push_back(place);
         }
         slot.seat = seat;
         self.in_flight -= 1;

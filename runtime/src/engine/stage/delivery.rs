@@ -36,6 +36,18 @@ impl<In, Out> Delivery<In, Out> {
     }
 
     #[inline]
+    pub(super) fn put_output(&mut self, index: u64, output: Out, ticket: &[Option<Ticket>]) {
+        if !self.ordered || (index == self.delivered && self.early.is_empty()) {
+            self.delivered += 1;
+            self.outlet.push_from(output, ticket);
+        } else {
+            self.put(
+                index,
+                Outcome::Output(output, ticket.first().copied().flatten()),
+            );
+        }
+    }
+
     pub(super) fn put(&mut self, index: u64, outcome: Outcome<In, Out>) {
         if self.ordered && index != self.delivered {
             let place = (index - self.delivered) as usize;

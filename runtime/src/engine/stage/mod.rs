@@ -42,6 +42,8 @@ pub(crate) fn stage<W: Worker>(
 ) -> impl Task + use<W> {
     let config = &env.config;
     let (outlet, rejects) = (Outlet::new(output, env), Rejects::new(letters, env));
+    // A failure rate needs the time of every success.
+    let has_rate = (config.breaker.as_ref()).is_some_and(|it| it.options().failure_rate.is_some());
     Stage {
         inlet: Inlet::new(input, env),
         delivery: Delivery::new(outlet, rejects, config.ordered),
@@ -51,7 +53,10 @@ pub(crate) fn stage<W: Worker>(
         pace: Pace::new(env.run.started),
         alarm: Alarm::default(),
         clock: Clock::default(),
-        sequential: config.concurrency == 1 && !config.blocking && config.limiter.is_none(),
+        sequential: config.concurrency == 1
+            && !config.blocking
+            && config.limiter.is_none()
+            && !has_rate,
         outage_began: None,
         last_failure: None,
         halt: None,

@@ -221,13 +221,13 @@ impl<W: Worker, L: Launch<W>> Stage<W, L> {
             return Some(call);
         }
         let index = self.inlet.next_index();
-        let (item, ticket) = self.inlet.pop()?;
-        lane.load(index, item, ticket);
+        lane.item = self.inlet.pop_into(&mut lane.cx.tickets);
+        lane.cx.index = index;
         (lane.cx.attempt, lane.cx.previous) = (1, None);
         Some(self.triage.first_call(index, permit))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn land(&mut self, landing: Landing<W::Out, Call>) {
         let Landing {
             slot,
@@ -237,12 +237,11 @@ impl<W: Worker, L: Launch<W>> Stage<W, L> {
         let lane = self.slots.lane(slot);
         match result {
             Ok(output) => {
-                let ticket = lane.and_then(|lane| {
+                let ticket = lane.map_or(&[][..], |lane| {
                     lane.item = None;
-                    lane.cx.ticket()
+                    &lane.cx.tickets
                 });
-                self.delivery
-                    .put(call.index, Outcome::Output(output, ticket));
+                self.delivery.put_output(call.index, output, ticket);
                 self.delivery.rejects.note_success();
                 self.restarts.note_outcomes(1);
                 self.triage.succeeded(call, 1, &mut self.clock);
