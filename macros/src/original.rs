@@ -42,10 +42,16 @@ impl<'a> Original<'a> {
 
     /// Calls it from the replacement, which has the same type and const parameters.
     pub(crate) fn call(&self, arguments: impl Iterator<Item = TokenStream>) -> TokenStream {
+        let call = self.start(arguments);
+        let wait = self.function.is_async().then(|| quote!(.await));
+        quote!(#call #wait)
+    }
+
+    /// As [`call`](Self::call), without awaiting it.
+    pub(crate) fn start(&self, arguments: impl Iterator<Item = TokenStream>) -> TokenStream {
         let (name, generics) = (self.name(), self.generics());
         let owner = self.is_method.then(|| quote!(Self::));
-        let wait = self.function.is_async().then(|| quote!(.await));
-        quote!(#owner #name::<#(#generics),*>(#(#arguments),*) #wait)
+        quote!(#owner #name::<#(#generics),*>(#(#arguments),*))
     }
 
     /// Whether `tokens` may name a generic parameter, which a nested item could not see.

@@ -65,7 +65,7 @@ pub(crate) fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
     let (hints, findings) = (hints(Kind::Edge, &options, runtime), raise(&findings));
     let start = policy::start(node, &original, runtime);
     let (vis, nested, bindings) = (&function.vis, original.nested(), params.bindings);
-    let attempt = original.call(params.arguments.into_iter());
+    let attempt = original.start(params.arguments.into_iter());
     let [call, future, value, error] = ["call", "future", "value", "error"].map(local);
     original.replace_with(&quote! {
         #vis #sig {
@@ -76,7 +76,7 @@ pub(crate) fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
                 #bindings
                 let #future = {
                     #nested
-                    async move { #attempt }
+                    #attempt
                 };
                 let #error = match #call.attempt_judged(#future, |#error: #error_type| #judge).await {
                     #result::Ok(#value) => return #result::Ok(#value),

@@ -13,7 +13,8 @@ use crate::paths::{Runtime, generated_at, local};
 pub(super) struct Params {
     /// The same parameters, each with a plain name.
     pub(super) inputs: Punctuated<FnArg, Token![,]>,
-    /// Statements that borrow or clone each of them for one attempt.
+    /// Statements that borrow or clone each of them for one attempt, before the nested function
+    /// can hide a parameter of its own name.
     pub(super) bindings: TokenStream,
     /// The variables that those define.
     pub(super) arguments: Vec<TokenStream>,

@@ -20,8 +20,17 @@ pub(super) fn start(node: &Node, original: &Original<'_>, runtime: &Runtime) -> 
         false => quote!(#runtime::WritePolicy),
     };
     let defaults = quote!(#runtime::expansion::Limits::DEFAULT);
-    let label = node.function.sig.ident.unraw().to_string();
-    let (mut setters, mut checks) = (quote!(.name(#label)), TokenStream::new());
+    let label = match node.options.get("name") {
+        Some(name) => Values(runtime).simple(name),
+        None => node
+            .function
+            .sig
+            .ident
+            .unraw()
+            .to_string()
+            .into_token_stream(),
+    };
+    let (mut setters, mut checks) = (TokenStream::new(), TokenStream::new());
     for setting in node.options.iter() {
         let Some(value) = limit(setting, runtime) else {
             continue;
@@ -66,7 +75,7 @@ pub(super) fn start(node: &Node, original: &Original<'_>, runtime: &Runtime) -> 
         #checks
         let #policy: &#ty = #shared;
         let #limits = &#own;
-        let mut #call = #policy.start_within(#limits);
+        let mut #call = #policy.start_as(#label, #limits);
     }
 }
 
@@ -82,7 +91,7 @@ fn limit(setting: &Setting, runtime: &Runtime) -> Option<TokenStream> {
             let duration = value();
             quote!(::core::option::Option::Some(#duration))
         }
-        "name" | "retries" | "backoff" | "jitter" => value(),
+        "retries" | "backoff" | "jitter" => value(),
         _ => return None,
     })
 }

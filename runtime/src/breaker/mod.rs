@@ -100,6 +100,12 @@ struct Probe {
 }
 
 impl Permit {
+    /// Leave from a breaker that was seen to be closed in `epoch`.
+    #[inline]
+    pub(crate) fn in_epoch(epoch: u64) -> Self {
+        Self { epoch, probe: None }
+    }
+
     pub(crate) fn is_probe(&self) -> bool {
         self.probe.is_some()
     }
@@ -113,8 +119,7 @@ impl Permit {
 impl From<Status> for Permit {
     #[inline]
     fn from(status: Status) -> Self {
-        let epoch = status.epoch();
-        Self { epoch, probe: None }
+        Self::in_epoch(status.epoch())
     }
 }
 
@@ -193,12 +198,15 @@ impl Breaker {
 
     #[inline]
     pub(crate) fn record(&self, permit: Permit, outcome: Outcome, clock: &mut Clock) {
-        let changes_nothing = matches!(outcome, Outcome::Successes(_))
-            && self.0.options.failure_rate.is_none()
-            && self.status().is_clean();
-        if !changes_nothing {
+        if !(matches!(outcome, Outcome::Successes(_)) && self.ignores_success()) {
             self.weigh(permit, outcome, clock.now());
         }
+    }
+
+    /// Whether a success would change nothing.
+    #[inline]
+    pub(crate) fn ignores_success(&self) -> bool {
+        self.0.options.failure_rate.is_none() && self.status().is_clean()
     }
 
     fn weigh(&self, permit: Permit, outcome: Outcome, now: Instant) {

@@ -14,23 +14,38 @@ use crate::event::{Event, EventKind, LONG_WAIT};
 use crate::time::{Clock, after};
 
 impl Call<'_> {
-    /// Leave that needs no clock, if there is any.
+    /// Begins an attempt, if leave for it is at hand or needs no clock.
     #[inline]
-    pub(super) fn admit_at_once(&self) -> Option<Permit> {
+    pub(super) fn begin_at_once(&mut self) -> bool {
         let status = (self.guards.breaker.as_ref()).map_or_else(Default::default, Breaker::status);
-        let free = status.is_closed()
-            && self.guards.limiter.is_none()
-            && self.not_before.is_none()
-            && self.limits.invalid.is_none()
-            && self.guards.invalid.is_none();
-        free.then(|| status.into())
+        self.epoch = status.epoch();
+        let admitted = match &*self.trouble {
+            Some(trouble) => trouble.admitted.is_some(),
+            None => {
+                status.is_closed()
+                    && self.guards.limiter.is_none()
+                    && self.limits.invalid.is_none()
+                    && self.guards.invalid.is_none()
+            }
+        };
+        if admitted {
+            self.begin();
+        }
+        admitted
     }
 
-    pub(super) async fn admit(&mut self) -> Result<Permit, Stop> {
+    /// Waits for leave, and keeps it for the next attempt.
+    pub(super) async fn admit(&mut self) -> Result<(), Stop> {
+        let permit = self.wait_for_leave().await?;
+        self.trouble().admitted = Some(permit);
+        Ok(())
+    }
+
+    async fn wait_for_leave(&mut self) -> Result<Permit, Stop> {
         if let Some(problem) = self.limits.invalid.or(self.guards.invalid) {
             return Err(Stop::Invalid(problem));
         }
-        if let Some(time) = self.not_before.take() {
+        if let Some(time) = self.trouble().not_before.take() {
             let asked = time - Instant::now();
             if asked > MAX_THROTTLE || self.wait_until(time).await.is_err() {
                 return Err(Stop::Asked(asked));
@@ -65,7 +80,7 @@ impl Call<'_> {
             return Err(Stop::Deadline);
         } else if time - now >= LONG_WAIT {
             let event = Event::new(EventKind::Wait).delay(time - now);
-            event.trace(self.limits.name);
+            event.trace(self.name);
         }
         sleep_until(time).await;
         Ok(())

@@ -1,17 +1,15 @@
 //! One call, from its first attempt to its verdict.
 
-use std::future::poll_fn;
-use std::pin::{Pin, pin};
-use std::task::{Context, Poll};
 use std::time::Duration;
 use std::{fmt, mem};
 
-use tokio::task::coop::{Unconstrained, unconstrained};
 use tokio::task::yield_now;
-use tokio::time::{Instant, Sleep, sleep, sleep_until};
+use tokio::time::{Instant, sleep};
 
+use super::attempt::Attempt;
 use super::error::Stop;
 use super::policy::Guards;
+use super::rare::Rare;
 use super::{EdgeError, Limits};
 use crate::breaker::{Outcome, Permit};
 use crate::cause::AnyError;
@@ -49,41 +47,52 @@ pub(super) enum Effect {
 /// ```
 #[must_use]
 pub struct Call<'a> {
+    pub(super) name: &'static str,
     pub(super) limits: &'a Limits,
     pub(super) guards: &'a Guards,
     effect: Effect,
     attempts: u32,
-    /// When it first waited or failed. What came before took too little time to read the clock for.
+    claim: Claim,
+    /// The breaker's epoch when an attempt was admitted at once.
+    pub(super) epoch: u64,
+    pub(super) trouble: Rare<Box<Trouble>>,
+}
+
+/// What only a call that has waited or failed needs.
+#[derive(Default)]
+pub(super) struct Trouble {
+    /// What came before the first wait or failure took too little time to read the clock for.
     began: Option<Instant>,
     pub(super) not_before: Option<Instant>,
     /// Leave for the next attempt, which `retry` gets while it still has an error to give up with.
-    admitted: Option<Permit>,
-    /// Leave for the attempt that has just failed, kept until it is known whether the call has.
-    unweighed: Option<Permit>,
-    only_refused: bool,
+    pub(super) admitted: Option<Permit>,
+    /// Leave for the latest attempt. If that fails, it is kept until it is known whether the call has.
+    pub(super) permit: Option<Permit>,
+    /// Some attempt was not simply turned away.
+    reached: bool,
     /// Whether the last attempt's verdict lets it be repeated.
     repeatable: bool,
     /// Whether a failed attempt at a write may have landed.
     in_doubt: bool,
-    claim: Claim,
 }
 
 impl<'a> Call<'a> {
     #[inline]
-    pub(super) fn new(limits: &'a Limits, guards: &'a Guards, effect: Effect) -> Self {
+    pub(super) fn new(
+        name: &'static str,
+        limits: &'a Limits,
+        guards: &'a Guards,
+        effect: Effect,
+    ) -> Self {
         Self {
+            name,
             limits,
             guards,
             effect,
             attempts: 0,
-            began: None,
-            not_before: None,
-            admitted: None,
-            unweighed: None,
-            only_refused: true,
-            repeatable: false,
-            in_doubt: false,
             claim: Claim::default(),
+            epoch: 0,
+            trouble: Rare::NONE,
         }
     }
 
@@ -133,59 +142,41 @@ impl<'a> Call<'a> {
 
     #[doc(hidden)]
     #[inline]
-    pub async fn attempt_judged<T, E>(
+    pub fn attempt_judged<T, E>(
         &mut self,
         attempt: impl Future<Output = Result<T, E>>,
         judge: impl FnOnce(E) -> Failure,
-    ) -> Result<T, EdgeError<E>> {
-        let permit = match self.admitted.take().or_else(|| self.admit_at_once()) {
-            Some(permit) => permit,
-            None => match Box::pin(self.admit()).await {
-                Ok(permit) => permit,
-                Err(stop) => return Err(self.never_admitted(stop)),
-            },
-        };
+    ) -> impl Future<Output = Result<T, EdgeError<E>>> {
+        Attempt::new(self, attempt, judge)
+    }
+
+    pub(super) fn trouble(&mut self) -> &mut Trouble {
+        self.trouble.get_or_insert_default()
+    }
+
+    /// Counts an attempt that has been admitted.
+    #[inline]
+    pub(super) fn begin(&mut self) {
         self.attempts = self.attempts.saturating_add(1);
         if self.effect != Effect::Idempotent {
             self.claim.hold();
         }
-
-        let (mut attempt, mut timer) = (pin!(attempt), pin!(None));
-        let mut inner = Writes::default();
-        let ended = poll_fn(|cx| match inner.watch(|| attempt.as_mut().poll(cx)) {
-            Poll::Ready(result) => Poll::Ready(Some(result)),
-            Poll::Pending => self.poll_timer(timer.as_mut(), cx).map(|()| None),
-        });
-        let failure = match ended.await {
-            Some(Ok(value)) => {
-                self.succeeded(permit);
-                return Ok(value);
-            }
-            Some(Err(error)) => judge(error),
-            None => self.timed_out(),
-        };
-        Err(self.failed(failure, inner, permit))
+        if let Some(trouble) = &mut *self.trouble {
+            trouble.permit = trouble.admitted.take();
+        }
     }
 
-    fn poll_timer(
-        &mut self,
-        mut timer: Pin<&mut Option<Unconstrained<Sleep>>>,
-        cx: &mut Context<'_>,
-    ) -> Poll<()> {
-        if timer.is_none() && self.limits.timeout.or(self.limits.deadline).is_some() {
-            let now = Instant::now();
-            let timeout = self.limits.timeout.map(|timeout| after(now, timeout));
-            // An attempt that spends the task's whole budget on each poll must still be cut off.
-            timer.set(
-                earliest(timeout, self.deadline(now)).map(|at| unconstrained(sleep_until(at))),
-            );
-        }
-        (timer.as_pin_mut()).map_or(Poll::Pending, |timer| timer.poll(cx))
+    /// When an attempt that has to wait from now on is ended.
+    pub(super) fn cut_off_at(&mut self) -> Option<Instant> {
+        self.limits.timeout.or(self.limits.deadline)?;
+        let now = Instant::now();
+        let timeout = self.limits.timeout.map(|timeout| after(now, timeout));
+        earliest(timeout, self.deadline(now))
     }
 
     pub(super) fn deadline(&mut self, now: Instant) -> Option<Instant> {
         let deadline = self.limits.deadline?;
-        Some(after(*self.began.get_or_insert(now), deadline))
+        Some(after(*self.trouble().began.get_or_insert(now), deadline))
     }
 
     pub(super) fn outlasts_deadline(&mut self, now: Instant, until: Instant) -> bool {
@@ -193,26 +184,35 @@ impl<'a> Call<'a> {
     }
 
     #[inline]
-    fn succeeded(&self, permit: Permit) {
-        self.weigh(permit, Outcome::Successes(1));
+    pub(super) fn succeeded(&mut self) {
+        if let Some(breaker) = &self.guards.breaker
+            && !breaker.ignores_success()
+        {
+            let permit = self.take_permit();
+            self.weigh(permit, Outcome::Successes(1));
+        }
         if let Some(budget) = &self.guards.budget {
             budget.earn();
         }
     }
 
-    #[inline]
+    fn take_permit(&mut self) -> Permit {
+        let waited_for = self.trouble.as_mut().and_then(|it| it.permit.take());
+        waited_for.unwrap_or_else(|| Permit::in_epoch(self.epoch))
+    }
+
     fn weigh(&self, permit: Permit, outcome: Outcome) {
         if let Some(breaker) = &self.guards.breaker {
             let before = breaker.status();
             breaker.record(permit, outcome, &mut Clock::default());
             if breaker.status().epoch() != before.epoch() {
-                Event::new(EventKind::Breaker(breaker.state())).trace(self.limits.name);
+                Event::new(EventKind::Breaker(breaker.state())).trace(self.name);
             }
         }
     }
 
     #[cold]
-    fn timed_out(&mut self) -> Failure {
+    pub(super) fn timed_out(&mut self) -> Failure {
         let now = Instant::now();
         let deadline = (self.limits.deadline).filter(|_| self.outlasts_deadline(now, now));
         let limit = deadline.or(self.limits.timeout).unwrap_or_default();
@@ -220,7 +220,7 @@ impl<'a> Call<'a> {
     }
 
     #[cold]
-    fn failed<E>(&mut self, mut failure: Failure, inner: Writes, permit: Permit) -> EdgeError<E> {
+    pub(super) fn failed<E>(&mut self, mut failure: Failure, inner: Writes) -> EdgeError<E> {
         let is_clean =
             |failure: &Failure| failure.left_no_trace() || failure.verdict() == Verdict::Permanent;
         let was_clean = is_clean(&failure);
@@ -229,34 +229,36 @@ impl<'a> Call<'a> {
             failure = failure.into_verdict(verdict);
         }
         let verdict = failure.verdict();
-        self.unweighed = verdict.counts_against_breaker().then_some(permit);
-        self.only_refused &= failure.left_no_trace();
+        let (permit, effect, exclusive) =
+            (self.take_permit(), self.effect, self.guards.rules.exclusive);
+        let trouble = self.trouble();
+        trouble.permit = verdict.counts_against_breaker().then_some(permit);
+        trouble.reached |= !failure.left_no_trace();
 
         // A rule can stop a repeat without settling what happened. Only by asking for a plain write
         // to be repeated does it vouch that nothing did.
-        let vouched = self.effect == Effect::Once && failure.left_no_trace();
+        let vouched = effect == Effect::Once && failure.left_no_trace();
         let had_no_effect = vouched || (was_clean && is_clean(&failure));
-        self.in_doubt |= self.effect != Effect::Idempotent && !had_no_effect;
-        if !self.in_doubt {
-            self.claim.release();
-        }
-        let unsafe_to_repeat = inner.any() || (self.effect == Effect::Once && self.in_doubt);
+        trouble.in_doubt |= effect != Effect::Idempotent && !had_no_effect;
+        let unsafe_to_repeat = inner.any() || (effect == Effect::Once && trouble.in_doubt);
         if unsafe_to_repeat && verdict != Verdict::Fatal {
             failure = failure.into_verdict(Verdict::Unknown);
         }
-        self.repeatable =
-            failure.verdict().may_pass() && (ruled.is_some() || !self.guards.rules.exclusive);
-        EdgeError::new(self.limits.name, self.attempts, failure)
+        trouble.repeatable = failure.verdict().may_pass() && (ruled.is_some() || !exclusive);
+        if !trouble.in_doubt {
+            self.claim.release();
+        }
+        EdgeError::new(self.name, self.attempts, failure)
     }
 
     #[cold]
-    fn never_admitted<E>(&mut self, stop: Stop) -> EdgeError<E> {
+    pub(super) fn never_admitted<E>(&mut self, stop: Stop) -> EdgeError<E> {
         let failure = match stop {
             Stop::Invalid(problem) => Failure::with(Fault::Invalid(problem), Verdict::Fatal),
             _ => Failure::with(Fault::NotAdmitted, Verdict::Refused),
         };
-        self.repeatable = false;
-        let error = EdgeError::new(self.limits.name, self.attempts, failure);
+        self.trouble().repeatable = false;
+        let error = EdgeError::new(self.name, self.attempts, failure);
         self.give_up(error, Some(stop))
     }
 
@@ -272,7 +274,7 @@ impl<'a> Call<'a> {
     ) -> impl Future<Output = Result<(), EdgeError<E>>> {
         // Boxed, so that a call that succeeds does not carry this state.
         Box::pin(async move {
-            let waited = match mem::take(&mut self.repeatable) {
+            let waited = match mem::take(&mut self.trouble().repeatable) {
                 true => self.wait_to_retry(error.failure()).await.map_err(Some),
                 false => Err(None),
             };
@@ -282,7 +284,10 @@ impl<'a> Call<'a> {
 
     async fn wait_to_retry(&mut self, failure: &Failure) -> Result<(), Stop> {
         let now = Instant::now();
-        let held = self.not_before.map_or(Duration::ZERO, |time| time - now);
+        let held = self
+            .trouble()
+            .not_before
+            .map_or(Duration::ZERO, |time| time - now);
         let asked = failure.verdict().wait().max(held);
         let delay = self.limits.delay(self.attempts).max(asked);
         if asked > MAX_THROTTLE {
@@ -294,27 +299,26 @@ impl<'a> Call<'a> {
         } else if (self.guards.budget.as_ref()).is_some_and(|budget| !budget.spend()) {
             return Err(Stop::Budget);
         }
-        if let Some(probe) = self.unweighed.take_if(|permit| permit.is_probe()) {
+        if let Some(probe) = self.trouble().permit.take_if(|permit| permit.is_probe()) {
             self.weigh(probe, Outcome::Failure);
         }
 
         let event = Event::failed(EventKind::Retry, failure, self.attempts);
-        event.delay(delay).trace(self.limits.name);
+        event.delay(delay).trace(self.name);
         match delay {
             Duration::ZERO => yield_now().await,
             _ => sleep(delay).await,
         }
-        self.admitted = Some(self.admit().await?);
-        Ok(())
+        self.admit().await
     }
 
     fn give_up<E>(&mut self, error: EdgeError<E>, stop: Option<Stop>) -> EdgeError<E> {
-        if let Some(permit) = self.unweighed.take() {
+        if let Some(permit) = self.trouble().permit.take() {
             self.weigh(permit, Outcome::Failure);
         }
         let verdict = match (error.verdict(), stop) {
             (Verdict::Fatal, _) => Verdict::Fatal,
-            _ if self.in_doubt => Verdict::Unknown,
+            _ if self.trouble().in_doubt => Verdict::Unknown,
             // No layer sleeps this long, so the verdict can stay, and fail the node with the wait.
             (_, Some(Stop::Asked(wait))) if wait > MAX_THROTTLE => Verdict::Throttled(Some(wait)),
             (verdict, _) if verdict.may_pass() && verdict.wait() <= MAX_THROTTLE => {
@@ -322,14 +326,15 @@ impl<'a> Call<'a> {
             }
             (verdict, _) => verdict,
         };
-        error.conclude(verdict, self.only_refused, stop)
+        error.conclude(verdict, !self.trouble().reached, stop)
     }
 
     /// Holds the next attempt back until `time`, as the other side has asked of all its callers.
     ///
     /// The wait counts against the deadline, and not against the timeout.
     pub fn not_before(&mut self, time: Instant) {
-        self.not_before = self.not_before.max(Some(time));
+        let trouble = self.trouble();
+        trouble.not_before = trouble.not_before.max(Some(time));
     }
 
     /// Records proof that no attempt so far has taken effect, such as a token that was not found.
@@ -337,8 +342,8 @@ impl<'a> Call<'a> {
     /// Call it on a keyed write between `attempt` and `retry`. If the call then fails, it is not
     /// `Unknown`, and the node around it may be repeated.
     pub fn nothing_landed(&mut self) {
-        self.in_doubt = false;
-        self.only_refused = true;
+        self.trouble().in_doubt = false;
+        self.trouble().reached = false;
         self.claim.release();
     }
 }
@@ -346,7 +351,7 @@ impl<'a> Call<'a> {
 impl fmt::Debug for Call<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Call")
-            .field("name", &self.limits.name)
+            .field("name", &self.name)
             .field("attempts", &self.attempts)
             .finish_non_exhaustive()
     }

@@ -11,7 +11,6 @@ use crate::options::check::{Rule, first_problem, when};
 /// How often and for how long a call is tried.
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
-    pub(super) name: &'static str,
     pub(super) schedule: Schedule,
     pub(super) timeout: Option<Duration>,
     pub(super) deadline: Option<Duration>,
@@ -39,7 +38,6 @@ impl Limits {
 
     /// What holds unless it is set.
     pub const DEFAULT: Self = Self {
-        name: "edge",
         schedule: Schedule {
             repeats: 3,
             backoff: Backoff::exponential(Duration::from_millis(50)),
@@ -52,7 +50,6 @@ impl Limits {
     };
 
     setters! {
-        name: &'static str => name,
         retries: u32 => schedule.repeats,
         backoff: Backoff => schedule.backoff,
         jitter: Jitter => schedule.jitter,

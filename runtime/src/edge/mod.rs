@@ -5,11 +5,13 @@
 //! that succeeds without waiting allocates nothing, reads no clock and sets no timer.
 
 mod admit;
+mod attempt;
 mod budget;
 mod call;
 mod error;
 mod limits;
 mod policy;
+mod rare;
 mod rules;
 
 pub use budget::RetryBudget;

@@ -41,6 +41,7 @@ macro_rules! policy {
         #[derive(Debug, Clone)]
         #[must_use]
         pub struct $name {
+            name: &'static str,
             limits: Limits,
             guards: Guards,
         }
@@ -49,6 +50,7 @@ macro_rules! policy {
             /// The default policy.
             pub const fn new() -> Self {
                 Self {
+                    name: "edge",
                     limits: Limits::DEFAULT,
                     guards: Guards {
                         breaker: None,
@@ -62,7 +64,7 @@ macro_rules! policy {
 
             /// What events and errors call it.
             pub const fn name(mut self, name: &'static str) -> Self {
-                self.limits.name = name;
+                self.name = name;
                 self
             }
 
@@ -188,19 +190,19 @@ macro_rules! policy {
             /// Begins a call whose loop you write yourself.
             #[inline]
             pub fn start(&self) -> Call<'_> {
-                self.start_within(&self.limits)
+                self.start_as(self.name, &self.limits)
             }
 
             #[doc(hidden)]
             #[inline]
-            pub fn limits(&self) -> Limits {
-                self.limits
+            pub fn limits(&self) -> &Limits {
+                &self.limits
             }
 
             #[doc(hidden)]
             #[inline]
-            pub fn start_within<'a>(&'a self, limits: &'a Limits) -> Call<'a> {
-                Call::new(limits, &self.guards, Effect::$effect)
+            pub fn start_as<'a>(&'a self, name: &'static str, limits: &'a Limits) -> Call<'a> {
+                Call::new(name, limits, &self.guards, Effect::$effect)
             }
         }
 
@@ -257,6 +259,6 @@ impl WritePolicy {
     /// Begins a [keyed](Self::call_keyed) call whose loop you write yourself.
     #[inline]
     pub fn start_keyed(&self) -> Call<'_> {
-        Call::new(&self.limits, &self.guards, Effect::Keyed)
+        Call::new(self.name, &self.limits, &self.guards, Effect::Keyed)
     }
 }

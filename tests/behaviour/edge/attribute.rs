@@ -16,8 +16,8 @@ use super::Reply::{Fine, Hangs};
 use super::{INVALID, READS, REFUSED, RESET, Service, WRITES, secs};
 
 #[edge(idempotent = true)]
-async fn read(service: &Service) -> io::Result<usize> {
-    service.ask().await
+async fn read(read: &Service) -> io::Result<usize> {
+    read.ask().await
 }
 
 #[edge(idempotent = false)]
