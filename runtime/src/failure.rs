@@ -11,7 +11,7 @@ use std::time::Duration;
 use std::{fmt, io, iter};
 
 use crate::cause::{AnyError, Cause, DynError, Plain};
-use crate::verdict::{self, Classify, Summary, Verdict, links, recognise};
+use crate::verdict::{self, Classify, Stamp, Summary, Verdict, links, recognise};
 
 /// An error and the verdict that it was given.
 ///
@@ -102,12 +102,24 @@ impl Failure {
                 write!(f, "{summary}")
             } else if let Some(known) = recognise(links(self.as_ref())) {
                 write!(f, "{}", known.reason)
-            } else if self.0.type_name.starts_with("alloc::") {
-                f.write_str("a boxed error")
             } else {
-                f.write_str(self.0.type_name)
+                f.write_str(self.type_name())
             }
         })
+    }
+
+    /// The type of the error under the innermost mark, since a wrapper's name tells nothing.
+    fn type_name(&self) -> &'static str {
+        let stamps = links(self.as_ref()).filter_map(|link| link.downcast_ref::<Stamp>());
+        match stamps
+            .last()
+            .map_or(self, |stamp| &stamp.failure)
+            .0
+            .type_name
+        {
+            name if name.starts_with("alloc::") => "a boxed error",
+            name => name,
+        }
     }
 
     pub(crate) fn original<E: 'static>(&self) -> Option<&E> {

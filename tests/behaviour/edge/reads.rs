@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use steadline::{Backoff, EdgeError, Failure, Jitter, ReadPolicy, Verdict};
+use steadline::{Backoff, EdgeError, Failure, Jitter, Mark, ReadPolicy, Verdict};
 use tokio::time::Instant;
 
 use super::Reply::{Fine, Hangs, Says};
@@ -238,4 +238,14 @@ async fn an_error_behind_a_pointer_keeps_its_verdict() {
         Failure::from(Box::new(exhausted)).verdict(),
         Verdict::Exhausted
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_summary_of_an_unknown_error_is_its_type_and_not_a_wrappers() {
+    let parse = || async { Ok::<u8, anyhow::Error>(SECRET.parse().transient()?) };
+    let error = READS.call(parse).await.unwrap_err();
+    let summary = Failure::new(anyhow::Error::new(error))
+        .summary()
+        .to_string();
+    assert!(summary.ends_with("ParseIntError"), "{summary}");
 }

@@ -104,7 +104,7 @@ impl std::error::Error for Error {
 /// let resilience = Resilience::default().reads(|preset| preset.extend(out_of_credit));
 /// ```
 #[derive(Debug, thiserror::Error)]
-#[error("the server answered {}", .0.status)]
+#[error("{}", .0.status.canonical_reason().unwrap_or("an unknown status"))]
 pub struct StatusError(pub(super) Response);
 
 impl StatusError {
