@@ -7,3 +7,7 @@ mod http {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/edges.md")]
 mod edges {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/postgres.md")]
+mod postgres {}

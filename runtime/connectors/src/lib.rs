@@ -12,6 +12,8 @@ mod file;
 pub mod http;
 #[cfg(feature = "jsonl")]
 pub mod jsonl;
+#[cfg(feature = "postgres")]
+pub mod postgres;
 
 #[cfg(any(feature = "csv", feature = "jsonl"))]
 pub use file::FileError;

@@ -1,0 +1,184 @@
+//! The attempts at a read, and at a commit with a token or without.
+
+use std::time::SystemTime;
+
+use steadline::{Call, EdgeError, Failure, ReadPolicy, Verdict, WritePolicy};
+
+use super::error::{Error, Problem};
+use super::tokens::{self, Token};
+use super::transaction::{Transaction, Work};
+use super::{Postgres, sql};
+
+/// What a commit with a token keeps between its attempts, any of which may be cut off.
+struct Progress<T> {
+    token: Option<Token>,
+    /// The result of an attempt whose `COMMIT` has had no answer, and when that was sent.
+    in_doubt: Option<(T, SystemTime)>,
+}
+
+impl Postgres {
+    pub(super) async fn read_under<T, W>(
+        &self,
+        policy: &ReadPolicy,
+        work: W,
+    ) -> Result<T, EdgeError<Error>>
+    where
+        W: AsyncFn(&Transaction) -> Result<T, Failure> + for<'a> Work<'a, T>,
+    {
+        repeat(policy.start(), || self.try_read(&work), Error::judge).await
+    }
+
+    async fn try_read<T>(&self, work: &impl for<'a> Work<'a, T>) -> Result<T, Error> {
+        // Read-only, or a write could come this way and be repeated like a read.
+        let begin = sql::begin(self.isolation) + " READ ONLY";
+        let tx = self.shared.pool.begin(&begin).await?;
+        match work(&tx).await {
+            Ok(value) => {
+                tx.roll_back().await;
+                Ok(value)
+            }
+            Err(failure) => Err(tx.abandon(failure).await.0),
+        }
+    }
+
+    pub(super) async fn commit_under<T, W>(
+        &self,
+        policy: &WritePolicy,
+        work: W,
+    ) -> Result<T, EdgeError<Error>>
+    where
+        W: AsyncFn(&Transaction) -> Result<T, Failure> + for<'a> Work<'a, T>,
+    {
+        match self.uses_tokens {
+            true => self.commit_with_token(policy, &work).await,
+            false => self.commit_without_token(policy, &work).await,
+        }
+    }
+
+    /// Commits work on our own tables that does no harm twice, so it is repeated like a read.
+    pub(super) async fn housekeep<T, W>(&self, work: W) -> Result<T, EdgeError<Error>>
+    where
+        W: AsyncFn(&Transaction) -> Result<T, Failure> + for<'a> Work<'a, T>,
+    {
+        let attempt = || self.try_commit(&work);
+        repeat(self.shared.resilience.reads.start(), attempt, Error::judge).await
+    }
+
+    async fn commit_without_token<T>(
+        &self,
+        policy: &WritePolicy,
+        work: &impl for<'a> Work<'a, T>,
+    ) -> Result<T, EdgeError<Error>> {
+        // Said outright, so that no rule of the user's can have it repeated.
+        let judge = |error: &Error| match error.verdict() {
+            Verdict::Transient => Some(Verdict::Unknown),
+            verdict => Some(verdict),
+        };
+        repeat(policy.start(), || self.try_commit(work), judge).await
+    }
+
+    async fn try_commit<T>(&self, work: &impl for<'a> Work<'a, T>) -> Result<T, Error> {
+        let tx = self.shared.pool.begin(&sql::begin(self.isolation)).await?;
+        let (tx, value) = perform(tx, work).await?;
+        tx.commit().await.map(|()| value)
+    }
+
+    async fn commit_with_token<T>(
+        &self,
+        policy: &WritePolicy,
+        work: &impl for<'a> Work<'a, T>,
+    ) -> Result<T, EdgeError<Error>> {
+        let mut progress = Progress {
+            token: None,
+            in_doubt: None,
+        };
+        let mut call = policy.start_keyed();
+        let result = loop {
+            let attempt = self.try_with_token(&mut progress, work);
+            let error = match call.attempt_with(attempt, Error::judge).await {
+                Ok(value) => break Ok(value),
+                Err(error) => error,
+            };
+            if progress.in_doubt.is_none() && error.verdict() != Verdict::Unknown {
+                call.nothing_landed();
+                // A lost connection that stopped in mid-statement can hold its token for hours.
+                if let Some(token) =
+                    (progress.token).take_if(|_| error.verdict() == Verdict::Transient)
+                {
+                    self.shared.tokens.retire(token);
+                }
+            }
+            if let Err(error) = call.retry(error).await {
+                break Err(error);
+            }
+        };
+        // A token in doubt may still be locked, and would hold up the next commit.
+        if let (Some(token), None) = (progress.token, progress.in_doubt) {
+            self.shared.tokens.put_back(token);
+        }
+        result
+    }
+
+    async fn try_with_token<T>(
+        &self,
+        progress: &mut Progress<T>,
+        work: &impl for<'a> Work<'a, T>,
+    ) -> Result<T, Error> {
+        let (tokens, tx) = (&self.shared.tokens, self.shared.pool.connection().await?);
+        let token = match &progress.token {
+            Some(token) => token,
+            None => progress.token.insert(tokens.take(&tx).await?),
+        };
+        let is_first = match tokens.claim(&tx, &sql::begin(self.isolation), token).await {
+            Ok(is_first) => is_first,
+            Err(error) => return Err(tx.abandon(error.into()).await.0),
+        };
+        let lost = || Error::new(Problem::TokenLost).meaning(Verdict::Unknown);
+        if !is_first {
+            tx.roll_back().await;
+            return (progress.in_doubt.take().map(|(value, _)| value)).ok_or_else(lost);
+        }
+        let earlier = progress.in_doubt.take();
+        if earlier.is_some_and(|(_, sent)| tokens::may_be_pruned(sent)) {
+            return Err(lost());
+        }
+
+        let (tx, value) = perform(tx, work).await?;
+        progress.in_doubt = Some((value, SystemTime::now()));
+        match tx.commit().await {
+            Err(error) if error.verdict() == Verdict::Transient => Err(error),
+            answered => {
+                let (value, _) = progress.in_doubt.take().expect("it was set above");
+                answered.map(|()| value)
+            }
+        }
+    }
+}
+
+async fn perform<T>(
+    tx: Transaction,
+    work: &impl for<'a> Work<'a, T>,
+) -> Result<(Transaction, T), Error> {
+    let failure = match work(&tx).await {
+        Ok(value) => return Ok((tx, value)),
+        Err(failure) => failure,
+    };
+    Err(match tx.abandon(failure).await {
+        (error, true) if error.is_decoding() => error.meaning(Verdict::Refused),
+        (error, true) => error.harmless(),
+        (error, false) => error,
+    })
+}
+
+async fn repeat<T, F: Future<Output = Result<T, Error>>>(
+    mut call: Call<'_>,
+    attempt: impl Fn() -> F,
+    judge: fn(&Error) -> Option<Verdict>,
+) -> Result<T, EdgeError<Error>> {
+    loop {
+        match call.attempt_with(attempt(), judge).await {
+            Ok(value) => return Ok(value),
+            Err(error) => call.retry(error).await?,
+        }
+    }
+}

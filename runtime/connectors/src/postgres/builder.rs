@@ -1,0 +1,171 @@
+//! A pool's settings.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use steadline::{Backoff, ReadPolicy, WritePolicy};
+use tokio_postgres::Config;
+
+use super::error::{Error, Problem};
+use super::pool::Pool;
+use super::tokens::Tokens;
+use super::{Postgres, Shared, tls};
+
+/// How each kind of call is repeated. The driver and the pool repeat nothing themselves.
+///
+/// The preset gives a read or a commit 3 retries from 50 ms. It retries a source's page or a sink's
+/// batch for five minutes, which outlasts a server's restart. Each attempt has 30 seconds.
+///
+/// ```
+/// # use steadline_connectors::postgres::Resilience;
+/// let resilience = Resilience::default().reads(|preset| preset.retries(8));
+/// ```
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Resilience {
+    pub(super) reads: ReadPolicy,
+    pub(super) writes: WritePolicy,
+    pub(super) pages: ReadPolicy,
+    pub(super) batches: WritePolicy,
+}
+
+impl Resilience {
+    /// Changes the policy for [`Postgres::read`], and for opening a source or a sink.
+    pub fn reads(mut self, change: impl FnOnce(ReadPolicy) -> ReadPolicy) -> Self {
+        self.reads = change(self.reads);
+        self
+    }
+
+    /// Changes the policy for [`Postgres::commit`].
+    pub fn writes(mut self, change: impl FnOnce(WritePolicy) -> WritePolicy) -> Self {
+        self.writes = change(self.writes);
+        self
+    }
+
+    /// Changes the policy for each page of a source.
+    pub fn pages(mut self, change: impl FnOnce(ReadPolicy) -> ReadPolicy) -> Self {
+        self.pages = change(self.pages);
+        self
+    }
+
+    /// Changes the policy for each batch of a sink.
+    pub fn batches(mut self, change: impl FnOnce(WritePolicy) -> WritePolicy) -> Self {
+        self.batches = change(self.batches);
+        self
+    }
+}
+
+impl Default for Resilience {
+    fn default() -> Self {
+        let restart = Duration::from_secs(300);
+        let backoff = Backoff::exponential(Duration::from_millis(50)).max(Duration::from_secs(5));
+        let (read, write) = (ReadPolicy::new, WritePolicy::new);
+        Self {
+            reads: read().name("postgres read"),
+            writes: write().name("postgres commit"),
+            pages: (read().name("postgres page").retry_for(restart)).backoff(backoff),
+            batches: (write().name("postgres batch").retry_for(restart)).backoff(backoff),
+        }
+    }
+}
+
+/// The settings of a [`Postgres`] pool.
+#[must_use]
+pub struct Builder {
+    url: String,
+    connections: usize,
+    connect_timeout: Duration,
+    idle_timeout: Duration,
+    roots: Option<Vec<u8>>,
+    resilience: Resilience,
+}
+
+impl Builder {
+    pub(super) fn new(url: &str) -> Self {
+        Self {
+            url: url.to_owned(),
+            connections: 16,
+            connect_timeout: Duration::from_secs(10),
+            idle_timeout: Duration::from_secs(20),
+            roots: None,
+            resilience: Resilience::default(),
+        }
+    }
+
+    /// The most connections open at once; 16 unless set.
+    pub fn connections(mut self, connections: usize) -> Self {
+        self.connections = connections;
+        self
+    }
+
+    /// The longest wait for a connection and the start of its transaction; 10 seconds unless set.
+    ///
+    /// Keep it below a policy's timeout: a commit that this one ends is known to have done nothing.
+    pub fn connect_timeout(mut self, timeout: Duration) -> Self {
+        self.connect_timeout = timeout;
+        self
+    }
+
+    /// How long a transaction with a token may be idle before the server ends it; 20 seconds unless
+    /// set. That frees the token of a client whose loss the server has not noticed.
+    pub fn idle_timeout(mut self, timeout: Duration) -> Self {
+        self.idle_timeout = timeout;
+        self
+    }
+
+    /// Requires TLS, and trusts the authorities in `pem` in place of the system's.
+    pub fn root_certificates(mut self, pem: impl Into<Vec<u8>>) -> Self {
+        self.roots = Some(pem.into());
+        self
+    }
+
+    /// Replaces the [preset](Resilience::default).
+    pub fn resilience(mut self, resilience: Resilience) -> Self {
+        self.resilience = resilience;
+        self
+    }
+
+    /// Makes the pool, which connects when it is used.
+    ///
+    /// # Errors
+    ///
+    /// If the URL, a certificate or a setting is not valid.
+    pub fn build(self) -> Result<Postgres, Error> {
+        if let Some(problem) = self.problem() {
+            return Err(Problem::Setting(problem).into());
+        }
+        let mut config: Config = self.url.parse().map_err(|_| Problem::Url)?;
+        let tls = tls::connector(&mut config, self.roots.as_deref())?;
+        let shared = Shared {
+            pool: Pool::new(config, tls, self.connections, self.connect_timeout),
+            tokens: Tokens::new(self.idle_timeout),
+            resilience: self.resilience,
+        };
+        Ok(Postgres {
+            shared: Arc::new(shared),
+            isolation: None,
+            uses_tokens: false,
+        })
+    }
+
+    fn problem(&self) -> Option<&'static str> {
+        let policies = &self.resilience;
+        if !(1..=100_000).contains(&self.connections) {
+            Some("`connections` must be from 1 to 100,000")
+        } else if self.connect_timeout.is_zero() {
+            Some("a `connect_timeout` of zero would let no connection open")
+        } else if !(1..=i32::MAX as u128).contains(&self.idle_timeout.as_millis()) {
+            Some("`idle_timeout` must be from 1 millisecond to 24 days")
+        } else {
+            (policies.reads.problem().or(policies.writes.problem()))
+                .or(policies.pages.problem().or(policies.batches.problem()))
+        }
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder").finish_non_exhaustive()
+    }
+}

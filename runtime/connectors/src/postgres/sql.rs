@@ -1,0 +1,55 @@
+//! The pieces from which statements are written.
+
+use steadline::Failure;
+use tokio_postgres::{Client, IsolationLevel};
+
+use super::error::Problem;
+
+/// `name` as an identifier, whatever it holds.
+pub(super) fn quote(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+pub(super) fn quote_all(names: &[&str]) -> Vec<String> {
+    names.iter().copied().map(quote).collect()
+}
+
+pub(super) fn begin(isolation: Option<IsolationLevel>) -> String {
+    let level = match isolation {
+        None => return "BEGIN".to_owned(),
+        Some(IsolationLevel::ReadUncommitted | IsolationLevel::ReadCommitted) => "READ COMMITTED",
+        Some(IsolationLevel::RepeatableRead) => "REPEATABLE READ",
+        Some(_) => "SERIALIZABLE",
+    };
+    format!("BEGIN ISOLATION LEVEL {level}")
+}
+
+/// A table that the connector keeps in the user's database. Its comment states its format.
+pub(super) struct OwnTable {
+    pub(super) name: &'static str,
+    pub(super) columns: &'static str,
+}
+
+impl OwnTable {
+    const FORMAT: &str = "steadline format 1";
+
+    pub(super) async fn ensure(&self, client: &Client) -> Result<(), Failure> {
+        let (Self { name, columns }, format) = (self, Self::FORMAT);
+        // `IF NOT EXISTS` alone needs the right to create even when there is nothing to do, and
+        // fails when two clients race.
+        let create = format!(
+            "DO $$ BEGIN IF to_regclass('{name}') IS NULL THEN
+                PERFORM pg_advisory_xact_lock(hashtext('{name}'));
+                CREATE TABLE {name} ({columns});
+                COMMENT ON TABLE {name} IS '{format}';
+            END IF; EXCEPTION WHEN duplicate_table THEN NULL; END $$"
+        );
+        client.batch_execute(&create).await?;
+        let comment = format!("SELECT obj_description('{name}'::regclass, 'pg_class')");
+        let comment = client.query_typed_one(&comment, &[]).await?;
+        match comment.try_get::<_, Option<&str>>(0)? {
+            Some(Self::FORMAT) => Ok(()),
+            _ => Err(Problem::Format(name).into()),
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! Stands between the connector and the server, and breaks connections at chosen messages.
+
+use std::collections::VecDeque;
+use std::future::pending;
+use std::io;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, copy, sink};
+use tokio::net::tcp::OwnedReadHalf;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use crate::server;
+
+/// A message from the client.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Step {
+    Connect,
+    Begin,
+    Execute,
+    CopyData,
+    Commit,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Fault {
+    /// The server never gets the message.
+    DropBefore,
+    /// The server acts on it, and the client gets no reply.
+    DropAfter,
+    /// The client loses its connection, and the server gets the message this much later.
+    Late(Duration),
+    /// Neither side hears any more, not even that the other has gone.
+    Stall,
+    /// A stall that the server notices after this long, as it would by TCP keepalives.
+    StallFor(Duration),
+    /// The server's process for this connection is told to end.
+    Terminate,
+    /// The server crashes without getting the message, and starts again.
+    CrashBefore,
+    /// The server acts on it, then crashes and starts again.
+    CrashAfter,
+}
+
+struct Script {
+    choose: Box<dyn FnMut(Step) -> Option<Fault> + Send>,
+    seen: Vec<(Step, Option<Fault>)>,
+}
+
+pub(crate) struct Proxy {
+    pub(crate) port: u16,
+    script: Arc<Mutex<Script>>,
+    _task: JoinSet<()>,
+}
+
+impl Proxy {
+    pub(crate) async fn new(choose: impl FnMut(Step) -> Option<Fault> + Send + 'static) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let port = listener.local_addr().unwrap().port();
+        let (choose, seen) = (Box::new(choose), Vec::new());
+        let script = Arc::new(Mutex::new(Script { choose, seen }));
+        let (shared, mut _task) = (script.clone(), JoinSet::new());
+        _task.spawn(async move {
+            let mut connections = JoinSet::new();
+            while let Ok((client, _)) = listener.accept().await {
+                connections.spawn(serve(client, shared.clone()));
+            }
+        });
+        Self {
+            port,
+            script,
+            _task,
+        }
+    }
+
+    /// Applies each fault in turn, at the next message of its step. `None` lets that message pass.
+    pub(crate) async fn scripted<F: Into<Option<Fault>>>(
+        faults: impl IntoIterator<Item = (Step, F)>,
+    ) -> Self {
+        let mut faults: VecDeque<_> = faults.into_iter().map(|(at, it)| (at, it.into())).collect();
+        Self::new(move |step| faults.pop_front_if(|(at, _)| *at == step)?.1).await
+    }
+
+    pub(crate) fn count(&self, step: Step) -> usize {
+        let script = self.script.lock().unwrap();
+        script.seen.iter().filter(|(at, _)| *at == step).count()
+    }
+
+    pub(crate) fn faults(&self) -> Vec<Fault> {
+        let script = self.script.lock().unwrap();
+        script.seen.iter().filter_map(|(_, fault)| *fault).collect()
+    }
+}
+
+async fn serve(client: TcpStream, script: Arc<Mutex<Script>>) -> io::Result<()> {
+    let server = TcpStream::connect(("127.0.0.1", server::port())).await?;
+    client.set_nodelay(true)?;
+    server.set_nodelay(true)?;
+    let (from_client, mut to_client) = client.into_split();
+    let (from_server, mut to_server) = server.into_split();
+    let [mut from_client, mut from_server] = [from_client, from_server].map(BufReader::new);
+
+    let mut process = 0;
+    let replies = async {
+        loop {
+            let message = read_message(&mut from_server, 1).await?;
+            to_client.write_all(&message).await?;
+            if message[0] == b'K' {
+                process = i32::from_be_bytes(message[5..9].try_into().unwrap());
+                return copy(&mut from_server, &mut to_client).await;
+            }
+        }
+    };
+    let requests = async {
+        // The first message has no tag.
+        let mut tag = 0;
+        loop {
+            let message = read_message(&mut from_client, std::mem::replace(&mut tag, 1)).await?;
+            let fault = step_of(&message).and_then(|step| {
+                let mut script = script.lock().unwrap();
+                let fault = (script.choose)(step);
+                script.seen.push((step, fault));
+                fault
+            });
+            match fault {
+                Some(fault) => return io::Result::Ok((fault, message)),
+                None => to_server.write_all(&message).await?,
+            }
+        }
+    };
+    let (fault, message) = tokio::select! {
+        closed = replies => return closed.map(drop),
+        faulted = requests => faulted?,
+    };
+
+    match fault {
+        Fault::DropBefore => {}
+        Fault::Stall => pending().await,
+        Fault::StallFor(time) => sleep(time).await,
+        Fault::CrashBefore => restart((to_client, from_client)).await,
+        Fault::Terminate => {
+            if let Ok(other) = server::connect("public").await {
+                let _ = other
+                    .execute("SELECT pg_terminate_backend($1)", &[&process])
+                    .await;
+            }
+            to_server.write_all(&message).await?;
+            copy(&mut from_server, &mut to_client).await?;
+        }
+        Fault::Late(delay) => {
+            drop((to_client, from_client));
+            sleep(delay).await;
+            to_server.write_all(&message).await?;
+            to_server.shutdown().await?;
+            until_closed(from_server).await;
+        }
+        Fault::DropAfter | Fault::CrashAfter => {
+            to_server.write_all(&message).await?;
+            to_server.shutdown().await?;
+            until_closed(from_server).await;
+            if fault == Fault::CrashAfter {
+                restart((to_client, from_client)).await;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The client finds the server down as soon as it loses its connection.
+async fn restart(connection: impl Send) {
+    static ONE_AT_A_TIME: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+    let _turn = ONE_AT_A_TIME.lock().await;
+    server::crash().await;
+    drop(connection);
+    sleep(Duration::from_millis(500)).await;
+    server::start().await;
+}
+
+async fn until_closed(mut from_server: BufReader<OwnedReadHalf>) {
+    let _ = copy(&mut from_server, &mut sink()).await;
+}
+
+async fn read_message(from: &mut (impl AsyncRead + Unpin), tag: usize) -> io::Result<Vec<u8>> {
+    let mut message = vec![0; tag + 4];
+    from.read_exact(&mut message).await?;
+    let length = u32::from_be_bytes(message[tag..].try_into().unwrap());
+    message.resize(tag + length as usize, 0);
+    from.read_exact(&mut message[tag + 4..]).await?;
+    Ok(message)
+}
+
+fn step_of(message: &[u8]) -> Option<Step> {
+    const CANCEL: [u8; 4] = 80_877_102_u32.to_be_bytes();
+    match message[0] {
+        0 if message[4..8] != CANCEL => Some(Step::Connect),
+        b'Q' if message[5..].starts_with(b"BEGIN") => Some(Step::Begin),
+        b'Q' if message.ends_with(b"COMMIT\0") => Some(Step::Commit),
+        b'E' => Some(Step::Execute),
+        b'd' => Some(Step::CopyData),
+        _ => None,
+    }
+}

@@ -1,0 +1,115 @@
+//! A job with a checkpoint writes each row once, although the database is ahead of the file.
+
+use std::path::Path;
+use std::time::Duration;
+
+use steadline::checkpoint::Checkpoint;
+use steadline::{Pipeline, Report, RunError};
+use steadline_connectors::postgres::Postgres;
+use tempfile::tempdir;
+
+use crate::proxy::{Fault, Proxy, Step};
+use crate::server::{EVENTS, Schema};
+use crate::sink::{Letters, events, keep};
+use crate::source::{ids, message, numbers};
+
+/// Copies numbers below `limit` to `events`, as the three ids from three times each.
+async fn copy(db: &Postgres, limit: i64, checkpoint: Checkpoint) -> Result<Report, RunError> {
+    let scan = db
+        .scan("SELECT id FROM numbers WHERE id < $1", &["id"])
+        .bind(limit);
+    let sink = events(db.table("events")).batch(10);
+    Pipeline::new(ids(scan.page(7)))
+        .map(|id| Vec::from_iter(id * 3..id * 3 + 3))
+        .flatten()
+        .to(sink.dead_letters(keep(Letters::default())))
+        .checkpoint(checkpoint)
+        .run()
+        .await
+}
+
+/// Drops a run, as a kill would, when it sends its `commits`th commit; `fault` befalls that one.
+async fn cut_short(schema: &Schema, checkpoint: Checkpoint, commits: usize, fault: Fault) -> Proxy {
+    let mut script = vec![(Step::Commit, None); commits];
+    script.push((Step::Commit, Some(fault)));
+    let proxy = Proxy::scripted(script).await;
+    let db = Postgres::new(&schema.url(proxy.port)).unwrap();
+    let faulted = async {
+        while proxy.faults().is_empty() {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+    };
+    tokio::select! {
+        ended = copy(&db, 100, checkpoint) => panic!("{ended:?}"),
+        () = faulted => proxy,
+    }
+}
+
+fn seldom(path: &Path) -> Checkpoint {
+    Checkpoint::new(path).every(Duration::from_secs(600))
+}
+
+fn often(path: &Path) -> Checkpoint {
+    Checkpoint::new(path).every(Duration::from_millis(1))
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_commit_still_in_flight_from_the_last_run_is_not_repeated() {
+    let (schema, folder) = (
+        Schema::new(&(numbers(100) + EVENTS)).await,
+        tempdir().unwrap(),
+    );
+    let path = folder.path().join("job");
+    let _proxy = cut_short(
+        &schema,
+        seldom(&path),
+        5,
+        Fault::Late(Duration::from_secs(1)),
+    )
+    .await;
+    for _ in 0..2 {
+        copy(&schema.db(), 100, seldom(&path)).await.unwrap();
+        schema.until_quiet().await;
+        assert_eq!(schema.ids().await, Vec::from_iter(0..300));
+        assert_eq!(schema.count("steadline_places").await, 0);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_row_that_was_a_dead_letter_is_written_if_it_now_can_be() {
+    let picky = "ALTER TABLE events ADD CONSTRAINT picky CHECK (id NOT IN (4, 6, 7, 8))";
+    let (schema, folder) = (
+        Schema::new(&(numbers(100) + EVENTS + picky)).await,
+        tempdir().unwrap(),
+    );
+    let path = folder.path().join("job");
+    let _proxy = cut_short(&schema, seldom(&path), 10, Fault::DropAfter).await;
+    assert_eq!(schema.ids().await[..7], [0, 1, 2, 3, 5, 9, 10]);
+    schema.run("ALTER TABLE events DROP CONSTRAINT picky").await;
+    copy(&schema.db(), 100, seldom(&path)).await.unwrap();
+    assert_eq!(schema.ids().await, Vec::from_iter(0..300));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_changed_query_or_a_database_that_lost_commits_is_refused() {
+    let (schema, folder) = (
+        Schema::new(&(numbers(100) + EVENTS)).await,
+        tempdir().unwrap(),
+    );
+    let path = folder.path().join("job");
+    let _proxy = cut_short(&schema, often(&path), 28, Fault::DropBefore).await;
+    schema.until_quiet().await;
+    let before = schema.ids().await;
+
+    let changed = copy(&schema.db(), 99, often(&path)).await.unwrap_err();
+    assert!(message(&changed).contains("another database, query"));
+    assert_eq!(schema.ids().await, before);
+
+    schema.run("TRUNCATE events, steadline_places").await;
+    let restored = copy(&schema.db(), 100, often(&path)).await.unwrap_err();
+    assert!(message(&restored).contains("lacks batches"));
+    assert_eq!(schema.count("events").await, 0);
+}
