@@ -53,6 +53,7 @@ mod options;
 mod output;
 mod pipeline;
 mod policy;
+mod repeats;
 mod report;
 mod settle;
 mod sync;

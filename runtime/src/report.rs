@@ -38,7 +38,7 @@ pub struct NodeReport {
     /// Items whose write may or may not have been applied. Each is also counted as dead-lettered
     /// or unsettled.
     pub unknown: u64,
-    /// Repeated calls, and repeated setups.
+    /// Repeated calls and setups, and the repeats that edges and connectors made on its task.
     pub retries: u64,
     /// Node restarts.
     pub restarts: u64,

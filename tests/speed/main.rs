@@ -3,6 +3,8 @@
 
 mod chain;
 mod concurrent;
+mod edges;
+mod loads;
 mod memory;
 mod peers;
 mod race;
@@ -19,6 +21,8 @@ fn main() {
     let table = race::Table::new(words.first().cloned().unwrap_or_default());
     chain::rows(&table);
     concurrent::rows(&table);
+    edges::rows(&table);
+    loads::rows(&table);
     memory::rows(&table);
     // Last, since tokio's clock is slower to read in a process that has ever paused it.
     concurrent::faults(&table);

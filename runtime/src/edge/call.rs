@@ -309,7 +309,9 @@ impl<'a> Call<'a> {
             Duration::ZERO => yield_now().await,
             _ => sleep(delay).await,
         }
-        self.admit().await
+        let admitted = self.admit().await?;
+        crate::repeats::note();
+        Ok(admitted)
     }
 
     fn give_up<E>(&mut self, error: EdgeError<E>, stop: Option<Stop>) -> EdgeError<E> {

@@ -11,6 +11,7 @@ use crate::error::{Halt, RunErrorKind};
 use crate::failure::{Failure, catch_panic};
 use crate::options::Role;
 use crate::policy::{NodeFailure, Question};
+use crate::repeats;
 
 /// Closes a node's resources once the run's outcome is known. Until then it keeps the node alive.
 pub(crate) type Closer = Box<dyn FnOnce(bool) -> BoxFuture<Result<(), Failure>> + Send>;
@@ -42,7 +43,11 @@ pub(crate) async fn drive(mut task: impl Task, env: Arc<Env>) -> Option<Closer> 
         poll_fn(|cx| {
             // The work is dropped only after a poll in which it could account for its calls.
             let cut_off = env.run.is_cut_off();
-            match work.as_mut().poll(cx) {
+            let (polled, retries) = repeats::during(|| work.as_mut().poll(cx));
+            if retries > 0 {
+                env.counters.retries.add(retries);
+            }
+            match polled {
                 Poll::Pending if cut_off => Poll::Ready(Err(Halt::out_of_grace())),
                 polled => polled.map_err(|panic| Halt::new(RunErrorKind::Failed, panic)),
             }

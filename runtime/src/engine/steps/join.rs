@@ -165,7 +165,11 @@ where
         self.caller.load().left = Some(item);
         loop {
             self.caller.load().right = right;
-            match self.caller.call(index, self.ticket_of(ticket, right)).await {
+            match self
+                .caller
+                .call(index, self.call_ticket(index, ticket, right))
+                .await
+            {
                 Ok(output) => self.outputs.push((output, right)),
                 Err(failure) => {
                     self.outputs.clear();
@@ -187,6 +191,25 @@ where
         self.caller.load().left = None;
         self.pass_on(ticket);
         Ok(())
+    }
+
+    /// Even a pair with no identity needs a key of its own.
+    #[inline]
+    fn call_ticket(
+        &self,
+        index: u64,
+        left: Option<Ticket>,
+        right: Option<usize>,
+    ) -> Option<Ticket> {
+        let ticket = self.ticket_of(left, right);
+        let further = right.filter(|_| !self.outputs.is_empty());
+        let Some(row) = further.filter(|_| ticket.is_none_or(|it| it.identity.is_none())) else {
+            return ticket;
+        };
+        Some(Ticket {
+            identity: Some(self.caller.ports.env.run.id.and(index).and(row as u64)),
+            ..ticket.unwrap_or_default()
+        })
     }
 
     /// A pair has an identity if both of its items have.

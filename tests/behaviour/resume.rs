@@ -1,0 +1,344 @@
+//! A job with a checkpoint carries on where it left off.
+
+use std::path::PathBuf;
+use std::{fs, io};
+
+use steadline::Verdict::*;
+use steadline::checkpoint::{Checkpoint, Place};
+use steadline::testing::{Fault, Faults};
+use steadline::{
+    Context, Job, Key, OnItemFailure, Output, Pipeline, Report, RunError, RunErrorKind, sink,
+    source,
+};
+use tempfile::TempDir;
+use tokio::time::{sleep, timeout};
+
+use crate::rig::*;
+
+#[source(on_item_failure = skip)]
+async fn counted(#[output] out: &mut Output<u64>, count: u64, malformed: u64) -> io::Result<()> {
+    let mut out = out.positions::<u64>()?;
+    for item in out.resume_after().map_or(0, |last| last + 1)..count {
+        if item == malformed {
+            out.reject("?", "malformed", item).await?;
+        } else {
+            out.send(item, item).await?;
+        }
+    }
+    Ok(())
+}
+
+fn input(count: u64) -> Pipeline<u64> {
+    Pipeline::new(counted(count, u64::MAX))
+}
+
+struct Folder(TempDir);
+
+impl Folder {
+    fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    fn path(&self) -> PathBuf {
+        self.0.path().join("job.checkpoint")
+    }
+
+    async fn run(&self, job: Job) -> Result<Report, RunError> {
+        job.checkpoint(self.path()).run().await
+    }
+
+    /// The items that a run with nothing wrong reads now.
+    async fn rest(&self, count: u64) -> Vec<u64> {
+        let rig = Rig::default();
+        self.run(input(count).to(rig.store())).await.unwrap();
+        rig.rows()
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_job_resumes_at_the_item_that_failed() {
+    let (folder, rig) = (
+        Folder::new(),
+        Rig::with_sink(Faults::new().poison([600], Fatal)),
+    );
+    folder.run(input(1000).to(rig.store())).await.unwrap_err();
+
+    let again = Rig::default();
+    let report = folder.run(input(1000).to(again.store())).await.unwrap();
+    assert_eq!([rig.rows(), again.rows()].concat(), upto(1000));
+    assert_eq!(report.resumed(), Some(600));
+    assert!(report.to_string().ends_with("resumed after 600 items"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stopped_job_resumes_after_what_it_drained() {
+    let (folder, rig) = (Folder::new(), Rig::with_sink(Faults::new().latency(ms(10))));
+    let job = input(1000).to(rig.store()).checkpoint(folder.path());
+    assert!(
+        job.run_until(sleep(ms(95)), secs(5))
+            .await
+            .unwrap()
+            .stopped()
+    );
+
+    assert!(rig.rows().len() < 1000);
+    assert_eq!([rig.rows(), folder.rest(1000).await].concat(), upto(1000));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_killed_job_never_resumes_past_an_item_in_backoff() {
+    let (folder, rig) = (
+        Folder::new(),
+        Rig::new(Faults::new().poison([2], Transient)),
+    );
+    let echo = rig
+        .echo()
+        .item_retry(retries(1000))
+        .concurrency(4)
+        .ordered(false);
+    let job = input(10).then(echo).to(rig.store());
+    let killed = job.checkpoint(Checkpoint::new(folder.path()).every(ms(100)));
+    timeout(secs(2), killed.run()).await.unwrap_err();
+
+    assert_eq!(rig.rows(), [0, 1, 3, 4, 5, 6, 7, 8, 9]);
+    assert_eq!(folder.rest(10).await, (2..10).collect::<Vec<_>>());
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_item_is_not_done_until_all_its_parts_are() {
+    let (folder, rig) = (
+        Folder::new(),
+        Rig::with_sink(Faults::new().poison([149], Fatal)),
+    );
+    let parts = input(4).map(|item| (item * 50..item * 50 + 50).collect::<Vec<_>>());
+    folder
+        .run(parts.flatten().to(rig.store()))
+        .await
+        .unwrap_err();
+    assert_eq!(folder.rest(4).await, [2, 3]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_watermark_does_not_stop_inside_a_batch() {
+    let (folder, rig) = (Folder::new(), Rig::default());
+    let slow = Rig::with_sink(Faults::new().latency(ms(10)).poison([6], Fatal));
+    let job = |single: &Rig| {
+        let [first, second] = input(12).broadcast();
+        let sums = first
+            .batch(4, secs(1))
+            .map(|batch| batch.iter().sum::<u64>());
+        sums.to(rig.store()).and(second.to(single.store()))
+    };
+    folder.run(job(&slow)).await.unwrap_err();
+
+    let again = Rig::default();
+    folder.run(job(&again)).await.unwrap();
+    assert_eq!(again.rows(), (4..12).collect::<Vec<_>>());
+}
+
+#[tokio::test(start_paused = true)]
+async fn items_that_were_rejected_skipped_or_dead_lettered_last_are_not_read_again() {
+    let folder = Folder::new();
+    let rig = Rig {
+        sink: Faults::new().poison([4], Permanent).poison([5], Fatal),
+        ..Rig::new(Faults::new().poison([3], Permanent))
+    };
+    let job = Pipeline::new(counted(7, 2))
+        .then(rig.echo().dead_letters(rig.review()))
+        .to(rig.store().on_item_failure(OnItemFailure::Skip));
+    folder.run(job).await.unwrap_err();
+    assert_eq!(folder.rest(7).await, [5, 6]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_finished_job_does_nothing() {
+    let (folder, rig) = (Folder::new(), Rig::default());
+    assert_eq!(folder.rest(3).await, upto(3));
+    let saved = fs::read(folder.path()).unwrap();
+
+    let report = folder.run(input(3).to(rig.store())).await.unwrap();
+    assert!(report.already_finished());
+    assert_eq!((rig.rows(), rig.resource(STORE)), (vec![], String::new()));
+    assert_eq!(fs::read(folder.path()).unwrap(), saved);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_job_that_failed_while_closing_only_closes_again() {
+    let (folder, again) = (Folder::new(), Rig::default());
+    let rig = Rig {
+        closes: Faults::new().poison([STORE], Transient),
+        ..Rig::default()
+    };
+    let error = folder.run(input(3).to(rig.store())).await.unwrap_err();
+    assert_eq!(error.kind(), RunErrorKind::Close);
+
+    folder.run(input(3).to(again.store())).await.unwrap();
+    assert_eq!(
+        (again.rows(), again.resource(STORE)),
+        (vec![], "open@0 close@0".into())
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_job_with_state_starts_again_from_the_beginning() {
+    let (folder, rig) = (
+        Folder::new(),
+        Rig::with_sink(Faults::new().poison([3], Fatal)),
+    );
+    folder
+        .run(input(100).take(5).to(rig.store()))
+        .await
+        .unwrap_err();
+
+    let again = Rig::default();
+    for _ in 0..2 {
+        folder
+            .run(input(100).take(5).to(again.store()))
+            .await
+            .unwrap();
+    }
+    assert_eq!(again.rows(), upto(5));
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_merged_source_resumes_at_its_own_position() {
+    let (folder, rig) = (
+        Folder::new(),
+        Rig::with_sink(Faults::new().poison([1040], Fatal)),
+    );
+    let job = |rig: &Rig| {
+        input(100)
+            .merge(input(100).map(|item| item + 1000))
+            .to(rig.store())
+    };
+    folder.run(job(&rig)).await.unwrap_err();
+
+    let again = Rig::default();
+    let report = folder.run(job(&again)).await.unwrap();
+    let mut rows = [rig.rows(), again.rows()].concat();
+    rows.sort_unstable();
+    rows.dedup();
+    assert_eq!(rows, (0..100).chain(1000..1100).collect::<Vec<_>>());
+    assert_eq!(report.resumed(), Some(200 - again.rows().len() as u64));
+    assert!(again.rows().len() < 200);
+}
+
+#[sink]
+fn note(item: u64, log: &Log<(Key, Place)>, fails: u64, #[context] cx: &Context) -> io::Result<()> {
+    log.push((cx.key(), cx.places().next().unwrap()));
+    if item == fails {
+        Err(io::ErrorKind::InvalidData.into())
+    } else {
+        Ok(())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn keys_and_places_survive_a_resume_and_keys_differ_between_jobs() {
+    let logs = [(); 3].map(|()| Log::default());
+    let job = |run: usize, fails| {
+        let parts = input(3).map(|item| vec![item * 2, item * 2 + 1]).flatten();
+        parts.to(note(logs[run].clone(), fails))
+    };
+    let folder = Folder::new();
+    folder.run(job(0, 3)).await.unwrap_err();
+    folder.run(job(1, 99)).await.unwrap();
+    Folder::new().run(job(2, 99)).await.unwrap();
+
+    let [first, resumed, other] = logs.map(|log| log.values());
+    assert_eq!(first[2..], resumed[..2]);
+    let ordinals: Vec<_> = resumed.iter().map(|(_, place)| place.ordinal).collect();
+    assert_eq!(ordinals, [1, 1, 2, 2]);
+    assert_ne!(resumed[0].1, resumed[1].1);
+    assert!(
+        other
+            .iter()
+            .all(|(key, _)| first.iter().all(|it| it.0 != *key))
+    );
+}
+
+async fn refusal(folder: &Folder, job: Job) -> String {
+    let before = fs::read(folder.path()).unwrap();
+    let error = folder.run(job).await.unwrap_err();
+    assert_eq!(error.kind(), RunErrorKind::Checkpoint);
+    assert_eq!(fs::read(folder.path()).unwrap(), before);
+    error
+        .to_string()
+        .replace(&folder.path().display().to_string(), "FILE")
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_checkpoint_that_cannot_be_trusted_is_refused_and_left_alone() {
+    let (folder, rig) = (
+        Folder::new(),
+        Rig::with_sink(Faults::new().poison([6], Fatal)),
+    );
+    folder.run(input(9).to(rig.store())).await.unwrap_err();
+    assert_eq!(
+        refusal(&folder, input(9).to(rig.store().name("other"))).await,
+        "the checkpoint FILE was made by a job with other sources or sinks (counted, store) than \
+         this one (counted, other); delete it to start again"
+    );
+
+    let good = fs::read_to_string(folder.path()).unwrap();
+    let damaged = "is damaged; restore it, or delete it to start again";
+    for (text, problem) in [
+        (String::new(), damaged),
+        (good[..good.len() - 9].to_owned(), damaged),
+        (good.replace(r#""position":5"#, r#""position":7"#), damaged),
+        (
+            good.replace(r#""format":1"#, r#""format":2"#),
+            "has format 2, and this version reads format 1",
+        ),
+    ] {
+        fs::write(folder.path(), text).unwrap();
+        let message = refusal(&folder, input(9).to(rig.store())).await;
+        assert_eq!(message, format!("the checkpoint FILE {problem}"));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_second_run_on_one_checkpoint_is_refused() {
+    let (folder, rig) = (
+        Folder::new(),
+        Rig::with_sink(Faults::new().poison([0], Fault::Hang)),
+    );
+    let first = tokio::spawn(input(9).to(rig.store()).checkpoint(folder.path()).run());
+    sleep(ms(10)).await;
+    assert_eq!(
+        refusal(&folder, input(9).to(rig.store())).await,
+        "the checkpoint FILE is in use by another run"
+    );
+    first.abort();
+    first.await.unwrap_err();
+    assert_eq!(folder.rest(9).await, upto(9));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_source_with_no_positions_cannot_have_a_checkpoint() {
+    let rig = Rig::default();
+    let error = Folder::new()
+        .run(numbers(3).to(rig.store()))
+        .await
+        .unwrap_err();
+    assert_eq!((error.kind(), rig.rows()), (RunErrorKind::Options, vec![]));
+    assert!(error.to_string().contains("gives no positions"));
+}
+
+/// Stored checkpoints must stay readable, and their keys must stay the same.
+#[tokio::test(start_paused = true)]
+async fn format_1_is_read() {
+    let (folder, log) = (Folder::new(), Log::default());
+    fs::write(folder.path(), include_str!("stored/format-1.checkpoint")).unwrap();
+    folder
+        .run(input(4).to(note(log.clone(), 99)))
+        .await
+        .unwrap();
+
+    let keys: Vec<_> = log
+        .values()
+        .iter()
+        .map(|(key, _)| key.to_string())
+        .collect();
+    assert_eq!(keys, ["401b16d1-33e8-8f00-a522-624133407c5b"]);
+}

@@ -1,0 +1,127 @@
+//! Runs that are short, slow, failing or busy.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use futures::{StreamExt, stream};
+use steadline::{Context, Pipeline, transform};
+use tokio::sync::mpsc;
+use tokio::task::spawn_blocking;
+
+use crate::chain;
+use crate::peers::Stack;
+use crate::race::{On, Race, Table, percentile, print_row};
+use crate::work::{Busy, Flaky, Ready, Work, drain, run, spin};
+
+pub(crate) fn rows(table: &Table) {
+    for items in [1, 100] {
+        let runs = move |runs| async move {
+            let mut checksum = 0;
+            for _ in 0..runs {
+                checksum ^= chain::ours::<Ready>(Pipeline::iter(0..items)).await;
+            }
+            checksum
+        };
+        let name = format!("a whole run of {items} through 3 transforms, as one item");
+        table.row(Race::new(&name, On::OneThread, 500, runs));
+    }
+    failing::<10>(table);
+    failing::<50>(table);
+    busy(table);
+    latency(table);
+}
+
+#[transform(item_retry(retries = 60, backoff = none), circuit_breaker(failures = 60), timeout = "2s", allow(retry_without_backoff))]
+async fn flaky<W: Work>(item: &u64, #[context] cx: &Context) -> io::Result<u64> {
+    W::call(*item, cx.attempt()).await
+}
+
+fn failing<const PERCENT: u64>(table: &Table) {
+    let ours = |items| run(Pipeline::iter(0..items).then(flaky::<Flaky<PERCENT>>()));
+    let expert = |items| {
+        let stack = Stack::with(60, Duration::ZERO, 60);
+        drain(stream::iter(0..items).then(|item| stack.expert::<Flaky<PERCENT>>(item)))
+    };
+    let name = format!("{PERCENT}% of attempts fail, no backoff");
+    table.row(Race::new(&name, On::OneThread, 50_000, ours).against("expert", expert));
+}
+
+#[transform(blocking, concurrency = 4)]
+fn crunch(item: &u64) -> io::Result<u64> {
+    spin(*item, 50)
+}
+
+fn busy(table: &Table) {
+    let ours = |items| chain::ours::<Busy<1>>(Pipeline::iter(0..items));
+    let name = "3 transforms of about 1 µs, 2 threads";
+    table.row(
+        Race::new(name, On::TwoThreads, 30_000, ours)
+            .against("a plain loop", chain::bare::<Busy<1>>)
+            .against("expert", chain::expert::<Busy<1>>),
+    );
+
+    let ours = |items| run(Pipeline::iter(0..items).then(crunch()));
+    let spawned = |items| {
+        let calls = stream::iter(0..items).map(|item| spawn_blocking(move || spin(item, 50)));
+        drain(
+            calls
+                .buffered(4)
+                .map(|done| done.expect("no panic").expect("no failure")),
+        )
+    };
+    let name = "`blocking`, about 50 µs a call";
+    table.row(Race::new(name, On::TwoThreads, 2000, ours).against("`spawn_blocking`", spawned));
+}
+
+/// The times at which they were made, a millisecond apart.
+fn ticks() -> impl stream::Stream<Item = Instant> {
+    stream::iter(0..1000).then(|_| async {
+        tokio::time::sleep(Duration::from_micros(1)).await;
+        Instant::now()
+    })
+}
+
+#[transform(circuit_breaker, timeout = "2s")]
+async fn relay(made: Instant) -> io::Result<Instant> {
+    Ready::call(0, 1).await.map(|_| made)
+}
+
+fn latency(table: &Table) {
+    let name = "1 item a millisecond through 3 transforms";
+    if !table.wants(name) {
+        return;
+    }
+    let age = |made: Instant| made.elapsed().as_secs_f64() * 1e6;
+    let ours = Pipeline::stream(ticks())
+        .then(relay())
+        .then(relay())
+        .then(relay());
+    let ours = On::TwoThreads
+        .block_on(ours.map(age).collect())
+        .expect("no failure");
+    let channels = On::TwoThreads.block_on(async move {
+        let mut items = ticks().boxed();
+        for _ in 0..4 {
+            let ((sender, mut receiver), stack) = (mpsc::channel(256), Stack::new());
+            tokio::spawn(async move {
+                while let Some(made) = items.next().await {
+                    stack.expert::<Ready>(0).await;
+                    sender.send(made).await.expect("the next stage runs");
+                }
+            });
+            items = stream::poll_fn(move |cx| receiver.poll_recv(cx)).boxed();
+        }
+        items.map(age).collect::<Vec<_>>().await
+    });
+    for (unit, percent) in [("µs, median", 50), ("µs, 99th percentile", 99)] {
+        let [ours, channels] = [&ours, &channels].map(|ages| percentile(ages.clone(), percent));
+        print_row(
+            name,
+            unit,
+            &[
+                ("Steadline", ours),
+                ("a task and an `mpsc` for each", channels),
+            ],
+        );
+    }
+}
