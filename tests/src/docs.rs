@@ -11,3 +11,19 @@ mod edges {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/postgres.md")]
 mod postgres {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/layers.md")]
+mod layers {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/verdicts.md")]
+mod verdicts {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/guarantees.md")]
+mod guarantees {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/testing.md")]
+mod testing {}
