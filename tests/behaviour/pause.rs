@@ -339,3 +339,15 @@ async fn a_call_that_began_before_its_item_turned_suspect_is_not_one_of_its_new_
         ("0@0 0@100 1@500 0@1200", upto(2))
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn max_pause_bounds_a_hold_even_if_the_breaker_never_opens() {
+    let rig = Rig::new(Faults::new().fail([0], 200, Transient));
+    rig.run(lettering(&rig, 1, pause_after(1000)))
+        .await
+        .unwrap();
+    assert_eq!(
+        (&*rig.breaker(), &*timeline(&rig.letter_sink)),
+        ("", "0@5600")
+    );
+}

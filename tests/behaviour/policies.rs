@@ -278,3 +278,36 @@ async fn a_policy_sees_the_error_and_its_panic_is_fatal() {
     assert_eq!((error.verdict(), error.index()), (Fatal, Some(2)));
     assert_eq!(counts(error.report(), "echo"), [3, 1, 1, 0, 1]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_has_failed_does_not_wait_to_hear_whether_to_repeat_a_node() {
+    let slow = || Answers {
+        thinks: secs(3600),
+        ..Answers::default()
+    };
+
+    let rig = Rig {
+        opens: Faults::new().poison([ECHO, STORE], Refused),
+        ..Rig::default()
+    };
+    let job = numbers(1)
+        .then(rig.echo().policy(slow()))
+        .to(rig.store().node_retry(node_retries(1)));
+    assert_eq!(
+        (rig.finish(job).await.unwrap_err().node(), rig.now()),
+        ("store", 1000)
+    );
+
+    let rig = Rig {
+        sink: Faults::new().latency(secs(3601)).poison([0], Permanent),
+        ..Rig::new(Faults::new().poison([1], Broken))
+    };
+    let error = rig
+        .run(numbers(2).then(rig.echo().policy(slow())))
+        .await
+        .unwrap_err();
+    assert_eq!(
+        (error.node(), error.report().node("echo").unwrap().elapsed),
+        ("store", secs(3601))
+    );
+}

@@ -176,6 +176,7 @@ async fn a_failure_of_the_input_is_not_restarted() {
         .unwrap_err();
 
     assert_eq!((error.node(), rig.rows()), ("feed", upto(2)));
+    assert_eq!(rig.seen.events.of(EventKind::Restart), []);
     assert_eq!(rig.resource(ECHO), "open@0 drop@0");
 }
 
@@ -247,6 +248,16 @@ async fn the_count_is_zero_again_after_reset_after_outcomes() {
             assert_eq!(result.is_ok(), survives);
         }
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn reset_after_counts_from_the_last_restart() {
+    let rig = Rig::new(Faults::new().fail([0, 3, 4], 1, Broken));
+    let echo = rig.echo().node_restart(restarts(1).reset_after(3));
+    assert_eq!(
+        rig.run(numbers(5).then(echo)).await.unwrap_err().index(),
+        Some(4)
+    );
 }
 
 #[tokio::test(start_paused = true)]

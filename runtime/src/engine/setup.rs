@@ -61,9 +61,12 @@ impl NodeRetries {
             },
             input_consumed: false,
         };
+        let default = Ok(question.default_decision());
         let decision = match env.config.policy.clone() {
-            Some(policy) => policy.node(question).await,
-            None => Ok(question.default_decision()),
+            Some(policy) => unless(|| env.run.is_stopping(), policy.node(question))
+                .await
+                .unwrap_or(default),
+            None => default,
         };
         let allowed = failure.is_safe_to_repeat(true)
             && attempt <= schedule.repeats.saturating_add(MAX_EXTRA_REPEATS);

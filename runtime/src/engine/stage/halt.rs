@@ -122,7 +122,9 @@ impl<W: Worker, L: Launch<W>> Stage<W, L> {
         }
         self.triage.give_up();
         self.carry_out_fates();
-        if let Some(breaker) = &self.env.config.breaker {
+        if let Some(breaker) = &self.env.config.breaker
+            && !self.triage.breaker().is_closed()
+        {
             breaker.close();
         }
         self.triage.watch_breaker();

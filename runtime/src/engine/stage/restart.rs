@@ -116,8 +116,11 @@ impl<W: Worker, L: Launch<W>> Stage<W, L> {
                 can_retry: possible && attempt <= schedule.repeats,
             },
         };
+        let delivery = &mut self.delivery;
         let decision = match env.config.policy.clone() {
-            Some(policy) => policy.restart(question).await,
+            Some(policy) => unless(move || delivery.is_closed(), policy.restart(question))
+                .await
+                .unwrap_or(Ok(RestartDecision::Fail)),
             None => Ok(question.default_decision()),
         };
         let limit = schedule.repeats.saturating_add(MAX_EXTRA_REPEATS);
