@@ -88,21 +88,11 @@ async fn it_opens_at_its_failure_rate_once_it_has_enough_calls() {
 #[tokio::test(start_paused = true)]
 async fn the_rate_forgets_calls_older_than_its_sample() {
     for (sample, calls) in [(secs(10), 104), (secs(600), 110)] {
-        let rig = Rig {
-            source: Faults::new().fail([99], 1, Fault::Slow(secs(60))),
-            ..Rig::new(Faults::new().poison(100..110, Transient))
-        };
-        let breaker = fail_after(100)
-            .failure_rate(0.8)
-            .min_calls(5)
-            .sample(sample);
-        let echo = rig
-            .echo()
-            .item_retry(0)
-            .on_item_failure(Skip)
-            .circuit_breaker(breaker);
-        _ = rig.run(Pipeline::new(rig.feed(110)).then(echo)).await;
-        assert_eq!(rig.service.items().len(), calls);
+        let faults = Faults::new().fail([99], 1, Fault::Slow(secs(60)));
+        let rig = Rig::new(faults.poison(100..110, Transient));
+        let breaker = fail_after(100).failure_rate(0.8).min_calls(5);
+        _ = rig.run(once_each(&rig, 110, breaker.sample(sample))).await;
+        assert_eq!(rig.service.items(), upto(calls));
     }
 }
 
