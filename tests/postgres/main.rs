@@ -2,6 +2,7 @@
 
 mod commit;
 mod connect;
+mod kill;
 mod proxy;
 mod resume;
 mod server;
