@@ -1,11 +1,11 @@
 //! The expression that gives a function's error its verdict.
 
-use proc_macro2::{Ident, TokenStream};
-use quote::{ToTokens, quote, quote_spanned};
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote};
 use steadline_lints::Region;
 use steadline_lints::options::{Settings, Value};
 
-use crate::paths::{Runtime, generated_at, local};
+use crate::paths::{Runtime, local, local_at};
 
 /// Turns the variable `__error` into a `Failure`. An unfit error type is reported at `region`.
 pub(crate) fn judge(
@@ -18,9 +18,7 @@ pub(crate) fn judge(
         _ => quote!(#runtime::expansion::no_classifier),
     };
     let (error, probe, region) = (local("error"), local("probe"), region.into());
-    let mut moved = quote_spanned!(generated_at(region.start)=> ::core::convert::identity);
-    let at_end = Ident::new(&error.to_string(), error.span().located_at(region.end));
-    moved.extend(quote_spanned!(generated_at(region.end)=> (#at_end)));
+    let moved = local_at("error", region.start);
     let arguments = quote!(#moved, #probe.error_kind(), #probe.own_verdict(), #classifier);
     let failure = runtime.call(region, "failure", arguments);
     quote!({

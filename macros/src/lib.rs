@@ -17,19 +17,19 @@ mod values;
 use proc_macro::TokenStream;
 use steadline_lints::Kind;
 
-/// Makes a function the constructor of a source.
+#[doc = include_str!("node/docs/source.md")]
 #[proc_macro_attribute]
 pub fn source(options: TokenStream, function: TokenStream) -> TokenStream {
     node::expand(Kind::Source, options.into(), function.into()).into()
 }
 
-/// Makes a function the constructor of a transform.
+#[doc = include_str!("node/docs/transform.md")]
 #[proc_macro_attribute]
 pub fn transform(options: TokenStream, function: TokenStream) -> TokenStream {
     node::expand(Kind::Transform, options.into(), function.into()).into()
 }
 
-/// Makes a function the constructor of a sink.
+#[doc = include_str!("node/docs/sink.md")]
 #[proc_macro_attribute]
 pub fn sink(options: TokenStream, function: TokenStream) -> TokenStream {
     node::expand(Kind::Sink, options.into(), function.into()).into()
@@ -41,7 +41,7 @@ pub fn edge(options: TokenStream, function: TokenStream) -> TokenStream {
     edge::expand(options.into(), function.into()).into()
 }
 
-/// Gives an error type its verdicts.
+#[doc = include_str!("classify/docs.md")]
 #[proc_macro_derive(Classify, attributes(classify))]
 pub fn classify(input: TokenStream) -> TokenStream {
     classify::expand(&syn::parse_macro_input!(input)).into()

@@ -55,12 +55,12 @@ impl<'a> Original<'a> {
     }
 
     /// Whether `tokens` may name a generic parameter, which a nested item could not see.
-    pub(crate) fn is_generic(&self, tokens: TokenStream) -> bool {
+    pub(crate) fn is_generic(&self, tokens: impl ToTokens) -> bool {
         // Those of the `impl` are out of a macro's sight, but are nearly always one letter.
         let is_of_impl = |ident: &Ident| {
             ident == "Self" || matches!(ident.to_string().as_bytes(), [b'A'..=b'Z'])
         };
-        mentions(tokens, &|ident| {
+        mentions(tokens.into_token_stream(), &|ident| {
             self.generics().any(|name| name == ident) || (self.is_method && is_of_impl(ident))
         })
     }

@@ -1,6 +1,6 @@
 //! Names that an expansion can use whatever the user has renamed or shadowed.
 
-use proc_macro2::{Delimiter, Group, Ident, Span, TokenStream, TokenTree};
+use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
 use steadline_lints::Region;
 use steadline_lints::options::{Settings, Value};
@@ -21,13 +21,14 @@ impl Runtime {
         })
     }
 
-    /// The same path, placed so that an error about what follows it is shown at `span`.
+    /// The same path, placed so that an error about what follows it starts at `span`.
     pub(crate) fn at(&self, span: Span) -> Self {
-        let relocate = |mut token: TokenTree| {
+        // Only the leading `::` or name moves, or an editor would explain our names there too.
+        let mut tokens: Vec<_> = self.0.clone().into_iter().collect();
+        for token in tokens.iter_mut().take(2) {
             token.set_span(token.span().located_at(span));
-            token
-        };
-        Self(self.0.clone().into_iter().map(relocate).collect())
+        }
+        Self(tokens.into_iter().collect())
     }
 
     /// Calls a function of `expansion`, so that an error about the call underlines `region`.
@@ -37,18 +38,10 @@ impl Runtime {
         function: &str,
         arguments: TokenStream,
     ) -> TokenStream {
-        let (runtime, start) = (self.at(region.start), generated_at(region.start));
-        let function = Ident::new(function, start);
-        let mut arguments = Group::new(Delimiter::Parenthesis, arguments);
-        arguments.set_span(generated_at(region.end));
-        quote_spanned!(start=> #runtime::expansion::#function #arguments)
-    }
-
-    /// An expression that stands for the type `ty`, and underlines `region` if it is unfit.
-    pub(crate) fn probe(&self, region: Region, ty: &TokenStream) -> TokenStream {
-        let (runtime, start) = (self.at(region.start), generated_at(region.start));
-        let new = Ident::new("NEW", generated_at(region.end));
-        quote_spanned!(start=> #runtime::expansion::Probe::<#ty>::#new)
+        let (runtime, end) = (self.at(region.start), generated_at(region.end));
+        let function = Ident::new(function, end);
+        let module = quote!(#runtime::expansion);
+        quote_spanned!(end=> #module::#function(#arguments))
     }
 }
 
@@ -60,7 +53,12 @@ impl ToTokens for Runtime {
 
 /// A variable that the user's code cannot see.
 pub(crate) fn local(name: &str) -> Ident {
-    Ident::new(&format!("__{name}"), Span::mixed_site())
+    local_at(name, Span::mixed_site())
+}
+
+/// Like [`local`], for a use of the variable that an error should show at `span`.
+pub(crate) fn local_at(name: &str, span: Span) -> Ident {
+    Ident::new(&format!("__{name}"), Span::mixed_site().located_at(span))
 }
 
 /// `span`'s place with a macro's hygiene, so that lints still take the tokens for generated code.

@@ -37,7 +37,7 @@ impl Values<'_> {
             Value::Expr(expr) => match setting.spec.shape {
                 Shape::Count => self.read(expr, count_type(setting.spec.name)),
                 Shape::Backoff => self.read(expr, quote!(#runtime::Backoff)),
-                _ => expr.to_token_stream(),
+                _ => self.typed(setting, expr),
             },
             Value::Rules(_) | Value::Group(_) => unreachable!("not a simple value"),
         }
@@ -52,7 +52,7 @@ impl Values<'_> {
             Value::Word(_) => quote!(#ty::OFF),
             Value::Flag => quote!(#ty::DEFAULT),
             Value::Expr(expr) if counted => self.read(expr, ty),
-            Value::Expr(expr) => expr.to_token_stream(),
+            Value::Expr(expr) => self.typed(setting, expr),
             Value::Group(parts) => {
                 let count = setting.spec.parts[0].name;
                 let start = match parts.get(count).filter(|_| counted) {
@@ -92,19 +92,42 @@ impl Values<'_> {
         })
     }
 
+    /// `expr` as a `target`, from any of the types that can stand for one.
     fn read(&self, expr: &Expr, target: TokenStream) -> TokenStream {
-        let (runtime, value, region) = (self.0, local("value"), Region::of(expr));
+        // A wrong type is one error only if the call and its argument are at the same token.
+        let Region { start, end } = Region::of(expr);
+        let at = if matches!(expr, Expr::Path(_)) {
+            end
+        } else {
+            start
+        };
+        let (runtime, value) = (self.0.at(at), Ident::new("__value", generated_at(at)));
         // Arithmetic on bare numbers has no type of its own.
         let is_typed = mentions(expr.to_token_stream(), &|_| true);
         let ty = (!is_typed).then(|| quote!(: ::core::primitive::u64));
-        let mut lent = quote_spanned!(generated_at(region.start)=> &);
-        Ident::new(&value.to_string(), value.span().located_at(region.end)).to_tokens(&mut lent);
-        let wanted = quote!(::core::marker::PhantomData::<#target>);
-        let reader = runtime.call(region, "reader", quote!(#lent, #wanted));
-        quote!({
+        quote_spanned! {generated_at(at)=> {
             let #value #ty = #expr;
-            #reader.read(#value)
-        })
+            #runtime::expansion::reader::<#target, _>(&#value).read(#value)
+        }}
+    }
+
+    /// `expr`, with an error that points from it to the option's name if it has another type.
+    fn typed(&self, setting: &Setting, expr: &Expr) -> TokenStream {
+        let (at, runtime) = (setting.key, self.0.at(setting.key));
+        let ty = match setting.spec.shape {
+            Shape::Flag | Shape::Bool => quote_spanned!(generated_at(at)=> ::core::primitive::bool),
+            Shape::Float => quote_spanned!(generated_at(at)=> ::core::primitive::f64),
+            Shape::Duration => quote_spanned!(generated_at(at)=> ::core::time::Duration),
+            Shape::Rate => quote_spanned!(generated_at(at)=> #runtime::Rate),
+            Shape::Word | Shape::Switch => {
+                let mut name = camel(setting.spec.name);
+                name.set_span(generated_at(at));
+                quote!(#runtime::#name)
+            }
+            _ => return expr.to_token_stream(),
+        };
+        let value = local("value");
+        quote!({ let #value: #ty = #expr; #value })
     }
 }
 

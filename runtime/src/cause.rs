@@ -37,9 +37,10 @@ impl dyn Cause {
 ///
 /// `Kind` only tells the two implementations apart, and is always inferred.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be used as an error here",
-    label = "not an error type that can be classified",
-    note = "use a `std::error::Error`, `anyhow::Error`, `eyre::Report` or `Box<dyn Error + Send + Sync>`; it must be `Send + Sync + 'static`"
+    message = "`{Self}` is not an error that can be classified",
+    label = "not a `std::error::Error` that is `Send + Sync`",
+    note = "whether a failure is retried is read from its type and its causes, on any thread",
+    note = "use your own error type, `anyhow::Error`, `eyre::Report` or `Box<dyn Error + Send + Sync>`"
 )]
 pub trait AnyError<Kind>: Sized + Send + Sync + 'static {
     #[doc(hidden)]

@@ -27,3 +27,11 @@ mod guarantees {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/testing.md")]
 mod testing {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/nodes.md")]
+mod nodes {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/options.md")]
+mod options {}

@@ -110,7 +110,14 @@ fn nothing_returned(kind: Kind, function: &Function, ty: &Type) -> Option<Diagno
         "nothing receives the `{}` that this {kind} returns",
         show(ty)
     );
-    Some(Diagnostic::new(Region::of(ty), message).help(match kind {
+    let mut error = Diagnostic::new(Region::of(ty), message);
+    if show(ty).starts_with(char::is_uppercase) {
+        error = error.note(
+            "a node can fail only if its return type ends in `Result`, so an alias must be \
+             written out",
+        );
+    }
+    Some(error.help(match kind {
         Kind::Source => "return `()` or `Result<(), E>`, and pass each item to `out.send(item)`",
         _ => "return `()` or `Result<(), E>`; to pass a value on, make it a `#[transform]`",
     }))

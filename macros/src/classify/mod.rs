@@ -3,12 +3,11 @@
 mod attr;
 
 use proc_macro2::{Ident, TokenStream};
-use quote::{ToTokens, quote, quote_spanned};
-use steadline_lints::Region;
+use quote::{ToTokens, quote};
 use syn::{Attribute, Data, DeriveInput, Error, Field, Fields, Member};
 
 use self::attr::{Attrs, Target};
-use crate::paths::{Runtime, generated_at, local, mentions};
+use crate::paths::{Runtime, local, mentions};
 use crate::values::camel;
 
 /// A variant, or the whole of a struct.
@@ -50,7 +49,7 @@ pub(crate) fn expand(input: &DeriveInput) -> TokenStream {
         bounds(input, &cases),
     );
     // A registration is one value, so it cannot stand for every instance of a generic type.
-    let register = input.generics.params.is_empty().then(|| {
+    let register = (input.generics.params.is_empty() && errors.is_empty()).then(|| {
         let registration = quote!(#runtime::expansion::register::<#name>());
         quote!(#runtime::expansion::inventory::submit!(#registration);)
     });
@@ -112,14 +111,9 @@ fn parse<'a>(input: &'a DeriveInput, errors: &mut Vec<Error>) -> (Attrs, Vec<Cas
 
 fn verdict(name: &str, wait: Option<&Field>, runtime: &Runtime) -> TokenStream {
     let variant = camel(name);
-    let wait = wait.map(|field| {
-        let (region, wait) = (Region::of(&field.ty), local("wait"));
-        let wait = Ident::new(&wait.to_string(), wait.span().located_at(region.end));
-        runtime.call(
-            region,
-            "wait",
-            quote_spanned!(generated_at(region.start)=> *#wait),
-        )
+    let wait = wait.map(|Field { ty, .. }| {
+        let wait = local("wait");
+        quote!(#runtime::expansion::wait::<#ty>(#wait))
     });
     match wait {
         Some(wait) => quote!(#runtime::Verdict::#variant(#wait)),

@@ -1,13 +1,12 @@
 //! Mistakes that only the compiler can find, each asserted at the user's own type.
 
 use proc_macro2::TokenStream;
-use quote::{quote, quote_spanned};
+use quote::quote;
+use steadline_lints::Kind;
 use steadline_lints::function::{Returns, Role};
 use steadline_lints::options::{Settings, Value};
-use steadline_lints::{Kind, Region};
 
 use super::Input;
-use crate::paths::generated_at;
 
 pub(super) fn types(input: &Input<'_>) -> TokenStream {
     let (function, runtime) = (&input.node.function, &input.runtime);
@@ -21,11 +20,8 @@ pub(super) fn types(input: &Input<'_>) -> TokenStream {
         }
     }
     if let Returns::Plain(ty) = &function.returns {
-        let region = Region::of(ty);
-        let mut answer = runtime.probe(region, &input.types.ty(ty));
-        answer.extend(quote_spanned!(generated_at(region.end)=> .result()));
-        let check = runtime.call(region, "must_not_be_result", answer);
-        checks.extend(quote!(#check;));
+        let ty = input.types.ty(ty);
+        checks.extend(quote!(#runtime::expansion::Probe::<#ty>::NEW.cannot_fail::<#ty>();));
     }
     checks
 }

@@ -1,16 +1,17 @@
 //! The function that takes a node's state and returns the node.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use steadline_lints::function::Role;
 use steadline_lints::options::Value;
 use steadline_lints::{Diagnostic, Kind, Region};
 use syn::ext::IdentExt;
 
-use super::params::{Params, send, shared};
+use super::needs::{Need, Usage};
+use super::params::{Params, keeper};
 use super::returns::Outcome;
 use super::{Input, checks, options};
-use crate::paths::{generated_at, local, mentions};
+use crate::paths::{generated_at, local, local_at};
 
 pub(super) struct Constructor<'a> {
     input: &'a Input<'a>,
@@ -37,8 +38,8 @@ impl<'a> Constructor<'a> {
         }
     }
 
-    /// The constructor of a function with no mistakes. Its body starts with `preamble`.
-    pub(super) fn build(&self, preamble: &TokenStream) -> TokenStream {
+    /// The constructor of a function with no mistakes.
+    pub(super) fn build(&self, findings: &TokenStream) -> TokenStream {
         let (input, runtime) = (self.input, &self.input.runtime);
         let (kind, item, output) = (self.kind(), self.item(), &self.outcome.output);
         let Item { ty, can_keep, .. } = &item;
@@ -65,15 +66,19 @@ impl<'a> Constructor<'a> {
         // The policy may be made from `self`, so it comes before the state takes that.
         let (make_policy, set_policy) = match input.node.options.value("policy") {
             Some(Value::Expr(expr)) => {
-                let check = runtime.call(Region::of(expr), "policy", quote!(#expr));
-                (quote!(let #policy = #check;), quote!(.policy(#policy)))
+                let span = Region::of(expr).start;
+                let at_expr = local_at("policy", span);
+                (
+                    quote!(let #policy = #expr;),
+                    quote_spanned!(generated_at(span)=> .policy(#at_expr)),
+                )
             }
             _ => Default::default(),
         };
         let (define_options, checks) = (options::define(input), checks::types(input));
         let (name, pack, make_body) = (self.name(), self.params.pack(), self.body(&item));
         let statements = quote! {
-            #preamble
+            #findings
             #define_options
             #checks
             #make_policy
@@ -86,21 +91,23 @@ impl<'a> Constructor<'a> {
 
     /// Takes the constructor's place after a mistake, so that the body is still checked.
     ///
-    /// Its return type is the first error, which silences the compiler about every use of it.
-    pub(super) fn stand_in(&self, first: &Diagnostic, preamble: &TokenStream) -> TokenStream {
+    /// Its return type holds the first error, which silences the compiler about every use of it.
+    pub(super) fn stand_in(&self, first: &Diagnostic, findings: &TokenStream) -> TokenStream {
         let input = self.input;
         let checks = (input.node.function.supported).then(|| checks::types(input));
         let (define_options, nested) = (options::define(input), input.original.nested());
         let statements = quote! {
-            #preamble
+            #findings
             #define_options
             #checks
             { #nested }
             ::core::unreachable!()
         };
+        // In the place of a whole type, `compile_error!` would stand for `()`.
+        let error = first.to_compile_error();
         self.function(
             &self.params.any_inputs(),
-            &first.to_compile_error(),
+            &quote!([(); #error]),
             &statements,
         )
     }
@@ -113,7 +120,7 @@ impl<'a> Constructor<'a> {
     ) -> TokenStream {
         let (function, types) = (&self.input.node.function, &self.input.types);
         let (vis, fn_token, name) = (&function.vis, function.sig.fn_token, &function.sig.ident);
-        let (params, written, needed) = (types.params(), types.predicates(), self.bounds());
+        let (params, written, needed) = (types.params(), types.predicates(), self.predicates());
         let several_places = (!needed.is_empty()).then(|| {
             quote!(#[allow(clippy::multiple_bound_locations, clippy::type_repetition_in_bounds)])
         });
@@ -122,50 +129,49 @@ impl<'a> Constructor<'a> {
         quote!(#several_places #vis #fn_token #name<#(#params),*>(#inputs) -> #returned #end)
     }
 
-    /// What every node needs of its types, for those that may be generic.
-    fn bounds(&self) -> Vec<TokenStream> {
+    fn needs(&self) -> impl Iterator<Item = Need> {
+        let (ty, usage) = (self.outcome.output.clone(), Usage::Owned);
+        self.params.needs().cloned().chain([Need { ty, usage }])
+    }
+
+    /// What the node needs of those types that may be generic.
+    fn predicates(&self) -> Vec<TokenStream> {
         let (function, original) = (&self.input.node.function, &self.input.original);
         if !function.supported {
             return Vec::new();
         }
-        let Outcome { output, error, .. } = &self.outcome;
-        let declared = function.sig.generics.type_params();
-        let declared = declared.map(|param| (param.ident.to_token_stream(), quote!('static)));
-        (self.params.bounds().chain([(output.clone(), send())]))
-            .filter(|(ty, _)| original.is_method || original.is_generic(ty.clone()))
-            .chain(
-                original
-                    .is_generic(error.clone())
-                    .then(|| (error.clone(), shared())),
-            )
-            .chain(declared)
-            .map(|(ty, bound)| match may_hold_lifetime(&ty) {
-                true => quote!(#ty: 'static),
-                false => quote!(#ty: #bound),
-            })
+        let (ty, usage) = (self.outcome.error.clone(), Usage::Shared);
+        let error = original.is_generic(&ty).then_some(Need { ty, usage });
+        let needs = self
+            .needs()
+            .filter(|need| original.is_method || original.is_generic(&need.ty));
+        let declared = function.sig.generics.type_params().map(|it| &it.ident);
+        (needs.chain(error).map(|need| need.predicate()))
+            .chain(declared.map(|param| quote!(#param: 'static)))
             .collect()
     }
 
     /// The state, and the closure through which the engine calls the annotated function.
     fn body(&self, item: &Item) -> TokenStream {
         let (input, kind, output) = (self.input, self.kind(), &self.outcome.output);
-        let name = input.node.function.sig.ident.span();
-        let (at, runtime, ty) = (generated_at(name), input.runtime.at(name), &item.ty);
-        let make = match item.is_borrowed {
-            true => quote_spanned!(at=> lent),
-            false => quote_spanned!(at=> given),
-        };
+        let (runtime, ty) = (&input.runtime, &item.ty);
+        // A future that is not `Send` is reported at this call.
+        let at_name = generated_at(input.node.function.sig.ident.span());
+        let make = Ident::new(if item.is_borrowed { "lent" } else { "given" }, at_name);
+        let assertions = self.needs().map(|need| need.assertion(runtime));
+        let witnesses = self.needs().map(|need| need.witness());
+
         let [state, item, cx] = ["state", "item", "cx"].map(local);
         let (nested, unpack) = (input.original.nested(), self.params.unpack());
-        let call = input.original.call(self.params.arguments());
-        let result = self.outcome.of_call(&call);
-        quote_spanned! {at=> {
+        let result = (self.outcome).of_call(&input.original.call(self.params.arguments()));
+        let closure = quote_spanned!(at_name=> async |#state, #item, #cx| { #unpack #result });
+        quote!({
             #nested
-            #runtime::expansion::#make::<#kind, #ty, #output, _, _>(
-                #state,
-                async |#state, #item, #cx| { #unpack #result },
-            )
-        }}
+            #(#assertions)*
+            #runtime::expansion::Probe::<(#(#witnesses,)*)>::NEW
+                .maker()
+                .#make::<#kind, #ty, #output, _, _>(#state, #closure)
+        })
     }
 
     fn kind(&self) -> TokenStream {
@@ -185,8 +191,8 @@ impl<'a> Constructor<'a> {
             Role::BorrowedItem(ty) => Some((types.ty(ty), true, quote!(true))),
             Role::OwnedItem(written) => {
                 let ty = types.ty(written);
-                let probe = runtime.probe(Region::of(written), &ty);
-                Some((ty, false, quote!(#probe.keeper().can_keep())))
+                let keeper = keeper(&ty, runtime);
+                Some((ty, false, quote!(#keeper.can_keep())))
             }
             Role::Output { item, raw } => {
                 Some((quote!(#runtime::Output<#item, #raw>), false, quote!(true)))
@@ -215,10 +221,4 @@ impl<'a> Constructor<'a> {
                 .into_token_stream(),
         }
     }
-}
-
-/// A future is `Send` only if what it holds is so for every lifetime, and a bound that names one
-/// lifetime would hide that. The parameters of such a type are left for the user to bound.
-fn may_hold_lifetime(ty: &TokenStream) -> bool {
-    mentions(ty.clone(), &|ident| ident == "Self" || ident == "static")
 }

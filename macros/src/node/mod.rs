@@ -4,12 +4,13 @@
 
 mod checks;
 mod constructor;
+mod needs;
 mod options;
 mod params;
 mod returns;
 
-use proc_macro2::TokenStream;
-use quote::quote;
+use proc_macro2::{Span, TokenStream};
+use quote::{format_ident, quote};
 use steadline_lints::{Features, Kind, Node};
 
 use self::constructor::Constructor;
@@ -45,18 +46,20 @@ pub(crate) fn expand(kind: Kind, options: TokenStream, item: TokenStream) -> Tok
         types: Static(&node.function.sig.generics),
         runtime: Runtime::of(&node.options),
     };
-    let mut preamble = hints(kind, &options, &input.runtime);
     let constructor = Constructor::new(&input);
-    input.original.replace_with(&match errors.as_slice() {
-        [] => {
-            preamble.extend(raise(&steadline_lints::check(node, FEATURES)));
-            constructor.build(&preamble)
-        }
-        [first, rest @ ..] => {
-            preamble.extend(raise(rest));
-            constructor.stand_in(first, &preamble)
-        }
-    })
+    let constructor = input.original.replace_with(&match errors.as_slice() {
+        [] => constructor.build(&raise(&steadline_lints::check(node, FEATURES))),
+        [first, rest @ ..] => constructor.stand_in(first, &raise(rest)),
+    });
+    // An editor expands again with a marker at the cursor, and looks for the same place in both
+    // results. So the hints come before anything that an unknown option would change.
+    let hints = hints(kind, &options, &input.runtime);
+    let name = format_ident!(
+        "__steadline_hints_{}",
+        node.function.sig.ident,
+        span = Span::call_site()
+    );
+    quote!(const #name: () = { #hints }; #constructor)
 }
 
 impl Input<'_> {

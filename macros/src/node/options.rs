@@ -1,13 +1,13 @@
 //! A node's options as a constant, and the checks that the compiler runs on it.
 
-use proc_macro2::{Ident, TokenStream};
-use quote::quote;
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{quote, quote_spanned};
 use steadline_lints::function::{Returns, Role};
 use steadline_lints::options::{Setting, Value};
-use steadline_lints::{Kind, Node};
+use steadline_lints::{Kind, Node, Region};
 
 use super::Input;
-use crate::paths::{Runtime, generated_at, local};
+use crate::paths::{generated_at, local, local_at};
 use crate::values::Values;
 
 /// Statements that define the variable `__options`.
@@ -24,12 +24,12 @@ pub(super) fn define(input: &Input<'_>) -> TokenStream {
             continue;
         };
         let name = Ident::new(setting.spec.name, generated_at(setting.key));
-        if input.original.is_generic(value.clone()) {
+        if input.original.is_generic(&value) {
             generic.extend(quote!(#name: #value,));
-            generic_checks.extend(checks(setting, &quote!(#options), runtime));
+            generic_checks.extend(checks(setting, |at| local_at("options", at)));
         } else {
             fixed.extend(quote!(#name: #value,));
-            fixed_checks.extend(checks(setting, &quote!(__OPTIONS), runtime));
+            fixed_checks.extend(checks(setting, |at| Ident::new("__OPTIONS", at)));
         }
     }
 
@@ -84,9 +84,11 @@ fn field(setting: &Setting, values: &Values<'_>) -> Option<TokenStream> {
 }
 
 /// Calls of the runtime's own validation, placed so that a problem underlines its cause.
-fn checks(setting: &Setting, options: &TokenStream, runtime: &Runtime) -> Vec<TokenStream> {
-    let check = |region, path: &str, except: &[String]| {
-        runtime.call(region, "check", quote!(&#options, #path, &[#(#except),*]))
+fn checks(setting: &Setting, options: fn(Span) -> Ident) -> Vec<TokenStream> {
+    let check = |Region { start, end }, path: &str, except: &[String]| {
+        // Both ends must have the same hygiene for the compiler to join them.
+        let (options, end) = (options(start), options(end).span());
+        quote_spanned!(end=> #options.assert_valid(#path, &[#(#except),*]))
     };
     let name = setting.spec.name;
     match &setting.value {

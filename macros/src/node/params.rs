@@ -1,5 +1,7 @@
 //! What each parameter becomes: an input of the constructor, a holder, and an argument of the call.
 
+use std::iter;
+
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use steadline_lints::Region;
@@ -7,8 +9,9 @@ use steadline_lints::function::Role;
 use syn::{Attribute, FnArg, Pat, Type};
 
 use super::Input;
+use super::needs::{Need, Usage};
 use super::returns::Outcome;
-use crate::paths::{generated_at, local};
+use crate::paths::{Runtime, local, local_at};
 
 /// The parameters of one function, in order.
 pub(super) struct Params<'a>(Vec<Param<'a>>);
@@ -19,8 +22,7 @@ struct Param<'a> {
     state: Option<State>,
     /// What the annotated function is called with.
     argument: TokenStream,
-    /// What the node needs of each type, which a generic constructor must ask for.
-    bounds: Vec<(TokenStream, TokenStream)>,
+    needs: Vec<Need>,
 }
 
 /// A parameter that the constructor takes and the node keeps.
@@ -76,11 +78,11 @@ impl<'a> Params<'a> {
         })
     }
 
-    /// Each type, and what the node needs of it.
-    pub(super) fn bounds(&self) -> impl Iterator<Item = (TokenStream, TokenStream)> {
+    /// What the node needs of their types.
+    pub(super) fn needs(&self) -> impl Iterator<Item = &Need> {
         // A `where` clause cannot hold a `#[cfg]`.
         let certain = self.0.iter().filter(|param| param.conditions.is_empty());
-        certain.flat_map(|param| param.bounds.clone())
+        certain.flat_map(|param| &param.needs)
     }
 
     fn declare(&self, typed: fn(&Ident, &TokenStream) -> TokenStream) -> TokenStream {
@@ -104,115 +106,121 @@ impl<'a> Param<'a> {
         written: &'a FnArg,
         role: &Role,
     ) -> Self {
-        let (attrs, name, region) = parts(written, place);
-        let at = generated_at(region.start);
-        let runtime = input.runtime.at(region.start);
-        let support = quote_spanned!(at=> #runtime::expansion);
-        let [item, cx, held] = ["item", "cx", &format!("held{place}")].map(local);
-
-        let mut bounds = Vec::new();
-        let mut require = |ty: &Type, bound: TokenStream| {
-            let ty = input.types.ty(ty);
-            bounds.push((ty.clone(), bound));
-            ty
-        };
-        let mut state = None;
-        let mut keep = |ty, holder: TokenStream| {
-            let (name, held) = (name.clone(), held.clone());
-            let holder = quote_spanned!(at=> #support::#holder);
-            state = Some(State {
-                name,
-                ty,
-                holder,
-                held,
-            });
-        };
-        let element = input.node.function.batch_element();
-        let this = Type::Verbatim(quote!(Self));
+        let (attrs, name, span) = parts(written, place);
+        let runtime = &input.runtime;
+        let needs = needs(input, role, span);
+        let (item, held) = (local("item"), local(&format!("held{place}")));
+        let ty = needs.first().map(|need| &need.ty);
 
         let argument = match role {
-            Role::BorrowedItem(ty) => {
-                element.map(|element| require(element, sync()));
-                require(ty, sync());
-                quote!(#item)
+            Role::BorrowedItem(_) => quote!(#item),
+            Role::OwnedItem(written) => {
+                let (keeper, cx) = (keeper(&input.types.ty(written), runtime), local("cx"));
+                quote!(#keeper.pass(#item, #cx))
             }
-            Role::OwnedItem(ty) => {
-                element.map(|element| require(element, send()));
-                let probe = runtime.probe(region, &require(ty, send()));
-                quote!(#probe.keeper().pass(#item, #cx))
-            }
-            Role::Output { item: ty, raw } => {
-                require(ty, send());
-                raw.as_ref().map(|raw| require(raw, send()));
-                quote!(#support::outlet(#item))
-            }
-            Role::Context => {
-                let cx = Ident::new(&cx.to_string(), cx.span().located_at(region.start));
-                quote!(#cx)
-            }
-            Role::SharedSelf => {
-                require(&this, shared());
-                keep(None, quote!(Shared::new(#name)));
-                quote!(#held.get::<Self>())
-            }
-            Role::ExclusiveSelf => {
-                require(&this, send());
-                keep(None, quote!(Exclusive::new(#name)));
-                quote!(#held.get())
-            }
-            Role::Shared(ty) => {
-                let (ty, shared) = (require(ty, sync()), shared());
-                let lender = quote!(impl ::core::borrow::Borrow<#ty> + #shared);
-                keep(Some(lender), quote!(Shared::new(#name)));
-                quote!(#held.get::<#ty>())
-            }
-            Role::Exclusive(ty) => {
-                keep(Some(require(ty, send())), quote!(Exclusive::new(#name)));
-                quote!(#held.get())
-            }
-            Role::Cloned(ty) => {
-                let ty = require(ty, send());
-                keep(Some(ty.clone()), quote!(cloned::<#ty>(#name)));
-                quote!(#held.get())
-            }
+            Role::Output { .. } => quote!(#runtime::expansion::outlet(#item)),
+            Role::Context => local_at("cx", span).into_token_stream(),
+            Role::SharedSelf | Role::Shared(_) => quote!(#held.get::<#ty>()),
+            Role::ExclusiveSelf | Role::Exclusive(_) | Role::Cloned(_) => quote!(#held.get()),
             Role::Setup {
-                resource,
-                exclusive,
-                close,
-            } => {
-                let Outcome { error, judge, .. } = outcome;
-                let ty = require(resource, if *exclusive { send() } else { shared() });
-                let (holder, get) = match exclusive {
-                    true => (quote!(Exclusive), quote!(get)),
-                    false => (quote!(Shared), quote!(get::<#ty>)),
-                };
-                let close = close.as_ref().map(|close| {
-                    quote_spanned!(generated_at(Region::of(close).start)=> .closed_by(#close, #judge))
-                });
-                keep(
-                    Some(quote!(impl #support::Open<#ty, #error>)),
-                    quote!(Resource::<#support::#holder<#ty>>::new(#name, #judge) #close),
-                );
-                quote!(#held.opened().#get())
-            }
+                exclusive: true, ..
+            } => quote!(#held.opened().get()),
+            Role::Setup { .. } => quote!(#held.opened().get::<#ty>()),
         };
+        let state = ty.and_then(|ty| State::new(role, ty, [name, held], outcome, runtime));
         let conditions = attrs.iter().filter(|attr| attr.path().is_ident("cfg"));
         Self {
             conditions: conditions.collect(),
             state,
             argument,
-            bounds,
+            needs,
         }
     }
 }
 
+impl State {
+    fn new(
+        role: &Role,
+        ty: &TokenStream,
+        [name, held]: [Ident; 2],
+        Outcome { error, judge, .. }: &Outcome,
+        runtime: &Runtime,
+    ) -> Option<Self> {
+        let support = quote!(#runtime::expansion);
+        let (ty, holder) = match role {
+            Role::BorrowedItem(_) | Role::OwnedItem(_) | Role::Output { .. } | Role::Context => {
+                return None;
+            }
+            Role::SharedSelf => (None, quote!(Shared::new(#name))),
+            Role::ExclusiveSelf => (None, quote!(Exclusive::new(#name))),
+            Role::Shared(_) => {
+                let bound = Usage::Shared.bound();
+                let lender = quote!(impl ::core::borrow::Borrow<#ty> + #bound);
+                (Some(lender), quote!(Shared::new(#name)))
+            }
+            Role::Exclusive(_) => (Some(ty.clone()), quote!(Exclusive::new(#name))),
+            Role::Cloned(_) => (Some(ty.clone()), quote!(cloned::<#ty>(#name))),
+            Role::Setup {
+                exclusive, close, ..
+            } => {
+                let holder = if *exclusive {
+                    quote!(Exclusive)
+                } else {
+                    quote!(Shared)
+                };
+                let close = close.as_ref().map(
+                    |close| quote_spanned!(Region::of(close).start=> .closed_by(#close, #judge)),
+                );
+                (
+                    Some(quote!(impl #support::Open<#ty, #error>)),
+                    quote!(Resource::<#support::#holder<#ty>>::new(#name, #judge) #close),
+                )
+            }
+        };
+        let holder = quote!(#support::#holder);
+        Some(Self {
+            name,
+            ty,
+            holder,
+            held,
+        })
+    }
+}
+
+/// The types that a parameter holds, each with the way in which the node uses it.
+fn needs(input: &Input<'_>, role: &Role, span: Span) -> Vec<Need> {
+    let this = Box::new(Type::Verbatim(quote_spanned!(span=> Self)));
+    let (types, usage) = match role {
+        Role::BorrowedItem(ty) | Role::Shared(ty) => (vec![ty], Usage::Lent),
+        Role::OwnedItem(ty) | Role::Exclusive(ty) | Role::Cloned(ty) => (vec![ty], Usage::Owned),
+        Role::SharedSelf => (vec![&this], Usage::Shared),
+        Role::ExclusiveSelf => (vec![&this], Usage::Owned),
+        Role::Setup {
+            resource,
+            exclusive: true,
+            ..
+        } => (vec![resource], Usage::Owned),
+        Role::Setup { resource, .. } => (vec![resource], Usage::Shared),
+        Role::Output { item, raw } => (iter::once(item).chain(raw).collect(), Usage::Owned),
+        Role::Context => return Vec::new(),
+    };
+    // `[T]: Sync` does not give `T: Sync`, which a body needs to hold an element across an await.
+    let is_item = matches!(role, Role::BorrowedItem(_) | Role::OwnedItem(_));
+    let element = input.node.function.batch_element().filter(|_| is_item);
+    let need = |ty: &Type| Need {
+        ty: input.types.ty(element.unwrap_or(ty)),
+        usage,
+    };
+    types.into_iter().map(|ty| need(ty)).collect()
+}
+
 /// A parameter's attributes, its name or one made for a pattern, and where its type is written.
-fn parts(written: &FnArg, place: usize) -> (&[Attribute], Ident, Region) {
+fn parts(written: &FnArg, place: usize) -> (&[Attribute], Ident, Span) {
     match written {
         FnArg::Receiver(receiver) => (
             &receiver.attrs,
             receiver.self_token.into(),
-            Region::of(receiver),
+            receiver.self_token.span,
         ),
         FnArg::Typed(typed) => {
             let mut name = match &*typed.pat {
@@ -220,19 +228,12 @@ fn parts(written: &FnArg, place: usize) -> (&[Attribute], Ident, Region) {
                 _ => format_ident!("argument{place}"),
             };
             name.set_span(Span::mixed_site().located_at(name.span()));
-            (&typed.attrs, name, Region::of(&typed.ty))
+            (&typed.attrs, name, Region::of(&typed.ty).start)
         }
     }
 }
 
-pub(super) fn send() -> TokenStream {
-    quote!(::core::marker::Send + 'static)
-}
-
-fn sync() -> TokenStream {
-    quote!(::core::marker::Sync + 'static)
-}
-
-pub(super) fn shared() -> TokenStream {
-    quote!(::core::marker::Send + ::core::marker::Sync + 'static)
+/// Whichever clones an owned item for a call, if it is `Clone`, or moves it.
+pub(super) fn keeper(ty: &TokenStream, runtime: &Runtime) -> TokenStream {
+    quote!(#runtime::expansion::Probe::<#ty>::NEW.keeper())
 }

@@ -8,11 +8,13 @@ use std::time::Duration;
 use crate::backoff::Backoff;
 use crate::options::{ItemRetry, MaxFailures, NodeRestart, NodeRetry, Options};
 
-/// Fails the build, at the caller, if anything is wrong with the option at `path`.
-#[track_caller]
-pub const fn check(options: &Options, path: &str, except: &[&str]) {
-    if let Some(problem) = options.problem(path, except) {
-        panic!("{}", problem);
+impl Options {
+    /// Fails the build, at the caller, if anything is wrong with the option at `path`.
+    #[track_caller]
+    pub const fn assert_valid(&self, path: &str, except: &[&str]) {
+        if let Some(problem) = self.problem(path, except) {
+            panic!("{}", problem);
+        }
     }
 }
 
@@ -29,7 +31,7 @@ pub trait ValueOf<For> {
 pub struct Reader<T, For>(PhantomData<(T, For)>);
 
 /// The reader for `value`.
-pub const fn reader<For, T: ValueOf<For>>(_value: &T, _: PhantomData<For>) -> T::Reader {
+pub const fn reader<For, T: ValueOf<For>>(_value: &T) -> T::Reader {
     T::READER
 }
 

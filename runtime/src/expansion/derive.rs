@@ -35,7 +35,7 @@ pub const fn register<E: IsError>() -> Registration {
     label = "this field is named as the wait",
     note = "make it a `Duration`, or an `Option<Duration>` if the other side does not always say"
 )]
-pub trait Wait: Into<Option<Duration>> {}
+pub trait Wait: Copy + Into<Option<Duration>> {}
 
 #[diagnostic::do_not_recommend]
 impl Wait for Duration {}
@@ -43,6 +43,6 @@ impl Wait for Duration {}
 impl Wait for Option<Duration> {}
 
 /// The wait of a `Throttled` verdict.
-pub fn wait(field: impl Wait) -> Option<Duration> {
-    field.into()
+pub fn wait<W: Wait>(field: &W) -> Option<Duration> {
+    (*field).into()
 }

@@ -30,13 +30,6 @@ impl<'a, E: Error + 'static> Field<'a, Option<E>> {
     }
 }
 
-impl<'a, E: Error + 'static> Field<'a, Box<E>> {
-    /// The error that the field holds.
-    pub fn error(&self) -> Found<'a> {
-        Some(&**self.0.0.0)
-    }
-}
-
 impl<'a, T: AsRef<DynError>> Wrapper<'a, T> {
     pub fn error(&self) -> Found<'a> {
         Some(T::as_ref(self.0.0))

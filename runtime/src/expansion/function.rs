@@ -64,43 +64,76 @@ where
     }
 }
 
-/// The body of a function that borrows its item.
-pub fn lent<K, Item, Out, P, F>(
-    params: P,
-    call: F,
-) -> impl Body<K, Item = Item, Pass = Lent, Output = Out>
-where
-    Item: ?Sized + Sync + 'static,
-    Out: Send + 'static,
-    P: Params,
-    F: AsyncFn(&mut P, &Item, &Context) -> Result<Out, Failure> + Copy + Send + 'static,
-    F: for<'a> Call<'a, P, &'a Item, Out>,
-{
-    let types = PhantomData;
-    Function::<Lent, Item, Out, P, F> {
-        params,
-        call,
-        types,
+/// Makes the body of a function whose types can cross threads.
+pub struct Maker;
+
+impl Maker {
+    /// The body of a function that borrows its item.
+    pub fn lent<K, Item, Out, P, F>(
+        self,
+        params: P,
+        call: F,
+    ) -> impl Body<K, Item = Item, Pass = Lent, Output = Out>
+    where
+        Item: ?Sized + Sync + 'static,
+        Out: Send + 'static,
+        P: Params,
+        F: AsyncFn(&mut P, &Item, &Context) -> Result<Out, Failure> + Copy + Send + 'static,
+        F: for<'a> Call<'a, P, &'a Item, Out>, // A call may move between threads.
+    {
+        let types = PhantomData;
+        Function::<Lent, Item, Out, P, F> {
+            params,
+            call,
+            types,
+        }
+    }
+
+    /// The body of a function that owns its item, or of a source.
+    pub fn given<K, Item, Out, P, F>(
+        self,
+        params: P,
+        call: F,
+    ) -> impl Body<K, Item = Item, Pass = Given, Output = Out>
+    where
+        Item: Send + 'static,
+        Out: Send + 'static,
+        P: Params,
+        F: AsyncFn(&mut P, &mut Option<Item>, &Context) -> Result<Out, Failure>
+            + Copy
+            + Send
+            + 'static,
+        F: for<'a> Call<'a, P, &'a mut Option<Item>, Out>, // A call may move between threads.
+    {
+        let types = PhantomData;
+        Function::<Given, Item, Out, P, F> {
+            params,
+            call,
+            types,
+        }
     }
 }
 
-/// The body of a function that owns its item, or of a source.
-pub fn given<K, Item, Out, P, F>(
-    params: P,
-    call: F,
-) -> impl Body<K, Item = Item, Pass = Given, Output = Out>
-where
-    Item: Send + 'static,
-    Out: Send + 'static,
-    P: Params,
-    F: AsyncFn(&mut P, &mut Option<Item>, &Context) -> Result<Out, Failure> + Copy + Send + 'static,
-    F: for<'a> Call<'a, P, &'a mut Option<Item>, Out>,
-{
-    let types = PhantomData;
-    Function::<Given, Item, Out, P, F> {
-        params,
-        call,
-        types,
+/// Takes the place of [`Maker`] once a type has been reported as unfit. It asks nothing of the
+/// types and its result fits anywhere, so the same mistake is not reported again.
+pub struct Unfit;
+
+#[expect(clippy::extra_unused_type_parameters, reason = "called like `Maker`")]
+impl Unfit {
+    pub fn lent<K, Item: ?Sized, Out, P, Any>(
+        self,
+        _: P,
+        _: impl AsyncFn(&mut P, &Item, &Context) -> Result<Out, Failure>,
+    ) -> Any {
+        unreachable!("an unfit type does not compile")
+    }
+
+    pub fn given<K, Item, Out, P, Any>(
+        self,
+        _: P,
+        _: impl AsyncFn(&mut P, &mut Option<Item>, &Context) -> Result<Out, Failure>,
+    ) -> Any {
+        unreachable!("an unfit type does not compile")
     }
 }
 

@@ -4,7 +4,6 @@ use std::borrow::Borrow;
 use std::future::ready;
 use std::sync::Arc;
 
-use crate::engine::BoxFuture;
 use crate::failure::{Failure, catch_panic};
 
 pub trait Params: Send + Sized + 'static {
@@ -49,7 +48,7 @@ impl<First: Params, Rest: Params> Params for (First, Rest) {
 }
 
 /// `&S` or `&self`.
-pub struct Shared<B>(Arc<B>);
+pub struct Shared<B>(pub(super) Arc<B>);
 
 impl<B> Shared<B> {
     /// Holds `state`.
@@ -74,7 +73,7 @@ impl<B: Send + Sync + 'static> Params for Shared<B> {
 }
 
 /// `&mut S` or `&mut self`.
-pub struct Exclusive<S>(S);
+pub struct Exclusive<S>(pub(super) S);
 
 impl<S> Exclusive<S> {
     /// Holds `state`.
@@ -136,160 +135,5 @@ impl<S: Send + 'static> Params for Cloned<S> {
     fn fork(&self) -> Option<Self> {
         let value = self.get();
         Some(Self { value, ..*self })
-    }
-}
-
-/// What opens a `#[setup]` resource: a closure such as `|| async { … }`.
-#[diagnostic::on_unimplemented(
-    message = "this does not open a `{R}`",
-    label = "expected a closure whose future gives `Result<{R}, _>`",
-    note = "a `#[setup]` resource may be opened more than once, so write `|| async {{ … }}`",
-    note = "its error must convert into `{E}`"
-)]
-pub trait Open<R, E>: Send + 'static {
-    #[doc(hidden)]
-    fn open(&mut self) -> BoxFuture<Result<R, E>>;
-}
-
-#[diagnostic::do_not_recommend]
-impl<R, E, F, Fut, Cause> Open<R, E> for F
-where
-    F: FnMut() -> Fut + Send + 'static,
-    Fut: Future<Output = Result<R, Cause>> + Send + 'static,
-    Cause: Into<E>,
-{
-    fn open(&mut self) -> BoxFuture<Result<R, E>> {
-        let opening = self();
-        Box::pin(async { opening.await.map_err(Into::into) })
-    }
-}
-
-/// What a `close` function may return.
-#[diagnostic::on_unimplemented(
-    message = "a `close` function cannot return `{Self}`",
-    note = "return nothing, or a `Result<(), _>` whose error converts into `{E}`"
-)]
-pub trait Closing<E> {
-    fn into_result(self) -> Result<(), E>;
-}
-
-impl<E> Closing<E> for () {
-    fn into_result(self) -> Result<(), E> {
-        Ok(())
-    }
-}
-
-impl<E, Cause: Into<E>> Closing<E> for Result<(), Cause> {
-    fn into_result(self) -> Result<(), E> {
-        self.map_err(Into::into)
-    }
-}
-
-/// How an open resource is held: [`Shared`] for `&R`, [`Exclusive`] for `&mut R`.
-pub trait Holder: Params {
-    type Value: Send + 'static;
-
-    fn hold(value: Self::Value) -> Self;
-
-    /// `None` if a call that could not be interrupted is still using it.
-    fn release(self) -> Option<Self::Value>;
-}
-
-impl<R: Send + Sync + 'static> Holder for Shared<R> {
-    type Value = R;
-
-    fn hold(value: R) -> Self {
-        Self::new(value)
-    }
-
-    fn release(self) -> Option<R> {
-        Arc::into_inner(self.0)
-    }
-}
-
-impl<R: Send + 'static> Holder for Exclusive<R> {
-    type Value = R;
-
-    fn hold(value: R) -> Self {
-        Self(value)
-    }
-
-    fn release(self) -> Option<R> {
-        Some(self.0)
-    }
-}
-
-type Opener<R> = Box<dyn FnMut() -> BoxFuture<Result<R, Failure>> + Send>;
-type Closer<R> = Box<dyn Fn(R, bool) -> BoxFuture<Result<(), Failure>> + Send>;
-
-/// `#[setup]`. A fork has the resource, and cannot open or close it.
-pub struct Resource<H: Holder> {
-    held: Option<H>,
-    opener: Option<Opener<H::Value>>,
-    closer: Option<Closer<H::Value>>,
-}
-
-impl<H: Holder> Resource<H> {
-    /// A resource that is not yet open. `judge` gives an error its verdict.
-    pub fn new<E: 'static>(mut opener: impl Open<H::Value, E>, judge: fn(E) -> Failure) -> Self {
-        Self {
-            held: None,
-            opener: Some(Box::new(move || {
-                let opening = opener.open();
-                Box::pin(async move { opening.await.map_err(judge) })
-            })),
-            closer: None,
-        }
-    }
-
-    /// Adds its `close` function.
-    #[must_use]
-    pub fn closed_by<E: 'static, F>(
-        mut self,
-        close: impl Fn(H::Value, bool) -> F + Send + 'static,
-        judge: fn(E) -> Failure,
-    ) -> Self
-    where
-        F: Future<Output: Closing<E>> + Send + 'static,
-    {
-        self.closer = Some(Box::new(move |value, completed| {
-            let closing = close(value, completed);
-            Box::pin(async move { closing.await.into_result().map_err(judge) })
-        }));
-        self
-    }
-
-    /// The open resource.
-    #[inline]
-    pub fn opened(&mut self) -> &mut H {
-        self.held
-            .as_mut()
-            .expect("a node is set up before any call")
-    }
-}
-
-impl<H: Holder> Params for Resource<H> {
-    fn fork(&self) -> Option<Self> {
-        Some(Self {
-            held: Some(self.held.as_ref()?.fork()?),
-            opener: None,
-            closer: None,
-        })
-    }
-
-    async fn open(&mut self) -> Result<(), Failure> {
-        if let Some(opener) = &mut self.opener {
-            self.held = Some(H::hold(opener().await?));
-        }
-        Ok(())
-    }
-
-    async fn close(&mut self, completed: bool) -> Result<(), Failure> {
-        let value = self.held.take().and_then(H::release);
-        let closing = value.and_then(|value| Some(self.closer.as_ref()?(value, completed)));
-        match closing {
-            Some(closing) => closing.await,
-            None => Ok(()),
-        }
     }
 }

@@ -7,6 +7,8 @@ use std::error::Error;
 use std::marker::PhantomData;
 use std::ops::Deref;
 
+use super::checks::NotAResult;
+use super::function::{Maker, Unfit};
 use crate::cause::{AnyError, Plain, Wrapper};
 use crate::context::Context;
 use crate::failure::Failure;
@@ -72,37 +74,6 @@ impl Moves {
     }
 }
 
-#[diagnostic::on_unimplemented(
-    message = "this node may need its item again after a failed call, but `{Self}` is not `Clone`",
-    label = "each call consumes it",
-    note = "take `&{Self}`: the node then keeps the item, and nothing is cloned",
-    note = "or derive `Clone`; or do without item retry (`item_retry = off`), restarts, pauses, `split` and dead letters"
-)]
-pub trait CloneForRetry {}
-
-#[diagnostic::do_not_recommend]
-impl<T: Clone> CloneForRetry for T {}
-
-/// Compiles if an owned item can be kept.
-pub fn must_clone<T: CloneForRetry>() {}
-
-pub struct HiddenResult;
-
-pub struct NoResult;
-
-#[diagnostic::on_unimplemented(
-    message = "this return type is a `Result` under another name",
-    label = "its errors would be passed on as items, and never retried",
-    note = "a node can fail only if its return type ends in `Result`: write `Result<T, E>`, or a path such as `api::Result<T>`"
-)]
-pub trait NotAnAliasOfResult {}
-
-#[diagnostic::do_not_recommend]
-impl NotAnAliasOfResult for NoResult {}
-
-/// Compiles if a return type that does not look like a `Result` is none.
-pub fn must_not_be_result(_: impl NotAnAliasOfResult) {}
-
 type Own<E> = fn(&E) -> Option<&dyn Classify>;
 
 /// Gives a node's error its verdict.
@@ -129,9 +100,14 @@ impl<T: Clone> Probe<T> {
 }
 
 impl<T, E> Probe<Result<T, E>> {
-    /// Whether the type is a `Result`.
-    pub fn result(&self) -> HiddenResult {
-        HiddenResult
+    /// Never compiles. `Written` is the type again, so that the error is shown there.
+    pub fn cannot_fail<Written: NotAResult>(&self) {}
+}
+
+impl<Types: Send> Probe<Types> {
+    /// What makes the body of a function with these types.
+    pub fn maker(&self) -> Maker {
+        Maker
     }
 }
 
@@ -167,8 +143,10 @@ impl<T> Otherwise<T> {
         Moves
     }
 
-    pub fn result(&self) -> NoResult {
-        NoResult
+    pub fn cannot_fail<Written>(&self) {}
+
+    pub fn maker(&self) -> Unfit {
+        Unfit
     }
 
     pub fn error_kind(&self) -> PhantomData<Wrapper> {

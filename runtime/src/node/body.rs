@@ -58,8 +58,9 @@ impl<Item: Send + 'static> Pass<Item> for Given {
 #[diagnostic::on_unimplemented(
     message = "this node takes `{Item}`, but it would be given `{Self}`",
     label = "takes `{Item}`",
-    note = "convert the items first with `.map(..)`, or with `.flatten()` if they are in a `Vec` or an `Option`",
-    note = "a node that takes `&T` accepts anything that is `Borrow<T>`; one that takes `T` needs exactly `T`"
+    note = "a node that takes `&T` accepts anything that is `Borrow<T>`, and one that takes `T` needs exactly `T`",
+    note = "convert the items first, with `.map(..)`, `.flatten()` or `.batch(size, linger)`",
+    note = "a sink gathers `&[T]` only if it has the option `batch`, and a dead-letter sink takes `DeadLetter<T>`"
 )]
 pub trait Fits<Item: ?Sized, P: Pass<Item>>: Send + Sized + 'static {
     fn pass(held: &mut Option<Self>) -> P::Arg<'_>;

@@ -1,5 +1,6 @@
 //! What each kind of node can do. The bounds exist for the sake of their error messages.
 
+use super::Node;
 use super::kind::{BatchSink, Sink, Source, Transform};
 
 #[diagnostic::on_unimplemented(
@@ -7,10 +8,21 @@ use super::kind::{BatchSink, Sink, Source, Transform};
     label = "this is not a `#[source]`",
     note = "to start from items that you have, write `Pipeline::iter(items)` or `Pipeline::stream(stream)`"
 )]
-pub trait IsSource {}
+pub trait IsSource: Sized + 'static {
+    /// `B` again. For another kind it is unknown, so bounds on it add no errors of their own.
+    type Body<B>;
+
+    fn confirm<B, L>(source: Node<Self, B, L>) -> Node<Self, Self::Body<B>, L>;
+}
 
 #[diagnostic::do_not_recommend]
-impl IsSource for Source {}
+impl IsSource for Source {
+    type Body<B> = B;
+
+    fn confirm<B, L>(source: Node<Self, B, L>) -> Node<Self, B, L> {
+        source
+    }
+}
 
 #[diagnostic::on_unimplemented(
     message = "`.then` takes a transform",

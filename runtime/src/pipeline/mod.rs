@@ -36,7 +36,9 @@ pub struct Pipeline<T> {
 /// An item that holds others: a `Vec` or an `Option`.
 #[diagnostic::on_unimplemented(
     message = "`.flatten()` needs items that are a `Vec` or an `Option`, but they are `{Self}`",
-    note = "collect them into a `Vec` first; a `Result` belongs in a `#[transform]`, which accounts for its error"
+    label = "nothing to flatten",
+    note = "a `Result` would lose its error: return it from a `#[transform]`, which retries, skips or dead-letters it",
+    note = "for any other collection, collect it into a `Vec` first"
 )]
 pub trait Flatten: IntoIterator<Item: Send + 'static> {}
 

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::error::Error;
 use std::fmt::{self, Write};
 use std::io;
+use std::sync::Arc;
 
 use steadline::{Classify, Failure, Mark, Marked, RunError, Verdict, sink, transform};
 
@@ -43,6 +44,8 @@ keeps_its_verdict! {
     anyhow: anyhow::Result<()> = anyhow::Error::new(refused()).context("dialling");
     eyre: eyre::Result<()> = refused().into();
     a_box: Result<(), Box<dyn Error + Send + Sync>> = refused().into();
+    an_arc: Result<(), Arc<dyn Error + Send + Sync>> = Arc::new(refused());
+    a_box_of_one_type: Result<(), Box<io::Error>> = Box::new(refused());
     a_failure: Result<(), Failure> = refused().into();
     a_mark: Result<(), Marked> = Err::<(), _>(refused()).refused().unwrap_err();
 }

@@ -1,0 +1,9 @@
+use steadline::Classify;
+
+#[derive(Debug, Classify)]
+enum ApiError {
+    #[classify(transient)]
+    Busy,
+}
+
+fn main() {}

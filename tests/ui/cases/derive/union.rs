@@ -1,0 +1,8 @@
+use steadline::Classify;
+
+#[derive(Classify)]
+union Code {
+    number: u32,
+}
+
+fn main() {}

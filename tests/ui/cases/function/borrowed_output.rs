@@ -1,0 +1,8 @@
+use steadline::transform;
+
+#[transform]
+fn trim(text: &str) -> &str {
+    text.trim()
+}
+
+fn main() {}

@@ -1,0 +1,12 @@
+use steadline::sink;
+
+struct Writer(Vec<u32>);
+
+async fn finish(_: Writer) {}
+
+#[sink]
+async fn store(row: &u32, #[setup(close = finish)] writer: &mut Writer) {
+    writer.0.push(*row);
+}
+
+fn main() {}

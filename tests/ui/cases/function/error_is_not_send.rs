@@ -1,0 +1,8 @@
+use steadline::transform;
+
+#[transform]
+async fn parse(text: &str) -> Result<u32, Box<dyn std::error::Error>> {
+    Ok(text.parse()?)
+}
+
+fn main() {}

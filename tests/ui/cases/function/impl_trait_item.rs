@@ -1,0 +1,8 @@
+use steadline::transform;
+
+#[transform]
+fn show(item: &impl std::fmt::Display) -> String {
+    item.to_string()
+}
+
+fn main() {}

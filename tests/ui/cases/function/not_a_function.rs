@@ -1,0 +1,8 @@
+use steadline::transform;
+
+#[transform]
+struct Price;
+
+fn main() {
+    _ = Price;
+}

@@ -1,0 +1,10 @@
+use std::rc::Rc;
+
+use steadline::transform;
+
+#[transform]
+fn share(text: &str) -> Rc<str> {
+    text.into()
+}
+
+fn main() {}

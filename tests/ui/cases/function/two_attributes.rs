@@ -1,0 +1,9 @@
+use steadline::transform;
+
+#[transform]
+#[steadline::sink]
+async fn print(text: &str) {
+    println!("{text}");
+}
+
+fn main() {}

@@ -1,0 +1,8 @@
+use steadline::transform;
+
+#[transform]
+fn price(order: &Order) -> u32 {
+    order.total
+}
+
+fn main() {}

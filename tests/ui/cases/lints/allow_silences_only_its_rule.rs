@@ -1,0 +1,12 @@
+#![deny(deprecated)]
+
+use std::io;
+
+use steadline::transform;
+
+#[transform(ordered = false, allow(blocking_call))]
+async fn load(path: &str) -> io::Result<String> {
+    std::fs::read_to_string(path)
+}
+
+fn main() {}

@@ -1,0 +1,10 @@
+#![deny(deprecated)]
+
+use steadline::sink;
+
+#[sink]
+async fn notify(order: u32) {
+    tokio::spawn(async move { println!("{order}") });
+}
+
+fn main() {}

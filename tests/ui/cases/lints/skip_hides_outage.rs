@@ -1,0 +1,16 @@
+#![deny(deprecated)]
+
+use std::io;
+
+use steadline::transform;
+
+#[transform(on_item_failure = skip)]
+async fn price(order: &u32) -> io::Result<u32> {
+    quote(order).await
+}
+
+async fn quote(order: &u32) -> io::Result<u32> {
+    Ok(*order)
+}
+
+fn main() {}

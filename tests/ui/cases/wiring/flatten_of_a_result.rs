@@ -1,0 +1,5 @@
+use steadline::Pipeline;
+
+fn main() {
+    _ = Pipeline::iter(["1"]).map(str::parse::<u32>).flatten();
+}
