@@ -9,13 +9,24 @@ pub enum Kind {
     Transform,
     /// `#[sink]`
     Sink,
+    /// `#[aggregate]`
+    Aggregate,
+    /// `#[join]`
+    Join,
     /// `#[edge]`
     Edge,
 }
 
 impl Kind {
     /// Every kind.
-    pub const ALL: &[Self] = &[Self::Source, Self::Transform, Self::Sink, Self::Edge];
+    pub const ALL: &[Self] = &[
+        Self::Source,
+        Self::Transform,
+        Self::Sink,
+        Self::Aggregate,
+        Self::Join,
+        Self::Edge,
+    ];
 
     /// The attribute's name.
     pub const fn name(self) -> &'static str {
@@ -23,6 +34,8 @@ impl Kind {
             Self::Source => "source",
             Self::Transform => "transform",
             Self::Sink => "sink",
+            Self::Aggregate => "aggregate",
+            Self::Join => "join",
             Self::Edge => "edge",
         }
     }

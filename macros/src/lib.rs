@@ -35,6 +35,18 @@ pub fn sink(options: TokenStream, function: TokenStream) -> TokenStream {
     node::expand(Kind::Sink, options.into(), function.into()).into()
 }
 
+#[doc = include_str!("node/docs/aggregate.md")]
+#[proc_macro_attribute]
+pub fn aggregate(options: TokenStream, function: TokenStream) -> TokenStream {
+    node::expand(Kind::Aggregate, options.into(), function.into()).into()
+}
+
+#[doc = include_str!("node/docs/join.md")]
+#[proc_macro_attribute]
+pub fn join(options: TokenStream, function: TokenStream) -> TokenStream {
+    node::expand(Kind::Join, options.into(), function.into()).into()
+}
+
 #[doc = include_str!("edge/docs.md")]
 #[proc_macro_attribute]
 pub fn edge(options: TokenStream, function: TokenStream) -> TokenStream {

@@ -133,7 +133,9 @@ impl Values<'_> {
 
 fn count_type(option: &str) -> TokenStream {
     match option {
-        "concurrency" | "window" | "batch" => quote!(::core::primitive::usize),
+        "concurrency" | "window" | "batch" | "count" | "max_state" => {
+            quote!(::core::primitive::usize)
+        }
         "reset_after" | "total" | "in_a_row" => quote!(::core::primitive::u64),
         _ => quote!(::core::primitive::u32),
     }

@@ -9,7 +9,13 @@ use steadline_lints::{Kind, RULES, Reach};
 
 #[test]
 fn each_node_attribute_shows_its_options() {
-    for kind in [Kind::Source, Kind::Transform, Kind::Sink] {
+    for kind in [
+        Kind::Source,
+        Kind::Transform,
+        Kind::Sink,
+        Kind::Aggregate,
+        Kind::Join,
+    ] {
         let mut table = header(&["Option", "Meaning", "Default"]);
         for spec in Spec::of(kind) {
             row(&mut table, &[&forms(spec), spec.doc, &default(spec)]);

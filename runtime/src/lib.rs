@@ -63,7 +63,7 @@ mod time;
 mod verdict;
 mod writes;
 
-pub use steadline_macros::{Classify, edge, sink, source, transform};
+pub use steadline_macros::{Classify, aggregate, edge, join, sink, source, transform};
 
 pub use crate::backoff::{Backoff, Jitter};
 pub use crate::breaker::{Breaker, BreakerState, CircuitBreaker, WhenOpen};

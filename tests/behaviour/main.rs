@@ -1,5 +1,6 @@
 //! What a run promises, tested through the public API on tokio's paused clock.
 
+mod aggregates;
 mod batches;
 mod breaker;
 mod by_hand;
@@ -14,6 +15,7 @@ mod graphs;
 mod http_verdicts;
 mod idempotence;
 mod item_retry;
+mod joins;
 mod monitor;
 mod options;
 mod pause;

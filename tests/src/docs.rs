@@ -35,3 +35,15 @@ mod nodes {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/options.md")]
 mod options {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/graphs.md")]
+mod graphs {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/resume.md")]
+mod resume {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/monitoring.md")]
+mod monitoring {}

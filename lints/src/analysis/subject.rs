@@ -28,7 +28,7 @@ impl<'a> Subject<'a> {
         let option = match self.node.kind {
             Kind::Transform => "item_retry",
             Kind::Edge => "retries",
-            Kind::Source | Kind::Sink => return false,
+            Kind::Source | Kind::Sink | Kind::Aggregate | Kind::Join => return false,
         };
         let was_dropped =
             self.node.options.mentions(option) && self.node.options.get(option).is_none();
@@ -56,7 +56,7 @@ impl<'a> Subject<'a> {
         let options = &self.node.options;
         let acts_on_them = match self.node.kind {
             Kind::Source => options.is_on("node_retry"),
-            Kind::Sink => options
+            Kind::Sink | Kind::Aggregate | Kind::Join => options
                 .value("on_item_failure")
                 .is_some_and(|action| !action.is_word("fail")),
             Kind::Transform | Kind::Edge => self.is_retried() || options.is_on("circuit_breaker"),

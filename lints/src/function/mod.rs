@@ -36,6 +36,15 @@ pub enum Role {
     BorrowedItem(Box<Type>),
     /// The item, as `T`.
     OwnedItem(Box<Type>),
+    /// An aggregate's `&mut Acc`.
+    Accumulator(Box<Type>),
+    /// A join's right item, as `&R` or `Option<&R>`.
+    RightItem {
+        /// `R`
+        item: Box<Type>,
+        /// Whether it is an `Option`, which makes a left join.
+        optional: bool,
+    },
     /// `&self`
     SharedSelf,
     /// `&mut self`

@@ -17,6 +17,7 @@ pub(super) fn take_roles(
     let mut reader = Reader {
         kind,
         has_item: false,
+        needs_second: matches!(kind, Kind::Aggregate | Kind::Join),
         has_output: false,
         errors,
     };
@@ -47,6 +48,8 @@ pub(super) fn take_roles(
                      `#[source]`",
                 ),
         );
+    } else if reader.needs_second {
+        errors.push(second_missing(kind, parens.into()));
     }
     roles
 }
@@ -54,6 +57,8 @@ pub(super) fn take_roles(
 struct Reader<'a> {
     kind: Kind,
     has_item: bool,
+    /// The accumulator or the right item has yet to come.
+    needs_second: bool,
     has_output: bool,
     errors: &'a mut Vec<Diagnostic>,
 }
@@ -115,6 +120,10 @@ impl Reader<'_> {
                 .help(format!("write `#[output] {}`", show(param)))
                 .into());
         }
+        if self.has_item && std::mem::take(&mut self.needs_second) {
+            let second = second(self.kind, role);
+            return second.ok_or_else(|| second_missing(self.kind, Region::of(&param.ty)).into());
+        }
         if !self.kind.takes_items() || std::mem::replace(&mut self.has_item, true) {
             return Ok(role);
         }
@@ -132,6 +141,13 @@ impl Reader<'_> {
                 "take `&{0}` to read it, or `{0}` to own it; state goes after the item",
                 show(ty)
             ))
+            .into()),
+            _ if self.kind == Kind::Join => Err(Diagnostic::new(
+                Region::of(&param.ty),
+                "a join borrows its items",
+            )
+            .note("one item may be in several pairs")
+            .help(format!("take `&{}`", show(&param.ty)))
             .into()),
             _ => Ok(Role::OwnedItem(param.ty.clone())),
         }
@@ -192,6 +208,34 @@ impl Reader<'_> {
     }
 }
 
+/// The role of the parameter that follows the item, if it has the form that `kind` needs there.
+fn second(kind: Kind, role: Role) -> Option<Role> {
+    let right = |role, optional| match role {
+        Role::Shared(item) => Some(Role::RightItem { item, optional }),
+        _ => None,
+    };
+    match (kind, role) {
+        (Kind::Aggregate, Role::Exclusive(ty)) => Some(Role::Accumulator(ty)),
+        (Kind::Aggregate, _) => None,
+        (_, Role::Cloned(ty)) => right(state(arguments_of(&ty, "Option")?.first()?), true),
+        (_, role) => right(role, false),
+    }
+}
+
+fn second_missing(kind: Kind, region: Region) -> Diagnostic {
+    if kind == Kind::Aggregate {
+        Diagnostic::new(
+            region,
+            "an aggregate takes its accumulator by `&mut`, after the item",
+        )
+        .note("each key has its own, which starts as `Default::default()`")
+        .help("write a signature such as `fn total(order: &Order, sum: &mut u64)`")
+    } else {
+        Diagnostic::new(region, "a join borrows its right item, after the left one")
+            .help("write `(left: &L, right: &R)`, or `right: Option<&R>` for a left join")
+    }
+}
+
 fn misplaced(marker: &str, kind: Kind) -> Option<(&'static str, &'static str)> {
     match (marker, kind) {
         (_, Kind::Edge) => Some((
@@ -201,6 +245,10 @@ fn misplaced(marker: &str, kind: Kind) -> Option<(&'static str, &'static str)> {
         ("output", Kind::Transform) => Some((
             "a transform returns its output, so that a failed attempt has sent nothing",
             "to make many items from one, return a `Vec` and put `.flatten()` after the node",
+        )),
+        ("output", Kind::Aggregate | Kind::Join) => Some((
+            "only a source sends its items",
+            "remove it: an aggregate passes on its accumulator, and a join what it returns",
         )),
         ("output", Kind::Sink) => Some((
             "a sink is the end of its pipeline",

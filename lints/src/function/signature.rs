@@ -24,6 +24,8 @@ pub(super) fn check(kind: Kind, function: &Function, errors: &mut Vec<Diagnostic
             | Role::Setup { resource: ty, .. } => {
                 errors.extend(unnamed(ty, "a node's state"));
             }
+            Role::RightItem { item, .. } => errors.extend(unnamed(item, "an item")),
+            Role::Accumulator(ty) => errors.extend(output(ty)),
             Role::Output { item, raw } => {
                 errors.extend(raw.iter().chain([item]).filter_map(|ty| output(ty)))
             }
@@ -32,7 +34,7 @@ pub(super) fn check(kind: Kind, function: &Function, errors: &mut Vec<Diagnostic
     }
     if let Some(ty) = function.returns.output() {
         errors.extend(match kind {
-            Kind::Source | Kind::Sink => nothing_returned(kind, function, ty),
+            Kind::Source | Kind::Sink | Kind::Aggregate => nothing_returned(kind, function, ty),
             _ => output(ty),
         });
     }
@@ -119,6 +121,7 @@ fn nothing_returned(kind: Kind, function: &Function, ty: &Type) -> Option<Diagno
     }
     Some(error.help(match kind {
         Kind::Source => "return `()` or `Result<(), E>`, and pass each item to `out.send(item)`",
+        Kind::Aggregate => "return `()` or `Result<(), E>`, and change the accumulator in place",
         _ => "return `()` or `Result<(), E>`; to pass a value on, make it a `#[transform]`",
     }))
 }

@@ -224,6 +224,16 @@ fn not_allowed(kind: Kind, entry: &Entry, spec: &Spec) -> Diagnostic {
                      `node_retry = 3` covers {setup}"
                 ))
         }
+        ("item_retry" | "node_restart" | "circuit_breaker", Kind::Aggregate | Kind::Join) => error
+            .note(format!(
+                "{}'s input can be read only once, and what it holds would be lost or counted twice",
+                kind.with_article()
+            ))
+            .note("`node_retry = 3` covers opening a `#[setup]` resource")
+            .help(format!(
+                "make the call that fails in a `#[transform]` before or after the {kind}, or in an \
+                 `#[edge]` function"
+            )),
         ("timeout" | "idempotent" | "deadline" | "using", Kind::Source | Kind::Sink) => {
             at_edge("set it on an edge, and ").note(format!(
                 "a {kind} is never cut off or run again once data has flowed"

@@ -1,6 +1,6 @@
 //! Every option, once.
 
-use crate::Kind::{self, Edge, Sink, Source, Transform};
+use crate::Kind::{self, Aggregate, Edge, Join, Sink, Source, Transform};
 
 /// What an option takes after `=`, besides its [`Spec::words`](field@Spec::words).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -122,7 +122,7 @@ impl Spec {
     }
 }
 
-const NODES: &[Kind] = &[Source, Transform, Sink];
+const NODES: &[Kind] = &[Source, Transform, Sink, Aggregate, Join];
 const OFF: &[&str] = &["off"];
 
 const RETRIES: Spec = Spec::new("retries", Shape::Count, "5")
@@ -378,6 +378,19 @@ pub static OPTIONS: &[Spec] = &[
         .default("false")
         .doc("Declares the write atomic, so that a batch that fails permanently is bisected.")
         .aliases(&["bisect", "bisect_on_error"]),
+    Spec::new("count", Shape::Count, "100")
+        .on(&[Aggregate])
+        .doc("Closes a key's window after this many of its items.")
+        .aliases(&["window", "window_size", "count_window"]),
+    Spec::new("period", Shape::Duration, r#""1m""#)
+        .on(&[Aggregate])
+        .doc("Closes every key's window each time that this much time has passed.")
+        .aliases(&["every", "interval", "time_window", "tumbling"]),
+    Spec::new("max_state", Shape::Count, "1000000")
+        .on(&[Aggregate, Join])
+        .default("1000000")
+        .doc("The most keys and items that the node may hold before it fails.")
+        .aliases(&["max_keys", "max_items", "max_groups"]),
     IDEMPOTENT.on(&[Edge]).default("required"),
     RETRIES.on(&[Edge]).words(&["forever"]),
     BACKOFF.on(&[Edge]).default(r#"exponential("50ms")"#),

@@ -74,7 +74,9 @@ fn advice(call: &str, kind: Kind) -> String {
         Kind::Source => {
             format!("{direct}, or make this a plain `fn`, which gets a thread of its own")
         }
-        Kind::Edge => format!("{direct}, or move the call into `tokio::task::spawn_blocking`"),
+        Kind::Aggregate | Kind::Join | Kind::Edge => {
+            format!("{direct}, or move the call into `tokio::task::spawn_blocking`")
+        }
     }
 }
 

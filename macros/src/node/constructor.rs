@@ -43,11 +43,7 @@ impl<'a> Constructor<'a> {
         let (input, runtime) = (self.input, &self.input.runtime);
         let (kind, item, output) = (self.kind(), self.item(), &self.outcome.output);
         let Item { ty, can_keep, .. } = &item;
-        let pass = if item.is_borrowed {
-            quote!(Lent)
-        } else {
-            quote!(Given)
-        };
+        let pass = self.pass(&item);
         let letters = match input.has_dead_letters() {
             true => quote!(#runtime::expansion::NeedsLetters),
             false => quote!(#runtime::expansion::NoLetters),
@@ -56,7 +52,7 @@ impl<'a> Constructor<'a> {
             #runtime::Node<
                 #kind,
                 impl #runtime::expansion::Body<
-                    #kind, Item = #ty, Pass = #runtime::expansion::#pass, Output = #output
+                    #kind, Item = #ty, Pass = #pass, Output = #output
                 >,
                 #letters,
             >
@@ -157,11 +153,23 @@ impl<'a> Constructor<'a> {
         let (runtime, ty) = (&input.runtime, &item.ty);
         // A future that is not `Send` is reported at this call.
         let at_name = generated_at(input.node.function.sig.ident.span());
-        let make = Ident::new(if item.is_borrowed { "lent" } else { "given" }, at_name);
+        let paired = matches!(input.node.kind, Kind::Aggregate | Kind::Join);
+        let how = paired.then(|| self.pass(item)).into_iter();
+        let make = match item.is_borrowed {
+            _ if paired => "paired",
+            true => "lent",
+            false => "given",
+        };
+        let make = Ident::new(make, at_name);
         let assertions = self.needs().map(|need| need.assertion(runtime));
         let witnesses = self.needs().map(|need| need.witness());
 
-        let [state, item, cx] = ["state", "item", "cx"].map(local);
+        let [state, item, second, cx] = ["state", "item", "second", "cx"].map(local);
+        let item = if paired {
+            quote!((#item, #second))
+        } else {
+            quote!(#item)
+        };
         let (nested, unpack) = (input.original.nested(), self.params.unpack());
         let result = (self.outcome).of_call(&input.original.call(self.params.arguments()));
         let closure = quote_spanned!(at_name=> async |#state, #item, #cx| { #unpack #result });
@@ -170,8 +178,30 @@ impl<'a> Constructor<'a> {
             #(#assertions)*
             #runtime::expansion::Probe::<(#(#witnesses,)*)>::NEW
                 .maker()
-                .#make::<#kind, #ty, #output, _, _>(#state, #closure)
+                .#make::<#kind, #(#how,)* #ty, #output, _, _>(#state, #closure)
         })
+    }
+
+    /// How the engine hands the function its item.
+    fn pass(&self, item: &Item) -> TokenStream {
+        let (types, runtime) = (&self.input.types, &self.input.runtime);
+        let how = match item.is_borrowed {
+            true => quote!(#runtime::expansion::Lent),
+            false => quote!(#runtime::expansion::Given),
+        };
+        let paired = |role: &Role| match role {
+            Role::Accumulator(ty) => {
+                let ty = types.ty(ty);
+                Some(quote!(#runtime::expansion::Folding<#how, #ty>))
+            }
+            Role::RightItem { item, .. } => {
+                let ty = types.ty(item);
+                Some(quote!(#runtime::expansion::Joining<#ty>))
+            }
+            _ => None,
+        };
+        let paired = self.input.node.function.roles.iter().find_map(paired);
+        paired.unwrap_or(how)
     }
 
     fn kind(&self) -> TokenStream {
@@ -180,6 +210,8 @@ impl<'a> Constructor<'a> {
             Kind::Source => quote!(#runtime::kind::Source),
             Kind::Sink if node.options.is_on("batch") => quote!(#runtime::kind::BatchSink),
             Kind::Sink => quote!(#runtime::kind::Sink),
+            Kind::Aggregate => quote!(#runtime::kind::Aggregate),
+            Kind::Join => quote!(#runtime::kind::Join),
             _ => quote!(#runtime::kind::Transform),
         }
     }

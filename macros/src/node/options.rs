@@ -61,7 +61,13 @@ fn facts(node: &Node) -> TokenStream {
         Role::Setup { exclusive, .. } => *exclusive,
         _ => matches!(role, Role::Exclusive(_) | Role::ExclusiveSelf),
     });
-    quote!(#on_thread plain: #plain, infallible: #infallible, exclusive: #exclusive,)
+    let is_optional = |role: &Role| matches!(role, Role::RightItem { optional: true, .. });
+    let left_join = function
+        .roles
+        .iter()
+        .any(is_optional)
+        .then(|| quote!(left_join: true,));
+    quote!(#on_thread #left_join plain: #plain, infallible: #infallible, exclusive: #exclusive,)
 }
 
 /// The value of the field of the same name, if the setting has one.
@@ -76,7 +82,7 @@ fn field(setting: &Setting, values: &Values<'_>) -> Option<TokenStream> {
         "max_failures" => values.compound(setting),
         "circuit_breaker" => unless_off(&|| values.compound(setting)),
         "timeout" => unless_off(&|| values.simple(setting)),
-        "rate_limit" | "window" => some(values.simple(setting)),
+        "rate_limit" | "window" | "count" | "period" => some(values.simple(setting)),
         "on_item_failure" if setting.value.is_word("dead_letter") => return None,
         "classifier" | "policy" | "name" | "allow" | "crate" => return None,
         _ => values.simple(setting),

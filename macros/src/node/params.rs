@@ -118,6 +118,13 @@ impl<'a> Param<'a> {
                 let (keeper, cx) = (keeper(&input.types.ty(written), runtime), local("cx"));
                 quote!(#keeper.pass(#item, #cx))
             }
+            Role::RightItem {
+                optional: false, ..
+            } => {
+                let second = local("second");
+                quote!(#runtime::expansion::partner(#second))
+            }
+            Role::RightItem { .. } | Role::Accumulator(_) => local("second").into_token_stream(),
             Role::Output { .. } => quote!(#runtime::expansion::outlet(#item)),
             Role::Context => local_at("cx", span).into_token_stream(),
             Role::SharedSelf | Role::Shared(_) => quote!(#held.get::<#ty>()),
@@ -148,7 +155,12 @@ impl State {
     ) -> Option<Self> {
         let support = quote!(#runtime::expansion);
         let (ty, holder) = match role {
-            Role::BorrowedItem(_) | Role::OwnedItem(_) | Role::Output { .. } | Role::Context => {
+            Role::BorrowedItem(_)
+            | Role::OwnedItem(_)
+            | Role::RightItem { .. }
+            | Role::Accumulator(_)
+            | Role::Output { .. }
+            | Role::Context => {
                 return None;
             }
             Role::SharedSelf => (None, quote!(Shared::new(#name))),
@@ -191,8 +203,12 @@ impl State {
 fn needs(input: &Input<'_>, role: &Role, span: Span) -> Vec<Need> {
     let this = Box::new(Type::Verbatim(quote_spanned!(span=> Self)));
     let (types, usage) = match role {
-        Role::BorrowedItem(ty) | Role::Shared(ty) => (vec![ty], Usage::Lent),
-        Role::OwnedItem(ty) | Role::Exclusive(ty) | Role::Cloned(ty) => (vec![ty], Usage::Owned),
+        Role::BorrowedItem(ty) | Role::RightItem { item: ty, .. } | Role::Shared(ty) => {
+            (vec![ty], Usage::Lent)
+        }
+        Role::OwnedItem(ty) | Role::Accumulator(ty) | Role::Exclusive(ty) | Role::Cloned(ty) => {
+            (vec![ty], Usage::Owned)
+        }
         Role::SharedSelf => (vec![&this], Usage::Shared),
         Role::ExclusiveSelf => (vec![&this], Usage::Owned),
         Role::Setup {

@@ -112,6 +112,28 @@ impl Maker {
             types,
         }
     }
+
+    /// The body of an aggregate or a join, whose item comes with a second argument.
+    pub fn paired<K, How, Item, Out, P, F>(
+        self,
+        params: P,
+        call: F,
+    ) -> impl Body<K, Item = Item, Pass = How, Output = Out>
+    where
+        How: Pass<Item>,
+        Item: ?Sized + 'static,
+        Out: Send + 'static,
+        P: Params,
+        F: AsyncFn(&mut P, How::Arg<'_>, &Context) -> Result<Out, Failure> + Copy + Send + 'static,
+        F: for<'a> Call<'a, P, How::Arg<'a>, Out>, // A call may move between threads.
+    {
+        let types = PhantomData;
+        Function::<How, Item, Out, P, F> {
+            params,
+            call,
+            types,
+        }
+    }
 }
 
 /// Takes the place of [`Maker`] once a type has been reported as unfit. It asks nothing of the
@@ -132,6 +154,14 @@ impl Unfit {
         self,
         _: P,
         _: impl AsyncFn(&mut P, &mut Option<Item>, &Context) -> Result<Out, Failure>,
+    ) -> Any {
+        unreachable!("an unfit type does not compile")
+    }
+
+    pub fn paired<K, How: Pass<Item>, Item: ?Sized, Out, P, Any>(
+        self,
+        _: P,
+        _: impl AsyncFn(&mut P, How::Arg<'_>, &Context) -> Result<Out, Failure>,
     ) -> Any {
         unreachable!("an unfit type does not compile")
     }
@@ -159,6 +189,14 @@ impl Kind for kind::Sink {
 
 impl Kind for kind::BatchSink {
     const ROLE: KindRole = KindRole(Role::Sink);
+}
+
+impl Kind for kind::Aggregate {
+    const ROLE: KindRole = KindRole(Role::Stateful);
+}
+
+impl Kind for kind::Join {
+    const ROLE: KindRole = KindRole(Role::Stateful);
 }
 
 /// The node that an annotated function returns.

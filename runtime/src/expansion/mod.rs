@@ -38,6 +38,11 @@ pub mod names {
 /// The error of a `#[setup]` on a function that has no error type of its own.
 pub type BoxError = Box<dyn Error + Send + Sync>;
 
+/// The right item of an inner join, which calls its function only with one.
+pub fn partner<T: ?Sized>(right: Option<&T>) -> &T {
+    right.expect("an inner join has a right item")
+}
+
 /// A source's outlet, which its lane holds for as long as it runs.
 pub fn outlet<T>(held: &mut Option<T>) -> &mut T {
     held.as_mut().expect("a source has its output")

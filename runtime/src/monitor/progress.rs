@@ -39,7 +39,7 @@ impl Bars {
         if self.nodes.is_empty() {
             let width = nodes.iter().map(|node| node.name.chars().count()).max();
             let template = format!(
-                "{{prefix:{}.bold}} {{human_pos:>13}} {{rate:>13}}  {{wide_msg}}",
+                "{{prefix:{}.bold}} {{human_pos:>13}} {{rate:>13}}  {{msg}}",
                 width.unwrap_or(0)
             );
             let style = style(&template).with_key("rate", rate);
@@ -70,13 +70,13 @@ impl Bars {
             return;
         };
         let bar = self.input.get_or_insert_with(|| {
-            let style = style("{wide_bar:.cyan/blue} {percent:>3}%  {eta} left");
-            let bar = ProgressBar::new(STEPS)
-                .with_style(style)
-                .with_position(position);
+            let style = style("{bar:40.cyan/blue} {percent:>3}%  {eta} left");
+            let bar = self.lines.add(ProgressBar::new(STEPS).with_style(style));
             // A resumed run did not do the first part in no time.
+            bar.set_position(position);
+            bar.tick();
             bar.reset_eta();
-            self.lines.add(bar)
+            bar
         });
         bar.set_position(position);
     }
@@ -99,6 +99,6 @@ fn describe(node: &NodeReport) -> String {
     ];
     let counts = counts.into_iter().filter(|&(count, _)| count > 0);
     counts.fold(node.state.to_string(), |text, (count, what)| {
-        format!("{text}, {} {what}", HumanCount(count))
+        format!("{text}, {what} {}", HumanCount(count))
     })
 }

@@ -35,9 +35,9 @@ pub trait IsTransform {}
 impl IsTransform for Transform {}
 
 #[diagnostic::on_unimplemented(
-    message = "`item_retry`, `node_restart` and `circuit_breaker` are not allowed on a source or a sink",
+    message = "`item_retry`, `node_restart` and `circuit_breaker` are allowed only on a transform",
     label = "only a transform can be called again",
-    note = "a source's or sink's input can be read only once, so running it again would lose or repeat items",
+    note = "any other node's input can be read only once, so running it again would lose or repeat items",
     note = "retry the one call that failed: move it into an `#[edge(idempotent = ..)]` function, or use a connector",
     note = "to repeat a setup that fails before anything is read, use `.node_retry(..)`"
 )]
@@ -57,9 +57,9 @@ pub trait HasAttempts {}
 impl HasAttempts for Transform {}
 
 #[diagnostic::on_unimplemented(
-    message = "a source is not given items, so it has no `concurrency` or `rate_limit`",
+    message = "`concurrency` and `rate_limit` are allowed only on a transform or a sink",
     label = "not a transform or a sink",
-    note = "a source runs once, and is slowed down by the node after it"
+    note = "a source runs once, and is slowed down by the node after it; an aggregate or a join makes one call at a time"
 )]
 pub trait TakesItems {}
 

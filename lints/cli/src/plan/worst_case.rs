@@ -33,7 +33,7 @@ pub(super) fn rows(outline: &Outline, all: &[Outline]) -> Vec<Row> {
         }
         Kind::Transform => transform(outline, all),
         Kind::Edge => edge(node),
-        Kind::Sink => sink(outline, all),
+        Kind::Sink | Kind::Aggregate | Kind::Join => sink(outline, all),
         Kind::Source => {
             let calls = (
                 "worst calls",
@@ -156,7 +156,8 @@ fn sink(outline: &Outline, all: &[Outline]) -> Known<Vec<Row>> {
             )
         }
         Some(constant) => return Err(unknown(constant)),
-        None => (1, "a sink is never run again"),
+        None if outline.node.kind == Kind::Sink => (1, "a sink is never run again"),
+        None => (1, "no call is repeated"),
     };
     let row = ("worst calls", format!("{calls}: {why}"));
     Ok([row]
