@@ -1,0 +1,8 @@
+use steadline::aggregate;
+
+#[aggregate]
+fn total(number: &u32, sum: &mut u32) -> u32 {
+    *sum + number
+}
+
+fn main() {}

@@ -1,0 +1,9 @@
+use steadline::aggregate;
+
+#[aggregate(item_retry = 3)]
+fn total(text: &str, sum: &mut u32) -> Result<(), std::num::ParseIntError> {
+    *sum += text.parse::<u32>()?;
+    Ok(())
+}
+
+fn main() {}

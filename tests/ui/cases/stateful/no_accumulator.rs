@@ -1,0 +1,8 @@
+use steadline::aggregate;
+
+#[aggregate]
+fn total(number: &u32) {
+    println!("{number}");
+}
+
+fn main() {}

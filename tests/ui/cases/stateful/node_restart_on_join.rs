@@ -1,0 +1,8 @@
+use steadline::join;
+
+#[join(node_restart = 3)]
+fn pair(left: &str, right: &u32) -> Result<u32, std::num::ParseIntError> {
+    Ok(left.parse::<u32>()? + right)
+}
+
+fn main() {}
