@@ -351,3 +351,18 @@ async fn max_pause_bounds_a_hold_even_if_the_breaker_never_opens() {
         ("", "0@5600")
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_item_that_comes_after_the_last_probe_does_not_make_poison_an_outage() {
+    for (failing, arrives, letters) in [(0..1, 5500, vec![0]), (0..9, 4500, vec![])] {
+        let rig = Rig {
+            source: Faults::new().fail([1], 1, Fault::Slow(ms(arrives))),
+            ..Rig::new(Faults::new().poison(failing, Transient))
+        };
+        let echo = rig.echo().item_retry(retries(1));
+        let echo = echo.circuit_breaker(pause_after(3));
+        let pipeline = Pipeline::new(rig.feed(3)).then(echo.dead_letters(rig.review()));
+        let result = rig.run(pipeline).await;
+        assert_eq!((result.is_ok(), rig.letters()), (letters == [0], letters));
+    }
+}

@@ -114,9 +114,10 @@ impl<W: Worker, L: Launch<W>> Stage<W, L> {
         if self.halt.is_some() {
             return;
         }
+        // An item that came after the last probe has had no turn, so it is no sign of an outage.
         let poison = self.env.config.on_item_failure == Fate::DeadLetter
             && self.triage.len() < threshold
-            && self.fresh(cx) == Fresh::None;
+            && (self.triage.ran_dry() || self.fresh(cx) == Fresh::None);
         if !poison {
             return self.halt_with(self.refusal(RunErrorKind::PausedTooLong));
         }

@@ -60,6 +60,9 @@ impl<T> Triage<T> {
         self.watch_breaker();
         let suspect = self.is_suspect(&history);
         let was_probe = call.permit.is_probe();
+        if was_probe {
+            self.ran_dry = history.attempts > 1;
+        }
         match &self.env.config.breaker {
             Some(breaker) if verdict.counts_against_breaker() && !suspect && !cut_off => {
                 breaker.record(call.permit, Outcome::Failure, clock);

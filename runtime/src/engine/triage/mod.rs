@@ -77,6 +77,8 @@ pub(super) struct Triage<T> {
     breaker: Status,
     /// An item has been held for all of `max_pause` without the breaker staying open.
     overdue: bool,
+    /// The latest probe of this outage was an item that had failed before, for want of another.
+    ran_dry: bool,
     env: Arc<Env>,
 }
 
@@ -93,6 +95,7 @@ impl<T> Triage<T> {
             last_success: 0,
             breaker: (env.config.breaker.as_ref()).map_or_else(Status::default, |it| it.status()),
             overdue: false,
+            ran_dry: false,
             env: env.clone(),
         }
     }
@@ -105,6 +108,10 @@ impl<T> Triage<T> {
     #[inline]
     pub(super) fn breaker(&self) -> Status {
         self.breaker
+    }
+
+    pub(super) fn ran_dry(&self) -> bool {
+        self.ran_dry
     }
 
     pub(super) fn take_overdue(&mut self) -> bool {
@@ -189,6 +196,7 @@ impl<T> Triage<T> {
             self.env.emit(event.delay(wait));
         }
         self.last_success = 0;
+        self.ran_dry &= !self.breaker.is_closed();
         for (troubled, _) in mem::take(&mut self.condemned) {
             self.hold(troubled, Instant::now());
         }
