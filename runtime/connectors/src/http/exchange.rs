@@ -57,13 +57,13 @@ impl Exchange<'_> {
         let (mut hops, mut abroad) = (0, false);
         loop {
             let sent = transport.execute(request).await;
-            let reply = sent.map_err(|error| self.not_answered(error, hops))?;
+            let mut reply = sent.map_err(|error| self.not_answered(error, hops))?;
             let Some(target) = self.location(&reply) else {
-                return self.conclude(reply, abroad).await;
+                return self.conclude(&mut reply, abroad).await;
             };
             let leaves = target.origin() != self.prepared.request.url().origin();
             if let Some((verdict, words)) = self.forbid(&reply, &target, leaves, hops) {
-                let (response, _) = self.read(reply).await;
+                let (response, _) = self.read(&mut reply).await;
                 return Err(self.failed(verdict, Summary::new(words).of(StatusError(response))));
             }
             (hops, abroad) = (hops + 1, abroad || leaves);
@@ -119,7 +119,11 @@ impl Exchange<'_> {
         request
     }
 
-    async fn conclude(&self, reply: reqwest::Response, abroad: bool) -> Result<Response, Failed> {
+    async fn conclude(
+        &self,
+        reply: &mut reqwest::Response,
+        abroad: bool,
+    ) -> Result<Response, Failed> {
         let status = reply.status();
         let succeeded =
             status.is_success() || status == StatusCode::NOT_MODIFIED || self.accepts(status);
@@ -149,8 +153,8 @@ impl Exchange<'_> {
         }
     }
 
-    async fn read(&self, mut reply: reqwest::Response) -> (Response, Option<Cut>) {
-        let (body, cut) = read_body(&mut reply, self.prepared.client.0.max_body).await;
+    async fn read(&self, reply: &mut reqwest::Response) -> (Response, Option<Cut>) {
+        let (body, cut) = read_body(reply, self.prepared.client.0.max_body).await;
         let response = Response {
             status: reply.status(),
             headers: mem::take(reply.headers_mut()),
