@@ -309,9 +309,9 @@ impl<'a> Call<'a> {
             Duration::ZERO => yield_now().await,
             _ => sleep(delay).await,
         }
-        let admitted = self.admit().await?;
+        self.admit().await?;
         crate::repeats::note();
-        Ok(admitted)
+        Ok(())
     }
 
     fn give_up<E>(&mut self, error: EdgeError<E>, stop: Option<Stop>) -> EdgeError<E> {
