@@ -1,10 +1,10 @@
 //! The policy of an edge: the one that it names or the default, with its options on top.
 
-use proc_macro2::{Ident, TokenStream};
-use quote::{ToTokens, quote};
-use steadline_lints::Node;
+use proc_macro2::{Delimiter, Group, Ident, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
 use steadline_lints::function::{Function, Role};
 use steadline_lints::options::{Setting, Value};
+use steadline_lints::{Node, Region};
 use syn::Expr;
 use syn::ext::IdentExt;
 
@@ -54,13 +54,11 @@ pub(super) fn start(node: &Node, original: &Original<'_>, runtime: &Runtime) -> 
     let using = (node.options.value("using")).filter(|_| node.options.get("idempotent").is_some());
     let (shared, own) = match using {
         Some(Value::Expr(using)) => {
-            let mut shared = quote!(&#using);
-            if !matches!(
-                **using,
-                Expr::Path(_) | Expr::Field(_) | Expr::Call(_) | Expr::MethodCall(_)
-            ) {
-                shared = quote!(&(#using));
-            }
+            // Placed so that a policy of the wrong type is reported on the expression.
+            let region = Region::of(using);
+            let mut whole = Group::new(Delimiter::Parenthesis, using.to_token_stream());
+            whole.set_span(generated_at(region.end));
+            let mut shared = quote_spanned!(generated_at(region.start)=> &#whole);
             if is_lent_to_attempts(using, &node.function) {
                 shared = quote!(&<#ty as ::core::clone::Clone>::clone(#shared));
             }

@@ -1,0 +1,8 @@
+use steadline::edge;
+
+#[edge(idempotent = true)]
+async fn fetch(page: u32) -> u32 {
+    page
+}
+
+fn main() {}
