@@ -1,0 +1,175 @@
+//! Random pipelines, options, faults and stops, checked against a model of what a run promises.
+//!
+//! The cases are seeded, and a failing one is shrunk. `STEADLINE_CASES` sets how many there are in
+//! all, and `STEADLINE_SEED` chooses others.
+
+mod build;
+mod case;
+mod generate;
+mod journal;
+mod model;
+mod nodes;
+mod run;
+mod world;
+
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::Duration;
+use std::{env, panic, thread};
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed, TestError, TestRunner};
+
+use crate::case::{Case, Fault, HANG, Outage, Step, Stop};
+use crate::generate::Weather;
+use crate::model::{Check, Model, ensure};
+use crate::run::run;
+use crate::world::Clock;
+
+/// A task that spins keeps the paused clock still, so only the real one can tell.
+const STUCK: Duration = Duration::from_secs(60);
+
+fn setting(name: &str, default: u64) -> u64 {
+    let parse = |text: String| {
+        text.parse()
+            .unwrap_or_else(|_| panic!("{name} must be a number"))
+    };
+    env::var(name).map_or(default, parse)
+}
+
+/// Runs `share` thousandths of the cases, and checks each against the model and `also`.
+fn simulate<S: Strategy<Value = Case>>(
+    share: u64,
+    clock: Clock,
+    cases: impl FnOnce() -> S + Send + 'static,
+    also: fn(&Model<'_>) -> Check,
+) {
+    let config = Config {
+        cases: (setting("STEADLINE_CASES", 1_000) * share).div_ceil(1_000) as u32,
+        rng_seed: RngSeed::Fixed(setting("STEADLINE_SEED", 0)),
+        failure_persistence: None,
+        max_shrink_iters: 2_000,
+        ..Config::default()
+    };
+    let (starting, started) = channel();
+    let runner = thread::spawn(move || {
+        let result = TestRunner::new(config).run(&cases(), |case| {
+            starting.send(case.clone()).unwrap();
+            let run = run(&case, clock);
+            let model = Model::new(&case, &run);
+            let checked = model.check().and_then(|()| also(&model));
+            checked.map_err(|broken| {
+                let (error, journal) = (model.error(), &run.journal);
+                TestCaseError::fail(format!("{broken}\n\n{journal}\nerror: {error:?}"))
+            })
+        });
+        match result {
+            Ok(()) => {}
+            Err(TestError::Fail(why, case)) => panic!("{why}\n\n{case:?}"),
+            Err(aborted) => panic!("{aborted}"),
+        }
+    });
+    let mut latest = None;
+    loop {
+        match started.recv_timeout(STUCK) {
+            Ok(case) => latest = Some(case),
+            Err(RecvTimeoutError::Timeout) => panic!("the run spins or is stuck\n\n{latest:?}"),
+            Err(RecvTimeoutError::Disconnected) => break,
+        }
+    }
+    runner.join().unwrap_or_else(|it| panic::resume_unwind(it));
+}
+
+fn in_weather(share: u64, weather: Weather, also: fn(&Model<'_>) -> Check) {
+    simulate(share, Clock::Paused, move || generate::chain(weather), also);
+}
+
+#[test]
+fn promises_hold_when_nothing_fails() {
+    in_weather(30, Weather::Fair, |_| Ok(()));
+}
+
+#[test]
+fn promises_hold_when_items_fail() {
+    in_weather(250, Weather::Mixed, |_| Ok(()));
+}
+
+#[test]
+fn promises_hold_when_anything_fails() {
+    in_weather(200, Weather::Foul, |_| Ok(()));
+}
+
+#[test]
+fn promises_hold_in_graphs() {
+    let weathers = || {
+        prop_oneof![
+            generate::graph(Weather::Fair),
+            generate::graph(Weather::Mixed),
+            generate::graph(Weather::Foul)
+        ]
+    };
+    simulate(265, Clock::Paused, weathers, |_| Ok(()));
+}
+
+#[test]
+fn promises_hold_on_real_threads() {
+    let weathers = || {
+        prop_oneof![
+            generate::chain(Weather::Mixed),
+            generate::chain(Weather::Foul),
+            generate::graph(Weather::Mixed)
+        ]
+    };
+    simulate(50, Clock::Real, weathers, |_| Ok(()));
+}
+
+#[test]
+fn an_outage_shorter_than_max_pause_costs_no_item() {
+    in_weather(100, Weather::Outages, |model| {
+        ensure!(model.error().is_none(), "an outage ends the run");
+        for node in &model.nodes {
+            let lost = node.items.iter().find(|(_, it)| !it.last().is_done());
+            let lost = lost.map(|(item, _)| item);
+            ensure!(lost.is_none(), "{} loses item {lost:?}", node.log.name);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn poison_does_not_end_a_run_with_dead_letters() {
+    in_weather(100, Weather::Poison, |model| {
+        ensure!(model.error().is_none(), "poison ends the run");
+        Ok(())
+    });
+}
+
+#[test]
+fn a_stalled_sink_stops_a_long_input() {
+    /// A link holds up to 1,024 items, and its two ends about as many again.
+    const PER_LINK: usize = 3 * 1_024;
+
+    let stalled = |mut case: Case| {
+        case.flow.source.items = 50_000;
+        // These would multiply the bound, or use up the input.
+        (case.flow.steps).retain(|it| !matches!(it, Step::Batch { .. } | Step::Filter { .. }));
+        case.sink.node.script.outage = Some(Outage {
+            from: 0,
+            lasts: HANG,
+            fault: Fault::Hang,
+        });
+        case.stop = Stop::Drop { at: HANG / 2 };
+        case
+    };
+    let cases = move || generate::chain(Weather::Fair).prop_map(stalled);
+    simulate(5, Clock::Paused, cases, |model| {
+        let own = |log: &journal::Log| match (log.transform(), log.sink()) {
+            (Some(transform), _) => transform.window(),
+            (_, Some(sink)) => (sink.node.concurrency + 1) * sink.batch.map_or(1, |it| it.size),
+            _ => 0,
+        };
+        let limit: usize = model.nodes.iter().map(|it| PER_LINK + own(it.log)).sum();
+        let most = model.journal.most_alive;
+        ensure!(most <= limit, "{most} items are held at once");
+        Ok(())
+    });
+}

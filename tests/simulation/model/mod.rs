@@ -1,0 +1,204 @@
+//! What a run promises, checked against what its nodes saw.
+
+mod account;
+mod graph;
+mod repeats;
+mod settlement;
+mod timing;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use steadline::{Report, RunError, RunErrorKind, Verdict};
+
+use crate::case::{Case, Fate};
+use crate::journal::{Call, Ending, ItemId, Journal, Log, NodeId, Role};
+use crate::run::{End, Run};
+use crate::world::Clock;
+
+/// `Err` says which promise was broken.
+pub(crate) type Check = Result<(), String>;
+
+macro_rules! ensure {
+    ($holds:expr, $($message:tt)+) => {
+        let holds: bool = $holds;
+        if !holds {
+            return Err(format!($($message)+));
+        }
+    };
+}
+pub(crate) use ensure;
+
+pub(crate) struct Model<'a> {
+    case: &'a Case,
+    run: &'a Run,
+    pub(crate) journal: &'a Journal,
+    pub(crate) nodes: Vec<Seen<'a>>,
+}
+
+/// One node's log, with its calls arranged by item.
+pub(crate) struct Seen<'a> {
+    id: NodeId,
+    pub(crate) log: &'a Log,
+    pub(crate) items: BTreeMap<ItemId, History<'a>>,
+    letters: Option<NodeId>,
+    /// The nodes that are given its results.
+    next: Vec<NodeId>,
+    timeout: Option<Duration>,
+    pauses: bool,
+}
+
+pub(crate) struct History<'a> {
+    pub(crate) index: u64,
+    calls: Vec<&'a Call>,
+}
+
+impl<'a> History<'a> {
+    pub(crate) fn last(&self) -> &'a Call {
+        self.calls[self.calls.len() - 1]
+    }
+}
+
+impl<'a> Model<'a> {
+    pub(crate) fn new(case: &'a Case, run: &'a Run) -> Self {
+        let journal = &run.journal;
+        let seen = |(id, log): (NodeId, &'a Log)| {
+            let mut items = BTreeMap::new();
+            for call in &log.calls {
+                for (index, &item) in (call.index..).zip(&call.items) {
+                    let calls = Vec::new();
+                    let history = items.entry(item).or_insert(History { index, calls });
+                    history.calls.push(call);
+                }
+            }
+            let takes_letters = |log: &Log| matches!(log.role, Role::Letters(_, of) if of == id);
+            let transform = log.transform();
+            let breaker = transform.and_then(|it| it.breaker(case));
+            Seen {
+                id,
+                log,
+                items,
+                letters: journal.nodes.iter().position(takes_letters),
+                next: (0..journal.nodes.len())
+                    .filter(|&it| journal.nodes[it].after.contains(&id))
+                    .collect(),
+                timeout: transform.and_then(|it| Some(run.clock.span(it.timeout?))),
+                pauses: breaker.is_some_and(|it| it.max_pause.is_some()),
+            }
+        };
+        Self {
+            case,
+            run,
+            journal,
+            nodes: journal.nodes.iter().enumerate().map(seen).collect(),
+        }
+    }
+
+    pub(crate) fn check(&self) -> Check {
+        ensure!(!matches!(self.run.end, End::Hung), "the run hangs");
+        let left = self.run.left;
+        ensure!(left == [0; 3], "tasks, nodes and items left: {left:?}");
+        for node in &self.nodes {
+            let checks = [
+                Self::check_repeats,
+                Self::check_account,
+                Self::check_graph,
+                Self::check_timing,
+            ];
+            let checked = checks.iter().try_for_each(|check| check(self, node));
+            checked.map_err(|broken| format!("{}: {broken}", node.log.name))?;
+        }
+        self.check_settlement()?;
+        self.check_result()?;
+        self.check_promptness()
+    }
+
+    pub(crate) fn error(&self) -> Option<&'a RunError> {
+        match &self.run.end {
+            End::Returned(result) => result.as_ref().err(),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn report(&self) -> Option<&'a Report> {
+        match &self.run.end {
+            End::Returned(result) => Some(result.as_ref().unwrap_or_else(|it| it.report())),
+            _ => None,
+        }
+    }
+
+    fn succeeded(&self) -> bool {
+        matches!(self.run.end, End::Returned(Ok(_)))
+    }
+
+    /// Whether the run may have been ended with its nodes still at work.
+    fn was_cut_short(&self) -> bool {
+        let out_of_grace = self
+            .error()
+            .is_some_and(|it| it.kind() == RunErrorKind::OutOfGrace);
+        out_of_grace || self.grace_ran_out() || matches!(self.run.end, End::Dropped)
+    }
+
+    /// The call that wrote the dead letter for `item` of `node`.
+    fn letter(&self, node: &Seen<'_>, item: ItemId) -> Option<&'a Call> {
+        let call = self.nodes[node.letters?].items.get(&item)?.last();
+        call.is_done().then_some(call)
+    }
+
+    fn is_paused(&self) -> bool {
+        self.run.clock == Clock::Paused
+    }
+}
+
+impl Seen<'_> {
+    fn timed_out(&self, call: &Call) -> bool {
+        call.ending == Ending::Cut && self.timeout.is_some_and(|limit| call.took() >= limit)
+    }
+
+    fn is_idempotent(&self) -> bool {
+        self.log.transform().is_none_or(|it| it.idempotent)
+    }
+
+    /// The verdict that a failed call is due.
+    fn verdict(&self, call: &Call) -> Option<Verdict> {
+        let verdict = match call.ending {
+            Ending::Done | Ending::Running => return None,
+            Ending::Cut if self.log.sink().is_some() => Verdict::Unknown,
+            Ending::Cut => Verdict::Transient,
+            Ending::Failed(verdict) => verdict,
+        };
+        let may_have_landed = matches!(verdict, Verdict::Transient | Verdict::Exhausted);
+        Some(if may_have_landed && !self.is_idempotent() {
+            Verdict::Unknown
+        } else {
+            verdict
+        })
+    }
+
+    /// Whether `call`, as an item's last, allows it to be dead-lettered.
+    fn may_reject(&self, call: &Call) -> bool {
+        // The end of `max_pause` may cut off a probe, and dead-letter its item.
+        let cancelled = call.ending == Ending::Cut && !self.timed_out(call);
+        match self.verdict(call) {
+            None | Some(Verdict::Broken | Verdict::Fatal) => false,
+            Some(verdict) if cancelled => self.pauses && verdict != Verdict::Unknown,
+            Some(Verdict::Permanent | Verdict::Unknown) => true,
+            Some(_) => self.log.sink().is_none(),
+        }
+    }
+
+    /// Nothing tells a function that its item was skipped, so this is as much as can be known.
+    fn may_skip(&self, call: &Call) -> bool {
+        let skips = self.log.node().is_some_and(|node| {
+            matches!(node.fate, Fate::Skip) || (node.is_wilful() && self.log.transform().is_some())
+        });
+        let cancelled = call.ending == Ending::Cut && !self.timed_out(call);
+        skips && !cancelled && self.may_reject(call) && self.verdict(call) != Some(Verdict::Unknown)
+    }
+
+    fn has_fault(&self) -> bool {
+        let is_fault =
+            |call: &Call| matches!(call.ending, Ending::Failed(_)) || self.timed_out(call);
+        self.log.everything().any(is_fault)
+    }
+}
