@@ -39,6 +39,7 @@ async fn a_file_as_people_save_it_reads_as_a_clean_one() {
         " Unit Count ,CITY\n1,Zürich\n20,La Paz\n",
         "city,notes,unitCount,notes\nZürich,\"a, b\",1,\nLa Paz,,20,x\n",
         "\"city\",\"unit_count\"\n\"Zürich\",\"1\"\n\"La Paz\",\"20\"\n",
+        "city,unit_count\nZürich,1.000e+00\nLa Paz,2.0E1\n",
         "city,unit_count,\nZürich,1,\nLa Paz,20\n",
         "unit_count, city\n1.0, \"Zürich\"\n 20, La Paz \n",
     ];
@@ -54,17 +55,18 @@ async fn a_file_as_people_save_it_reads_as_a_clean_one() {
 #[tokio::test]
 async fn a_malformed_row_is_rejected_with_its_line_and_text() {
     let text = "Title\ncity,unit_count\n\"Two\nlines\",1\n\nA,many\nB,\nC\nD,1,2\n\"E\"x,1\n\
-        F,99999999999\ncity,unit_count\nG,1.000\n\"say \"\"hi\"\"\",2\n5\" nail,3\n";
+        F,99999999999\ncity,unit_count\nG,1.000\n\"say \"\"hi\"\"\",2\n5\" nail,3\nH,1.2E+9\nTotal,6\n,\n";
     for line_end in ["\n", "\r\n", "\r"] {
         let (items, rejects) = sales(text.replace('\n', line_end)).await.unwrap();
         let first = sale(&format!("Two{line_end}lines"), 1);
         assert_eq!(items, [first, sale("say \"hi\"", 2), sale("5\" nail", 3)]);
         let number = "column `unit_count`: expected a whole number (u32)";
+        let in_digits = format!("{number}, written out in 0-9 with no separators or units");
         let expected = [
             reject(6, "A,many", number),
             reject(7, "B,", &format!("{number}, but it is empty")),
-            reject(8, "C", "the row has 1 fields where 2 were expected"),
-            reject(9, "D,1,2", "the row has 3 fields where 2 were expected"),
+            reject(8, "C", "the row should have 2 fields, and has 1"),
+            reject(9, "D,1,2", "the row should have 2 fields, and has 3"),
             reject(
                 10,
                 "\"E\"x,1",
@@ -76,7 +78,13 @@ async fn a_malformed_row_is_rejected_with_its_line_and_text() {
                 "column `unit_count`: the number is out of range",
             ),
             reject(12, "city,unit_count", "the row repeats the header"),
-            reject(13, "G,1.000", number),
+            reject(13, "G,1.000", &in_digits),
+            reject(16, "H,1.2E+9", &in_digits),
+            reject(
+                17,
+                "Total,6",
+                "the last row reads as a total; if it is data, set `keep_total`",
+            ),
         ];
         assert_eq!(rejects, expected);
     }
@@ -170,7 +178,8 @@ async fn a_file_that_cannot_fit_is_refused_before_the_run_starts() {
 #[tokio::test]
 async fn options_settle_what_the_file_leaves_open() {
     type Case = (&'static str, fn(Reader) -> Reader, &'static str);
-    let cases: [Case; 4] = [
+    let cases: [Case; 5] = [
+        ("city,unit_count\nSum,1\n", Reader::keep_total, "Sum"),
         ("x,9\ncity,unit_count\nA,1\n", |it| it.header_line(2), "A"),
         ("1;A\n", |it| it.columns(["unit_count", "city"]), "A"),
         ("city|unit_count\nA,B|1\n", |it| it.delimiter(b'|'), "A,B"),
@@ -236,6 +245,9 @@ async fn a_map_finds_its_header_by_the_shape_of_the_rows() {
     assert_eq!(json!(found), json!([{"zip": "007", "n": -2, "x": 1.5}]));
     let found = maps("name\na;b\nc\n").await.unwrap().0;
     assert_eq!(json!(found), json!([{"name": "a;b"}, {"name": "c"}]));
+    let found = maps("name,n\nTotal,1\nShell,2\n").await.unwrap().0;
+    assert_eq!(found.len(), 2);
+    assert!(complaint(maps("Who,,Where\na,b,c\n1,2,3\n").await).starts_with("line 1 has gaps"));
     assert_eq!(
         complaint(maps("a,b;c\n1,2;3\n").await),
         "both ',' and ';' could be the delimiter; set `delimiter`"

@@ -1,6 +1,6 @@
 use std::io::{self, Read};
 
-use steadline::{Pipeline, RunError};
+use steadline::{Pipeline, RunError, Verdict};
 use steadline_connectors::jsonl::{self, Reader};
 
 use crate::support::{Folder, Reject, Sale, complaint, read, reject, sale, utf16};
@@ -41,7 +41,8 @@ async fn a_malformed_line_is_rejected_in_words_that_quote_no_value() {
         ),
         (
             r#"{"city":"s3"#,
-            "the line ends in the middle of a value, at byte 11",
+            "the line ends in the middle of a value; each must be whole on its own line, with no \
+             array around them",
         ),
         ("s3cret", "not JSON: expected value, at byte 1"),
     ];
@@ -81,6 +82,22 @@ async fn a_file_that_is_cut_short_while_it_is_read_fails_the_run() {
         complaint(read(reader.source::<Sale>()).await),
         "cannot be read"
     );
+}
+
+#[tokio::test]
+async fn a_panic_while_reading_is_not_the_end_of_the_file() {
+    struct Panics;
+
+    impl Read for Panics {
+        fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+            panic!("a broken adapter")
+        }
+    }
+
+    let folder = Folder::new();
+    let reader = Reader::new(folder.write("in", A)).through(|_| Panics);
+    let error = read(reader.source::<Sale>()).await.unwrap_err();
+    assert_eq!(error.verdict(), Verdict::Fatal);
 }
 
 #[tokio::test]

@@ -47,3 +47,7 @@ mod resume {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/monitoring.md")]
 mod monitoring {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/files.md")]
+mod files {}

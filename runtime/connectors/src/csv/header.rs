@@ -82,6 +82,13 @@ impl Header {
         };
         let Row { cells, line, end } = &sample.rows[place];
         let header = Self::new(sample.delimiter, cells, *end, fields)?;
+        let has_gap = |pair: &[Column]| pair[0].place + 1 < pair[1].place;
+        if fields.is_empty()
+            && reader.header_line.is_none()
+            && header.columns.windows(2).any(has_gap)
+        {
+            return Err(Fault::GapsInHeader(*line));
+        }
         let is_data = |row: &Row| {
             let filled = row.filled() > 1 || cells.len() == 1;
             let cell = |place: usize| &*row.cells[place];

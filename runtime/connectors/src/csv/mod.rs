@@ -20,6 +20,7 @@
 //! # }
 //! ```
 
+mod cell;
 mod de;
 mod header;
 mod reader;
@@ -81,12 +82,16 @@ pub(crate) enum Fault {
     MissingColumn(&'static str),
     #[error("the header has more than one column `{0}`")]
     RepeatedColumn(String),
-    #[error("the row has {found} fields where {expected} were expected")]
+    #[error("the row should have {expected} fields, and has {found}")]
     Width { found: usize, expected: usize },
     #[error("a quote in field {0} is not closed, or has text outside it")]
     Quote(usize),
     #[error("the row repeats the header")]
     RepeatedHeader,
+    #[error("the last row reads as a total; if it is data, set `keep_total`")]
+    Total,
+    #[error("line {0} has gaps, so it may name groups of columns; set `header_line`")]
+    GapsInHeader(u64),
 }
 
 fn check_delimiter(delimiter: u8) -> Result<u8, Fault> {

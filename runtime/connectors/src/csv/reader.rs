@@ -26,6 +26,7 @@ pub struct Reader {
     pub(super) columns: Option<Vec<String>>,
     pub(super) decimal_comma: bool,
     trim: bool,
+    keep_total: bool,
 }
 
 impl Reader {
@@ -38,6 +39,7 @@ impl Reader {
             columns: None,
             decimal_comma: false,
             trim: true,
+            keep_total: false,
         }
     }
 
@@ -71,6 +73,13 @@ impl Reader {
         self
     }
 
+    /// Takes a last row that is labelled `Total` or `Sum` for data. By default it is rejected, since
+    /// it would count everything twice.
+    pub fn keep_total(mut self) -> Self {
+        self.keep_total = true;
+        self
+    }
+
     input_options!();
 
     /// The node, which is named after the file.
@@ -86,6 +95,7 @@ struct Table<T> {
     rows: Rows<Chain<Cursor<Vec<u8>>, Text>>,
     header: Header,
     decimal_comma: bool,
+    keep_total: bool,
     item: PhantomData<fn() -> T>,
 }
 
@@ -106,20 +116,44 @@ impl<T: DeserializeOwned> Table<T> {
             rows,
             header,
             decimal_comma: reader.decimal_comma,
+            keep_total: reader.keep_total,
             item: PhantomData,
         })
     }
 
-    fn check_shape(&self) -> Result<(), Fault> {
-        let (found, expected) = (self.rows.width(), self.header.cells.len());
-        if !self.header.allows_width(found) {
-            Err(Fault::Width { found, expected })
-        } else if found > 1 && self.rows.cells().eq(&self.header.cells) {
-            Err(Fault::RepeatedHeader)
-        } else {
-            Ok(())
+    /// Whether the current row is meant as data. The outer error is the file's, not the row's.
+    fn screen(&mut self) -> Result<Result<bool, Problem>, Problem> {
+        if let Err(problem) = self.rows.check() {
+            return Ok(Err(problem));
         }
+        let first = self.rows.cell(0);
+        let (found, expected) = (self.rows.width(), self.header.cells.len());
+        let fault = if first.trim_start().is_empty() && self.rows.is_blank() {
+            return Ok(Ok(false));
+        } else if !self.header.allows_width(found) {
+            Fault::Width { found, expected }
+        } else if found == 1 {
+            return Ok(Ok(true));
+        } else if first == self.header.cells[0] && self.rows.cells().eq(&self.header.cells) {
+            Fault::RepeatedHeader
+        } else if !self.keep_total && is_total(first, self.rows.cells()) && self.rows.is_last()? {
+            Fault::Total
+        } else {
+            return Ok(Ok(true));
+        };
+        Ok(Err(fault.into()))
     }
+}
+
+/// A label such as `Total`, with nothing but numbers beside it.
+#[inline]
+fn is_total<'a>(first: &str, cells: impl Iterator<Item = &'a str>) -> bool {
+    const LABELS: [&str; 4] = ["total", "totals", "grand total", "sum"];
+    let label = first.strip_suffix(':').unwrap_or(first);
+    LABELS.iter().any(|it| it.eq_ignore_ascii_case(label))
+        && !cells
+            .skip(1)
+            .any(|cell| cell.starts_with(char::is_alphabetic))
 }
 
 impl<T: DeserializeOwned + Send + 'static> Records for Table<T> {
@@ -130,14 +164,12 @@ impl<T: DeserializeOwned + Send + 'static> Records for Table<T> {
     }
 
     fn parse(&mut self) -> Result<Option<Entry<T>>, Problem> {
-        let checked = self.rows.check();
-        if checked.is_ok() && self.rows.is_blank() {
-            return Ok(None);
-        }
+        let screened = self.screen()?;
         let cell = |place| self.rows.cell(place);
-        let problem = match checked.and_then(|()| Ok(self.check_shape()?)) {
+        let problem = match screened {
             Err(problem) => problem,
-            Ok(()) => match de::from_row(&self.header.columns, cell, self.decimal_comma) {
+            Ok(false) => return Ok(None),
+            Ok(true) => match de::from_row(&self.header.columns, cell, self.decimal_comma) {
                 Ok(item) => return Ok(Some(Ok(item))),
                 Err(Mismatch::Value(unfit)) => unfit.into(),
                 // No other row would do better.

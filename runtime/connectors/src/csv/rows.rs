@@ -3,7 +3,7 @@
 //! The csv crate finds a parse for any text, so one stray quote would silently join many rows into
 //! one cell. Each row that has a quote is therefore compared with its own text.
 
-use std::io::Read;
+use std::io::BufRead;
 
 use csv::{ErrorKind, ReaderBuilder, StringRecord};
 
@@ -22,7 +22,7 @@ pub(super) struct Rows<R> {
     max_record: usize,
 }
 
-impl<R: Read> Rows<R> {
+impl<R: BufRead> Rows<R> {
     pub(super) fn new(text: R, delimiter: u8, trim: bool, max_record: usize) -> Self {
         let parser = ReaderBuilder::new()
             .delimiter(delimiter)
@@ -113,6 +113,14 @@ impl<R: Read> Rows<R> {
     /// Whether the row has nothing but delimiters and spaces. A quoted empty cell is something.
     pub(super) fn is_blank(&self) -> bool {
         self.quoted.is_empty() && self.record.iter().all(|field| trim(field).is_empty())
+    }
+
+    /// Whether only blank rows follow.
+    pub(super) fn is_last(&mut self) -> Result<bool, Problem> {
+        let (offset, delimiter) = (self.offset(), self.delimiter);
+        let is_blank = |byte: &u8| byte.is_ascii_whitespace() || *byte == delimiter;
+        let last = self.parser.get_mut().has_only(offset, is_blank);
+        last.map_err(Problem::Read)
     }
 
     pub(super) fn raw(&self) -> &[u8] {

@@ -1,6 +1,6 @@
 //! Keeps the text that the parser has read, since the parser gives only fields.
 
-use std::io::{self, Read};
+use std::io::{self, BufRead, Read};
 
 /// Holds everything from the start of the current record, and refuses to hold too much.
 pub(super) struct Tape<R> {
@@ -51,18 +51,16 @@ impl<R> Tape<R> {
     pub(super) fn line(&mut self) -> u64 {
         let offset = self.first_byte();
         let text = &self.kept[self.place(self.lines.offset)..self.place(offset)];
-        if let Some((&first, &last)) = text.first().zip(text.last()) {
-            let ends = |previous, byte| (byte == b'\r') | ((byte == b'\n') & (previous != b'\r'));
-            let pairs = text.iter().zip(&text[1..]);
-            let later = pairs.map(|(&previous, &byte)| u64::from(ends(previous, byte)));
-            self.lines = LineCount {
-                offset,
-                line: self.lines.line
-                    + u64::from(ends(self.lines.previous, first))
-                    + later.sum::<u64>(),
-                previous: last,
-            };
-        }
+        let count = |byte| memchr::memchr_iter(byte, text).count();
+        let (returns, feeds) = (count(b'\r'), count(b'\n'));
+        let whole = (returns > 0).then(|| text.windows(2).filter(|it| it == b"\r\n").count());
+        let parted = self.lines.previous == b'\r' && text.starts_with(b"\n");
+        self.lines = LineCount {
+            offset,
+            line: self.lines.line + (returns + feeds - whole.unwrap_or(0)) as u64
+                - u64::from(parted),
+            previous: text.last().copied().unwrap_or(self.lines.previous),
+        };
         self.lines.line
     }
 
@@ -79,6 +77,18 @@ impl<R> Tape<R> {
 
     fn place(&self, offset: u64) -> usize {
         (offset - self.kept_from) as usize
+    }
+}
+
+impl<R: BufRead> Tape<R> {
+    /// Whether only such bytes follow `offset`. It looks one buffer past what the parser has read.
+    pub(super) fn has_only(
+        &mut self,
+        offset: u64,
+        allowed: impl Fn(&u8) -> bool,
+    ) -> io::Result<bool> {
+        let kept = &self.kept[self.place(offset)..];
+        Ok(kept.iter().all(&allowed) && self.text.fill_buf()?.iter().all(allowed))
     }
 }
 

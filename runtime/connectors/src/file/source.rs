@@ -1,4 +1,5 @@
 //! The source node of any format. One block is parsed while the one before it is sent.
+//! Reading further ahead was slower, since the threads then contend for the allocator.
 //!
 //! A record's position is the offset of its end in the decoded text. A resumed run splits the text
 //! again as far as that, which works in any encoding and through any adapter.

@@ -10,15 +10,12 @@ pub(crate) fn from_line<'a, T: Deserialize<'a>>(line: &'a [u8]) -> Result<T, Pro
 }
 
 pub(crate) fn to_line(item: &impl Serialize, out: &mut Vec<u8>) -> Result<(), Problem> {
-    let start = out.len();
+    let mut start = out.len();
     serde_json::to_writer(&mut *out, item).map_err(Unfit::refused)?;
     // A `RawValue` is copied as it is. Its line ends can only be space between its tokens.
-    for byte in &mut out[start..] {
-        *byte = if matches!(*byte, b'\n' | b'\r') {
-            b' '
-        } else {
-            *byte
-        };
+    while let Some(place) = memchr::memchr2(b'\n', b'\r', &out[start..]) {
+        start += place;
+        out[start] = b' ';
     }
     out.push(b'\n');
     Ok(())
@@ -33,7 +30,10 @@ fn without_values(error: &serde_json::Error) -> Unfit {
         .map_or(&*message, |it| it.0);
     let starts_with = |starts: &[&str]| starts.iter().any(|start| message.starts_with(start));
     let mut unfit = if error.is_eof() {
-        Unfit::new("the line ends in the middle of a value")
+        return Unfit::new(
+            "the line ends in the middle of a value; each must be whole on its own line, with no \
+             array around them",
+        );
     } else if error.is_syntax() {
         Unfit::new(format!("not JSON: {message}"))
     } else if starts_with(&["missing field `", "duplicate field `"]) {
