@@ -102,7 +102,7 @@ pub(crate) enum Deal {
 pub(crate) enum ForkEnding {
     Meet(Meeting),
     /// The second branch has a sink of its own.
-    Apart(Sink),
+    Apart(Box<Sink>),
 }
 
 #[derive(Debug, Clone)]

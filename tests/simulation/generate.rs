@@ -313,7 +313,7 @@ fn steps(weather: Weather, depth: u32) -> Any<Vec<Step>> {
         branches: [inner(), inner()],
         ending: prop_oneof![
             meeting(weather).prop_map(ForkEnding::Meet),
-            last_sink(weather).prop_map(ForkEnding::Apart),
+            last_sink(weather).prop_map(|it| ForkEnding::Apart(Box::new(it))),
         ],
     });
     let step = prop_oneof![
