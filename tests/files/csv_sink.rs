@@ -36,6 +36,7 @@ async fn text_is_a_formula_only_for_a_program() {
 #[tokio::test]
 async fn a_cell_is_only_ever_under_its_own_column() {
     let items = json!([
+        [0, 0],
         {"a": [1], "z": 0},
         {"a": 1, "b": 2},
         {"b": 3},

@@ -116,15 +116,21 @@ async fn lines_and_text_stay_right_across_many_buffers() {
 }
 
 #[tokio::test]
-async fn a_stray_quote_does_not_swallow_rows_unnoticed() {
+async fn a_stray_quote_that_runs_over_rows_fails_the_run() {
     for rest in ["2,B\n3,C", "2,B\n3,\"C\""] {
-        let (items, rejects) = sales(format!("unit_count,city\n1,\"A\n{rest}"))
-            .await
-            .unwrap();
-        let message = "a quote in field 2 is not closed, or has text outside it";
-        assert_eq!(items, []);
-        assert_eq!(rejects, [reject(2, &format!("1,\"A\n{rest}"), message)]);
+        let error = sales(format!("unit_count,city\n1,\"A\n{rest}")).await;
+        assert!(chain(&error.unwrap_err()).contains("line 2: a quote in field 2 is not closed"));
     }
+}
+
+#[tokio::test]
+async fn a_tuple_loses_neither_its_first_row_nor_an_unnamed_column() {
+    let pairs = |text| rows::<(u32, String)>(text, |it| it);
+    assert_eq!(
+        pairs(",name\n0,A\n").await.unwrap().0,
+        [(0, "A".to_owned())]
+    );
+    assert!(complaint(pairs("7,7\n8,B\n").await).starts_with("line 1 reads as data"));
 }
 
 #[tokio::test]

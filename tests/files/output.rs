@@ -96,7 +96,7 @@ async fn the_new_output_keeps_the_links_and_permissions_of_the_old() {
 
     let folder = Folder::new();
     let real = folder.write("real", "previous");
-    fs::set_permissions(&real, fs::Permissions::from_mode(0o640)).unwrap();
+    fs::set_permissions(&real, fs::Permissions::from_mode(0o440)).unwrap();
     symlink(&real, folder.path("link")).unwrap();
 
     let (_, job) = job(folder.path("link"));

@@ -83,16 +83,36 @@ pub(super) fn from_row<'a, T: DeserializeOwned>(
     })
 }
 
-/// The names of a struct's fields, and their aliases. Any other type has none.
-pub(super) fn fields_of<T: DeserializeOwned>() -> &'static [&'static str] {
-    let mut fields: &[&str] = &[];
-    drop(T::deserialize(FieldNames(&mut fields)));
-    fields
+/// Writes `deserialize_*` methods, each from its extra parameters' types and its body.
+macro_rules! methods {
+    ($self:ident, $visitor:ident; $($($name:ident($($extra:ty),*))|+ => $body:expr,)*) => {$($(
+        #[inline]
+        fn $name<V: Visitor<'de>>($self, $(_: $extra,)* $visitor: V) -> Result<V::Value, Mismatch> {
+            $body
+        }
+    )+)*};
 }
 
-struct FieldNames<'a>(&'a mut &'static [&'static str]);
+pub(super) use methods;
 
-impl<'de> Deserializer<'de> for FieldNames<'_> {
+/// How a type takes its cells.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Shape {
+    /// The names of a struct's fields, and their aliases. Any other type has none.
+    pub(super) fields: &'static [&'static str],
+    /// A tuple or a list takes them in order, whatever their names.
+    pub(super) by_place: bool,
+}
+
+impl Shape {
+    pub(super) fn of<T: DeserializeOwned>() -> Self {
+        let mut shape = Self::default();
+        drop(T::deserialize(&mut shape));
+        shape
+    }
+}
+
+impl<'de> Deserializer<'de> for &mut Shape {
     type Error = Mismatch;
 
     fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Mismatch> {
@@ -105,35 +125,23 @@ impl<'de> Deserializer<'de> for FieldNames<'_> {
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Mismatch> {
-        *self.0 = fields;
+        self.fields = fields;
         self.deserialize_any(visitor)
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(
-        self,
-        _: &str,
-        visitor: V,
-    ) -> Result<V::Value, Mismatch> {
-        visitor.visit_newtype_struct(self)
+    methods! { self, visitor;
+        deserialize_seq() | deserialize_tuple(usize) | deserialize_tuple_struct(&str, usize) => {
+            self.by_place = true;
+            self.deserialize_any(visitor)
+        },
+        deserialize_newtype_struct(&str) => visitor.visit_newtype_struct(self),
     }
 
     forward_to_deserialize_any! {
         bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option
-        unit unit_struct seq tuple tuple_struct map enum identifier ignored_any
+        unit unit_struct map enum identifier ignored_any
     }
 }
-
-/// Writes `deserialize_*` methods, each from its extra parameters' types and its body.
-macro_rules! methods {
-    ($self:ident, $visitor:ident; $($($name:ident($($extra:ty),*))|+ => $body:expr,)*) => {$($(
-        #[inline]
-        fn $name<V: Visitor<'de>>($self, $(_: $extra,)* $visitor: V) -> Result<V::Value, Mismatch> {
-            $body
-        }
-    )+)*};
-}
-
-pub(super) use methods;
 
 struct Row<'c, F> {
     columns: slice::Iter<'c, Column>,

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use serde::de::DeserializeOwned;
 
-use super::de::{self, Column, Mismatch};
+use super::de::{self, Column, Mismatch, Shape};
 use super::rows::Rows;
 use super::{Fault, Reader, check_delimiter};
 use crate::file::Problem;
@@ -43,11 +43,11 @@ impl Header {
         };
         let sample = |delimiter| Sample::new(text, delimiter, reader.header_line.unwrap_or(1));
         let samples: Vec<_> = delimiters.into_iter().map(sample).collect();
-        let fields = de::fields_of::<T>();
+        let shape = Shape::of::<T>();
 
         let header = match &reader.columns {
-            Some(names) => Self::given(names, &samples, fields),
-            None => Self::among::<T>(&samples, fields, reader),
+            Some(names) => Self::given(names, &samples, shape),
+            None => Self::among::<T>(&samples, shape, reader),
         };
         let header = header.and_then(|header| header.check::<T>(reader));
         // UTF-16 with no byte-order mark is valid UTF-8, with a NUL beside each letter.
@@ -61,34 +61,27 @@ impl Header {
     }
 
     /// The header of a file that has none.
-    fn given(names: &[String], samples: &[Sample], fields: &[&str]) -> Result<Self, Fault> {
+    fn given(names: &[String], samples: &[Sample], shape: Shape) -> Result<Self, Fault> {
         let fitting = |sample: &&Sample| Reverse(sample.rows_of_width(names.len()));
         let sample = samples.iter().min_by_key(fitting).unwrap_or(&samples[0]);
-        Self::new(sample.delimiter, names, 0, fields)
+        Self::new(sample.delimiter, names, 0, shape)
     }
 
     fn among<T: DeserializeOwned>(
         samples: &[Sample],
-        fields: &'static [&'static str],
+        shape: Shape,
         reader: &Reader,
     ) -> Result<Self, Fault> {
         if samples.iter().any(|sample| sample.rows.is_empty()) {
             return Err(Fault::Empty);
         }
         let depth = reader.header_line.map_or(SAMPLE_ROWS, |_| 1);
-        let (sample, place) = match fields {
+        let (sample, place) = match shape.fields {
             [] => by_shape(samples, depth)?,
-            _ => by_names(samples, depth, fields)?,
+            fields => by_names(samples, depth, fields)?,
         };
         let Row { cells, line, end } = &sample.rows[place];
-        let header = Self::new(sample.delimiter, cells, *end, fields)?;
-        let has_gap = |pair: &[Column]| pair[0].place + 1 < pair[1].place;
-        if fields.is_empty()
-            && reader.header_line.is_none()
-            && header.columns.windows(2).any(has_gap)
-        {
-            return Err(Fault::GapsInHeader(*line));
-        }
+        let header = Self::new(sample.delimiter, cells, *end, shape)?;
         let is_data = |row: &Row| {
             let filled = row.filled() > 1 || cells.len() == 1;
             let cell = |place: usize| &*row.cells[place];
@@ -98,10 +91,20 @@ impl Header {
         if sample.rows[..place].iter().any(is_data) {
             return Err(Fault::DataAboveHeader(*line));
         }
+        // With no names to go by, only its looks say that this row is the header.
+        if shape.fields.is_empty() && reader.header_line.is_none() {
+            let takes_words = de::from_row::<T>(&header.columns, |_| "x", false).is_ok();
+            if !takes_words && is_data(&sample.rows[place]) {
+                return Err(Fault::HeaderIsData(*line));
+            } else if (cells.split(String::is_empty).filter(|run| !run.is_empty())).count() > 1 {
+                return Err(Fault::GapsInHeader(*line));
+            }
+        }
         Ok(header)
     }
 
-    fn new(delimiter: u8, cells: &[String], end: u64, fields: &[&str]) -> Result<Self, Fault> {
+    fn new(delimiter: u8, cells: &[String], end: u64, shape: Shape) -> Result<Self, Fault> {
+        let Shape { fields, by_place } = shape;
         let (mut columns, mut seen) = (Vec::new(), HashSet::new());
         // A field with a column of exactly its name takes no other.
         let has_column = |field: &&str| cells.iter().any(|cell| cell.trim() == *field);
@@ -111,10 +114,13 @@ impl Header {
             let folded = fold(cell);
             let name = match loose.iter().find(|(field, _)| *field == folded) {
                 Some((_, field)) if !fields.contains(&cell) => field,
-                _ if cell.is_empty() => continue,
+                _ if cell.is_empty() && !by_place => continue,
                 _ => cell,
             };
-            if !seen.insert(name) && (fields.is_empty() || fields.contains(&name)) {
+            let repeated = !seen.insert(name) && !by_place;
+            if repeated && fields.is_empty() {
+                return Err(Fault::RepeatedName(place + 1));
+            } else if repeated && fields.contains(&name) {
                 return Err(Fault::RepeatedColumn(name.to_owned()));
             }
             let name = name.to_owned();
@@ -171,7 +177,7 @@ fn by_names<'a>(
 fn by_shape(samples: &[Sample], depth: usize) -> Result<(&Sample, usize), Fault> {
     let candidates = samples.iter().filter_map(|sample| {
         let mut rows = sample.rows.iter().take(depth);
-        let place = rows.position(|row| row.filled() > 1)?;
+        let place = rows.position(|row| row.filled() > 1 || row.has_index_column())?;
         let fitting = sample.rows_of_width(sample.rows[place].cells.len());
         (fitting > place).then_some((fitting, sample, place))
     });
@@ -218,6 +224,11 @@ impl Sample {
 }
 
 impl Row {
+    /// A data frame leaves its first column unnamed. A title would be in that cell.
+    fn has_index_column(&self) -> bool {
+        matches!(&self.cells[..], [first, _] if first.is_empty())
+    }
+
     fn filled(&self) -> usize {
         self.cells.iter().filter(|cell| !cell.is_empty()).count()
     }

@@ -82,6 +82,12 @@ pub(crate) enum Fault {
     MissingColumn(&'static str),
     #[error("the header has more than one column `{0}`")]
     RepeatedColumn(String),
+    #[error("column {0} of the header has the name of an earlier one")]
+    RepeatedName(usize),
+    #[error("line {0} reads as data, not as a header; set `columns`, or `header_line({0})`")]
+    HeaderIsData(u64),
+    #[error("the item's fields have no names to make a header from; set `columns`")]
+    Unnamed,
     #[error("the row should have {expected} fields, and has {found}")]
     Width { found: usize, expected: usize },
     #[error("a quote in field {0} is not closed, or has text outside it")]

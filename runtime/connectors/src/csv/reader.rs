@@ -124,7 +124,16 @@ impl<T: DeserializeOwned> Table<T> {
     /// Whether the current row is meant as data. The outer error is the file's, not the row's.
     fn screen(&mut self) -> Result<Result<bool, Problem>, Problem> {
         if let Err(problem) = self.rows.check() {
-            return Ok(Err(problem));
+            // After a quote that has run over line ends, nobody knows where the rows begin.
+            let raw = self.rows.raw();
+            let quotes = raw.iter().filter(|&&byte| byte == b'"').count();
+            let misquoted = matches!(problem, Problem::Csv(_)) || quotes % 2 == 1;
+            let ran_over = misquoted && raw.iter().any(|byte| matches!(byte, b'\n' | b'\r'));
+            return if ran_over {
+                Err(problem)
+            } else {
+                Ok(Err(problem))
+            };
         }
         let first = self.rows.cell(0);
         let (found, expected) = (self.rows.width(), self.header.cells.len());

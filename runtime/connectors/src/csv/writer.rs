@@ -49,7 +49,7 @@ impl Writer {
     }
 
     /// The header, which is then written even if there are no items. By default it is the names of
-    /// the first item's fields, and a tuple has none.
+    /// the first item's fields, so a tuple needs this.
     pub fn columns(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
         self.columns = Some(names.into_iter().map(Into::into).collect());
         self
@@ -98,7 +98,8 @@ impl<T: Serialize> Encode<T> for Encoder {
                 let (found, expected) = (cells.len(), columns.len());
                 return Err(Fault::Width { found, expected }.into());
             }
-            _ => self.style.row(cells, out),
+            Some(_) => self.style.row(cells, out),
+            None => return Err(Fault::Unnamed.into()),
         }
         Ok(())
     }

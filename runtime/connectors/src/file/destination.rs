@@ -214,11 +214,7 @@ impl Destination {
     /// Who may read the file, unless that is left to the system.
     fn permissions(&self) -> Option<Permissions> {
         match self.mode {
-            Mode::Replace => {
-                let previous = fs::metadata(&self.path).ok()?.permissions();
-                // A read-only working file could not be opened again after a failure.
-                (!previous.readonly()).then_some(previous)
-            }
+            Mode::Replace => Some(disk::writable(fs::metadata(&self.path).ok()?.permissions())),
             Mode::Append { private } => disk::owner_only().filter(|_| private),
         }
     }

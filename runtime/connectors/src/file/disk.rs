@@ -46,6 +46,18 @@ pub(super) fn owner_only() -> Option<Permissions> {
     None
 }
 
+/// The same, but for its owner to write, so that it can be opened again after a failure.
+pub(super) fn writable(mut permissions: Permissions) -> Permissions {
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::PermissionsExt;
+        permissions.set_mode(permissions.mode() | 0o200);
+    }
+    #[cfg(not(unix))]
+    permissions.set_readonly(false);
+    permissions
+}
+
 /// Not `append`: Windows cannot truncate a file that was opened so.
 fn options() -> OpenOptions {
     let mut options = File::options();
