@@ -193,7 +193,7 @@ async fn a_host_that_is_down_does_not_stop_calls_to_another() {
         Server::script([status(503)]).await,
         Server::script([status(200)]).await,
     );
-    let client = client();
+    let client = client_with(quick().host_breaker(CircuitBreaker::DEFAULT));
     for _ in 0..5 {
         assert_eq!(failure(client.get(down.url("/"))).await.1, 4);
     }
@@ -203,6 +203,18 @@ async fn a_host_that_is_down_does_not_stop_calls_to_another() {
     );
     assert_eq!(down.count(), 20);
     client.get(up.url("/")).send().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_run_of_bad_items_delays_a_good_one_and_does_not_fail_it() {
+    let server = Server::new(|seen, _| status(if seen.target == "/bad" { 500 } else { 200 })).await;
+    let client = client();
+    for _ in 0..5 {
+        assert_eq!(failure(client.get(server.url("/bad"))).await.1, 4);
+    }
+    client.get(server.url("/good")).send().await.unwrap();
+    let seen = server.seen();
+    assert!(seen[20].at - seen[19].at >= Duration::from_secs(2));
 }
 
 #[tokio::test]

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use steadline::{Backoff, CircuitBreaker, ReadPolicy, WritePolicy};
+use steadline::{Backoff, CircuitBreaker, ReadPolicy, WhenOpen, WritePolicy};
 
 /// How a [`Client`](super::Client) repeats its requests.
 ///
 /// The preset makes 4 attempts of 30 seconds each, backs off exponentially from 200 ms, and gives
-/// each host a breaker that opens for 30 seconds once 5 requests in a row have failed for good.
+/// each host a breaker. Once 5 requests in a row have failed for good, that admits one probe every
+/// 2 seconds, and other requests wait up to 30 seconds for it to close.
 ///
 /// ```
 /// # use steadline_connectors::http::Resilience;
@@ -63,10 +64,15 @@ impl Resilience {
 impl Default for Resilience {
     fn default() -> Self {
         let backoff = Backoff::exponential(Duration::from_millis(200));
+        // A few bad items in a row look like an outage. Failing at once would cost the good ones too.
+        let breaker = CircuitBreaker::DEFAULT
+            .when_open(WhenOpen::Pause)
+            .open_for(Duration::from_secs(2))
+            .max_pause(Duration::from_secs(30));
         Self {
             reads: ReadPolicy::new().name("http").backoff(backoff),
             writes: WritePolicy::new().name("http").backoff(backoff),
-            host_breaker: Some(CircuitBreaker::DEFAULT),
+            host_breaker: Some(breaker),
         }
     }
 }
