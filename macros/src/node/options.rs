@@ -34,6 +34,9 @@ pub(super) fn define(input: &Input<'_>) -> TokenStream {
     }
 
     let ty = quote!(#runtime::expansion::Options);
+    if fixed_checks.is_empty() && generic.is_empty() {
+        return quote!(let #options = #ty { #fixed ..#ty::DEFAULT };);
+    }
     let value = match generic.is_empty() {
         true => quote!(__OPTIONS),
         false => quote! {
@@ -98,10 +101,11 @@ fn checks(setting: &Setting, options: fn(Span) -> Ident) -> Vec<TokenStream> {
     };
     let name = setting.spec.name;
     match &setting.value {
-        Value::Flag | Value::Bool(_) | Value::Word(_) => Vec::new(),
+        _ if !has_range(&setting) => Vec::new(),
         Value::Group(parts) => {
             let path = |part: &Setting| format!("{name}.{}", part.spec.name);
-            let written: Vec<_> = parts.iter().map(path).collect();
+            let parts: Vec<_> = parts.iter().filter(has_range).collect();
+            let written: Vec<_> = parts.iter().copied().map(path).collect();
             let each =
                 (parts.iter().zip(&written)).map(|(it, path)| check(it.value_region, path, &[]));
             each.chain([check(setting.region(), name, &written)])
@@ -109,4 +113,8 @@ fn checks(setting: &Setting, options: fn(Span) -> Ident) -> Vec<TokenStream> {
         }
         _ => vec![check(setting.value_region, name, &[])],
     }
+}
+
+fn has_range(setting: &&Setting) -> bool {
+    !matches!(setting.value, Value::Flag | Value::Bool(_) | Value::Word(_))
 }

@@ -150,7 +150,7 @@ impl State {
         role: &Role,
         ty: &TokenStream,
         [name, held]: [Ident; 2],
-        Outcome { error, judge, .. }: &Outcome,
+        outcome: &Outcome,
         runtime: &Runtime,
     ) -> Option<Self> {
         let support = quote!(#runtime::expansion);
@@ -175,6 +175,7 @@ impl State {
             Role::Setup {
                 exclusive, close, ..
             } => {
+                let (error, judge) = (&outcome.error, outcome.judge());
                 let holder = if *exclusive {
                     quote!(Exclusive)
                 } else {

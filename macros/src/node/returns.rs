@@ -14,8 +14,8 @@ pub(super) struct Outcome {
     pub(super) output: TokenStream,
     /// The type of its error, into which that of a `#[setup]` must convert.
     pub(super) error: TokenStream,
-    /// A closure from that error to a `Failure`.
-    pub(super) judge: TokenStream,
+    /// An expression that turns such an error, in the variable `__error`, into a `Failure`.
+    judge: TokenStream,
     can_fail: bool,
 }
 
@@ -39,22 +39,33 @@ impl Outcome {
                 (part(ok, quote!(Ok)), part(error, quote!(Error)), region)
             }
         };
-        let (variable, judge) = (local("error"), judge(&node.options, runtime, region));
         Self {
-            judge: quote!(|#variable: #error| #judge),
+            judge: judge(&node.options, runtime, region),
             can_fail: matches!(node.function.returns, Returns::Result { .. }),
             output,
             error,
         }
     }
 
+    /// A closure from the function's error to a `Failure`.
+    pub(super) fn judge(&self) -> TokenStream {
+        let (error, ty, judge) = (local("error"), &self.error, &self.judge);
+        quote!(|#error: #ty| #judge)
+    }
+
     /// Turns a call of the function into a `Result<_, Failure>`.
     pub(super) fn of_call(&self, call: &TokenStream) -> TokenStream {
-        let judge = &self.judge;
-        if self.can_fail {
-            quote!(::core::result::Result::map_err(#call, #judge))
-        } else {
-            quote!(::core::result::Result::Ok(#call))
+        let (result, judge) = (quote!(::core::result::Result), &self.judge);
+        let [value, error] = ["value", "error"].map(local);
+        if !self.can_fail {
+            return quote!(#result::Ok(#call));
+        }
+        // A closure for `map_err` would be one more body for the compiler to check.
+        quote! {
+            match #call {
+                #result::Ok(#value) => #result::Ok(#value),
+                #result::Err(#error) => #result::Err(#judge),
+            }
         }
     }
 }
