@@ -31,6 +31,14 @@ const TABLE: OwnTable = OwnTable {
 
 const LOCK: &str = "SELECT pg_advisory_xact_lock(hashtext($1), hashtext($2))";
 
+/// How much later than in the last run an item may come, and still be recognised by its part. Rows
+/// that are added to a live source push it back, and so do the items of other sources.
+const DRIFT: i64 = 10_000_000;
+
+/// The items that the checkpoint has not passed come again, so their records must last until then.
+const KEEP: &str = "UPDATE steadline_places SET until = (SELECT max(it) FROM unnest(ends) AS it)
+    WHERE job = $1 AND sink = $2 AND until > $3";
+
 const LOAD: &str = "SELECT unnest(parts), unnest(starts), unnest(ends) FROM steadline_places
     WHERE job = $1 AND sink = $2 AND until > $3";
 
@@ -59,6 +67,7 @@ impl Places {
             TABLE.ensure(tx).await?;
             // The run that was killed may have a commit in flight, which holds this lock.
             tx.execute(LOCK, &[&job, &sink]).await?;
+            tx.execute(KEEP, &[&job, &sink, &from]).await?;
             let rows = tx.query(LOAD, &[&job, &sink, &from]).await?;
             Ok(rows.iter().map(Span::of_row).collect::<Result<_, _>>()?)
         });
@@ -83,17 +92,18 @@ impl Places {
 
     /// Stores `places` with the batch that `tx` has written, and gives that batch's number.
     pub(super) async fn record(&self, tx: &Transaction, places: &[Place]) -> Result<i64, Failure> {
-        let Spans(spans) = Spans::merging(places.iter().filter_map(Span::of_place).collect());
+        let spans = places.iter().filter_map(Span::of_place);
+        let until = spans.clone().map(|it| it.ordinals.end).max().unwrap_or(0);
+        let Spans(spans) = Spans::merging(spans.map(Span::with_drift).collect());
         let column = |field: fn(&Span) -> i64| spans.iter().map(field).collect::<Vec<_>>();
         let (parts, starts) = (column(|it| it.part), column(|it| it.ordinals.start));
         let ends = column(|it| it.ordinals.end);
-        let until = ends.iter().max().unwrap_or(&0);
         let (job, passed) = (
             self.resume.job(),
             self.resume.saved_watermark().cast_signed(),
         );
         let values: [&(dyn ToSql + Sync); _] =
-            [&job, &self.sink, &passed, until, &parts, &starts, &ends];
+            [&job, &self.sink, &passed, &until, &parts, &starts, &ends];
 
         let known = self.committed.load(Ordering::Acquire);
         let (lock, record) = try_join(tx.prepare_cached(LOCK), tx.prepare_cached(RECORD)).await?;
@@ -134,6 +144,14 @@ impl Span {
             part: place.part?.cast_signed(),
             ordinals: ordinal..ordinal + 1,
         })
+    }
+
+    /// A part other than 0 is a digest of the item's identity, so it names the item by itself.
+    fn with_drift(mut self) -> Self {
+        if self.part != 0 {
+            self.ordinals = 0..self.ordinals.end + DRIFT;
+        }
+        self
     }
 
     fn of_row(row: &Row) -> Result<Self, tokio_postgres::Error> {
