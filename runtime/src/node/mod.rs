@@ -85,7 +85,7 @@ impl<K, B, L> Node<K, B, L> {
     where
         T: Send + 'static,
         SinkKind: IsSink<DeadLetter<T>, Unit: Fits<SinkBody::Item, SinkBody::Pass>>,
-        SinkBody: Body<SinkKind, Output = ()>,
+        SinkBody: Body<SinkKind, Output = SinkKind::Nothing>,
         SinkLetters: HasLetterSink<DeadLetter<T>>,
     {
         sink.settings.role = Role::LetterSink;

@@ -56,7 +56,7 @@ impl<T: Send + 'static> Letters<T> {
     pub(super) fn to<K, B, L>(sink: Node<K, B, L>) -> Self
     where
         K: IsSink<DeadLetter<T>, Unit: Fits<B::Item, B::Pass>>,
-        B: Body<K, Output = ()>,
+        B: Body<K, Output = K::Nothing>,
         L: HasLetterSink<DeadLetter<T>>,
     {
         let (sender, receiver) = link();
@@ -86,16 +86,19 @@ pub struct Wired(NodePlan);
 pub trait IsSink<T>: Sized + 'static {
     /// What one call is given.
     type Unit;
+    /// `()`. For another kind it is unknown, so that its output is not a second error.
+    type Nothing;
 
     fn wire<B>(body: B, wiring: SinkWiring<T>) -> Wired
     where
-        B: Body<Self, Output = ()>,
+        B: Body<Self, Output = Self::Nothing>,
         Self::Unit: Fits<B::Item, B::Pass>;
 }
 
 #[diagnostic::do_not_recommend]
 impl<T: Send + 'static> IsSink<T> for kind::Sink {
     type Unit = T;
+    type Nothing = ();
 
     fn wire<B>(
         body: B,
@@ -119,6 +122,7 @@ impl<T: Send + 'static> IsSink<T> for kind::Sink {
 #[diagnostic::do_not_recommend]
 impl<T: Send + 'static> IsSink<T> for kind::BatchSink {
     type Unit = Vec<T>;
+    type Nothing = ();
 
     fn wire<B>(
         body: B,
@@ -180,7 +184,7 @@ impl<K: 'static, B: Body<K>, L> Node<K, B, L> {
     pub(crate) fn wire_sink<T>(self, input: Receiver<T>, plan: &mut Plan)
     where
         K: IsSink<T, Unit: Fits<B::Item, B::Pass>>,
-        B: Body<K, Output = ()>,
+        B: Body<K, Output = K::Nothing>,
         L: HasLetterSink<T>,
     {
         let LetterLink { nodes, sender } = self.letters.into_link();

@@ -49,15 +49,15 @@ impl<T: Send + 'static> Flatten for Option<T> {}
 
 impl<T: Send + 'static> Pipeline<T> {
     /// Starts from a source.
-    pub fn new<K, B, L, Raw>(source: Node<K, B, L>) -> Self
+    pub fn new<K, B, L, Raw, S>(source: Node<K, B, L>) -> Self
     where
-        K: IsSource + 'static,
-        B: Body<K, Item = Output<T, Raw>, Pass = Given, Output = ()>,
+        K: IsSource<Body<B> = S>,
+        S: Body<K, Item = Output<T, Raw>, Pass = Given, Output = ()>,
         L: HasLetterSink<Raw>,
         Raw: Send + 'static,
     {
         let mut plan = Plan::default();
-        let tail = source.wire_source(&mut plan);
+        let tail = K::confirm(source).wire_source(&mut plan);
         Self { plan, tail }
     }
 
@@ -134,7 +134,7 @@ impl<T: Send + 'static> Pipeline<T> {
     pub fn to<K, B, L>(mut self, sink: Node<K, B, L>) -> Job
     where
         K: IsSink<T, Unit: Fits<B::Item, B::Pass>>,
-        B: Body<K, Output = ()>,
+        B: Body<K, Output = K::Nothing>,
         L: HasLetterSink<T>,
     {
         sink.wire_sink(self.tail, &mut self.plan);
