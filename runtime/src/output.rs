@@ -9,7 +9,7 @@ use futures_core::Stream;
 use tokio::runtime::Handle;
 
 use crate::cause::{DynError, Wrapper};
-use crate::engine::{Env, Outbox, Pace};
+use crate::engine::{Env, NO_POSITIONS, Outbox, Pace};
 use crate::error::{Halt, RunErrorKind};
 use crate::failure::{Failure, catch_panic};
 use crate::identity::Identity;
@@ -114,6 +114,12 @@ impl<T, Raw> Output<T, Raw> {
     }
 
     #[cfg(feature = "checkpoint")]
+    pub(crate) fn has_sent(&self) -> bool {
+        lock(&self.outbox).flush();
+        self.env.counters.read.get() > 0
+    }
+
+    #[cfg(feature = "checkpoint")]
     pub(crate) fn gives_positions(&mut self, gives: bool) {
         self.lacks_positions = !gives && self.env.run.journal.is_some();
         self.granted -= std::mem::take(&mut self.credit);
@@ -209,9 +215,7 @@ impl<T, Raw> Output<T, Raw> {
         self.pace.spend(self.granted - self.credit);
         (self.credit, self.granted) = (0, 0);
         if self.lacks_positions {
-            lock(&self.outbox).refuse(
-                "the job has a checkpoint, but this source gives no positions to resume from; send its items through `out.positions()`",
-            );
+            lock(&self.outbox).refuse(NO_POSITIONS);
         }
         let room = poll_fn(|cx| lock(&self.outbox).poll_room(cx)).await?;
         // Nothing sees a plain function wait, so each of its items is handed on at once.
@@ -302,7 +306,7 @@ impl<T, Token, Raw> Tracked<'_, T, Token, Raw> {
         token: Token,
     ) -> impl Future<Output = Result<(), Closed>> {
         let ticket = self.ticket(Some(identity.into()), token);
-        self.out.put(item, move || ticket)
+        self.put(item, ticket)
     }
 
     /// Sends an item that has nothing to identify it in another run.
@@ -312,7 +316,7 @@ impl<T, Token, Raw> Tracked<'_, T, Token, Raw> {
         token: Token,
     ) -> impl Future<Output = Result<(), Closed>> {
         let ticket = self.ticket(None, token);
-        self.out.put(item, move || ticket)
+        self.put(item, ticket)
     }
 
     /// Reports a malformed record. Its token is settled once it is skipped or dead-lettered.
@@ -322,19 +326,33 @@ impl<T, Token, Raw> Tracked<'_, T, Token, Raw> {
         error: impl Into<Box<DynError>>,
         token: Token,
     ) -> impl Future<Output = Result<(), Closed>> {
-        let ticket = self.ticket(None, token);
+        let (ticket, _) = self.ticket(None, token);
         self.out
             .put_rejected(raw.into(), error.into(), move || ticket)
     }
 
     #[inline]
-    fn ticket(&self, identity: Option<Identity>, token: Token) -> Option<Ticket> {
-        Some(Ticket {
+    async fn put(
+        &mut self,
+        item: T,
+        (ticket, behind): (Option<Ticket>, bool),
+    ) -> Result<(), Closed> {
+        if behind {
+            Box::pin(self.tokens.catch_up()).await;
+        }
+        self.out.put(item, move || ticket).await
+    }
+
+    #[inline]
+    fn ticket(&self, identity: Option<Identity>, token: Token) -> (Option<Ticket>, bool) {
+        let (claim, behind) = self.tokens.issue(token);
+        let ticket = Ticket {
             // Two sources may well use the same numbers.
             identity: identity.map(|identity| self.out.env.identity.and(identity)),
-            claim: Some(self.tokens.issue(token)),
+            claim: Some(claim),
             ..Ticket::default()
-        })
+        };
+        (Some(ticket), behind)
     }
 }
 

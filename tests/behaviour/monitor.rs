@@ -131,3 +131,17 @@ async fn a_report_serialises() {
         })
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_dropped_run_shows_as_ended() {
+    let rig = Rig::with_sink(Faults::new().latency(secs(9)));
+    let mut job = numbers(500).to(rig.store());
+    let monitor = job.monitor();
+    tokio::time::timeout(secs(1), job.run()).await.unwrap_err();
+    sleep(secs(1)).await;
+    let report = monitor.report();
+    assert_eq!(
+        (states(&report), report.elapsed()),
+        (vec![Ended; 2], secs(1))
+    );
+}

@@ -98,7 +98,7 @@ async fn a_killed_job_never_resumes_past_an_item_in_backoff() {
         .ordered(false);
     let job = input(10).then(echo).to(rig.store());
     let killed = job.checkpoint(Checkpoint::new(folder.path()).every(ms(100)));
-    timeout(secs(2), killed.run()).await.unwrap_err();
+    timeout(ms(2050), killed.run()).await.unwrap_err();
 
     assert_eq!(rig.rows(), [0, 1, 3, 4, 5, 6, 7, 8, 9]);
     assert_eq!(folder.rest(10).await, (2..10).collect::<Vec<_>>());
@@ -276,7 +276,7 @@ async fn a_checkpoint_that_cannot_be_trusted_is_refused_and_left_alone() {
     folder.run(input(9).to(rig.store())).await.unwrap_err();
     assert_eq!(
         refusal(&folder, input(9).to(rig.store().name("other"))).await,
-        "the checkpoint FILE was made by a job with other sources or sinks (counted, store) than \
+        "the checkpoint FILE was made by a job with other nodes (counted, store) than \
          this one (counted, other); delete it to start again"
     );
 
@@ -317,12 +317,13 @@ async fn a_second_run_on_one_checkpoint_is_refused() {
 #[tokio::test(start_paused = true)]
 async fn a_source_with_no_positions_cannot_have_a_checkpoint() {
     let rig = Rig::default();
-    let error = Folder::new()
-        .run(numbers(3).to(rig.store()))
-        .await
-        .unwrap_err();
-    assert_eq!((error.kind(), rig.rows()), (RunErrorKind::Options, vec![]));
-    assert!(error.to_string().contains("gives no positions"));
+    let folder = Folder::new();
+    for (source, leaves_a_file) in [(numbers(3), false), (Pipeline::new(rig.feed(3)), true)] {
+        let error = folder.run(source.to(rig.store())).await.unwrap_err();
+        assert_eq!((error.kind(), rig.rows()), (RunErrorKind::Options, vec![]));
+        assert!(error.to_string().contains("gives no positions"));
+        assert_eq!(folder.path().exists(), leaves_a_file);
+    }
 }
 
 /// Stored checkpoints must stay readable, and their keys must stay the same.
@@ -341,4 +342,105 @@ async fn format_1_is_read() {
         .map(|(key, _)| key.to_string())
         .collect();
     assert_eq!(keys, ["401b16d1-33e8-8f00-a522-624133407c5b"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn gaining_or_losing_a_node_with_state_is_refused() {
+    let (folder, rig) = (Folder::new(), Rig::default());
+    folder.run(input(9).take(2).to(rig.store())).await.unwrap();
+    assert!(
+        refusal(&folder, input(9).to(rig.store()))
+            .await
+            .contains("(counted, store, take)")
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn batches_that_always_overlap_do_not_keep_the_watermark_still() {
+    let (folder, rig) = (Folder::new(), Rig::new(Faults::new().latency(ms(10))));
+    let job = |count| {
+        let mut routes = input(count).then(rig.echo()).route();
+        let (even, odd) = (routes.when(|item| item % 2 == 0), routes.otherwise());
+        // An even batch ends where no odd one does.
+        let odd = odd.filter(|&item| item > 5).batch(4, secs(600)).flatten();
+        (even.batch(4, secs(600)).flatten().to(rig.store())).and(odd.to(rig.store()))
+    };
+    let killed = job(10_000).checkpoint(folder.path()).run();
+    timeout(ms(10_500), killed).await.unwrap_err();
+    assert!(folder.run(job(0)).await.unwrap().resumed() > Some(500));
+}
+
+#[source]
+fn records(#[output] out: &mut Output<u64>, ids: Vec<u64>, twice: bool) -> io::Result<()> {
+    let mut positioned = out.positions::<u64>()?;
+    let after = positioned.resume_after().copied();
+    for id in ids.into_iter().filter(|&id| Some(id) > after) {
+        tokio::runtime::Handle::current().block_on(positioned.send_as(id, id, id))?;
+    }
+    positioned.blocking_send(100, 100)?;
+    drop(positioned);
+    if twice {
+        out.positions::<u64>().map(drop)
+    } else {
+        Ok(())
+    }
+}
+
+#[tokio::test]
+async fn a_record_with_an_identity_keeps_its_key_when_the_input_changes() {
+    let (folder, [first, resumed]) = (Folder::new(), [(); 2].map(|()| Log::default()));
+    let job =
+        |ids, log: &Log<_>, fails| Pipeline::new(records(ids, false)).to(note(log.clone(), fails));
+    folder.run(job(vec![1, 3], &first, 3)).await.unwrap_err();
+    folder.run(job(vec![1, 2, 3], &resumed, 99)).await.unwrap();
+
+    let (first, resumed) = (first.values(), resumed.values());
+    assert_ne!(first[1].0, resumed[0].0);
+    assert_eq!(
+        (first[1].0, first[1].1.part),
+        (resumed[1].0, resumed[1].1.part)
+    );
+}
+
+#[tokio::test]
+async fn a_source_has_one_series_of_positions() {
+    let error = Pipeline::new(records(vec![1], true))
+        .collect()
+        .await
+        .unwrap_err();
+    assert!(error.error().to_string().contains("only once"));
+}
+
+/// Notes each watermark that it is asked to save its state for.
+struct Saver(Log<u64>);
+
+impl steadline::Sink for Saver {
+    type Item = u64;
+
+    async fn open(&mut self, setup: &steadline::Setup) -> Result<(), steadline::Failure> {
+        let log = self.0.clone();
+        setup.resume().unwrap().on_save("saver", move |watermark| {
+            log.push(watermark);
+            Ok(())
+        });
+        Ok(())
+    }
+
+    async fn write(&mut self, &item: &u64, _: &Context) -> Result<(), steadline::Failure> {
+        if item < 2 {
+            Ok(())
+        } else {
+            Err(std::fmt::Error.into())
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_run_saves_before_it_reads() {
+    let (folder, saves) = (Folder::new(), Log::default());
+    for _ in 0..2 {
+        let sink = steadline::Node::sink("saver", Saver(saves.clone()));
+        folder.run(input(5).to(sink)).await.unwrap_err();
+    }
+    assert_eq!(saves.values(), [0, 2, 2]);
 }

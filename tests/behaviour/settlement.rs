@@ -157,3 +157,20 @@ async fn the_run_waits_for_acknowledgements_and_fails_if_they_do() {
         );
     }
 }
+
+#[steadline::source]
+async fn never_acks(#[output] out: &mut steadline::Output<u64>) -> std::io::Result<()> {
+    let mut out = out.track(|_: Vec<u64>, _| std::future::pending::<std::io::Result<()>>());
+    for item in 0..100_000 {
+        out.send(item, item, item).await?;
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_source_waits_for_a_callback_that_has_fallen_behind() {
+    let rig = Rig::default();
+    let run = Pipeline::new(never_acks()).to(rig.store()).run();
+    tokio::time::timeout(secs(1), run).await.unwrap_err();
+    assert!((4096..8192).contains(&rig.rows().len()));
+}

@@ -257,3 +257,27 @@ async fn dropping_a_run_ends_every_task_with_no_new_attempt_or_dead_letter() {
         (calls, vec![], vec![])
     );
 }
+
+#[source]
+fn endless(#[output] out: &mut Output<u64>, told: &tokio::sync::Notify) {
+    while out.blocking_send(0).is_ok() {}
+    told.notify_one();
+}
+
+#[tokio::test]
+async fn a_plain_source_that_waits_for_room_hears_of_a_stop() {
+    let rig = Rig::with_sink(Faults::new().poison([0], Fault::Hang));
+    let told = std::sync::Arc::new(tokio::sync::Notify::new());
+    let mut job = Pipeline::new(endless(told.clone())).to(rig.store());
+    let monitor = job.monitor();
+    let blocked = async {
+        let state = || monitor.report().node("endless").map(|node| node.state);
+        while rig.sink.calls().is_empty() || state() != Some(steadline::NodeState::Blocked) {
+            sleep(ms(1)).await;
+        }
+    };
+    tokio::select! {
+        ended = job.run_until(blocked, secs(30)) => panic!("the source was not told: {ended:?}"),
+        () = told.notified() => {}
+    }
+}

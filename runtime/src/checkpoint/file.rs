@@ -18,7 +18,7 @@ const FORMAT: u32 = 1;
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Saved {
     pub(super) job: String,
-    /// The names of the sources and sinks.
+    /// The names of the sources, the sinks and the nodes with state.
     pub(super) ends: Vec<String>,
     pub(super) phase: Phase,
     pub(super) watermark: u64,

@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::{RawValue, to_raw_value};
+use tokio::runtime::Handle;
 use tokio::time::sleep;
 
 use super::Resume;
@@ -18,9 +19,6 @@ use crate::identity::Identity;
 use crate::output::{Closed, Output};
 use crate::settle::{Claim, Ticket};
 use crate::sync::{Mutex, lock};
-
-/// How far a source may read past an item that is not settled. It bounds the positions in memory.
-const MAX_AHEAD: u64 = 1 << 20;
 
 /// An [`Output`] whose items each have a position. Made by [`Output::positions`].
 pub struct Positioned<'a, T, P, Raw = String> {
@@ -72,11 +70,20 @@ impl<T, Raw> Output<T, Raw> {
     ///
     /// # Errors
     ///
-    /// If the checkpoint holds a position that is not a `P`.
+    /// If the checkpoint holds a position that is not a `P`, or the source has sent anything before
+    /// this call: it has one series of positions.
     pub fn positions<P>(&mut self) -> std::io::Result<Positioned<'_, T, P, Raw>>
     where
         P: Serialize + DeserializeOwned + Send + 'static,
     {
+        if self.has_sent() {
+            let problem =
+                "`positions()` must be called before the source's first item, and only once";
+            return Err(std::io::Error::new(
+                std::io::ErrorKind::InvalidInput,
+                problem,
+            ));
+        }
         let (name, mut resumed, mut tracker) = (&*self.env.name, None, None);
         if let Some(resume) = Resume::of(&self.env.run) {
             let saved = resume.0.found.sources.get(name);
@@ -112,6 +119,29 @@ impl<T, P, Raw> Positioned<'_, T, P, Raw> {
         self.out.put(item, ticket).await
     }
 
+    /// Sends an item that has an identity of its own, such as a primary key.
+    ///
+    /// Other items are known by their count, which names another record after a resume if the input
+    /// has gained or lost one. So a source whose input can change must send this way.
+    pub async fn send_as(
+        &mut self,
+        item: T,
+        identity: impl Into<Identity>,
+        position: P,
+    ) -> Result<(), Closed> {
+        let identity = identity.into();
+        self.keep_close().await;
+        let ticket = || {
+            let tracker = self.tracker.as_mut()?;
+            Some(Ticket {
+                identity: Some(tracker.identity.and(identity)),
+                derived: true,
+                ..tracker.ticket(position)
+            })
+        };
+        self.out.put(item, ticket).await
+    }
+
     /// Reports a malformed record. Once it is skipped or dead-lettered, no later run reads it.
     pub async fn reject(
         &mut self,
@@ -125,6 +155,21 @@ impl<T, P, Raw> Positioned<'_, T, P, Raw> {
         self.out.put_rejected(raw, error, ticket).await
     }
 
+    /// [`send`](Self::send), for a source that is a plain function. It panics in async code.
+    pub fn blocking_send(&mut self, item: T, position: P) -> Result<(), Closed> {
+        Handle::current().block_on(self.send(item, position))
+    }
+
+    /// [`reject`](Self::reject), for a source that is a plain function. It panics in async code.
+    pub fn blocking_reject(
+        &mut self,
+        raw: impl Into<Raw>,
+        error: impl Into<Box<DynError>>,
+        position: P,
+    ) -> Result<(), Closed> {
+        Handle::current().block_on(self.reject(raw, error, position))
+    }
+
     /// As [`Output::progress`].
     pub fn progress(&mut self, done: u64, total: u64) {
         self.out.progress(done, total);
@@ -135,7 +180,7 @@ impl<T, P, Raw> Positioned<'_, T, P, Raw> {
         while let Some(tracker) = self.tracker.as_mut().filter(|it| it.too_far_ahead) {
             Box::pin(sleep(Duration::from_millis(10))).await;
             let open = lock(&tracker.resume.0.watermark.0);
-            tracker.too_far_ahead = open.end() - open.watermark >= MAX_AHEAD;
+            tracker.too_far_ahead = open.is_full() && !self.out.env.run.is_stopping();
         }
     }
 }
@@ -182,7 +227,7 @@ impl<P> Tracker<P> {
             ticket.claim = Some(Claim::in_journal(ticket.ordinal));
             // Several sources share the ordinals, in an order that changes from run to run.
             ticket.derived = shared.outline.sources > 1;
-            self.too_far_ahead = ticket.ordinal - open.watermark >= MAX_AHEAD;
+            self.too_far_ahead = open.is_full();
         }
         ticket
     }

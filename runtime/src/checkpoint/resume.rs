@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, TryLockError};
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -61,7 +61,7 @@ impl Resume {
         if found.ends != outline.ends {
             let [then, now] = [&found.ends, &outline.ends].map(|ends| ends.join(", "));
             return Err(file.refusal(&format!(
-                "was made by a job with other sources or sinks ({then}) than this one ({now}); delete it to start again"
+                "was made by a job with other nodes ({then}) than this one ({now}); delete it to start again"
             )));
         }
         Ok(Arc::new(Shared {
@@ -137,6 +137,17 @@ impl Resume {
 }
 
 impl Shared {
+    /// A save that is under way must end before another run begins, so it comes here afterwards.
+    fn unlock_if_released(&self) {
+        if self.released.load(Ordering::SeqCst)
+            && !matches!(self.written.try_lock(), Err(TryLockError::WouldBlock))
+        {
+            // A saver may hold a `Resume`, and so keep all of this alive.
+            lock(&self.savers).clear();
+            self.file.unlock();
+        }
+    }
+
     fn save(&self, moment: Moment) -> Result<(), Failure> {
         let mut written = lock(&self.written);
         if self.released.load(Ordering::Acquire) {
@@ -153,7 +164,7 @@ impl Shared {
             (Phase::Reading, _) => {
                 let before = saved.watermark;
                 self.note_progress(&mut saved, moment == Moment::AllSettled)?;
-                if written.is_some() && saved.watermark == before && saved.phase == Phase::Reading {
+                if moment == Moment::Progress && saved.watermark == before {
                     return Ok(());
                 }
                 for (key, saver) in &mut *lock(&self.savers) {
@@ -209,16 +220,26 @@ impl Journal for Shared {
     }
 
     fn record(self: Arc<Self>, moment: Moment) -> BoxFuture<Result<(), Failure>> {
-        Box::pin(async move { spawn_blocking(move || self.save(moment)).await? })
+        let save = move || {
+            let saved = self.save(moment);
+            self.unlock_if_released();
+            saved
+        };
+        Box::pin(async move { spawn_blocking(save).await? })
+    }
+
+    fn drain_if_stuck(&self) -> bool {
+        let mut open = lock(&self.watermark.0);
+        open.watermark == self.on_disk.load(Ordering::Acquire) && open.drain_if_tied()
+    }
+
+    fn is_draining(&self) -> bool {
+        lock(&self.watermark.0).draining
     }
 
     fn release(&self) {
-        self.released.store(true, Ordering::Release);
-        // A save that is under way must end before another run can begin. Only a run that was
-        // dropped or ran out of grace has one.
-        let _no_save = lock(&self.written);
-        lock(&self.savers).clear();
-        self.file.unlock();
+        self.released.store(true, Ordering::SeqCst);
+        self.unlock_if_released();
     }
 }
 

@@ -8,6 +8,9 @@ use serde_json::value::RawValue;
 use crate::settle::{Book, Claim};
 use crate::sync::{Mutex, lock};
 
+/// How far the sources may read past an item that is not settled. It bounds the positions in memory.
+const MAX_AHEAD: usize = 1 << 20;
+
 /// One source's positions, from the watermark on.
 pub(super) trait Positions: Send + Sync {
     /// The watermark has passed this many more of its items.
@@ -33,6 +36,8 @@ pub(super) struct Open {
     entries: VecDeque<Entry>,
     /// How many of the first entries are known to be settled.
     settled: usize,
+    /// Batches that overlap have left the watermark nowhere to stop, so the sources wait.
+    pub(super) draining: bool,
 }
 
 struct Entry {
@@ -49,6 +54,7 @@ impl Watermark {
             sources: Vec::new(),
             entries: VecDeque::new(),
             settled: 0,
+            draining: false,
         }))
     }
 }
@@ -70,6 +76,18 @@ impl Open {
         self.watermark + self.entries.len() as u64
     }
 
+    /// Whether a source should wait before it sends more.
+    #[inline]
+    pub(super) fn is_full(&self) -> bool {
+        self.draining || self.entries.len() >= MAX_AHEAD
+    }
+
+    /// Begins to drain if the items at the watermark are settled, and only their ties hold it.
+    pub(super) fn drain_if_tied(&mut self) -> bool {
+        self.draining |= self.settled > 0;
+        self.draining
+    }
+
     /// A claim carries the low half of its ordinal, which is enough to find it among so few.
     fn place(&self, claim: &Claim) -> usize {
         claim.entry.wrapping_sub(self.watermark as u32) as usize
@@ -88,6 +106,7 @@ impl Open {
             }
         }
         self.settled -= passed;
+        self.draining &= passed == 0;
         self.watermark += passed as u64;
         let mut passed = self.entries.drain(..passed).map(|it| it.source).peekable();
         while let Some(number) = passed.next() {

@@ -117,7 +117,7 @@ impl<T: Send + 'static, W: Worker<In = Vec<T>, Out = ()>, L: Launch<W>> BatchSin
     ) -> bool {
         let gathered = self
             .gather
-            .is_ready(&self.inlet, self.env.run.is_stopping(), clock);
+            .is_ready(&self.inlet, self.env.run.is_flushing(), clock);
         let ready = gathered || !self.halves.is_empty();
         if !(ready && self.slots.has_room() && self.rejects.has_room(cx)) {
             *wake_at = self.gather.due().filter(|_| !gathered);

@@ -67,7 +67,9 @@ impl Counters {
     }
 
     pub(super) fn end(&self, elapsed: Duration) {
-        self.ended.set(elapsed.as_nanos() as u64 + 1);
+        if self.ended.get() == 0 {
+            self.ended.set(elapsed.as_nanos() as u64 + 1);
+        }
     }
 
     fn state(&self, busy: bool) -> NodeState {

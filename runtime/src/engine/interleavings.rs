@@ -263,7 +263,7 @@ fn a_token_comes_back_once_after_its_last_claim() {
     model(|| {
         let ledger = Arc::new(Ledger::new(None));
         let tokens = ledger.open();
-        let claim = tokens.issue(7);
+        let (claim, _) = tokens.issue(7);
         ledger.hold(&[claim]);
         tokens.seal();
         let threads = [(); 2].map(|()| {
@@ -288,7 +288,7 @@ fn a_token_comes_back_once_when_its_release_races_with_the_end() {
     model(|| {
         let ledger = Arc::new(Ledger::new(None));
         let tokens = ledger.open();
-        let (claim, _never_released) = (tokens.issue(1), tokens.issue(2));
+        let (claim, _never_released) = (tokens.issue(1).0, tokens.issue(2).0);
         let (writer, ender) = (ledger.clone(), ledger.clone());
         let threads = [
             spawn(move || writer.release(&[claim])),

@@ -14,13 +14,15 @@ use crate::settle::Book;
 /// Stands for a node's name in an error about the checkpoint.
 pub(super) const NAME: &str = "checkpoint";
 
+pub(crate) const NO_POSITIONS: &str = "the job has a checkpoint, but this source gives no positions to resume from; use a `#[source]` that sends its items through `out.positions()`";
+
 pub(crate) type OpenJournal =
     Box<dyn FnOnce(Outline) -> BoxFuture<Result<Arc<dyn Journal>, Failure>> + Send>;
 
 /// What a checkpoint needs to know of a job.
 #[cfg_attr(not(feature = "checkpoint"), expect(dead_code))]
 pub(crate) struct Outline {
-    /// The names of its sources and sinks, sorted.
+    /// The names of its sources, sinks and nodes with state, sorted.
     pub(crate) ends: Vec<String>,
     pub(crate) sources: usize,
     /// Some node carries state from item to item.
@@ -53,6 +55,12 @@ pub(crate) trait Journal: Any + Send + Sync {
 
     fn record(self: Arc<Self>, moment: Moment) -> BoxFuture<Result<(), Failure>>;
 
+    /// Asks for a drain if overlapping batches have kept the last save from making progress.
+    fn drain_if_stuck(&self) -> bool;
+
+    /// The sources are waiting for what they have sent, so a batch should not wait for more.
+    fn is_draining(&self) -> bool;
+
     /// Lets another run use the checkpoint.
     fn release(&self);
 }
@@ -68,9 +76,17 @@ impl Run {
         saved.map_err(fail).is_ok()
     }
 
+    /// No more items are coming for now.
+    pub(super) fn is_flushing(&self) -> bool {
+        self.is_stopping() || self.journal.as_ref().is_some_and(|it| it.is_draining())
+    }
+
     pub(super) async fn record_regularly(self: Arc<Self>, interval: Duration) {
         loop {
             sleep(interval).await;
+            if self.journal.as_ref().is_some_and(|it| it.drain_if_stuck()) {
+                self.wake_all();
+            }
             if !self.record(Moment::Progress).await {
                 return;
             }

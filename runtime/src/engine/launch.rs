@@ -36,6 +36,9 @@ pub(super) async fn launch(plan: Plan) -> Result<Launch, RunError> {
     }
     let mut configs = Vec::with_capacity(names.len());
     for (node, name) in plan.nodes.iter().zip(&names) {
+        if plan.journal.is_some() && node.settings.lacks_positions {
+            return Err(refuse(name, Halt::invalid(journal::NO_POSITIONS)));
+        }
         let config = node.settings.resolve(&plan.defaults);
         configs.push(config.map_err(|problem| refuse(name, Halt::invalid(problem)))?);
     }
@@ -105,7 +108,10 @@ fn outline(nodes: &[NodePlan], names: &[Arc<str>]) -> Outline {
             .filter(move |(node, _)| node.settings.role == role)
             .map(|(_, name)| name.to_string())
     };
-    let mut ends: Vec<_> = named(Role::Source).chain(named(Role::Sink)).collect();
+    let mut ends: Vec<_> = [Role::Source, Role::Stateful, Role::Sink]
+        .into_iter()
+        .flat_map(named)
+        .collect();
     ends.sort();
     Outline {
         ends,

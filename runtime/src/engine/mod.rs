@@ -42,7 +42,7 @@ pub(crate) use fan_out::{Deal, Demand, Predicate, fan_out};
 pub(crate) use gauges::Gauges;
 #[cfg(feature = "checkpoint")]
 pub(crate) use journal::Outline;
-pub(crate) use journal::{Journal, Moment};
+pub(crate) use journal::{Journal, Moment, NO_POSITIONS};
 pub(crate) use lane::Worker;
 pub(crate) use link::{Receiver, Sender, link};
 pub(crate) use merge::merge;

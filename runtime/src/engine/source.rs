@@ -2,7 +2,7 @@
 
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 use std::thread;
 
 use tokio::runtime::Handle;
@@ -33,6 +33,8 @@ pub(crate) struct Outbox<T, Raw> {
     told: bool,
     /// A rejected record has failed the node.
     halt: Option<Halt>,
+    /// A plain function's thread, while it waits for room. A stop wakes only tasks.
+    thread: Option<Waker>,
     env: Arc<Env>,
 }
 
@@ -64,6 +66,7 @@ impl<T, Raw> Outbox<T, Raw> {
             return Poll::Ready(Err(Closed));
         }
         if room == 0 {
+            self.thread = self.env.config.blocking.then(|| cx.waker().clone());
             Poll::Pending
         } else {
             Poll::Ready(Ok(room))
@@ -129,6 +132,7 @@ where
         rejects: Rejects::new(letters, env),
         told: false,
         halt: None,
+        thread: None,
         env: env.clone(),
     }));
     let mut lane = Lane::new(worker, env);
@@ -165,6 +169,9 @@ where
             outbox.flush();
             if !outbox.must_stop() {
                 return None;
+            }
+            if let Some(thread) = outbox.thread.take() {
+                thread.wake();
             }
             let until = *drain_until.get_or_insert_with(|| Instant::now() + DRAIN);
             let patient = (outbox.told || env.config.blocking) && !env.run.is_cut_off();

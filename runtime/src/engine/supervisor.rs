@@ -216,5 +216,8 @@ impl Drop for Supervisor {
     fn drop(&mut self) {
         self.tasks.abort_all();
         self.run.disband();
+        for node in self.nodes.iter().filter(|node| node.running) {
+            node.env.counters.end(self.run.started.elapsed());
+        }
     }
 }

@@ -40,6 +40,8 @@ pub(crate) struct Settings {
     pub(crate) dead_letters: bool,
     /// The item outlives a call: it is borrowed, or can be cloned.
     pub(crate) can_keep_item: bool,
+    /// A source that is known to be of no use with a checkpoint.
+    pub(crate) lacks_positions: bool,
 }
 
 /// A node's options with every default filled in. What its role cannot take is off.
@@ -83,6 +85,7 @@ impl Settings {
             limiter: None,
             dead_letters: false,
             can_keep_item: true,
+            lacks_positions: false,
         }
     }
 

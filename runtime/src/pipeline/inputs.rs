@@ -5,8 +5,14 @@ use std::pin::Pin;
 use futures_core::Stream;
 
 use crate::failure::Failure;
-use crate::node::Source;
+use crate::node::{Node, Source, SourceNode};
 use crate::output::Output;
+
+pub(super) fn node<S: Source>(name: &'static str, source: S) -> SourceNode<S> {
+    let mut node = Node::source(name, source);
+    node.settings.lacks_positions = true;
+    node
+}
 
 pub(super) struct Iter<I>(pub(super) I);
 

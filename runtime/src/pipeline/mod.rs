@@ -63,12 +63,12 @@ impl<T: Send + 'static> Pipeline<T> {
 
     /// Starts from an iterator, which is advanced only as fast as the pipeline has room.
     pub fn iter(items: impl IntoIterator<Item = T, IntoIter: Send + 'static>) -> Self {
-        Self::new(Node::source("iter", inputs::Iter(items.into_iter())))
+        Self::new(inputs::node("iter", inputs::Iter(items.into_iter())))
     }
 
     /// Starts from a stream, which is polled only as fast as the pipeline has room.
     pub fn stream(items: impl Stream<Item = T> + Send + 'static) -> Self {
-        Self::new(Node::source("stream", inputs::Streamed(Box::pin(items))))
+        Self::new(inputs::node("stream", inputs::Streamed(Box::pin(items))))
     }
 
     /// Passes each item through a transform.

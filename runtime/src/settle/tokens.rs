@@ -8,6 +8,9 @@ use super::entries::Entries;
 use super::{Book, Claim};
 use crate::sync::{Mutex, lock};
 
+/// How many settled tokens may wait for a source's callback before the source waits too.
+const MAX_SETTLED: usize = 4096;
+
 /// What became of a tracked item.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Settlement {
@@ -21,6 +24,7 @@ pub(crate) struct Tokens<K> {
     number: u32,
     state: Mutex<State<K>>,
     changed: Notify,
+    taken: Notify,
 }
 
 struct State<K> {
@@ -42,6 +46,7 @@ impl<K> Tokens<K> {
                 abandoned: false,
             }),
             changed: Notify::new(),
+            taken: Notify::new(),
         }
     }
 
@@ -49,11 +54,17 @@ impl<K> Tokens<K> {
         self.number
     }
 
+    /// The token's claim, and whether the source should [let its callback catch up](Self::catch_up).
     #[inline]
-    pub(crate) fn issue(&self, token: K) -> Claim {
-        Claim {
-            book: self.number,
-            entry: lock(&self.state).out.insert(token),
+    pub(crate) fn issue(&self, token: K) -> (Claim, bool) {
+        let mut state = lock(&self.state);
+        let (book, entry) = (self.number, state.out.insert(token));
+        (Claim { book, entry }, state.settled.len() >= MAX_SETTLED)
+    }
+
+    pub(crate) async fn catch_up(&self) {
+        while lock(&self.state).settled.len() >= MAX_SETTLED {
+            self.taken.notified().await;
         }
     }
 
@@ -68,6 +79,7 @@ impl<K> Tokens<K> {
             {
                 let mut state = lock(&self.state);
                 if !state.settled.is_empty() {
+                    self.taken.notify_one();
                     return Some((mem::take(&mut state.settled), Settlement::Settled));
                 }
                 if state.out.is_empty() && (state.sealed || state.abandoned) {

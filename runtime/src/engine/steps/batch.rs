@@ -34,7 +34,7 @@ impl<T: Send + 'static> Step<T> for Batch<T> {
         }
         while work < ports.pace.left() && !ports.outlet.is_full() {
             work += self.gather.fill(&mut ports.inlet, &ports.pace, cx);
-            let stopping = ports.env.run.is_stopping();
+            let stopping = ports.env.run.is_flushing();
             if !self.gather.is_ready(&ports.inlet, stopping, &mut clock) {
                 let rang = self
                     .gather
