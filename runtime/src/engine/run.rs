@@ -20,6 +20,7 @@ use crate::sync::{Arc, AtomicU8, AtomicU64, Mutex, Ordering, lock};
 const STOPPING: u8 = 1;
 const CUT_OFF: u8 = 2;
 const INPUT_LEFT: u8 = 4;
+const FAILED: u8 = 8;
 
 pub(crate) struct Run {
     pub(crate) id: Identity,
@@ -113,6 +114,10 @@ impl Run {
         self.is(CUT_OFF)
     }
 
+    pub(super) fn has_failed(&self) -> bool {
+        self.is(FAILED)
+    }
+
     pub(super) fn has_input_left(&self) -> bool {
         self.is(INPUT_LEFT)
     }
@@ -131,6 +136,7 @@ impl Run {
             *first = Some((node.clone(), halt));
         }
         drop(first);
+        self.raise(FAILED);
         self.stop();
     }
 

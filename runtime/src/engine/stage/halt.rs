@@ -43,21 +43,25 @@ impl<W: Worker, L: Launch<W>> Stage<W, L> {
     #[cold]
     pub(super) fn drain(&mut self, progress: &mut Progress) {
         let now = self.clock.now();
-        let until = *self.drain_until.get_or_insert(now + DRAIN);
+        // A `take` that is full or a join that is stopped is no reason to leave a write in doubt.
+        if self.halt.is_some() || self.env.run.has_failed() {
+            self.drain_until.get_or_insert(now + DRAIN);
+        }
         let unwanted = self.is_unwanted();
         if unwanted || !self.could_restart() {
             self.inlet.close();
         }
         // A thread cannot be interrupted, and a restart needs the item that it holds.
         let patient = self.env.config.blocking && !unwanted && self.could_restart();
-        if self.env.run.is_cut_off() || (until <= now && !patient) {
+        let until = self.drain_until.filter(|_| !patient);
+        if self.env.run.is_cut_off() || until.is_some_and(|until| until <= now) {
             self.cut(Cut::Now);
         } else {
             if unwanted && !self.cut_harmless {
                 self.cut_harmless = true;
                 self.cut(Cut::IfHarmless);
             }
-            progress.wake_by(Some(until).filter(|_| !patient));
+            progress.wake_by(until);
         }
     }
 

@@ -135,16 +135,17 @@ impl Watch<'_> {
         if self.env.run.is_cut_off() {
             return Some(Cut::Now);
         }
-        if self.drain_until.is_none() && unwanted {
+        if self.drain_until.is_none() && unwanted && self.env.run.has_failed() {
             self.drain_until = Some(Instant::now() + DRAIN);
         }
-        let deadline = earliest(timeout_at, self.drain_until)?;
-        while self.alarm.rang(deadline, cx) {
+        while let Some(deadline) = earliest(timeout_at, self.drain_until)
+            && self.alarm.rang(deadline, cx)
+        {
             if deadline <= Instant::now() {
                 let timed_out = timeout_at == Some(deadline);
                 return Some(if timed_out { Cut::Timeout } else { Cut::Now });
             }
         }
-        self.drain_until.map(|_| Cut::IfHarmless)
+        unwanted.then_some(Cut::IfHarmless)
     }
 }
