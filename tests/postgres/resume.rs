@@ -113,3 +113,23 @@ async fn a_changed_query_or_a_database_that_lost_commits_is_refused() {
     assert!(message(&restored).contains("lacks batches"));
     assert_eq!(schema.count("events").await, 0);
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_source_table_may_change_between_runs() {
+    for (before, between) in [
+        ("", "DELETE FROM numbers WHERE id = 3"),
+        (
+            "DELETE FROM numbers WHERE id < 50;",
+            "INSERT INTO numbers SELECT generate_series(0, 49)",
+        ),
+    ] {
+        let schema = Schema::new(&(numbers(100) + before + EVENTS)).await;
+        let folder = tempdir().unwrap();
+        let path = folder.path().join("job");
+        let _proxy = cut_short(&schema, seldom(&path), 5, Fault::DropAfter).await;
+        schema.run(between).await;
+        copy(&schema.db(), 100, often(&path)).await.unwrap();
+        assert_eq!(schema.ids().await, Vec::from_iter(0..300));
+    }
+}

@@ -8,7 +8,7 @@ use std::error::Error;
 use bytes::BytesMut;
 use futures_util::future::try_join;
 use serde::{Deserialize, Serialize};
-use steadline::Failure;
+use steadline::{Failure, Identity};
 use tokio_postgres::Row;
 use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
 
@@ -152,6 +152,11 @@ impl Keyset {
         }
         Ok(key)
     }
+}
+
+/// A row's count would not do: the table may gain or lose rows between one run and the next.
+pub(super) fn identity(key: &Key) -> Identity {
+    (key.iter()).fold(Identity::from(0), |whole, Binary(part)| whole.and(part))
 }
 
 /// A page's row's key, for people to read.

@@ -8,7 +8,7 @@ use tokio_postgres::types::ToSql;
 
 use super::Postgres;
 use super::error::{Error, Problem};
-use super::keyset::{Fingerprint, Key, Keyset, Query, key_text};
+use super::keyset::{Fingerprint, Key, Keyset, Query, identity, key_text};
 
 /// A query, on its way to being a source. Made by [`Postgres::scan`].
 ///
@@ -129,7 +129,7 @@ impl<T: Send + 'static> Source for ScanSource<T> {
             after = page.rows.last().map(|(_, key)| key.clone());
             for (row, key) in page.rows {
                 match (self.convert)(&row).map_err(Error::new) {
-                    Ok(item) => out.send(item, key).await?,
+                    Ok(item) => out.send_as(item, identity(&key), key).await?,
                     Err(error) if error.is_wrong_column() => return Err(error.into()),
                     Err(error) => out.reject(key_text(&row)?, error, key).await?,
                 }
