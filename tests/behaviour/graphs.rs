@@ -166,3 +166,16 @@ fn a_job_draws_itself_with_each_nodes_policy() {
 "#
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn take_lets_a_slow_write_upstream_end() {
+    for calls in [1, 2] {
+        let rig = Rig::new(Faults::new().latency(secs(60)));
+        let first = numbers(9).then(rig.post().concurrency(calls)).take(1);
+        let report = rig.run(first).await.unwrap();
+        assert_eq!(
+            (rig.rows(), report.node("post").unwrap().unknown),
+            (vec![0], 0)
+        );
+    }
+}

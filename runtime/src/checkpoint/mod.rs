@@ -87,8 +87,9 @@ pub struct Place {
     pub ordinal: u64,
     /// Tells apart the items that share an ordinal, as after a flatten; 0 for one that is alone.
     ///
-    /// An item with the same ordinal and part in a later run is the same item. With `None` there is
-    /// no way to tell.
+    /// An item with the same ordinal and part in a later run is the same item. A part other than 0
+    /// is a digest that names the item even if its ordinal has moved. With `None` there is no way to
+    /// tell.
     pub part: Option<u64>,
 }
 

@@ -1,5 +1,6 @@
 //! A source that reads a list page by page.
 
+use std::collections::HashMap;
 use std::collections::VecDeque;
 use std::fmt;
 use std::hash::Hasher;
@@ -8,7 +9,7 @@ use std::marker::PhantomData;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use siphasher::sip::SipHasher13;
-use steadline::{Failure, Node, Output, Setup, Source, SourceNode, Summary};
+use steadline::{Failure, Identity, Node, Output, Setup, Source, SourceNode, Summary};
 
 use super::paging::Page;
 use super::send::Prepared;
@@ -134,14 +135,25 @@ impl<T: DeserializeOwned + Send + 'static> Source for JsonSource<T> {
             let done = resumed
                 .take()
                 .map_or(Ok(0), |last| count_done(&ids, last))?;
-            for (index, raw) in page.records.iter().enumerate().skip(done) {
+            let within = Identity::from(marker.as_deref().unwrap_or_default());
+            let mut seen = HashMap::new();
+            for (index, raw) in page.records.iter().enumerate() {
+                // Records with no id of their own may be equal, and are still two items.
+                let copies = seen
+                    .entry(ids[index])
+                    .and_modify(|it| *it += 1)
+                    .or_insert(0_u64);
+                if index < done {
+                    continue;
+                }
+                let identity = within.and(ids[index]).and(*copies);
                 let position = Position {
                     page: marker.clone(),
                     index,
                     record: ids[index],
                 };
                 match json::parse("a record", raw.get().as_bytes()) {
-                    Ok(record) => out.send(record, position).await?,
+                    Ok(record) => out.send_as(record, identity, position).await?,
                     Err(error) => out.reject(raw.get(), error, position).await?,
                 }
             }
