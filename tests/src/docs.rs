@@ -51,3 +51,7 @@ mod monitoring {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/files.md")]
 mod files {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+mod readme {}
