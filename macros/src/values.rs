@@ -4,15 +4,31 @@ use std::time::Duration;
 
 use proc_macro2::{Ident, Literal, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
-use steadline_lints::Region;
 use steadline_lints::options::{Backoff, Curve, Setting, Settings, Shape, Value};
+use steadline_lints::{Node, Region};
 use syn::Expr;
+use syn::ext::IdentExt;
 
 use crate::paths::{Runtime, generated_at, local, mentions};
 
 pub(crate) struct Values<'a>(pub(crate) &'a Runtime);
 
 impl Values<'_> {
+    /// What reports and events call the function.
+    pub(crate) fn name(&self, node: &Node) -> TokenStream {
+        let own = || {
+            node.function
+                .sig
+                .ident
+                .unraw()
+                .to_string()
+                .into_token_stream()
+        };
+        node.options
+            .get("name")
+            .map_or_else(own, |name| self.simple(name))
+    }
+
     /// The value of a setting that has no parts.
     pub(crate) fn simple(&self, setting: &Setting) -> TokenStream {
         let runtime = self.0;

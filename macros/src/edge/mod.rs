@@ -57,7 +57,8 @@ pub(crate) fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
     let (ok_type, error_type) = (part(ok, quote!(Ok)), part(error, quote!(Error)));
     let result = quote!(::core::result::Result);
 
-    let (original, params) = (Original::new(function), Params::of(function, runtime));
+    let inner = policy::excuse_parameters(node);
+    let (original, params) = (Original::new(&inner), Params::of(function, runtime));
     let mut sig = function.sig.clone();
     sig.inputs = params.inputs;
     sig.output = parse_quote!(-> #result<#ok_type, #runtime::EdgeError<#error_type>>);

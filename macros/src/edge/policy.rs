@@ -5,8 +5,7 @@ use quote::{ToTokens, quote, quote_spanned};
 use steadline_lints::function::{Function, Role};
 use steadline_lints::options::{Setting, Value};
 use steadline_lints::{Node, Region};
-use syn::Expr;
-use syn::ext::IdentExt;
+use syn::{Expr, FnArg, parse_quote};
 
 use super::params::name;
 use crate::original::Original;
@@ -20,16 +19,7 @@ pub(super) fn start(node: &Node, original: &Original<'_>, runtime: &Runtime) -> 
         false => quote!(#runtime::WritePolicy),
     };
     let defaults = quote!(#runtime::expansion::Limits::DEFAULT);
-    let label = match node.options.get("name") {
-        Some(name) => Values(runtime).simple(name),
-        None => node
-            .function
-            .sig
-            .ident
-            .unraw()
-            .to_string()
-            .into_token_stream(),
-    };
+    let label = Values(runtime).name(node);
     let (mut setters, mut checks) = (TokenStream::new(), TokenStream::new());
     for setting in node.options.iter() {
         let Some(value) = limit(setting, runtime) else {
@@ -92,6 +82,22 @@ fn limit(setting: &Setting, runtime: &Runtime) -> Option<TokenStream> {
         "retries" | "backoff" | "jitter" => value(),
         _ => return None,
     })
+}
+
+/// The function, with no warning for a parameter that only `using` reads.
+pub(super) fn excuse_parameters(node: &Node) -> Function {
+    let mut function = node.function.clone();
+    if let Some(Value::Expr(using)) = node.options.value("using") {
+        for (place, input) in function.sig.inputs.iter_mut().enumerate() {
+            let name = name(input, place);
+            if let FnArg::Typed(param) = input
+                && mentions(using.to_token_stream(), &|it| *it == name)
+            {
+                param.attrs.push(parse_quote!(#[allow(unused_variables)]));
+            }
+        }
+    }
+    function
 }
 
 /// Whether `using` borrows from a `&mut` parameter, which each attempt needs for itself.

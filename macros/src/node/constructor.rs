@@ -1,17 +1,17 @@
 //! The function that takes a node's state and returns the node.
 
 use proc_macro2::{Ident, TokenStream};
-use quote::{ToTokens, quote, quote_spanned};
+use quote::{quote, quote_spanned};
 use steadline_lints::function::Role;
 use steadline_lints::options::Value;
 use steadline_lints::{Diagnostic, Kind, Region};
-use syn::ext::IdentExt;
 
 use super::needs::{Need, Usage};
 use super::params::{Params, keeper};
 use super::returns::Outcome;
 use super::{Input, checks, options};
 use crate::paths::{generated_at, local, local_at};
+use crate::values::Values;
 
 pub(super) struct Constructor<'a> {
     input: &'a Input<'a>,
@@ -72,7 +72,11 @@ impl<'a> Constructor<'a> {
             _ => Default::default(),
         };
         let (define_options, checks) = (options::define(input), checks::types(input));
-        let (name, pack, make_body) = (self.name(), self.params.pack(), self.body(&item));
+        let (name, pack, make_body) = (
+            Values(runtime).name(input.node),
+            self.params.pack(),
+            self.body(&item),
+        );
         let statements = quote! {
             #findings
             #define_options
@@ -236,21 +240,6 @@ impl<'a> Constructor<'a> {
             ty,
             is_borrowed,
             can_keep,
-        }
-    }
-
-    fn name(&self) -> TokenStream {
-        let node = self.input.node;
-        match node.options.value("name") {
-            Some(Value::Text(text)) => text.to_token_stream(),
-            Some(Value::Expr(constant)) => constant.to_token_stream(),
-            _ => node
-                .function
-                .sig
-                .ident
-                .unraw()
-                .to_string()
-                .into_token_stream(),
         }
     }
 }

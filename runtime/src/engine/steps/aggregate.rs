@@ -5,8 +5,9 @@ use std::collections::hash_map::Entry;
 use std::future::poll_fn;
 use std::hash::Hash;
 use std::mem;
+use std::ops::ControlFlow::Break;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -88,23 +89,13 @@ where
 {
     /// How many items can be folded now; `None` once there is nothing more to do.
     fn poll_items(&mut self, cx: &mut Context<'_>) -> Poll<Option<usize>> {
-        if self.caller.is_unwanted() {
-            return Poll::Ready(None);
-        }
         self.close_window_if_due(cx);
-        let has_room = self.caller.has_room(cx);
-        let Ports { inlet, pace, .. } = &mut self.caller.ports;
-        let available = inlet.available(pace, cx).min(pace.left());
-        match inlet.end() {
-            Some(End::Complete) => {
-                self.close_all();
-                self.caller.end(End::Complete);
-                Poll::Ready(None)
-            }
-            Some(End::Interrupted) => Poll::Ready(None),
-            None if available > 0 && has_room => Poll::Ready(Some(available)),
-            None => Poll::Pending,
+        let next = ready!(self.caller.poll_items(cx));
+        if next == Break(End::Complete) {
+            self.close_all();
+            self.caller.end(End::Complete);
         }
+        Poll::Ready(next.continue_value())
     }
 
     fn close_window_if_due(&mut self, cx: &mut Context<'_>) {

@@ -1,7 +1,8 @@
 //! Calls an aggregate's or a join's function: one call at a time, and none twice.
 
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
-use std::task::Context;
+use std::task::{Context, Poll};
 
 use super::Ports;
 use crate::dead_letter::DeadLetter;
@@ -60,10 +61,25 @@ impl<W: Worker, T, Out> Caller<W, T, Out> {
         self.lane.item.as_mut().expect("the load is only ever lent")
     }
 
-    /// Whether there is room for more results. If not, the task is woken when there is.
-    pub(super) fn has_room(&mut self, cx: &Context<'_>) -> bool {
+    /// How many items can be taken now, or how the work ends.
+    pub(super) fn poll_items(&mut self, cx: &Context<'_>) -> Poll<ControlFlow<End, usize>> {
+        if self.is_unwanted() {
+            return Poll::Ready(Break(End::Interrupted));
+        }
         self.ports.flush();
-        self.rejects.has_room(cx) && self.ports.outlet.room(cx) > 0
+        let Ports {
+            inlet,
+            outlet,
+            pace,
+            ..
+        } = &mut self.ports;
+        let has_room = self.rejects.has_room(cx) && outlet.room(cx) > 0;
+        let available = inlet.available(pace, cx).min(pace.left());
+        match inlet.end() {
+            Some(end) => Poll::Ready(Break(end)),
+            None if available > 0 && has_room => Poll::Ready(Continue(available)),
+            None => Poll::Pending,
+        }
     }
 
     pub(super) fn is_unwanted(&self) -> bool {

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::future::poll_fn;
 use std::hash::Hash;
+use std::ops::ControlFlow::Break;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use super::Ports;
 use super::caller::Caller;
@@ -136,22 +137,12 @@ where
 
     /// How many left items can be joined now; `None` once there is nothing more to do.
     fn poll_left(&mut self, cx: &Context<'_>) -> Poll<Option<usize>> {
-        if self.caller.is_unwanted() {
-            return Poll::Ready(None);
+        let next = ready!(self.caller.poll_items(cx));
+        if next == Break(End::Complete) {
+            self.let_go_of_right();
+            self.caller.end(End::Complete);
         }
-        let has_room = self.caller.has_room(cx);
-        let Ports { inlet, pace, .. } = &mut self.caller.ports;
-        let available = inlet.available(pace, cx).min(pace.left());
-        match inlet.end() {
-            Some(End::Complete) => {
-                self.let_go_of_right();
-                self.caller.end(End::Complete);
-                Poll::Ready(None)
-            }
-            Some(End::Interrupted) => Poll::Ready(None),
-            None if available > 0 && has_room => Poll::Ready(Some(available)),
-            None => Poll::Pending,
-        }
+        Poll::Ready(next.continue_value())
     }
 
     /// A left item's pairs are passed on all together, or not at all.
