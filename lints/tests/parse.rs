@@ -43,6 +43,8 @@ fn every_example_in_the_table_parses() {
                 _ if spec.name == "blocking" => ("", "fn f(item: u8) {}"),
                 Kind::Sink => ("batch = 2", "async fn f(items: &[u8]) -> io::Result<()> {}"),
                 Kind::Transform => ("", TRANSFORM),
+                Kind::Aggregate => ("", "fn f(item: &T, sum: &mut u64) -> Result<()> {}"),
+                Kind::Join => ("", "fn f(left: &L, right: &R) -> Result<T> {}"),
             };
             let companion = if companion.starts_with(spec.name) {
                 ""
