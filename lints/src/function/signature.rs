@@ -113,7 +113,8 @@ fn nothing_returned(kind: Kind, function: &Function, ty: &Type) -> Option<Diagno
         show(ty)
     );
     let mut error = Diagnostic::new(Region::of(ty), message);
-    if show(ty).starts_with(char::is_uppercase) {
+    let may_be_alias = matches!(function.returns, Returns::Plain(_));
+    if may_be_alias && show(ty).starts_with(char::is_uppercase) {
         error = error.note(
             "a node can fail only if its return type ends in `Result`, so an alias must be \
              written out",
