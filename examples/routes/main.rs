@@ -9,9 +9,9 @@ mod sample;
 #[cfg(test)]
 mod tests;
 
+use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::ensure;
 use serde::{Deserialize, Serialize};
 use steadline::{Pipeline, Report, transform};
 use steadline_connectors::dead_letters::DeadLetterFile;
@@ -62,15 +62,14 @@ async fn run(files: &Files, stop: impl Future) -> anyhow::Result<Report> {
 }
 
 #[tokio::main]
-async fn main() -> anyhow::Result<()> {
+async fn main() -> anyhow::Result<ExitCode> {
     let files = Files::from_flags()?;
     let report = run(&files, tokio::signal::ctrl_c()).await?;
     println!("{report}\n");
-    ensure!(
-        !report.stopped(),
-        "interrupted; run again with `--out {}` to carry on",
-        files.out.display()
-    );
+    if report.stopped() {
+        eprintln!("run again with `--out {}` to carry on", files.out.display());
+        return Ok(ExitCode::FAILURE);
+    }
     println!("{files}");
-    Ok(())
+    Ok(ExitCode::SUCCESS)
 }
