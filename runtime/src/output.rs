@@ -326,9 +326,14 @@ impl<T, Token, Raw> Tracked<'_, T, Token, Raw> {
         error: impl Into<Box<DynError>>,
         token: Token,
     ) -> impl Future<Output = Result<(), Closed>> {
-        let (ticket, _) = self.ticket(None, token);
-        self.out
-            .put_rejected(raw.into(), error.into(), move || ticket)
+        let (raw, error) = (raw.into(), error.into());
+        let (ticket, behind) = self.ticket(None, token);
+        async move {
+            if behind {
+                self.tokens.catch_up().await;
+            }
+            self.out.put_rejected(raw, error, move || ticket).await
+        }
     }
 
     #[inline]

@@ -174,3 +174,20 @@ async fn a_source_waits_for_a_callback_that_has_fallen_behind() {
     tokio::time::timeout(secs(1), run).await.unwrap_err();
     assert!((4096..8192).contains(&rig.rows().len()));
 }
+
+#[steadline::source(on_item_failure = skip)]
+async fn only_rejects(#[output] out: &mut steadline::Output<u64>) -> std::io::Result<()> {
+    let mut out = out.track(|_: Vec<u64>, _| std::future::pending::<std::io::Result<()>>());
+    for token in 0..100_000 {
+        out.reject("?", "malformed", token).await?;
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn rejected_records_wait_for_the_callback_too() {
+    let mut job = Pipeline::new(only_rejects()).to(Rig::default().store());
+    let monitor = job.monitor();
+    tokio::time::timeout(secs(1), job.run()).await.unwrap_err();
+    assert!((4096..8192).contains(&monitor.report().nodes()[0].skipped));
+}
