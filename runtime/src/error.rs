@@ -85,15 +85,14 @@ impl Halt {
     }
 
     pub(crate) fn invalid(problem: &'static str) -> Self {
-        let failure = Failure::with(Fault::Invalid(problem), Verdict::Fatal);
-        Self::new(RunErrorKind::Options, failure)
+        Self::new(RunErrorKind::Options, Failure::stated(problem))
     }
 
     /// A failure that the runtime describes in full.
     pub(crate) fn stated(kind: RunErrorKind, index: u64, message: String) -> Self {
         Self {
             index: Some(index),
-            ..Self::new(kind, Failure::with(Fault::Stated(message), Verdict::Fatal))
+            ..Self::new(kind, Failure::stated(message))
         }
     }
 

@@ -1,6 +1,7 @@
 //! An error together with its verdict.
 
 use std::any::{Any, type_name};
+use std::borrow::Cow;
 use std::error::Error;
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -42,9 +43,7 @@ pub(crate) enum Fault {
     #[error("no call is admitted")]
     NotAdmitted,
     #[error("{0}")]
-    Invalid(&'static str),
-    #[error("{0}")]
-    Stated(String),
+    Stated(Cow<'static, str>),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -73,6 +72,11 @@ impl Failure {
             cause: Arc::new(error.into_cause()),
             type_name: type_name::<E>(),
         }))
+    }
+
+    /// A `Fatal` failure that the runtime describes in full.
+    pub(crate) fn stated(message: impl Into<Cow<'static, str>>) -> Self {
+        Self::with(Fault::Stated(message.into()), Verdict::Fatal)
     }
 
     #[cold]

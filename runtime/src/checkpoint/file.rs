@@ -8,9 +8,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
-use crate::failure::{Failure, Fault};
+use crate::failure::Failure;
 use crate::identity::{Identity, Key};
-use crate::verdict::Verdict;
 
 const FORMAT: u32 = 1;
 
@@ -141,7 +140,7 @@ fn beside(path: &Path, extension: &str) -> PathBuf {
 
 fn refusal(path: &Path, problem: &str) -> Failure {
     let message = format!("the checkpoint {} {problem}", path.display());
-    Failure::with(Fault::Stated(message), Verdict::Fatal)
+    Failure::stated(message)
 }
 
 fn io_failure(path: &Path, problem: &str, error: io::Error) -> Failure {

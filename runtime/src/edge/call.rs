@@ -254,7 +254,7 @@ impl<'a> Call<'a> {
     #[cold]
     pub(super) fn never_admitted<E>(&mut self, stop: Stop) -> EdgeError<E> {
         let failure = match stop {
-            Stop::Invalid(problem) => Failure::with(Fault::Invalid(problem), Verdict::Fatal),
+            Stop::Invalid(problem) => Failure::stated(problem),
             _ => Failure::with(Fault::NotAdmitted, Verdict::Refused),
         };
         self.trouble().repeatable = false;
