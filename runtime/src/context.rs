@@ -65,14 +65,22 @@ impl Context {
     /// resume, as long as the nodes keep their names. Otherwise it is unique to this run. A batch's
     /// key stands for exactly those items in that order.
     pub fn key(&self) -> Key {
-        let identities = (0..self.items).map(|place| {
+        Key::new(self.identities().fold(self.env.identity, Identity::and))
+    }
+
+    /// The [key](Self::key) that each item of a batch would have by itself, in order.
+    pub fn keys(&self) -> impl ExactSizeIterator<Item = Key> {
+        (self.identities()).map(|item| Key::new(self.env.identity.and(item)))
+    }
+
+    fn identities(&self) -> impl ExactSizeIterator<Item = Identity> {
+        (0..self.items).map(|place| {
             let ticket = self.tickets.get(place).copied().flatten();
             let in_this_run = || self.env.run.id.and(self.index + place as u64);
             ticket
                 .and_then(|it| it.identity)
                 .unwrap_or_else(in_this_run)
-        });
-        Key::new(identities.fold(self.env.identity, Identity::and))
+        })
     }
 }
 

@@ -147,6 +147,10 @@ impl Failure {
         self
     }
 
+    pub(crate) fn is_clone_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0.cause, &other.0.cause) && self.verdict() == other.verdict()
+    }
+
     pub(crate) fn is_cut_off(&self) -> bool {
         matches!(self.as_ref().downcast_ref(), Some(Fault::CutOff))
     }

@@ -50,6 +50,7 @@ mod limiter;
 mod monitor;
 mod node;
 mod options;
+mod outcomes;
 mod output;
 mod pipeline;
 mod policy;

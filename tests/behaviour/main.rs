@@ -18,6 +18,7 @@ mod item_retry;
 mod joins;
 mod monitor;
 mod options;
+mod outcomes;
 mod pause;
 mod policies;
 mod promises;

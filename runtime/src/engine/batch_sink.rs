@@ -164,13 +164,20 @@ impl<T: Send + 'static, W: Worker<In = Vec<T>, Out = ()>, L: Launch<W>> BatchSin
         let lane = self.slots.lane(slot);
         let left = lane.map(|lane| (lane.item.take(), mem::take(&mut lane.cx.tickets)));
         let (items, tickets) = left.unwrap_or_default();
-        let mut batch = Gathered {
+        let batch = Gathered {
             index: write.index,
             items: items.unwrap_or_default(),
             tickets,
         };
+        self.conclude(batch, write, result);
+    }
+
+    fn conclude(&mut self, mut batch: Gathered<T>, write: Write, result: Result<(), Failure>) {
         if let Err(failure) = result {
-            return self.failed(batch, write, failure);
+            return match failure.outcomes(write.items) {
+                Some(outcomes) => self.divide(batch, write, outcomes),
+                None => self.failed(batch, write, failure),
+            };
         }
         let claims: Vec<_> = batch.tickets.into_iter().filter_map(claim_of).collect();
         self.env.counters.delivered.add(write.items as u64);
@@ -178,6 +185,27 @@ impl<T: Send + 'static, W: Worker<In = Vec<T>, Out = ()>, L: Launch<W>> BatchSin
         self.rejects.note_success();
         batch.items.clear();
         self.spare = batch.items;
+    }
+
+    /// Treats each run of items with one outcome as a write of its own.
+    #[cold]
+    fn divide(&mut self, batch: Gathered<T>, write: Write, runs: &[(usize, Result<(), Failure>)]) {
+        let (mut rest, mut tickets) = (batch.items.into_iter(), batch.tickets.into_iter());
+        let mut index = write.index;
+        for &(items, ref outcome) in runs {
+            let part = Gathered {
+                index,
+                items: rest.by_ref().take(items).collect(),
+                tickets: tickets.by_ref().take(items).collect(),
+            };
+            let write = Write {
+                index,
+                items,
+                ..write
+            };
+            self.conclude(part, write, outcome.clone());
+            index += items as u64;
+        }
     }
 
     #[cold]
