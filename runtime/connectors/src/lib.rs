@@ -2,6 +2,8 @@
 
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "broker")]
+pub mod broker;
 #[cfg(feature = "csv")]
 pub mod csv;
 #[cfg(feature = "jsonl")]
@@ -10,10 +12,14 @@ pub mod dead_letters;
 mod file;
 #[cfg(feature = "http")]
 pub mod http;
+#[cfg(any(feature = "broker", feature = "http"))]
+mod json;
 #[cfg(feature = "jsonl")]
 pub mod jsonl;
 #[cfg(feature = "postgres")]
 pub mod postgres;
+#[cfg(any(feature = "broker", feature = "jsonl"))]
+mod redact;
 
 #[cfg(any(feature = "csv", feature = "jsonl"))]
 pub use file::FileError;

@@ -6,7 +6,6 @@
 //! {"version":1,"time":"2027-01-02T08:00:00.000Z","node":"price","index":41,"attempts":4,"verdict":"transient","error":"timed out after 2s","type":"Order","item":{"id":42}}
 //! ```
 
-mod redact;
 mod replay;
 
 use std::any::type_name;
@@ -18,6 +17,7 @@ use steadline::{BatchSink, BatchSinkNode, DeadLetter};
 pub use self::replay::{LeftOut, Replay};
 use crate::file::{Encode, Mode, Problem, Target};
 use crate::jsonl::to_line;
+use crate::redact::redact;
 
 const VERSION: u32 = 1;
 
@@ -68,7 +68,7 @@ impl<T: Serialize> Encode<DeadLetter<T>> for Letters {
             index: letter.index,
             attempts: letter.attempts,
             verdict: letter.verdict.name(),
-            error: redact::redact(format!("{:#}", letter.error)),
+            error: redact(format!("{:#}", letter.error)),
             r#type: &self.0,
             item: &letter.item,
         };

@@ -22,7 +22,7 @@ const SECRETS: [&str; 6] = [
     ),
 ];
 
-pub(super) fn redact(text: String) -> String {
+pub(crate) fn redact(text: String) -> String {
     static PATTERNS: LazyLock<[Regex; SECRETS.len()]> =
         LazyLock::new(|| SECRETS.map(|pattern| Regex::new(pattern).expect("a valid pattern")));
     PATTERNS.iter().fold(text, |text, pattern| {

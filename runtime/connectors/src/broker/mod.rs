@@ -1,0 +1,13 @@
+//! What the message brokers share: a [`Message`], and the ways between it and an item.
+//!
+//! A broker's source and sink read and write JSON unless they are given a [`Decoder`] or an
+//! [`Encoder`]. A message that cannot be decoded is rejected whole, so a source's dead letters are
+//! `DeadLetter<Message>`.
+
+mod decode;
+mod encode;
+mod message;
+
+pub use self::decode::Decoder;
+pub use self::encode::Encoder;
+pub use self::message::Message;
