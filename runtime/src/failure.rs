@@ -16,8 +16,9 @@ use crate::verdict::{self, Classify, Stamp, Summary, Verdict, links, recognise};
 
 /// An error and the verdict that it was given.
 ///
-/// It displays as the original error, and `{:#}` adds the causes. `Debug` shows only the verdict
-/// and the [`summary`](Self::summary), since an error's own text may hold private data.
+/// It displays as the original error, and `{:#}` adds each cause that says something new. `Debug`
+/// shows only the verdict and the [`summary`](Self::summary), since an error's own text may hold
+/// private data.
 ///
 /// In a node written by hand, `?` converts any `std::error::Error`; use [`Failure::new`] for
 /// `anyhow::Error` and the like.
@@ -191,13 +192,20 @@ impl AsRef<DynError> for Failure {
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let error = self.as_ref();
-        write!(f, "{error}")?;
-        if f.alternate() {
-            for cause in iter::successors(error.source(), |&cause| cause.source()) {
-                write!(f, ": {cause}")?;
+        if !f.alternate() {
+            return write!(f, "{error}");
+        }
+        let mut text = error.to_string();
+        let causes = iter::successors(error.source(), |&cause| cause.source());
+        for cause in causes
+            .filter(|it| !it.is::<Stamp>())
+            .map(|it| it.to_string())
+        {
+            if !text.contains(&cause) {
+                text.extend([": ", &cause]);
             }
         }
-        Ok(())
+        f.write_str(&text)
     }
 }
 
