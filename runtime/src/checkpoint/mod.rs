@@ -7,7 +7,8 @@
 //!
 //! A resumed run reads again from the watermark. So by itself a sink sees each item at least once.
 //! To have it exactly once, a sink undoes or recognises what it wrote above the watermark, using
-//! each item's [`Place`].
+//! each item's [`Place`]. Undoing always works; recognising does unless
+//! [`Resume::places_obscured_by`] names a node.
 //!
 //! # For the writer of a node
 //!

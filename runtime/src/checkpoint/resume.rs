@@ -102,6 +102,14 @@ impl Resume {
         self.0.on_disk.load(Ordering::Acquire)
     }
 
+    /// The node, if any, that keeps a later run from recognising the items of `node` by their
+    /// [places](super::Place): a `.batch` before it, which may cut elsewhere the second time, or an
+    /// aggregate, a join or a `take` anywhere in the job.
+    pub fn places_obscured_by(&self, node: &str) -> Option<&str> {
+        let mut obscured = self.0.outline.obscured.iter();
+        obscured.find_map(|(name, cause)| (**name == *node).then_some(&**cause))
+    }
+
     /// What an earlier run saved under `key`.
     pub fn saved<S: DeserializeOwned>(&self, key: &str) -> Result<Option<S>, Failure> {
         let state = self.0.found.state.get(key);

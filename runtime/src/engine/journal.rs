@@ -27,6 +27,8 @@ pub(crate) struct Outline {
     pub(crate) sources: usize,
     /// Some node carries state from item to item.
     pub(crate) stateful: bool,
+    /// Each node whose items another run could not recognise, and the node that makes it so.
+    pub(crate) obscured: Vec<(Arc<str>, Arc<str>)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

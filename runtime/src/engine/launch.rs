@@ -1,5 +1,6 @@
 //! Checks a plan, and prepares its run. Nothing has been read or opened when this refuses one.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::gauges::{Gauges, NodeGauges};
@@ -113,12 +114,22 @@ fn outline(nodes: &[NodePlan], names: &[Arc<str>]) -> Outline {
         .flat_map(named)
         .collect();
     ends.sort();
+
+    let mut all = nodes.iter().zip(names);
+    let stateful =
+        all.find_map(|(node, name)| (node.settings.role == Role::Stateful).then_some(name));
+    let (mut batched_by, mut obscured) = (BTreeMap::new(), Vec::new());
+    for (node, name) in nodes.iter().zip(names) {
+        let upstream = (node.inputs.iter()).find_map(|input| batched_by.get(input).copied());
+        let batches = node.settings.role == Role::Step && node.settings.options.batch > 1;
+        batched_by.extend((upstream.or(batches.then_some(name))).map(|it| (node.number, it)));
+        obscured.extend((stateful.or(upstream)).map(|cause| (name.clone(), cause.clone())));
+    }
     Outline {
         ends,
         sources: named(Role::Source).count(),
-        stateful: nodes
-            .iter()
-            .any(|node| node.settings.role == Role::Stateful),
+        stateful: stateful.is_some(),
+        obscured,
     }
 }
 
