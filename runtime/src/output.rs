@@ -197,6 +197,19 @@ impl<T, Raw> Output<T, Raw> {
         Ok(())
     }
 
+    /// Waits for room, and has `fill` push at most that many items under one lock. It returns how
+    /// many it pushed.
+    #[cfg(feature = "checkpoint")]
+    pub(crate) async fn put_burst(
+        &mut self,
+        fill: impl FnOnce(&mut Outbox<T, Raw>, usize) -> usize,
+    ) -> Result<(), Closed> {
+        self.wait_for_room().await?;
+        self.granted = fill(&mut lock(&self.outbox), std::mem::take(&mut self.credit));
+        self.hand_on().await;
+        Ok(())
+    }
+
     pub(crate) async fn put_rejected(
         &mut self,
         raw: Raw,

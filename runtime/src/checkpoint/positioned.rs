@@ -14,6 +14,7 @@ use tokio::time::sleep;
 use super::Resume;
 use super::watermark::{Positions, Source};
 use crate::cause::DynError;
+use crate::engine::Outbox;
 use crate::failure::Failure;
 use crate::identity::Identity;
 use crate::output::{Closed, Output};
@@ -119,6 +120,26 @@ impl<T, P, Raw> Positioned<'_, T, P, Raw> {
         self.out.put(item, ticket).await
     }
 
+    /// Waits for room, and sends as many of `items` as fit, at least one if there is any. It is
+    /// quicker than [`send`](Self::send) for items that are ready together.
+    ///
+    /// `items` is advanced under a lock, so it should only hand over what it holds.
+    pub async fn send_some(
+        &mut self,
+        items: &mut impl ExactSizeIterator<Item = (T, P)>,
+    ) -> Result<(), Closed> {
+        self.keep_close().await;
+        let fill = |outbox: &mut Outbox<T, Raw>, room| {
+            let (count, items) = (items.len().min(room), items.take(room));
+            match &mut self.tracker {
+                Some(tracker) => tracker.issue(items, |item, it| outbox.push(item, Some(it))),
+                None => _ = outbox.extend(items.map(|(item, _)| item)),
+            }
+            count
+        };
+        self.out.put_burst(fill).await
+    }
+
     /// Sends an item that has an identity of its own, such as a primary key.
     ///
     /// Other items are known by their count, which names another record after a resume if the input
@@ -214,22 +235,33 @@ impl<P: Serialize + Send + 'static> Tracker<P> {
 impl<P> Tracker<P> {
     #[inline]
     fn ticket(&mut self, position: P) -> Ticket {
-        let shared = &*self.resume.0;
-        self.sent += 1;
-        let mut ticket = Ticket {
-            identity: Some(self.identity.plus(self.sent)),
-            ..Ticket::default()
-        };
-        if !shared.outline.stateful {
-            lock(&self.queue).open.push_back(position);
-            let mut open = lock(&shared.watermark.0);
-            ticket.ordinal = open.issue(self.source);
-            ticket.claim = Some(Claim::in_journal(ticket.ordinal));
-            // Several sources share the ordinals, in an order that changes from run to run.
-            ticket.derived = shared.outline.sources > 1;
-            self.too_far_ahead = open.is_full();
-        }
+        let mut ticket = Ticket::default();
+        self.issue([((), position)].into_iter(), |(), it| ticket = it);
         ticket
+    }
+
+    /// Gives each of `items` to `take`, with its ticket.
+    #[inline]
+    fn issue<T>(&mut self, items: impl Iterator<Item = (T, P)>, mut take: impl FnMut(T, Ticket)) {
+        let shared = &*self.resume.0;
+        let mut books =
+            (!shared.outline.stateful).then(|| (lock(&shared.watermark.0), lock(&self.queue)));
+        for (item, position) in items {
+            self.sent += 1;
+            let mut ticket = Ticket {
+                identity: Some(self.identity.plus(self.sent)),
+                ..Ticket::default()
+            };
+            if let Some((open, queue)) = &mut books {
+                queue.open.push_back(position);
+                ticket.ordinal = open.issue(self.source);
+                ticket.claim = Some(Claim::in_journal(ticket.ordinal));
+                // Several sources share the ordinals, in an order that changes from run to run.
+                ticket.derived = shared.outline.sources > 1;
+            }
+            take(item, ticket);
+        }
+        self.too_far_ahead = books.is_some_and(|(open, _)| open.is_full());
     }
 }
 
