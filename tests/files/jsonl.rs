@@ -122,3 +122,48 @@ async fn a_record_appended_after_half_a_character_is_readable() {
     assert_eq!(items, [sale("La Paz", 20), sale("Oslo", 3)]);
     assert!(matches!(&rejects[..], [Reject(2, _, it)] if it.contains("not valid text")));
 }
+
+#[tokio::test]
+async fn the_error_of_a_run_names_its_cause_and_no_value() {
+    struct Indiscreet;
+
+    impl std::io::Read for Indiscreet {
+        fn read(&mut self, _: &mut [u8]) -> std::io::Result<usize> {
+            Err(std::io::Error::new(
+                std::io::ErrorKind::InvalidData,
+                "hunter2",
+            ))
+        }
+    }
+
+    let folder = Folder::new();
+    let path = folder.write("in", "1\n\"hunter2\"\n");
+    let absent = folder.path("absent");
+    let not_found = std::fs::File::open(&absent).unwrap_err();
+    for (reader, output, words) in [
+        (
+            jsonl::Reader::new(&path),
+            "out",
+            "in, line 2: expected u32".to_owned(),
+        ),
+        (
+            jsonl::Reader::new(&absent),
+            "out",
+            format!("absent: cannot be read: {not_found}"),
+        ),
+        (
+            jsonl::Reader::new(&path),
+            "absent/out",
+            format!("out: cannot be written: {not_found}"),
+        ),
+        (
+            jsonl::Reader::new(&path).through(|_| Indiscreet),
+            "out",
+            "cannot be read: invalid data".to_owned(),
+        ),
+    ] {
+        let job = Pipeline::new(reader.source::<u32>()).to(jsonl::sink(folder.path(output)));
+        let text = job.run().await.unwrap_err().to_string();
+        assert!(text.contains(&words) && !text.contains("hunter2"), "{text}");
+    }
+}

@@ -6,5 +6,7 @@ mod dead_letters;
 mod jsonl;
 mod kill;
 mod output;
+#[cfg(unix)]
+mod pipe;
 mod resume;
 mod support;

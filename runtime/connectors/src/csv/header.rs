@@ -60,6 +60,25 @@ impl Header {
         }
     }
 
+    /// As [`find`](Self::find) in the first `lines` of more to come; `None` if those may yet matter.
+    ///
+    /// No item could be sent before a row that fits the header, so waiting for one costs nothing.
+    pub(super) fn find_early<T: DeserializeOwned>(
+        lines: &[u8],
+        reader: &Reader,
+    ) -> Option<Result<Self, Problem>> {
+        let found = Self::find::<T>(lines, reader);
+        let has_row = found.as_ref().is_ok_and(|header| {
+            let below = Sample::new(&lines[header.end as usize..], header.delimiter, 1);
+            (below.rows.iter()).any(|row| header.allows_width(row.cells.len()))
+        });
+        let (delimiter, from) = (
+            reader.delimiter.unwrap_or(b','),
+            reader.header_line.unwrap_or(1),
+        );
+        (has_row || Sample::new(lines, delimiter, from).rows.len() == SAMPLE_ROWS).then_some(found)
+    }
+
     /// The header of a file that has none.
     fn given(names: &[String], samples: &[Sample], shape: Shape) -> Result<Self, Fault> {
         let fitting = |sample: &&Sample| Reverse(sample.rows_of_width(names.len()));

@@ -1,6 +1,6 @@
 //! The CSV source.
 
-use std::io::{Chain, Cursor, Read};
+use std::io::{BufRead, Chain, Cursor, Read};
 use std::marker::PhantomData;
 use std::path::PathBuf;
 
@@ -102,9 +102,7 @@ struct Table<T> {
 impl<T: DeserializeOwned> Table<T> {
     fn new(mut text: Text, reader: &Reader) -> Result<Self, Problem> {
         let mut sample = Vec::new();
-        let read = (&mut text).take(SAMPLE_BYTES).read_to_end(&mut sample);
-        read.map_err(Problem::Read)?;
-        let header = Header::find::<T>(&sample, reader)?;
+        let header = Self::find_header(&mut text, &mut sample, reader)?;
         let max_record = reader.input.max_record;
         let text = Cursor::new(sample).chain(text);
         let mut rows = Rows::new(text, header.delimiter, reader.trim, max_record);
@@ -119,6 +117,27 @@ impl<T: DeserializeOwned> Table<T> {
             keep_total: reader.keep_total,
             item: PhantomData,
         })
+    }
+
+    /// Reads the `sample` in which the header is. That of a pipe ends as soon as it shows one.
+    fn find_header(
+        text: &mut Text,
+        sample: &mut Vec<u8>,
+        reader: &Reader,
+    ) -> Result<Header, Problem> {
+        let is_pipe = text.is_pipe();
+        let mut text = text.take(SAMPLE_BYTES);
+        while let part @ [_, ..] = text.fill_buf().map_err(Problem::Read)? {
+            let line_end = memchr::memrchr2(b'\n', b'\r', part).map(|at| sample.len() + at);
+            sample.extend_from_slice(part);
+            let read = part.len();
+            text.consume(read);
+            let lines = line_end.filter(|_| is_pipe).map(|end| &sample[..=end]);
+            if let Some(found) = lines.and_then(|lines| Header::find_early::<T>(lines, reader)) {
+                return found;
+            }
+        }
+        Header::find::<T>(sample, reader)
     }
 
     /// Whether the current row is meant as data. The outer error is the file's, not the row's.

@@ -3,31 +3,48 @@
 use std::borrow::Cow;
 use std::error::Error;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fmt, io};
+
+use steadline::{Classify, Summary};
 
 /// A file that cannot be read or written, or a record in it that is malformed.
 ///
 /// It names the file, the line and the column, and never quotes a value. An [`io::Error`], or the
 /// message of your own `Serialize` or `Deserialize`, is its [`source`](Error::source).
+#[derive(Classify)]
 pub struct FileError {
+    located: Arc<Located>,
+    /// Events and reports find it here. It is kept from `source()`, where it would only repeat.
+    source: Summary,
+}
+
+#[derive(Debug)]
+struct Located {
     path: PathBuf,
     line: Option<u64>,
-    problem: Box<Problem>,
+    problem: Problem,
 }
 
 impl FileError {
     /// The file.
     pub fn path(&self) -> &Path {
-        &self.path
+        &self.located.path
     }
 
     /// The line on which the record starts, from 1, if the error is about one record.
     pub fn line(&self) -> Option<u64> {
-        self.line
+        self.located.line
     }
 }
 
 impl fmt::Display for FileError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.located, f)
+    }
+}
+
+impl fmt::Display for Located {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.path.display())?;
         if let Some(line) = self.line {
@@ -44,6 +61,12 @@ impl fmt::Debug for FileError {
 }
 
 impl Error for FileError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        self.located.source()
+    }
+}
+
+impl Error for Located {
     fn source(&self) -> Option<&(dyn Error + 'static)> {
         self.problem.source()
     }
@@ -96,11 +119,25 @@ pub(crate) enum Problem {
 
 impl Problem {
     pub(crate) fn at(self, path: &Path, line: impl Into<Option<u64>>) -> FileError {
-        FileError {
+        let located = Arc::new(Located {
             path: path.to_owned(),
             line: line.into(),
-            problem: Box::new(self),
-        }
+            problem: self,
+        });
+        let words = match &located.problem {
+            Self::Read(cause) | Self::Write(cause) => format!("{located}: {}", public_words(cause)),
+            _ => located.to_string(),
+        };
+        let source = Summary::new(words).of(located.clone());
+        FileError { located, source }
+    }
+}
+
+/// An adapter's own message may quote what it read.
+fn public_words(error: &io::Error) -> String {
+    match error.get_ref() {
+        Some(inner) if !inner.is::<Summary>() => error.kind().to_string(),
+        _ => error.to_string(),
     }
 }
 

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
 use super::meter::{Meter, Metered};
+use super::pipe::{Bell, Pipe};
 use super::{Problem, Text};
 
 type Bytes = Box<dyn Read + Send>;
@@ -36,21 +37,23 @@ impl Input {
     }
 
     /// A `resumable` job reads the file once more, for its fingerprint.
-    pub(super) fn open(&self, resumable: bool) -> Result<Opened, Problem> {
+    pub(super) fn open(&self, resumable: bool, pipe: Option<Bell>) -> Result<Opened, Problem> {
         let encoding = self.encoding.ok_or(Problem::UnknownEncoding)?;
+        if resumable && pipe.is_some() {
+            return Err(Problem::NotResumable);
+        }
         let mut file = File::open(&self.path).map_err(Problem::Read)?;
         let metadata = file.metadata().map_err(Problem::Read)?;
-        let fingerprint = match (resumable, metadata.is_file()) {
-            (false, _) => None,
-            (true, false) => return Err(Problem::NotResumable),
-            (true, true) => {
-                Some(Fingerprint::of(&mut file, metadata.len()).map_err(Problem::Read)?)
-            }
-        };
+        let fingerprint = resumable.then(|| Fingerprint::of(&mut file, metadata.len()));
+        let fingerprint = fingerprint.transpose().map_err(Problem::Read)?;
         // Pipes and the like have no length.
         let meter = Meter::new(Some(metadata.len()).filter(|&it| it > 0 && metadata.is_file()));
-        let bytes = (self.through)(Box::new(Metered(file, meter.clone())));
-        let text = Text::new(bytes, encoding, meter);
+        let is_pipe = pipe.is_some();
+        let bytes: Bytes = match pipe {
+            Some(bell) => Box::new(Pipe(file, bell)),
+            None => Box::new(Metered(file, meter.clone())),
+        };
+        let text = Text::new((self.through)(bytes), encoding, meter, is_pipe);
         Ok(Opened { text, fingerprint })
     }
 }

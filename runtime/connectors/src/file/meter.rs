@@ -6,6 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use steadline::Summary;
+
 pub(super) struct Meter {
     /// The file's length when it was opened, if it has one.
     length: Option<u64>,
@@ -44,7 +46,7 @@ impl Read for Metered {
         let left = meter.length.map(|it| it - meter.bytes_read.load(Relaxed));
         let read = file.take(left.unwrap_or(u64::MAX)).read(buffer)?;
         if read == 0 && !buffer.is_empty() && left.is_some_and(|left| left > 0) {
-            let shrunk = "the file was cut short while it was being read";
+            let shrunk = Summary::new("the file was cut short while it was being read");
             return Err(io::Error::new(io::ErrorKind::InvalidData, shrunk));
         }
         meter.bytes_read.fetch_add(read as u64, Relaxed);

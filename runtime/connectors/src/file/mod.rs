@@ -1,7 +1,7 @@
 //! What the file formats share: text in, lines out, and the errors of both.
 //!
 //! A format only turns text into records, or items into lines. Everything that touches the disk is
-//! here, and runs on tokio's blocking pool one block at a time.
+//! here, and runs off the async threads one block at a time.
 
 mod destination;
 mod disk;
@@ -9,12 +9,14 @@ mod error;
 mod input;
 mod marks;
 mod meter;
+mod pipe;
 mod sink;
 mod snapshot;
 mod source;
 mod text;
 
 use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use steadline::Failure;
 
@@ -38,4 +40,8 @@ async fn off_thread<T: Send + 'static>(
 ) -> Result<T, Failure> {
     let done = tokio::task::spawn_blocking(work).await?;
     Ok(done.map_err(|problem| problem.at(path, None))?)
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

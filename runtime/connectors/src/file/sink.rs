@@ -3,7 +3,7 @@
 use std::io;
 use std::marker::PhantomData;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use steadline::{BatchSink, BatchSinkNode, Context, Failure, Mark, Node, Setup};
@@ -12,7 +12,7 @@ use tokio::task::spawn_blocking;
 use super::destination::Destination;
 use super::marks::Batch;
 use super::snapshot::Snapshot;
-use super::{Mode, Problem, node_name, off_thread};
+use super::{Mode, Problem, lock, node_name, off_thread};
 
 const BATCH: usize = 4096;
 const LINGER: Duration = Duration::from_millis(10);
@@ -185,8 +185,4 @@ fn saver(shared: Shared, target: &Target) -> impl FnMut(u64) -> io::Result<Snaps
     };
     let path = target.path.clone();
     move |watermark| save(watermark).map_err(|problem| io::Error::other(problem.at(&path, None)))
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

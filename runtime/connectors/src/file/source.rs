@@ -1,18 +1,25 @@
 //! The source node of any format. One block is parsed while the one before it is sent.
-//! Reading further ahead was slower, since the threads then contend for the allocator.
+//! Reading further ahead was slower, since the threads then contend for the allocator. A pipe's
+//! block is also sent as far as it has got whenever the pipe is about to be read.
 //!
 //! A record's position is the offset of its end in the decoded text. A resumed run splits the text
 //! again as far as that, which works in any encoding and through any adapter.
 
+use std::future::poll_fn;
 use std::path::Path;
-use std::sync::Arc;
+use std::pin::pin;
+use std::sync::{Arc, Mutex};
+use std::task::Poll;
+use std::{fs, io, mem};
 
-use steadline::{Failure, Node, Output, Setup, Source, SourceNode};
-use tokio::task::{JoinHandle, spawn_blocking};
+use steadline::checkpoint::Positioned;
+use steadline::{Closed, Failure, Node, Output, Setup, Source, SourceNode};
+use tokio::sync::mpsc;
 
 use super::input::{Fingerprint, Opened};
 use super::meter::Meter;
-use super::{FileError, Input, Problem, Text, node_name, off_thread};
+use super::pipe::start_reading;
+use super::{FileError, Input, Problem, Text, lock, node_name, off_thread};
 
 /// A block ends with whichever of these it reaches first.
 const BLOCK_RECORDS: usize = 4096;
@@ -36,7 +43,7 @@ pub(crate) trait Records: Send + 'static {
 }
 
 /// An item, or a malformed record's text and what is wrong with it.
-pub(crate) type Entry<T, E = Problem> = Result<T, Box<(String, E)>>;
+pub(crate) type Entry<T> = Result<T, Box<(String, Problem)>>;
 
 #[cold]
 pub(crate) fn malformed(raw: &[u8], problem: Problem) -> Box<(String, Problem)> {
@@ -59,7 +66,14 @@ pub(crate) fn source<R: Records>(
 struct FileSource<R, Begin> {
     input: Input,
     begin: Arc<Begin>,
-    open: Option<(R, Arc<Meter>)>,
+    open: Option<Open<R>>,
+}
+
+struct Open<R> {
+    records: R,
+    meter: Arc<Meter>,
+    is_pipe: bool,
+    bell: mpsc::Receiver<()>,
 }
 
 impl<R, Begin> Source for FileSource<R, Begin>
@@ -76,46 +90,120 @@ where
             .as_ref()
             .map(|it| it.saved::<Fingerprint>(setup.node()));
         let (saved, resumable) = (saved.transpose()?.flatten(), resume.is_some());
-        let (open, fingerprint) = off_thread(&self.input.path, move || {
-            let Opened { text, fingerprint } = input.open(resumable)?;
+        let path = input.path.clone();
+        let metadata = off_thread(&input.path, || fs::metadata(path).map_err(Problem::Read));
+        let is_pipe = !metadata.await?.is_file();
+        let (rope, bell) = mpsc::channel(1);
+        let opening = start_reading(is_pipe, move || {
+            let Opened { text, fingerprint } = input.open(resumable, is_pipe.then_some(rope))?;
             if saved.is_some() && saved != fingerprint {
                 return Err(Problem::InputChanged);
             }
-            let meter = text.meter();
-            Ok(((begin(text, &input)?, meter), fingerprint))
-        })
-        .await?;
+            Ok((text.meter(), begin(text, &input)?, fingerprint))
+        })?;
+        let (meter, records, fingerprint) =
+            (opening.await?).map_err(|problem| problem.at(&self.input.path, None))?;
         if let Some(resume) = resume {
             resume.on_save(setup.node(), move |_| Ok(fingerprint));
         }
-        self.open = Some(open);
+        self.open = Some(Open {
+            records,
+            meter,
+            is_pipe,
+            bell,
+        });
         Ok(())
     }
 
     async fn read(&mut self, out: &mut Output<R::Item>) -> Result<(), Failure> {
-        let (records, meter) = self.open.take().expect("a source is opened first");
+        let Open {
+            records,
+            meter,
+            is_pipe,
+            mut bell,
+        } = self.open.take().expect("a source is opened first");
         let mut out = out.positions::<u64>()?;
+        let (parsed, mut block) = (Arc::default(), Block::default());
         let cursor = Cursor {
             records,
             path: self.input.path.as_path().into(),
             skip_to: out.resume_after().copied().unwrap_or(0),
+            is_pipe,
         };
-        let mut next = Ok(Some(cursor.next_block()));
-        while let Some(reading) = next? {
-            let Block { entries, rest } = reading.await?;
-            next = rest.map(|rest| rest.map(Cursor::next_block));
-            let length = meter.text_length();
-            for (end, entry) in entries {
-                match entry {
-                    Ok(item) => out.send(item, end).await?,
-                    Err(record) => out.reject(record.0, record.1, end).await?,
+        let mut parsing = pin!(cursor.parse_into(&parsed)?);
+        loop {
+            let rest = poll_fn(|cx| match parsing.as_mut().poll(cx) {
+                Poll::Ready(rest) => Poll::Ready(Some(rest)),
+                Poll::Pending if bell.poll_recv(cx) == Poll::Ready(Some(())) => Poll::Ready(None),
+                Poll::Pending => Poll::Pending,
+            });
+            let rest = rest.await.transpose()?;
+            mem::swap(&mut block, &mut *lock(&parsed));
+            let end = match rest.map(Result::transpose) {
+                None => None,
+                Some(Some(Ok(cursor))) => {
+                    parsing.set(cursor.parse_into(&parsed)?);
+                    None
                 }
-                if let Some(length) = length {
-                    out.progress(end, length.max(end));
-                }
+                Some(Some(Err(error))) => Some(Err(error.into())),
+                Some(None) => Some(Ok(())),
+            };
+            block.send(&mut out, meter.text_length()).await?;
+            if let Some(end) = end {
+                return end;
             }
         }
-        Ok(())
+    }
+}
+
+/// Records that have been parsed and not yet sent, each with its position.
+struct Block<T> {
+    items: Vec<(T, u64)>,
+    rejected: Vec<Rejected>,
+}
+
+struct Rejected {
+    /// How many of the block's items come before it.
+    after: usize,
+    raw: String,
+    error: FileError,
+    end: u64,
+}
+
+impl<T> Block<T> {
+    /// Empties the block. `length` is that of the whole text.
+    async fn send(
+        &mut self,
+        out: &mut Positioned<'_, T, u64>,
+        length: Option<u64>,
+    ) -> Result<(), Closed> {
+        let count = self.items.len();
+        let (mut items, mut rejected) = (self.items.drain(..), self.rejected.drain(..));
+        loop {
+            let next = rejected.next();
+            let behind = next.as_ref().map_or(0, |it| count - it.after);
+            while let ready @ 1.. = items.len() - behind {
+                let mut done = 0;
+                let mut some = (&mut items).take(ready).inspect(|(_, end)| done = *end);
+                out.send_some(&mut some).await?;
+                if let Some(length) = length {
+                    out.progress(done, length.max(done));
+                }
+            }
+            match next {
+                Some(it) => out.reject(it.raw, it.error, it.end).await?,
+                None => return Ok(()),
+            }
+        }
+    }
+}
+
+impl<T> Default for Block<T> {
+    fn default() -> Self {
+        Self {
+            items: Vec::new(),
+            rejected: Vec::new(),
+        }
     }
 }
 
@@ -124,34 +212,30 @@ struct Cursor<R> {
     path: Arc<Path>,
     /// The position of the last record that an earlier run settled.
     skip_to: u64,
+    is_pipe: bool,
 }
 
-struct Block<R: Records> {
-    entries: Entries<R::Item>,
-    /// What follows them: more records, the end, or an error.
-    rest: Result<Option<Cursor<R>>, FileError>,
-}
-
-/// Records, each with its position.
-type Entries<T> = Vec<(u64, Entry<T, FileError>)>;
+/// What follows a block: more records, the end, or an error.
+type Rest<R> = Result<Option<Cursor<R>>, FileError>;
 
 impl<R: Records> Cursor<R> {
-    fn next_block(mut self) -> JoinHandle<Block<R>> {
-        spawn_blocking(move || {
-            let mut entries = Vec::with_capacity(BLOCK_RECORDS);
-            let rest = match self.fill(&mut entries) {
-                Ok(more) => Ok(more.then_some(self)),
-                Err(problem) => Err(self.locate(problem)),
-            };
-            Block { entries, rest }
+    /// Starts on the next block.
+    fn parse_into(
+        mut self,
+        block: &Arc<Mutex<Block<R::Item>>>,
+    ) -> io::Result<impl Future<Output = Result<Rest<R>, Failure>> + use<R>> {
+        let block = block.clone();
+        start_reading(self.is_pipe, move || match self.fill(&block) {
+            Ok(more) => Ok(more.then_some(self)),
+            Err(problem) => Err(self.locate(problem)),
         })
     }
 
     /// Returns `false` at the end of the file.
-    fn fill(&mut self, entries: &mut Entries<R::Item>) -> Result<bool, Problem> {
+    fn fill(&mut self, block: &Mutex<Block<R::Item>>) -> Result<bool, Problem> {
         let mut offset = self.records.offset();
-        let limit = offset + BLOCK_BYTES;
-        while entries.len() < BLOCK_RECORDS && offset < limit {
+        let (limit, mut count, mut held) = (offset + BLOCK_BYTES, 0, None);
+        while count < BLOCK_RECORDS && offset < limit {
             let (skipping, more) = (offset < self.skip_to, self.records.advance()?);
             offset = self.records.offset();
             if skipping && (!more || offset > self.skip_to) {
@@ -159,8 +243,20 @@ impl<R: Records> Cursor<R> {
             } else if !more {
                 return Ok(false);
             } else if !skipping && let Some(entry) = self.records.parse()? {
-                let entry = entry.map_err(|it| Box::new((it.0, self.locate(it.1))));
-                entries.push((offset, entry));
+                let block = held.get_or_insert_with(|| lock(block));
+                let after = block.items.len();
+                match entry {
+                    Ok(item) => block.items.push((item, offset)),
+                    Err(record) => block.rejected.push(Rejected {
+                        after,
+                        raw: record.0,
+                        error: self.locate(record.1),
+                        end: offset,
+                    }),
+                }
+                count += 1;
+                // A pipe's records are taken while it waits for the next.
+                held.take_if(|_| self.is_pipe);
             }
         }
         Ok(true)

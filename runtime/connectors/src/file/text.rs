@@ -21,6 +21,7 @@ pub(crate) struct Text {
     unread: Range<usize>,
     ended: bool,
     meter: Arc<Meter>,
+    is_pipe: bool,
 }
 
 impl Text {
@@ -29,6 +30,7 @@ impl Text {
         bytes: Box<dyn Read + Send>,
         encoding: &'static Encoding,
         meter: Arc<Meter>,
+        is_pipe: bool,
     ) -> Self {
         Self {
             bytes: BufReader::with_capacity(BUFFER, bytes),
@@ -37,7 +39,13 @@ impl Text {
             unread: 0..0,
             ended: false,
             meter,
+            is_pipe,
         }
+    }
+
+    /// Whether more text may be long in coming.
+    pub(crate) fn is_pipe(&self) -> bool {
+        self.is_pipe
     }
 
     pub(super) fn meter(&self) -> Arc<Meter> {
