@@ -7,6 +7,7 @@ mod secrets;
 mod server;
 mod sink;
 mod source;
+mod tls;
 mod waits;
 
 use std::time::Duration;

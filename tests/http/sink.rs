@@ -4,10 +4,11 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use steadline::{DeadLetter, Pipeline, Verdict, sink};
+use steadline_connectors::dead_letters::DeadLetterFile;
 use steadline_connectors::http::JsonSink;
 
 use crate::client;
-use crate::server::{CLOSE, Server, status};
+use crate::server::{CLOSE, Server, dead_port, status};
 
 type Letters = Arc<Mutex<Vec<(u32, Verdict)>>>;
 
@@ -84,4 +85,38 @@ async fn a_request_that_would_lose_items_is_refused() {
     ] {
         assert!(JsonSink::<u32>::new(request).is_err());
     }
+}
+
+#[tokio::test]
+async fn a_dead_letter_says_each_thing_once() {
+    let (server, folder) = (
+        Server::script([status(400)]).await,
+        tempfile::tempdir().unwrap(),
+    );
+    let path = folder.path().join("letters");
+    let sink = posts(&server)
+        .node()
+        .dead_letters(DeadLetterFile::new(&path).sink());
+    Pipeline::iter([1]).to(sink).run().await.unwrap();
+    let letter: serde_json::Value = std::fs::read_to_string(path).unwrap().parse().unwrap();
+    let origin = server.url("");
+    assert_eq!(
+        letter["error"],
+        format!("`http` failed after 1 attempt (HTTP 400): POST to {origin}: Bad Request")
+    );
+
+    let (_port, url) = dead_port();
+    let failure = steadline::Failure::from(client().get(&url).send().await.unwrap_err());
+    assert!(
+        failure
+            .downcast_ref::<reqwest::Error>()
+            .unwrap()
+            .is_connect()
+    );
+    let refused = failure.downcast_ref::<std::io::Error>().unwrap();
+    let origin = url.trim_end_matches('/');
+    assert_eq!(
+        format!("{failure:#}"),
+        format!("`http` failed after 4 attempts (could not connect): GET to {origin}: {refused}")
+    );
 }

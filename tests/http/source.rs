@@ -275,3 +275,58 @@ async fn a_list_that_has_changed_is_resumed_by_id_or_refused() {
     *list.lock().unwrap() = (2..=10).collect();
     assert_eq!(run("/list", NEVER).await.0, [6, 7, 8, 9, 10]);
 }
+
+#[tokio::test]
+async fn a_misspelt_pointer_is_not_taken_for_the_last_page() {
+    let server = Server::new(|seen, _| page_of(&TEN, seen, 0)).await;
+    for paging in [
+        Paging::next_url("/nxet"),
+        Paging::cursor("at", "/meta/0/numbre"),
+        Paging::cursor("at", "/data/2/di"),
+    ] {
+        let (ids, error) = read(&server, paging.records("/data")).await;
+        assert!(
+            ids.is_empty() && error.contains("has nothing at `/"),
+            "{error}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_last_page_may_leave_its_cursor_out() {
+    let paging = || Paging::cursor("at", "/next").records("/data");
+    let page = |rest: &str| reply(200, &[], format!(r#"{{"data": [{{"id": 1}}]{rest}}}"#));
+    let last = reply(200, &[], r#"{"data": [{"id": 2}], "kind": "list"}"#);
+    let linked = reply(200, &["link: </2>; rel=next"], r#"{"data": [{"id": 1}]}"#);
+    for (pages, paging, expected) in [
+        (
+            vec![page(r#", "next": "a""#), last.clone()],
+            paging(),
+            vec![1, 2],
+        ),
+        (vec![page("")], paging(), vec![1]),
+        (
+            vec![page(r#", "meta": {"more": false, "left": 0}"#)],
+            paging(),
+            vec![1],
+        ),
+        (
+            vec![page(r#", "next": null, "kind": "list""#)],
+            paging(),
+            vec![1],
+        ),
+        (vec![last.clone()], paging().omitted_on_last_page(), vec![2]),
+        (vec![last], paging(), vec![]),
+        (vec![page(r#", "more": true"#)], paging(), vec![]),
+        (vec![linked], paging(), vec![]),
+    ] {
+        let (ids, error) = read(&Server::script(pages).await, paging).await;
+        assert_eq!(
+            error.contains("omitted_on_last_page"),
+            expected.is_empty(),
+            "{error}"
+        );
+        assert_eq!(error.is_empty(), !expected.is_empty(), "{error}");
+        assert_eq!(ids, expected);
+    }
+}

@@ -2,12 +2,12 @@
 
 use std::error::Error;
 use std::time::{Duration, SystemTime};
-use std::{io, iter, mem};
+use std::{fmt, io, iter, mem};
 
 use bytes::{Bytes, BytesMut};
 use reqwest::header::{self, HeaderName};
 use reqwest::{Method, StatusCode, Url};
-use steadline::{Summary, Verdict};
+use steadline::{Classify, Summary, Verdict};
 
 use super::hints::{quota_wait, wait_hint};
 use super::hosts::Host;
@@ -26,15 +26,27 @@ const HARMLESS: [HeaderName; 5] = [
 ];
 
 /// A failed attempt.
-#[derive(Debug, thiserror::Error)]
-#[error("{method} to {origin}")]
+#[derive(Debug, Classify)]
 pub(super) struct Failed {
     method: Method,
     origin: String,
     pub(super) verdict: Verdict,
     pub(super) wait: Option<Duration>,
-    #[source]
-    summary: Summary,
+    source: Summary,
+}
+
+impl fmt::Display for Failed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} to {}", self.method, self.origin)
+    }
+}
+
+impl Error for Failed {
+    /// Only the root cause: those between say "error" in the words of each layer of the transport.
+    /// Rules and `downcast_ref` still see them all.
+    fn source(&self) -> Option<Cause<'_>> {
+        causes(&self.source).last()
+    }
 }
 
 pub(super) struct Exchange<'a> {
@@ -222,7 +234,7 @@ impl Exchange<'_> {
             origin: request.url().origin().ascii_serialization(),
             verdict,
             wait: None,
-            summary,
+            source: summary,
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use reqwest::{StatusCode, Url};
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 use steadline::Summary;
 
@@ -20,6 +21,7 @@ pub struct Paging {
     next: Next,
     records: String,
     id: String,
+    omitted_on_last_page: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -43,6 +45,7 @@ impl Paging {
             next,
             records: String::new(),
             id: String::new(),
+            omitted_on_last_page: false,
         }
     }
 
@@ -80,6 +83,17 @@ impl Paging {
     /// The part of a record by which a resumed job knows it again; the whole record unless set.
     pub fn id(mut self, pointer: impl Into<String>) -> Self {
         self.id = pointer.into();
+        self
+    }
+
+    /// Says that the service leaves its cursor or next URL out of the last page, and does not send
+    /// it as null or empty.
+    ///
+    /// It matters only for the first page, where a misspelt pointer looks the same. Without this, a
+    /// first page that has nothing at the pointer fails the run, unless nothing else in it could
+    /// lead to a second.
+    pub fn omitted_on_last_page(mut self) -> Self {
+        self.omitted_on_last_page = true;
         self
     }
 
@@ -151,6 +165,29 @@ impl Paging {
         Ok(page)
     }
 
+    /// Refuses to take a first page for the last on the word of a pointer that may be wrong.
+    pub(super) fn check_first(&self, page: &Page<'_>) -> Result<(), Summary> {
+        let (Next::Url { pointer } | Next::Cursor { pointer, .. }) = &self.next else {
+            return Ok(());
+        };
+        if self.omitted_on_last_page || json::find(page.document, pointer).is_some() {
+            return Ok(());
+        }
+        let in_records = pointer.starts_with(&format!("{}/", self.records));
+        let is_all = Value::deserialize(page.document).is_ok_and(|mut rest| {
+            if let Some(records) = rest.pointer_mut(&self.records).filter(|_| !in_records) {
+                records.take();
+            }
+            !may_lead_on(&rest)
+        });
+        match is_all && next_link(&page.response.headers).is_none() {
+            true => Ok(()),
+            false => Err(Summary::new(format!(
+                "the first page has nothing at `{pointer}`, so later pages could be missed; check the pointer, or set `Paging::omitted_on_last_page` if the service leaves it out there"
+            ))),
+        }
+    }
+
     /// What a record is known by. One that lacks its id is known by its text.
     pub(super) fn id_of<'a>(&self, record: &'a RawValue) -> &'a str {
         json::find(record, &self.id).unwrap_or(record).get()
@@ -188,6 +225,18 @@ impl Page<'_> {
                 "`{pointer}` in the page is not a string or a number"
             ))),
         }
+    }
+}
+
+/// Whether anything in `value` could be a cursor, or say that there is more.
+fn may_lead_on(value: &Value) -> bool {
+    match value {
+        Value::Null => false,
+        Value::Bool(more) => *more,
+        Value::Number(number) => number.as_u64() != Some(0),
+        Value::String(text) => !text.is_empty(),
+        Value::Array(values) => values.iter().any(may_lead_on),
+        Value::Object(members) => members.values().any(may_lead_on),
     }
 }
 

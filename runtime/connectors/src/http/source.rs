@@ -127,6 +127,9 @@ impl<T: DeserializeOwned + Send + 'static> Source for JsonSource<T> {
             trail.visit(request.request.url().as_str())?;
             let response = request.send().await?;
             let page = self.paging.page(&response)?;
+            if marker.is_none() {
+                self.paging.check_first(&page)?;
+            }
             let ids = self.ids(&page);
             if let Some(parameter) = self.paging.parameter() {
                 trail.advance(&page, parameter)?;

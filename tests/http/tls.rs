@@ -1,0 +1,130 @@
+//! HTTPS, against a server whose certificates are made for each test.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use steadline::Verdict;
+use steadline_connectors::http::{Certificate, ClientBuilder, Identity};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::crypto::aws_lc_rs::default_provider;
+use tokio_rustls::rustls::server::WebPkiClientVerifier;
+use tokio_rustls::rustls::{RootCertStore, ServerConfig};
+
+use crate::builder;
+
+const ADDRESS: &str = "127.0.0.1";
+
+struct Authority(CertifiedIssuer<'static, KeyPair>);
+
+impl Authority {
+    fn new() -> Self {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.distinguished_name.push(DnType::CommonName, "tests");
+        Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
+    }
+
+    fn certify(&self, name: &str) -> (rcgen::Certificate, KeyPair) {
+        let key = KeyPair::generate().unwrap();
+        let params = CertificateParams::new([name.to_owned()]).unwrap();
+        (params.signed_by(&key, &self.0).unwrap(), key)
+    }
+
+    fn trusting_client(&self) -> ClientBuilder {
+        builder().root_certificate(Certificate::from_der(self.0.der()).unwrap())
+    }
+
+    /// A server that is certified for `name`, and its URL.
+    async fn server(&self, name: &str, protocol: &str) -> (JoinSet<()>, String) {
+        let mut roots = RootCertStore::empty();
+        roots.add(self.0.der().clone()).unwrap();
+        let provider = Arc::new(default_provider());
+        let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone())
+            .allow_unauthenticated();
+        let (certificate, key) = self.certify(name);
+        let mut config = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_client_cert_verifier(clients.build().unwrap())
+            .with_single_cert(vec![certificate.into()], key.into())
+            .unwrap();
+        config.alpn_protocols = vec![protocol.into()];
+        let acceptor = TlsAcceptor::from(Arc::new(config));
+
+        let listener = TcpListener::bind((ADDRESS, 0)).await.unwrap();
+        let url = format!("https://{}/", listener.local_addr().unwrap());
+        let mut task = JoinSet::new();
+        task.spawn(async move {
+            let mut connections = JoinSet::new();
+            while let Ok((socket, _)) = listener.accept().await {
+                connections.spawn(serve(acceptor.clone(), socket));
+            }
+        });
+        (task, url)
+    }
+}
+
+/// Answers with the protocol, and whether the client showed a certificate.
+async fn serve(acceptor: TlsAcceptor, socket: TcpStream) -> anyhow::Result<()> {
+    let mut stream = acceptor.accept(socket).await?;
+    let session = stream.get_ref().1;
+    let known = session.peer_certificates().is_some();
+    if session.alpn_protocol() == Some(b"h2") {
+        let mut connection = h2::server::handshake(stream).await?;
+        while let Some(request) = connection.accept().await {
+            let mut body = request?.1.send_response(hyper::Response::new(()), false)?;
+            body.send_data(Bytes::from(format!("h2 {known}")), true)?;
+        }
+        return Ok(());
+    }
+    let mut request = Vec::new();
+    while !request.ends_with(b"\r\n\r\n") {
+        request.push(stream.read_u8().await?);
+    }
+    let reply = format!("HTTP/1.1 200 OK\r\n\r\nhttp/1.1 {known}");
+    stream.write_all(reply.as_bytes()).await?;
+    Ok(stream.shutdown().await?)
+}
+
+#[tokio::test]
+async fn a_trusted_server_is_spoken_to_in_the_protocol_that_it_offers() {
+    let authority = Authority::new();
+    let (certificate, key) = authority.certify("client");
+    let identity = Identity::from_pem((certificate.pem() + &key.serialize_pem()).as_bytes());
+    let anonymous = authority.trusting_client().build().unwrap();
+    let known = authority.trusting_client().identity(identity.unwrap());
+    let known = known.build().unwrap();
+    for protocol in ["http/1.1", "h2"] {
+        let (_server, url) = authority.server(ADDRESS, protocol).await;
+        for (client, is_known) in [(&anonymous, false), (&known, true)] {
+            let response = client.get(&url).send().await.unwrap();
+            assert_eq!(response.text().unwrap(), format!("{protocol} {is_known}"));
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_certificate_from_a_stranger_or_for_another_name_is_refused_at_once() {
+    let authority = Authority::new();
+    for (client, name, words) in [
+        (builder(), ADDRESS, "UnknownIssuer"),
+        (
+            authority.trusting_client(),
+            "example.com",
+            "not valid for name",
+        ),
+    ] {
+        let (_server, url) = authority.server(name, "h2").await;
+        let error = client.build().unwrap().get(url).send().await.unwrap_err();
+        assert_eq!((error.verdict(), error.attempts()), (Verdict::Permanent, 1));
+        let text = format!("{:#}", steadline::Failure::from(error));
+        assert!(
+            text.contains("TLS handshake") && text.contains(words),
+            "{text}"
+        );
+    }
+}
