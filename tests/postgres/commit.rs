@@ -104,13 +104,45 @@ async fn a_token_that_cannot_be_checked_leaves_the_commit_unknown() {
     let mut faults = vec![(Step::Commit, Fault::DropAfter)];
     faults.extend([drop_at(Step::Connect); 3]);
     // Here the last attempt shows that the first did not land.
-    faults.extend([Step::Commit, Step::Connect, Step::Connect, Step::Execute].map(drop_at));
-    let proxy = Proxy::scripted(faults).await;
+    faults.extend([Step::Commit, Step::Connect, Step::Connect].map(drop_at));
+    let (token, work) = (
+        (Step::Execute, None),
+        (Step::Execute, Some(Fault::DropBefore)),
+    );
+    let faults = faults.into_iter().map(|(step, fault)| (step, Some(fault)));
+    let proxy = Proxy::scripted(faults.chain([token, work])).await;
     let db = Postgres::new(&schema.url(proxy.port))
         .unwrap()
         .with_tokens();
     assert_eq!(outcome(append(&db, 1).await), (Verdict::Unknown, 4));
     assert_eq!(outcome(append(&db, 2).await), (Verdict::Exhausted, 4));
+    assert_eq!(schema.ids().await, [1]);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_token_that_follows_a_failed_begin_is_not_taken_for_a_commit() {
+    let schema = Schema::new(EVENTS).await;
+    let proxy = Proxy::scripted([(Step::Begin, Fault::Refuse)]).await;
+    let db = Postgres::new(&schema.url(proxy.port)).unwrap();
+    assert_eq!(append(&db.with_tokens(), 1).await.unwrap(), 1);
+    assert_eq!(
+        (schema.ids().await, proxy.faults()),
+        (vec![1], vec![Fault::Refuse])
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn work_is_not_committed_without_its_token() {
+    let schema = Schema::new(EVENTS).await;
+    let db = schema.db().with_tokens();
+    append(&db, 1).await.unwrap();
+    schema
+        .run("ALTER TABLE steadline_tokens ADD CHECK (number < 2)")
+        .await;
+    let error = append(&db, 2).await.unwrap_err();
+    assert_eq!(error.get_ref().unwrap().sqlstate(), Some("23514"));
     assert_eq!(schema.ids().await, [1]);
 }
 

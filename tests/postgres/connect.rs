@@ -131,6 +131,7 @@ async fn no_password_or_row_value_is_shown() {
     let error = twice().to(names()).run().await.unwrap_err();
     let answer = error.downcast_ref::<Error>().unwrap().answer().unwrap();
     assert!(answer.detail().unwrap().contains(SECRET));
+    assert!(error.to_string().contains("one_each"), "{error}");
     log.add(everything_in(error));
 
     for statement in [

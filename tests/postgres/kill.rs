@@ -36,6 +36,8 @@ const TABLES: &str = "CREATE TABLE events (id bigint CHECK (id % 997 <> 0));
 enum Input {
     File,
     Query,
+    /// The even ids from a file and the odd ones from a query, which interleave anew in each run.
+    Merged,
 }
 
 #[derive(Deserialize)]
@@ -56,16 +58,20 @@ async fn expand(id: &i64, stall_at: i64) -> Vec<i64> {
 
 async fn job(input: Input, folder: &Path, url: &str, table: &str, stall_at: i64) {
     let db = Postgres::new(url).unwrap();
-    let ids = match input {
-        Input::File => Pipeline::new(csv::source(folder.join("in.csv"))).map(|line: Line| line.id),
-        Input::Query => Pipeline::new(ids(db.scan("SELECT id FROM numbers", &["id"]).page(300))),
+    let file = || Pipeline::new(csv::source(folder.join("in.csv"))).map(|line: Line| line.id);
+    let query = || Pipeline::new(ids(db.scan("SELECT id FROM numbers", &["id"]).page(300)));
+    let rows = |ids: Pipeline<i64>| ids.then(expand(stall_at)).flatten();
+    let rows = match input {
+        Input::File => rows(file()),
+        Input::Query => rows(query()),
+        Input::Merged => {
+            rows(file().filter(|id| id % 2 == 0)).merge(rows(query().filter(|id| id % 2 == 1)))
+        }
     };
     let sink = events(db.table(table))
         .batch(50)
         .linger(Duration::from_millis(5));
-    ids.then(expand(stall_at))
-        .flatten()
-        .to(sink.concurrency(2).on_item_failure(OnItemFailure::Skip))
+    rows.to(sink.concurrency(2).on_item_failure(OnItemFailure::Skip))
         .checkpoint(Checkpoint::new(folder.join(table)).every(Duration::from_millis(10)))
         .run()
         .await
@@ -130,8 +136,12 @@ async fn killed_often_is_as_undisturbed(test: &str, input: Input) {
         let saved = fs::read(folder.join("events")).unwrap();
         let saved: serde_json::Value = serde_json::from_slice(&saved).unwrap();
         watermark = saved["saved"]["watermark"].as_u64().unwrap();
-        kills_ahead_of_the_file +=
-            i64::from(count(&format!("events WHERE id >= 2 * {watermark}")).await > 0);
+        let ahead = count(&format!("steadline_places WHERE until > {watermark}")).await;
+        let ahead = match input {
+            Input::Merged => ahead,
+            _ => count(&format!("events WHERE id >= 2 * {watermark}")).await,
+        };
+        kills_ahead_of_the_file += i64::from(ahead > 0);
     }
     assert!(kills_ahead_of_the_file >= KILLS / 2);
     job(input, folder, &url, "events", ITEMS).await;
@@ -154,4 +164,10 @@ async fn a_file_to_a_table() {
 #[ignore = "needs PostgreSQL"]
 async fn a_query_to_a_table() {
     killed_often_is_as_undisturbed("kill::a_query_to_a_table", Input::Query).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn merged_sources_to_a_table() {
+    killed_often_is_as_undisturbed("kill::merged_sources_to_a_table", Input::Merged).await;
 }

@@ -26,6 +26,8 @@ pub(crate) enum Step {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Fault {
+    /// The server answers this query with an error that may pass, and the connection goes on.
+    Refuse,
     /// The server never gets the message.
     DropBefore,
     /// The server acts on it, and the client gets no reply.
@@ -125,6 +127,13 @@ async fn serve(client: TcpStream, script: Arc<Mutex<Script>>) -> io::Result<()> 
                 fault
             });
             match fault {
+                Some(Fault::Refuse) => {
+                    let query = b"DO $$ BEGIN RAISE out_of_memory; END $$\0";
+                    let length = (4 + query.len() as u32).to_be_bytes();
+                    to_server
+                        .write_all(&[b"Q", &length[..], query].concat())
+                        .await?;
+                }
                 Some(fault) => return io::Result::Ok((fault, message)),
                 None => to_server.write_all(&message).await?,
             }
@@ -136,7 +145,7 @@ async fn serve(client: TcpStream, script: Arc<Mutex<Script>>) -> io::Result<()> 
     };
 
     match fault {
-        Fault::DropBefore => {}
+        Fault::DropBefore | Fault::Refuse => {}
         Fault::Stall => pending().await,
         Fault::StallFor(time) => sleep(time).await,
         Fault::CrashBefore => restart((to_client, from_client)).await,

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use steadline::checkpoint::Checkpoint;
-use steadline::{Pipeline, Report, RunError};
+use steadline::{Pipeline, Report, RunError, RunErrorKind};
 use steadline_connectors::postgres::Postgres;
 use tempfile::tempdir;
 
@@ -131,5 +131,71 @@ async fn a_source_table_may_change_between_runs() {
         schema.run(between).await;
         copy(&schema.db(), 100, often(&path)).await.unwrap();
         assert_eq!(schema.ids().await, Vec::from_iter(0..300));
+    }
+}
+
+fn all_numbers(db: &Postgres) -> Pipeline<i64> {
+    Pipeline::new(ids(db.scan("SELECT id FROM numbers", &["id"])))
+}
+
+fn rebatched(ids: Pipeline<i64>) -> Pipeline<i64> {
+    ids.batch(7, Duration::from_millis(1)).flatten()
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_job_whose_rows_a_resume_would_double_is_refused() {
+    let tables = "CREATE TABLE serial (key serial PRIMARY KEY, id bigint, UNIQUE (id, key))";
+    let schema = Schema::new(&(numbers(20) + EVENTS + tables)).await;
+    let db = schema.db();
+    let ignoring = |table| db.table(table).insert_or_ignore(["id"], |id: &i64| [id]);
+    let merged = all_numbers(&db).merge(rebatched(all_numbers(&db)));
+    for (rows, sink, cause) in [
+        (
+            rebatched(all_numbers(&db)),
+            events(db.table("events")),
+            "`batch`",
+        ),
+        (merged, events(db.table("events")), "`batch`"),
+        (
+            all_numbers(&db).take(5),
+            events(db.table("events")),
+            "`take`",
+        ),
+        (rebatched(all_numbers(&db)), ignoring("events"), "`batch`"),
+        (rebatched(all_numbers(&db)), ignoring("serial"), "`batch`"),
+    ] {
+        let folder = tempdir().unwrap();
+        let path = folder.path().join("job");
+        let error = rows.to(sink).checkpoint(&path).run().await.unwrap_err();
+        let text = message(&error);
+        assert!(text.contains(cause) && text.contains("`upsert`"), "{text}");
+        assert_eq!((error.kind(), path.exists()), (RunErrorKind::Setup, false));
+    }
+    assert_eq!(
+        schema.count("events").await + schema.count("serial").await,
+        0
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_key_a_branch_of_its_own_or_consent_lets_such_a_job_run() {
+    let tables = "CREATE TABLE keyed (id bigint, other serial, UNIQUE (id) INCLUDE (other));
+        CREATE TABLE updated (id bigint PRIMARY KEY); CREATE TABLE lax (id bigint)";
+    let schema = Schema::new(&(numbers(20) + EVENTS + tables)).await;
+    let (db, folder) = (schema.db(), tempdir().unwrap());
+    let [plain, batched] = all_numbers(&db).broadcast();
+    let [keyed, updated, lax] = rebatched(batched).broadcast();
+    let job = (plain.to(events(db.table("events"))))
+        .and(keyed.to(db.table("keyed").insert_or_ignore(["id"], |id: &i64| [id])))
+        .and(updated.to(db.table("updated").upsert(&["id"], ["id"], |id: &i64| [id])))
+        .and(lax.to(events(db.table("lax").at_least_once())));
+    job.checkpoint(folder.path().join("job"))
+        .run()
+        .await
+        .unwrap();
+    for table in ["events", "keyed", "updated", "lax"] {
+        assert_eq!(schema.count(table).await, 20);
     }
 }

@@ -17,7 +17,9 @@ async fn read(scan: Scan) -> Result<Vec<i64>, RunError> {
 }
 
 pub(crate) fn message(error: &RunError) -> String {
-    error.downcast_ref::<Error>().unwrap().to_string()
+    let message = error.downcast_ref::<Error>().unwrap().to_string();
+    assert!(error.to_string().contains(&message), "{error}");
+    message
 }
 
 /// The ids below `count`, stored out of order.

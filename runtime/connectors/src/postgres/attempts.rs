@@ -1,11 +1,13 @@
 //! The attempts at a read, and at a commit with a token or without.
 
+use std::pin::pin;
 use std::time::SystemTime;
 
+use futures_util::future::{join, maybe_done, poll_immediate};
 use steadline::{Call, EdgeError, Failure, ReadPolicy, Verdict, WritePolicy};
 
 use super::error::{Error, Problem};
-use super::tokens::{self, Token};
+use super::tokens::{self, Token, Tokens};
 use super::transaction::{Transaction, Work};
 use super::{Postgres, sql};
 
@@ -79,7 +81,8 @@ impl Postgres {
 
     async fn try_commit<T>(&self, work: &impl for<'a> Work<'a, T>) -> Result<T, Error> {
         let tx = self.shared.pool.begin(&sql::begin(self.isolation)).await?;
-        let (tx, value) = perform(tx, work).await?;
+        let result = work(&tx).await;
+        let (tx, value) = conclude(tx, result).await?;
         tx.commit().await.map(|()| value)
     }
 
@@ -124,26 +127,26 @@ impl Postgres {
         progress: &mut Progress<T>,
         work: &impl for<'a> Work<'a, T>,
     ) -> Result<T, Error> {
-        let (tokens, tx) = (&self.shared.tokens, self.shared.pool.connection().await?);
-        let token = match &progress.token {
-            Some(token) => token,
-            None => progress.token.insert(tokens.take(&tx).await?),
+        let tx = self.shared.pool.connection().await?;
+        let worked = match &progress.token {
+            None => self.work_behind_token(&tx, &mut progress.token, work).await,
+            Some(token) => match self.claim_again(&tx, token).await {
+                Ok(true) => match progress.in_doubt.take() {
+                    Some((_, sent)) if tokens::may_be_pruned(sent) => return Err(token_lost()),
+                    _ => Ok(work(&tx).await),
+                },
+                Ok(false) => {
+                    tx.roll_back().await;
+                    let value = progress.in_doubt.take().map(|(value, _)| value);
+                    return value.ok_or_else(token_lost);
+                }
+                Err(error) => Err(error.into()),
+            },
         };
-        let is_first = match tokens.claim(&tx, &sql::begin(self.isolation), token).await {
-            Ok(is_first) => is_first,
-            Err(error) => return Err(tx.abandon(error.into()).await.0),
+        let (tx, value) = match worked {
+            Ok(result) => conclude(tx, result).await?,
+            Err(failure) => return Err(tx.abandon(failure).await.0),
         };
-        let lost = || Error::new(Problem::TokenLost).meaning(Verdict::Unknown);
-        if !is_first {
-            tx.roll_back().await;
-            return (progress.in_doubt.take().map(|(value, _)| value)).ok_or_else(lost);
-        }
-        let earlier = progress.in_doubt.take();
-        if earlier.is_some_and(|(_, sent)| tokens::may_be_pruned(sent)) {
-            return Err(lost());
-        }
-
-        let (tx, value) = perform(tx, work).await?;
         progress.in_doubt = Some((value, SystemTime::now()));
         match tx.commit().await {
             Err(error) if error.verdict() == Verdict::Transient => Err(error),
@@ -153,13 +156,61 @@ impl Postgres {
             }
         }
     }
+
+    /// Begins a transaction with a new token, and does the work in it. The outer error is not the
+    /// work's.
+    ///
+    /// Nothing can have committed this token, so the work does not wait for its answer: the server
+    /// writes it while the reply to `BEGIN` is on its way.
+    async fn work_behind_token<T>(
+        &self,
+        tx: &Transaction,
+        kept: &mut Option<Token>,
+        work: &impl for<'a> Work<'a, T>,
+    ) -> Result<Result<T, Failure>, Failure> {
+        let (tokens, begin) = (&self.shared.tokens, sql::begin(self.isolation));
+        let token = kept.insert(tokens.take(tx).await?);
+        let statement = Tokens::prepare(tx).await?;
+        let not_begun = {
+            let mut claim = pin!(maybe_done(tokens.claim(tx, &statement, token)));
+            match join(tx.batch_execute(&begin), poll_immediate(&mut claim)).await {
+                (Err(error), _) => error,
+                (Ok(()), _) => {
+                    let (result, ()) = join(work(tx), &mut claim).await;
+                    return match claim.take_output().expect("it was awaited")? {
+                        true => Ok(result),
+                        false => Err(Problem::TokenLost.into()),
+                    };
+                }
+            }
+        };
+        // With no transaction around it, the token may have been committed by itself.
+        kept.take().into_iter().for_each(|it| tokens.retire(it));
+        Err(not_begun.into())
+    }
+
+    /// Begins a transaction with the token of an earlier attempt; `false` if that has committed.
+    async fn claim_again(
+        &self,
+        tx: &Transaction,
+        token: &Token,
+    ) -> Result<bool, tokio_postgres::Error> {
+        let statement = Tokens::prepare(tx).await?;
+        tx.batch_execute(&sql::begin(self.isolation)).await?;
+        self.shared.tokens.claim(tx, &statement, token).await
+    }
 }
 
-async fn perform<T>(
+fn token_lost() -> Error {
+    Error::new(Problem::TokenLost).meaning(Verdict::Unknown)
+}
+
+/// Rolls back work that has failed.
+async fn conclude<T>(
     tx: Transaction,
-    work: &impl for<'a> Work<'a, T>,
+    result: Result<T, Failure>,
 ) -> Result<(Transaction, T), Error> {
-    let failure = match work(&tx).await {
+    let failure = match result {
         Ok(value) => return Ok((tx, value)),
         Err(failure) => failure,
     };

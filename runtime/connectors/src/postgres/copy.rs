@@ -29,6 +29,29 @@ pub(super) enum OnConflict {
     Update { key: Vec<String> },
 }
 
+/// Whether some constraint that `ON CONFLICT` heeds rests on no column that is filled in afresh for
+/// each row, as a serial key is. `indkey` has 0 for an expression.
+const HAS_KEY: &str = r#"SELECT EXISTS (SELECT FROM pg_index
+    WHERE indrelid = $1::text::regclass AND (indisunique OR indisexclusion) AND NOT EXISTS (
+        SELECT FROM pg_attribute
+        WHERE attrelid = indrelid AND attnum = ANY (indkey[0:indnkeyatts - 1]) AND attgenerated = ''
+            AND '"' || replace(attname, '"', '""') || '"' <> ALL ($2)))"#;
+
+impl Target {
+    /// Whether writing a row again leaves it in the table once.
+    pub(super) async fn absorbs_repeats(&self, tx: &Transaction) -> Result<bool, Error> {
+        match self.on_conflict {
+            OnConflict::Fail => Ok(false),
+            OnConflict::Ignore => {
+                tx.query_one_scalar(HAS_KEY, &[&self.table, &self.columns])
+                    .await
+            }
+            // The server refuses an upsert whose key has no unique index.
+            OnConflict::Update { .. } => Ok(true),
+        }
+    }
+}
+
 pub(super) struct Copier {
     types: Vec<Type>,
     copy: String,

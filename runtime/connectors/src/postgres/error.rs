@@ -4,7 +4,7 @@ use std::error::Error as StdError;
 use std::fmt;
 use std::time::Duration;
 
-use steadline::{Classify, Failure, Verdict};
+use steadline::{Classify, Failure, Summary, Verdict};
 use tokio_postgres::error::{DbError, ErrorPosition};
 use tokio_postgres::types::WrongType;
 
@@ -14,9 +14,15 @@ use tokio_postgres::types::WrongType;
 /// among the [sources](StdError::source). [`answer`](Self::answer) has them in full.
 #[derive(Classify)]
 pub struct Error {
-    source: Failure,
+    cause: Cause,
     verdict: Verdict,
+    /// Events and reports find this error's words here, and rules find its cause behind them.
+    source: Summary,
 }
+
+/// It displays only what is safe to log.
+#[derive(Debug, Clone, Classify)]
+struct Cause(Failure);
 
 /// A fault that the connector itself finds.
 #[derive(Debug, thiserror::Error)]
@@ -59,12 +65,16 @@ pub(super) enum Problem {
         "the database lacks batches that this job committed: it is another database, or lost them in a restore or a failover"
     )]
     CommitsLost,
+    #[error(
+        "a resumed job would write its rows twice, since it cannot recognise them because of `{0}`; use `upsert` or `insert_or_ignore` with a unique index on columns that the sink writes, or accept repeated rows with `at_least_once`"
+    )]
+    WouldRepeat(String),
 }
 
 impl Error {
     /// What the server answered, if it did. Its message and detail may hold a row's values.
     pub fn answer(&self) -> Option<&DbError> {
-        self.source.downcast_ref()
+        self.downcast_ref()
     }
 
     /// The five-character code of the server's answer.
@@ -74,13 +84,16 @@ impl Error {
 
     /// The outermost cause of type `E`, such as the error that a unit of work returned.
     pub fn downcast_ref<E: StdError + 'static>(&self) -> Option<&E> {
-        self.source.downcast_ref()
+        self.cause.0.downcast_ref()
     }
 
-    pub(super) fn new(source: impl Into<Failure>) -> Self {
-        let source = source.into();
-        let verdict = source.verdict();
-        Self { source, verdict }
+    pub(super) fn new(failure: impl Into<Failure>) -> Self {
+        let cause = Cause(failure.into());
+        Self {
+            verdict: cause.0.verdict(),
+            source: Summary::new(cause.to_string()).of(cause.clone()),
+            cause,
+        }
     }
 
     pub(super) fn verdict(&self) -> Verdict {
@@ -105,15 +118,15 @@ impl Error {
 
     /// Whether the connection or the statement was torn down.
     pub(super) fn is_teardown(&self) -> bool {
-        self.verdict == Verdict::Transient && self.driver().is_some() && !self.is_decoding()
+        self.verdict == Verdict::Transient && self.cause.driver().is_some() && !self.is_decoding()
     }
 
     pub(super) fn is_connecting(&self) -> bool {
-        self.driver_says("error connecting")
+        self.cause.driver_says("error connecting")
     }
 
     pub(super) fn is_decoding(&self) -> bool {
-        self.driver_says("error deserializing")
+        self.cause.driver_says("error deserializing")
     }
 
     /// Whether other rows could fare better, as they cannot when the table is missing.
@@ -126,21 +139,23 @@ impl Error {
                     "21" | "22" | "23" | "27" | "44" | "54" | "P0"
                 ) || is_raised(answer)
             }
-            None => self.driver_says("error serializing") && !self.is_wrong_type(),
+            None => self.cause.driver_says("error serializing") && !self.cause.is_wrong_type(),
         }
     }
 
     /// Whether a column was asked for by a name or a type that no row will have.
     pub(super) fn is_wrong_column(&self) -> bool {
-        self.is_wrong_type() || self.driver_says("invalid column")
+        self.cause.is_wrong_type() || self.cause.driver_says("invalid column")
     }
+}
 
+impl Cause {
     fn is_wrong_type(&self) -> bool {
-        self.downcast_ref::<WrongType>().is_some()
+        self.0.downcast_ref::<WrongType>().is_some()
     }
 
     fn driver(&self) -> Option<&tokio_postgres::Error> {
-        self.downcast_ref()
+        self.0.downcast_ref()
     }
 
     /// The driver keeps the kinds of its errors private, so their fixed texts stand for them.
@@ -210,17 +225,25 @@ impl From<Problem> for Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(answer) = self.answer() {
+        self.source.fmt(f)
+    }
+}
+
+impl StdError for Cause {}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(answer) = self.0.downcast_ref() {
             describe(answer, f)
-        } else if let Some(problem) = self.downcast_ref::<Problem>() {
+        } else if let Some(problem) = self.0.downcast_ref::<Problem>() {
             problem.fmt(f)
         } else if let Some(driver) = self.driver() {
             driver.fmt(f)?;
             (self.public_cause()).map_or(Ok(()), |cause| write!(f, ": {cause}"))
-        } else if let Some(mismatch) = self.downcast_ref::<WrongType>() {
+        } else if let Some(mismatch) = self.0.downcast_ref::<WrongType>() {
             mismatch.fmt(f)
         } else {
-            write!(f, "your function failed ({})", self.source.summary())
+            write!(f, "your function failed ({})", self.0.summary())
         }
     }
 }
@@ -234,8 +257,8 @@ impl fmt::Debug for Error {
 impl StdError for Error {
     fn source(&self) -> Option<&(dyn StdError + 'static)> {
         let described = self.answer().is_some()
-            || self.driver().is_some()
+            || self.cause.driver().is_some()
             || self.downcast_ref::<Problem>().is_some();
-        (!described).then(|| self.source.as_ref() as _)
+        (!described).then(|| self.cause.0.as_ref() as _)
     }
 }

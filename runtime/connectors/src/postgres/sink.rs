@@ -42,6 +42,7 @@ pub struct Table {
     db: Postgres,
     schema: Option<String>,
     name: String,
+    at_least_once: bool,
 }
 
 /// The values of an item's columns.
@@ -54,6 +55,7 @@ impl Table {
             db: (db.with_isolation(IsolationLevel::ReadCommitted)).with_tokens(),
             schema: None,
             name: name.to_owned(),
+            at_least_once: false,
         }
     }
 
@@ -67,6 +69,16 @@ impl Table {
     /// middle of a batch then fails that batch as `Unknown`.
     pub fn without_tokens(mut self) -> Self {
         self.db.uses_tokens = false;
+        self
+    }
+
+    /// Accepts rows that a resumed job cannot recognise, and so may write again.
+    ///
+    /// Those are the rows that come after a `.batch`, and all rows of a job with an aggregate, a
+    /// join or `take`. Without this, such a job is refused a checkpoint unless a unique index keeps
+    /// out the repeats.
+    pub fn at_least_once(mut self) -> Self {
+        self.at_least_once = true;
         self
     }
 
@@ -123,6 +135,7 @@ impl Table {
             db: self.db,
             target: Arc::new(target),
             values,
+            at_least_once: self.at_least_once,
             open: None,
         };
         Node::batch_sink(name, BATCH, sink)
@@ -134,6 +147,7 @@ pub struct TableSink<T, const N: usize> {
     db: Postgres,
     target: Arc<Target>,
     values: Values<T, N>,
+    at_least_once: bool,
     open: Option<Arc<Open>>,
 }
 
@@ -159,7 +173,17 @@ impl<T: Sync + 'static, const N: usize> BatchSink for TableSink<T, N> {
             .db
             .read(async |tx| Ok(Copier::new(tx, target).await?))
             .await?;
-        let places = match setup.resume() {
+        let resume = setup.resume();
+        let obscured_by = (resume.as_ref()).and_then(|it| it.places_obscured_by(setup.node()));
+        if let Some(node) = obscured_by.filter(|_| !self.at_least_once) {
+            let absorbs = self
+                .db
+                .read(async |tx| Ok(target.absorbs_repeats(tx).await?));
+            if !absorbs.await? {
+                return Err(Error::new(Problem::WouldRepeat(node.to_owned())).into());
+            }
+        }
+        let places = match resume {
             Some(resume) => Some(Places::load(&self.db, resume, setup.node()).await?),
             None => None,
         };
@@ -198,6 +222,7 @@ impl<T: Sync + 'static, const N: usize> BatchSink for TableSink<T, N> {
             db: self.db.clone(),
             target: self.target.clone(),
             values: self.values,
+            at_least_once: self.at_least_once,
             open: self.open.clone(),
         })
     }

@@ -11,16 +11,21 @@ use std::mem;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
-use tokio_postgres::types::Type;
-use tokio_postgres::{Client, SimpleQueryMessage};
+use steadline::Failure;
+use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::{Client, Statement};
 
-use super::error::Error;
 use super::sql::OwnTable;
+use super::transaction::Transaction;
 
 const TABLE: OwnTable = OwnTable {
     name: "steadline_tokens",
     columns: "writer uuid PRIMARY KEY, number bigint NOT NULL, used_at timestamptz NOT NULL",
 };
+
+const CLAIM: &str = "INSERT INTO steadline_tokens AS old
+    SELECT $1::uuid, $2, now() FROM set_config('idle_in_transaction_session_timeout', $3, true)
+    ON CONFLICT (writer) DO UPDATE SET number = $2, used_at = now() WHERE old.number < $2";
 
 const PRUNE: &str = "DELETE FROM steadline_tokens WHERE writer IN (
     SELECT writer FROM steadline_tokens
@@ -32,13 +37,14 @@ pub(super) fn may_be_pruned(sent: SystemTime) -> bool {
 }
 
 pub(super) struct Token {
-    writer: u128,
-    number: u64,
+    writer: String,
+    number: i64,
 }
 
 pub(super) struct Tokens {
     spare: Mutex<Spare>,
-    idle_timeout: Duration,
+    /// In milliseconds.
+    idle_timeout: String,
 }
 
 #[derive(Default)]
@@ -52,25 +58,22 @@ impl Tokens {
     pub(super) fn new(idle_timeout: Duration) -> Self {
         Self {
             spare: Mutex::default(),
-            idle_timeout,
+            idle_timeout: idle_timeout.as_millis().to_string(),
         }
     }
 
     /// A token that no commit has used. `client` must have no transaction open.
-    pub(super) async fn take(&self, client: &Client) -> Result<Token, Error> {
+    pub(super) async fn take(&self, client: &Client) -> Result<Token, Failure> {
         if let Some(token) = self.spare().unused.pop() {
             return Ok(token);
         }
-        TABLE.ensure(client).await.map_err(Error::new)?;
+        TABLE.ensure(client).await?;
         let retired = mem::take(&mut self.spare().retired);
-        let pruned = client
-            .execute_typed(PRUNE, &[(&retired, Type::TEXT_ARRAY)])
-            .await;
-        pruned.map_err(Error::new)?;
+        (client.execute_typed(PRUNE, &[(&retired, Type::TEXT_ARRAY)])).await?;
         let mut writer = [0; 16];
-        getrandom::fill(&mut writer).map_err(Error::new)?;
+        getrandom::fill(&mut writer)?;
         Ok(Token {
-            writer: u128::from_ne_bytes(writer),
+            writer: format!("{:032x}", u128::from_ne_bytes(writer)),
             number: 1,
         })
     }
@@ -80,31 +83,25 @@ impl Tokens {
         self.spare().unused.push(token);
     }
 
-    /// For a token that is known not to be committed.
+    /// For a token that no commit in doubt depends on.
     pub(super) fn retire(&self, token: Token) {
-        self.spare().retired.push(format!("{:032x}", token.writer));
+        self.spare().retired.push(token.writer);
     }
 
-    /// Begins a transaction and writes `token`; `false` if an earlier one has committed it.
+    /// The statement for [`claim`](Self::claim). Planning it costs more than running it.
+    pub(super) async fn prepare(tx: &Transaction) -> Result<Statement, tokio_postgres::Error> {
+        (tx.prepare_as(CLAIM, &[Type::TEXT, Type::INT8, Type::TEXT])).await
+    }
+
+    /// Writes `token`; `false` if an earlier transaction has committed it. The first poll sends it.
     pub(super) async fn claim(
         &self,
         client: &Client,
-        begin: &str,
-        Token { writer, number }: &Token,
+        statement: &Statement,
+        token: &Token,
     ) -> Result<bool, tokio_postgres::Error> {
-        // One message, so that it costs no round trip and cannot run if `BEGIN` fails.
-        let statements = format!(
-            "{begin}; SET LOCAL idle_in_transaction_session_timeout = {idle};
-            INSERT INTO steadline_tokens AS old VALUES ('{writer:032x}', {number}, now())
-            ON CONFLICT (writer) DO UPDATE SET number = {number}, used_at = now()
-            WHERE old.number < {number}",
-            idle = self.idle_timeout.as_millis(),
-        );
-        let replies = client.simple_query(&statements).await?;
-        Ok(matches!(
-            replies.last(),
-            Some(SimpleQueryMessage::CommandComplete(1))
-        ))
+        let values: [&(dyn ToSql + Sync); _] = [&token.writer, &token.number, &self.idle_timeout];
+        Ok(client.execute(statement, &values).await? == 1)
     }
 
     fn spare(&self) -> MutexGuard<'_, Spare> {
