@@ -16,6 +16,8 @@ pub mod http;
 mod json;
 #[cfg(feature = "jsonl")]
 pub mod jsonl;
+#[cfg(feature = "kafka")]
+pub mod kafka;
 #[cfg(feature = "postgres")]
 pub mod postgres;
 #[cfg(any(feature = "broker", feature = "jsonl"))]

@@ -71,6 +71,17 @@ impl<T> Decoder<T> {
         let error = Box::new(Undecodable(failure));
         Err(Box::new(Rejected { message, error }))
     }
+
+    /// A decoder that sees only bodies would mistake a tombstone for an empty message.
+    #[cfg(feature = "kafka")]
+    pub(crate) fn decode_tombstone(&self, message: Message) -> Result<T, Box<Rejected>> {
+        if let Reads::Whole(_) = self.0 {
+            return self.decode(&[], || message);
+        }
+        let error =
+            "a tombstone has no body; read it with `Decoder::new` or `Decoder::message`".into();
+        Err(Box::new(Rejected { message, error }))
+    }
 }
 
 impl Decoder<Vec<u8>> {

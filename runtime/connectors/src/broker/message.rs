@@ -23,6 +23,8 @@ pub struct Message {
     pub content_type: Option<Cow<'static, str>>,
     /// Names and values.
     pub headers: Vec<(String, Vec<u8>)>,
+    /// It has no body at all, which in Kafka says that its key is deleted.
+    pub tombstone: bool,
 }
 
 impl Message {
@@ -45,6 +47,15 @@ impl Message {
             content_type: Some("application/json".into()),
             ..Self::new(serde_json::to_vec(item).map_err(unfit)?)
         })
+    }
+
+    /// A [tombstone](#structfield.tombstone) for `key`.
+    pub fn tombstone(key: impl Into<Vec<u8>>) -> Self {
+        Self {
+            key: Some(key.into()),
+            tombstone: true,
+            ..Self::default()
+        }
     }
 
     /// Reads the body as JSON.
@@ -104,6 +115,8 @@ struct Stored {
     id: Option<String>,
     content_type: Option<Cow<'static, str>>,
     headers: Vec<(String, Bytes)>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    tombstone: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -139,6 +152,7 @@ macro_rules! convert {
                     id: it.id,
                     content_type: it.content_type,
                     headers: headers.map(|(name, value)| (name, value.into())).collect(),
+                    tombstone: it.tombstone,
                 }
             }
         }

@@ -11,3 +11,6 @@ mod message;
 pub use self::decode::Decoder;
 pub use self::encode::Encoder;
 pub use self::message::Message;
+
+#[cfg(feature = "kafka")]
+pub(crate) use self::decode::Rejected;

@@ -1,0 +1,131 @@
+//! What a consumer and a producer share: a thread, and a log.
+//!
+//! Making, asking and dropping a librdkafka client all block, so each client lives on a thread of
+//! its own. A node only ever sends to that thread, or awaits it.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use rdkafka::config::RDKafkaLogLevel as Level;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use tokio::sync::oneshot;
+use tracing::{Dispatch, Span, dispatcher};
+
+use super::error::{Error, code_of};
+
+/// The longest that a client's thread waits before it looks around.
+pub(super) const TICK: Duration = Duration::from_millis(50);
+
+/// How long a node that has finished its work waits for its client to say goodbye.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+/// Where a client's thread gives one result to its node.
+pub(super) type Reply<T> = oneshot::Sender<Result<T, Error>>;
+
+pub(super) struct ClientThread {
+    pub(super) thread: Thread,
+    ended: oneshot::Receiver<()>,
+}
+
+impl ClientThread {
+    /// Runs `open` on a new thread, and then `serve` with the second half of what it made. The first
+    /// half is returned. `open` is given a way to tell whether anyone still waits for it.
+    pub(super) async fn start<Ours: Send + 'static, Its>(
+        open: impl FnOnce(&dyn Fn() -> bool) -> Result<(Ours, Its), Error> + Send + 'static,
+        serve: impl FnOnce(Its) + Send + 'static,
+    ) -> Result<(Ours, Self), Error> {
+        let (reply, opened) = oneshot::channel();
+        let (alive, ended) = oneshot::channel();
+        let (dispatch, span) = (dispatcher::get_default(Dispatch::clone), Span::current());
+        let work = move || {
+            let (_alive, _dispatch) = (alive, dispatcher::set_default(&dispatch));
+            let _span = span.enter();
+            match open(&|| !reply.is_closed()) {
+                Ok((ours, its)) => {
+                    drop(reply.send(Ok(ours)));
+                    serve(its);
+                }
+                Err(error) => drop(reply.send(Err(error))),
+            }
+        };
+        let spawned = thread::Builder::new().name("kafka".into()).spawn(work);
+        let handle = spawned.map_err(|error| Error::fatal(format!("no thread: {error}")))?;
+        let thread = handle.thread().clone();
+        Ok((answer(opened).await?, Self { thread, ended }))
+    }
+
+    /// Waits a little for the thread to end. With the cluster out of reach, it ends later by itself.
+    pub(super) async fn end(self) {
+        drop(tokio::time::timeout(FAREWELL, self.ended).await);
+    }
+}
+
+pub(super) async fn answer<T>(reply: oneshot::Receiver<Result<T, Error>>) -> Result<T, Error> {
+    reply.await.unwrap_or_else(|_| Err(thread_gone()))
+}
+
+pub(super) fn thread_gone() -> Error {
+    Error::fatal("the client's thread has panicked")
+}
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Passes on what a client says as events, and keeps its last complaint.
+#[derive(Default)]
+pub(super) struct Log(Mutex<Option<Complaint>>);
+
+#[derive(Clone)]
+pub(super) struct Complaint {
+    pub(super) code: Code,
+    pub(super) reason: String,
+}
+
+impl Log {
+    pub(super) fn line(level: Level, facility: &str, line: &str) {
+        // A failure comes as an error too, and one list of settings serves both kinds of client.
+        let is_news = facility != "FAIL" && !line.contains("will be ignored by this");
+        if is_news && level as i32 <= Level::Warning as i32 {
+            tracing::warn!(facility, "{line}");
+        } else {
+            tracing::debug!(facility, "{line}");
+        }
+    }
+
+    pub(super) fn error(&self, error: &KafkaError, reason: &str) {
+        let (code, reason) = (code_of(error), reason.to_owned());
+        tracing::warn!(?code, "{reason}");
+        let mut last = lock(&self.0);
+        // That all brokers are down follows the complaint that says why.
+        if code != Code::AllBrokersDown || last.is_none() {
+            *last = Some(Complaint { code, reason });
+        }
+    }
+
+    pub(super) fn last(&self) -> Option<Complaint> {
+        lock(&self.0).clone()
+    }
+
+    pub(super) fn take(&self) -> Option<Complaint> {
+        lock(&self.0).take()
+    }
+}
+
+/// Implements `ClientContext` for a type with a field `log`.
+macro_rules! logs {
+    ($context:ty) => {
+        impl rdkafka::ClientContext for $context {
+            fn log(&self, level: rdkafka::config::RDKafkaLogLevel, facility: &str, line: &str) {
+                Log::line(level, facility, line);
+            }
+
+            fn error(&self, error: rdkafka::error::KafkaError, reason: &str) {
+                self.log.error(&error, reason);
+            }
+        }
+    };
+}
+
+pub(super) use logs;

@@ -1,0 +1,228 @@
+//! A consumer's dealings with its group: taking partitions, giving them up, and committing.
+//!
+//! All of it happens on the consumer's thread, so a commit can never race a revocation.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Condvar, Mutex};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, RebalanceProtocol};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::types::RDKafkaRespErr;
+use rdkafka::{Offset, TopicPartitionList};
+use steadline::Verdict;
+
+use super::Group;
+use super::client::{Log, lock, logs};
+use super::error::{Error, code_of};
+use super::offsets::{Offsets, Token};
+
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
+const LOOKUP_PAUSE: Duration = Duration::from_millis(250);
+
+/// What a source shares with its consumer's thread.
+#[derive(Default)]
+pub(super) struct Ledger {
+    pub(super) offsets: Mutex<Offsets>,
+    settled: Condvar,
+    /// The run is over, so nothing more will be sent or settled.
+    is_closed: AtomicBool,
+}
+
+impl Ledger {
+    pub(super) fn settle(&self, tokens: &[Token]) {
+        lock(&self.offsets).settle(tokens);
+        self.settled.notify_one();
+    }
+
+    pub(super) fn close(&self) {
+        let _offsets = lock(&self.offsets);
+        self.is_closed.store(true, Relaxed);
+        self.settled.notify_one();
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.is_closed.load(Relaxed)
+    }
+}
+
+pub(super) struct Member {
+    pub(super) group: Group,
+    pub(super) ledger: Arc<Ledger>,
+    pub(super) log: Log,
+    assignments: AtomicU64,
+    /// What went wrong in a rebalance, which cannot return it.
+    failure: Mutex<Option<Error>>,
+}
+
+logs!(Member);
+
+impl ConsumerContext for Member {
+    fn rebalance(
+        &self,
+        consumer: &BaseConsumer<Self>,
+        change: RDKafkaRespErr,
+        list: &mut TopicPartitionList,
+    ) {
+        let is_eager = !matches!(
+            consumer.rebalance_protocol(),
+            RebalanceProtocol::Cooperative
+        );
+        let partitions: Vec<_> = list.elements().iter().map(|it| it.partition()).collect();
+        let done = if change == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
+            // The group waits for an answer even if the partitions cannot be read.
+            if let Err(error) = self.take(consumer, list) {
+                self.fail(error);
+            }
+            tracing::info!(?partitions, "assigned");
+            match is_eager {
+                true => consumer.assign(list),
+                false => consumer.incremental_assign(list),
+            }
+        } else {
+            tracing::debug!(?partitions, "revoking");
+            self.give_up(consumer, &partitions);
+            tracing::info!(?partitions, "revoked");
+            match is_eager {
+                true => consumer.unassign(),
+                false => consumer.incremental_unassign(list),
+            }
+        };
+        if let Err(error) = done {
+            self.fail(Error::of_client(error));
+        }
+    }
+}
+
+impl Member {
+    pub(super) fn new(group: Group, ledger: Arc<Ledger>) -> Self {
+        Self {
+            group,
+            ledger,
+            log: Log::default(),
+            assignments: AtomicU64::new(0),
+            failure: Mutex::default(),
+        }
+    }
+
+    pub(super) fn assignments(&self) -> u64 {
+        self.assignments.load(Relaxed)
+    }
+
+    pub(super) fn take_failure(&self) -> Option<Error> {
+        lock(&self.failure).take()
+    }
+
+    fn fail(&self, error: Error) {
+        lock(&self.failure).get_or_insert(error);
+    }
+
+    /// Commits what is settled, unless the partitions may be another consumer's by now.
+    pub(super) fn commit(&self, consumer: &BaseConsumer<Self>) -> KafkaResult<()> {
+        let due = lock(&self.ledger.offsets).due();
+        if due.is_empty() {
+            return Ok(());
+        }
+        if consumer.assignment_lost() {
+            return Err(KafkaError::ConsumerCommit(Code::AssignmentLost));
+        }
+        let mut list = TopicPartitionList::new();
+        for &(partition, offset) in &due {
+            list.add_partition_offset(&self.group.topic.name, partition, Offset::Offset(offset))?;
+        }
+        consumer.commit(&list, CommitMode::Sync)?;
+        lock(&self.ledger.offsets).note_committed(&due);
+        Ok(())
+    }
+
+    /// Gives each partition in `list` the offset to start from.
+    ///
+    /// Left to the client, a group with no offset and one whose offset is gone would be treated
+    /// alike, and only the first may go on in silence.
+    fn take(
+        &self,
+        consumer: &BaseConsumer<Self>,
+        list: &mut TopicPartitionList,
+    ) -> Result<(), Error> {
+        let assignment = self.assignments.fetch_add(1, Relaxed) + 1;
+        let committed = self.look_up(list, |list| {
+            consumer.committed_offsets(list, LOOKUP_TIMEOUT)
+        })?;
+        let mut starts = committed.clone();
+        let mut new = TopicPartitionList::new();
+        for (partition, _) in committed.iter().filter(|(_, offset)| offset.is_none()) {
+            let added = new.add_partition_offset(&self.group.topic.name, *partition, Offset::End);
+            added.map_err(Error::of_client)?;
+        }
+        if self.group.starts_at_end {
+            // The end is fixed now and committed, or the next owner would skip to a later one.
+            starts.extend(self.look_up(&new, |list| {
+                consumer.offsets_for_times(list, LOOKUP_TIMEOUT)
+            })?);
+        }
+
+        let mut offsets = lock(&self.ledger.offsets);
+        for (partition, start) in starts {
+            offsets.assign(partition, assignment, start, committed[&partition]);
+            let start = start.map_or(Offset::Beginning, Offset::Offset);
+            let set = list.set_partition_offset(&self.group.topic.name, partition, start);
+            set.map_err(Error::of_client)?;
+        }
+        Ok(())
+    }
+
+    /// Waits for an offset, or word that there is none, for every partition in `list`.
+    fn look_up(
+        &self,
+        list: &TopicPartitionList,
+        ask: impl Fn(TopicPartitionList) -> KafkaResult<TopicPartitionList>,
+    ) -> Result<BTreeMap<i32, Option<i64>>, Error> {
+        if list.count() == 0 {
+            return Ok(BTreeMap::new());
+        }
+        let began = Instant::now();
+        loop {
+            let answer = ask(list.clone()).and_then(|answer| {
+                let each = answer.elements().into_iter().map(|it| {
+                    let offset = it.offset().to_raw().filter(|&offset| offset >= 0);
+                    it.error().map(|()| (it.partition(), offset))
+                });
+                each.collect()
+            });
+            let code = match answer {
+                Ok(offsets) => return Ok(offsets),
+                Err(error) => code_of(&error),
+            };
+            if let Some(error) = Error::of_rights(code) {
+                return Err(error);
+            }
+            let limit = self.group.topic.settings.resilience.reads.retry_for;
+            if self.ledger.is_closed() || began.elapsed() >= limit {
+                let words = format!("the group's offsets could not be read: {code}");
+                return Err(Error::new(Verdict::Exhausted, words));
+            }
+            thread::sleep(LOOKUP_PAUSE);
+        }
+    }
+
+    /// Lets the partitions' items settle, and commits for the last time while they are still ours.
+    fn give_up(&self, consumer: &BaseConsumer<Self>, partitions: &[i32]) {
+        let ledger = &*self.ledger;
+        lock(&ledger.offsets).begin_to_leave(partitions);
+        if !consumer.assignment_lost() {
+            let is_busy = |it: &mut Offsets| !it.is_ready_to_leave() && !ledger.is_closed();
+            let offsets = lock(&ledger.offsets);
+            drop((ledger.settled).wait_timeout_while(offsets, self.group.handover, is_busy));
+        }
+        if let Err(error) = self.commit(consumer) {
+            let code = code_of(&error);
+            tracing::warn!(
+                ?code,
+                "no commit before a rebalance; some messages will come again"
+            );
+        }
+        lock(&ledger.offsets).leave();
+    }
+}

@@ -1,0 +1,132 @@
+//! Which offset may be committed for each partition. It does no I/O.
+//!
+//! Offsets have gaps, so nothing here counts them: a partition may be committed up to its first
+//! message in flight, or past its last if none is.
+
+use std::collections::BTreeMap;
+
+/// Stands for a message in flight. No two are alike, so one from before a partition was revoked
+/// matches nothing once it is assigned again.
+pub(super) struct Token {
+    partition: i32,
+    serial: u64,
+}
+
+/// Where a message came from.
+#[derive(Clone, Copy)]
+pub(super) struct Origin {
+    pub(super) partition: i32,
+    pub(super) offset: i64,
+    /// How many assignments there had been when it was fetched.
+    pub(super) assignments: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Offsets {
+    owned: BTreeMap<i32, Partition>,
+    serial: u64,
+}
+
+struct Partition {
+    /// The number of the assignment that brought it.
+    since: u64,
+    is_leaving: bool,
+    /// The offsets of the messages in flight, by serial number.
+    in_flight: BTreeMap<u64, i64>,
+    /// The offset after all that was sent, if that is known.
+    next: Option<i64>,
+    committed: Option<i64>,
+}
+
+impl Offsets {
+    pub(super) fn assign(
+        &mut self,
+        partition: i32,
+        assignment: u64,
+        start: Option<i64>,
+        committed: Option<i64>,
+    ) {
+        let state = Partition {
+            since: assignment,
+            is_leaving: false,
+            in_flight: BTreeMap::new(),
+            next: start,
+            committed,
+        };
+        self.owned.insert(partition, state);
+    }
+
+    /// Puts a message in flight, unless its partition has been given up since it was fetched.
+    pub(super) fn issue(&mut self, origin: Origin) -> Option<Token> {
+        let state = self.owned.get_mut(&origin.partition)?;
+        if state.is_leaving || state.since > origin.assignments {
+            return None;
+        }
+        self.serial += 1;
+        state.in_flight.insert(self.serial, origin.offset);
+        state.next = Some(origin.offset + 1);
+        let (partition, serial) = (origin.partition, self.serial);
+        Some(Token { partition, serial })
+    }
+
+    pub(super) fn settle(&mut self, tokens: &[Token]) {
+        for Token { partition, serial } in tokens {
+            if let Some(state) = self.owned.get_mut(partition) {
+                state.in_flight.remove(serial);
+            }
+        }
+    }
+
+    /// Notes that there is no message from `gap.start` until `gap.end`.
+    pub(super) fn pass(&mut self, partition: i32, gap: std::ops::Range<i64>) {
+        if let Some(state) = self.owned.get_mut(&partition)
+            && state.next == Some(gap.start)
+        {
+            state.next = Some(gap.end);
+        }
+    }
+
+    /// Sends no more from these partitions.
+    pub(super) fn begin_to_leave(&mut self, partitions: &[i32]) {
+        for partition in partitions {
+            if let Some(state) = self.owned.get_mut(partition) {
+                state.is_leaving = true;
+            }
+        }
+    }
+
+    pub(super) fn is_ready_to_leave(&self) -> bool {
+        (self.owned.values()).all(|it| !it.is_leaving || it.in_flight.is_empty())
+    }
+
+    pub(super) fn leave(&mut self) {
+        self.owned.retain(|_, it| !it.is_leaving);
+    }
+
+    /// What may be committed, or nothing if none of it is new.
+    ///
+    /// It is every partition or none, since the client calls a commit good if any part of it was.
+    pub(super) fn due(&self) -> Vec<(i32, i64)> {
+        let is_new = |it: &Partition| it.settled() != it.committed;
+        if !self.owned.values().any(is_new) {
+            return Vec::new();
+        }
+        let settled = |(&partition, it): (_, &Partition)| Some((partition, it.settled()?));
+        self.owned.iter().filter_map(settled).collect()
+    }
+
+    pub(super) fn note_committed(&mut self, offsets: &[(i32, i64)]) {
+        for (partition, offset) in offsets {
+            if let Some(state) = self.owned.get_mut(partition) {
+                state.committed = Some(*offset);
+            }
+        }
+    }
+}
+
+impl Partition {
+    /// The offset below which every message is settled.
+    fn settled(&self) -> Option<i64> {
+        self.in_flight.values().next().copied().or(self.next)
+    }
+}

@@ -1,0 +1,79 @@
+//! Between Kafka's records and the brokers' common [`Message`].
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use rdkafka::Message as _;
+use rdkafka::message::{BorrowedMessage, Header, Headers, OwnedHeaders};
+use steadline::Identity;
+
+use crate::broker::{Decoder, Message, Rejected};
+
+const ID: &str = "message-id";
+const CONTENT_TYPE: &str = "content-type";
+
+pub(super) fn decode<T>(
+    record: &BorrowedMessage<'_>,
+    decoder: &Decoder<T>,
+) -> Result<T, Box<Rejected>> {
+    match record.payload() {
+        Some(body) => decoder.decode(body, || message(record)),
+        None => decoder.decode_tombstone(message(record)),
+    }
+}
+
+/// A record's identity within its topic.
+pub(super) fn identity(record: &BorrowedMessage<'_>, has_ids: bool) -> Identity {
+    let id = || headers(record).filter(|(name, _)| *name == ID).last();
+    if let Some((_, id)) = has_ids.then(id).flatten().filter(|(_, id)| !id.is_empty()) {
+        return Identity::from(ID).and(id);
+    }
+    // A topic that is made anew or truncated uses its offsets again, but hardly at the same times.
+    let time = record.timestamp().to_millis().unwrap_or_default();
+    let place = [record.partition().into(), record.offset(), time].map(i64::to_le_bytes);
+    Identity::from(place.as_flattened())
+}
+
+fn message(record: &BorrowedMessage<'_>) -> Message {
+    let mut message = Message::new(record.payload().unwrap_or_default());
+    message.key = record.key().map(Vec::from);
+    message.tombstone = record.payload().is_none();
+    for (name, value) in headers(record) {
+        match (name, str::from_utf8(value)) {
+            (ID, Ok(id)) => message.id = Some(id.to_owned()),
+            (CONTENT_TYPE, Ok(kind)) => message.content_type = Some(kind.to_owned().into()),
+            _ => message.headers.push((name.to_owned(), value.to_vec())),
+        }
+    }
+    message
+}
+
+fn headers<'a>(record: &'a BorrowedMessage<'_>) -> impl Iterator<Item = (&'a str, &'a [u8])> {
+    record.headers().into_iter().flat_map(|headers| {
+        (0..headers.count()).filter_map(|place| {
+            // rdkafka panics on such a name, which would stop the group at this record for good.
+            let header = catch_unwind(AssertUnwindSafe(|| headers.try_get(place)))
+                .inspect_err(|_| tracing::warn!("a header whose name is not UTF-8 is left out"))
+                .ok()??;
+            Some((header.key, header.value.unwrap_or_default()))
+        })
+    })
+}
+
+fn all_headers(message: &Message) -> impl Iterator<Item = (&str, &[u8])> {
+    let fields = [
+        (ID, message.id.as_deref()),
+        (CONTENT_TYPE, message.content_type.as_deref()),
+    ];
+    let fields = (fields.into_iter()).filter_map(|(name, it)| Some((name, it?.as_bytes())));
+    let others = message.headers.iter().map(|(name, it)| (&**name, &**it));
+    others.chain(fields)
+}
+
+pub(super) fn headers_of(message: &Message) -> Option<OwnedHeaders> {
+    let count = all_headers(message).count();
+    let insert = |all: OwnedHeaders, (key, value)| {
+        let value = Some(value);
+        all.insert::<[u8]>(Header { key, value })
+    };
+    (count > 0).then(|| all_headers(message).fold(OwnedHeaders::new_with_capacity(count), insert))
+}

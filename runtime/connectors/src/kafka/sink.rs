@@ -1,0 +1,96 @@
+//! The sink: each item is settled once every in-sync replica has its message.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+use steadline::{BatchSink, BatchSinkNode, Context, Failure, Node, Setup};
+
+use super::Topic;
+use super::client::ClientThread;
+use super::producer::Producer;
+use crate::broker::Encoder;
+
+/// Batches overlap, so that the producer is never idle, and still reach it in order.
+const BATCH: usize = 1_000;
+const CONCURRENCY: usize = 16;
+
+impl Topic {
+    /// Writes each item as JSON, with no key.
+    pub fn sink<T: Serialize + Sync + 'static>(self) -> BatchSinkNode<TopicSink<T>> {
+        self.sink_with(Encoder::json())
+    }
+
+    /// Writes the message that `encoder` makes of each item.
+    pub fn sink_with<T: Sync + 'static>(self, encoder: Encoder<T>) -> BatchSinkNode<TopicSink<T>> {
+        let name = self.name.to_string();
+        let sink = TopicSink {
+            topic: self,
+            encoder,
+            producer: None,
+            client: None,
+        };
+        // The producer does its own lingering.
+        (Node::batch_sink(name, BATCH, sink).concurrency(CONCURRENCY)).linger(Duration::ZERO)
+    }
+}
+
+/// The body of a sink made from a [`Topic`].
+pub struct TopicSink<T> {
+    topic: Topic,
+    encoder: Encoder<T>,
+    producer: Option<Arc<Producer>>,
+    client: Option<ClientThread>,
+}
+
+impl<T: Sync + 'static> BatchSink for TopicSink<T> {
+    type Item = T;
+
+    async fn open(&mut self, _: &Setup) -> Result<(), Failure> {
+        let (producer, client) = Producer::open(self.topic.clone()).await?;
+        (self.producer, self.client) = (Some(Arc::new(producer)), Some(client));
+        Ok(())
+    }
+
+    async fn write(&mut self, batch: &[T], cx: &Context) -> Result<(), Failure> {
+        let producer = self.producer.as_deref().expect("a sink is opened first");
+        let mut outcomes = vec![Ok(()); batch.len()];
+        let mut keys = self.topic.has_ids.then(|| cx.keys());
+        let messages = batch.iter().enumerate().filter_map(|(place, item)| {
+            let key = keys.as_mut().and_then(Iterator::next);
+            let encoded = self.encoder.encode(item);
+            let mut message = encoded.map_err(|it| outcomes[place] = Err(it)).ok()?;
+            message.id = message.id.or_else(|| Some(key?.to_string()));
+            Some((place, message))
+        });
+        // Each is a failure of its own, so that `max_failures` stops an outage within one batch.
+        for (place, error) in producer.send(messages).await? {
+            outcomes[place] = Err(error.into());
+        }
+        Failure::per_item(outcomes)
+    }
+
+    fn fork(&self) -> Option<Self> {
+        Some(Self {
+            topic: self.topic.clone(),
+            encoder: self.encoder.clone(),
+            producer: self.producer.clone(),
+            client: None,
+        })
+    }
+
+    async fn close(&mut self, _: bool) -> Result<(), Failure> {
+        self.producer = None;
+        if let Some(client) = self.client.take() {
+            client.end().await;
+        }
+        Ok(())
+    }
+}
+
+impl<T> fmt::Debug for TopicSink<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("TopicSink").field(&self.topic.name).finish()
+    }
+}
