@@ -1,0 +1,6 @@
+//! Tests that inject errors, and so run only against librdkafka's mock cluster.
+
+mod proxy;
+mod reading;
+mod security;
+mod writing;
