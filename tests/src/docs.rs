@@ -12,6 +12,14 @@ mod edges {}
 #[doc = include_str!("../../docs/postgres.md")]
 mod postgres {}
 
+#[cfg(all(doctest, feature = "kafka"))]
+#[doc = include_str!("../../docs/kafka.md")]
+mod kafka {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/connectors.md")]
+mod connectors {}
+
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/layers.md")]
 mod layers {}
