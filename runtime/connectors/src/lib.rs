@@ -20,8 +20,12 @@ pub mod jsonl;
 pub mod kafka;
 #[cfg(feature = "postgres")]
 pub mod postgres;
+#[cfg(feature = "rabbitmq")]
+pub mod rabbitmq;
 #[cfg(any(feature = "broker", feature = "jsonl"))]
 mod redact;
+#[cfg(any(feature = "postgres", feature = "rabbitmq"))]
+mod tls;
 
 #[cfg(any(feature = "csv", feature = "jsonl"))]
 pub use file::FileError;

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{self, WebPkiSupportedAlgorithms, aws_lc_rs};
-use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
 use rustls_platform_verifier::BuilderVerifierExt;
 use tokio_postgres::Config;
 use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::error::Problem;
+use crate::tls::authorities;
 
 pub(super) fn connector(
     config: &mut Config,
@@ -29,7 +29,7 @@ pub(super) fn connector(
         }
         (_, Some(pem)) => {
             config.ssl_mode(SslMode::Require);
-            tls.with_root_certificates(authorities(pem)?)
+            tls.with_root_certificates(authorities(pem).map_err(Problem::Setting)?)
         }
         (SslMode::Disable | SslMode::Prefer, None) => tls
             .dangerous()
@@ -40,18 +40,6 @@ pub(super) fn connector(
     // The server insists on this with `sslnegotiation=direct`.
     tls.alpn_protocols = vec![b"postgresql".to_vec()];
     Ok(MakeRustlsConnect::new(tls))
-}
-
-fn authorities(pem: &[u8]) -> Result<RootCertStore, Problem> {
-    let not_pem = || Problem::Setting("`root_certificates` must be certificates in PEM form");
-    let mut roots = RootCertStore::empty();
-    for certificate in CertificateDer::pem_slice_iter(pem) {
-        roots.add(certificate.map_err(|_| not_pem())?)?;
-    }
-    if roots.is_empty() {
-        return Err(not_pem());
-    }
-    Ok(roots)
 }
 
 /// For `sslmode=prefer`, which settles for no TLS at all. An impostor would simply offer none, so a

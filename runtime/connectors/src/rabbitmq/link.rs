@@ -1,0 +1,122 @@
+//! One connection, with one channel on it.
+
+use std::net::{Shutdown, TcpStream};
+use std::pin::pin;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use lapin::options::{ExchangeDeclareOptions, QueueDeclareOptions};
+use lapin::protocol::constants::REPLY_SUCCESS;
+use lapin::types::{FieldTable, ShortString};
+use lapin::uri::AMQPUri;
+use lapin::{Channel, Connection, Event, ExchangeKind};
+use steadline::Verdict;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+use tokio_rustls::TlsConnector;
+
+use super::error::{Error, Judged};
+use super::transport;
+
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub(super) struct Server {
+    pub(super) uri: AMQPUri,
+    pub(super) tls: Option<TlsConnector>,
+    pub(super) connect_timeout: Duration,
+}
+
+pub(super) struct Link {
+    pub(super) channel: Channel,
+    /// A polite close would wait behind what is unanswered, and let it through long after it was
+    /// given up on. So while this is set, dropping the link shuts its socket.
+    pub(super) awaits_answers: bool,
+    connection: Connection,
+    socket: TcpStream,
+    _watcher: JoinSet<()>,
+}
+
+impl Link {
+    pub(super) async fn open(server: &Server) -> Result<Self, Error> {
+        let open = async {
+            let (connection, socket) = transport::connect(&server.uri, server.tls.as_ref()).await?;
+            let mut _watcher = JoinSet::new();
+            _watcher.spawn(report_blocks(connection.events_listener()));
+            Ok(Self {
+                channel: connection.create_channel().await.judged()?,
+                awaits_answers: false,
+                connection,
+                socket,
+                _watcher,
+            })
+        };
+        let limit = server.connect_timeout;
+        timeout(limit, open).await.unwrap_or_else(|_| {
+            let words = format!("no connection to the broker was ready within {limit:?}");
+            Err(Error::new(Verdict::Refused, words))
+        })
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        self.channel.status().connected()
+    }
+
+    pub(super) fn is_blocked(&self) -> bool {
+        self.connection.status().blocked()
+    }
+
+    pub(super) async fn another_channel(&self) -> Result<Channel, Error> {
+        self.connection.create_channel().await.judged()
+    }
+
+    /// If the queue is missing, the broker closes the channel.
+    pub(super) async fn find_queue(&self, name: &ShortString) -> Result<(), Error> {
+        let passive = QueueDeclareOptions {
+            passive: true,
+            ..QueueDeclareOptions::default()
+        };
+        let found = (self.channel).queue_declare(name.clone(), passive, FieldTable::default());
+        found.await.judged().map(drop)
+    }
+
+    /// As [`find_queue`](Self::find_queue).
+    pub(super) async fn find_exchange(&self, name: &ShortString) -> Result<(), Error> {
+        let passive = ExchangeDeclareOptions {
+            passive: true,
+            ..ExchangeDeclareOptions::default()
+        };
+        let (any_kind, arguments) = (ExchangeKind::Direct, FieldTable::default());
+        let found = (self.channel).exchange_declare(name.clone(), any_kind, passive, arguments);
+        found.await.judged()
+    }
+
+    /// The broker takes back whatever has not been acknowledged, whether or not this gets through.
+    pub(super) async fn close(mut self) {
+        let close = async {
+            // The channel goes first, since its answer shows that its acknowledgements were read.
+            let _ = self.channel.close(REPLY_SUCCESS, "OK".into()).await;
+            self.connection.close(REPLY_SUCCESS, "OK".into()).await
+        };
+        self.awaits_answers = true;
+        if !self.is_blocked() && timeout(CLOSE_TIMEOUT, close).await.is_ok() {
+            self.awaits_answers = false;
+        }
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        if self.awaits_answers {
+            let _ = self.socket.shutdown(Shutdown::Both);
+        }
+    }
+}
+
+async fn report_blocks(events: impl StreamExt<Item = Event>) {
+    let mut events = pin!(events);
+    while let Some(event) = events.next().await {
+        if let Event::ConnectionBlocked(reason) = event {
+            tracing::warn!(%reason, "RabbitMQ takes no more messages for now");
+        }
+    }
+}

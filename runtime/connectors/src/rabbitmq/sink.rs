@@ -1,0 +1,198 @@
+//! The sink: each message of a batch has an outcome of its own, and only what is safe is repeated.
+
+use std::fmt;
+use std::time::Duration;
+
+use lapin::options::ConfirmSelectOptions;
+use lapin::types::ShortString;
+use steadline::{
+    BatchSink, BatchSinkNode, Context, EdgeError, Failure, Marked, Node, Setup, Verdict,
+};
+
+use super::RabbitMq;
+use super::error::{Error, Judged};
+use super::link::Link;
+use super::publish::{Parcel, publish, rounds};
+use super::wire::{self, Outgoing};
+use crate::broker::Encoder;
+
+const BATCH: usize = 1_000;
+
+pub(super) enum Route {
+    Queue,
+    Exchange { key: Option<String> },
+}
+
+/// The body of a sink made from a [`Queue`](super::Queue) or an [`Exchange`](super::Exchange).
+pub struct MessageSink<T> {
+    mq: RabbitMq,
+    address: Result<Address, Error>,
+    duplicates: bool,
+    encoder: Encoder<T>,
+    link: Option<Link>,
+}
+
+#[derive(Clone)]
+struct Address {
+    exchange: Option<ShortString>,
+    routing_key: Option<ShortString>,
+}
+
+impl Address {
+    fn new(name: &str, route: Route) -> Result<Self, Error> {
+        let name = Some(wire::name(name)?);
+        Ok(match route {
+            Route::Queue => Self {
+                exchange: None,
+                routing_key: name,
+            },
+            Route::Exchange { key } => Self {
+                exchange: name,
+                routing_key: (key.map(|key| wire::short("a routing key", key))).transpose()?,
+            },
+        })
+    }
+
+    async fn connect(&self, mq: &RabbitMq) -> Result<Link, Error> {
+        let link = mq.connect().await?;
+        match (&self.exchange, &self.routing_key) {
+            (Some(exchange), _) => link.find_exchange(exchange).await?,
+            (None, Some(queue)) => link.find_queue(queue).await?,
+            (None, None) => {}
+        }
+        let confirms = link.channel.confirm_select(ConfirmSelectOptions::default());
+        confirms.await.judged().map(|()| link)
+    }
+}
+
+impl<T: Sync + 'static> MessageSink<T> {
+    pub(super) fn node(
+        mq: RabbitMq,
+        name: String,
+        route: Route,
+        duplicates: bool,
+        encoder: Encoder<T>,
+    ) -> BatchSinkNode<Self> {
+        let sink = Self {
+            mq,
+            address: Address::new(&name, route),
+            duplicates,
+            encoder,
+            link: None,
+        };
+        // A batch is whatever has gathered while the last one waited for its confirms.
+        Node::batch_sink(name, BATCH, sink).linger(Duration::ZERO)
+    }
+
+    /// The link is held here meanwhile, so an attempt that is dropped takes its connection with it.
+    async fn attempt(&mut self, address: &Address, parcels: &mut [Parcel]) -> Result<(), Error> {
+        for round in rounds(parcels) {
+            let mut link = match self.link.take().filter(Link::is_open) {
+                Some(link) => link,
+                None => address.connect(&self.mq).await?,
+            };
+            let published = publish(&mut link, address.exchange.as_ref(), round).await;
+            self.link = Some(link);
+            published?;
+        }
+        Ok(())
+    }
+
+    async fn deliver(
+        &mut self,
+        address: &Address,
+        mut parcels: Vec<Parcel>,
+        outcomes: &mut [Result<(), Failure>],
+    ) {
+        let mq = self.mq.clone();
+        // Keyed, since what may be repeated is decided here, for each message.
+        let start = || mq.0.resilience.writes.start_keyed();
+        let mut call = start();
+        while !parcels.is_empty() {
+            let result = call.attempt(self.attempt(address, &mut parcels)).await;
+            let progressed = parcels.iter().any(|it| matches!(it.outcome, Some(Ok(()))));
+            let unrepeatable = result.as_ref().err().filter(|_| !self.duplicates);
+            let unrepeatable = unrepeatable.map(|error| in_doubt(cause(error)));
+            parcels.retain_mut(|parcel| {
+                let doubt = || unrepeatable.clone().filter(|_| parcel.in_doubt).map(Err);
+                let outcome = parcel.outcome.take().or_else(doubt);
+                outcome.map(|it| outcomes[parcel.place] = it).is_none()
+            });
+
+            let Some(error) = result.err().filter(|_| !parcels.is_empty()) else {
+                return;
+            };
+            call.nothing_landed();
+            if let Err(error) = call.retry(error).await {
+                let (doubtful, unsent) = (in_doubt(cause(&error)), Failure::from(error));
+                for parcel in parcels {
+                    let failure = if parcel.in_doubt { &doubtful } else { &unsent };
+                    outcomes[parcel.place] = Err(failure.clone());
+                }
+                return;
+            } else if progressed {
+                call = start();
+            }
+        }
+    }
+}
+
+fn cause(error: &EdgeError<Error>) -> Error {
+    let timed_out = || Error::new(Verdict::Transient, "the broker did not confirm in time");
+    error.get_ref().cloned().unwrap_or_else(timed_out)
+}
+
+fn in_doubt(cause: Error) -> Failure {
+    match cause.verdict() {
+        Verdict::Fatal => cause.into(),
+        _ => Marked::new(cause, Verdict::Unknown).into(),
+    }
+}
+
+impl<T: Sync + 'static> BatchSink for MessageSink<T> {
+    type Item = T;
+
+    async fn open(&mut self, _: &Setup) -> Result<(), Failure> {
+        let (mq, address) = (&self.mq, self.address.clone()?);
+        self.link = Some(mq.0.resilience.opens.call(|| address.connect(mq)).await?);
+        Ok(())
+    }
+
+    async fn write(&mut self, batch: &[T], cx: &Context) -> Result<(), Failure> {
+        let address = self.address.clone()?;
+        let mut outcomes = vec![Ok(()); batch.len()];
+        let mut parcels = Vec::with_capacity(batch.len());
+        for (place, (item, key)) in batch.iter().zip(cx.keys()).enumerate() {
+            let to = address.routing_key.as_ref();
+            match (self.encoder.encode(item)).and_then(|it| Ok(Outgoing::new(it, to, key)?)) {
+                Ok(message) => parcels.push(Parcel::new(place, message)),
+                Err(failure) => outcomes[place] = Err(failure),
+            }
+        }
+        self.deliver(&address, parcels, &mut outcomes).await;
+        Failure::per_item(outcomes)
+    }
+
+    fn fork(&self) -> Option<Self> {
+        Some(Self {
+            mq: self.mq.clone(),
+            address: self.address.clone(),
+            duplicates: self.duplicates,
+            encoder: self.encoder.clone(),
+            link: None,
+        })
+    }
+
+    async fn close(&mut self, _: bool) -> Result<(), Failure> {
+        if let Some(link) = self.link.take() {
+            link.close().await;
+        }
+        Ok(())
+    }
+}
+
+impl<T> fmt::Debug for MessageSink<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("MessageSink").finish_non_exhaustive()
+    }
+}

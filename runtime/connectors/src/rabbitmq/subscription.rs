@@ -1,0 +1,169 @@
+//! A consumer on one channel, and the acknowledgements that go back over it.
+//!
+//! No fixed prefetch suits every pipeline. A large one lets a slow worker hoard what others could
+//! do, and a small one starves a batch or a window that has to fill before anything is settled. So
+//! it starts small, and doubles whenever the pipeline holds all that the broker may send. The
+//! pipeline takes only what it has room for, and its own bounds are thus the bound.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use futures_util::{FutureExt, StreamExt};
+use lapin::message::Delivery;
+use lapin::options::{BasicAckOptions, BasicCancelOptions, BasicConsumeOptions, BasicQosOptions};
+use lapin::types::{FieldTable, ShortString};
+use lapin::{Channel, Consumer};
+use steadline::Verdict;
+use tokio::time::timeout;
+
+use super::error::{Error, Judged};
+use super::unacked::{Ack, Token, Unacked};
+
+const FIRST_PREFETCH: u16 = 256;
+
+/// How long a source waits at a limit that the user set before it says so.
+const STALL: Duration = Duration::from_secs(30);
+
+/// Shared by a source's body and the callback that is handed its tokens.
+#[derive(Default)]
+pub(super) struct Acks {
+    state: Mutex<State>,
+    /// Held from working acks out to sending them, since a tag acknowledged twice closes a channel.
+    turn: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub(super) unacked: Unacked,
+    channel: Option<Channel>,
+}
+
+impl State {
+    fn lose_channel(&mut self) {
+        if self.channel.take().is_some() {
+            self.unacked.channel_lost();
+        }
+    }
+}
+
+impl Acks {
+    /// The state, unless the channel has been lost.
+    pub(super) fn if_open(&self) -> Option<MutexGuard<'_, State>> {
+        Some(self.lock()).filter(|state| state.channel.is_some())
+    }
+
+    pub(super) fn lose_channel(&self) {
+        self.lock().lose_channel();
+    }
+
+    pub(super) async fn settle(&self, tokens: Vec<Token>) {
+        let _turn = self.turn.lock().await;
+        let (acks, channel) = {
+            let mut state = self.lock();
+            (state.unacked.settle(tokens), state.channel.clone())
+        };
+        let Some(channel) = channel else { return };
+        let send = |Ack { tag, multiple }| channel.basic_ack(tag, BasicAckOptions { multiple });
+        // An ack fails only with its channel. The reader then reconnects, and the message comes again.
+        join_all(acks.into_iter().map(send)).await;
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        if (state.channel.as_ref()).is_some_and(|it| !it.status().connected()) {
+            state.lose_channel();
+        }
+        state
+    }
+}
+
+pub(super) struct Subscription<'a> {
+    channel: Channel,
+    consumer: Consumer,
+    prefetch: u16,
+    may_grow: bool,
+    acks: &'a Acks,
+}
+
+impl<'a> Subscription<'a> {
+    pub(super) async fn start(
+        channel: &Channel,
+        queue: &ShortString,
+        limit: Option<u16>,
+        acks: &'a Acks,
+    ) -> Result<Self, Error> {
+        let prefetch = limit.unwrap_or(FIRST_PREFETCH);
+        let consumer = consume(channel, queue.clone(), prefetch).await?;
+        let mut state = acks.lock();
+        state.lose_channel();
+        state.channel = Some(channel.clone());
+        Ok(Self {
+            channel: channel.clone(),
+            consumer,
+            prefetch,
+            may_grow: limit.is_none(),
+            acks,
+        })
+    }
+
+    /// The pipeline must have taken every earlier delivery.
+    pub(super) async fn next(&mut self) -> Result<Delivery, Error> {
+        let next = match self.consumer.next().now_or_never() {
+            Some(next) => next,
+            None => self.wait().await?,
+        };
+        let cancelled = || Error::new(Verdict::Transient, "the broker cancelled the consumer");
+        next.ok_or_else(cancelled)?.judged()
+    }
+
+    async fn wait(&mut self) -> Result<Option<lapin::Result<Delivery>>, Error> {
+        if self.is_full() && self.may_grow {
+            self.grow().await?;
+        } else if self.is_full() {
+            match timeout(STALL, self.consumer.next()).await {
+                Ok(next) => return Ok(next),
+                Err(_) => tracing::warn!(
+                    queue = %self.consumer.queue(),
+                    prefetch = self.prefetch,
+                    "the pipeline holds the whole prefetch and settles none of it; if it is \
+                     filling a batch or a window, raise `prefetch` or leave it unset"
+                ),
+            }
+        }
+        Ok(self.consumer.next().await)
+    }
+
+    fn is_full(&self) -> bool {
+        self.acks.lock().unacked.owed_to_consumer() >= self.prefetch.into()
+    }
+
+    /// A consumer's prefetch cannot change, so another takes its place.
+    async fn grow(&mut self) -> Result<(), Error> {
+        // While no ack is sent the old consumer gets nothing, so the queue's order is kept.
+        let _turn = self.acks.turn.lock().await;
+        if self.is_full() {
+            self.prefetch = self.prefetch.saturating_mul(2);
+            // In this order, since a queue may be set to go with its last consumer.
+            let new = consume(&self.channel, self.consumer.queue(), self.prefetch).await?;
+            let old = self.consumer.tag();
+            let cancelled = (self.channel).basic_cancel(old, BasicCancelOptions::default());
+            cancelled.await.judged()?;
+            if let Some(Ok(_)) = self.consumer.next().await {
+                let words = "the broker delivered more than the prefetch allows";
+                return Err(Error::new(Verdict::Transient, words));
+            }
+            self.consumer = new;
+            self.acks.lock().unacked.consumer_replaced();
+        }
+        Ok(())
+    }
+}
+
+async fn consume(channel: &Channel, queue: ShortString, prefetch: u16) -> Result<Consumer, Error> {
+    let limited = channel.basic_qos(prefetch, BasicQosOptions::default());
+    limited.await.judged()?;
+    let (options, arguments) = (BasicConsumeOptions::default(), FieldTable::default());
+    let consumer = channel.basic_consume(queue, ShortString::default(), options, arguments);
+    consumer.await.judged()
+}
