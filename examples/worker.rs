@@ -1,0 +1,129 @@
+//! Prices orders from a RabbitMQ queue and stores them in PostgreSQL. Run as many as you like.
+//!
+//! A message is acknowledged only once its row is committed, so a worker that dies loses nothing.
+//! Its last messages go to another worker, and the table's key turns away any that were stored.
+//! A message that is not an order, or cannot be priced, goes to the queue `orders.rejected`.
+//!
+//!     tests/services postgres rabbitmq -- bash
+//!     cargo run --example worker -- --send 50000
+//!     cargo run --example worker & cargo run --example worker
+
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::Parser;
+use serde::{Deserialize, Serialize};
+use steadline::{Pipeline, Report, transform};
+use steadline_connectors::broker::Encoder;
+use steadline_connectors::postgres::Postgres;
+use steadline_connectors::rabbitmq::{RabbitMq, Resilience};
+
+const ORDERS: &str = "orders";
+const REJECTED: &str = "orders.rejected";
+
+/// Without the lock, two workers that start together would both try to create the table.
+const CREATE_TABLE: &str = "
+    SELECT pg_advisory_xact_lock(hashtext('priced_orders'));
+    CREATE TABLE IF NOT EXISTS priced_orders (id bigint PRIMARY KEY, cents bigint NOT NULL)";
+
+/// Prices orders from the broker at AMQP_URL into the database at DATABASE_URL, until it is stopped.
+#[derive(Parser)]
+struct Flags {
+    /// Publish this many orders instead, and exit
+    #[arg(long)]
+    send: Option<u32>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Order {
+    id: i64,
+    quantity: i64,
+    unit_cents: i64,
+}
+
+struct Priced {
+    id: i64,
+    cents: i64,
+}
+
+#[transform]
+fn price(order: &Order) -> anyhow::Result<Priced> {
+    let cents = order.quantity.checked_mul(order.unit_cents);
+    Ok(Priced {
+        id: order.id,
+        cents: cents.context("the total is too large")?,
+    })
+}
+
+async fn work(mq: &RabbitMq) -> anyhow::Result<Report> {
+    let db = Postgres::new(&variable("DATABASE_URL")?)?.with_tokens();
+    db.commit(async |tx| Ok(tx.batch_execute(CREATE_TABLE).await?))
+        .await?;
+
+    // A second copy of a dead letter does less harm than a worker that stops.
+    let rejected = || mq.queue(REJECTED).allow_duplicates();
+    let unreadable = rejected().sink_with(Encoder::message().letters());
+    let unpriced = rejected().sink_with(Encoder::<Order>::json().letters());
+    let table = db.table("priced_orders");
+    let store = table.insert_or_ignore(["id", "cents"], |it: &Priced| [&it.id, &it.cents]);
+
+    let job = Pipeline::new(mq.queue(ORDERS).source::<Order>().dead_letters(unreadable))
+        .then(price().dead_letters(unpriced))
+        .to(store.batch(500));
+    Ok(job.run_until(stop()?, Duration::from_secs(20)).await?)
+}
+
+async fn send(mq: &RabbitMq, orders: u32) -> anyhow::Result<Report> {
+    let orders = (0..i64::from(orders)).map(|id| Order {
+        id,
+        quantity: 1 + id % 5,
+        unit_cents: 250,
+    });
+    let queue = mq.queue(ORDERS).allow_duplicates().sink::<Order>();
+    Ok(Pipeline::iter(orders).to(queue).run().await?)
+}
+
+/// Ctrl-C, or the signal with which a service manager asks a process to end.
+#[cfg(unix)]
+fn stop() -> std::io::Result<impl Future> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let mut terminate = signal(SignalKind::terminate())?;
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = tokio::signal::ctrl_c() => {}
+        }
+    })
+}
+
+#[cfg(not(unix))]
+fn stop() -> std::io::Result<impl Future> {
+    Ok(tokio::signal::ctrl_c())
+}
+
+fn variable(name: &str) -> anyhow::Result<String> {
+    let advice = "or run this under `tests/services postgres rabbitmq -- bash`";
+    std::env::var(name).with_context(|| format!("set {name}, {advice}"))
+}
+
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    let flags = Flags::parse();
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .init();
+
+    // A worker may well be started while the broker is away.
+    let patient = Resilience::default().opens(|preset| preset.retry_for(Duration::from_secs(60)));
+    let mq = RabbitMq::builder(&variable("AMQP_URL")?).resilience(patient);
+    let mq = mq.build()?;
+    mq.declare_queue(ORDERS).await?;
+    mq.declare_queue(REJECTED).await?;
+
+    let report = match flags.send {
+        Some(orders) => send(&mq, orders).await?,
+        None => work(&mq).await?,
+    };
+    println!("{report}");
+    Ok(())
+}
