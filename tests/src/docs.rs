@@ -57,6 +57,14 @@ mod resume {}
 mod monitoring {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/rabbitmq.md")]
+mod rabbitmq {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/scaling-out.md")]
+mod scaling_out {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/files.md")]
 mod files {}
 

@@ -1,0 +1,11 @@
+//! The RabbitMQ connector against a real broker, which `tests/services rabbitmq` provides.
+
+mod connect;
+mod messages;
+mod outages;
+mod proxy;
+mod rig;
+mod server;
+mod sink;
+mod source;
+mod workers;

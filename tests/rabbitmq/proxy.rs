@@ -1,0 +1,168 @@
+//! Stands between the connector and the broker: notes what is sent, and breaks connections.
+
+use std::future::pending;
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use steadline_connectors::rabbitmq::{Builder, RabbitMq};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::tcp::OwnedReadHalf;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use crate::server;
+
+const PUBLISH: [u8; 4] = [0, 60, 0, 40];
+const ACK: [u8; 4] = [0, 60, 0, 80];
+
+#[derive(Default)]
+pub(crate) struct Script {
+    /// New connections are closed at once.
+    pub(crate) down: bool,
+    /// Connections up to this number hear no more, not even that the other side has gone.
+    pub(crate) silent_up_to: usize,
+    /// Of a connection's publishes, this many are confirmed. The broker takes the next one too, but
+    /// the connection is lost before that confirm, and the rest never arrive. It happens once.
+    pub(crate) confirm_only: Option<u64>,
+    pub(crate) connections: usize,
+    pub(crate) publishes: usize,
+    /// The number of each acknowledgement's connection, from 1, and its tag.
+    pub(crate) acks: Vec<(usize, u64)>,
+}
+
+pub(crate) struct Proxy {
+    port: u16,
+    script: Arc<Mutex<Script>>,
+    cuts: watch::Sender<()>,
+    _task: JoinSet<()>,
+}
+
+impl Proxy {
+    pub(crate) async fn new() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let mut proxy = Self {
+            port: listener.local_addr().unwrap().port(),
+            script: Arc::default(),
+            cuts: watch::Sender::new(()),
+            _task: JoinSet::new(),
+        };
+        let (script, cuts) = (proxy.script.clone(), proxy.cuts.clone());
+        proxy._task.spawn(async move {
+            let mut connections = JoinSet::new();
+            while let Ok((client, _)) = listener.accept().await {
+                let (script, mut cuts) = (script.clone(), cuts.subscribe());
+                connections.spawn(async move {
+                    tokio::select! {
+                        _ = serve(client, &script) => {}
+                        _ = cuts.changed() => {}
+                    }
+                });
+            }
+        });
+        proxy
+    }
+
+    pub(crate) fn builder(&self, heartbeat: Option<u16>) -> Builder {
+        let mut uri = server::uri();
+        (uri.authority.port, uri.query.heartbeat) = (self.port, heartbeat);
+        RabbitMq::builder(&uri.to_string())
+    }
+
+    pub(crate) fn mq(&self) -> RabbitMq {
+        self.builder(None).build().unwrap()
+    }
+
+    pub(crate) fn script(&self) -> MutexGuard<'_, Script> {
+        self.script.lock().unwrap()
+    }
+
+    /// Closes every connection that is open.
+    pub(crate) fn cut(&self) {
+        self.cuts.send_replace(());
+    }
+}
+
+async fn serve(client: TcpStream, script: &Mutex<Script>) -> io::Result<()> {
+    let script = || script.lock().unwrap();
+    let (number, down) = {
+        let mut script = script();
+        script.connections += 1;
+        (script.connections, script.down)
+    };
+    if down {
+        return Ok(());
+    }
+    let broker = TcpStream::connect(("127.0.0.1", server::uri().authority.port)).await?;
+    client.set_nodelay(true)?;
+    broker.set_nodelay(true)?;
+    let (from_client, mut to_client) = client.into_split();
+    let (from_broker, mut to_broker) = broker.into_split();
+    let [mut from_client, mut from_broker] = [from_client, from_broker].map(BufReader::new);
+    let next = async |from: &mut BufReader<OwnedReadHalf>| {
+        let frame = read_frame(from).await;
+        if number <= script().silent_up_to {
+            pending::<()>().await;
+        }
+        frame
+    };
+
+    let confirmed = watch::Sender::new(0);
+    let requests = async {
+        to_broker.write_u64(from_client.read_u64().await?).await?;
+        let mut publishes = 0;
+        loop {
+            let frame = next(&mut from_client).await?;
+            if is(&frame, ACK) {
+                script().acks.push((number, tag(&frame)));
+            } else if is(&frame, PUBLISH) {
+                let limit = script().confirm_only;
+                if limit.is_some_and(|limit| publishes > limit) {
+                    pending::<()>().await;
+                } else if limit == Some(publishes) {
+                    let _ = confirmed.subscribe().wait_for(|&it| it == publishes).await;
+                }
+                publishes += 1;
+                script().publishes += 1;
+            }
+            to_broker.write_all(&frame).await?;
+        }
+    };
+    let replies = async {
+        loop {
+            let frame = next(&mut from_broker).await?;
+            let confirm = is(&frame, ACK).then(|| tag(&frame));
+            if (script()
+                .confirm_only
+                .take_if(|limit| confirm > Some(*limit)))
+            .is_some()
+            {
+                return Ok(());
+            }
+            to_client.write_all(&frame).await?;
+            confirmed.send_modify(|it| *it = confirm.unwrap_or(0).max(*it));
+        }
+    };
+    tokio::select! {
+        ended = requests => ended,
+        ended = replies => ended,
+    }
+}
+
+/// A type, a channel, a length, the payload and an end mark.
+async fn read_frame(from: &mut BufReader<OwnedReadHalf>) -> io::Result<Vec<u8>> {
+    let mut frame = vec![0; 7];
+    from.read_exact(&mut frame).await?;
+    let length = u32::from_be_bytes(frame[3..].try_into().unwrap());
+    frame.resize(8 + length as usize, 0);
+    from.read_exact(&mut frame[7..]).await?;
+    Ok(frame)
+}
+
+fn is(frame: &[u8], method: [u8; 4]) -> bool {
+    frame[0] == 1 && frame[7..11] == method
+}
+
+fn tag(ack: &[u8]) -> u64 {
+    u64::from_be_bytes(ack[11..19].try_into().unwrap())
+}

@@ -1,0 +1,295 @@
+//! The sink: confirms, returns, refusals, and what is repeated after a loss.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use steadline::Verdict::{Exhausted, Fatal, Permanent, Unknown};
+use steadline::{BatchSinkNode, Pipeline};
+use steadline_connectors::broker::{Encoder, Message};
+use steadline_connectors::rabbitmq::{Exchange, MessageSink, Resilience};
+use tokio::time::sleep;
+
+use crate::proxy::Proxy;
+use crate::rig::*;
+use crate::server::{Broker, control, number, until};
+
+/// Puts the whole input in one batch. Numbers that end in 2 get a key that reaches no queue.
+fn routed(exchange: Exchange) -> BatchSinkNode<MessageSink<u64>> {
+    let key = |number| if number % 10 == 2 { "bad" } else { "good" };
+    let encoder = Encoder::new(move |it: &u64| Ok(Message::json(it)?.with_key(key(*it))));
+    exchange.sink_with(encoder).linger(Duration::from_secs(60))
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn messages_arrive_in_order_persistent_and_each_with_an_id() {
+    let broker = Broker::shared().await;
+    let queue = broker.queue().await;
+    let sink = broker.mq().queue(&queue).sink::<u64>();
+    Pipeline::iter(0..2500).to(sink).run().await.unwrap();
+
+    let messages = broker.take(&queue).await;
+    assert!(messages.iter().map(number).eq(0..2500));
+    let ids = messages.iter().flat_map(|it| it.properties.message_id());
+    assert_eq!(ids.collect::<HashSet<_>>().len(), 2500);
+    let properties = &messages[0].properties;
+    assert_eq!(*properties.delivery_mode(), Some(2));
+    assert_eq!(*properties.content_type(), Some("application/json".into()));
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn concurrent_batches_all_arrive() {
+    let broker = Broker::shared().await;
+    let queue = broker.queue().await;
+    let sink = broker.mq().queue(&queue).sink::<u64>();
+    let job = Pipeline::iter(0..500).to(sink.batch(20).concurrency(3));
+    job.run().await.unwrap();
+    assert_eq!(sorted(broker.numbers(&queue).await), upto(500));
+}
+
+/// The broker confirms an unroutable message at once, ahead of earlier ones that it must store.
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn exactly_the_unroutable_messages_of_a_batch_fail() {
+    let broker = Broker::shared().await;
+    for kind in ["classic", "quorum"] {
+        let (queue, letters) = (broker.queue_of(kind).await, Store::new());
+        let exchange = broker.mq().exchange(&broker.exchange(&[&queue]).await);
+        let sink = routed(exchange).dead_letters(review(letters.clone()));
+        Pipeline::iter(0..900).to(sink).run().await.unwrap();
+
+        let (bad, good): (Vec<_>, Vec<_>) = (0..900).partition(|it| it % 10 == 2);
+        assert_eq!(broker.numbers(&queue).await, good);
+        let bad = Vec::from_iter(bad.into_iter().map(|it| (it, Permanent)));
+        assert_eq!(letters.letters(), bad);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn a_fixed_routing_key_wins_and_an_unroutable_message_fails_the_run() {
+    let broker = Broker::shared().await;
+    let queue = broker.queue().await;
+    let exchange = broker.exchange(&[&queue]).await;
+    let send = |key| {
+        let sink = routed(broker.mq().exchange(&exchange).routing_key(key));
+        Pipeline::iter(0..3).to(sink).run()
+    };
+
+    send("good").await.unwrap();
+    let error = send("other").await.unwrap_err();
+    assert_eq!((error.verdict(), error.index()), (Permanent, Some(0)));
+    assert_says(&error, "no queue is bound");
+    assert_eq!(broker.numbers(&queue).await, upto(3));
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn of_a_batch_that_is_cut_short_nothing_in_doubt_is_sent_again() {
+    let (broker, proxy) = (Broker::shared().await, Proxy::new().await);
+    let (queue, letters) = (broker.queue().await, Store::new());
+    let exchange = proxy.mq().exchange(&broker.exchange(&[&queue]).await);
+    proxy.script().confirm_only = Some(4);
+    let sink = routed(exchange).batch(7);
+    let job = Pipeline::iter(0..9).to(sink.dead_letters(review(letters.clone())));
+    job.run().await.unwrap();
+
+    let failed = [(2, Permanent), (4, Unknown), (5, Unknown), (6, Unknown)];
+    assert_eq!(letters.letters(), failed);
+    assert_eq!(broker.numbers(&queue).await, [0, 1, 3, 4, 7, 8]);
+    assert_eq!(proxy.script().publishes, 5 + 2);
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn with_duplicates_allowed_only_the_unconfirmed_are_sent_again_under_the_same_ids() {
+    let (broker, proxy) = (Broker::shared().await, Proxy::new().await);
+    let (queue, letters) = (broker.queue().await, Store::new());
+    let exchange = proxy.mq().exchange(&broker.exchange(&[&queue]).await);
+    proxy.script().confirm_only = Some(4);
+    let sink = routed(exchange.allow_duplicates()).dead_letters(review(letters.clone()));
+    Pipeline::iter(0..7).to(sink).run().await.unwrap();
+
+    assert_eq!(letters.letters(), [(2, Permanent)]);
+    let messages = broker.take(&queue).await;
+    assert!(messages.iter().map(number).eq([0, 1, 3, 4, 4, 5, 6]));
+    assert_eq!(messages[3].properties, messages[4].properties);
+    assert_eq!(proxy.script().publishes, 5 + 3);
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn a_confirm_that_times_out_is_unknown() {
+    let (broker, proxy) = (Broker::shared().await, Proxy::new().await);
+    let queue = broker.queue().await;
+    let hasty = Resilience::default().writes(|preset| preset.timeout(Duration::from_secs(3)));
+    let mq = proxy.builder(None).resilience(hasty).build().unwrap();
+    let (sender, numbers) = feed();
+    let mut job = numbers.to(mq.queue(&queue).sink::<u64>());
+    let (monitor, run) = (job.monitor(), Running::start(job));
+    sender.send(0).unwrap();
+    until(async || (monitor.report().node(&queue)).is_some_and(|it| it.delivered == 1)).await;
+
+    proxy.script().silent_up_to = 1;
+    sender.send(1).unwrap();
+    let error = run.end().await.unwrap_err();
+    assert_eq!((error.verdict(), error.index()), (Unknown, Some(1)));
+    assert_eq!(proxy.script().connections, 1);
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn an_outage_is_waited_out_and_never_turns_the_input_into_dead_letters() {
+    let (broker, proxy) = (Broker::shared().await, Proxy::new().await);
+    let (queue, letters) = (broker.queue().await, Store::new());
+    let few = Resilience::default().writes(|preset| preset.retries(5));
+    let mq = proxy.builder(None).resilience(few).build().unwrap();
+    let (sender, numbers) = feed();
+    let sink = mq.queue(&queue).sink::<u64>();
+    let mut job = numbers.to(sink.dead_letters(review(letters.clone())));
+    let (monitor, run) = (job.monitor(), Running::start(job));
+    let delivered = || monitor.report().node(&queue).map_or(0, |it| it.delivered);
+    let send_into_an_outage = async |number| {
+        until(async || delivered() == number).await;
+        proxy.script().down = true;
+        proxy.cut();
+        // A loss that the client has not seen yet would leave the message in doubt.
+        sleep(Duration::from_secs(1)).await;
+        sender.send(number).unwrap();
+    };
+
+    sender.send(0).unwrap();
+    send_into_an_outage(1).await;
+    until(async || proxy.script().connections >= 2).await;
+    proxy.script().down = false;
+    until(async || delivered() == 2).await;
+    let connections = proxy.script().connections;
+    send_into_an_outage(2).await;
+
+    assert_eq!(run.end().await.unwrap_err().verdict(), Exhausted);
+    assert_eq!(proxy.script().connections, connections + 6);
+    assert_eq!(letters.letters(), []);
+    assert_eq!(broker.numbers(&queue).await, [0, 1]);
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn a_full_queue_is_waited_for_and_gets_each_message_once() {
+    let broker = Broker::shared().await;
+    let queue = broker.short_queue(10).await;
+    let sink = broker.mq().queue(&queue).sink::<u64>();
+    let run = Running::start(Pipeline::iter(0..100).to(sink));
+    until(async || broker.ready(&queue).await == 10).await;
+
+    let mut taken = Vec::new();
+    until(async || {
+        taken.extend(broker.numbers(&queue).await);
+        taken.len() >= 100
+    })
+    .await;
+    run.end().await.unwrap();
+    taken.extend(broker.numbers(&queue).await);
+    assert_eq!(sorted(taken), upto(100));
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn a_message_that_one_queue_took_and_another_turned_down_is_not_sent_again() {
+    let (broker, letters) = (Broker::shared().await, Store::new());
+    let (roomy, full) = (broker.queue().await, broker.short_queue(1).await);
+    let exchange = broker
+        .mq()
+        .exchange(&broker.exchange(&[&roomy, &full]).await);
+    let sink = routed(exchange).dead_letters(review(letters.clone()));
+    Pipeline::iter(0..2).to(sink).run().await.unwrap();
+
+    assert_eq!(letters.letters(), [(1, Unknown)]);
+    assert_eq!(broker.numbers(&roomy).await, [0, 1]);
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn a_deleted_queue_or_exchange_fails_the_run_and_makes_no_dead_letter() {
+    let broker = Broker::shared().await;
+    for through_exchange in [false, true] {
+        let (queue, letters) = (broker.queue().await, Store::new());
+        let exchange = broker.exchange(&[&queue]).await;
+        let sink = match through_exchange {
+            true => broker.mq().exchange(&exchange).routing_key("good").sink(),
+            false => broker.mq().queue(&queue).sink::<u64>(),
+        };
+        let (sender, numbers) = feed();
+        let run = Running::start(numbers.to(sink.dead_letters(review(letters.clone()))));
+        sender.send(0).unwrap();
+        until(async || broker.ready(&queue).await == 1).await;
+
+        let deleted = (broker.channel).exchange_delete(exchange.into(), Default::default());
+        deleted.await.unwrap();
+        if !through_exchange {
+            broker.delete(&queue).await;
+        }
+        sender.send(1).unwrap();
+        assert_eq!(run.end().await.unwrap_err().verdict(), Fatal);
+        assert_eq!(letters.letters(), []);
+    }
+}
+
+/// The broker of the tests takes at most 512 KiB.
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn a_message_that_cannot_be_sent_costs_only_itself() {
+    let broker = Broker::shared().await;
+    let encoder = Encoder::new(|&number: &u64| {
+        let message = Message::json(&number)?;
+        let padded = |size| Message::new(number.to_string() + &" ".repeat(size));
+        Ok(match number {
+            1 => padded(2 << 20),
+            2 => padded(400 << 10),
+            3 => message.with_id("i".repeat(256)),
+            4 => message.with_header("big", vec![0; 200 << 10]),
+            5 => message.with_header("CC", "other"),
+            6 => message.with_header("a\0b", "c"),
+            7 => return Err(std::io::Error::from(std::io::ErrorKind::InvalidData).into()),
+            10 => padded(600 << 10),
+            _ => message,
+        })
+    });
+    let (queue, letters) = (broker.queue().await, Store::new());
+    let send = |numbers: std::ops::Range<u64>, queue: steadline_connectors::rabbitmq::Queue| {
+        let sink = (queue.sink_with(encoder.clone())).linger(Duration::from_secs(60));
+        let sink = sink.dead_letters(review(letters.clone()));
+        Pipeline::iter(numbers).to(sink).run()
+    };
+
+    send(0..9, broker.mq().queue(&queue)).await.unwrap();
+    assert_eq!(broker.numbers(&queue).await, [0, 2, 8]);
+    // This one is not large enough to go alone at first.
+    let again = broker.mq().queue(&queue).allow_duplicates();
+    send(10..13, again).await.unwrap();
+    assert_eq!(broker.numbers(&queue).await, [11, 12]);
+    let failed = [1, 3, 4, 5, 6, 7, 10].map(|it| (it, Permanent));
+    assert_eq!(letters.letters(), failed);
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn a_broker_that_is_short_of_memory_delays_the_sink_and_not_the_source() {
+    let (broker, proxy) = (Broker::alone().await, Proxy::new().await);
+    let (queue, other, to) = (broker.queue().await, broker.queue().await, Store::new());
+    broker.fill(&other, 0..1000).await;
+    let mq = proxy.builder(Some(2)).build().unwrap();
+    control(&["set_vm_memory_high_watermark", "absolute", "1"]).await;
+    let blocked = Running::start(Pipeline::iter(0..100).to(mq.queue(&queue).sink::<u64>()));
+    let reading = to.consume(mq.queue(&other));
+    to.until_written(1000).await;
+    sleep(Duration::from_secs(6)).await;
+
+    let was_waiting = !blocked.task.is_finished();
+    control(&["set_vm_memory_high_watermark", "0.4"]).await;
+    blocked.end().await.unwrap();
+    reading.stop().await.unwrap();
+    assert!(was_waiting);
+    assert_eq!(broker.numbers(&queue).await, upto(100));
+    assert_eq!(proxy.script().connections, 2);
+}

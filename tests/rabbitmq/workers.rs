@@ -1,0 +1,135 @@
+//! Three processes of the `worker` example share a queue, while everything around them fails.
+
+use std::env;
+use std::process::Stdio;
+use std::time::Duration;
+
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::{Child, Command};
+use tokio::time::sleep;
+use tokio_postgres::{Client, NoTls};
+
+use crate::server::{Broker, control, id, until, variable};
+
+const ORDERS: i64 = 50_000;
+
+/// Counts every row that is offered, and slows each batch, so that the faults come in mid-flow.
+const WATCH: &str = "
+    CREATE TABLE offered (id bigint);
+    CREATE FUNCTION offer() RETURNS trigger LANGUAGE plpgsql
+        AS 'BEGIN INSERT INTO offered VALUES (NEW.id); RETURN NEW; END';
+    CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql
+        AS 'BEGIN PERFORM pg_sleep(0.3); RETURN NULL; END';
+    CREATE TRIGGER offer BEFORE INSERT ON priced_orders FOR EACH ROW EXECUTE FUNCTION offer();
+    CREATE TRIGGER dawdle AFTER INSERT ON priced_orders EXECUTE FUNCTION dawdle()";
+
+const DROP_ONE: &str = "
+    SELECT pg_terminate_backend(pid) FROM (
+        SELECT pid FROM pg_stat_activity
+        WHERE application_name = $1 AND state <> 'idle' ORDER BY random() LIMIT 1
+    ) AS busy";
+
+struct Database {
+    schema: String,
+    client: Client,
+}
+
+impl Database {
+    async fn new() -> Self {
+        // Asks for the server's folder first, so that it is never some other database that is used.
+        variable("STEADLINE_POSTGRES_HOME");
+        let connected = tokio_postgres::connect(&variable("DATABASE_URL"), NoTls).await;
+        let (client, connection) = connected.unwrap();
+        tokio::spawn(connection);
+        let schema = format!("workers_{:x}", fastrand::u64(..));
+        let create = format!("CREATE SCHEMA {schema}; SET search_path = {schema}");
+        client.batch_execute(&create).await.unwrap();
+        Self { schema, client }
+    }
+
+    async fn count(&self, from: &str) -> i64 {
+        let query = format!("SELECT count(*) FROM {from}");
+        self.client.query_one(&query, &[]).await.unwrap().get(0)
+    }
+
+    fn worker(&self, arguments: &[&str]) -> Child {
+        let (url, name) = (variable("DATABASE_URL"), &self.schema);
+        let url = format!("{url}?options=-csearch_path%3D{name}&application_name={name}");
+        let tests = env::current_exe().unwrap();
+        let mut command = Command::new(tests.ancestors().nth(2).unwrap().join("examples/worker"));
+        let command = command.args(arguments).env("DATABASE_URL", url);
+        let command = command.stdout(Stdio::null()).stderr(Stdio::piped());
+        let spawned = command.kill_on_drop(true).spawn();
+        let mut worker = spawned.expect("`tests/services rabbitmq` builds the example");
+        // This way its log is shown only if the test fails.
+        let mut lines = BufReader::new(worker.stderr.take().unwrap()).lines();
+        tokio::spawn(async move {
+            while let Ok(Some(line)) = lines.next_line().await {
+                eprintln!("{line}");
+            }
+        });
+        worker
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ and PostgreSQL"]
+async fn each_of_50_000_messages_is_stored_once_through_a_kill_a_restart_and_dropped_connections() {
+    let (mut broker, db) = (Broker::alone().await, Database::new().await);
+    let rows = || db.count("priced_orders");
+    broker.delete("orders").await;
+    broker.delete("orders.rejected").await;
+    broker.mq().declare_queue("orders").await.unwrap();
+    let mut workers = [(); 3].map(|()| db.worker(&[]));
+    until(async || broker.counts("orders").await.1 == 3).await;
+    db.client.batch_execute(WATCH).await.unwrap();
+
+    let overflow = format!(r#"{{"id":-1,"quantity":2,"unit_cents":{}}}"#, i64::MAX);
+    let bad = [("no order", id("a")), (&overflow, id("b"))];
+    broker.publish("orders", bad).await;
+    until(async || broker.ready("orders.rejected").await == 2).await;
+    // No row is stored until every message is in the queue.
+    let lock = "BEGIN; LOCK priced_orders";
+    db.client.batch_execute(lock).await.unwrap();
+    let mut sender = db.worker(&["--send", &ORDERS.to_string()]);
+    assert!(sender.wait().await.unwrap().success());
+    db.client.batch_execute("COMMIT").await.unwrap();
+
+    let mut dropped = 0;
+    let database_faults = async {
+        loop {
+            sleep(Duration::from_millis(700)).await;
+            dropped += db.client.execute(DROP_ONE, &[&db.schema]).await.unwrap();
+        }
+    };
+    let other_faults = async {
+        until(async || rows().await >= 5_000).await;
+        workers[0].kill().await.unwrap();
+        workers[0] = db.worker(&[]);
+        until(async || rows().await >= 15_000).await;
+        control(&["stop"]).await;
+        assert!(rows().await < ORDERS, "the broker stopped too late");
+        broker.start_again().await;
+        until(async || rows().await >= ORDERS && broker.total("orders").await == 0).await;
+        until(async || broker.counts("orders").await.1 == 3).await;
+    };
+    tokio::select! {
+        () = database_faults => {}
+        () = other_faults => {}
+    }
+
+    for worker in &mut workers {
+        let mut terminate = Command::new("kill");
+        let terminate = terminate.arg(worker.id().unwrap().to_string());
+        assert!(terminate.status().await.unwrap().success());
+        assert!(worker.wait().await.unwrap().success());
+    }
+    let right =
+        format!("priced_orders WHERE id >= 0 AND id < {ORDERS} AND cents = (1 + id % 5) * 250");
+    assert_eq!((rows().await, db.count(&right).await), (ORDERS, ORDERS));
+    assert_eq!(broker.total("orders").await, 0);
+    assert_eq!(broker.total("orders.rejected").await, 2);
+    assert!(dropped > 0);
+    let repeats = db.count("offered").await - ORDERS;
+    println!("{dropped} database connections were dropped, and {repeats} repeats turned away");
+}
