@@ -1,17 +1,19 @@
 //! Runs that are short, slow, failing or busy.
 
-use std::io;
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
+use std::{io, mem, thread};
 
 use futures::{StreamExt, stream};
-use steadline::{Context, Pipeline, transform};
+use steadline::{Context, Pipeline, sink, transform};
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 
 use crate::chain;
 use crate::peers::Stack;
-use crate::race::{On, Race, Table, percentile, print_row};
-use crate::work::{Busy, Flaky, Ready, Work, drain, run, spin};
+use crate::race::{BARE, On, Race, Table, percentile, print_row};
+use crate::work::{Busy, Flaky, Ready, Work, drain, mix, run, spin};
 
 pub(crate) fn rows(table: &Table) {
     for items in [1, 100] {
@@ -70,12 +72,26 @@ fn busy(table: &Table) {
         )
     };
     let name = "`blocking`, about 50 µs a call";
-    table.row(Race::new(name, On::TwoThreads, 2000, ours).against("`spawn_blocking`", spawned));
+    table.row(
+        Race::new(name, On::TwoThreads, 2000, ours)
+            .against("`spawn_blocking`", spawned)
+            .against(BARE, |items| async move { on_two_threads(items) }),
+    );
+}
+
+/// The limit of two cores: each takes half of the items, with nothing in between.
+fn on_two_threads(items: u64) -> u64 {
+    let work = |half: Range<u64>| move || half.map(|item| spin(item, 50)).collect::<Vec<_>>();
+    let halves = [0..items / 2, items / 2..items].map(|half| thread::spawn(work(half)));
+    let results = halves
+        .into_iter()
+        .flat_map(|it| it.join().expect("no panic"));
+    results.flatten().fold(0, mix)
 }
 
 /// The times at which they were made, a millisecond apart.
 fn ticks() -> impl stream::Stream<Item = Instant> {
-    stream::iter(0..1000).then(|_| async {
+    stream::iter(0..200).then(|_| async {
         tokio::time::sleep(Duration::from_micros(1)).await;
         Instant::now()
     })
@@ -91,37 +107,55 @@ fn latency(table: &Table) {
     if !table.wants(name) {
         return;
     }
-    let age = |made: Instant| made.elapsed().as_secs_f64() * 1e6;
-    let ours = Pipeline::stream(ticks())
+    let mut ages = [Vec::new(), Vec::new()];
+    for _ in 0..10 {
+        ages[0].extend(On::TwoThreads.block_on(through_nodes()));
+        ages[1].extend(On::TwoThreads.block_on(through_channels()));
+    }
+    for (unit, percent) in [("µs, median", 50), ("µs, 99th percentile", 99)] {
+        let [ours, channels] = ages.clone().map(|ages| percentile(ages, percent));
+        let peer = ("a task and an `mpsc` for each", channels);
+        print_row(name, unit, &[("Steadline", ours), peer]);
+    }
+}
+
+fn age(made: Instant) -> f64 {
+    made.elapsed().as_secs_f64() * 1e6
+}
+
+async fn through_nodes() -> Vec<f64> {
+    let relayed = Pipeline::stream(ticks())
         .then(relay())
         .then(relay())
         .then(relay());
-    let ours = On::TwoThreads
-        .block_on(ours.map(age).collect())
+    let ages = Arc::new(Mutex::new(Vec::new()));
+    relayed
+        .to(note_age(ages.clone()))
+        .run()
+        .await
         .expect("no failure");
-    let channels = On::TwoThreads.block_on(async move {
-        let mut items = ticks().boxed();
-        for _ in 0..4 {
-            let ((sender, mut receiver), stack) = (mpsc::channel(256), Stack::new());
-            tokio::spawn(async move {
-                while let Some(made) = items.next().await {
+    mem::take(&mut ages.lock().expect("no panic"))
+}
+
+#[sink]
+fn note_age(made: Instant, ages: &Mutex<Vec<f64>>) {
+    ages.lock().expect("no panic").push(age(made));
+}
+
+/// The first task is the source, and the caller's is the sink.
+async fn through_channels() -> Vec<f64> {
+    let mut items = ticks().boxed();
+    for is_source in [true, false, false, false] {
+        let ((sender, mut receiver), stack) = (mpsc::channel(256), Stack::new());
+        tokio::spawn(async move {
+            while let Some(made) = items.next().await {
+                if !is_source {
                     stack.expert::<Ready>(0).await;
-                    sender.send(made).await.expect("the next stage runs");
                 }
-            });
-            items = stream::poll_fn(move |cx| receiver.poll_recv(cx)).boxed();
-        }
-        items.map(age).collect::<Vec<_>>().await
-    });
-    for (unit, percent) in [("µs, median", 50), ("µs, 99th percentile", 99)] {
-        let [ours, channels] = [&ours, &channels].map(|ages| percentile(ages.clone(), percent));
-        print_row(
-            name,
-            unit,
-            &[
-                ("Steadline", ours),
-                ("a task and an `mpsc` for each", channels),
-            ],
-        );
+                sender.send(made).await.expect("the next stage runs");
+            }
+        });
+        items = stream::poll_fn(move |cx| receiver.poll_recv(cx)).boxed();
     }
+    items.map(age).collect().await
 }

@@ -4,10 +4,12 @@
 mod chain;
 mod concurrent;
 mod edges;
+mod large;
 mod loads;
 mod memory;
 mod peers;
 mod race;
+mod steps;
 mod work;
 
 fn main() {
@@ -23,6 +25,8 @@ fn main() {
     concurrent::rows(&table);
     edges::rows(&table);
     loads::rows(&table);
+    large::rows(&table);
+    steps::rows(&table);
     memory::rows(&table);
     // Last, since tokio's clock is slower to read in a process that has ever paused it.
     concurrent::faults(&table);

@@ -107,6 +107,11 @@ impl Race {
         self
     }
 
+    pub(crate) fn named(mut self, name: impl FnOnce(&str) -> String) -> Self {
+        self.name = name(&self.name);
+        self
+    }
+
     fn medians(&self) -> Vec<f64> {
         let mut figures = vec![Vec::new(); self.contenders.len()];
         let mut expected = None;

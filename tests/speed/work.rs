@@ -69,7 +69,7 @@ impl<const PERCENT: u64> Work for Flaky<PERCENT> {
 
 /// Depends on the order of the items too.
 #[inline]
-fn mix(checksum: u64, item: u64) -> u64 {
+pub(crate) fn mix(checksum: u64, item: u64) -> u64 {
     checksum.rotate_left(1) ^ item
 }
 
