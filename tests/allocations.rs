@@ -20,6 +20,19 @@ async fn double(item: &u64, waits: bool) -> io::Result<u64> {
     Ok(item * 2)
 }
 
+/// It cannot be cloned, so a node that retries it shows that none is needed.
+struct Record<const BYTES: usize>([u8; BYTES]);
+
+#[transform]
+async fn first_byte<const BYTES: usize>(record: &Record<BYTES>) -> io::Result<u64> {
+    Ok(record.0[0].into())
+}
+
+fn records<const BYTES: usize>(count: u64) -> Job {
+    let records = Pipeline::iter((0..count).map(|_| Record([1; BYTES])));
+    records.then(first_byte::<BYTES>()).to(one())
+}
+
 #[sink]
 fn one(item: &u64) {
     black_box(item);
@@ -30,7 +43,7 @@ fn many(items: &[u64]) {
     black_box(items);
 }
 
-fn jobs(items: u64) -> [(&'static str, Job); 4] {
+fn jobs(items: u64) -> [(&'static str, Job); 6] {
     let input = || Pipeline::iter(0..items);
     let guarded = double(true)
         .timeout(Duration::from_secs(1))
@@ -45,6 +58,8 @@ fn jobs(items: u64) -> [(&'static str, Job); 4] {
             input().then(double(true).concurrency(16)).to(one()),
         ),
         ("steps and batches", steps.to(many())),
+        ("256-byte items", records::<256>(items)),
+        ("64 KiB items", records::<65_536>(items / 20)),
     ]
 }
 

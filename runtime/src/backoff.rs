@@ -93,6 +93,11 @@ impl Backoff {
         uncapped.min(self.max)
     }
 
+    /// Whether every delay is zero.
+    pub(crate) fn is_none(&self) -> bool {
+        matches!(self.growth, Growth::Constant) && self.first.is_zero()
+    }
+
     pub(crate) const fn problem(&self) -> Option<&'static str> {
         match self.factor {
             Some(_) if !matches!(self.growth, Growth::Exponential) => {

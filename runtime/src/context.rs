@@ -19,6 +19,8 @@ pub struct Context {
     /// How many items the call is for, and the tickets of those that have one, in order.
     pub(crate) items: usize,
     pub(crate) tickets: Vec<Option<Ticket>>,
+    /// Tells apart the calls that a join makes for one item.
+    pub(crate) pair: u64,
 }
 
 impl Context {
@@ -31,12 +33,13 @@ impl Context {
             previous: None,
             items: 1,
             tickets: Vec::new(),
+            pair: 0,
         }
     }
 
     #[inline]
-    pub(crate) fn ticket(&self) -> Option<Ticket> {
-        *self.tickets.first()?
+    pub(crate) fn ticket(&self) -> Option<&Ticket> {
+        self.tickets.first()?.as_ref()
     }
 
     /// The node's name, as the report shows it.
@@ -76,7 +79,13 @@ impl Context {
     fn identities(&self) -> impl ExactSizeIterator<Item = Identity> {
         (0..self.items).map(|place| {
             let ticket = self.tickets.get(place).copied().flatten();
-            let in_this_run = || self.env.run.id.and(self.index + place as u64);
+            let in_this_run = || {
+                self.env
+                    .run
+                    .id
+                    .and(self.index + place as u64)
+                    .and(self.pair)
+            };
             ticket
                 .and_then(|it| it.identity)
                 .unwrap_or_else(in_this_run)

@@ -81,7 +81,7 @@ impl Failure {
     }
 
     #[cold]
-    pub(crate) fn panic(payload: &(dyn Any + Send)) -> Self {
+    pub(crate) fn panic(payload: Box<dyn Any + Send>) -> Self {
         let literal = payload.downcast_ref::<&str>().copied();
         let formatted = payload.downcast_ref::<String>().map(String::as_str);
         let message = literal.or(formatted).unwrap_or("no message").to_owned();
@@ -221,7 +221,7 @@ pub(crate) async fn catch_panic<T>(future: impl Future<Output = T>) -> Result<T,
     poll_fn(
         |cx| match catch_unwind(AssertUnwindSafe(|| future.as_mut().poll(cx))) {
             Ok(polled) => polled.map(Ok),
-            Err(payload) => Poll::Ready(Err(Failure::panic(&*payload))),
+            Err(payload) => Poll::Ready(Err(Failure::panic(payload))),
         },
     )
     .await

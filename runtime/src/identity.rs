@@ -34,10 +34,11 @@ impl Identity {
         Self::from(half()).and(half())
     }
 
-    /// Item `number` of a series that is named by this digest. It is cheaper than [`and`](Self::and).
-    #[cfg(feature = "checkpoint")]
-    pub(crate) fn plus(self, number: u64) -> Self {
-        NonZeroU128::new(self.0.get().wrapping_add(number.into())).map_or(self, Self)
+    /// One of a series that is named by this digest. It is far cheaper than [`and`](Self::and), and
+    /// as distinct, but the order of several parts would be lost.
+    #[inline]
+    pub(crate) fn plus(self, part: impl Into<Self>) -> Self {
+        NonZeroU128::new(self.0.get().wrapping_add(part.into().0.get())).map_or(self, Self)
     }
 
     pub(crate) fn low_bits(self) -> u64 {

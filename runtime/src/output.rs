@@ -2,7 +2,7 @@
 
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::task::{Poll, ready};
+use std::task::Poll;
 use std::{fmt, io};
 
 use futures_core::Stream;
@@ -13,7 +13,7 @@ use crate::engine::{Env, NO_POSITIONS, Outbox, Pace};
 use crate::error::{Halt, RunErrorKind};
 use crate::failure::{Failure, catch_panic};
 use crate::identity::Identity;
-use crate::settle::{Settlement, Ticket, Tokens};
+use crate::settle::{Claim, Settlement, Ticket, Tokens};
 use crate::sync::{Arc, Mutex, lock};
 use crate::verdict::Verdict;
 
@@ -68,7 +68,7 @@ impl<T, Raw> Output<T, Raw> {
         identity: impl Into<Identity>,
     ) -> impl Future<Output = Result<(), Closed>> {
         let ticket = Ticket {
-            identity: Some(self.env.identity.and(identity)),
+            identity: Some(self.env.identity.plus(identity)),
             ..Ticket::default()
         };
         self.put(item, move || Some(ticket))
@@ -189,7 +189,7 @@ impl<T, Raw> Output<T, Raw> {
         if self.credit == 0 || self.env.run.is_stopping() {
             self.wait_for_room().await?;
         }
-        lock(&self.outbox).push(item, ticket());
+        lock(&self.outbox).push(item, ticket().as_ref());
         self.credit -= 1;
         if self.credit == 0 {
             self.hand_on().await;
@@ -280,10 +280,11 @@ impl<T, Raw> Output<T, Raw> {
             let ended = poll_fn(|cx| {
                 let mut outbox = lock(&self.outbox);
                 while self.credit > 0 && !self.env.run.is_stopping() {
-                    let Some(item) = ready!(items.as_mut().poll_next(cx)) else {
-                        return Poll::Ready(true);
-                    };
-                    outbox.push(item, None);
+                    match items.as_mut().poll_next(cx) {
+                        Poll::Ready(Some(item)) => outbox.push(item, None),
+                        Poll::Ready(None) => return Poll::Ready(true),
+                        Poll::Pending => return self.pace.wait(),
+                    }
                     self.credit -= 1;
                 }
                 self.credit = 0;
@@ -318,8 +319,9 @@ impl<T, Token, Raw> Tracked<'_, T, Token, Raw> {
         identity: impl Into<Identity>,
         token: Token,
     ) -> impl Future<Output = Result<(), Closed>> {
-        let ticket = self.ticket(Some(identity.into()), token);
-        self.put(item, ticket)
+        let (identity, issued) = (identity.into(), self.tokens.issue(token));
+        // Two sources may well use the same numbers.
+        self.put(item, Some(self.out.env.identity.plus(identity)), issued)
     }
 
     /// Sends an item that has nothing to identify it in another run.
@@ -328,8 +330,7 @@ impl<T, Token, Raw> Tracked<'_, T, Token, Raw> {
         item: T,
         token: Token,
     ) -> impl Future<Output = Result<(), Closed>> {
-        let ticket = self.ticket(None, token);
-        self.put(item, ticket)
+        self.put(item, None, self.tokens.issue(token))
     }
 
     /// Reports a malformed record. Its token is settled once it is skipped or dead-lettered.
@@ -340,12 +341,14 @@ impl<T, Token, Raw> Tracked<'_, T, Token, Raw> {
         token: Token,
     ) -> impl Future<Output = Result<(), Closed>> {
         let (raw, error) = (raw.into(), error.into());
-        let (ticket, behind) = self.ticket(None, token);
+        let (claim, behind) = self.tokens.issue(token);
         async move {
             if behind {
                 self.tokens.catch_up().await;
             }
-            self.out.put_rejected(raw, error, move || ticket).await
+            self.out
+                .put_rejected(raw, error, move || ticket(None, claim))
+                .await
         }
     }
 
@@ -353,25 +356,23 @@ impl<T, Token, Raw> Tracked<'_, T, Token, Raw> {
     async fn put(
         &mut self,
         item: T,
-        (ticket, behind): (Option<Ticket>, bool),
+        identity: Option<Identity>,
+        (claim, behind): (Claim, bool),
     ) -> Result<(), Closed> {
         if behind {
             Box::pin(self.tokens.catch_up()).await;
         }
-        self.out.put(item, move || ticket).await
+        self.out.put(item, move || ticket(identity, claim)).await
     }
+}
 
-    #[inline]
-    fn ticket(&self, identity: Option<Identity>, token: Token) -> (Option<Ticket>, bool) {
-        let (claim, behind) = self.tokens.issue(token);
-        let ticket = Ticket {
-            // Two sources may well use the same numbers.
-            identity: identity.map(|identity| self.out.env.identity.and(identity)),
-            claim: Some(claim),
-            ..Ticket::default()
-        };
-        (Some(ticket), behind)
-    }
+#[inline]
+fn ticket(identity: Option<Identity>, claim: Claim) -> Option<Ticket> {
+    Some(Ticket {
+        identity,
+        claim: Some(claim),
+        ..Ticket::default()
+    })
 }
 
 impl<T, Token, Raw> Drop for Tracked<'_, T, Token, Raw> {

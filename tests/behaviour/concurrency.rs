@@ -1,12 +1,7 @@
-//! `concurrency`, `ordered`, `window` and `blocking`.
+//! `concurrency`, `ordered` and `window`.
 
-use std::io;
-use std::sync::Barrier;
-use std::thread::{self, ThreadId};
-
-use steadline::Verdict::{Fatal, Transient};
+use steadline::Verdict::Transient;
 use steadline::testing::{Fault, Faults};
-use steadline::{Context, transform};
 
 use crate::rig::*;
 
@@ -97,35 +92,4 @@ async fn a_sink_writes_concurrently_too() {
         .await
         .unwrap();
     assert_eq!(timeline(&rig.sink), "0@0 1@0 2@100 3@100 4@200");
-}
-
-/// Fails at first, and then returns only once as many calls as `together` counts have arrived.
-#[transform(blocking)]
-fn meet(item: &u64, together: &Barrier, #[context] cx: &Context) -> io::Result<(u64, ThreadId)> {
-    assert!(*item < 8, "item {item} is too large");
-    if cx.attempt() == 1 {
-        return Err(io::ErrorKind::TimedOut.into());
-    }
-    together.wait();
-    Ok((*item, thread::current().id()))
-}
-
-#[tokio::test(start_paused = true)]
-async fn blocking_calls_run_side_by_side_off_the_runtime_and_are_retried() {
-    let meet = meet(Barrier::new(4)).concurrency(4).item_retry(retries(1));
-    let results = numbers(4).then(meet).collect().await.unwrap();
-
-    let (items, threads): (Vec<_>, Vec<_>) = results.into_iter().unzip();
-    assert_eq!(items, upto(4));
-    assert!(!threads.contains(&thread::current().id()));
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_panic_in_a_blocking_call_is_fatal() {
-    let error = numbers(9)
-        .then(meet(Barrier::new(1)))
-        .collect()
-        .await
-        .unwrap_err();
-    assert_eq!((error.verdict(), error.index()), (Fatal, Some(8)));
 }

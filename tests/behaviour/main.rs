@@ -2,6 +2,7 @@
 
 mod aggregates;
 mod batches;
+mod blocking;
 mod breaker;
 mod by_hand;
 mod concurrency;

@@ -341,7 +341,7 @@ async fn format_1_is_read() {
         .iter()
         .map(|(key, _)| key.to_string())
         .collect();
-    assert_eq!(keys, ["401b16d1-33e8-8f00-a522-624133407c5b"]);
+    assert_eq!(keys, ["ce4bbe64-6169-8007-bb4a-41ee6d983b53"]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -5,7 +5,9 @@ use std::time::Duration;
 use steadline::Settlement::{Abandoned, Settled};
 use steadline::Verdict::*;
 use steadline::testing::{Fault, Faults};
-use steadline::{Backoff, Closed, Job, Output, Pipeline, Report, RunError, RunErrorKind, source};
+use steadline::{
+    Backoff, Closed, Job, Output, Pipeline, Report, RunError, RunErrorKind, WritePolicy, source,
+};
 use tokio::runtime::Handle;
 use tokio::time::{sleep, timeout};
 
@@ -280,4 +282,27 @@ async fn a_plain_source_that_waits_for_room_hears_of_a_stop() {
         ended = job.run_until(blocked, secs(30)) => panic!("the source was not told: {ended:?}"),
         () = told.notified() => {}
     }
+}
+
+/// Takes `latency` to claim a job, and then waits for another.
+#[source]
+async fn claims(#[output] out: &mut Output<u64>, latency: Duration) -> anyhow::Result<()> {
+    let claim = || async {
+        sleep(latency).await;
+        std::io::Result::Ok(7)
+    };
+    out.send(WritePolicy::new().call(claim).await?).await?;
+    std::future::pending().await
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_source_is_in_doubt_at_a_stop_only_while_its_write_is_in_flight() {
+    let rig = Rig::default();
+    let job = |latency| Pipeline::new(claims(latency)).to(rig.store());
+    stop(job(ms(10)), secs(5)).await.unwrap();
+    assert_eq!(rig.rows(), [7]);
+    assert_eq!(
+        stop(job(secs(20)), secs(5)).await.unwrap_err().verdict(),
+        Unknown
+    );
 }

@@ -1,7 +1,11 @@
 //! `timeout` limits one attempt, and nothing but the attempt.
 
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
 use steadline::testing::{EventKind, Fault, Faults};
-use steadline::{Rate, Verdict};
+use steadline::{Rate, Verdict, transform};
+use tokio::time::{Instant, advance};
 
 use crate::rig::*;
 
@@ -83,4 +87,26 @@ async fn waiting_for_a_turn_at_the_rate_limit_is_not_attempt_time() {
         .await
         .unwrap();
     assert_eq!(rig.calls(), "0@0 1@5000 2@10000");
+}
+
+/// Takes a microsecond, until item 1000 hangs and notes when.
+#[transform(timeout = "2s", item_retry = off)]
+async fn brisk(item: &u64, hung_at: &OnceLock<Instant>) -> std::io::Result<()> {
+    if *item == 1000 {
+        hung_at.get_or_init(Instant::now);
+        std::future::pending::<()>().await;
+    }
+    advance(Duration::from_micros(1)).await;
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_many_quick_calls_a_timeout_is_never_early_and_barely_late() {
+    let hung_at = Arc::new(OnceLock::new());
+    let hanging = numbers(2000).then(brisk(hung_at.clone()));
+    let error = hanging.collect().await.unwrap_err();
+
+    assert_eq!(error.index(), Some(1000));
+    let waited = hung_at.get().unwrap().elapsed();
+    assert!((secs(2)..=ms(2003)).contains(&waited), "{waited:?}");
 }

@@ -18,7 +18,7 @@ pub(super) fn start(node: &Node, original: &Original<'_>, runtime: &Runtime) -> 
         true => quote!(#runtime::ReadPolicy),
         false => quote!(#runtime::WritePolicy),
     };
-    let defaults = quote!(#runtime::expansion::Limits::DEFAULT);
+    let none = quote!(#runtime::expansion::Overrides::NONE);
     let label = Values(runtime).name(node);
     let (mut setters, mut checks) = (TokenStream::new(), TokenStream::new());
     for setting in node.options.iter() {
@@ -27,10 +27,10 @@ pub(super) fn start(node: &Node, original: &Original<'_>, runtime: &Runtime) -> 
         };
         let option = setting.spec.name;
         let method = Ident::new(option, generated_at(setting.key));
-        setters.extend(quote!(.#method(const { #value })));
+        setters.extend(quote!(.#method(#value)));
         // Whether a count needs a deadline depends on more than the count.
         if option != "retries" {
-            let arguments = quote!(&#defaults.#method(#value), #option);
+            let arguments = quote!(&#none.#method(#value), #option);
             let check = runtime.call(setting.value_region, "check_edge", arguments);
             checks.extend(match original.is_generic(value) {
                 true => quote!(const { #check };),
@@ -39,10 +39,10 @@ pub(super) fn start(node: &Node, original: &Original<'_>, runtime: &Runtime) -> 
         }
     }
 
-    let [policy, limits, call] = ["policy", "limits", "call"].map(local);
+    let [policy, call] = ["policy", "call"].map(local);
     // Without `idempotent`, which has its own error, the type of the policy is not known.
     let using = (node.options.value("using")).filter(|_| node.options.get("idempotent").is_some());
-    let (shared, own) = match using {
+    let shared = match using {
         Some(Value::Expr(using)) => {
             // Placed so that a policy of the wrong type is reported on the expression.
             let region = Region::of(using);
@@ -52,27 +52,23 @@ pub(super) fn start(node: &Node, original: &Original<'_>, runtime: &Runtime) -> 
             if is_lent_to_attempts(using, &node.function) {
                 shared = quote!(&<#ty as ::core::clone::Clone>::clone(#shared));
             }
-            (shared, quote!(#policy.limits() #setters))
+            shared
         }
-        _ => (
-            quote!(const { &#ty::new() }),
-            quote!(const { #defaults #setters }),
-        ),
+        _ => quote!(const { &#ty::new() }),
     };
     quote! {
         #checks
         let #policy: &#ty = #shared;
-        let #limits = &#own;
-        let mut #call = #policy.start_as(#label, #limits);
+        let mut #call = #policy.start_with(const { &#none.name(#label) #setters });
     }
 }
 
-/// The argument of the method of `Limits` with the setting's name, if there is one.
+/// The argument of the method of `Overrides` with the setting's name, if there is one.
 fn limit(setting: &Setting, runtime: &Runtime) -> Option<TokenStream> {
     let value = || Values(runtime).simple(setting);
     Some(match setting.spec.name {
         "retries" if setting.value.is_word("forever") => {
-            quote!(#runtime::expansion::Limits::FOREVER)
+            quote!(#runtime::expansion::Overrides::FOREVER)
         }
         "timeout" if setting.value.is_off() => quote!(::core::option::Option::None),
         "timeout" | "deadline" => {

@@ -56,6 +56,10 @@ impl Machine {
         self.epoch
     }
 
+    pub(super) fn has_rate(&self) -> bool {
+        self.options.failure_rate.is_some()
+    }
+
     pub(super) fn state(&self) -> BreakerState {
         match self.state {
             State::Closed { .. } => BreakerState::Closed,
@@ -116,22 +120,37 @@ impl Machine {
         }
     }
 
-    pub(super) fn record(&mut self, admission: Admission, outcome: Outcome, now: Instant) {
+    /// Counts a failure if, whatever the time, it leaves the breaker closed.
+    pub(super) fn bears_failure(&mut self, epoch: u64) -> bool {
+        let by_streak = epoch == self.epoch && !self.has_rate();
+        match &mut self.state {
+            State::Closed { streak, .. } if by_streak && *streak + 1 < self.options.failures => {
+                *streak += 1;
+                true
+            }
+            _ => false,
+        }
+    }
+
+    /// `now` is asked only if the time matters.
+    pub(super) fn record(
+        &mut self,
+        admission: Admission,
+        outcome: Outcome,
+        mut now: impl FnMut() -> Instant,
+    ) {
         if admission.epoch != self.epoch {
             return;
         }
         self.release(admission);
-        let (calls, failures) = match outcome {
-            Outcome::Successes(calls) => (calls, 0),
-            Outcome::Failure => (1, 1),
-        };
+        let failures = u64::from(matches!(outcome, Outcome::Failure));
         let options = &self.options;
         let opens = match &mut self.state {
             State::Open { .. } => false,
             State::Closed { streak, sample } => {
                 *streak = if failures == 0 { 0 } else { *streak + 1 };
                 let too_often = options.failure_rate.is_some_and(|rate| {
-                    sample.add(Tally { calls, failures }, now, options.sample);
+                    sample.add(Tally { calls: 1, failures }, now(), options.sample);
                     let Tally { calls, failures } = sample.total;
                     calls >= options.min_calls.into() && failures as f64 / calls as f64 >= rate
                 });
@@ -147,7 +166,7 @@ impl Machine {
             }
         };
         if opens {
-            let until = after(now, self.options.open_for);
+            let until = after(now(), self.options.open_for);
             self.enter(State::Open { until });
         }
     }

@@ -43,23 +43,29 @@ pub enum BreakerState {
     HalfOpen,
 }
 
-/// The machine's epoch, above two flags.
+/// The machine's epoch, above three flags.
 #[derive(Clone, Copy, PartialEq, Eq, Default)]
 pub(crate) struct Status(u64);
 
 impl Status {
+    /// No breaker ever has it.
+    pub(crate) const NEVER: Self = Self(u64::MAX);
+
     const DIRTY: u64 = 1;
     const NOT_CLOSED: u64 = 2;
+    const HAS_RATE: u64 = 4;
 
     fn of(machine: &Machine) -> Self {
         let dirty = u64::from(!machine.is_clean()) * Self::DIRTY;
         let not_closed = u64::from(machine.state() != BreakerState::Closed) * Self::NOT_CLOSED;
-        Self(machine.epoch() << 2 | not_closed | dirty)
+        let has_rate = u64::from(machine.has_rate()) * Self::HAS_RATE;
+        Self(machine.epoch() << 3 | has_rate | not_closed | dirty)
     }
 
+    /// The breaker is closed, and a success would change nothing.
     #[inline]
-    pub(crate) fn is_clean(self) -> bool {
-        self.0 & Self::DIRTY == 0
+    pub(crate) fn ignores_success(self) -> bool {
+        self.0 & (Self::DIRTY | Self::HAS_RATE) == 0
     }
 
     #[inline]
@@ -69,14 +75,14 @@ impl Status {
 
     #[inline]
     pub(crate) fn epoch(self) -> u64 {
-        self.0 >> 2
+        self.0 >> 3
     }
 }
 
 /// A result that the breaker weighs. For a neutral one, drop the [`Permit`].
 #[derive(Clone, Copy)]
 pub(crate) enum Outcome {
-    Successes(u64),
+    Success,
     Failure,
 }
 
@@ -135,11 +141,12 @@ impl Drop for Probe {
 impl Breaker {
     /// A closed breaker. Its options are checked when a run that uses it starts.
     pub fn new(options: CircuitBreaker) -> Self {
+        let machine = Machine::new(options);
         Self(Arc::new(Shared {
             options,
-            status: AtomicU64::new(0),
+            status: AtomicU64::new(Status::of(&machine).0),
             guarded: Mutex::new(Guarded {
-                machine: Machine::new(options),
+                machine,
                 refused: Vec::new(),
             }),
         }))
@@ -198,23 +205,25 @@ impl Breaker {
 
     #[inline]
     pub(crate) fn record(&self, permit: Permit, outcome: Outcome, clock: &mut Clock) {
-        if !(matches!(outcome, Outcome::Successes(_)) && self.ignores_success()) {
-            self.weigh(permit, outcome, clock.now());
+        if !(matches!(outcome, Outcome::Success) && self.status().ignores_success()) {
+            self.weigh(permit, outcome, clock);
         }
     }
 
-    /// Whether a success would change nothing.
-    #[inline]
-    pub(crate) fn ignores_success(&self) -> bool {
-        self.0.options.failure_rate.is_none() && self.status().is_clean()
+    /// Records the failure of a call that was admitted in `epoch`, unless that would open it.
+    pub(crate) fn bears_failure(&self, epoch: u64) -> bool {
+        let mut guarded = lock(&self.0.guarded);
+        let borne = guarded.machine.bears_failure(epoch);
+        self.publish(&guarded.machine);
+        borne
     }
 
-    fn weigh(&self, permit: Permit, outcome: Outcome, now: Instant) {
+    fn weigh(&self, permit: Permit, outcome: Outcome, clock: &mut Clock) {
         let admission = Admission {
             epoch: permit.epoch,
             lease: (permit.probe).and_then(|mut probe| probe.admission.lease.take()),
         };
-        self.update(|machine| machine.record(admission, outcome, now));
+        self.update(|machine| machine.record(admission, outcome, || clock.now()));
     }
 
     pub(crate) fn close(&self) {
@@ -225,9 +234,11 @@ impl Breaker {
         let mut guarded = lock(&self.0.guarded);
         change(&mut guarded.machine);
         self.publish(&guarded.machine);
-        let refused = mem::take(&mut guarded.refused);
-        drop(guarded);
-        refused.into_iter().for_each(Waker::wake);
+        if !guarded.refused.is_empty() {
+            let refused = mem::take(&mut guarded.refused);
+            drop(guarded);
+            refused.into_iter().for_each(Waker::wake);
+        }
     }
 
     fn publish(&self, machine: &Machine) {

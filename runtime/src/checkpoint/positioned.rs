@@ -132,7 +132,7 @@ impl<T, P, Raw> Positioned<'_, T, P, Raw> {
         let fill = |outbox: &mut Outbox<T, Raw>, room| {
             let (count, items) = (items.len().min(room), items.take(room));
             match &mut self.tracker {
-                Some(tracker) => tracker.issue(items, |item, it| outbox.push(item, Some(it))),
+                Some(tracker) => tracker.issue(items, |item, it| outbox.push(item, Some(&it))),
                 None => _ = outbox.extend(items.map(|(item, _)| item)),
             }
             count

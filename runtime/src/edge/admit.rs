@@ -15,17 +15,14 @@ use crate::time::{Clock, after};
 
 impl Call<'_> {
     /// Begins an attempt, if leave for it is at hand or needs no clock.
-    #[inline]
+    #[inline(always)]
     pub(super) fn begin_at_once(&mut self) -> bool {
-        let status = (self.guards.breaker.as_ref()).map_or_else(Default::default, Breaker::status);
+        let status = (self.terms.breaker.as_ref()).map_or_else(Default::default, Breaker::status);
         self.epoch = status.epoch();
         let admitted = match &*self.trouble {
             Some(trouble) => trouble.admitted.is_some(),
             None => {
-                status.is_closed()
-                    && self.guards.limiter.is_none()
-                    && self.limits.invalid.is_none()
-                    && self.guards.invalid.is_none()
+                status.is_closed() && self.terms.is_plain && self.overrides.suit(&self.terms.limits)
             }
         };
         if admitted {
@@ -42,7 +39,7 @@ impl Call<'_> {
     }
 
     async fn wait_for_leave(&mut self) -> Result<Permit, Stop> {
-        if let Some(problem) = self.limits.invalid.or(self.guards.invalid) {
+        if let Some(problem) = self.limits().problem("").or(self.terms.invalid_guard) {
             return Err(Stop::Invalid(problem));
         }
         if let Some(time) = self.trouble().not_before.take() {
@@ -51,7 +48,7 @@ impl Call<'_> {
                 return Err(Stop::Asked(asked));
             }
         }
-        let Some(breaker) = &self.guards.breaker else {
+        let Some(breaker) = &self.terms.breaker else {
             return self.take_turn().await.map(|()| Permit::default());
         };
         loop {
@@ -66,7 +63,7 @@ impl Call<'_> {
     }
 
     async fn take_turn(&mut self) -> Result<(), Stop> {
-        match &self.guards.limiter {
+        match &self.terms.limiter {
             Some(limiter) => self.wait_until(limiter.reserve(Instant::now())).await,
             None => Ok(()),
         }
@@ -80,7 +77,7 @@ impl Call<'_> {
             return Err(Stop::Deadline);
         } else if time - now >= LONG_WAIT {
             let event = Event::new(EventKind::Wait).delay(time - now);
-            event.trace(self.name);
+            event.trace(self.name());
         }
         sleep_until(time).await;
         Ok(())

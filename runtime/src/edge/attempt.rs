@@ -69,13 +69,18 @@ where
             .call
             .as_mut()
             .expect("an attempt that has begun has its call");
-        let failure = match this.writes.watch(|| this.work.poll(cx)) {
+        let mark = Writes::mark();
+        let failure = match this.work.poll(cx) {
             Poll::Ready(Ok(value)) => {
                 call.succeeded();
                 return Poll::Ready(Ok(value));
             }
-            Poll::Ready(Err(error)) => this.judge.take().expect("an attempt ends once")(error),
+            Poll::Ready(Err(error)) => {
+                this.writes.add_since(mark);
+                this.judge.take().expect("an attempt ends once")(error)
+            }
             Poll::Pending => {
+                this.writes.add_since(mark);
                 ready!(poll_timer(call, this.wait, cx));
                 call.timed_out()
             }

@@ -8,9 +8,9 @@ use tokio::time::{Instant, sleep};
 
 use super::attempt::Attempt;
 use super::error::Stop;
-use super::policy::Guards;
+use super::policy::Terms;
 use super::rare::Rare;
-use super::{EdgeError, Limits};
+use super::{EdgeError, Limits, Overrides};
 use crate::breaker::{Outcome, Permit};
 use crate::cause::AnyError;
 use crate::engine::MAX_THROTTLE;
@@ -47,9 +47,8 @@ pub(super) enum Effect {
 /// ```
 #[must_use]
 pub struct Call<'a> {
-    pub(super) name: &'static str,
-    pub(super) limits: &'a Limits,
-    pub(super) guards: &'a Guards,
+    pub(super) terms: &'a Terms,
+    pub(super) overrides: &'static Overrides,
     effect: Effect,
     attempts: u32,
     claim: Claim,
@@ -78,16 +77,10 @@ pub(super) struct Trouble {
 
 impl<'a> Call<'a> {
     #[inline]
-    pub(super) fn new(
-        name: &'static str,
-        limits: &'a Limits,
-        guards: &'a Guards,
-        effect: Effect,
-    ) -> Self {
+    pub(super) fn new(terms: &'a Terms, overrides: &'static Overrides, effect: Effect) -> Self {
         Self {
-            name,
-            limits,
-            guards,
+            terms,
+            overrides,
             effect,
             attempts: 0,
             claim: Claim::default(),
@@ -150,6 +143,15 @@ impl<'a> Call<'a> {
         Attempt::new(self, attempt, judge)
     }
 
+    pub(super) fn name(&self) -> &'static str {
+        self.overrides.name.unwrap_or(self.terms.name)
+    }
+
+    #[inline]
+    pub(super) fn limits(&self) -> Limits {
+        self.overrides.over(self.terms.limits)
+    }
+
     pub(super) fn trouble(&mut self) -> &mut Trouble {
         self.trouble.get_or_insert_default()
     }
@@ -168,14 +170,14 @@ impl<'a> Call<'a> {
 
     /// When an attempt that has to wait from now on is ended.
     pub(super) fn cut_off_at(&mut self) -> Option<Instant> {
-        self.limits.timeout.or(self.limits.deadline)?;
+        self.limits().timeout.or(self.limits().deadline)?;
         let now = Instant::now();
-        let timeout = self.limits.timeout.map(|timeout| after(now, timeout));
+        let timeout = self.limits().timeout.map(|timeout| after(now, timeout));
         earliest(timeout, self.deadline(now))
     }
 
     pub(super) fn deadline(&mut self, now: Instant) -> Option<Instant> {
-        let deadline = self.limits.deadline?;
+        let deadline = self.limits().deadline?;
         Some(after(*self.trouble().began.get_or_insert(now), deadline))
     }
 
@@ -183,17 +185,27 @@ impl<'a> Call<'a> {
         self.deadline(now).is_some_and(|deadline| deadline <= until)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn succeeded(&mut self) {
-        if let Some(breaker) = &self.guards.breaker
-            && !breaker.ignores_success()
+        self.claim.confirm();
+        let Terms {
+            breaker, budget, ..
+        } = self.terms;
+        if breaker
+            .as_ref()
+            .is_some_and(|it| !it.status().ignores_success())
         {
-            let permit = self.take_permit();
-            self.weigh(permit, Outcome::Successes(1));
+            self.weigh_success();
         }
-        if let Some(budget) = &self.guards.budget {
+        if let Some(budget) = budget {
             budget.earn();
         }
+    }
+
+    #[inline(never)]
+    fn weigh_success(&mut self) {
+        let permit = self.take_permit();
+        self.weigh(permit, Outcome::Success);
     }
 
     fn take_permit(&mut self) -> Permit {
@@ -202,11 +214,11 @@ impl<'a> Call<'a> {
     }
 
     fn weigh(&self, permit: Permit, outcome: Outcome) {
-        if let Some(breaker) = &self.guards.breaker {
+        if let Some(breaker) = &self.terms.breaker {
             let before = breaker.status();
             breaker.record(permit, outcome, &mut Clock::default());
             if breaker.status().epoch() != before.epoch() {
-                Event::new(EventKind::Breaker(breaker.state())).trace(self.name);
+                Event::new(EventKind::Breaker(breaker.state())).trace(self.name());
             }
         }
     }
@@ -214,8 +226,8 @@ impl<'a> Call<'a> {
     #[cold]
     pub(super) fn timed_out(&mut self) -> Failure {
         let now = Instant::now();
-        let deadline = (self.limits.deadline).filter(|_| self.outlasts_deadline(now, now));
-        let limit = deadline.or(self.limits.timeout).unwrap_or_default();
+        let deadline = (self.limits().deadline).filter(|_| self.outlasts_deadline(now, now));
+        let limit = deadline.or(self.limits().timeout).unwrap_or_default();
         Failure::with(Fault::TimedOut(limit), Verdict::Transient)
     }
 
@@ -224,13 +236,13 @@ impl<'a> Call<'a> {
         let is_clean =
             |failure: &Failure| failure.left_no_trace() || failure.verdict() == Verdict::Permanent;
         let was_clean = is_clean(&failure);
-        let ruled = self.guards.rules.ask(&failure);
+        let ruled = self.terms.rules.ask(&failure);
         if let Some(verdict) = ruled {
             failure = failure.into_verdict(verdict);
         }
         let verdict = failure.verdict();
         let (permit, effect, exclusive) =
-            (self.take_permit(), self.effect, self.guards.rules.exclusive);
+            (self.take_permit(), self.effect, self.terms.rules.exclusive);
         let trouble = self.trouble();
         trouble.permit = verdict.counts_against_breaker().then_some(permit);
         trouble.reached |= !failure.left_no_trace();
@@ -248,7 +260,7 @@ impl<'a> Call<'a> {
         if !trouble.in_doubt {
             self.claim.release();
         }
-        EdgeError::new(self.name, self.attempts, failure)
+        EdgeError::new(self.name(), self.attempts, failure)
     }
 
     #[cold]
@@ -258,7 +270,7 @@ impl<'a> Call<'a> {
             _ => Failure::with(Fault::NotAdmitted, Verdict::Refused),
         };
         self.trouble().repeatable = false;
-        let error = EdgeError::new(self.name, self.attempts, failure);
+        let error = EdgeError::new(self.name(), self.attempts, failure);
         self.give_up(error, Some(stop))
     }
 
@@ -289,14 +301,14 @@ impl<'a> Call<'a> {
             .not_before
             .map_or(Duration::ZERO, |time| time - now);
         let asked = failure.verdict().wait().max(held);
-        let delay = self.limits.delay(self.attempts).max(asked);
+        let delay = self.limits().delay(self.attempts).max(asked);
         if asked > MAX_THROTTLE {
             return Err(Stop::Asked(asked));
-        } else if self.attempts > self.limits.schedule.repeats {
+        } else if self.attempts > self.limits().schedule.repeats {
             return Err(Stop::Attempts);
         } else if self.outlasts_deadline(now, after(now, delay)) {
             return Err(Stop::Deadline);
-        } else if (self.guards.budget.as_ref()).is_some_and(|budget| !budget.spend()) {
+        } else if (self.terms.budget.as_ref()).is_some_and(|budget| !budget.spend()) {
             return Err(Stop::Budget);
         }
         if let Some(probe) = self.trouble().permit.take_if(|permit| permit.is_probe()) {
@@ -304,7 +316,7 @@ impl<'a> Call<'a> {
         }
 
         let event = Event::failed(EventKind::Retry, failure, self.attempts);
-        event.delay(delay).trace(self.name);
+        event.delay(delay).trace(self.name());
         match delay {
             Duration::ZERO => yield_now().await,
             _ => sleep(delay).await,
@@ -353,7 +365,7 @@ impl<'a> Call<'a> {
 impl fmt::Debug for Call<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Call")
-            .field("name", &self.name)
+            .field("name", &self.name())
             .field("attempts", &self.attempts)
             .finish_non_exhaustive()
     }

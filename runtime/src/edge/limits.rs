@@ -1,4 +1,4 @@
-//! The part of a policy that an attribute can override.
+//! How often and for how long a call is tried, and what an attribute overrides of that.
 
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
@@ -8,36 +8,83 @@ use siphasher::sip::SipHasher13;
 use crate::backoff::{Backoff, Jitter, Schedule};
 use crate::options::check::{Rule, first_problem, when};
 
-/// How often and for how long a call is tried.
 #[derive(Debug, Clone, Copy)]
-pub struct Limits {
+pub(crate) struct Limits {
     pub(super) schedule: Schedule,
     pub(super) timeout: Option<Duration>,
     pub(super) deadline: Option<Duration>,
     pub(super) seed: Option<u64>,
-    /// Found when a value is set, so that a call has only to look.
-    pub(super) invalid: Option<&'static str>,
+}
+
+/// What an `#[edge]` says itself. It is a constant, and is laid over the policy only once a call
+/// has to wait or has failed.
+#[derive(Debug, Clone, Copy)]
+pub struct Overrides {
+    pub(super) name: Option<&'static str>,
+    retries: Option<u32>,
+    backoff: Option<Backoff>,
+    jitter: Option<Jitter>,
+    timeout: Option<Option<Duration>>,
+    deadline: Option<Option<Duration>>,
 }
 
 macro_rules! setters {
-    ($($name:ident: $type:ty => $($field:ident).+,)*) => {$(
+    ($($name:ident: $type:ty,)*) => {$(
         #[doc = concat!("Sets the option `", stringify!($name), "`.")]
-        #[inline]
         #[must_use]
         pub const fn $name(mut self, $name: $type) -> Self {
-            self.$($field).+ = $name;
-            self.invalid = self.problem("");
+            self.$name = Some($name);
             self
         }
     )*};
 }
 
-impl Limits {
+impl Overrides {
     /// The count of retries that stands for no limit.
     pub const FOREVER: u32 = u32::MAX;
 
-    /// What holds unless it is set.
-    pub const DEFAULT: Self = Self {
+    /// Leaves everything to the policy.
+    pub const NONE: Self = Self {
+        name: None,
+        retries: None,
+        backoff: None,
+        jitter: None,
+        timeout: None,
+        deadline: None,
+    };
+
+    setters! {
+        name: &'static str,
+        retries: u32,
+        backoff: Backoff,
+        jitter: Jitter,
+        timeout: Option<Duration>,
+        deadline: Option<Duration>,
+    }
+
+    pub(crate) const fn over(&self, mut limits: Limits) -> Limits {
+        const fn lay<T: Copy>(over: Option<T>, under: &mut T) {
+            if let Some(value) = over {
+                *under = value;
+            }
+        }
+        lay(self.retries, &mut limits.schedule.repeats);
+        lay(self.backoff, &mut limits.schedule.backoff);
+        lay(self.jitter, &mut limits.schedule.jitter);
+        lay(self.timeout, &mut limits.timeout);
+        lay(self.deadline, &mut limits.deadline);
+        limits
+    }
+
+    /// Whether valid `limits` stay valid. All else about these was checked by the compiler.
+    #[inline]
+    pub(super) fn suit(&self, limits: &Limits) -> bool {
+        self.retries != Some(Self::FOREVER) || self.deadline.unwrap_or(limits.deadline).is_some()
+    }
+}
+
+impl Limits {
+    pub(crate) const DEFAULT: Self = Self {
         schedule: Schedule {
             repeats: 3,
             backoff: Backoff::exponential(Duration::from_millis(50)),
@@ -46,30 +93,19 @@ impl Limits {
         timeout: Some(Duration::from_secs(30)),
         deadline: None,
         seed: None,
-        invalid: None,
     };
 
-    setters! {
-        retries: u32 => schedule.repeats,
-        backoff: Backoff => schedule.backoff,
-        jitter: Jitter => schedule.jitter,
-        timeout: Option<Duration> => timeout,
-        deadline: Option<Duration> => deadline,
-    }
-
     /// What is wrong with `option`, if anything; `""` stands for every option.
-    #[inline]
-    pub const fn problem(&self, option: &str) -> Option<&'static str> {
+    pub(crate) const fn problem(&self, option: &str) -> Option<&'static str> {
         first_problem(&self.rules(), option, &[])
     }
 
-    #[inline]
     const fn rules(&self) -> [Rule; 4] {
         [
             (
                 "retries",
                 when(
-                    self.schedule.repeats == Self::FOREVER && self.deadline.is_none(),
+                    self.schedule.repeats == Overrides::FOREVER && self.deadline.is_none(),
                     "retrying for ever needs a `deadline`, or a service that never comes back would hang the run",
                 ),
             ),

@@ -17,5 +17,6 @@ mod rules;
 pub use budget::RetryBudget;
 pub use call::Call;
 pub use error::EdgeError;
-pub use limits::Limits;
+pub(crate) use limits::Limits;
+pub use limits::Overrides;
 pub use policy::{ReadPolicy, WritePolicy};

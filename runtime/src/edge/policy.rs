@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::call::Effect;
 use super::rules::Rules;
-use super::{Call, EdgeError, Limits, RetryBudget};
+use super::{Call, EdgeError, Limits, Overrides, RetryBudget};
 use crate::backoff::{Backoff, Jitter};
 use crate::breaker::Breaker;
 use crate::cause::AnyError;
@@ -13,22 +13,39 @@ use crate::limiter::RateLimiter;
 use crate::options::check::first_problem;
 use crate::verdict::Verdict;
 
-/// The part of a policy that its calls share.
+/// What both kinds of policy hold.
 #[derive(Debug, Clone)]
-pub(super) struct Guards {
+pub(super) struct Terms {
+    pub(super) name: &'static str,
+    pub(super) limits: Limits,
     pub(super) breaker: Option<Breaker>,
     pub(super) limiter: Option<RateLimiter>,
     pub(super) budget: Option<RetryBudget>,
     pub(super) rules: Rules,
-    pub(super) invalid: Option<&'static str>,
+    /// What is wrong with the breaker, the limiter or the budget.
+    pub(super) invalid_guard: Option<&'static str>,
+    /// Nothing is wrong and there is no limiter, so only the breaker can hold a first attempt back.
+    pub(super) is_plain: bool,
 }
 
-impl Guards {
-    fn check(&mut self) {
+impl Terms {
+    const fn problem(&self) -> Option<&'static str> {
+        match self.limits.problem("") {
+            None => self.invalid_guard,
+            problem => problem,
+        }
+    }
+
+    const fn check(&mut self) {
+        self.is_plain = self.limiter.is_none() && self.problem().is_none();
+    }
+
+    fn check_guards(&mut self) {
         let breaker = |breaker: &Breaker| first_problem(&breaker.options().rules(), "", &[]);
-        self.invalid = (self.breaker.as_ref().and_then(breaker))
+        self.invalid_guard = (self.breaker.as_ref().and_then(breaker))
             .or_else(|| self.limiter.as_ref()?.rate().problem())
             .or_else(|| self.budget.as_ref()?.problem());
+        self.check();
     }
 }
 
@@ -40,79 +57,74 @@ macro_rules! policy {
         /// attempt. Clones share the breaker, the limiter and the budget.
         #[derive(Debug, Clone)]
         #[must_use]
-        pub struct $name {
-            name: &'static str,
-            limits: Limits,
-            guards: Guards,
-        }
+        pub struct $name(Terms);
 
         impl $name {
             /// The default policy.
             pub const fn new() -> Self {
-                Self {
+                Self(Terms {
                     name: "edge",
                     limits: Limits::DEFAULT,
-                    guards: Guards {
-                        breaker: None,
-                        limiter: None,
-                        budget: None,
-                        rules: Rules::new(false),
-                        invalid: None,
-                    },
-                }
+                    breaker: None,
+                    limiter: None,
+                    budget: None,
+                    rules: Rules::new(false),
+                    invalid_guard: None,
+                    is_plain: true,
+                })
+            }
+
+            const fn with(mut self, change: Overrides) -> Self {
+                self.0.limits = change.over(self.0.limits);
+                self.0.check();
+                self
             }
 
             /// What events and errors call it.
             pub const fn name(mut self, name: &'static str) -> Self {
-                self.name = name;
+                self.0.name = name;
                 self
             }
 
             /// Allows this many attempts after the first.
-            pub const fn retries(mut self, retries: u32) -> Self {
-                self.limits = self.limits.retries(retries);
-                self
+            pub const fn retries(self, retries: u32) -> Self {
+                self.with(Overrides::NONE.retries(retries))
             }
 
             /// Retries as often as fits in `deadline`.
             pub const fn retry_for(self, deadline: Duration) -> Self {
-                self.retries(Limits::FOREVER).deadline(deadline)
+                self.retries(Overrides::FOREVER).deadline(deadline)
             }
 
             /// The delay before each retry.
-            pub const fn backoff(mut self, backoff: Backoff) -> Self {
-                self.limits = self.limits.backoff(backoff);
-                self
+            pub const fn backoff(self, backoff: Backoff) -> Self {
+                self.with(Overrides::NONE.backoff(backoff))
             }
 
             /// How the delay is randomised.
-            pub const fn jitter(mut self, jitter: Jitter) -> Self {
-                self.limits = self.limits.jitter(jitter);
-                self
+            pub const fn jitter(self, jitter: Jitter) -> Self {
+                self.with(Overrides::NONE.jitter(jitter))
             }
 
             /// Gives every call the same jitter, for tests.
             pub const fn seed(mut self, seed: u64) -> Self {
-                self.limits.seed = Some(seed);
+                self.0.limits.seed = Some(seed);
                 self
             }
 
             /// The longest that one attempt may take.
-            pub const fn timeout(mut self, timeout: Duration) -> Self {
-                self.limits = self.limits.timeout(Some(timeout));
-                self
+            pub const fn timeout(self, timeout: Duration) -> Self {
+                self.with(Overrides::NONE.timeout(Some(timeout)))
             }
 
             /// Lets an attempt take as long as the deadline allows.
-            pub const fn no_timeout(mut self) -> Self {
-                self.limits = self.limits.timeout(None);
-                self
+            pub const fn no_timeout(self) -> Self {
+                self.with(Overrides::NONE.timeout(None))
             }
 
             /// The longest that a call may take, with all its attempts and waits.
-            pub const fn deadline(mut self, deadline: Duration) -> Self {
-                self.limits = self.limits.deadline(Some(deadline));
-                self
+            pub const fn deadline(self, deadline: Duration) -> Self {
+                self.with(Overrides::NONE.deadline(Some(deadline)))
             }
 
             /// Asks `breaker` before each attempt.
@@ -121,22 +133,22 @@ macro_rules! policy {
             /// While it is open, a call fails as [`Verdict::Exhausted`], or waits if the breaker
             /// is set to pause.
             pub fn circuit_breaker(mut self, breaker: impl Into<Breaker>) -> Self {
-                self.guards.breaker = Some(breaker.into());
-                self.guards.check();
+                self.0.breaker = Some(breaker.into());
+                self.0.check_guards();
                 self
             }
 
             /// Makes each attempt wait for its turn.
             pub fn rate_limit(mut self, limiter: impl Into<RateLimiter>) -> Self {
-                self.guards.limiter = Some(limiter.into());
-                self.guards.check();
+                self.0.limiter = Some(limiter.into());
+                self.0.check_guards();
                 self
             }
 
             /// Retries only while `budget` lasts.
             pub fn budget(mut self, budget: RetryBudget) -> Self {
-                self.guards.budget = Some(budget);
-                self.guards.check();
+                self.0.budget = Some(budget);
+                self.0.check_guards();
                 self
             }
 
@@ -148,7 +160,7 @@ macro_rules! policy {
                 mut self,
                 rule: impl Fn(&E) -> Option<Verdict> + Send + Sync + 'static,
             ) -> Self {
-                self.guards.rules.add(rule);
+                self.0.rules.add(rule);
                 self
             }
 
@@ -157,21 +169,18 @@ macro_rules! policy {
                 mut self,
                 rule: impl Fn(&E) -> Option<Verdict> + Send + Sync + 'static,
             ) -> Self {
-                self.guards.rules = Rules::new(true);
+                self.0.rules = Rules::new(true);
                 self.extend(rule)
             }
 
             /// The breaker that it asks, if it has one.
             pub fn breaker(&self) -> Option<&Breaker> {
-                self.guards.breaker.as_ref()
+                self.0.breaker.as_ref()
             }
 
             /// What is wrong with the settings. With a problem, every call fails as `Fatal`.
             pub const fn problem(&self) -> Option<&'static str> {
-                match self.limits.invalid {
-                    None => self.guards.invalid,
-                    invalid => invalid,
-                }
+                self.0.problem()
             }
 
             /// Awaits `attempt()` until it succeeds or may not be repeated.
@@ -190,19 +199,13 @@ macro_rules! policy {
             /// Begins a call whose loop you write yourself.
             #[inline]
             pub fn start(&self) -> Call<'_> {
-                self.start_as(self.name, &self.limits)
+                self.start_with(&Overrides::NONE)
             }
 
             #[doc(hidden)]
             #[inline]
-            pub fn limits(&self) -> &Limits {
-                &self.limits
-            }
-
-            #[doc(hidden)]
-            #[inline]
-            pub fn start_as<'a>(&'a self, name: &'static str, limits: &'a Limits) -> Call<'a> {
-                Call::new(name, limits, &self.guards, Effect::$effect)
+            pub fn start_with(&self, overrides: &'static Overrides) -> Call<'_> {
+                Call::new(&self.0, overrides, Effect::$effect)
             }
         }
 
@@ -259,6 +262,6 @@ impl WritePolicy {
     /// Begins a [keyed](Self::call_keyed) call whose loop you write yourself.
     #[inline]
     pub fn start_keyed(&self) -> Call<'_> {
-        Call::new(self.name, &self.limits, &self.guards, Effect::Keyed)
+        Call::new(&self.0, &Overrides::NONE, Effect::Keyed)
     }
 }

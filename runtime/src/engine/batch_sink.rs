@@ -18,7 +18,7 @@ use super::{DRAIN, Env, Inlet, Pace, Receiver, Sender, Task, Worker};
 use crate::dead_letter::DeadLetter;
 use crate::error::Halt;
 use crate::failure::Failure;
-use crate::settle::claim_of;
+use crate::settle::claims_of;
 use crate::time::{Alarm, Clock, earliest};
 use crate::verdict::Verdict;
 
@@ -35,7 +35,7 @@ pub(crate) fn batch_sink<T: Send + 'static, W: Worker<In = Vec<T>, Out = ()>>(
         spare: Vec::new(),
         slots: Slots::new(worker, fly::<W>, env),
         rejects: Rejects::new(letters, env),
-        throttle: Throttle::default(),
+        throttle: Throttle::new(env),
         pace: Pace::new(env.run.started),
         alarm: Alarm::default(),
         halt: None,
@@ -98,7 +98,7 @@ impl<T: Send + 'static, W: Worker<In = Vec<T>, Out = ()>, L: Launch<W>> BatchSin
             return Poll::Ready(true);
         }
         if steps == 0 && !wake_at.is_some_and(|at| self.alarm.rang(at, cx)) {
-            return Poll::Pending;
+            return self.pace.wait();
         }
         self.pace.spend(steps.max(1));
         Poll::Ready(false)
@@ -138,7 +138,7 @@ impl<T: Send + 'static, W: Worker<In = Vec<T>, Out = ()>, L: Launch<W>> BatchSin
             items: batch.items.len(),
             attempt: earlier + 1,
         };
-        let lane = self.slots.next_lane(cx.waker());
+        let lane = self.slots.next_lane();
         (lane.cx.index, lane.cx.items, lane.cx.attempt) = (write.index, write.items, write.attempt);
         (lane.item, lane.cx.tickets) = (Some(batch.items), batch.tickets);
         if let Some(landing) = self.slots.start(write) {
@@ -179,9 +179,11 @@ impl<T: Send + 'static, W: Worker<In = Vec<T>, Out = ()>, L: Launch<W>> BatchSin
                 None => self.failed(batch, write, failure),
             };
         }
-        let claims: Vec<_> = batch.tickets.into_iter().filter_map(claim_of).collect();
         self.env.counters.delivered.add(write.items as u64);
-        self.env.run.ledger.release(&claims);
+        if !batch.tickets.is_empty() {
+            let claims: Vec<_> = claims_of(&batch.tickets).collect();
+            self.env.run.ledger.release(&claims);
+        }
         self.rejects.note_success();
         batch.items.clear();
         self.spare = batch.items;

@@ -1,14 +1,17 @@
 //! A run of items and, beside them, their tickets.
+//!
+//! There may be fewer tickets than items, so that an item without one costs nothing. A ticket is
+//! too large to pass around in registers, so the hot loops move it straight from place to place.
 
 use std::collections::VecDeque;
-use std::mem;
+use std::{mem, vec};
 
 use crate::settle::Ticket;
 
-/// `tickets` may be shorter than `items`, so that an item without one costs nothing.
+/// A chunk that is being filled.
 pub(crate) struct Chunk<T> {
-    pub(super) items: VecDeque<T>,
-    pub(super) tickets: VecDeque<Option<Ticket>>,
+    pub(super) items: Vec<T>,
+    pub(super) tickets: Vec<Option<Ticket>>,
 }
 
 impl<T> Chunk<T> {
@@ -22,45 +25,30 @@ impl<T> Chunk<T> {
         self.items.is_empty()
     }
 
-    #[inline]
-    pub(crate) fn push(&mut self, item: T, ticket: Option<Ticket>) {
-        if ticket.is_some() {
-            self.pad();
-            self.tickets.push_back(ticket);
+    #[inline(always)]
+    pub(crate) fn push(&mut self, item: T, ticket: Option<&Ticket>) {
+        self.items.push(item);
+        if let Some(ticket) = ticket {
+            self.label(ticket);
         }
-        self.items.push_back(item);
     }
 
+    /// Gives the last item its ticket.
     #[inline]
-    pub(crate) fn pop(&mut self) -> Option<(T, Option<Ticket>)> {
-        let item = self.items.pop_front()?;
-        Some((item, self.tickets.pop_front().flatten()))
+    pub(super) fn label(&mut self, ticket: &Ticket) {
+        if self.tickets.len() + 1 < self.items.len() {
+            self.tickets.resize(self.items.len() - 1, None);
+        }
+        self.tickets.push(Some(*ticket));
     }
 
-    /// [`pop`](Self::pop) for a hot loop: the ticket goes straight to `ticket`, so that an item
-    /// without one costs a branch and no copy.
-    #[inline]
-    pub(super) fn pop_into(&mut self, ticket: &mut Vec<Option<Ticket>>) -> Option<T> {
-        ticket.clear();
-        if let Some(next) = self.tickets.front() {
-            ticket.push(*next);
-            self.tickets.pop_front();
-        }
-        self.items.pop_front()
-    }
-
-    /// The counterpart of [`pop_into`](Self::pop_into).
-    #[inline]
-    pub(super) fn push_from(&mut self, item: T, ticket: &[Option<Ticket>]) {
-        if let Some(ticket) = ticket.first() {
-            self.pad();
-            self.tickets.push_back(*ticket);
-        }
-        self.items.push_back(item);
+    pub(super) fn ticket(&self, place: usize) -> Option<&Ticket> {
+        self.tickets.get(place)?.as_ref()
     }
 
     /// Moves all of `other` to the end. Onto an empty chunk this trades buffers, and copies nothing.
-    pub(crate) fn append(&mut self, other: &mut Self) {
+    #[inline]
+    pub(super) fn append(&mut self, other: &mut Self) {
         if self.is_empty() {
             return mem::swap(self, other);
         }
@@ -71,17 +59,25 @@ impl<T> Chunk<T> {
         self.items.append(&mut other.items);
     }
 
-    /// Moves the first `count` items of `other` to the end.
-    pub(crate) fn take_from(&mut self, other: &mut Self, count: usize) {
-        if !other.tickets.is_empty() {
+    /// Moves the first `count` items of `other` to the end, and returns their tickets.
+    pub(super) fn take_from(
+        &mut self,
+        other: &mut Unread<T>,
+        count: usize,
+    ) -> &mut [Option<Ticket>] {
+        if other.has_tickets() {
             self.pad();
-            let ticketed = count.min(other.tickets.len());
-            self.tickets.extend(other.tickets.drain(..ticketed));
         }
-        self.items.extend(other.items.drain(..count));
+        let first = self.tickets.len();
+        self.tickets.extend(other.tickets.by_ref().take(count));
+        // A copy of the iterator can stay in registers.
+        let mut items = mem::take(&mut other.items);
+        self.items.extend(items.by_ref().take(count));
+        other.items = items;
+        &mut self.tickets[first..]
     }
 
-    pub(crate) fn clear(&mut self) {
+    pub(super) fn clear(&mut self) {
         self.items.clear();
         self.tickets.clear();
     }
@@ -97,8 +93,72 @@ impl<T> Chunk<T> {
 impl<T> Default for Chunk<T> {
     fn default() -> Self {
         Self {
-            items: VecDeque::new(),
-            tickets: VecDeque::new(),
+            items: Vec::new(),
+            tickets: Vec::new(),
+        }
+    }
+}
+
+/// A chunk that is being emptied.
+pub(crate) struct Unread<T> {
+    pub(super) items: vec::IntoIter<T>,
+    tickets: vec::IntoIter<Option<Ticket>>,
+}
+
+impl<T> Unread<T> {
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.items.len()
+    }
+
+    #[inline]
+    pub(super) fn has_tickets(&self) -> bool {
+        self.tickets.len() > 0
+    }
+
+    #[inline]
+    pub(super) fn pop(&mut self) -> Option<(T, Option<Ticket>)> {
+        Some((self.items.next()?, self.tickets.next().flatten()))
+    }
+
+    /// [`pop`](Self::pop) for a hot loop. `ticket` is left empty, or with the item's own.
+    #[inline(always)]
+    pub(super) fn pop_into(&mut self, ticket: &mut Vec<Option<Ticket>>) -> Option<T> {
+        self.pop_ticket_into(ticket);
+        self.items.next()
+    }
+
+    #[inline(always)]
+    pub(super) fn pop_ticket_into(&mut self, ticket: &mut Vec<Option<Ticket>>) {
+        ticket.clear();
+        if let Some(next) = self.tickets.as_slice().first() {
+            ticket.push(*next);
+            self.tickets.next();
+        }
+    }
+
+    /// Takes the items of `chunk`, and gives it the buffers that have been emptied.
+    #[inline]
+    pub(super) fn refill(&mut self, chunk: &mut Chunk<T>) {
+        trade(&mut self.items, &mut chunk.items);
+        if !chunk.tickets.is_empty() {
+            trade(&mut self.tickets, &mut chunk.tickets);
+        }
+    }
+}
+
+#[inline]
+fn trade<T>(emptied: &mut vec::IntoIter<T>, full: &mut Vec<T>) {
+    let emptied = mem::replace(emptied, mem::take(full).into_iter());
+    // Only by way of a `VecDeque` does an iterator give its buffer back.
+    *full = VecDeque::from_iter(emptied).into();
+}
+
+impl<T> Default for Unread<T> {
+    fn default() -> Self {
+        Self {
+            items: vec::IntoIter::default(),
+            tickets: vec::IntoIter::default(),
         }
     }
 }

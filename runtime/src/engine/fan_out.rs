@@ -7,7 +7,7 @@ use super::link::End;
 use super::task::Closer;
 use super::{Env, Inlet, Outlet, Pace, Receiver, Sender, Task};
 use crate::error::{Halt, RunErrorKind};
-use crate::settle::{Claim, Ticket, claim_of};
+use crate::settle::{Claim, Ticket};
 use crate::sync::{Arc, AtomicBool, Ordering};
 
 /// Whether a branch still wants items. A closed link alone could also mean that it has failed, and
@@ -53,6 +53,7 @@ pub(crate) fn fan_out<T: Send + 'static>(
         branches: branches.into_iter().map(branch).collect(),
         upstream,
         pace: Pace::new(env.run.started),
+        ticket: Vec::new(),
         dealt: 0,
         copies: Vec::new(),
         env: env.clone(),
@@ -71,6 +72,8 @@ struct FanOut<T> {
     branches: Vec<Branch<T>>,
     upstream: Vec<Demand>,
     pace: Pace,
+    /// Of the item that is being dealt.
+    ticket: Vec<Option<Ticket>>,
     /// The items that are in the branches' buffers, and the claims that were copied for them.
     dealt: u64,
     copies: Vec<Claim>,
@@ -97,8 +100,8 @@ impl<T> FanOut<T> {
             }
         }
         for _ in 0..count {
-            if let Some((item, ticket)) = self.inlet.pop() {
-                self.deal(item, ticket)?;
+            if let Some(item) = self.inlet.unread.pop_into(&mut self.ticket) {
+                self.deal(item)?;
             }
         }
         self.flush();
@@ -112,14 +115,18 @@ impl<T> FanOut<T> {
     }
 
     #[inline]
-    fn deal(&mut self, item: T, ticket: Option<Ticket>) -> Result<(), Halt> {
+    fn deal(&mut self, item: T) -> Result<(), Halt> {
+        let ticket = self.ticket.first().and_then(Option::as_ref);
+        let claim = ticket.and_then(|it| it.claim);
         let last = match &mut self.deal {
             Deal::Broadcast(copy) => {
                 let mut wanted = self.branches.iter_mut().filter(|branch| branch.wanted);
                 let last = wanted.next_back();
                 for branch in wanted {
                     let item = copy(&item);
-                    self.copies.extend(claim_of(ticket));
+                    if let Some(claim) = claim {
+                        self.copies.push(claim);
+                    }
                     branch.outlet.push(item, ticket);
                 }
                 last
@@ -136,7 +143,7 @@ impl<T> FanOut<T> {
             self.dealt += 1;
         } else {
             self.env.counters.skipped.add(1);
-            self.env.run.ledger.release(claim_of(ticket).as_slice());
+            self.env.run.ledger.release(claim.as_slice());
         }
         Ok(())
     }

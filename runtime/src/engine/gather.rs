@@ -73,7 +73,7 @@ impl<T> Gather<T> {
         spare.reserve(count);
         Gathered {
             index: inlet.next_index() - count as u64,
-            items: std::mem::replace(&mut self.chunk.items, spare.into()).into(),
+            items: std::mem::replace(&mut self.chunk.items, spare),
             tickets: self.chunk.tickets.drain(..).collect(),
         }
     }

@@ -9,7 +9,7 @@ use loom::future::block_on;
 use loom::model::Builder;
 use loom::thread::spawn;
 
-use super::chunk::Chunk;
+use super::chunk::{Chunk, Unread};
 use super::link::{End, Receiver, Sender, link};
 use super::run::Run;
 use super::woken::Woken;
@@ -39,9 +39,9 @@ fn send(sender: &Sender<u32>, items: impl IntoIterator<Item = u32>) -> Option<us
 fn receive_all(receiver: &Receiver<u32>) -> (Vec<u32>, End) {
     let mut items = Vec::new();
     loop {
-        let mut chunk = Chunk::default();
-        let end = block_on(poll_fn(|cx| receiver.poll_take(&mut chunk, 0, cx)));
-        items.extend(chunk.items);
+        let mut unread = Unread::default();
+        let end = block_on(poll_fn(|cx| receiver.poll_take(&mut unread, 0, cx)));
+        items.extend(unread.items);
         if let Some(end) = end {
             return (items, end);
         }
@@ -240,7 +240,7 @@ fn a_refused_task_is_woken_when_the_probe_succeeds_or_is_dropped() {
             let (probe, shared) = (admit(&breaker, None).unwrap(), breaker.clone());
             let probing = spawn(move || {
                 if succeeds {
-                    record(&shared, probe, Outcome::Successes(1));
+                    record(&shared, probe, Outcome::Success);
                 }
             });
             let permit = until(|cx| admit(&breaker, Some(cx.waker())));

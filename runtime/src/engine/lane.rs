@@ -1,17 +1,19 @@
 //! One call of the user's function: its panics, its interruption, and the doubt it may leave.
 
-use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{self, Poll, Waker};
 
+use pin_project_lite::pin_project;
+
 use super::Env;
+use super::chunk::Unread;
 use crate::context::{Context, Setup};
 use crate::failure::{Failure, Fault};
-use crate::settle::Ticket;
+use crate::options::Role;
 use crate::verdict::Verdict;
-use crate::writes::Writes;
+use crate::writes::{Mark, Writes};
 
 /// A node's function and state, bound to the type of item that the pipeline gives it.
 pub(crate) trait Worker: Send + Sized + 'static {
@@ -51,46 +53,46 @@ pub(super) struct Lane<W: Worker> {
 }
 
 impl<W: Worker> Lane<W> {
-    pub(super) fn new(worker: W, env: &Arc<Env>) -> Box<Self> {
-        Box::new(Self {
+    pub(super) fn new(worker: W, env: &Arc<Env>) -> Self {
+        Self {
             worker,
             item: None,
             cx: Context::new(env.clone()),
-        })
-    }
-
-    #[inline]
-    pub(super) fn load(&mut self, index: u64, item: W::In, ticket: Option<Ticket>) {
-        self.item = Some(item);
-        self.describe(index, ticket);
-    }
-
-    #[inline]
-    pub(super) fn describe(&mut self, index: u64, ticket: Option<Ticket>) {
-        self.cx.index = index;
-        self.cx.tickets.clear();
-        if ticket.is_some() {
-            self.cx.tickets.push(ticket);
         }
     }
 
+    /// Takes the next of `items` for its first attempt.
+    #[inline(always)]
+    pub(super) fn load_fresh(&mut self, index: u64, items: &mut Unread<W::In>) {
+        self.item = items.pop_into(&mut self.cx.tickets);
+        (self.cx.index, self.cx.attempt, self.cx.previous) = (index, 1, None);
+    }
+
     /// Makes one call. Whenever it has to wait, `waiting` is asked whether to cut it off.
-    #[inline]
-    pub(super) async fn attempt(
+    #[inline(always)]
+    pub(super) fn attempt(
         &mut self,
         mut waiting: impl FnMut(&mut task::Context<'_>) -> Option<Cut>,
-    ) -> Result<W::Out, Failure> {
-        let env = &*self.cx.env;
-        let mut call = pin!(self.worker.call(&mut self.item, &self.cx));
-        let mut attempt = Attempt::new(env);
-        poll_fn(
-            |cx| match catch_unwind(AssertUnwindSafe(|| attempt.poll(call.as_mut(), cx))) {
-                Ok(Poll::Pending) => attempt.cut(waiting(cx)).map(Err),
-                Ok(ready) => ready,
-                Err(payload) => Poll::Ready(Err(Failure::panic(&*payload))),
+    ) -> impl Future<Output = Result<W::Out, Failure>> {
+        let (mut writes, described) = (Writes::default(), &self.cx);
+        Attempt {
+            call: self.worker.call(&mut self.item, described),
+            watch: move |mark, failure, cx: &mut task::Context<'_>| {
+                writes.add_since(mark);
+                conclude(failure, || waiting(cx), writes, &described.env)
             },
-        )
-        .await
+        }
+    }
+
+    /// As [`attempt`](Self::attempt), for a loop that keeps the state of the call itself. `watch`
+    /// sees each poll that does not end in success, and must [`conclude`] it.
+    #[inline(always)]
+    pub(super) fn attempt_under(
+        &mut self,
+        watch: impl FnMut(Mark, Option<Failure>, &mut task::Context<'_>) -> Poll<Failure>,
+    ) -> impl Future<Output = Result<W::Out, Failure>> {
+        let call = self.worker.call(&mut self.item, &self.cx);
+        Attempt { call, watch }
     }
 
     /// Calls a plain function, whose future is ready on its first poll.
@@ -103,44 +105,46 @@ impl<W: Worker> Lane<W> {
     }
 }
 
-/// Watches one call from poll to poll.
-pub(super) struct Attempt<'a> {
-    writes: Writes,
-    env: &'a Env,
+pin_project! {
+    /// Written by hand, since an `async fn` is seldom inlined into the loop that awaits it.
+    struct Attempt<F, Watch> {
+        #[pin]
+        call: F,
+        watch: Watch,
+    }
 }
 
-impl<'a> Attempt<'a> {
-    #[inline]
-    pub(super) fn new(env: &'a Env) -> Self {
-        let writes = Writes::default();
-        Self { writes, env }
-    }
+impl<T, F, Watch> Future for Attempt<F, Watch>
+where
+    F: Future<Output = Result<T, Failure>>,
+    Watch: FnMut(Mark, Option<Failure>, &mut task::Context<'_>) -> Poll<Failure>,
+{
+    type Output = Result<T, Failure>;
 
-    /// Leaves a panic to the caller.
     #[inline(always)]
-    pub(super) fn poll<T>(
-        &mut self,
-        call: Pin<&mut impl Future<Output = Result<T, Failure>>>,
-        cx: &mut task::Context<'_>,
-    ) -> Poll<Result<T, Failure>> {
-        match self.writes.watch(
-            #[inline(always)]
-            || call.poll(cx),
-        ) {
-            Poll::Ready(Err(failure)) => {
-                Poll::Ready(Err(with_doubt(failure, self.writes, self.env)))
-            }
-            polled => polled,
-        }
+    fn poll(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Self::Output> {
+        let (this, mark) = (self.project(), Writes::mark());
+        let failure = match catch_unwind(AssertUnwindSafe(|| this.call.poll(cx))) {
+            Ok(Poll::Ready(Ok(output))) => return Poll::Ready(Ok(output)),
+            Ok(Poll::Ready(Err(failure))) => Some(failure),
+            Ok(Poll::Pending) => None,
+            Err(payload) => Some(Failure::panic(payload)),
+        };
+        (this.watch)(mark, failure, cx).map(Err)
     }
+}
 
-    /// Ready with its failure if `order` ends the call, which is waiting.
-    #[inline]
-    pub(super) fn cut(&self, order: Option<Cut>) -> Poll<Failure> {
-        match order.and_then(|order| cut(order, self.writes, self.env)) {
-            Some(failure) => Poll::Ready(with_doubt(failure, self.writes, self.env)),
-            None => Poll::Pending,
-        }
+/// Ready if the call has failed, or if it is waiting and `order` ends it.
+#[inline(always)]
+pub(super) fn conclude(
+    failure: Option<Failure>,
+    order: impl FnOnce() -> Option<Cut>,
+    writes: Writes,
+    env: &Env,
+) -> Poll<Failure> {
+    match failure.or_else(|| cut(order()?, writes, env)) {
+        Some(failure) => Poll::Ready(with_doubt(failure, writes, env)),
+        None => Poll::Pending,
     }
 }
 
@@ -167,6 +171,8 @@ pub(super) fn left_running(order: Cut, env: &Env) -> Option<Failure> {
 fn with_doubt(failure: Failure, writes: Writes, env: &Env) -> Failure {
     let in_doubt = match failure.verdict() {
         Verdict::Fatal => false,
+        // Nothing runs a source again once it is stopped, so a write that has ended leaves no doubt.
+        _ if env.config.role == Role::Source && failure.is_cut_off() => writes.any_unconfirmed(),
         _ if writes.any() => true,
         _ if env.config.is_sink() => failure.is_cut_off(),
         Verdict::Transient | Verdict::Exhausted => {

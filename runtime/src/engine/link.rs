@@ -8,10 +8,12 @@
 
 use std::task::{Context, Poll, Waker};
 
-use super::chunk::Chunk;
+use super::chunk::{Chunk, Unread};
 use crate::sync::{Arc, AtomicBool, Mutex, Ordering, lock};
 
 const MIN_CAPACITY: usize = 16;
+/// A longer queue of large items would only push them out of the processor's cache.
+const MAX_BYTES: usize = 64 * 1024;
 
 pub(crate) fn link<T>() -> (Sender<T>, Receiver<T>) {
     let shared = Arc::new(Shared {
@@ -112,10 +114,10 @@ impl<T> Drop for Sender<T> {
 pub(crate) struct Receiver<T>(Arc<Shared<T>>);
 
 impl<T> Receiver<T> {
-    /// Takes everything queued into the empty `chunk`. Also returns the end, once it is known.
+    /// Takes everything queued into the empty `unread`. Also returns the end, once it is known.
     pub(crate) fn poll_take(
         &self,
-        chunk: &mut Chunk<T>,
+        unread: &mut Unread<T>,
         capacity: usize,
         cx: &Context<'_>,
     ) -> Poll<Option<End>> {
@@ -124,8 +126,10 @@ impl<T> Receiver<T> {
             state.receiver = Some(cx.waker().clone());
             return Poll::Pending;
         }
-        chunk.append(&mut state.queue);
-        state.capacity = capacity.max(MIN_CAPACITY);
+        unread.refill(&mut state.queue);
+        state.capacity = capacity
+            .min(MAX_BYTES / size_of::<T>().max(1))
+            .max(MIN_CAPACITY);
         let (end, sender) = (state.end, state.sender.take());
         drop(state);
         wake(sender);

@@ -48,10 +48,9 @@ impl<T> Merge<T> {
             if count == 0 {
                 return Poll::Pending;
             }
-            for (item, ticket) in std::iter::from_fn(|| inlet.pop()).take(count) {
+            for ticket in self.outlet.take_from(inlet, count).iter_mut().flatten() {
                 // Both sides may carry copies of one item, which are two items from here on.
-                self.outlet
-                    .push(item, ticket.map(|it| it.part(side as u64)));
+                *ticket = ticket.part(side as u64);
             }
             self.outlet.flush();
             self.pace.spend(count);

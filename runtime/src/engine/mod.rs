@@ -17,6 +17,7 @@ mod lane;
 mod launch;
 mod link;
 mod merge;
+mod offload;
 mod pace;
 mod plan;
 mod ports;

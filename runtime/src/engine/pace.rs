@@ -3,6 +3,9 @@
 //! After each burst the node hands on its results and may yield. The burst's length follows the
 //! measured speed, so quick calls share one clock read and slow ones are passed on singly.
 
+use std::future::poll_fn;
+use std::mem;
+use std::task::Poll;
 use std::time::Duration;
 
 use tokio::task::coop::consume_budget;
@@ -11,13 +14,21 @@ use tokio::time::Instant;
 
 const MAX_BURST: usize = 512;
 const BURST_TIME: Duration = Duration::from_micros(250);
-const TURN_TIME: Duration = Duration::from_micros(500);
+const TURN_TIME: Duration = Duration::from_millis(1);
+/// A shorter burst is not worth waking another thread for.
+const LONG_BURST: Duration = Duration::from_micros(100);
+
+/// A node is brisk if it makes this many calls within one tick of tokio's timer.
+const BRISK_BURST: usize = 16;
+pub(super) const TICK: Duration = Duration::from_millis(1);
 
 pub(crate) struct Pace {
     burst: usize,
     left: usize,
     burst_began: Instant,
-    turn_began: Instant,
+    /// `None` if the task has waited since the clock was last read.
+    turn_began: Option<Instant>,
+    brisk_until: Option<Instant>,
 }
 
 impl Pace {
@@ -26,7 +37,8 @@ impl Pace {
             burst: 1,
             left: 1,
             burst_began: now,
-            turn_began: now,
+            turn_began: Some(now),
+            brisk_until: None,
         }
     }
 
@@ -46,33 +58,81 @@ impl Pace {
         self.burst * 2
     }
 
+    /// A tick after the start of this burst, if the last one was brisk. Never on a paused clock.
+    #[inline]
+    pub(super) fn brisk_until(&self) -> Option<Instant> {
+        self.brisk_until
+    }
+
+    /// For a task that is about to wait, which ends its turn as well as a yield does.
+    #[inline]
+    pub(crate) fn wait<T>(&mut self) -> Poll<T> {
+        self.turn_began = None;
+        // Items that trickle in are too far apart to be worth timing.
+        if self.burst == 1 {
+            self.left = 1;
+        }
+        Poll::Pending
+    }
+
     /// Lets other tasks run, if it is their turn.
     #[inline]
     pub(crate) async fn breathe(&mut self) {
-        if self.end_burst() {
-            yield_now().await;
-        } else {
+        match self.end_burst() {
+            Pause::Yield => yield_now().await,
+            Pause::StepAside => step_aside().await,
             // A paused clock never ends a turn, so tokio's count of operations has to.
-            consume_budget().await;
+            Pause::None => consume_budget().await,
         }
     }
 
-    /// Sizes the next burst if this one is over, and says whether the task's turn is too.
+    /// Sizes the next burst if this one is over.
     #[inline]
-    pub(crate) fn end_burst(&mut self) -> bool {
-        self.left == 0 && self.next_burst(Instant::now())
+    pub(crate) fn end_burst(&mut self) -> Pause {
+        match self.left {
+            0 => self.next_burst(Instant::now()),
+            _ => Pause::None,
+        }
     }
 
-    fn next_burst(&mut self, now: Instant) -> bool {
-        let took = (now - self.burst_began).as_secs_f32();
-        let fits = self.burst as f32 * BURST_TIME.as_secs_f32() / took;
+    fn next_burst(&mut self, now: Instant) -> Pause {
+        let took = now - self.burst_began;
+        let brisk = self.burst >= BRISK_BURST && !took.is_zero() && took < TICK;
+        self.brisk_until = brisk.then(|| now + TICK);
+        let fits = self.burst as f32 * BURST_TIME.as_secs_f32() / took.as_secs_f32();
         self.burst = (fits as usize).clamp(1, (self.burst * 2).min(MAX_BURST));
         self.left = self.burst;
         self.burst_began = now;
-        let turn_over = now - self.turn_began >= TURN_TIME;
-        if turn_over {
-            self.turn_began = now;
+        let turn_began = *self.turn_began.get_or_insert(now);
+        if now - turn_began >= TURN_TIME {
+            self.turn_began = Some(now);
+            Pause::Yield
+        } else if took >= LONG_BURST && (self.burst > 1 || turn_began < now) {
+            Pause::StepAside
+        } else {
+            Pause::None
         }
-        turn_over
     }
+}
+
+/// What a task owes the others after a burst.
+pub(crate) enum Pause {
+    None,
+    StepAside,
+    /// Timers and sockets get their turn too.
+    Yield,
+}
+
+/// Goes to the back of the queue, where an idle thread may take the task. The neighbour that it has
+/// just woken is in a slot from which tokio lets no other thread take it.
+async fn step_aside() {
+    let mut stepped = false;
+    poll_fn(|cx| {
+        if mem::replace(&mut stepped, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use super::chunk::Chunk;
+use super::chunk::{Chunk, Unread};
 use super::link::{End, Receiver, Sender};
 use super::{Env, Pace};
 use crate::error::{Halt, RunErrorKind};
-use crate::settle::{Claim, Ticket, claim_of};
+use crate::settle::{Claim, Ticket, claims_of};
 
 /// Where a node reads its items.
 pub(crate) struct Inlet<T> {
-    chunk: Chunk<T>,
-    /// How many items have entered `chunk` in all.
+    pub(super) unread: Unread<T>,
+    /// How many items have entered `unread` in all.
     received: u64,
     end: Option<End>,
     link: Receiver<T>,
@@ -22,7 +22,7 @@ pub(crate) struct Inlet<T> {
 impl<T> Inlet<T> {
     pub(crate) fn new(link: Receiver<T>, env: &Arc<Env>) -> Self {
         Self {
-            chunk: Chunk::default(),
+            unread: Unread::default(),
             received: 0,
             end: None,
             link,
@@ -33,49 +33,46 @@ impl<T> Inlet<T> {
     /// How many items can be popped. If none, the task is woken when that changes.
     #[inline]
     pub(crate) fn available(&mut self, pace: &Pace, cx: &Context<'_>) -> usize {
-        if self.chunk.is_empty() && self.end.is_none() {
+        if self.unread.len() == 0 && self.end.is_none() {
             self.refill(pace.queue_length(), cx);
         }
-        self.chunk.len()
+        self.unread.len()
     }
 
     fn refill(&mut self, capacity: usize, cx: &Context<'_>) {
-        if let Poll::Ready(end) = self.link.poll_take(&mut self.chunk, capacity, cx) {
+        if let Poll::Ready(end) = self.link.poll_take(&mut self.unread, capacity, cx) {
             self.end = end;
-            self.received += self.chunk.len() as u64;
-            self.env.counters.read.add(self.chunk.len() as u64);
+            self.received += self.unread.len() as u64;
+            self.env.counters.read.add(self.unread.len() as u64);
         }
     }
 
     #[inline]
     pub(crate) fn pop(&mut self) -> Option<(T, Option<Ticket>)> {
-        self.chunk.pop()
-    }
-
-    #[inline]
-    pub(super) fn pop_into(&mut self, ticket: &mut Vec<Option<Ticket>>) -> Option<T> {
-        self.chunk.pop_into(ticket)
+        self.unread.pop()
     }
 
     pub(super) fn move_to(&mut self, chunk: &mut Chunk<T>, count: usize) {
-        chunk.take_from(&mut self.chunk, count);
+        chunk.take_from(&mut self.unread, count);
     }
 
     /// Returns items that were [moved out](Self::move_to), to be popped before the rest.
-    pub(super) fn put_back(&mut self, mut earlier: Chunk<T>) {
-        earlier.append(&mut self.chunk);
-        self.chunk = earlier;
+    pub(super) fn put_back(&mut self, earlier: &mut Chunk<T>) {
+        if !earlier.is_empty() {
+            self.move_to(earlier, self.unread.len());
+            self.unread.refill(earlier);
+        }
     }
 
     /// The index of the item that would be popped next.
     #[inline]
     pub(crate) fn next_index(&self) -> u64 {
-        self.received - self.chunk.len() as u64
+        self.received - self.unread.len() as u64
     }
 
     /// How the input ended, once every item has been popped.
     pub(crate) fn end(&self) -> Option<End> {
-        self.end.filter(|_| self.chunk.is_empty())
+        self.end.filter(|_| self.unread.len() == 0)
     }
 
     /// Puts a panic down to the item that was popped last.
@@ -123,14 +120,23 @@ impl<T> Outlet<T> {
         }
     }
 
-    #[inline]
-    pub(crate) fn push(&mut self, item: T, ticket: Option<Ticket>) {
+    #[inline(always)]
+    pub(crate) fn push(&mut self, item: T, ticket: Option<&Ticket>) {
         self.chunk.push(item, ticket);
     }
 
-    #[inline]
-    pub(super) fn push_from(&mut self, item: T, ticket: &[Option<Ticket>]) {
-        self.chunk.push_from(item, ticket);
+    /// Gives the item that was pushed last its ticket.
+    pub(super) fn label(&mut self, ticket: &Ticket) {
+        self.chunk.label(ticket);
+    }
+
+    /// Moves `count` items from `inlet`, and returns their tickets.
+    pub(super) fn take_from(
+        &mut self,
+        inlet: &mut Inlet<T>,
+        count: usize,
+    ) -> &mut [Option<Ticket>] {
+        self.chunk.take_from(&mut inlet.unread, count)
     }
 
     pub(crate) fn extend(&mut self, items: impl Iterator<Item = T>) -> usize {
@@ -176,10 +182,11 @@ impl<T> Outlet<T> {
             };
             self.room = room;
         } else {
-            let claims = self.chunk.tickets.drain(..).filter_map(claim_of);
-            self.claims.extend(claims);
-            self.env.run.ledger.release(&self.claims);
-            self.claims.clear();
+            if !self.chunk.tickets.is_empty() {
+                self.claims.extend(claims_of(&self.chunk.tickets));
+                self.env.run.ledger.release(&self.claims);
+                self.claims.clear();
+            }
             self.chunk.clear();
         }
         self.env.counters.delivered.add(inputs as u64);

@@ -123,7 +123,7 @@ impl<T> Rejects<T> {
                 time: SystemTime::now(),
             };
             let mut chunk = Chunk::default();
-            chunk.push(letter, Some(ticket));
+            chunk.push(letter, Some(&ticket));
             self.full = letters.send(&mut chunk) == Some(0);
         }
     }

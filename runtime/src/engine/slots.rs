@@ -5,11 +5,11 @@ use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
-use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::Instant;
 
 use super::gauges::Trouble;
-use super::lane::{Cut, Lane, left_running};
+use super::lane::{Cut, Lane};
+use super::offload::{Backlog, offload};
 use super::setup::NodeRetries;
 use super::woken::Woken;
 use super::{Env, Worker};
@@ -18,14 +18,16 @@ use crate::failure::Failure;
 use crate::sync::{Arc, AtomicU8, Ordering};
 use crate::time::{Clock, after, earliest};
 
-/// A lane, and the means to cut off its call while a future owns it.
+/// A lane, and the means to reach it while a future owns it.
 pub(super) struct Seat<W: Worker> {
-    pub(super) lane: Box<Lane<W>>,
-    cut: Order,
+    pub(super) lane: Lane<W>,
+    pub(super) cut: Order,
+    pub(super) slot: usize,
+    pub(super) backlog: Option<Arc<Backlog<W::In, W::Out>>>,
 }
 
 #[derive(Clone, Default)]
-struct Order(Arc<AtomicU8>);
+pub(super) struct Order(Arc<AtomicU8>);
 
 impl Order {
     #[inline]
@@ -35,7 +37,7 @@ impl Order {
     }
 
     #[inline]
-    fn get(&self) -> Option<Cut> {
+    pub(super) fn get(&self) -> Option<Cut> {
         let cuts = [
             None,
             Some(Cut::IfHarmless),
@@ -47,54 +49,30 @@ impl Order {
 }
 
 /// A call's result, and its seat unless that is stuck on another thread.
-type Landed<W> = (Option<Seat<W>>, Result<<W as Worker>::Out, Failure>);
+pub(super) type Landed<W> = (Option<Box<Seat<W>>>, Result<<W as Worker>::Out, Failure>);
 
 /// Names the type of [`fly`]'s future.
-pub(super) trait Launch<W: Worker>: Fn(Seat<W>) -> Self::Flight + Send + 'static {
+pub(super) trait Launch<W: Worker>:
+    Fn(Box<Seat<W>>) -> Self::Flight + Send + 'static
+{
     type Flight: Future<Output = Landed<W>> + Send;
 }
 
 impl<W: Worker, L, F> Launch<W> for L
 where
-    L: Fn(Seat<W>) -> F + Send + 'static,
+    L: Fn(Box<Seat<W>>) -> F + Send + 'static,
     F: Future<Output = Landed<W>> + Send,
 {
     type Flight = F;
 }
 
-pub(super) async fn fly<W: Worker>(mut seat: Seat<W>) -> Landed<W> {
+pub(super) async fn fly<W: Worker>(mut seat: Box<Seat<W>>) -> Landed<W> {
     if seat.lane.cx.env.config.blocking {
         return offload(seat).await;
     }
-    let result = seat.lane.attempt(|_| seat.cut.get()).await;
+    let Seat { lane, cut, .. } = &mut *seat;
+    let result = lane.attempt(|_| cut.get()).await;
     (Some(seat), result)
-}
-
-async fn offload<W: Worker>(mut seat: Seat<W>) -> Landed<W> {
-    /// Keeps a call that is still queued for a thread from ever starting.
-    struct AbortOnDrop<T>(JoinHandle<T>);
-
-    impl<T> Drop for AbortOnDrop<T> {
-        fn drop(&mut self) {
-            self.0.abort();
-        }
-    }
-
-    let (env, cut) = (seat.lane.cx.env.clone(), seat.cut.clone());
-    let mut call = AbortOnDrop(spawn_blocking(move || {
-        let result = seat.lane.attempt_now();
-        (Some(seat), result)
-    }));
-    poll_fn(|cx| match Pin::new(&mut call.0).poll(cx) {
-        Poll::Ready(joined) => {
-            Poll::Ready(joined.unwrap_or_else(|error| (None, Err(error.into()))))
-        }
-        Poll::Pending => match cut.get().and_then(|cut| left_running(cut, &env)) {
-            Some(failure) => Poll::Ready((None, Err(failure))),
-            None => Poll::Pending,
-        },
-    })
-    .await
 }
 
 /// A call that has ended. Its item and tickets are still in the slot's [lane](Slots::lane).
@@ -113,6 +91,8 @@ pub(super) struct Slots<W: Worker, L: Launch<W>, Job> {
     idle: VecDeque<usize>,
     in_flight: usize,
     woken: Woken,
+    task: Waker,
+    pub(super) backlog: Option<Arc<Backlog<W::In, W::Out>>>,
     /// Calls that began to wait in this pass, and have no deadline yet.
     unstamped: Vec<usize>,
     /// No deadline is earlier than this.
@@ -121,7 +101,7 @@ pub(super) struct Slots<W: Worker, L: Launch<W>, Job> {
 }
 
 struct Slot<W: Worker, F, Job> {
-    seat: Option<Seat<W>>,
+    seat: Option<Box<Seat<W>>>,
     flight: Pin<Box<Option<F>>>,
     job: Option<Job>,
     deadline: Option<Instant>,
@@ -138,6 +118,8 @@ impl<W: Worker, L: Launch<W>, Job> Slots<W, L, Job> {
             idle: VecDeque::new(),
             in_flight: 0,
             woken: Woken::default(),
+            task: Waker::noop().clone(),
+            backlog: None,
             unstamped: Vec::new(),
             next_deadline: None,
             env: env.clone(),
@@ -146,6 +128,7 @@ impl<W: Worker, L: Launch<W>, Job> Slots<W, L, Job> {
 
     /// Opens the node's resources. `Ok(false)` means that the run stopped first.
     pub(super) async fn set_up(&mut self) -> Result<bool, Halt> {
+        self.task = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
         let (Some(worker), env) = (&mut self.worker, &self.env) else {
             return Ok(false);
         };
@@ -178,17 +161,23 @@ impl<W: Worker, L: Launch<W>, Job> Slots<W, L, Job> {
         self.in_flight
     }
 
+    /// How many more calls may be in flight.
+    #[inline]
+    pub(super) fn room(&self) -> usize {
+        self.env.config.concurrency - self.in_flight
+    }
+
     #[inline]
     pub(super) fn has_room(&self) -> bool {
-        self.in_flight < self.env.config.concurrency
+        self.room() > 0
     }
 
     /// The lane that the next call will use. There must be room.
     #[inline]
-    pub(super) fn next_lane(&mut self, task: &Waker) -> &mut Lane<W> {
+    pub(super) fn next_lane(&mut self) -> &mut Lane<W> {
         let slot = match self.idle.front() {
             Some(&slot) => slot,
-            None => self.grow(task),
+            None => self.grow(),
         };
         self.lane(slot).expect("an idle slot has its lane")
     }
@@ -199,7 +188,7 @@ impl<W: Worker, L: Launch<W>, Job> Slots<W, L, Job> {
     }
 
     #[cold]
-    fn grow(&mut self, task: &Waker) -> usize {
+    fn grow(&mut self) -> usize {
         let worker = match self.env.config.concurrency {
             1 => self.worker.take(),
             _ => self.worker.as_ref().and_then(W::fork),
@@ -212,17 +201,22 @@ impl<W: Worker, L: Launch<W>, Job> Slots<W, L, Job> {
         self.idle.push_back(self.slots.len());
         self.slots.push(Slot {
             cut: cut.clone(),
-            seat: Some(Seat { lane, cut }),
+            seat: Some(Box::new(Seat {
+                lane,
+                cut,
+                slot: self.slots.len(),
+                backlog: self.backlog.clone(),
+            })),
             flight: Box::pin(None),
             job: None,
             deadline: None,
-            waker: self.woken.add(task),
+            waker: self.woken.add(&self.task),
         });
         self.slots.len() - 1
     }
 
     /// Starts the call that was loaded into [`next_lane`](Self::next_lane).
-    #[inline]
+    #[inline(always)]
     pub(super) fn start(&mut self, job: Job) -> Option<Landing<W::Out, Job>> {
         let place = self.idle.pop_front()?;
         let slot = &mut self.slots[place];
@@ -235,6 +229,11 @@ impl<W: Worker, L: Launch<W>, Job> Slots<W, L, Job> {
             self.unstamped.push(place);
         }
         landing
+    }
+
+    /// The thread of a call in flight has gone on to another item.
+    pub(super) fn replace_job(&mut self, slot: usize, next: Job) -> Job {
+        (self.slots[slot].job.replace(next)).expect("a call in flight has its job")
     }
 
     #[inline]

@@ -40,7 +40,7 @@ pub(crate) struct Outbox<T, Raw> {
 
 impl<T, Raw> Outbox<T, Raw> {
     #[inline]
-    pub(crate) fn push(&mut self, item: T, ticket: Option<Ticket>) {
+    pub(crate) fn push(&mut self, item: T, ticket: Option<&Ticket>) {
         self.outlet.push(item, ticket);
     }
 
@@ -147,7 +147,7 @@ where
 
 struct Source<T, Raw, W: Worker> {
     /// `None` while the body is on another thread.
-    lane: Option<Box<Lane<W>>>,
+    lane: Option<Lane<W>>,
     outbox: Arc<Mutex<Outbox<T, Raw>>>,
     complete: bool,
     env: Arc<Env>,

@@ -6,8 +6,8 @@ use super::Env;
 use crate::event::{Event, EventKind, LONG_WAIT};
 use crate::time::Clock;
 
-#[derive(Default)]
 pub(super) struct Throttle {
+    has_limiter: bool,
     asked_until: Option<Instant>,
     /// The turn that this node holds at its limiter.
     turn: Option<Instant>,
@@ -16,6 +16,21 @@ pub(super) struct Throttle {
 }
 
 impl Throttle {
+    pub(super) fn new(env: &Env) -> Self {
+        Self {
+            has_limiter: env.config.limiter.is_some(),
+            asked_until: None,
+            turn: None,
+            lapsed: false,
+        }
+    }
+
+    /// It could hold no call back.
+    #[inline]
+    pub(super) fn is_idle(&self) -> bool {
+        self.asked_until.is_none() && !self.has_limiter
+    }
+
     pub(super) fn hold_until(&mut self, until: Instant) {
         self.asked_until = self.asked_until.max(Some(until));
     }
@@ -27,7 +42,7 @@ impl Throttle {
     /// When the node may start a call, if that is not now.
     #[inline]
     pub(super) fn blocked_until(&mut self, env: &Env, clock: &mut Clock) -> Option<Instant> {
-        if self.asked_until.is_none() && env.config.limiter.is_none() {
+        if self.is_idle() {
             return None;
         }
         self.check(env, clock.now())

@@ -1,11 +1,11 @@
 //! What `#[edge]` needs besides the public API.
 
-use crate::edge::Limits;
+use crate::edge::{Limits, Overrides};
 
 /// Fails to compile if `option` has a value that cannot work.
 #[track_caller]
-pub const fn check_edge(limits: &Limits, option: &str) {
-    if let Some(problem) = limits.problem(option) {
+pub const fn check_edge(overrides: &Overrides, option: &str) {
+    if let Some(problem) = overrides.over(Limits::DEFAULT).problem(option) {
         panic!("{}", problem);
     }
 }

@@ -25,7 +25,7 @@ pub use params::{Exclusive, Shared, cloned};
 pub use probe::{Probe, Returned, failure, no_classifier};
 pub use resource::{Open, Resource};
 
-pub use crate::edge::Limits;
+pub use crate::edge::Overrides;
 pub use crate::node::{Body, Folding, Given, Joining, Lent, NeedsLetters, NoLetters};
 pub use crate::options::Options;
 

@@ -27,7 +27,7 @@ where
     #[inline]
     fn pass(held: &mut Option<Self>) -> (How::Arg<'_>, &mut Acc) {
         let fold = held.as_mut().expect("a call has its item");
-        (T::pass(&mut fold.item), &mut fold.accumulator)
+        (T::pass(&mut fold.item), &mut fold.accumulators[fold.group])
     }
 }
 

@@ -109,7 +109,7 @@ impl<T> PipelineStream<T> {
 impl<T> Reader<T> {
     fn poll_next(&mut self, cx: &Context<'_>) -> Poll<Option<T>> {
         if let Some(ticket) = self.lent.take() {
-            self.settled.push((), ticket);
+            self.settled.push((), ticket.as_ref());
             self.settled.flush();
         }
         self.inlet.available(&self.pace, cx);

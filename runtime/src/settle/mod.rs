@@ -59,6 +59,10 @@ pub(crate) fn claim_of(ticket: Option<Ticket>) -> Option<Claim> {
     ticket?.claim
 }
 
+pub(crate) fn claims_of(tickets: &[Option<Ticket>]) -> impl Iterator<Item = Claim> {
+    tickets.iter().filter_map(|ticket| ticket.as_ref()?.claim)
+}
+
 /// The entries of one tracker, whatever its type of token.
 pub(crate) trait Book: Send + Sync {
     fn hold(&self, claims: &[Claim]);

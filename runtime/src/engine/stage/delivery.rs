@@ -35,16 +35,13 @@ impl<In, Out> Delivery<In, Out> {
         }
     }
 
-    #[inline]
-    pub(super) fn put_output(&mut self, index: u64, output: Out, ticket: &[Option<Ticket>]) {
+    #[inline(always)]
+    pub(super) fn put_output(&mut self, index: u64, output: Out, ticket: Option<&Ticket>) {
         if !self.ordered || (index == self.delivered && self.early.is_empty()) {
             self.delivered += 1;
-            self.outlet.push_from(output, ticket);
+            self.outlet.push(output, ticket);
         } else {
-            self.put(
-                index,
-                Outcome::Output(output, ticket.first().copied().flatten()),
-            );
+            self.put(index, Outcome::Output(output, ticket.copied()));
         }
     }
 
@@ -68,7 +65,7 @@ impl<In, Out> Delivery<In, Out> {
     fn deliver(&mut self, outcome: Outcome<In, Out>) {
         self.delivered += 1;
         match outcome {
-            Outcome::Output(output, ticket) => self.outlet.push(output, ticket),
+            Outcome::Output(output, ticket) => self.outlet.push(output, ticket.as_ref()),
             Outcome::Rejected(fate, failed) => self.rejects.deliver(fate, *failed),
         }
     }

@@ -66,6 +66,7 @@ impl<W: Worker, L: Launch<W>> Stage<W, L> {
     }
 
     pub(super) fn cut(&mut self, cut: Cut) {
+        self.recall_loan();
         for landing in self.slots.cut(cut) {
             self.land(landing);
         }

@@ -7,6 +7,7 @@
 
 mod delivery;
 mod halt;
+mod lending;
 mod pass;
 mod restart;
 mod sprint;
@@ -15,6 +16,7 @@ use std::future::poll_fn;
 use std::sync::Arc;
 
 use delivery::Delivery;
+use lending::Lending;
 use pass::Next;
 use restart::Restarts;
 use tokio::time::Instant;
@@ -42,21 +44,20 @@ pub(crate) fn stage<W: Worker>(
 ) -> impl Task + use<W> {
     let config = &env.config;
     let (outlet, rejects) = (Outlet::new(output, env), Rejects::new(letters, env));
-    // A failure rate needs the time of every success.
-    let has_rate = (config.breaker.as_ref()).is_some_and(|it| it.options().failure_rate.is_some());
+    let lending = config.blocking.then(|| Lending::new(env.run.started));
+    let mut slots = Slots::new(worker, fly::<W>, env);
+    slots.backlog = lending.as_ref().map(|it| it.backlog.clone());
     Stage {
         inlet: Inlet::new(input, env),
         delivery: Delivery::new(outlet, rejects, config.ordered),
-        slots: Slots::new(worker, fly::<W>, env),
+        slots,
+        lending,
         triage: Triage::new(env),
-        throttle: Throttle::default(),
+        throttle: Throttle::new(env),
         pace: Pace::new(env.run.started),
         alarm: Alarm::default(),
         clock: Clock::default(),
-        sequential: config.concurrency == 1
-            && !config.blocking
-            && config.limiter.is_none()
-            && !has_rate,
+        sequential: config.concurrency == 1 && !config.blocking,
         outage_began: None,
         last_failure: None,
         halt: None,
@@ -71,6 +72,7 @@ struct Stage<W: Worker, L: Launch<W>> {
     inlet: Inlet<W::In>,
     delivery: Delivery<W::In, W::Out>,
     slots: Slots<W, L, Call>,
+    lending: Option<Box<Lending<W::In, W::Out>>>,
     triage: Triage<W::In>,
     throttle: Throttle,
     pace: Pace,
@@ -97,7 +99,7 @@ impl<W: Worker, L: Launch<W>> Task for Stage<W, L> {
         }
         loop {
             match poll_fn(|cx| self.pass(cx)).await {
-                Next::Pass => {}
+                Next::Breathe => self.pace.breathe().await,
                 Next::Sprint(items) => self.sprint(items).await,
                 Next::Done if self.env.run.is_cut_off() && !self.is_finished() => {
                     return Err(self.cut_short(Halt::out_of_grace()));
@@ -107,7 +109,6 @@ impl<W: Worker, L: Launch<W>> Task for Stage<W, L> {
                     None => return Ok(()),
                 },
             }
-            self.pace.breathe().await;
         }
     }
 

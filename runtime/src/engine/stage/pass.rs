@@ -18,7 +18,7 @@ use crate::failure::Failure;
 use crate::time::{after, earliest};
 
 pub(super) enum Next {
-    Pass,
+    Breathe,
     /// This many items can go straight through.
     Sprint(usize),
     /// The input has ended, or the node is stopping and has no call in flight.
@@ -41,26 +41,36 @@ impl Progress {
 }
 
 impl<W: Worker, L: Launch<W>> Stage<W, L> {
+    #[inline]
     pub(super) fn pass(&mut self, cx: &mut Context<'_>) -> Poll<Next> {
-        self.clock.forget();
         self.triage.watch_breaker();
-        let mut progress = Progress::default();
-        if self.slots.in_flight() > 0 {
-            self.poll_calls(&mut progress);
-        } else if self.can_sprint() {
+        if self.can_sprint() {
             self.env.counters.set_trouble(Trouble::None);
-            let available = self.inlet.available(&self.pace, cx);
-            let items = available.min(self.pace.left());
-            if items > 0 {
-                return match self.delivery.room(cx) {
-                    0 => Poll::Pending,
-                    room => Poll::Ready(Next::Sprint(items.min(room))),
-                };
-            } else if self.inlet.end().is_none() {
-                return Poll::Pending;
+            match (self.inlet.available(&self.pace, cx), self.pace.left()) {
+                (0, _) if self.inlet.end().is_none() => return self.pace.wait(),
+                (0, _) | (_, 0) => {}
+                (available, left) => {
+                    return match self.delivery.room(cx) {
+                        0 => self.pace.wait(),
+                        room => Poll::Ready(Next::Sprint(available.min(left).min(room))),
+                    };
+                }
             }
         }
+        match self.pace.left() {
+            0 => Poll::Ready(Next::Breathe),
+            _ => self.full_pass(cx),
+        }
+    }
 
+    #[inline(never)]
+    fn full_pass(&mut self, cx: &mut Context<'_>) -> Poll<Next> {
+        self.clock.forget();
+        let mut progress = Progress::default();
+        if self.slots.in_flight() > 0 {
+            progress.steps += self.recall_loan();
+            self.poll_calls(&mut progress);
+        }
         self.end_overlong_pause(cx);
         if self.is_stopping() {
             self.drain(&mut progress);
@@ -78,11 +88,12 @@ impl<W: Worker, L: Launch<W>> Stage<W, L> {
             return Poll::Ready(Next::Done);
         }
         progress.wake_by(self.slots.next_deadline());
+        self.lend(&mut progress, cx);
         if progress.steps == 0 && !progress.wake_at.is_some_and(|at| self.alarm.rang(at, cx)) {
-            return Poll::Pending;
+            return self.pace.wait();
         }
         self.pace.spend(progress.steps.max(1));
-        Poll::Ready(Next::Pass)
+        Poll::Ready(Next::Breathe)
     }
 
     fn trouble(&self) -> Trouble {
@@ -96,13 +107,22 @@ impl<W: Worker, L: Launch<W>> Stage<W, L> {
         }
     }
 
+    #[inline]
     fn can_sprint(&self) -> bool {
         self.sequential
-            && self.triage.len() == 0
-            && self.triage.breaker().is_clean()
-            && self.throttle.asked_until().is_none()
+            && self.slots.in_flight() == 0
+            && self.is_calm()
             && self.outage_began.is_none()
-            && !self.is_stopping()
+            && !self.is_unwanted()
+    }
+
+    /// No item, breaker, limit or failure stands in the way of the next call.
+    #[inline(always)]
+    pub(super) fn is_calm(&self) -> bool {
+        self.triage.len() == 0
+            && self.triage.breaker().ignores_success()
+            && self.throttle.is_idle()
+            && self.halt.is_none()
     }
 
     fn is_done(&mut self) -> bool {
@@ -143,7 +163,9 @@ impl<W: Worker, L: Launch<W>> Stage<W, L> {
     }
 
     fn start_calls(&mut self, progress: &mut Progress, cx: &mut Context<'_>) {
-        for _ in 0..self.pace.left() {
+        let calm = self.start_while_calm(cx);
+        progress.steps += calm;
+        for _ in calm..self.pace.left() {
             if !self.slots.has_room() || self.halt.is_some() {
                 return;
             }
@@ -159,7 +181,7 @@ impl<W: Worker, L: Launch<W>> Stage<W, L> {
                 return;
             };
             progress.steps += 1;
-            if let Some(call) = self.load(pick, permit, cx)
+            if let Some(call) = self.load(pick, permit)
                 && let Some(landing) = self.slots.start(call)
             {
                 self.land(landing);
@@ -167,10 +189,48 @@ impl<W: Worker, L: Launch<W>> Stage<W, L> {
         }
     }
 
+    /// Starts untried items, for as long as nothing is wrong and so there is nothing to decide.
+    fn start_while_calm(&mut self, cx: &Context<'_>) -> usize {
+        let mut started = 0;
+        while self.is_calm() && self.slots.has_room() {
+            let most = self.slots.room().min(self.pace.left() - started);
+            let count = self.startable(0, cx).min(most);
+            if count == 0 {
+                break;
+            }
+            let admitted_in = self.triage.breaker();
+            for _ in 0..count {
+                started += 1;
+                let call = self.load_fresh(admitted_in.into());
+                if let Some(landing) = self.slots.start(call) {
+                    self.land(landing);
+                }
+                self.triage.watch_breaker();
+                if !self.is_calm() {
+                    break;
+                }
+            }
+        }
+        started
+    }
+
+    /// How many untried items could start, besides `promised` that have been given room.
+    pub(super) fn startable(&mut self, promised: usize, cx: &Context<'_>) -> usize {
+        match self.fresh(cx) {
+            Fresh::Ready => (self.env.config.window - self.held())
+                .min(self.inlet.unread.len())
+                .min(self.delivery.room(cx).saturating_sub(promised)),
+            Fresh::Blocked | Fresh::None => 0,
+        }
+    }
+
+    fn held(&self) -> usize {
+        (self.inlet.next_index() - self.delivery.delivered) as usize
+    }
+
     #[inline]
     pub(super) fn fresh(&mut self, cx: &Context<'_>) -> Fresh {
-        let held = self.inlet.next_index() - self.delivery.delivered;
-        if held >= self.env.config.window as u64 || self.inlet.available(&self.pace, cx) == 0 {
+        if self.held() >= self.env.config.window || self.inlet.available(&self.pace, cx) == 0 {
             Fresh::None
         } else if self.delivery.room(cx) == 0 {
             Fresh::Blocked
@@ -211,20 +271,25 @@ impl<W: Worker, L: Launch<W>> Stage<W, L> {
     }
 
     #[inline]
-    fn load(&mut self, pick: Pick, permit: Permit, cx: &Context<'_>) -> Option<Call> {
-        let lane = self.slots.next_lane(cx.waker());
-        if let Pick::Again(place) = pick {
-            let troubled = self.triage.take(place)?;
-            let (call, attempt, failed) = self.triage.next_call(troubled, permit);
-            lane.load(call.index, failed.item?, failed.ticket);
-            (lane.cx.attempt, lane.cx.previous) = (attempt, Some(failed.failure));
-            return Some(call);
-        }
+    fn load(&mut self, pick: Pick, permit: Permit) -> Option<Call> {
+        let Pick::Again(place) = pick else {
+            return Some(self.load_fresh(permit));
+        };
+        let troubled = self.triage.take(place)?;
+        let (call, attempt, failed) = self.triage.next_call(troubled, permit);
+        let lane = self.slots.next_lane();
+        (lane.item, lane.cx.index) = (Some(failed.item?), call.index);
+        lane.cx.tickets.clear();
+        lane.cx.tickets.extend(failed.ticket.map(Some));
+        (lane.cx.attempt, lane.cx.previous) = (attempt, Some(failed.failure));
+        Some(call)
+    }
+
+    #[inline(always)]
+    fn load_fresh(&mut self, permit: Permit) -> Call {
         let index = self.inlet.next_index();
-        lane.item = self.inlet.pop_into(&mut lane.cx.tickets);
-        lane.cx.index = index;
-        (lane.cx.attempt, lane.cx.previous) = (1, None);
-        Some(self.triage.first_call(index, permit))
+        (self.slots.next_lane()).load_fresh(index, &mut self.inlet.unread);
+        self.triage.first_call(index, permit)
     }
 
     #[inline(always)]
@@ -237,14 +302,12 @@ impl<W: Worker, L: Launch<W>> Stage<W, L> {
         let lane = self.slots.lane(slot);
         match result {
             Ok(output) => {
-                let ticket = lane.map_or(&[][..], |lane| {
+                let ticket = lane.and_then(|lane| {
                     lane.item = None;
-                    &lane.cx.tickets
+                    lane.cx.ticket()
                 });
                 self.delivery.put_output(call.index, output, ticket);
-                self.delivery.rejects.note_success();
-                self.restarts.note_outcomes(1);
-                self.triage.succeeded(call, 1, &mut self.clock);
+                self.succeeded(call);
             }
             Err(failure) => {
                 let remains = Remains::of(lane);
@@ -254,6 +317,13 @@ impl<W: Worker, L: Launch<W>> Stage<W, L> {
         if self.triage.len() > 0 {
             self.carry_out_fates();
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn succeeded(&mut self, call: Call) {
+        self.delivery.rejects.note_success();
+        self.restarts.note_outcomes(1);
+        self.triage.succeeded(call, &mut self.clock);
     }
 
     #[cold]

@@ -1,151 +1,200 @@
 //! The loop for concurrency 1 while nothing is wrong: call, push, repeat.
 //!
-//! It leaves every decision to the general pass. At the first failure, or once the breaker has seen
-//! one, it hands over and returns.
+//! It leaves every decision to the general pass. At a failure that cannot simply be retried on the
+//! spot, or once the breaker has seen another node's, it hands over and returns.
 
-use std::future::poll_fn;
-use std::mem;
-use std::pin::{Pin, pin};
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 
 use tokio::time::Instant;
 
 use super::Stage;
 use super::delivery::Delivery;
-use crate::breaker::Permit;
-use crate::engine::lane::{Attempt, Cut};
+use crate::breaker::{Breaker, Outcome, Status};
+use crate::engine::chunk::Unread;
+use crate::engine::lane::{Cut, Lane, conclude};
 use crate::engine::slots::Launch;
-use crate::engine::triage::Remains;
+use crate::engine::triage::{Remains, Triage};
 use crate::engine::{DRAIN, Env, Worker};
-use crate::failure::{Failure, catch_panic};
-use crate::time::{Alarm, after, earliest};
+use crate::failure::Failure;
+use crate::time::{Alarm, Clock, after, earliest};
+use crate::writes::{Mark, Writes};
 
 impl<W: Worker, L: Launch<W>> Stage<W, L> {
     /// Runs at most `items` items, which are known to be available and to have room downstream.
+    #[inline]
     pub(super) async fn sprint(&mut self, items: usize) {
-        let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
         let first = self.inlet.next_index();
-        // One catch for the whole loop, since one for each call would keep it from being inlined.
-        let ended = catch_panic(self.call_each(first + items as u64, &waker)).await;
-        let lane = self.slots.next_lane(&waker);
-        let failure = ended.flatten().err();
-        let index = lane.cx.index + u64::from(failure.is_none());
-        let failure = failure.map(|failure| (Remains::of(Some(lane)), failure));
+        let end = first + items as u64;
+        let (lane, env) = (self.slots.next_lane(), &*self.env);
+        lane.load_fresh(first, &mut self.inlet.unread);
+        let admitted_in = self.triage.breaker();
+        let ticketed = !lane.cx.tickets.is_empty();
+        let mut watch = Watch {
+            unread: &mut self.inlet.unread,
+            delivery: &mut self.delivery,
+            alarm: &mut self.alarm,
+            env,
+            admitted_in,
+            plain_in: if ticketed { Status::NEVER } else { admitted_in },
+            untimed_until: self.pace.brisk_until(),
+            writes: Writes::default(),
+            timeout_at: None,
+            drain_until: None,
+        };
+        let breaker = env.config.breaker.as_ref();
 
-        let successes = index - first;
+        let failure = loop {
+            let result = lane
+                .attempt_under(|mark, failure, cx| watch.see(mark, failure, cx))
+                .await;
+            // What outlives an `await` is read from memory at each use, and this does not.
+            let lane = &mut *lane;
+            match result {
+                Ok(output) => {
+                    watch.delivery.outlet.push(output, None);
+                    lane.cx.index += 1;
+                    let more = lane.cx.index != end;
+                    let plain =
+                        breaker.map_or_else(Status::default, Breaker::status) == watch.plain_in;
+                    if !(if plain {
+                        more
+                    } else {
+                        watch.carry_on(&mut lane.cx, more)
+                    }) {
+                        lane.item = None;
+                        break None;
+                    }
+                    let Some(next) = watch.unread.items.next() else {
+                        break None;
+                    };
+                    lane.item = Some(next);
+                }
+                Err(failure) => {
+                    if let Err(failure) = watch.retry(failure, lane, &self.triage) {
+                        break Some(failure);
+                    }
+                }
+            }
+        };
+
+        let successes = lane.cx.index - first;
         self.delivery.delivered += successes;
         self.delivery.outlet.flush();
-        self.clock.forget();
         self.pace.spend(successes.max(1) as usize);
-        let admitted_in = self.triage.breaker();
         if successes > 0 {
             self.delivery.rejects.note_success();
             self.restarts.note_outcomes(successes);
-            let call = self.triage.first_call(index - 1, Permit::from(admitted_in));
-            self.triage.succeeded(call, successes, &mut self.clock);
         }
-        if let Some((remains, failure)) = failure {
-            let call = self.triage.first_call(index, Permit::from(admitted_in));
-            self.failed(call, remains, failure);
-            self.carry_out_fates();
+        if let Some(failure) = failure {
+            self.hand_over(failure);
         }
     }
 
-    /// Calls the function for each item before `end`. The lane is left describing the last call.
-    async fn call_each(&mut self, mut end: u64, waker: &Waker) -> Result<(), Failure> {
-        let Self {
-            inlet,
-            delivery,
-            slots,
-            alarm,
-            env,
-            ..
-        } = self;
-        let (env, lane) = (&**env, slots.next_lane(waker));
-        (lane.cx.index, lane.cx.attempt, lane.cx.previous) = (inlet.next_index(), 1, None);
-        let mut watch = Watch {
-            alarm,
-            env,
-            drain_until: None,
-        };
-        loop {
-            lane.item = inlet.pop_into(&mut lane.cx.tickets);
-            let output = {
-                // The first poll is made here, so that a call that is ready involves no `await`.
-                let mut call = pin!(lane.worker.call(&mut lane.item, &lane.cx));
-                let mut attempt = Attempt::new(env);
-                let first = attempt.poll(call.as_mut(), &mut Context::from_waker(waker));
-                if let Poll::Ready(result) = first {
-                    result?
-                } else {
-                    let output = watch.wait(call, attempt, delivery).await?;
-                    if delivery.is_closed() || env.run.is_cut_off() {
-                        end = lane.cx.index + 1;
-                    }
-                    output
-                }
-            };
-            lane.item = None;
-            delivery.outlet.push_from(output, &lane.cx.tickets);
-            let breaker = env.config.breaker.as_ref();
-            if lane.cx.index + 1 == end || breaker.is_some_and(|it| !it.status().is_clean()) {
-                return Ok(());
-            }
-            lane.cx.index += 1;
-        }
+    #[cold]
+    fn hand_over(&mut self, failure: Failure) {
+        let lane = self.slots.next_lane();
+        let call = self.triage.adopt(&lane.cx);
+        let remains = Remains::of(Some(lane));
+        self.failed(call, remains, failure);
+        self.carry_out_fates();
     }
 }
 
-/// Looks after a call that has to wait. One that is ready at once never gets here.
-struct Watch<'a> {
+/// Looks after a call that waits or fails. One that succeeds at once never gets here.
+struct Watch<'a, In, Out> {
+    unread: &'a mut Unread<In>,
+    delivery: &'a mut Delivery<In, Out>,
     alarm: &'a mut Alarm,
     env: &'a Env,
+    admitted_in: Status,
+    /// The breaker's status if a success leaves nothing to do, and so one comparison tests for a
+    /// ticket, a wait, a retry and a change in the breaker.
+    plain_in: Status,
+    /// While calls take microseconds, reading the clock for each would be much of their cost. So
+    /// the timeout of one that waits is counted from this time, if it is still waiting then.
+    untimed_until: Option<Instant>,
+    writes: Writes,
+    timeout_at: Option<Instant>,
     drain_until: Option<Instant>,
 }
 
-impl Watch<'_> {
-    /// Sees to the end a call that has just returned `Pending`.
-    fn wait<In, Out>(
-        &mut self,
-        mut call: Pin<&mut impl Future<Output = Result<Out, Failure>>>,
-        mut attempt: Attempt<'_>,
-        delivery: &mut Delivery<In, Out>,
-    ) -> impl Future<Output = Result<Out, Failure>> {
-        delivery.outlet.flush();
-        let timeout_at = self.env.config.timeout.map(|it| after(Instant::now(), it));
-        let mut just_polled = true;
-        poll_fn(move |cx| {
-            if !mem::take(&mut just_polled)
-                && let Poll::Ready(result) = attempt.poll(call.as_mut(), cx)
-            {
-                return Poll::Ready(result);
-            }
-            attempt
-                .cut(self.order(timeout_at, delivery.is_closed(), cx))
-                .map(Err)
-        })
+impl<In, Out> Watch<'_, In, Out> {
+    #[inline(never)]
+    fn see(&mut self, mark: Mark, failure: Option<Failure>, cx: &mut Context<'_>) -> Poll<Failure> {
+        self.plain_in = Status::NEVER;
+        self.writes.add_since(mark);
+        let (writes, env) = (self.writes, self.env);
+        conclude(failure, || self.waiting(cx), writes, env)
     }
 
-    fn order(
-        &mut self,
-        timeout_at: Option<Instant>,
-        unwanted: bool,
-        cx: &mut Context<'_>,
-    ) -> Option<Cut> {
+    #[inline]
+    fn waiting(&mut self, cx: &mut Context<'_>) -> Option<Cut> {
+        self.delivery.outlet.flush();
         if self.env.run.is_cut_off() {
             return Some(Cut::Now);
         }
-        if self.drain_until.is_none() && unwanted && self.env.run.has_failed() {
+        if let (Some(timeout), None) = (self.env.config.timeout, self.timeout_at)
+            && (self.untimed_until).is_none_or(|time| self.alarm.rang(time, cx))
+        {
+            self.untimed_until = None;
+            self.timeout_at = Some(after(Instant::now(), timeout));
+        }
+        let unwanted = self.delivery.is_closed();
+        if unwanted && self.drain_until.is_none() && self.env.run.has_failed() {
             self.drain_until = Some(Instant::now() + DRAIN);
         }
-        while let Some(deadline) = earliest(timeout_at, self.drain_until)
+        while let Some(deadline) = earliest(self.timeout_at, self.drain_until)
             && self.alarm.rang(deadline, cx)
         {
             if deadline <= Instant::now() {
-                let timed_out = timeout_at == Some(deadline);
+                let timed_out = self.timeout_at == Some(deadline);
                 return Some(if timed_out { Cut::Timeout } else { Cut::Now });
             }
         }
         unwanted.then_some(Cut::IfHarmless)
+    }
+
+    #[inline]
+    fn is_wanted(&self) -> bool {
+        !self.delivery.is_closed() && !self.env.run.is_cut_off()
+    }
+
+    /// Makes `lane` ready for another attempt, or gives `failure` back.
+    #[inline(never)]
+    fn retry(
+        &mut self,
+        failure: Failure,
+        lane: &mut Lane<impl Worker<In = In>>,
+        triage: &Triage<In>,
+    ) -> Result<(), Failure> {
+        if !(self.is_wanted() && triage.retries_at_once(lane, &failure)) {
+            return Err(failure);
+        }
+        (lane.cx.attempt, lane.cx.previous) = (lane.cx.attempt + 1, Some(failure));
+        (self.writes, self.timeout_at) = Default::default();
+        Ok(())
+    }
+
+    /// Tidies up after a success that was not plain, and says whether the next item may follow.
+    #[inline(never)]
+    fn carry_on(&mut self, cx: &mut crate::Context, more: bool) -> bool {
+        if let Some(ticket) = cx.ticket() {
+            self.delivery.outlet.label(ticket);
+        }
+        (cx.attempt, cx.previous) = (1, None);
+        (self.writes, self.timeout_at) = Default::default();
+        let undisturbed = self.env.config.breaker.as_ref().is_none_or(|breaker| {
+            let permit = self.admitted_in.into();
+            breaker.record(permit, Outcome::Success, &mut Clock::default());
+            breaker.status() == self.admitted_in
+        });
+        let goes_on = more && undisturbed && self.is_wanted();
+        if goes_on {
+            if !self.unread.has_tickets() {
+                self.plain_in = self.admitted_in;
+            }
+            self.unread.pop_ticket_into(&mut cx.tickets);
+        }
+        goes_on
     }
 }

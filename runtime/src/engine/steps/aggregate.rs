@@ -1,6 +1,5 @@
 //! The task of an aggregate: a fold for each key, passed on when its window closes.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::future::poll_fn;
 use std::hash::Hash;
@@ -10,22 +9,23 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use foldhash::HashMap;
 use tokio::time::Instant;
 
 use super::Ports;
 use super::caller::Caller;
 use crate::dead_letter::DeadLetter;
 use crate::engine::link::End;
-use crate::engine::rejects::Failed;
 use crate::engine::{Closer, Env, Receiver, Sender, Task, Worker};
 use crate::error::Halt;
-use crate::settle::{Claim, Ticket, claim_of};
+use crate::settle::{Claim, Ticket};
 use crate::time::{Alarm, after};
 
-/// The arguments of one call.
+/// The arguments of one call: an item, and which of the accumulators it goes into.
 pub(crate) struct Fold<T, Acc> {
     pub(crate) item: Option<T>,
-    pub(crate) accumulator: Acc,
+    pub(crate) accumulators: Vec<Acc>,
+    pub(crate) group: usize,
 }
 
 pub(crate) fn aggregate<T, Key, Acc, W, F>(
@@ -44,7 +44,8 @@ where
 {
     let load = Fold {
         item: None,
-        accumulator: Acc::default(),
+        accumulators: Vec::new(),
+        group: 0,
     };
     Aggregate {
         caller: Caller::new(
@@ -55,7 +56,9 @@ where
             env,
         ),
         key,
-        groups: HashMap::new(),
+        open: HashMap::default(),
+        groups: Vec::new(),
+        free: Vec::new(),
         claims: 0,
         closes_at: None,
         alarm: Alarm::default(),
@@ -65,7 +68,10 @@ where
 struct Aggregate<T, Key, Acc, W: Worker, F> {
     caller: Caller<W, T, (Key, Acc)>,
     key: F,
-    groups: HashMap<Key, Group<Acc>>,
+    /// Each key's place in `groups` and among the accumulators, and the places that no key has.
+    open: HashMap<Key, usize>,
+    groups: Vec<Group>,
+    free: Vec<usize>,
     /// How many claims the groups hold in all.
     claims: usize,
     /// The end of the time window, while any group is open.
@@ -73,8 +79,8 @@ struct Aggregate<T, Key, Acc, W: Worker, F> {
     alarm: Alarm,
 }
 
-struct Group<Acc> {
-    accumulator: Acc,
+#[derive(Default)]
+struct Group {
     first_index: u64,
     items: usize,
     claims: Vec<Claim>,
@@ -114,15 +120,22 @@ where
 
     /// Passes on every group, in the order of their first items.
     fn close_all(&mut self) {
-        let mut groups: Vec<_> = self.groups.drain().collect();
-        groups.sort_unstable_by_key(|(_, group)| group.first_index);
-        for (key, group) in groups {
-            self.close(key, group);
+        let mut open: Vec<_> = self.open.drain().collect();
+        open.sort_unstable_by_key(|&(_, place)| self.groups[place].first_index);
+        for (key, place) in open {
+            self.close(key, place);
         }
         self.closes_at = None;
     }
 
-    fn close(&mut self, key: Key, group: Group<Acc>) {
+    fn vacate(&mut self, place: usize) -> (Group, Acc) {
+        self.free.push(place);
+        let accumulator = &mut self.caller.load().accumulators[place];
+        (mem::take(&mut self.groups[place]), mem::take(accumulator))
+    }
+
+    fn close(&mut self, key: Key, place: usize) {
+        let (group, accumulator) = self.vacate(place);
         let ports = &mut self.caller.ports;
         self.claims -= group.claims.len();
         let ticket = ports
@@ -134,63 +147,64 @@ where
                 claim: Some(claim),
                 ..Ticket::default()
             });
-        ports.outlet.push((key, group.accumulator), ticket);
+        ports.outlet.push((key, accumulator), ticket.as_ref());
         ports.passed += group.items;
     }
 
-    #[inline]
-    async fn fold(&mut self, index: u64, item: T, ticket: Option<Ticket>) -> Result<(), Halt> {
+    /// Folds the next `items` items, which are known to be available.
+    async fn fold(&mut self, items: usize) -> Result<(), Halt> {
         let config = &self.caller.ports.env.config;
-        let (count, max_state) = (config.count, config.max_state);
-        let held = self.groups.len() + self.claims + usize::from(claim_of(ticket).is_some());
-        let entry = self.groups.entry((self.key)(&item));
-        if held + usize::from(matches!(entry, Entry::Vacant(_))) > max_state {
-            let held = "open keys and tracked items";
-            return Err(self.caller.over_limit(
-                index,
-                held,
-                "close its windows with `count` or `period`",
-            ));
-        }
-        let mut entry = match entry {
-            Entry::Occupied(entry) => entry,
-            Entry::Vacant(entry) => entry.insert_entry(Group {
-                accumulator: Acc::default(),
-                first_index: index,
-                items: 0,
-                claims: Vec::new(),
-            }),
-        };
+        let (count, max_state) = (config.count.unwrap_or(usize::MAX), config.max_state);
+        for _ in 0..items {
+            let Some(item) = self.caller.pop() else { break };
+            let cx = &self.caller.lane.cx;
+            let (index, tracked) = (cx.index, cx.ticket().is_some_and(|it| it.claim.is_some()));
+            let held = self.open.len() + self.claims + usize::from(tracked);
+            let entry = match self.open.entry((self.key)(&item)) {
+                Entry::Occupied(entry) if held <= max_state => entry,
+                Entry::Vacant(entry) if held < max_state => {
+                    let place = self.free.pop().unwrap_or_else(|| {
+                        self.caller.load().accumulators.push(Acc::default());
+                        self.groups.push(Group::default());
+                        self.groups.len() - 1
+                    });
+                    self.groups[place].first_index = index;
+                    entry.insert_entry(place)
+                }
+                _ => {
+                    let advice = "close its windows with `count` or `period`";
+                    return Err(self.caller.over_limit(
+                        index,
+                        "open keys and tracked items",
+                        advice,
+                    ));
+                }
+            };
 
-        let (group, load) = (entry.get_mut(), self.caller.load());
-        load.item = Some(item);
-        mem::swap(&mut load.accumulator, &mut group.accumulator);
-        let result = self.caller.call(index, ticket).await;
-        let load = self.caller.load();
-        mem::swap(&mut load.accumulator, &mut group.accumulator);
-        let item = load.item.take();
+            let load = self.caller.load();
+            (load.item, load.group) = (Some(item), *entry.get());
+            let result = self.caller.call().await;
+            let load = self.caller.load();
+            let (item, group) = (load.item.take(), &mut self.groups[load.group]);
 
-        if let Err(failure) = result {
-            if group.items == 0 {
-                entry.remove();
+            if let Err(failure) = result {
+                if group.items == 0 {
+                    let place = entry.remove();
+                    self.vacate(place);
+                }
+                self.caller.reject(item, failure)?;
+                continue;
             }
-            let attempts = 1;
-            return self.caller.reject(Failed {
-                index,
-                item,
-                ticket,
-                failure,
-                attempts,
-            });
-        }
-        group.items += 1;
-        if let Some(claim) = claim_of(ticket) {
-            group.claims.push(claim);
-            self.claims += 1;
-        }
-        if count == Some(group.items) {
-            let (key, group) = entry.remove_entry();
-            self.close(key, group);
+            self.caller.rejects.note_success();
+            group.items += 1;
+            if let Some(claim) = self.caller.lane.cx.ticket().and_then(|it| it.claim) {
+                group.claims.push(claim);
+                self.claims += 1;
+            }
+            if group.items == count {
+                let (key, place) = entry.remove_entry();
+                self.close(key, place);
+            }
         }
         Ok(())
     }
@@ -220,12 +234,7 @@ where
             if let (None, Some(period)) = (self.closes_at, env.config.period) {
                 self.closes_at = Some(window_end(env.run.started, period));
             }
-            let first = self.caller.ports.inlet.next_index();
-            for index in first..first + items as u64 {
-                if let Some((item, ticket)) = self.caller.ports.inlet.pop() {
-                    self.fold(index, item, ticket).await?;
-                }
-            }
+            self.fold(items).await?;
             self.caller.ports.rest(items).await;
         }
         Ok(())

@@ -7,7 +7,7 @@ use crate::engine::Env;
 use crate::engine::gather::Gather;
 use crate::engine::link::End;
 use crate::identity::Identity;
-use crate::settle::{Ticket, claim_of};
+use crate::settle::{Ticket, claims_of};
 use crate::time::{Alarm, Clock};
 
 pub(crate) struct Batch<T> {
@@ -45,7 +45,7 @@ impl<T: Send + 'static> Step<T> for Batch<T> {
             let batch = self.gather.take(&ports.inlet, Vec::new());
             let ticket = merged(&batch.tickets, batch.items.len(), &ports.env);
             ports.passed += batch.items.len();
-            ports.outlet.push(batch.items, ticket);
+            ports.outlet.push(batch.items, ticket.as_ref());
             work += 1;
         }
         work
@@ -62,7 +62,7 @@ fn merged(tickets: &[Option<Ticket>], items: usize, env: &Env) -> Option<Ticket>
         return None;
     }
     let mut identities = (0..items).map(|place| tickets.get(place).copied()??.identity);
-    let claims = tickets.iter().copied().filter_map(claim_of).collect();
+    let claims = claims_of(tickets).collect();
     Some(Ticket {
         identity: identities.try_fold(env.identity, |all, next| Some(Identity::and(all, next?))),
         claim: env.run.ledger.group(claims),

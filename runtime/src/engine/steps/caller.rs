@@ -15,13 +15,12 @@ use crate::engine::task::{Closer, closer};
 use crate::engine::{Env, Sender, Worker};
 use crate::error::{Halt, RunErrorKind};
 use crate::failure::Failure;
-use crate::settle::Ticket;
 use crate::verdict::Verdict;
 
 pub(super) struct Caller<W: Worker, T, Out> {
     pub(super) ports: Ports<T, Out>,
-    lane: Box<Lane<W>>,
-    rejects: Rejects<T>,
+    pub(super) lane: Lane<W>,
+    pub(super) rejects: Rejects<T>,
 }
 
 impl<W: Worker, T, Out> Caller<W, T, Out> {
@@ -86,29 +85,29 @@ impl<W: Worker, T, Out> Caller<W, T, Out> {
         self.ports.outlet.is_closed() || self.rejects.is_closed()
     }
 
-    #[inline]
-    pub(super) async fn call(
-        &mut self,
-        index: u64,
-        ticket: Option<Ticket>,
-    ) -> Result<W::Out, Failure> {
-        self.lane.describe(index, ticket);
-        let ports = &mut self.ports;
-        let waiting = |_: &mut Context<'_>| {
-            ports.flush();
-            let unwanted = ports.outlet.is_closed().then_some(Cut::IfHarmless);
-            ports.env.run.is_cut_off().then_some(Cut::Now).or(unwanted)
-        };
-        let result = self.lane.attempt(waiting).await;
-        if result.is_ok() {
-            self.rejects.note_success();
-        }
-        result
+    /// Pops the next item, and describes it to the calls that follow.
+    #[inline(always)]
+    pub(super) fn pop(&mut self) -> Option<T> {
+        self.lane.cx.index = self.ports.inlet.next_index();
+        self.ports.inlet.unread.pop_into(&mut self.lane.cx.tickets)
     }
 
-    /// Skips or dead-letters an item, unless the node must end.
+    #[inline(always)]
+    pub(super) fn call(&mut self) -> impl Future<Output = Result<W::Out, Failure>> {
+        let ports = &mut self.ports;
+        self.lane.attempt(|_| ports.waiting())
+    }
+
+    /// Skips or dead-letters the item that was popped last, unless the node must end.
     #[cold]
-    pub(super) fn reject(&mut self, failed: Failed<T>) -> Result<(), Halt> {
+    pub(super) fn reject(&mut self, item: Option<T>, failure: Failure) -> Result<(), Halt> {
+        let failed = Failed {
+            index: self.lane.cx.index,
+            item,
+            ticket: self.lane.cx.ticket().copied(),
+            failure,
+            attempts: 1,
+        };
         let env = &self.ports.env;
         if failed.failure.verdict() == Verdict::Unknown {
             env.counters.unknown.add(1);
@@ -144,5 +143,15 @@ impl<W: Worker, T, Out> Caller<W, T, Out> {
     pub(super) fn finish(mut self) -> Option<Closer> {
         self.end(End::Interrupted);
         Some(closer(self.lane.worker))
+    }
+}
+
+impl<In, Out> Ports<In, Out> {
+    /// Hands on what is finished while a call waits, and says whether to cut that off.
+    #[inline(never)]
+    fn waiting(&mut self) -> Option<Cut> {
+        self.flush();
+        let unwanted = self.outlet.is_closed().then_some(Cut::IfHarmless);
+        self.env.run.is_cut_off().then_some(Cut::Now).or(unwanted)
     }
 }

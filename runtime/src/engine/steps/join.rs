@@ -1,20 +1,22 @@
 //! The task of a join: it reads the whole right side into a table, then streams the left past it.
 
-use std::collections::HashMap;
 use std::future::poll_fn;
 use std::hash::Hash;
+use std::mem;
 use std::ops::ControlFlow::Break;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+
+use foldhash::HashMap;
 
 use super::Ports;
 use super::caller::Caller;
 use crate::dead_letter::DeadLetter;
 use crate::engine::chunk::Chunk;
 use crate::engine::link::End;
-use crate::engine::rejects::Failed;
 use crate::engine::{Closer, Env, Inlet, Receiver, Sender, Task, Worker};
 use crate::error::Halt;
+use crate::failure::Failure;
 use crate::settle::{Ticket, claim_of};
 
 /// The arguments of one call: a left item, and which of the right items it is paired with.
@@ -57,9 +59,10 @@ where
         caller: Caller::new(worker, load, ports, letters, env),
         right: Inlet::new(right.input, env),
         keys: (left.key, right.key),
-        table: HashMap::new(),
-        rows: Vec::new(),
+        table: HashMap::default(),
+        rows: Chunk::default(),
         early: (left.forked && right.forked).then(Chunk::default),
+        left: None,
         outputs: Vec::new(),
     }
 }
@@ -70,16 +73,18 @@ struct Join<L, R, Key, W: Worker, LeftKey, RightKey> {
     keys: (LeftKey, RightKey),
     /// The first and the last right item of each key.
     table: HashMap<Key, (usize, usize)>,
-    rows: Vec<Row>,
+    /// What is known of each right item, with its ticket.
+    rows: Chunk<Row>,
     /// Left items that came before the right side ended. They are taken in only if making them wait
     /// could hold up the right side, through a fan-out that feeds both.
     early: Option<Chunk<L>>,
+    /// The ticket of the left item that is being paired, and its results so far.
+    left: Option<Ticket>,
     outputs: Vec<(W::Out, Option<usize>)>,
 }
 
-/// What is known of a right item.
+#[derive(Default)]
 struct Row {
-    ticket: Option<Ticket>,
     next_of_key: Option<usize>,
     matched: bool,
 }
@@ -120,14 +125,10 @@ where
             let row = self.rows.len();
             let (_, last) = self.table.entry(self.keys.1(&item)).or_insert((row, row));
             if *last != row {
-                self.rows[std::mem::replace(last, row)].next_of_key = Some(row);
+                self.rows.items[mem::replace(last, row)].next_of_key = Some(row);
             }
             self.caller.load().rights.push(Some(item));
-            self.rows.push(Row {
-                ticket,
-                next_of_key: None,
-                matched: false,
-            });
+            self.rows.push(Row::default(), ticket.as_ref());
         }
         match self.right.end() {
             None if rights + lefts == 0 => Poll::Pending,
@@ -145,109 +146,126 @@ where
         Poll::Ready(next.continue_value())
     }
 
-    /// A left item's pairs are passed on all together, or not at all.
-    #[inline]
-    async fn pair(&mut self, index: u64, item: L, ticket: Option<Ticket>) -> Result<(), Halt> {
-        let mut right = self.table.get(&self.keys.0(&item)).map(|&(first, _)| first);
-        if right.is_none() && !self.caller.ports.env.config.left_join {
-            self.caller.ports.leave_out(ticket);
-            return Ok(());
-        }
-        self.caller.load().left = Some(item);
-        loop {
-            self.caller.load().right = right;
-            match self
-                .caller
-                .call(index, self.call_ticket(index, ticket, right))
-                .await
-            {
-                Ok(output) => self.outputs.push((output, right)),
-                Err(failure) => {
-                    self.outputs.clear();
-                    let (item, attempts) = (self.caller.load().left.take(), 1);
-                    return self.caller.reject(Failed {
-                        index,
-                        item,
-                        ticket,
-                        failure,
-                        attempts,
-                    });
-                }
+    /// Pairs at most `available` left items, and says how many. The pairs of one are passed on all
+    /// together, or not at all.
+    async fn pair(&mut self, available: usize) -> Result<usize, Halt> {
+        let mut items = 0;
+        while items < available && !self.caller.ports.outlet.is_full() {
+            let Some(item) = self.caller.pop() else { break };
+            items += 1;
+            let mut right = self.table.get(&self.keys.0(&item)).map(|&(first, _)| first);
+            let Caller { lane, ports, .. } = &mut self.caller;
+            if right.is_none() && !ports.env.config.left_join {
+                ports.leave_out(lane.cx.ticket());
+                continue;
             }
-            right = right.and_then(|row| self.rows[row].next_of_key);
-            if right.is_none() {
+            let ticketed = !(lane.cx.tickets.is_empty() && self.rows.tickets.is_empty());
+            if ticketed {
+                self.left = lane.cx.ticket().copied();
+            }
+            self.caller.load().left = Some(item);
+            loop {
+                self.caller.load().right = right;
+                self.caller.lane.cx.pair = self.outputs.len() as u64;
+                if ticketed {
+                    self.describe(self.ticket_of(right));
+                }
+                let output = match self.caller.call().await {
+                    Ok(output) => output,
+                    Err(failure) => break self.reject(ticketed, failure)?,
+                };
+                self.caller.rejects.note_success();
+                let paired = right;
+                right = paired.and_then(|row| self.rows.items[row].next_of_key);
+                if right.is_some() {
+                    self.outputs.push((output, paired));
+                    continue;
+                }
+                if !self.outputs.is_empty() {
+                    self.pass_on_earlier(ticketed);
+                }
+                self.pass_on(output, paired, ticketed);
+                if ticketed {
+                    self.caller.ports.released.extend(claim_of(self.left));
+                }
+                self.caller.ports.passed += 1;
+                self.caller.load().left = None;
                 break;
             }
         }
-        self.caller.load().left = None;
-        self.pass_on(ticket);
-        Ok(())
+        Ok(items)
     }
 
-    /// Even a pair with no identity needs a key of its own.
-    #[inline]
-    fn call_ticket(
-        &self,
-        index: u64,
-        left: Option<Ticket>,
-        right: Option<usize>,
-    ) -> Option<Ticket> {
-        let ticket = self.ticket_of(left, right);
-        let further = right.filter(|_| !self.outputs.is_empty());
-        let Some(row) = further.filter(|_| ticket.is_none_or(|it| it.identity.is_none())) else {
-            return ticket;
-        };
-        Some(Ticket {
-            identity: Some(self.caller.ports.env.run.id.and(index).and(row as u64)),
-            ..ticket.unwrap_or_default()
-        })
+    fn describe(&mut self, ticket: Option<Ticket>) {
+        self.caller.lane.cx.tickets.clear();
+        self.caller.lane.cx.tickets.push(ticket);
+    }
+
+    #[cold]
+    fn reject(&mut self, ticketed: bool, failure: Failure) -> Result<(), Halt> {
+        self.outputs.clear();
+        self.describe(self.left.filter(|_| ticketed));
+        let item = self.caller.load().left.take();
+        self.caller.reject(item, failure)
     }
 
     /// A pair has an identity if both of its items have.
-    #[inline]
-    fn ticket_of(&self, left: Option<Ticket>, right: Option<usize>) -> Option<Ticket> {
-        let Some(row) = right else { return left };
-        let (left, right) = (left?, self.rows[row].ticket.and_then(|it| it.identity));
-        Some(right.map_or(
-            Ticket {
+    fn ticket_of(&self, right: Option<usize>) -> Option<Ticket> {
+        let (left, Some(row)) = (self.left?, right) else {
+            return self.left;
+        };
+        Some(match self.rows.ticket(row).and_then(|it| it.identity) {
+            Some(right) => left.part(right),
+            None => Ticket {
                 identity: None,
                 ..left
             },
-            |right| left.part(right),
-        ))
+        })
     }
 
-    #[inline]
-    fn pass_on(&mut self, left: Option<Ticket>) {
-        let mut outputs = std::mem::take(&mut self.outputs);
+    fn pass_on_earlier(&mut self, ticketed: bool) {
+        let mut outputs = mem::take(&mut self.outputs);
         for (output, right) in outputs.drain(..) {
-            let mut ticket = self.ticket_of(left, right);
-            let right = right.and_then(|row| {
-                self.rows[row].matched = true;
-                claim_of(self.rows[row].ticket)
-            });
-            let claims: Vec<_> = claim_of(left).into_iter().chain(right).collect();
-            if !claims.is_empty() {
-                let ledger = &self.caller.ports.env.run.ledger;
-                ledger.hold(&claims);
-                ticket.get_or_insert_default().claim = ledger.group(claims);
-            }
-            self.caller.ports.outlet.push(output, ticket);
+            self.pass_on(output, right, ticketed);
         }
         self.outputs = outputs;
-        self.caller.ports.released.extend(claim_of(left));
-        self.caller.ports.passed += 1;
+    }
+
+    #[inline(always)]
+    fn pass_on(&mut self, output: W::Out, right: Option<usize>, ticketed: bool) {
+        if let Some(row) = right {
+            self.rows.items[row].matched = true;
+        }
+        if ticketed {
+            let ticket = self.claim_both(right);
+            self.caller.ports.outlet.push(output, ticket.as_ref());
+        } else {
+            self.caller.ports.outlet.push(output, None);
+        }
+    }
+
+    /// The ticket of a pair, which keeps both of its items unsettled.
+    fn claim_both(&self, right: Option<usize>) -> Option<Ticket> {
+        let mut ticket = self.ticket_of(right);
+        let right = right.and_then(|row| self.rows.ticket(row)?.claim);
+        let claims: Vec<_> = claim_of(self.left).into_iter().chain(right).collect();
+        if !claims.is_empty() {
+            let ledger = &self.caller.ports.env.run.ledger;
+            ledger.hold(&claims);
+            ticket.get_or_insert_default().claim = ledger.group(claims);
+        }
+        ticket
     }
 
     /// No more left items can come, so the right ones have given all that they will.
     fn let_go_of_right(&mut self) {
-        let ports = &mut self.caller.ports;
-        for row in self.rows.drain(..) {
-            if row.matched {
-                ports.released.extend(claim_of(row.ticket));
+        let (ports, rows) = (&mut self.caller.ports, mem::take(&mut self.rows));
+        for (row, Row { matched, .. }) in rows.items.iter().enumerate() {
+            if *matched {
+                ports.released.extend(claim_of(rows.ticket(row).copied()));
                 ports.passed += 1;
             } else {
-                ports.leave_out(row.ticket);
+                ports.leave_out(rows.ticket(row));
             }
         }
     }
@@ -276,18 +294,11 @@ where
                 None => {}
             }
         }
-        if let Some(early) = self.early.take() {
-            self.caller.ports.inlet.put_back(early);
+        if let Some(mut early) = self.early.take() {
+            self.caller.ports.inlet.put_back(&mut early);
         }
         while let Some(available) = poll_fn(|cx| self.poll_left(cx)).await {
-            let mut items = 0;
-            while items < available && !self.caller.ports.outlet.is_full() {
-                let index = self.caller.ports.inlet.next_index();
-                if let Some((item, ticket)) = self.caller.ports.inlet.pop() {
-                    self.pair(index, item, ticket).await?;
-                }
-                items += 1;
-            }
+            let items = self.pair(available).await?;
             self.caller.ports.rest(items).await;
         }
         Ok(())

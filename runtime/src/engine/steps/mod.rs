@@ -20,7 +20,7 @@ use super::link::End;
 use super::task::Closer;
 use super::{Env, Inlet, Outlet, Pace, Receiver, Sender, Task};
 use crate::error::Halt;
-use crate::settle::{Claim, Ticket, claim_of};
+use crate::settle::{Claim, Ticket};
 
 /// A step's ends, and the account of the burst that it is in.
 pub(crate) struct Ports<In, Out> {
@@ -66,7 +66,7 @@ impl<In, Out> Ports<In, Out> {
         &mut self,
         most: u64,
         cx: &Context<'_>,
-        mut each: impl FnMut(&mut Self, In, Option<Ticket>),
+        mut each: impl FnMut(&mut Self, In, Option<&Ticket>),
     ) -> usize {
         let available = self.inlet.available(&self.pace, cx).min(self.pace.left());
         let available = available.min(usize::try_from(most).unwrap_or(usize::MAX));
@@ -74,26 +74,33 @@ impl<In, Out> Ports<In, Out> {
             return 0;
         }
         let mut count = 0;
-        while count < available
-            && !self.outlet.is_full()
-            && let Some((item, ticket)) = self.inlet.pop()
-        {
-            each(self, item, ticket);
+        while count < available && !self.outlet.is_full() {
+            // Two calls, so that the compiler drops all that concerns tickets from the first.
+            if !self.inlet.unread.has_tickets() {
+                let Some(item) = self.inlet.unread.items.next() else {
+                    break;
+                };
+                each(self, item, None);
+            } else if let Some((item, ticket)) = self.inlet.pop() {
+                each(self, item, ticket.as_ref());
+            }
             count += 1;
         }
         count
     }
 
-    #[inline]
-    fn pass(&mut self, item: Out, ticket: Option<Ticket>) {
+    #[inline(always)]
+    fn pass(&mut self, item: Out, ticket: Option<&Ticket>) {
         self.outlet.push(item, ticket);
         self.passed += 1;
     }
 
     #[inline]
-    fn leave_out(&mut self, ticket: Option<Ticket>) {
+    fn leave_out(&mut self, ticket: Option<&Ticket>) {
         self.env.counters.skipped.add(1);
-        self.released.extend(claim_of(ticket));
+        if let Some(claim) = ticket.and_then(|it| it.claim) {
+            self.released.push(claim);
+        }
     }
 
     /// Ends a stretch of work on `items` items.
@@ -104,11 +111,13 @@ impl<In, Out> Ports<In, Out> {
     }
 
     fn flush(&mut self) {
-        let ledger = &self.env.run.ledger;
-        ledger.hold(&self.held);
-        ledger.release(&self.released);
-        self.held.clear();
-        self.released.clear();
+        if !self.held.is_empty() || !self.released.is_empty() {
+            let ledger = &self.env.run.ledger;
+            ledger.hold(&self.held);
+            ledger.release(&self.released);
+            self.held.clear();
+            self.released.clear();
+        }
         if self.passed > 0 || self.outlet.buffered() > 0 {
             self.outlet.flush_for(std::mem::take(&mut self.passed));
         }
@@ -144,7 +153,7 @@ impl<In: Send + 'static, S: Step<In>> Task for StepTask<In, S> {
                 ports.pace.spend(work);
                 match step.end(ports.inlet.end()) {
                     Some(end) => ports.outlet.end(end),
-                    None if work == 0 => return Poll::Pending,
+                    None if work == 0 => return ports.pace.wait(),
                     None => return Poll::Ready(false),
                 }
                 Poll::Ready(true)

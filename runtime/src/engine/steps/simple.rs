@@ -8,7 +8,7 @@ use super::{Ports, Step};
 use crate::engine::Demand;
 use crate::engine::chunk::Chunk;
 use crate::engine::link::End;
-use crate::settle::claim_of;
+use crate::settle::claims_of;
 
 pub(crate) struct Map<F>(pub(crate) F);
 
@@ -81,7 +81,7 @@ impl<In: IntoIterator<Item: Send + 'static>> Step<In> for Expand {
             let before = ports.outlet.buffered();
             if let Some(whole) = ticket {
                 for (place, part) in (0_u64..).zip(parts) {
-                    ports.outlet.push(part, Some(whole.part(place)));
+                    ports.outlet.push(part, Some(&whole.part(place)));
                     ports.held.extend(whole.claim.filter(|_| place > 0));
                 }
             } else {
@@ -122,10 +122,8 @@ impl<T: Send + 'static> Step<T> for Collect<T> {
         {
             let Chunk { items, tickets } = std::mem::take(&mut self.items);
             ports.passed = items.len();
-            ports
-                .released
-                .extend(tickets.into_iter().filter_map(claim_of));
-            drop(result.send(items.into()));
+            ports.released.extend(claims_of(&tickets));
+            drop(result.send(items));
         }
         count
     }

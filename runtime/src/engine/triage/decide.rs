@@ -2,11 +2,12 @@
 
 use std::mem;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::{Call, Deciding, History, Triage, Troubled};
-use crate::breaker::Outcome;
+use crate::breaker::{Breaker, Outcome};
 use crate::engine::lane::Lane;
 use crate::engine::rejects::Failed;
 use crate::engine::{MAX_THROTTLE, Worker};
@@ -28,7 +29,11 @@ pub(in crate::engine) struct Remains<T> {
 impl<T> Remains<T> {
     pub(in crate::engine) fn of(lane: Option<&mut Lane<impl Worker<In = T>>>) -> Self {
         let (item, ticket, previous) = lane.map_or((None, None, None), |lane| {
-            (lane.item.take(), lane.cx.ticket(), lane.cx.previous.take())
+            (
+                lane.item.take(),
+                lane.cx.ticket().copied(),
+                lane.cx.previous.take(),
+            )
         });
         Self {
             item,
@@ -38,7 +43,37 @@ impl<T> Remains<T> {
     }
 }
 
+/// More than this would keep the task from yielding.
+const MAX_AT_ONCE: u32 = 16;
+
 impl<T> Triage<T> {
+    /// Deals with a failure that needs nothing but another call straight away, if this is one.
+    #[inline]
+    pub(in crate::engine) fn retries_at_once(
+        &self,
+        lane: &Lane<impl Worker<In = T>>,
+        failure: &Failure,
+    ) -> bool {
+        let (env, verdict, tries) = (&*self.env, failure.verdict(), lane.cx.attempt);
+        let bears = |breaker: &Breaker| match verdict.counts_against_breaker() {
+            true => breaker.bears_failure(self.breaker.epoch()),
+            false => breaker.status().epoch() == self.breaker.epoch(),
+        };
+        let again = env.config.item_retry.backoff.is_none()
+            && env.config.policy.is_none()
+            && tries <= MAX_AT_ONCE
+            && verdict.wait().is_zero()
+            && lane.item.is_some()
+            && self.has_retry_for(failure, tries)
+            && env.config.breaker.as_ref().is_none_or(bears);
+        if again {
+            let event = Event::failed(EventKind::Retry, failure, tries);
+            env.emit(event.index(lane.cx.index).delay(Duration::ZERO));
+            env.counters.retries.add(1);
+        }
+        again
+    }
+
     #[cold]
     pub(in crate::engine) fn failed(
         &mut self,
@@ -102,11 +137,16 @@ impl<T> Triage<T> {
         }
     }
 
-    fn can_repeat(&self, failed: &Failed<T>) -> bool {
+    fn may_repeat(&self, failure: &Failure) -> bool {
         let config = &self.env.config;
-        config.role == Role::Transform
-            && failed.item.is_some()
-            && failed.failure.is_safe_to_repeat(config.idempotent)
+        config.role == Role::Transform && failure.is_safe_to_repeat(config.idempotent)
+    }
+
+    /// Whether the options allow another call after this many `tries`.
+    fn has_retry_for(&self, failure: &Failure, tries: u32) -> bool {
+        failure.verdict().may_pass()
+            && self.may_repeat(failure)
+            && tries <= self.env.config.item_retry.repeats
     }
 
     fn ask(&mut self, troubled: Troubled<T>, now: Instant) {
@@ -118,9 +158,8 @@ impl<T> Triage<T> {
         ) = (&self.env.config, &troubled);
         let verdict = failed.failure.verdict();
         let still_held = history.held_since.is_some() && verdict.counts_against_breaker();
-        let can_retry = verdict.may_pass()
-            && self.can_repeat(failed)
-            && history.tries <= config.item_retry.repeats
+        let can_retry = failed.item.is_some()
+            && self.has_retry_for(&failed.failure, history.tries)
             && !still_held;
         let default = match config.on_item_failure {
             _ if can_retry => ItemDecision::Retry,
@@ -206,7 +245,7 @@ impl<T> Triage<T> {
             },
         ) = (&*self.env, &troubled);
         let (schedule, verdict) = (&env.config.item_retry, failed.failure.verdict());
-        let repeatable = self.can_repeat(failed);
+        let repeatable = failed.item.is_some() && self.may_repeat(&failed.failure);
         let allowed =
             repeatable && history.tries <= schedule.repeats.saturating_add(MAX_EXTRA_REPEATS);
         let delay = match decision {

@@ -20,6 +20,7 @@ use tokio::time::Instant;
 use super::Env;
 use super::rejects::Failed;
 use crate::breaker::{Outcome, Permit, Status};
+use crate::context::Context;
 use crate::event::{Event, EventKind};
 use crate::options::Fate;
 use crate::policy::{Answer, ItemDecision};
@@ -160,14 +161,30 @@ impl<T> Triage<T> {
         history.on_trial_in == Some(self.breaker.epoch())
     }
 
-    /// Records `calls` successes, of which `call` was the last.
-    #[inline]
-    pub(super) fn succeeded(&mut self, call: Call, calls: u64, clock: &mut Clock) {
+    /// The call that `cx` describes, whose earlier attempts were all [retried at
+    /// once](Self::retries_at_once).
+    pub(super) fn adopt(&mut self, cx: &Context) -> Call {
+        let (call, failed) = (
+            self.first_call(cx.index, self.breaker.into()),
+            cx.attempt - 1,
+        );
+        let history = History {
+            attempts: failed,
+            attempt: failed,
+            tries: failed,
+            ..History::new(self.calls)
+        };
+        let history = Some(Box::new(history));
+        Call { history, ..call }
+    }
+
+    #[inline(always)]
+    pub(super) fn succeeded(&mut self, call: Call, clock: &mut Clock) {
         let Some(breaker) = &self.env.config.breaker else {
             return;
         };
         let current = call.permit.epoch() == breaker.status().epoch();
-        breaker.record(call.permit, Outcome::Successes(calls), clock);
+        breaker.record(call.permit, Outcome::Success, clock);
         self.watch_breaker();
         if current && self.breaker.is_closed() {
             self.last_success = self.last_success.max(call.number);
