@@ -21,8 +21,6 @@ use serde::{Deserialize, Serialize};
 use steadline::Pipeline;
 use steadline_connectors::jsonl;
 
-const ROUNDS: usize = 5;
-
 trait Row: Serialize + DeserializeOwned + Send + Sync + 'static {
     fn random(id: u64, random: &mut Rng) -> Self;
 }
@@ -229,7 +227,7 @@ fn main() -> Result<()> {
         let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
         (case.write_input)(folder.path(), case.rows)?;
         let (mut sides, mut expected) = ([Vec::new(), Vec::new()], None);
-        for _ in 0..if case.rows > 1_000_000 { 3 } else { ROUNDS } {
+        for _ in 0..if case.rows > 1_000_000 { 3 } else { 11 } {
             for (side, runs) in sides.iter_mut().enumerate() {
                 let (run, digest) = measure(number, side, folder.path())?;
                 ensure!(

@@ -167,3 +167,12 @@ async fn the_error_of_a_run_names_its_cause_and_no_value() {
         assert!(text.contains(&words) && !text.contains("hunter2"), "{text}");
     }
 }
+
+#[tokio::test]
+async fn raw_json_with_line_ends_is_written_on_one_line() {
+    let folder = Folder::new();
+    let raw = serde_json::value::RawValue::from_string("[1,\r\n\"a\\nb\"]".to_owned());
+    let job = Pipeline::iter([raw.unwrap()]).to(jsonl::sink(folder.path("out")));
+    job.run().await.unwrap();
+    assert_eq!(folder.read("out"), "[1,  \"a\\nb\"]\n");
+}

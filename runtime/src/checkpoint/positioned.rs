@@ -244,24 +244,35 @@ impl<P> Tracker<P> {
     #[inline]
     fn issue<T>(&mut self, items: impl Iterator<Item = (T, P)>, mut take: impl FnMut(T, Ticket)) {
         let shared = &*self.resume.0;
-        let mut books =
-            (!shared.outline.stateful).then(|| (lock(&shared.watermark.0), lock(&self.queue)));
-        for (item, position) in items {
+        let mut identity = || {
             self.sent += 1;
-            let mut ticket = Ticket {
-                identity: Some(self.identity.plus(self.sent)),
-                ..Ticket::default()
-            };
-            if let Some((open, queue)) = &mut books {
-                queue.open.push_back(position);
-                ticket.ordinal = open.issue(self.source);
-                ticket.claim = Some(Claim::in_journal(ticket.ordinal));
+            Some(self.identity.plus(self.sent))
+        };
+        if shared.outline.stateful {
+            return items.for_each(|(item, _)| {
+                take(
+                    item,
+                    Ticket {
+                        identity: identity(),
+                        ..Ticket::default()
+                    },
+                )
+            });
+        }
+        let (mut open, mut queue) = (lock(&shared.watermark.0), lock(&self.queue));
+        for (item, position) in items {
+            queue.open.push_back(position);
+            let ordinal = open.issue(self.source);
+            let ticket = Ticket {
+                identity: identity(),
+                claim: Some(Claim::in_journal(ordinal)),
+                ordinal,
                 // Several sources share the ordinals, in an order that changes from run to run.
-                ticket.derived = shared.outline.sources > 1;
-            }
+                derived: shared.outline.sources > 1,
+            };
             take(item, ticket);
         }
-        self.too_far_ahead = books.is_some_and(|(open, _)| open.is_full());
+        self.too_far_ahead = open.is_full();
     }
 }
 

@@ -29,7 +29,16 @@ impl Cell<'_> {
         })
     }
 
+    #[inline]
     fn float<N: FromStr + Into<f64> + Copy>(self) -> Result<N, Mismatch> {
+        match (!self.decimal_comma).then(|| self.text.parse::<N>()) {
+            Some(Ok(number)) if number.into().is_finite() => Ok(number),
+            _ => self.unusual_float(),
+        }
+    }
+
+    #[inline(never)]
+    fn unusual_float<N: FromStr + Into<f64> + Copy>(self) -> Result<N, Mismatch> {
         let text = self.text.trim();
         let parsed = match self.decimal_comma {
             false => text.parse::<N>(),

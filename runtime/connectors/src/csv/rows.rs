@@ -62,13 +62,21 @@ impl<R: BufRead> Rows<R> {
     }
 
     /// Checks the current row's text, which must be done before its cells are read.
+    #[inline]
     pub(super) fn check(&mut self) -> Result<(), Problem> {
         self.quoted.clear();
         if !self.is_text {
             return Err(Problem::NotText);
         }
+        match self.parser.get_ref().may_have_quote() {
+            true => self.check_quotes(),
+            false => Ok(()),
+        }
+    }
+
+    fn check_quotes(&mut self) -> Result<(), Problem> {
         let mut raw = self.parser.get_ref().record(self.offset());
-        if !raw.contains(&b'"') {
+        if memchr::memchr(b'"', raw).is_none() {
             return Ok(());
         }
         for (place, field) in self.record.iter().enumerate() {
@@ -97,12 +105,21 @@ impl<R: BufRead> Rows<R> {
     #[inline]
     pub(super) fn cell(&self, place: usize) -> &str {
         let field = self.record.get(place).unwrap_or_default();
+        match field.as_bytes() {
+            [] | [b'#'..=b'~'] | [b'#'..=b'~', .., b'!'..=b'~'] => field,
+            _ => self.tidy(field, place),
+        }
+    }
+
+    /// Apart from `cell`, since the usual field has no space or quote at its ends.
+    #[inline(never)]
+    fn tidy<'a>(&self, field: &'a str, place: usize) -> &'a str {
         match self.quoted.get(place) {
             _ if !self.trim => field,
-            None => trim(field),
+            None => field.trim(),
             Some(true) => field,
             // A space before a quote hides it from the parser.
-            Some(false) => unquote(trim(field)).unwrap_or(trim(field)),
+            Some(false) => unquote(field.trim()).unwrap_or(field.trim()),
         }
     }
 
@@ -112,7 +129,7 @@ impl<R: BufRead> Rows<R> {
 
     /// Whether the row has nothing but delimiters and spaces. A quoted empty cell is something.
     pub(super) fn is_blank(&self) -> bool {
-        self.quoted.is_empty() && self.record.iter().all(|field| trim(field).is_empty())
+        self.quoted.is_empty() && self.record.iter().all(|field| field.trim().is_empty())
     }
 
     /// Whether only blank rows follow.
@@ -148,13 +165,4 @@ fn after_quoted<'a>(mut raw: &'a [u8], field: &str) -> Option<&'a [u8]> {
 fn unquote(text: &str) -> Option<&str> {
     let inner = text.strip_prefix('"')?.strip_suffix('"')?;
     (!inner.contains('"')).then_some(inner)
-}
-
-/// `str::trim`, without decoding the ends of the usual field.
-#[inline]
-fn trim(field: &str) -> &str {
-    match (field.as_bytes().first(), field.as_bytes().last()) {
-        (Some(b'!'..=b'~'), Some(b'!'..=b'~')) => field,
-        _ => field.trim(),
-    }
 }

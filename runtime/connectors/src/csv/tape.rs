@@ -9,6 +9,8 @@ pub(super) struct Tape<R> {
     /// The offsets in the text of `kept`, and of the current record.
     kept_from: u64,
     record_from: u64,
+    /// The offset just after the last quote that has been read.
+    quotes_end: u64,
     lines: LineCount,
     max_record: usize,
 }
@@ -27,6 +29,7 @@ impl<R> Tape<R> {
             kept: Vec::new(),
             kept_from: 0,
             record_from: 0,
+            quotes_end: 0,
             lines: LineCount {
                 offset: 0,
                 line: 1,
@@ -45,6 +48,11 @@ impl<R> Tape<R> {
         match &self.kept[self.place(self.first_byte().min(end))..self.place(end)] {
             [text @ .., b'\n' | b'\r'] | text => text,
         }
+    }
+
+    /// If not, the current record surely has none.
+    pub(super) fn may_have_quote(&self) -> bool {
+        self.quotes_end > self.record_from
     }
 
     /// The line on which the current record starts.
@@ -103,6 +111,9 @@ impl<R: Read> Read for Tape<R> {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
         let read = self.text.read(buffer)?;
+        if let Some(last) = memchr::memrchr(b'"', &buffer[..read]) {
+            self.quotes_end = self.kept_from + (self.kept.len() + last + 1) as u64;
+        }
         self.kept.extend_from_slice(&buffer[..read]);
         Ok(read)
     }

@@ -6,9 +6,15 @@ use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use tokio::task::{JoinHandle, spawn_blocking};
+
 use super::marks::{Batch, Marks};
 use super::snapshot::{self, Likeness, Snapshot};
+use super::working::WorkingFile;
 use super::{Preamble, Problem, disk};
+
+/// Syncing after this much lets the disk work while lines are made, and leaves little for the end.
+const SYNC_EARLY: u64 = 2 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mode {
@@ -28,7 +34,9 @@ pub(super) struct Destination {
     /// The job that is writing, if it has a checkpoint.
     pub(super) job: Option<String>,
     /// The working file, locked. `None` until it exists.
-    file: Option<Arc<File>>,
+    file: Option<Arc<WorkingFile>>,
+    /// The latest early sync, and the length at which it began.
+    early_sync: (Option<JoinHandle<()>>, u64),
     /// What the checkpoint has for this file.
     saved: Option<Snapshot>,
     phase: Phase,
@@ -59,7 +67,8 @@ impl Destination {
             return Err(Problem::NotRegular);
         }
         Ok(Self {
-            file: disk::open_locked(&working)?.map(Arc::new),
+            file: disk::open_locked(&working)?.map(|it| WorkingFile::new(it).into()),
+            early_sync: (None, 0),
             path,
             working,
             mode,
@@ -122,7 +131,7 @@ impl Destination {
                 if self.job.is_some() && file.metadata()?.len() > 0 {
                     return Err(Problem::InUse);
                 }
-                self.file.insert(file.into()).clone()
+                self.file.insert(WorkingFile::new(file).into()).clone()
             }
         };
         if let Some(permissions) = permissions {
@@ -146,23 +155,32 @@ impl Destination {
             tracing::warn!(%path, "the file's last line has no end, and may be cut short");
             opening = b"\n";
         }
-        (&*file).write_all(opening)?;
+        (&**file).write_all(opening)?;
         self.length = length + opening.len() as u64;
         (self.phase, self.columns) = (Phase::Writing, preamble.columns);
         Ok(())
     }
 
     pub(super) fn write(&mut self, lines: &[u8], marks: Option<Batch>) -> Result<(), Problem> {
-        let mut file = match (self.phase, self.file.as_deref()) {
+        let file = match (self.phase, &self.file) {
             (Phase::Writing, Some(file)) => file,
             (Phase::Finished, _) => return Err(Problem::OutputChanged),
             _ => return Err(Problem::Torn),
         };
         self.phase = Phase::Torn;
-        file.seek(SeekFrom::End(0))?;
-        file.write_all(lines)?;
+        let mut end: &File = file;
+        end.seek(SeekFrom::End(0))?;
+        end.write_all(lines)?;
+        let (latest, synced) = &self.early_sync;
         if self.mode != Mode::Replace {
-            file.sync_data()?;
+            file.sync(File::sync_data)?;
+        } else if self.length >= synced + SYNC_EARLY
+            && latest.as_ref().is_none_or(JoinHandle::is_finished)
+        {
+            // If it fails, so will the sync that matters.
+            let file = file.clone();
+            let sync = spawn_blocking(move || drop(file.sync(File::sync_data)));
+            self.early_sync = (Some(sync), self.length);
         }
         self.phase = Phase::Writing;
         if let Some(marks) = marks {
@@ -174,7 +192,10 @@ impl Destination {
 
     /// The file with only the lines of the items below `watermark`, and what must be synced before
     /// that is saved.
-    pub(super) fn snapshot(&mut self, watermark: u64) -> io::Result<(Snapshot, Option<Arc<File>>)> {
+    pub(super) fn snapshot(
+        &mut self,
+        watermark: u64,
+    ) -> io::Result<(Snapshot, Option<Arc<WorkingFile>>)> {
         let (Phase::Writing | Phase::Torn, Some(file)) = (self.phase, &self.file) else {
             return Ok((self.snapshot_before_start()?, None));
         };
@@ -197,7 +218,7 @@ impl Destination {
     pub(super) fn finish(&mut self) -> Result<(), Problem> {
         match (self.phase, &self.file) {
             (Phase::Finished, _) => return Ok(()),
-            (Phase::Writing, Some(file)) => file.sync_all()?,
+            (Phase::Writing, Some(file)) => file.sync(File::sync_all)?,
             _ => return Err(Problem::Torn),
         }
         match self.mode {
@@ -216,6 +237,15 @@ impl Destination {
         match self.mode {
             Mode::Replace => Some(disk::writable(fs::metadata(&self.path).ok()?.permissions())),
             Mode::Append { private } => disk::owner_only().filter(|_| private),
+        }
+    }
+}
+
+impl Drop for Destination {
+    fn drop(&mut self) {
+        // An early sync may keep the file open, and must not keep the next run out.
+        if let Some(file) = &self.file {
+            _ = file.unlock();
         }
     }
 }

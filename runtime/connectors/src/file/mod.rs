@@ -14,6 +14,7 @@ mod sink;
 mod snapshot;
 mod source;
 mod text;
+mod working;
 
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -1,5 +1,6 @@
 //! The sink node of any format. A batch is encoded whole, and then written with one call.
 
+use std::fs::File;
 use std::io;
 use std::marker::PhantomData;
 use std::path::PathBuf;
@@ -172,15 +173,9 @@ impl<T: Sync + 'static, E: Encode<T>> BatchSink for FileSink<T, E> {
 
 /// Syncs outside the lock, so that writes go on meanwhile.
 fn saver(shared: Shared, target: &Target) -> impl FnMut(u64) -> io::Result<Snapshot> + use<> {
-    // A sync that follows a failed one can succeed, though the data is gone.
-    let mut failed = false;
-    let mut save = move |watermark| {
-        if std::mem::replace(&mut failed, true) {
-            return Err(Problem::Torn);
-        }
+    let save = move |watermark| -> Result<_, Problem> {
         let (snapshot, unsynced) = lock(&shared).snapshot(watermark)?;
-        unsynced.map_or(Ok(()), |file| file.sync_data())?;
-        failed = false;
+        unsynced.map_or(Ok(()), |file| file.sync(File::sync_data))?;
         Ok(snapshot)
     };
     let path = target.path.clone();

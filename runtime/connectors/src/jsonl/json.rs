@@ -1,6 +1,9 @@
 //! One value to and from one line.
 
+use std::io::{self, Write};
+
 use serde::{Deserialize, Serialize};
+use serde_json::ser::{Formatter, Serializer};
 
 use crate::file::{Problem, Unfit};
 
@@ -10,15 +13,19 @@ pub(crate) fn from_line<'a, T: Deserialize<'a>>(line: &'a [u8]) -> Result<T, Pro
 }
 
 pub(crate) fn to_line(item: &impl Serialize, out: &mut Vec<u8>) -> Result<(), Problem> {
-    let mut start = out.len();
-    serde_json::to_writer(&mut *out, item).map_err(Unfit::refused)?;
-    // A `RawValue` is copied as it is. Its line ends can only be space between its tokens.
-    while let Some(place) = memchr::memchr2(b'\n', b'\r', &out[start..]) {
-        start += place;
-        out[start] = b' ';
-    }
+    let mut serializer = Serializer::with_formatter(&mut *out, OneLine);
+    item.serialize(&mut serializer).map_err(Unfit::refused)?;
     out.push(b'\n');
     Ok(())
+}
+
+struct OneLine;
+
+impl Formatter for OneLine {
+    /// A `RawValue` is copied as it is. Its line ends can only be space between its tokens.
+    fn write_raw_fragment<W: ?Sized + Write>(&mut self, out: &mut W, raw: &str) -> io::Result<()> {
+        out.write_all(raw.replace(['\n', '\r'], " ").as_bytes())
+    }
 }
 
 /// serde's messages quote what they found, and then say what they expected.
