@@ -1,8 +1,8 @@
 //! The HTTP client beside bare reqwest, on loopback.
 //!
 //! The server does next to nothing, on the client's own thread, so that no time passes in waking
-//! another and the client's share is as large as it can be. The two take turns, and each figure is a
-//! median.
+//! another and the client's share is as large as it can be. Bare reqwest has no timeout, so it also
+//! runs with one. The clients take turns, and each figure is a median.
 //!
 //!     cargo bench --bench http
 
@@ -16,7 +16,7 @@ use steadline_connectors::http::Client;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 
-const ROUNDS: usize = 201;
+const ROUNDS: usize = 121;
 
 struct Load {
     name: &'static str,
@@ -91,8 +91,8 @@ async fn serve(socket: TcpStream, body: usize, reply: Bytes) -> Result<()> {
     Ok(())
 }
 
-/// The time for one request.
-async fn round(load: &Load, request: impl AsyncFn() -> Result<usize>) -> Result<Duration> {
+/// The microseconds for one request.
+async fn round(load: &Load, request: impl AsyncFn() -> Result<usize>) -> Result<f64> {
     let start = Instant::now();
     let lanes = (0..load.concurrency).map(async |_| {
         for _ in 0..load.requests {
@@ -101,23 +101,27 @@ async fn round(load: &Load, request: impl AsyncFn() -> Result<usize>) -> Result<
         Ok(())
     });
     try_join_all(lanes).await?;
-    Ok(start.elapsed() / (load.concurrency * load.requests) as u32)
+    Ok(start.elapsed().as_secs_f64() * 1e6 / (load.concurrency * load.requests) as f64)
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     println!(
-        "{:<28} {:>10} {:>10} {:>8}",
-        "µs a request", "reqwest", "Steadline", "cost"
+        "{:<28} {:>10} {:>10} {:>8} {:>15}",
+        "µs a request", "reqwest", "Steadline", "cost", "over a timeout"
     );
     for load in &LOADS {
         let url = listen(load).await?;
         let bare = reqwest::Client::builder().no_proxy().build()?;
+        let timed = reqwest::Client::builder()
+            .no_proxy()
+            .timeout(Duration::from_secs(30))
+            .build()?;
         let ours = Client::builder().no_proxy().build()?;
         let body = (load.request > 0).then(|| Bytes::from(vec![b'1'; load.request]));
         let method = body.as_ref().map_or(Method::GET, |_| Method::POST);
-        let by_reqwest = async || {
-            let mut request = bare.request(method.clone(), &url);
+        let by_reqwest = async |client: &reqwest::Client| {
+            let mut request = client.request(method.clone(), &url);
             if let Some(body) = body.clone() {
                 request = request.bearer_auth("token").body(body);
             }
@@ -139,15 +143,20 @@ async fn main() -> Result<()> {
 
         let mut rounds = Vec::new();
         for _ in 0..ROUNDS {
-            let bare = round(load, by_reqwest).await?.as_secs_f64() * 1e6;
-            let ours = round(load, by_steadline).await?.as_secs_f64() * 1e6;
-            rounds.push([bare, ours, (ours / bare - 1.0) * 100.0]);
+            let bare = round(load, async || by_reqwest(&bare).await).await?;
+            let timed = round(load, async || by_reqwest(&timed).await).await?;
+            let ours = round(load, by_steadline).await?;
+            let cost = |peer: f64| (ours / peer - 1.0) * 100.0;
+            rounds.push([bare, ours, cost(bare), cost(timed)]);
         }
-        let [bare, ours, cost] = [0, 1, 2].map(|figure| {
+        let [bare, ours, cost, over_timed] = [0, 1, 2, 3].map(|figure| {
             rounds.sort_by(|a, b| a[figure].total_cmp(&b[figure]));
             rounds[ROUNDS / 2][figure]
         });
-        println!("{:<28} {bare:>10.1} {ours:>10.1} {cost:>7.1}%", load.name);
+        println!(
+            "{:<28} {bare:>10.1} {ours:>10.1} {cost:>7.1}% {over_timed:>14.1}%",
+            load.name
+        );
     }
     Ok(())
 }

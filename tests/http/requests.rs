@@ -286,3 +286,13 @@ async fn item_retry_adds_no_requests() {
         assert_eq!((error.verdict(), server.count()), (verdict, requests));
     }
 }
+
+#[tokio::test]
+async fn the_last_body_that_is_set_is_sent_with_every_attempt() {
+    let server = Server::script([CLOSE, status(200), CLOSE, status(200)]).await;
+    let put = || client().put(server.url("/"));
+    put().json(&1).body("bytes").send().await.unwrap();
+    put().body("bytes").json(&1).send().await.unwrap();
+    let bodies = server.seen().into_iter().map(|it| it.body);
+    assert_eq!(Vec::from_iter(bodies), ["bytes", "bytes", "1", "1"]);
+}

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::header::{HeaderMap, HeaderName};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Certificate, Identity, IntoUrl, Method, Proxy, redirect, retry};
 use steadline::Summary;
 
@@ -49,7 +49,10 @@ impl Client {
             .retry(retry::never())
             .redirect(redirect::Policy::none())
             .connect_timeout(Duration::from_secs(10))
-            .user_agent(concat!("steadline/", env!("CARGO_PKG_VERSION")));
+            .user_agent(HeaderValue::from_static(concat!(
+                "steadline/",
+                env!("CARGO_PKG_VERSION")
+            )));
         ClientBuilder {
             transport,
             resilience: Resilience::default(),

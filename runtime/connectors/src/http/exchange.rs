@@ -107,7 +107,7 @@ impl Exchange<'_> {
         let words = if !only_fetches && !matches!(reply.status().as_u16(), 307 | 308) {
             let words = "the request was redirected in a way that would turn it into a GET";
             return Some((self.answered_in_vain(), words));
-        } else if leaves && (!only_fetches || request.body().is_some()) {
+        } else if leaves && (!only_fetches || self.prepared.body.is_some()) {
             "the request was redirected to another origin, where its body is not sent"
         } else if !["https", reply.url().scheme()].contains(&target.scheme()) {
             "the request was redirected to a scheme other than HTTPS"

@@ -33,7 +33,7 @@ pub fn wait_hint(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
 /// How long until every quota that is spent has been renewed.
 pub(super) fn quota_wait(headers: &HeaderMap, now: impl Fn() -> SystemTime) -> Option<Duration> {
     // Every response comes here, and one pass over its few names is cheaper than five look-ups.
-    let is_quota = |name: &str| name.trim_start_matches("x-").starts_with("rate");
+    let is_quota = |name: &str| name.starts_with("rate") || name.starts_with("x-rate");
     headers.keys().find(|name| is_quota(name.as_str()))?;
 
     let separate = QUOTAS

@@ -17,6 +17,7 @@ const GENERATION: usize = 1024;
 const LONGEST_HOLD: Duration = Duration::from_secs(5 * 60);
 
 pub(super) struct Host {
+    authority: Arc<str>,
     pub(super) resilience: Resilience,
     held_until: Mutex<Option<Instant>>,
 }
@@ -45,8 +46,10 @@ pub(super) struct Hosts {
 /// A host that is asked for moves to `young`. When that is full, what is still `old` is dropped.
 #[derive(Default)]
 struct Generations {
-    young: HashMap<Box<str>, Arc<Host>>,
-    old: HashMap<Box<str>, Arc<Host>>,
+    young: HashMap<Arc<str>, Arc<Host>>,
+    old: HashMap<Arc<str>, Arc<Host>>,
+    /// The one in `young` that was asked for last, which is found without hashing.
+    latest: Option<Arc<Host>>,
 }
 
 impl Hosts {
@@ -58,12 +61,15 @@ impl Hosts {
     }
 
     pub(super) fn get(&self, authority: &str) -> Arc<Host> {
-        let Generations { young, old } = &mut *lock(&self.generations);
-        if let Some(host) = young.get(authority) {
+        let Generations { young, old, latest } = &mut *lock(&self.generations);
+        if let Some(host) = latest.as_ref().filter(|it| *it.authority == *authority) {
             return host.clone();
+        } else if let Some(host) = young.get(authority) {
+            return latest.insert(host.clone()).clone();
         }
         let host = old.remove(authority).unwrap_or_else(|| {
             Arc::new(Host {
+                authority: authority.into(),
                 resilience: self.resilience.for_host(),
                 held_until: Mutex::default(),
             })
@@ -71,8 +77,8 @@ impl Hosts {
         if young.len() == GENERATION {
             *old = mem::take(young);
         }
-        young.insert(authority.into(), host.clone());
-        host
+        young.insert(host.authority.clone(), host.clone());
+        latest.insert(host).clone()
     }
 }
 
@@ -94,7 +100,7 @@ mod tests {
                 assert!(Arc::ptr_eq(&hosts.get("busy"), &busy));
             }
         }
-        let Generations { young, old } = &*lock(&hosts.generations);
+        let Generations { young, old, .. } = &*lock(&hosts.generations);
         assert!(young.len() + old.len() <= 2 * GENERATION);
     }
 }

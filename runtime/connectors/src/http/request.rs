@@ -16,6 +16,8 @@ use super::{Client, Error, Response};
 pub struct Request {
     client: Client,
     builder: RequestBuilder,
+    /// It takes the place of any JSON that `builder` holds.
+    body: Option<Bytes>,
     idempotent: bool,
     accepted: Vec<StatusCode>,
 }
@@ -25,6 +27,7 @@ impl Request {
         Self {
             client,
             builder,
+            body: None,
             idempotent: false,
             accepted: Vec::new(),
         }
@@ -61,12 +64,16 @@ impl Request {
 
     /// Sends `value` as JSON.
     pub fn json(self, value: &(impl Serialize + ?Sized)) -> Self {
-        self.with(|it| it.json(value))
+        Self {
+            body: None,
+            ..self.with(|it| it.json(value))
+        }
     }
 
     /// Sends these bytes. There is no streamed body, since one could not be sent again.
-    pub fn body(self, body: impl Into<Bytes>) -> Self {
-        self.with(|it| it.body(body.into()))
+    pub fn body(mut self, body: impl Into<Bytes>) -> Self {
+        self.body = Some(body.into());
+        self
     }
 
     /// Sends `key` with every attempt, which lets a POST or PATCH be repeated.
@@ -117,7 +124,10 @@ impl Request {
                 }
             }
         }
+        let json = request.body_mut().take();
+        let json = || Some(Bytes::copy_from_slice(json?.as_bytes()?));
         Ok(Prepared {
+            body: self.body.or_else(json),
             idempotent: self.idempotent || request.method().is_idempotent(),
             client: self.client,
             request,

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use reqwest::StatusCode;
 use steadline::Verdict;
 use tokio::time::Instant;
@@ -15,14 +16,31 @@ const AGES: Duration = Duration::from_secs(30 * 365 * 24 * 60 * 60);
 /// A valid request, from which each attempt takes a fresh copy.
 pub(super) struct Prepared {
     pub(super) client: Client,
+    /// All but the body, which reqwest does not let us share.
     pub(super) request: reqwest::Request,
+    pub(super) body: Option<Bytes>,
     pub(super) idempotent: bool,
     pub(super) accepted: Vec<StatusCode>,
 }
 
 impl Prepared {
     pub(super) fn fresh(&self) -> reqwest::Request {
-        self.request.try_clone().expect("a body is never a stream")
+        let mut fresh = self.head();
+        *fresh.body_mut() = self.body.clone().map(Into::into);
+        fresh
+    }
+
+    /// Not `try_clone`, which also allocates for settings that we never use.
+    fn head(&self) -> reqwest::Request {
+        let mut head =
+            reqwest::Request::new(self.request.method().clone(), self.request.url().clone());
+        let headers = self.request.headers();
+        // The transport adds a few, and a plain clone would have to grow twice for them.
+        head.headers_mut().reserve(headers.len() + 4);
+        for (name, value) in headers {
+            head.headers_mut().append(name, value.clone());
+        }
+        head
     }
 
     pub(super) fn has_key(&self) -> bool {
@@ -67,7 +85,8 @@ impl Clone for Prepared {
     fn clone(&self) -> Self {
         Self {
             client: self.client.clone(),
-            request: self.fresh(),
+            request: self.head(),
+            body: self.body.clone(),
             idempotent: self.idempotent,
             accepted: self.accepted.clone(),
         }

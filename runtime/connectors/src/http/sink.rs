@@ -43,7 +43,7 @@ impl<T: Serialize + Sync + 'static> JsonSink<T> {
         let mut template = request.prepare()?;
         let problem = if template.request.method().is_safe() {
             "a sink needs a method that writes, such as POST or PUT"
-        } else if template.request.body().is_some() {
+        } else if template.body.is_some() {
             "a sink's request cannot have a body, since the items take its place"
         } else if template.has_key() {
             "one idempotency key for every item would lose all but the first; use `idempotency_keys`"
@@ -80,7 +80,7 @@ impl<T: Serialize + Sync + 'static> JsonSink<T> {
     fn request(&self, body: &(impl Serialize + ?Sized), cx: &Context) -> Result<Prepared, Failure> {
         let unfit = |cause| Summary::new("an item could not be written as JSON").of(cause);
         let mut prepared = Prepared::clone(&self.template);
-        *prepared.request.body_mut() = Some(serde_json::to_vec(body).map_err(unfit)?.into());
+        prepared.body = Some(serde_json::to_vec(body).map_err(unfit)?.into());
         if self.keyed {
             let (name, key) = (&prepared.client.0.key_header, cx.key().to_string());
             prepared.request.headers_mut().insert(name, key.try_into()?);

@@ -87,7 +87,7 @@ impl<T: DeserializeOwned + Send + 'static> JsonSource<T> {
 
     fn list(&self) -> List {
         let request = &self.first.request;
-        let body = request.body().and_then(reqwest::Body::as_bytes);
+        let body = self.first.body.as_deref();
         List {
             format: FORMAT,
             request: digest([request.url().as_str().as_bytes(), body.unwrap_or_default()]),
