@@ -17,7 +17,6 @@ use tokio_postgres::binary_copy::BinaryCopyInWriter;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, NoTls};
 
-const ROUNDS: usize = 7;
 const BATCH: usize = 5_000;
 const INSERT: &str = "INSERT INTO flights VALUES ($1, $2, $3)";
 
@@ -45,13 +44,22 @@ enum Way {
     CommitWithTokens,
 }
 
-const WAYS: [(Way, i64); 6] = [
-    (Way::PipelinedInserts, 20_000),
-    (Way::BareCopy, 500_000),
-    (Way::SinkWithoutTokens, 500_000),
-    (Way::Sink, 500_000),
-    (Way::CommitWithoutTokens, 300),
-    (Way::CommitWithTokens, 300),
+/// Ways that are compared with the one before, each with its rows, and how many rounds they get.
+/// The disk's speed drifts, so short turns and many rounds keep the comparison steady.
+const RACES: [(&[(Way, usize)], usize); 2] = [
+    (
+        &[
+            (Way::PipelinedInserts, 5_000),
+            (Way::BareCopy, 100_000),
+            (Way::SinkWithoutTokens, 100_000),
+            (Way::Sink, 100_000),
+        ],
+        31,
+    ),
+    (
+        &[(Way::CommitWithoutTokens, 50), (Way::CommitWithTokens, 50)],
+        201,
+    ),
 ];
 
 async fn load(
@@ -127,27 +135,41 @@ async fn main() -> Result<()> {
         route: format!("AKL-{id:08}"),
         km: id as f64 / 7.0,
     };
-    let flights = &*Vec::from_iter((0..500_000).map(flight)).leak();
-    let mut rates = WAYS.map(|_| Vec::new());
-    for _ in 0..ROUNDS {
-        for ((way, rows), rates) in WAYS.into_iter().zip(&mut rates) {
-            client.batch_execute("TRUNCATE flights").await?;
-            let started = Instant::now();
-            load(way, &mut client, &db, &flights[..rows as usize]).await?;
-            rates.push(rows as f64 / started.elapsed().as_secs_f64());
-            let count: i64 = client
-                .query_one_scalar("SELECT count(*) FROM flights", &[])
-                .await?;
-            ensure!(count == rows);
+    let flights = &*Vec::from_iter((0..100_000).map(flight)).leak();
+    for (ways, rounds) in RACES {
+        let mut rates = vec![Vec::new(); ways.len()];
+        for _ in 0..rounds {
+            for (&(way, rows), rates) in ways.iter().zip(&mut rates) {
+                client.batch_execute("TRUNCATE flights").await?;
+                let started = Instant::now();
+                load(way, &mut client, &db, &flights[..rows]).await?;
+                rates.push(rows as f64 / started.elapsed().as_secs_f64());
+                let count: i64 = client
+                    .query_one_scalar("SELECT count(*) FROM flights", &[])
+                    .await?;
+                ensure!(count == rows as i64);
+            }
+        }
+        for (place, (way, _)) in ways.iter().enumerate() {
+            print!(
+                "{:<20} {:>9.0} rows/s",
+                format!("{way:?}"),
+                median(rates[place].clone())
+            );
+            if place > 0 {
+                let ratios = rates[place]
+                    .iter()
+                    .zip(&rates[place - 1])
+                    .map(|(it, before)| it / before);
+                print!(", {:.3} times the way above", median(ratios.collect()));
+            }
+            println!();
         }
     }
-    for ((way, _), mut rates) in WAYS.into_iter().zip(rates) {
-        rates.sort_by(f64::total_cmp);
-        let (way, [least, median, most]) = (
-            format!("{way:?}"),
-            [0, ROUNDS / 2, ROUNDS - 1].map(|it| rates[it]),
-        );
-        println!("{way:<20} {median:>9.0} rows/s ({least:.0} to {most:.0})");
-    }
     Ok(())
+}
+
+fn median(mut figures: Vec<f64>) -> f64 {
+    figures.sort_by(f64::total_cmp);
+    figures[figures.len() / 2]
 }

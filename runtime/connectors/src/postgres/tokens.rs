@@ -24,7 +24,7 @@ const TABLE: OwnTable = OwnTable {
 };
 
 const CLAIM: &str = "INSERT INTO steadline_tokens AS old
-    SELECT $1::uuid, $2, now() FROM set_config('idle_in_transaction_session_timeout', $3, true)
+    SELECT $1::uuid, $2, now() WHERE set_config('idle_in_transaction_session_timeout', $3, true) <> ''
     ON CONFLICT (writer) DO UPDATE SET number = $2, used_at = now() WHERE old.number < $2";
 
 const PRUNE: &str = "DELETE FROM steadline_tokens WHERE writer IN (
