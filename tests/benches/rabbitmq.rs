@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use steadline::{Pipeline, sink};
 use steadline_connectors::rabbitmq::RabbitMq;
 
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 5;
 const MESSAGES: u64 = 20_000;
 const QUEUE: &str = "benchmark";
 
@@ -145,6 +145,7 @@ async fn consume(channel: &Channel, at_a_time: usize) -> Result<()> {
     channel.basic_qos(WINDOW as u16, Default::default()).await?;
     let (options, arguments) = Default::default();
     let consumer = (channel.basic_consume(QUEUE.into(), "".into(), options, arguments)).await?;
+    let tag = consumer.tag();
     let mut arrivals = consumer.take(MESSAGES as usize).ready_chunks(at_a_time);
     while let Some(deliveries) = arrivals.next().await {
         let mut last = 0;
@@ -157,7 +158,8 @@ async fn consume(channel: &Channel, at_a_time: usize) -> Result<()> {
         let multiple = at_a_time > 1;
         (channel.basic_ack(last, BasicAckOptions { multiple })).await?;
     }
-    Ok(())
+    // Without this, a quorum queue can lose the last acknowledgements when the channel is closed.
+    Ok(channel.basic_cancel(tag, Default::default()).await?)
 }
 
 #[tokio::main]

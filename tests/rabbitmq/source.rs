@@ -211,3 +211,22 @@ async fn a_key_survives_redelivery_and_is_never_shared_by_different_messages() {
         );
     }
 }
+
+/// A quorum queue's channel holds acks back while it is busy, and drops them if it is then closed.
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn the_acks_of_a_runs_last_moment_all_take_effect() {
+    let broker = Broker::shared().await;
+    for kind in KINDS.repeat(3) {
+        let (queue, to) = (broker.queue_of(kind).await, Store::with(|_| Treat::Hold));
+        broker.fill(&queue, 0..200).await;
+        let source = broker.mq().queue(&queue).source::<u64>();
+        let run = Running::start(Pipeline::new(source).to(store(to.clone()).concurrency(200)));
+        to.until_called(200).await;
+        to.treat(|it| [Treat::Write, Treat::Refuse][usize::from(it == 0)]);
+
+        run.end().await.unwrap_err();
+        until(async || broker.ready(&queue).await >= 1).await;
+        assert_eq!(broker.numbers(&queue).await, [0]);
+    }
+}

@@ -18,7 +18,7 @@ use tokio_rustls::TlsConnector;
 use super::error::{Error, Judged};
 use super::transport;
 
-const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
+pub(super) const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct Server {
     pub(super) uri: AMQPUri,

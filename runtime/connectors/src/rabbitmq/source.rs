@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use lapin::types::ShortString;
 use steadline::{Closed, Failure, Output, Settlement, Setup, Source, Tracked, Verdict};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
-use super::link::Link;
+use super::link::{CLOSE_TIMEOUT, Link};
 use super::subscription::{Acks, Subscription};
 use super::unacked::{Arrival, Token};
 use super::{Error, RabbitMq, wire};
@@ -26,6 +26,7 @@ pub struct QueueSource<T> {
     prefetch: Option<u16>,
     decoder: Decoder<T>,
     link: Option<Link>,
+    acks: Arc<Acks>,
 }
 
 type Outlet<'a, T> = Tracked<'a, T, Token, Message>;
@@ -49,6 +50,7 @@ impl<T> QueueSource<T> {
             prefetch,
             decoder,
             link: None,
+            acks: Arc::default(),
         }
     }
 
@@ -124,7 +126,7 @@ impl<T: Send + 'static> Source for QueueSource<T> {
     }
 
     async fn read(&mut self, out: &mut Output<T, Message>) -> Result<(), Failure> {
-        let (mq, acks) = (self.mq.clone(), Arc::<Acks>::default());
+        let (mq, acks) = (self.mq.clone(), self.acks.clone());
         let shared = acks.clone();
         let mut out = out.track(move |tokens, settlement| {
             let acks = shared.clone();
@@ -161,6 +163,7 @@ impl<T: Send + 'static> Source for QueueSource<T> {
 
     async fn close(&mut self, _: bool) -> Result<(), Failure> {
         if let Some(link) = self.link.take() {
+            let _ = timeout(CLOSE_TIMEOUT, self.acks.flush()).await;
             link.close().await;
         }
         Ok(())

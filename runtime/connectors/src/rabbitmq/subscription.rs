@@ -37,10 +37,13 @@ pub(super) struct Acks {
 pub(super) struct State {
     pub(super) unacked: Unacked,
     channel: Option<Channel>,
+    /// Keeps the consumer from being cancelled with the source's body, for [`Acks::flush`].
+    consumer: Option<Consumer>,
 }
 
 impl State {
     fn lose_channel(&mut self) {
+        self.consumer = None;
         if self.channel.take().is_some() {
             self.unacked.channel_lost();
         }
@@ -67,6 +70,15 @@ impl Acks {
         let send = |Ack { tag, multiple }| channel.basic_ack(tag, BasicAckOptions { multiple });
         // An ack fails only with its channel. The reader then reconnects, and the message comes again.
         join_all(acks.into_iter().map(send)).await;
+    }
+
+    /// While a quorum queue is busy its acks wait in the broker's end of the channel, and are lost
+    /// if that is closed. Cancelling the consumer sends them on, and waits for the queue.
+    pub(super) async fn flush(&self) {
+        let open = (self.if_open()).and_then(|mut it| it.channel.clone().zip(it.consumer.take()));
+        if let Some((channel, consumer)) = open {
+            let _ = cancel(&channel, &consumer).await;
+        }
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -97,7 +109,7 @@ impl<'a> Subscription<'a> {
         let consumer = consume(channel, queue.clone(), prefetch).await?;
         let mut state = acks.lock();
         state.lose_channel();
-        state.channel = Some(channel.clone());
+        (state.channel, state.consumer) = (Some(channel.clone()), Some(consumer.clone()));
         Ok(Self {
             channel: channel.clone(),
             consumer,
@@ -146,15 +158,14 @@ impl<'a> Subscription<'a> {
             self.prefetch = self.prefetch.saturating_mul(2);
             // In this order, since a queue may be set to go with its last consumer.
             let new = consume(&self.channel, self.consumer.queue(), self.prefetch).await?;
-            let old = self.consumer.tag();
-            let cancelled = (self.channel).basic_cancel(old, BasicCancelOptions::default());
-            cancelled.await.judged()?;
+            cancel(&self.channel, &self.consumer).await?;
             if let Some(Ok(_)) = self.consumer.next().await {
                 let words = "the broker delivered more than the prefetch allows";
                 return Err(Error::new(Verdict::Transient, words));
             }
-            self.consumer = new;
-            self.acks.lock().unacked.consumer_replaced();
+            let mut state = self.acks.lock();
+            state.unacked.consumer_replaced();
+            (self.consumer, state.consumer) = (new.clone(), Some(new));
         }
         Ok(())
     }
@@ -166,4 +177,9 @@ async fn consume(channel: &Channel, queue: ShortString, prefetch: u16) -> Result
     let (options, arguments) = (BasicConsumeOptions::default(), FieldTable::default());
     let consumer = channel.basic_consume(queue, ShortString::default(), options, arguments);
     consumer.await.judged()
+}
+
+async fn cancel(channel: &Channel, consumer: &Consumer) -> Result<(), Error> {
+    let cancelled = channel.basic_cancel(consumer.tag(), BasicCancelOptions::default());
+    cancelled.await.judged()
 }
