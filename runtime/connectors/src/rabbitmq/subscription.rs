@@ -4,7 +4,11 @@
 //! do, and a small one starves a batch or a window that has to fill before anything is settled. So
 //! it starts small, and doubles whenever the pipeline holds all that the broker may send. The
 //! pipeline takes only what it has room for, and its own bounds are thus the bound.
+//!
+//! A pipeline that keeps up never holds that many, yet waits a round trip for each lot. Its acks are
+//! then held back for a moment, which fills the prefetch and so makes it grow in the same way.
 
+use std::mem;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -15,12 +19,16 @@ use lapin::options::{BasicAckOptions, BasicCancelOptions, BasicConsumeOptions, B
 use lapin::types::{FieldTable, ShortString};
 use lapin::{Channel, Consumer};
 use steadline::Verdict;
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout};
 
 use super::error::{Error, Judged};
 use super::unacked::{Ack, Token, Unacked};
 
 const FIRST_PREFETCH: u16 = 256;
+
+/// A prefetch below this grows if the pipeline gets through it in less than [`BRISK`].
+const AMPLE_PREFETCH: u16 = 2048;
+const BRISK: Duration = Duration::from_millis(100);
 
 /// How long a source waits at a limit that the user set before it says so.
 const STALL: Duration = Duration::from_secs(30);
@@ -39,6 +47,8 @@ pub(super) struct State {
     channel: Option<Channel>,
     /// Keeps the consumer from being cancelled with the source's body, for [`Acks::flush`].
     consumer: Option<Consumer>,
+    /// How long the next acks are held back.
+    delay: Option<Duration>,
 }
 
 impl State {
@@ -61,6 +71,10 @@ impl Acks {
     }
 
     pub(super) async fn settle(&self, tokens: Vec<Token>) {
+        let delay = self.lock().delay.take();
+        if let Some(delay) = delay {
+            sleep(delay).await;
+        }
         let _turn = self.turn.lock().await;
         let (acks, channel) = {
             let mut state = self.lock();
@@ -95,6 +109,8 @@ pub(super) struct Subscription<'a> {
     consumer: Consumer,
     prefetch: u16,
     may_grow: bool,
+    /// When the present lot of `prefetch` deliveries began, and how many of them have come.
+    lot: (Instant, u16),
     acks: &'a Acks,
 }
 
@@ -115,6 +131,7 @@ impl<'a> Subscription<'a> {
             consumer,
             prefetch,
             may_grow: limit.is_none(),
+            lot: (Instant::now(), 0),
             acks,
         })
     }
@@ -125,8 +142,19 @@ impl<'a> Subscription<'a> {
             Some(next) => next,
             None => self.wait().await?,
         };
+        if self.may_grow && self.prefetch < AMPLE_PREFETCH {
+            self.time_lot();
+        }
         let cancelled = || Error::new(Verdict::Transient, "the broker cancelled the consumer");
         next.ok_or_else(cancelled)?.judged()
+    }
+
+    fn time_lot(&mut self) {
+        self.lot.1 += 1;
+        if self.lot.1 > self.prefetch {
+            let (began, _) = mem::replace(&mut self.lot, (Instant::now(), 0));
+            self.acks.lock().delay = Some(began.elapsed()).filter(|&took| took < BRISK);
+        }
     }
 
     async fn wait(&mut self) -> Result<Option<lapin::Result<Delivery>>, Error> {
@@ -165,6 +193,7 @@ impl<'a> Subscription<'a> {
             }
             let mut state = self.acks.lock();
             state.unacked.consumer_replaced();
+            self.lot = (Instant::now(), 0);
             (self.consumer, state.consumer) = (new.clone(), Some(new));
         }
         Ok(())

@@ -32,7 +32,7 @@ impl Queue {
     /// The most messages that a source holds unacknowledged.
     ///
     /// Unless set, it starts at 256, and grows whenever the pipeline has taken all of those and has
-    /// room for more. A limit that you set never grows, so it must be above any batch or window that
+    /// room for more, or gets through them quickly. A limit that you set never grows, so it must be above any batch or window that
     /// the messages have to fill.
     pub fn prefetch(mut self, messages: u16) -> Self {
         self.prefetch = Some(messages);
