@@ -61,13 +61,8 @@ impl Recorder {
     }
 
     fn watch(&self, plan: &mut Plan) {
-        let (recorder, earlier) = (self.clone(), plan.observer.take());
-        plan.observer = Some(Arc::new(move |node, event| {
-            if let Some(earlier) = &earlier {
-                earlier(node, event);
-            }
-            recorder.keep(node, event);
-        }));
+        let recorder = self.clone();
+        plan.observe(Arc::new(move |node, event| recorder.keep(node, event)));
     }
 
     fn keep(&self, node: &str, event: &event::Event<'_>) {
