@@ -4,7 +4,7 @@ use std::error::Error;
 use std::fmt;
 
 use crate::failure::Failure;
-use crate::verdict::Verdict;
+use crate::verdict::{Stamp, Verdict};
 
 /// Neighbours in a batch that share an outcome, and how many they are.
 type Alike = (usize, Result<(), Failure>);
@@ -12,7 +12,8 @@ type Alike = (usize, Result<(), Failure>);
 #[derive(Debug)]
 struct Outcomes {
     runs: Vec<Alike>,
-    worst: Failure,
+    /// What they come to as one failure. It is a mark, so that it is found again after wrapping.
+    whole: Stamp,
 }
 
 impl Failure {
@@ -20,7 +21,10 @@ impl Failure {
     ///
     /// When a sink returns it, the items that are `Ok` are settled, and each of the others meets
     /// `on_item_failure` with its own verdict. Neighbours that hold clones of one failure count as
-    /// one failed write. If the outcomes are not as many as the items, the whole batch fails.
+    /// one failed write.
+    ///
+    /// Anywhere else, or if the outcomes are not as many as the items, it is one failure of the
+    /// whole call. That is [`Verdict::Unknown`] if any item was written, so nothing repeats it.
     ///
     /// # Errors
     ///
@@ -37,14 +41,21 @@ impl Failure {
         let failures = runs.iter().filter_map(|(_, it)| it.as_ref().err());
         let worst = failures.min_by_key(|failure| match failure.verdict() {
             Verdict::Unknown => 0,
-            Verdict::Permanent => 2,
-            _ => 1,
+            Verdict::Fatal => 1,
+            Verdict::Transient | Verdict::Exhausted | Verdict::Broken => 2,
+            Verdict::Refused | Verdict::Throttled(_) => 3,
+            Verdict::Permanent => 4,
         });
         let Some(worst) = worst.cloned() else {
             return Ok(());
         };
-        let verdict = worst.verdict();
-        Err(Self::with(Outcomes { runs, worst }, verdict))
+        let verdict = if runs.iter().any(|(_, outcome)| outcome.is_ok()) {
+            Verdict::Unknown
+        } else {
+            worst.verdict()
+        };
+        let whole = Stamp::over(worst.into_verdict(verdict));
+        Err(Self::with(Outcomes { runs, whole }, verdict))
     }
 
     /// What [`per_item`](Self::per_item) was given, if that was for a batch of this many items.
@@ -62,6 +73,6 @@ impl fmt::Display for Outcomes {
 
 impl Error for Outcomes {
     fn source(&self) -> Option<&(dyn Error + 'static)> {
-        Some(self.worst.as_ref())
+        Some(&self.whole)
     }
 }

@@ -5,7 +5,7 @@ use std::io;
 use steadline::Verdict::{self, *};
 use steadline::{
     BatchSink, BatchSinkNode, Context, Failure, Key, Marked, MaxFailures, Node, Pipeline,
-    Settlement,
+    Settlement, WritePolicy,
 };
 
 use crate::rig::*;
@@ -21,10 +21,15 @@ impl BatchSink for Mixed {
         if batch.len() == 1 {
             assert_eq!(cx.keys().next(), Some(cx.key()));
         }
-        let fail = |verdict| Err(Marked::new(io::Error::other("no"), verdict).into());
         let runs = self.0.chunk_by(PartialEq::eq);
-        Failure::per_item(runs.flat_map(|run| vec![run[0].map_or(Ok(()), fail); run.len()]))
+        Failure::per_item(runs.flat_map(|run| vec![outcome(run[0]); run.len()]))
     }
+}
+
+fn outcome(verdict: Option<Verdict>) -> Result<(), Failure> {
+    verdict.map_or(Ok(()), |it| {
+        Err(Marked::new(io::Error::other("no"), it).into())
+    })
 }
 
 fn mixed(outcomes: &[Option<Verdict>]) -> BatchSinkNode<Mixed> {
@@ -68,8 +73,23 @@ async fn outcomes_that_are_not_as_many_as_the_items_fail_them_all() {
     let sink = mixed(&[None, Some(Permanent)]).batch(3);
     let error = rig.finish(Pipeline::new(rig.feed(3)).to(sink)).await;
 
-    assert_eq!(error.unwrap_err().verdict(), Permanent);
+    assert_eq!(error.unwrap_err().verdict(), Unknown);
     assert_eq!(rig.tokens(Settlement::Abandoned), upto(3));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_is_repeated_whole_only_if_no_item_of_it_may_have_landed() {
+    for (outcomes, attempts, verdict) in [
+        ([None, Some(Refused)], 1, Unknown),
+        ([None, Some(Permanent)], 1, Unknown),
+        ([Some(Refused), Some(Transient)], 1, Unknown),
+        ([Some(Refused), Some(Fatal)], 1, Fatal),
+        ([Some(Permanent), Some(Refused)], 4, Exhausted),
+    ] {
+        let write = async || Failure::per_item(outcomes.map(outcome));
+        let error = WritePolicy::new().call(write).await.unwrap_err();
+        assert_eq!((error.attempts(), error.verdict()), (attempts, verdict));
+    }
 }
 
 #[tokio::test(start_paused = true)]
