@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use steadline::Pipeline;
 use steadline_connectors::broker::{Decoder, Message};
-use steadline_connectors::kafka::Builder;
+use steadline_connectors::kafka::{Builder, Kafka};
 
 use crate::cluster::{Cluster, let_commits_pass, sorted, until};
 use crate::worker::{Events, Worker};
@@ -108,4 +108,24 @@ async fn an_item_from_before_a_partition_came_back_settles_nothing() {
 
     worker.release();
     until(|| cluster.committed() == [10]).await;
+}
+
+#[tokio::test]
+async fn the_newer_group_protocol_shares_partitions_too() {
+    let cluster = Cluster::any(2);
+    cluster.put(0..20);
+    let kafka = Kafka::builder(&cluster.brokers).set("group.protocol", "consumer");
+    let group = kafka
+        .build()
+        .unwrap()
+        .topic(&cluster.name)
+        .group(&cluster.name);
+    let mut first = Worker::holding(group.clone().handover(Duration::ZERO), |it, _| it / 2 == 3);
+    first.has_written(18).await;
+    let mut second = Worker::start(group);
+    second.has_written(7).await;
+    first.release();
+    assert_eq!(sorted(first.stop().await), Vec::from_iter(0..20));
+    second.stop().await;
+    assert_eq!(cluster.committed(), [10, 10]);
 }
