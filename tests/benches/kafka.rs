@@ -1,8 +1,8 @@
 //! The Kafka source and sink beside bare rdkafka with the same guarantees and settings.
 //!
-//! Each way is timed from when its client is connected until all is committed or acknowledged. The
-//! ways take turns, and figures are medians. The cluster is a mock in this process, unless
-//! `STEADLINE_KAFKA_BROKERS` names one, which must speak Kafka 4's group protocol.
+//! A writer is timed from when it is connected until all is acknowledged, and a reader from its first
+//! message to its last. The ways take turns, and figures are medians. The cluster is a mock in this
+//! process, unless `STEADLINE_KAFKA_BROKERS` names one, which must speak Kafka 4's group protocol.
 //!
 //!     cargo bench -p steadline-tests --features kafka --bench kafka
 
@@ -23,6 +23,7 @@ use rdkafka::producer::{BaseRecord, DeliveryResult, ProducerContext, ThreadedPro
 use rdkafka::{ClientContext, Message};
 use serde::{Deserialize, Serialize};
 use steadline::{Closed, Output, Pipeline, sink, source};
+use steadline_connectors::broker::{self, Encoder};
 use steadline_connectors::kafka::Kafka;
 use tokio::sync::Notify;
 
@@ -30,9 +31,9 @@ use crate::cluster::{Cluster, PATIENCE};
 
 const ROUNDS: usize = 5;
 
-/// The mock keeps 5 MB of each partition.
+/// The mock keeps 5 MB of each partition. Keys spread the messages evenly.
 const PARTITIONS: i32 = 32;
-const MESSAGES: u64 = 800_000;
+const MESSAGES: u64 = 400_000;
 
 /// Time for a producer that has one message to connect and get its id.
 const WARM_UP: Duration = Duration::from_millis(600);
@@ -63,9 +64,10 @@ async fn send(
 }
 
 async fn write(cluster: &Cluster, flights: Flights) -> Result<Duration> {
+    let keyed = Encoder::new(|it: &&Flight| Ok(broker::Message::json(it)?.with_key(&*it.route)));
     let sink = Kafka::new(&cluster.brokers)?
         .topic(&cluster.name)
-        .sink::<&Flight>();
+        .sink_with(keyed);
     let began = Arc::new(OnceLock::new());
     Pipeline::new(send(flights, began.clone()))
         .to(sink)
@@ -96,12 +98,13 @@ fn write_bare(cluster: &Cluster, flights: Flights) -> Result<Duration> {
         .set("partitioner", "murmur2_random")
         .create_with_context(Acknowledgements(AtomicU64::new(0), done))?;
     let mut body = Vec::new();
-    let mut send = |flight| -> Result<()> {
+    let mut send = |flight: &Flight| -> Result<()> {
         body.clear();
         serde_json::to_writer(&mut body, flight)?;
         let (key, value) = ("content-type", Some("application/json"));
         let headers = OwnedHeaders::new_with_capacity(1).insert(Header { key, value });
-        let mut record = BaseRecord::<(), _>::to(&cluster.name)
+        let mut record = BaseRecord::to(&cluster.name)
+            .key(&flight.route)
             .payload(&body)
             .headers(headers);
         while let Err((error, returned)) = producer.send(record) {
@@ -127,22 +130,22 @@ struct Tally {
 }
 
 impl Tally {
-    /// When the first flight came, once the last has.
-    fn add(&mut self, flight: &Flight) -> Option<Instant> {
+    /// How long all the flights took, once the last has come.
+    fn add(&mut self, flight: &Flight) -> Option<Duration> {
         let began = *self.began.get_or_insert_with(Instant::now);
         self.count += 1;
         self.sum += flight.id;
         (self.count == MESSAGES).then(|| {
             assert_eq!(self.sum, (0..MESSAGES).sum::<u64>());
-            began
+            began.elapsed()
         })
     }
 }
 
 #[sink]
-fn count(flight: &Flight, tally: &mut Tally, done: &(OnceLock<Instant>, Notify)) {
-    if let Some(began) = tally.add(flight) {
-        done.0.get_or_init(|| began);
+fn count(flight: &Flight, tally: &mut Tally, done: &(OnceLock<Duration>, Notify)) {
+    if let Some(time) = tally.add(flight) {
+        done.0.get_or_init(|| time);
         done.1.notify_one();
     }
 }
@@ -161,7 +164,7 @@ async fn read(cluster: &Cluster) -> Result<Duration> {
     let done = Arc::new((OnceLock::new(), Notify::new()));
     let job = Pipeline::new(source).to(count(Tally::default(), done.clone()));
     job.run_until(done.1.notified(), PATIENCE).await?;
-    Ok(done.0.wait().elapsed())
+    Ok(*done.0.wait())
 }
 
 fn read_bare(cluster: &Cluster) -> Result<Duration> {
@@ -177,22 +180,20 @@ fn read_bare(cluster: &Cluster) -> Result<Duration> {
         .create()?;
     consumer.subscribe(&[&cluster.name])?;
     let mut tally = Tally::default();
-    let began = loop {
+    let time = loop {
         let Some(message) = consumer.poll(PATIENCE).transpose()? else {
             continue;
         };
-        let began = tally.add(&serde_json::from_slice(
+        let time = tally.add(&serde_json::from_slice(
             message.payload().unwrap_or_default(),
         )?);
         consumer.store_offset_from_message(&message)?;
-        if let Some(began) = began {
-            break began;
+        if let Some(time) = time {
+            break time;
         }
     };
     consumer.commit_consumer_state(CommitMode::Sync)?;
-    // The source's time includes leaving the group.
-    drop(consumer);
-    Ok(began.elapsed())
+    Ok(time)
 }
 
 #[tokio::main]
@@ -204,27 +205,30 @@ async fn main() -> Result<()> {
         seats: 180,
     };
     let flights = &*Vec::from_iter((0..MESSAGES).map(flight)).leak();
-    let mut rates = ["bare producer", "sink", "bare consumer", "source"].map(|it| (it, Vec::new()));
+    let (mut writes, mut reads) = (Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
         // Each reader checks what the other way wrote.
         let [one, other] = [(); 2].map(|()| Cluster::any(PARTITIONS));
-        let times = [
-            write_bare(&one, flights)?,
-            write(&other, flights).await?,
-            read_bare(&other)?,
-            read(&one).await?,
-        ];
+        writes.push([write(&one, flights).await?, write_bare(&other, flights)?]);
+        reads.push([read(&other).await?, read_bare(&one)?]);
         for cluster in [one, other] {
             ensure!(cluster.committed().iter().sum::<i64>() == MESSAGES as i64);
         }
-        for ((_, rates), time) in rates.iter_mut().zip(times) {
-            rates.push(MESSAGES as f64 / time.as_secs_f64());
-        }
     }
-    for (way, mut rates) in rates {
-        rates.sort_by(f64::total_cmp);
-        let [least, median, most] = [0, ROUNDS / 2, ROUNDS - 1].map(|it| rates[it]);
-        println!("{way:<14} {median:>9.0} messages/s ({least:.0} to {most:.0})");
+    for (name, rounds) in [("sink", writes), ("source", reads)] {
+        let median = |figure: fn([f64; 2]) -> f64| {
+            let rates = rounds
+                .iter()
+                .map(|it| it.map(|time| MESSAGES as f64 / time.as_secs_f64()));
+            let mut figures: Vec<_> = rates.map(figure).collect();
+            figures.sort_by(f64::total_cmp);
+            figures[ROUNDS / 2]
+        };
+        let (ours, bare) = (median(|[ours, _]| ours), median(|[_, bare]| bare));
+        let ratio = median(|[ours, bare]| ours / bare);
+        println!(
+            "{name:<6} {ours:>9.0} messages/s, bare {bare:>9.0}, {ratio:.2} of bare in a round"
+        );
     }
     Ok(())
 }

@@ -3,7 +3,8 @@
 //! Offsets have gaps, so nothing here counts them: a partition may be committed up to its first
 //! message in flight, or past its last if none is.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 
 /// Stands for a message in flight. No two are alike, so one from before a partition was revoked
 /// matches nothing once it is assigned again.
@@ -31,8 +32,7 @@ struct Partition {
     /// The number of the assignment that brought it.
     since: u64,
     is_leaving: bool,
-    /// The offsets of the messages in flight, by serial number.
-    in_flight: BTreeMap<u64, i64>,
+    in_flight: InFlight,
     /// The offset after all that was sent, if that is known.
     next: Option<i64>,
     committed: Option<i64>,
@@ -49,7 +49,7 @@ impl Offsets {
         let state = Partition {
             since: assignment,
             is_leaving: false,
-            in_flight: BTreeMap::new(),
+            in_flight: InFlight::default(),
             next: start,
             committed,
         };
@@ -63,22 +63,24 @@ impl Offsets {
             return None;
         }
         self.serial += 1;
-        state.in_flight.insert(self.serial, origin.offset);
+        state.in_flight.push(self.serial, origin.offset);
         state.next = Some(origin.offset + 1);
         let (partition, serial) = (origin.partition, self.serial);
         Some(Token { partition, serial })
     }
 
     pub(super) fn settle(&mut self, tokens: &[Token]) {
-        for Token { partition, serial } in tokens {
-            if let Some(state) = self.owned.get_mut(partition) {
-                state.in_flight.remove(serial);
+        for tokens in tokens.chunk_by(|a, b| a.partition == b.partition) {
+            if let Some(state) = self.owned.get_mut(&tokens[0].partition) {
+                tokens
+                    .iter()
+                    .for_each(|it| state.in_flight.remove(it.serial));
             }
         }
     }
 
     /// Notes that there is no message from `gap.start` until `gap.end`.
-    pub(super) fn pass(&mut self, partition: i32, gap: std::ops::Range<i64>) {
+    pub(super) fn pass(&mut self, partition: i32, gap: Range<i64>) {
         if let Some(state) = self.owned.get_mut(&partition)
             && state.next == Some(gap.start)
         {
@@ -96,7 +98,7 @@ impl Offsets {
     }
 
     pub(super) fn is_ready_to_leave(&self) -> bool {
-        (self.owned.values()).all(|it| !it.is_leaving || it.in_flight.is_empty())
+        (self.owned.values()).all(|it| !it.is_leaving || it.in_flight.first().is_none())
     }
 
     pub(super) fn leave(&mut self) {
@@ -127,6 +129,42 @@ impl Offsets {
 impl Partition {
     /// The offset below which every message is settled.
     fn settled(&self) -> Option<i64> {
-        self.in_flight.values().next().copied().or(self.next)
+        self.in_flight.first().or(self.next)
+    }
+}
+
+/// The offsets of one partition's messages in flight, in the order of their serial numbers.
+///
+/// Most are settled from the front. Any other leaves a hole, and the holes are swept out once they
+/// are the greater part, so one stuck message does not make it grow.
+#[derive(Default)]
+struct InFlight {
+    /// The first is never a hole.
+    entries: VecDeque<(u64, Option<i64>)>,
+    holes: usize,
+}
+
+impl InFlight {
+    fn push(&mut self, serial: u64, offset: i64) {
+        self.entries.push_back((serial, Some(offset)));
+    }
+
+    fn first(&self) -> Option<i64> {
+        self.entries.front()?.1
+    }
+
+    fn remove(&mut self, serial: u64) {
+        if self.entries.pop_front_if(|it| it.0 == serial).is_some() {
+            while self.entries.pop_front_if(|it| it.1.is_none()).is_some() {
+                self.holes -= 1;
+            }
+        } else if let Ok(place) = self.entries.binary_search_by_key(&serial, |it| it.0) {
+            self.entries[place].1 = None;
+            self.holes += 1;
+            if self.holes > self.entries.len() / 2 {
+                self.entries.retain(|it| it.1.is_some());
+                self.holes = 0;
+            }
+        }
     }
 }

@@ -14,15 +14,16 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message as _, Offset, TopicPartitionList};
-use steadline::{Identity, Verdict};
+use steadline::Verdict;
 use tokio::sync::mpsc;
 
+use super::Group;
 use super::client::{Reply, TICK, lock};
 use super::error::{Error, code_of};
 use super::health::Health;
 use super::member::{Ledger, Member};
 use super::offsets::Origin;
-use super::{Group, record};
+use super::record::{self, Name};
 use crate::broker::{Decoder, Rejected};
 
 const COMMIT_INTERVAL: Duration = Duration::from_secs(1);
@@ -49,7 +50,7 @@ struct Size {
 
 pub(super) struct Fetched<T> {
     pub(super) item: Result<T, Box<Rejected>>,
-    pub(super) identity: Identity,
+    pub(super) name: Name,
     pub(super) origin: Origin,
 }
 
@@ -82,7 +83,6 @@ pub(super) struct Poller<T> {
     consumer: Arc<BaseConsumer<Member>>,
     health: Health,
     decoder: Arc<Decoder<T>>,
-    topic: Identity,
     chunk: Chunk<T>,
     chunks: mpsc::Sender<Chunk<T>>,
     paused: Vec<TopicPartitionList>,
@@ -116,7 +116,6 @@ impl<T> Poller<T> {
             consumer: Arc::new(consumer),
             health,
             decoder,
-            topic: Identity::from(&*topic.name),
             chunk: Chunk::with_capacity(0),
             chunks,
             paused: Vec::new(),
@@ -182,9 +181,7 @@ impl<T> Poller<T> {
         let member = self.member();
         let fetched = Fetched {
             item,
-            identity: self
-                .topic
-                .and(record::identity(message, member.group.topic.has_ids)),
+            name: Name::of(message, member.group.topic.has_ids),
             origin: Origin {
                 partition,
                 offset,

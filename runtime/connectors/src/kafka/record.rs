@@ -21,16 +21,43 @@ pub(super) fn decode<T>(
     }
 }
 
-/// A record's identity within its topic.
-pub(super) fn identity(record: &BorrowedMessage<'_>, has_ids: bool) -> Identity {
-    let id = || headers(record).filter(|(name, _)| *name == ID).last();
-    if let Some((_, id)) = has_ids.then(id).flatten().filter(|(_, id)| !id.is_empty()) {
-        return Identity::from(ID).and(id);
+/// What names a record within its topic. The source hashes it, which spares the busier thread.
+pub(super) enum Name {
+    Id(Identity),
+    /// A topic that is made anew or truncated uses its offsets again, but hardly at the same times.
+    Place {
+        partition: i32,
+        offset: i64,
+        time: i64,
+    },
+}
+
+impl Name {
+    pub(super) fn of(record: &BorrowedMessage<'_>, has_ids: bool) -> Self {
+        let id = || headers(record).filter(|(name, _)| *name == ID).last();
+        match has_ids.then(id).flatten() {
+            Some((_, id)) if !id.is_empty() => Self::Id(id.into()),
+            _ => Self::Place {
+                partition: record.partition(),
+                offset: record.offset(),
+                time: record.timestamp().to_millis().unwrap_or_default(),
+            },
+        }
     }
-    // A topic that is made anew or truncated uses its offsets again, but hardly at the same times.
-    let time = record.timestamp().to_millis().unwrap_or_default();
-    let place = [record.partition().into(), record.offset(), time].map(i64::to_le_bytes);
-    Identity::from(place.as_flattened())
+
+    pub(super) fn within(self, topic: Identity) -> Identity {
+        match self {
+            Self::Id(id) => topic.and(ID).and(id),
+            Self::Place {
+                partition,
+                offset,
+                time,
+            } => {
+                let place = [partition.into(), offset, time].map(i64::to_le_bytes);
+                topic.and(place.as_flattened())
+            }
+        }
+    }
 }
 
 fn message(record: &BorrowedMessage<'_>) -> Message {

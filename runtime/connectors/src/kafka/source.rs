@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
-use steadline::{Failure, Node, Output, Settlement, Setup, Source, SourceNode, Summary};
+use steadline::{Failure, Identity, Node, Output, Settlement, Setup, Source, SourceNode, Summary};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
@@ -138,6 +138,7 @@ impl<T: Send + 'static> Source for GroupSource<T> {
 
     async fn read(&mut self, out: &mut Output<T, Message>) -> Result<(), Failure> {
         let open = self.open.as_mut().expect("a source is opened first");
+        let topic = Identity::from(&*self.group.topic.name);
         let ledger = open.ledger.0.clone();
         let mut out = out.track(move |tokens: Vec<Token>, settlement| {
             // An abandoned message stays in flight, so no commit passes it.
@@ -153,7 +154,7 @@ impl<T: Send + 'static> Source for GroupSource<T> {
                     continue;
                 };
                 match fetched.item {
-                    Ok(item) => out.send(item, fetched.identity, token).await?,
+                    Ok(item) => out.send(item, fetched.name.within(topic), token).await?,
                     Err(rejected) => {
                         let error = undecodable(fetched.origin).of(rejected.error);
                         out.reject(rejected.message, error, token).await?;
