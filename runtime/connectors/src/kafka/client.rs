@@ -83,6 +83,24 @@ pub(super) struct Complaint {
     pub(super) reason: String,
 }
 
+impl Complaint {
+    pub(super) fn is_about_security(&self) -> bool {
+        matches!(self.code, Code::Authentication | Code::SSL)
+    }
+
+    /// Takes the place of `last`, unless it may only be a consequence of that.
+    pub(super) fn follow(self, last: &mut Option<Self>) {
+        let says_less = |last: &Self| match self.code {
+            Code::AllBrokersDown => true,
+            Code::BrokerTransportFailure => last.is_about_security(),
+            _ => false,
+        };
+        if !last.as_ref().is_some_and(says_less) {
+            *last = Some(self);
+        }
+    }
+}
+
 impl Log {
     pub(super) fn line(level: Level, facility: &str, line: &str) {
         // A failure comes as an error too, and one list of settings serves both kinds of client.
@@ -97,11 +115,7 @@ impl Log {
     pub(super) fn error(&self, error: &KafkaError, reason: &str) {
         let (code, reason) = (code_of(error), reason.to_owned());
         tracing::warn!(?code, "{reason}");
-        let mut last = lock(&self.0);
-        // That all brokers are down follows the complaint that says why.
-        if code != Code::AllBrokersDown || last.is_none() {
-            *last = Some(Complaint { code, reason });
-        }
+        Complaint { code, reason }.follow(&mut lock(&self.0));
     }
 
     pub(super) fn last(&self) -> Option<Complaint> {

@@ -48,10 +48,8 @@ impl Health {
         };
         while is_wanted() && !health.check(client, log)? {
             poll();
-            if let Some(Complaint { code, reason }) = log.last()
-                && matches!(code, Code::Authentication | Code::SSL)
-            {
-                return Err(Error::fatal(reason));
+            if let Some(complaint) = log.last().filter(Complaint::is_about_security) {
+                return Err(Error::fatal(complaint.reason));
             }
         }
         (health.limit, health.is_open) = (limit, true);
@@ -66,9 +64,7 @@ impl Health {
     ) -> Result<bool, Error> {
         if let Some(complaint) = log.take() {
             self.since.get_or_insert_with(Instant::now);
-            if complaint.code != Code::AllBrokersDown || self.cause.is_none() {
-                self.cause = Some(complaint);
-            }
+            complaint.follow(&mut self.cause);
         }
         let Some(since) = self.since else {
             return Ok(true);

@@ -72,7 +72,12 @@ impl Producer {
                 &client.context().log,
                 topic.settings.resilience.writes.retry_for,
             );
-            let poll = || client.poll(TICK);
+            // Lines of the log go ahead of errors, so all of them must be read to find one.
+            let poll = || {
+                while client.in_flight_count() > 0 {
+                    client.poll(Duration::ZERO);
+                }
+            };
             let health = Health::connect(client.client(), log, &topic, limit, is_wanted, poll)?;
             let (news, reach) = watch::channel(Ok(true));
             let producer = Self {
