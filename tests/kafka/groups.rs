@@ -49,10 +49,13 @@ async fn a_stalled_pipeline_stays_in_its_group_and_stops_fetching() {
 async fn a_partition_moves_only_after_its_items_are_settled_and_committed() {
     let (cluster, events) = (Cluster::any(2), Events::record());
     cluster.put(0..20);
-    let patient = cluster.group().handover(Duration::MAX);
-    let mut first = Worker::holding(patient, |number, _| number / 2 == 3);
+    // Under the older protocol the mock, unlike a broker, refuses commits while a member is joining.
+    let kafka = Kafka::builder(&cluster.brokers).set("group.protocol", "consumer");
+    let topic = kafka.build().unwrap().topic(&cluster.name);
+    let group = topic.group(&cluster.name).handover(Duration::MAX);
+    let mut first = Worker::holding(group.clone(), |number, _| number / 2 == 3);
     first.has_written(18).await;
-    let mut second = Worker::start(cluster.group());
+    let mut second = Worker::start(group);
     until(|| events.count("revoking") == 1).await;
     first.release();
     until(|| events.count(": revoked") == 1).await;
@@ -71,17 +74,16 @@ async fn nothing_is_committed_for_a_partition_that_was_revoked() {
     let hasty = || cluster.group().handover(Duration::ZERO);
     let mut first = Worker::holding(hasty(), |number, _| number / 2 == 3);
     first.has_written(18).await;
+    until(|| cluster.committed() == [3, 3]).await;
     let mut second = Worker::holding(hasty(), |number, _| number / 2 == 3);
     second.has_written(6).await;
     let moved = second.written()[0] as usize % 2;
 
     first.release();
     first.has_written(20).await;
-    let_commits_pass().await;
-    let committed = cluster.committed();
-    assert_eq!((committed[moved], committed[1 - moved]), (3, 10));
+    until(|| cluster.committed()[1 - moved] == 10).await;
     first.stop().await;
-    assert_eq!(cluster.committed(), committed);
+    assert_eq!(cluster.committed()[moved], 3);
 }
 
 #[tokio::test]
@@ -108,24 +110,4 @@ async fn an_item_from_before_a_partition_came_back_settles_nothing() {
 
     worker.release();
     until(|| cluster.committed() == [10]).await;
-}
-
-#[tokio::test]
-async fn the_newer_group_protocol_shares_partitions_too() {
-    let cluster = Cluster::any(2);
-    cluster.put(0..20);
-    let kafka = Kafka::builder(&cluster.brokers).set("group.protocol", "consumer");
-    let group = kafka
-        .build()
-        .unwrap()
-        .topic(&cluster.name)
-        .group(&cluster.name);
-    let mut first = Worker::holding(group.clone().handover(Duration::ZERO), |it, _| it / 2 == 3);
-    first.has_written(18).await;
-    let mut second = Worker::start(group);
-    second.has_written(7).await;
-    first.release();
-    assert_eq!(sorted(first.stop().await), Vec::from_iter(0..20));
-    second.stop().await;
-    assert_eq!(cluster.committed(), [10, 10]);
 }

@@ -1,7 +1,7 @@
 //! A running pipeline whose sink a test can watch, hold up and break, and the events of a test.
 
 use std::fs::{self, File};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use steadline::{Context, Key, Pipeline, Report, RunError, Verdict, sink};
@@ -10,6 +10,7 @@ use steadline_connectors::kafka::Group;
 use tempfile::NamedTempFile;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
+use tracing::Dispatch;
 use tracing::subscriber::DefaultGuard;
 
 use crate::cluster::{PATIENCE, until};
@@ -137,6 +138,9 @@ pub(crate) struct Events {
 
 impl Events {
     pub(crate) fn record() -> Self {
+        // While there is only one subscriber, a thread without it can turn an event off for all.
+        static SECOND: OnceLock<Dispatch> = OnceLock::new();
+        SECOND.get_or_init(|| Dispatch::new(tracing_subscriber::registry()));
         let file = NamedTempFile::new().unwrap();
         let writer: Arc<File> = Arc::new(file.reopen().unwrap());
         let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE);
