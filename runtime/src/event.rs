@@ -31,6 +31,8 @@ pub enum EventKind {
     Wait,
     /// A resource could not be closed before a restart.
     CloseFailed,
+    /// A source that had been told to stop returned an error, which was taken to mean only that.
+    Ignored,
     /// The node has failed for good.
     Failed,
 }
@@ -49,6 +51,7 @@ impl EventKind {
             Self::Breaker(BreakerState::Closed) => "breaker closed",
             Self::Wait => "waiting",
             Self::CloseFailed => "could not close before restarting",
+            Self::Ignored => "ignored an error from a source that was told to stop",
             Self::Failed => "failed",
         }
     }

@@ -91,3 +91,21 @@ async fn two_recorders_both_get_every_event() {
         (2, rig.seen.events.events())
     );
 }
+
+#[steadline::transform(item_retry = off, on_item_failure = skip, allow(skip_hides_outage))]
+async fn through_an_edge(item: &u64, service: &Faults) -> anyhow::Result<()> {
+    let call = || service.call(*item, std::future::ready(()));
+    Ok(steadline::ReadPolicy::new().call(call).await?)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pipelines_seed_fixes_the_jitter_of_its_edges() {
+    let calls = async |seed| {
+        let service = Faults::new().poison(0..3, steadline::Verdict::Transient);
+        let pipeline = numbers(3).then(through_an_edge(service.clone()));
+        pipeline.seed(seed).collect().await.unwrap();
+        timeline(&service)
+    };
+    assert_eq!(calls(1).await, calls(1).await);
+    assert_ne!(calls(1).await, calls(2).await);
+}

@@ -1,5 +1,6 @@
 //! `run_until`, and dropping a run.
 
+use std::io;
 use std::time::Duration;
 
 use steadline::Settlement::{Abandoned, Settled};
@@ -289,7 +290,7 @@ async fn a_plain_source_that_waits_for_room_hears_of_a_stop() {
 async fn claims(#[output] out: &mut Output<u64>, latency: Duration) -> anyhow::Result<()> {
     let claim = || async {
         sleep(latency).await;
-        std::io::Result::Ok(7)
+        io::Result::Ok(7)
     };
     out.send(WritePolicy::new().call(claim).await?).await?;
     std::future::pending().await
@@ -305,4 +306,32 @@ async fn a_source_is_in_doubt_at_a_stop_only_while_its_write_is_in_flight() {
         stop(job(secs(20)), secs(5)).await.unwrap_err().verdict(),
         Unknown
     );
+}
+
+/// Once it is told to stop, it returns what `last_word` makes of that.
+#[source]
+async fn last_words(
+    #[output] out: &mut Output<u64>,
+    last_word: fn(Closed) -> anyhow::Error,
+) -> anyhow::Result<()> {
+    loop {
+        out.send(0).await.map_err(last_word)?;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_source_that_fails_while_it_tidies_up_fails_the_run() {
+    let ends = async |last_word: fn(Closed) -> anyhow::Error| {
+        let rig = Rig::with_sink(Faults::new().latency(ms(100)));
+        let ended = stop(
+            Pipeline::new(last_words(last_word)).to(rig.store()),
+            secs(60),
+        )
+        .await;
+        ended.map(drop).map_err(|error| error.verdict())
+    };
+    assert_eq!(ends(|closed| io::Error::from(closed).into()).await, Ok(()));
+    assert_eq!(ends(|closed| anyhow::anyhow!("{closed}")).await, Ok(()));
+    let lost = |_| io::Error::from(io::ErrorKind::ConnectionReset).into();
+    assert_eq!(ends(lost).await, Err(Transient));
 }

@@ -7,6 +7,7 @@ use siphasher::sip::SipHasher13;
 
 use crate::backoff::{Backoff, Jitter, Schedule};
 use crate::options::check::{Rule, first_problem, when};
+use crate::repeats;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Limits {
@@ -130,7 +131,7 @@ impl Limits {
     pub(super) fn delay(&self, repeat: u32) -> Duration {
         self.schedule.delay(repeat, || match self.seed {
             Some(seed) => SipHasher13::new_with_keys(seed, repeat.into()).hash(&[]),
-            None => RandomState::new().hash_one(repeat),
+            None => repeats::draw().unwrap_or_else(|| RandomState::new().hash_one(repeat)),
         })
     }
 }

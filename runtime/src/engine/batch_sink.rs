@@ -141,7 +141,8 @@ impl<T: Send + 'static, W: Worker<In = Vec<T>, Out = ()>, L: Launch<W>> BatchSin
         let lane = self.slots.next_lane();
         (lane.cx.index, lane.cx.items, lane.cx.attempt) = (write.index, write.items, write.attempt);
         (lane.item, lane.cx.tickets) = (Some(batch.items), batch.tickets);
-        if let Some(landing) = self.slots.start(write) {
+        let slot = self.slots.start(write);
+        if let Some(landing) = self.slots.poll(slot) {
             self.land(landing);
         }
         true
@@ -258,7 +259,7 @@ impl<T: Send + 'static, W: Worker<In = Vec<T>, Out = ()>, L: Launch<W>> Task
             return Ok(());
         }
         while !poll_fn(|cx| self.pass(cx)).await {
-            self.pace.breathe().await;
+            self.pace.breathe(self.inlet.has_more()).await;
         }
         let settled = self.halt.is_none() && self.is_finished();
         if self.env.run.is_cut_off() && !settled {

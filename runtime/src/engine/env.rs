@@ -38,7 +38,12 @@ impl Env {
     /// The jitter depends only on the seed and the arguments, never on the order in which tasks ran.
     pub(super) fn delay(&self, schedule: &Schedule, repeat: u32, subject: u64) -> Duration {
         schedule.delay(repeat, || {
-            let draw = self.run.seed.and(self.identity).and(subject);
+            let draw = self
+                .run
+                .seed
+                .unwrap_or(self.run.id)
+                .and(self.identity)
+                .and(subject);
             draw.and(u64::from(repeat)).low_bits()
         })
     }

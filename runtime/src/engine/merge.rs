@@ -70,7 +70,7 @@ impl<T: Send + 'static> Task for Merge<T> {
     async fn work(&mut self) -> Result<(), Halt> {
         self.env.run.node_is_set_up();
         while !poll_fn(|cx| self.pass(cx)).await {
-            self.pace.breathe().await;
+            self.pace.breathe(false).await;
         }
         Ok(())
     }

@@ -16,6 +16,7 @@ use super::chunk::{Chunk, Unread};
 use super::lane::left_running;
 use super::slots::{Landed, Seat};
 use crate::breaker::Status;
+use crate::failure::Failure;
 use crate::settle::Ticket;
 use crate::sync::{Mutex, lock};
 
@@ -30,26 +31,22 @@ pub(super) async fn offload<W: Worker>(mut seat: Box<Seat<W>>) -> Landed<W> {
     }
 
     let (env, cut) = (seat.lane.cx.env.clone(), seat.cut.clone());
+    let backlog = seat.backlog.clone();
     let mut call = AbortOnDrop(spawn_blocking(move || {
-        let backlog = seat.backlog.clone();
-        loop {
-            let result = seat.lane.attempt_now();
-            let last = match (&backlog, result) {
-                (Some(backlog), Ok(output)) => backlog.go_on(&mut seat, output).map(Ok),
-                (backlog, result) => {
-                    backlog.iter().for_each(|it| it.close());
-                    Some(result)
-                }
-            };
-            if let Some(result) = last {
-                return (Some(seat), result);
-            }
-        }
+        let result = match seat.backlog.clone() {
+            Some(backlog) => backlog.work(&mut seat),
+            None => seat.lane.attempt_now(),
+        };
+        (seat, result)
     }));
     poll_fn(|cx| match Pin::new(&mut call.0).poll(cx) {
-        Poll::Ready(joined) => {
-            Poll::Ready(joined.unwrap_or_else(|error| (None, Err(error.into()))))
+        Poll::Ready(Ok((seat, result))) => {
+            if let (Some(backlog), Err(_)) = (&backlog, &result) {
+                lock(&backlog.0).unseen_failures -= 1;
+            }
+            Poll::Ready((Some(seat), result))
         }
+        Poll::Ready(Err(error)) => Poll::Ready((None, Err(error.into()))),
         Poll::Pending => match cut.get().and_then(|cut| left_running(cut, &env)) {
             Some(failure) => Poll::Ready((None, Err(failure))),
             None => Poll::Pending,
@@ -64,6 +61,8 @@ struct State<In, Out> {
     items: Unread<In>,
     finished: Vec<Finished<Out>>,
     loan: Option<Loan>,
+    /// After a failure, no thread takes an item until the node has had its say.
+    unseen_failures: usize,
 }
 
 /// The terms on which threads may take items.
@@ -89,6 +88,7 @@ impl<In, Out> Backlog<In, Out> {
             items: Unread::default(),
             finished: Vec::new(),
             loan: None,
+            unseen_failures: 0,
         }))
     }
 
@@ -107,9 +107,15 @@ impl<In, Out> Backlog<In, Out> {
         state.loan = None;
     }
 
-    /// After a failure, no other thread takes an item until the node has had its say.
-    fn close(&self) {
-        lock(&self.0).loan = None;
+    /// Makes the call in `seat`, and as many more as the loan allows. Returns the last one's result.
+    fn work(&self, seat: &mut Seat<impl Worker<In = In, Out = Out>>) -> Result<Out, Failure> {
+        loop {
+            let result = seat.lane.attempt_now();
+            let output = result.inspect_err(|_| lock(&self.0).unseen_failures += 1)?;
+            if let Some(last) = self.go_on(seat, output) {
+                return Ok(last);
+            }
+        }
     }
 
     /// Loads the next item into `seat`, or else gives `output` back.
@@ -119,7 +125,8 @@ impl<In, Out> Backlog<In, Out> {
         let breaker = lane.cx.env.config.breaker.as_ref();
         let mut guard = lock(&self.0);
         let state = &mut *guard;
-        let open = state.items.len() > 0 && !lane.cx.env.run.is_cut_off();
+        let open =
+            state.unseen_failures == 0 && state.items.len() > 0 && !lane.cx.env.run.is_cut_off();
         let holds =
             |loan: &&mut Loan| open && breaker.is_none_or(|it| it.status() == loan.admitted_in);
         let Some(loan) = state.loan.as_mut().filter(holds) else {

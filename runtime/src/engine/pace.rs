@@ -75,14 +75,14 @@ impl Pace {
         Poll::Pending
     }
 
-    /// Lets other tasks run, if it is their turn.
+    /// Lets other tasks run, if it is their turn. `more` says that the next item is at hand.
     #[inline]
-    pub(crate) async fn breathe(&mut self) {
+    pub(crate) async fn breathe(&mut self, more: bool) {
         match self.end_burst() {
             Pause::Yield => yield_now().await,
-            Pause::StepAside => step_aside().await,
+            Pause::StepAside if more || self.burst > 1 => step_aside().await,
             // A paused clock never ends a turn, so tokio's count of operations has to.
-            Pause::None => consume_budget().await,
+            _ => consume_budget().await,
         }
     }
 
@@ -107,7 +107,7 @@ impl Pace {
         if now - turn_began >= TURN_TIME {
             self.turn_began = Some(now);
             Pause::Yield
-        } else if took >= LONG_BURST && (self.burst > 1 || turn_began < now) {
+        } else if took >= LONG_BURST {
             Pause::StepAside
         } else {
             Pause::None

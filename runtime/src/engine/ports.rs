@@ -39,6 +39,11 @@ impl<T> Inlet<T> {
         self.unread.len()
     }
 
+    #[inline]
+    pub(super) fn has_more(&self) -> bool {
+        self.unread.len() > 0
+    }
+
     fn refill(&mut self, capacity: usize, cx: &Context<'_>) {
         if let Poll::Ready(end) = self.link.poll_take(&mut self.unread, capacity, cx) {
             self.end = end;

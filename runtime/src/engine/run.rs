@@ -24,7 +24,7 @@ const FAILED: u8 = 8;
 
 pub(crate) struct Run {
     pub(crate) id: Identity,
-    pub(crate) seed: Identity,
+    pub(crate) seed: Option<Identity>,
     pub(crate) started: Instant,
     pub(crate) ledger: Ledger,
     pub(crate) journal: Option<Arc<dyn Journal>>,
@@ -47,7 +47,7 @@ impl Run {
         let id = Identity::random();
         Self {
             id,
-            seed: seed.map_or(id, Identity::from),
+            seed: seed.map(Identity::from),
             started: Instant::now(),
             ledger: Ledger::new(journal.as_ref().map(|it| it.book())),
             journal,

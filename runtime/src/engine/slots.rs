@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
+use std::time::Duration;
 
 use tokio::time::Instant;
 
@@ -93,10 +94,11 @@ pub(super) struct Slots<W: Worker, L: Launch<W>, Job> {
     woken: Woken,
     task: Waker,
     pub(super) backlog: Option<Arc<Backlog<W::In, W::Out>>>,
-    /// Calls that began to wait in this pass, and have no deadline yet.
+    /// Calls that began in this pass, and have no deadline yet.
     unstamped: Vec<usize>,
     /// No deadline is earlier than this.
     next_deadline: Option<Instant>,
+    timeout: Option<Duration>,
     env: Arc<Env>,
 }
 
@@ -122,6 +124,7 @@ impl<W: Worker, L: Launch<W>, Job> Slots<W, L, Job> {
             backlog: None,
             unstamped: Vec::new(),
             next_deadline: None,
+            timeout: env.config.timeout,
             env: env.clone(),
         }
     }
@@ -215,20 +218,20 @@ impl<W: Worker, L: Launch<W>, Job> Slots<W, L, Job> {
         self.slots.len() - 1
     }
 
-    /// Starts the call that was loaded into [`next_lane`](Self::next_lane).
-    #[inline(always)]
-    pub(super) fn start(&mut self, job: Job) -> Option<Landing<W::Out, Job>> {
-        let place = self.idle.pop_front()?;
+    /// Takes the slot whose lane was loaded through [`next_lane`](Self::next_lane). Its call begins
+    /// when it is polled.
+    #[inline]
+    pub(super) fn start(&mut self, job: Job) -> usize {
+        let place = self.idle.pop_front().expect("the lane has a slot");
         let slot = &mut self.slots[place];
         slot.cut.set(None);
         slot.job = Some(job);
         slot.flight.set(slot.seat.take().map(&self.launch));
         self.in_flight += 1;
-        let landing = self.poll(place);
-        if landing.is_none() && self.env.config.timeout.is_some() {
+        if self.timeout.is_some() {
             self.unstamped.push(place);
         }
-        landing
+        place
     }
 
     /// The thread of a call in flight has gone on to another item.
@@ -246,12 +249,34 @@ impl<W: Worker, L: Launch<W>, Job> Slots<W, L, Job> {
         self.woken.is_mid_sweep()
     }
 
-    #[inline(always)]
     pub(super) fn poll(&mut self, place: usize) -> Option<Landing<W::Out, Job>> {
+        self.poll_reusing(place, |_, _, output| Some(output))
+    }
+
+    /// Offers a success to `reuse`, which either gives it back, or loads the lane and the job with
+    /// another call that then begins in the same slot.
+    #[inline(always)]
+    pub(super) fn poll_reusing(
+        &mut self,
+        place: usize,
+        mut reuse: impl FnMut(&mut Lane<W>, &mut Job, W::Out) -> Option<W::Out>,
+    ) -> Option<Landing<W::Out, Job>> {
         let slot = &mut self.slots[place];
-        let flight = slot.flight.as_mut().as_pin_mut()?;
-        let Poll::Ready((seat, result)) = flight.poll(&mut Context::from_waker(&slot.waker)) else {
-            return None;
+        let (job, mut cx) = (slot.job.as_mut()?, Context::from_waker(&slot.waker));
+        let (seat, result) = loop {
+            match slot.flight.as_mut().as_pin_mut()?.poll(&mut cx) {
+                Poll::Pending => return None,
+                Poll::Ready((Some(mut seat), Ok(output))) => {
+                    if let Some(output) = reuse(&mut seat.lane, job, output) {
+                        break (Some(seat), Ok(output));
+                    }
+                    slot.flight.set(Some((self.launch)(seat)));
+                    if slot.deadline.take().is_some() {
+                        self.unstamped.push(place);
+                    }
+                }
+                Poll::Ready(landed) => break landed,
+            }
         };
         slot.flight.set(None);
         slot.deadline = None;
@@ -300,9 +325,12 @@ impl<W: Worker, L: Launch<W>, Job> Slots<W, L, Job> {
 
     /// Gives this pass's new calls their deadline. It is read after they began, so never early.
     pub(super) fn stamp(&mut self, clock: &mut Clock) {
-        if let Some(timeout) = self.env.config.timeout
+        if let Some(timeout) = self.timeout
             && !self.unstamped.is_empty()
         {
+            if self.in_flight == 0 {
+                return self.unstamped.clear();
+            }
             clock.forget();
             let deadline = Some(after(clock.now(), timeout));
             for place in self.unstamped.drain(..) {

@@ -18,6 +18,7 @@ use super::task::{Closer, closer};
 use super::{DRAIN, Env, Moment, Outlet, Sender, Task, Worker};
 use crate::dead_letter::DeadLetter;
 use crate::error::{Halt, RunErrorKind};
+use crate::event::{Event, EventKind};
 use crate::failure::Failure;
 use crate::output::{Closed, Output};
 use crate::settle::Ticket;
@@ -215,6 +216,20 @@ where
     }
 }
 
+/// Whether the failure of a source that was stopped is only that stop, and not one of its tidying up.
+fn follows_from_stop(failure: &Failure, env: &Env) -> bool {
+    if failure.is_cut_off() {
+        return !failure.is_cut_off_in_doubt();
+    }
+    let closed = failure.downcast_ref::<Closed>().is_some();
+    // `Closed` may have been turned into text or into a variant with no source, which no rule knows.
+    let unrecognised = failure.verdict() == Verdict::Permanent;
+    if unrecognised && !closed {
+        env.emit(Event::failed(EventKind::Ignored, failure, 1));
+    }
+    unrecognised || (closed && failure.verdict() != Verdict::Fatal)
+}
+
 impl<T, Raw, W> Task for Source<T, Raw, W>
 where
     T: Send + 'static,
@@ -254,10 +269,10 @@ where
                 break;
             };
             let read = env.counters.read.get();
-            let consequence = (told && failure.verdict() != Verdict::Fatal) || failure.is_cut_off();
-            if consequence && !failure.is_cut_off_in_doubt() {
+            let stopped = told || failure.is_cut_off();
+            if stopped && follows_from_stop(&failure, &env) {
                 break;
-            } else if read > 0 || consequence {
+            } else if read > 0 || stopped {
                 return Err(Halt {
                     index: Some(read),
                     attempts: 1,

@@ -38,12 +38,13 @@ pub(crate) trait Task: Send + 'static {
 pub(crate) async fn drive(mut task: impl Task, env: Arc<Env>) -> Option<Closer> {
     let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
     env.run.enlist(waker);
+    let mut seed = env.run.seed.map(|seed| seed.and(env.identity));
     let ended = {
         let mut work = pin!(catch_panic(task.work()));
         poll_fn(|cx| {
             // The work is dropped only after a poll in which it could account for its calls.
             let cut_off = env.run.is_cut_off();
-            let (polled, retries) = repeats::during(|| work.as_mut().poll(cx));
+            let (polled, retries) = repeats::during(&mut seed, || work.as_mut().poll(cx));
             if retries > 0 {
                 env.counters.retries.add(retries);
             }

@@ -191,7 +191,7 @@ impl<T, Raw> Output<T, Raw> {
         lock(&self.outbox).flush();
         self.pace.spend(std::mem::take(&mut self.granted));
         if !self.env.config.blocking {
-            self.pace.breathe().await;
+            self.pace.breathe(false).await;
         }
     }
 }

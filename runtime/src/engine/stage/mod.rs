@@ -99,7 +99,7 @@ impl<W: Worker, L: Launch<W>> Task for Stage<W, L> {
         }
         loop {
             match poll_fn(|cx| self.pass(cx)).await {
-                Next::Breathe => self.pace.breathe().await,
+                Next::Breathe => self.pace.breathe(self.inlet.has_more()).await,
                 Next::Sprint(items) => self.sprint(items).await,
                 Next::Done if self.env.run.is_cut_off() && !self.is_finished() => {
                     return Err(self.cut_short(Halt::out_of_grace()));

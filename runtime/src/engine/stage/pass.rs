@@ -32,6 +32,8 @@ pub(super) struct Progress {
     pub(super) wake_at: Option<Instant>,
     /// The breaker held a call back.
     pub(super) refused: bool,
+    /// How many untried items are known to be free to start.
+    may_follow: usize,
 }
 
 impl Progress {
@@ -69,7 +71,7 @@ impl<W: Worker, L: Launch<W>> Stage<W, L> {
         let mut progress = Progress::default();
         if self.slots.in_flight() > 0 {
             progress.steps += self.recall_loan();
-            self.poll_calls(&mut progress);
+            self.poll_calls(&mut progress, cx);
         }
         self.end_overlong_pause(cx);
         if self.is_stopping() {
@@ -141,21 +143,16 @@ impl<W: Worker, L: Launch<W>> Stage<W, L> {
         self.inlet.end().is_some() && self.delivery.delivered == self.env.counters.read.get()
     }
 
-    fn poll_calls(&mut self, progress: &mut Progress) {
+    fn poll_calls(&mut self, progress: &mut Progress, cx: &Context<'_>) {
         // A sweep that is resumed has missed the slots behind it, so another must follow.
         progress.steps += usize::from(self.slots.is_mid_sweep());
-        let mut polls = 0;
         while let Some(slot) = self.slots.next_woken() {
-            if let Some(landing) = self.slots.poll(slot) {
-                self.land(landing);
-            }
-            polls += 1;
+            self.poll_slot(slot, progress, cx);
             // With tokio's budget spent, a call that is polled only asks to be polled again.
-            if polls >= self.pace.left() || !has_budget_remaining() {
+            if progress.steps >= self.pace.left() || !has_budget_remaining() {
                 break;
             }
         }
-        progress.steps += polls;
         for landing in self.slots.time_out(&mut self.clock) {
             self.land(landing);
             progress.steps += 1;
@@ -163,9 +160,8 @@ impl<W: Worker, L: Launch<W>> Stage<W, L> {
     }
 
     fn start_calls(&mut self, progress: &mut Progress, cx: &mut Context<'_>) {
-        let calm = self.start_while_calm(cx);
-        progress.steps += calm;
-        for _ in calm..self.pace.left() {
+        let earlier = progress.steps;
+        while progress.steps - earlier < self.pace.left() {
             if !self.slots.has_room() || self.halt.is_some() {
                 return;
             }
@@ -180,41 +176,46 @@ impl<W: Worker, L: Launch<W>> Stage<W, L> {
             let Some(permit) = self.admit(progress, cx) else {
                 return;
             };
-            progress.steps += 1;
-            if let Some(call) = self.load(pick, permit)
-                && let Some(landing) = self.slots.start(call)
-            {
-                self.land(landing);
+            progress.may_follow = 0;
+            match self.load(pick, permit) {
+                Some(call) => {
+                    let slot = self.slots.start(call);
+                    self.poll_slot(slot, progress, cx);
+                }
+                None => progress.steps += 1,
             }
         }
     }
 
-    /// Starts untried items, for as long as nothing is wrong and so there is nothing to decide.
-    fn start_while_calm(&mut self, cx: &Context<'_>) -> usize {
-        let mut started = 0;
-        while self.is_calm() && self.slots.has_room() {
-            let most = self.slots.room().min(self.pace.left() - started);
-            let count = self.startable(0, cx).min(most);
-            if count == 0 {
-                break;
-            }
-            let admitted_in = self.triage.breaker();
-            for _ in 0..count {
-                started += 1;
-                let call = self.load_fresh(admitted_in.into());
-                if let Some(landing) = self.slots.start(call) {
-                    self.land(landing);
-                }
-                self.triage.watch_breaker();
-                if !self.is_calm() {
-                    break;
-                }
-            }
+    /// Polls one call. While nothing is wrong there is nothing to decide, so a success is followed
+    /// at once by the next item, in the same slot.
+    #[inline(always)]
+    fn poll_slot(&mut self, slot: usize, progress: &mut Progress, cx: &Context<'_>) {
+        progress.steps += 1;
+        if progress.may_follow == 0 && self.is_calm() && !self.is_unwanted() {
+            let left = self.pace.left().saturating_sub(progress.steps);
+            progress.may_follow = self.startable(0, cx).min(left);
         }
-        started
+        let landing = self.slots.poll_reusing(slot, |lane, call, output| {
+            let index = self.inlet.next_index();
+            if progress.may_follow == 0 || !self.triage.follow(call, index) {
+                return Some(output);
+            }
+            (progress.may_follow, progress.steps) = (progress.may_follow - 1, progress.steps + 1);
+            (self.delivery).put_output(lane.cx.index, output, lane.cx.ticket());
+            self.delivery.rejects.note_success();
+            self.restarts.note_outcomes(1);
+            lane.load_fresh(index, &mut self.inlet.unread);
+            None
+        });
+        if let Some(landing) = landing {
+            progress.may_follow = 0;
+            self.land(landing);
+        }
     }
 
     /// How many untried items could start, besides `promised` that have been given room.
+    #[inline(never)]
     pub(super) fn startable(&mut self, promised: usize, cx: &Context<'_>) -> usize {
         match self.fresh(cx) {
             Fresh::Ready => (self.env.config.window - self.held())
@@ -273,7 +274,9 @@ impl<W: Worker, L: Launch<W>> Stage<W, L> {
     #[inline]
     fn load(&mut self, pick: Pick, permit: Permit) -> Option<Call> {
         let Pick::Again(place) = pick else {
-            return Some(self.load_fresh(permit));
+            let index = self.inlet.next_index();
+            (self.slots.next_lane()).load_fresh(index, &mut self.inlet.unread);
+            return Some(self.triage.first_call(index, permit));
         };
         let troubled = self.triage.take(place)?;
         let (call, attempt, failed) = self.triage.next_call(troubled, permit);
@@ -285,14 +288,6 @@ impl<W: Worker, L: Launch<W>> Stage<W, L> {
         Some(call)
     }
 
-    #[inline(always)]
-    fn load_fresh(&mut self, permit: Permit) -> Call {
-        let index = self.inlet.next_index();
-        (self.slots.next_lane()).load_fresh(index, &mut self.inlet.unread);
-        self.triage.first_call(index, permit)
-    }
-
-    #[inline(always)]
     pub(super) fn land(&mut self, landing: Landing<W::Out, Call>) {
         let Landing {
             slot,

@@ -69,6 +69,8 @@ impl<W: Worker, L: Launch<W>> Stage<W, L> {
                     };
                     lane.item = Some(next);
                 }
+                // A burst of one means slow calls, between which the task must be able to yield.
+                Err(failure) if end == first + 1 => break Some(failure),
                 Err(failure) => {
                     if let Err(failure) = watch.retry(failure, lane, &self.triage) {
                         break Some(failure);

@@ -286,7 +286,7 @@ where
         }
         loop {
             let end = poll_fn(|cx| self.poll_right(cx)).await?;
-            self.caller.ports.pace.breathe().await;
+            self.caller.ports.pace.breathe(self.right.has_more()).await;
             match end {
                 Some(End::Complete) => break,
                 // With part of the right side, a pair could be missed or a `None` be false.

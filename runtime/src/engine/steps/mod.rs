@@ -107,7 +107,7 @@ impl<In, Out> Ports<In, Out> {
     async fn rest(&mut self, items: usize) {
         self.flush();
         self.pace.spend(items);
-        self.pace.breathe().await;
+        self.pace.breathe(self.inlet.has_more()).await;
     }
 
     fn flush(&mut self) {
@@ -161,7 +161,7 @@ impl<In: Send + 'static, S: Step<In>> Task for StepTask<In, S> {
             if done.await {
                 return Ok(());
             }
-            ports.pace.breathe().await;
+            ports.pace.breathe(ports.inlet.has_more()).await;
         }
     }
 

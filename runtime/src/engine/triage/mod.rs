@@ -178,7 +178,23 @@ impl<T> Triage<T> {
         Call { history, ..call }
     }
 
+    /// Turns a first call that has succeeded into the first for item `index`, unless the breaker has
+    /// changed since it was last seen, when it had no use for a success.
     #[inline(always)]
+    pub(super) fn follow(&mut self, call: &mut Call, index: u64) -> bool {
+        let breaker = self.env.config.breaker.as_ref();
+        let plain = call.history.is_none()
+            && call.permit.epoch() == self.breaker.epoch()
+            && breaker.is_none_or(|it| it.status() == self.breaker);
+        if plain {
+            self.last_success = self.last_success.max(call.number);
+            self.calls += 1;
+            (call.index, call.number) = (index, self.calls);
+        }
+        plain
+    }
+
+    #[inline]
     pub(super) fn succeeded(&mut self, call: Call, clock: &mut Clock) {
         let Some(breaker) = &self.env.config.breaker else {
             return;
