@@ -83,16 +83,16 @@ fn race<W: Work>(name: &str, on: On, items: u64) -> Race {
 }
 
 pub(crate) fn rows(table: &Table) {
-    table.row(race::<Ready>("3 transforms, ready", On::OneThread, 100_000));
+    table.row(race::<Ready>("3 transforms, ready", On::OneThread, 300_000));
     table.row(race::<Ready>(
         "3 transforms, ready, 2 threads",
         On::TwoThreads,
-        100_000,
+        300_000,
     ));
     table.row(race::<Woken>("3 transforms, woken", On::OneThread, 30_000));
     let from_source = |items| ours::<Ready>(Pipeline::new(count(items)));
     let name = "3 transforms, ready, from a `#[source]`";
     table.row(
-        Race::new(name, On::OneThread, 100_000, from_source).against("expert", expert::<Ready>),
+        Race::new(name, On::OneThread, 300_000, from_source).against("expert", expert::<Ready>),
     );
 }

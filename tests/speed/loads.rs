@@ -91,7 +91,7 @@ fn on_two_threads(items: u64) -> u64 {
 
 /// The times at which they were made, a millisecond apart.
 fn ticks() -> impl stream::Stream<Item = Instant> {
-    stream::iter(0..200).then(|_| async {
+    stream::iter(0..750).then(|_| async {
         tokio::time::sleep(Duration::from_micros(1)).await;
         Instant::now()
     })
@@ -108,7 +108,7 @@ fn latency(table: &Table) {
         return;
     }
     let mut ages = [Vec::new(), Vec::new()];
-    for _ in 0..10 {
+    for _ in 0..4 {
         ages[0].extend(On::TwoThreads.block_on(through_nodes()));
         ages[1].extend(On::TwoThreads.block_on(through_channels()));
     }
