@@ -44,6 +44,10 @@ impl Text {
     }
 
     /// Whether more text may be long in coming.
+    #[cfg_attr(
+        not(feature = "csv"),
+        expect(dead_code, reason = "only CSV looks ahead")
+    )]
     pub(crate) fn is_pipe(&self) -> bool {
         self.is_pipe
     }
