@@ -7,10 +7,12 @@
 
 mod delivery;
 mod halt;
+mod land;
 mod lending;
 mod pass;
 mod restart;
 mod sprint;
+mod start;
 
 use std::future::poll_fn;
 use std::sync::Arc;
