@@ -1,4 +1,4 @@
-//! One edge call that is ready at once.
+//! One edge call.
 
 use std::io;
 
@@ -7,11 +7,11 @@ use steadline::{CircuitBreaker, ReadPolicy, edge};
 
 use crate::peers::Stack;
 use crate::race::{BARE, On, Race, Table};
-use crate::work::{Ready, Work};
+use crate::work::{Ready, Woken, Work};
 
 #[edge(idempotent = true, using = policy, timeout = "2s")]
-async fn timed(item: u64, policy: &ReadPolicy) -> io::Result<u64> {
-    Ready::call(item, 1).await
+async fn timed<W: Work>(item: u64, policy: &ReadPolicy) -> io::Result<u64> {
+    W::call(item, 1).await
 }
 
 #[edge(idempotent = true, using = policy, timeout = off)]
@@ -43,26 +43,25 @@ where
     first.expect("no panic") + second.expect("no panic")
 }
 
-pub(crate) fn rows(table: &Table) {
+fn one_call<W: Work>(name: &str, items: u64) -> Race {
     let (policy, stack) = (policy(), Stack::new());
-    let ours = move |item| async move { timed(item, policy).await.expect("no failure") };
-    let bare = |item| async move { Ready::call(item, 1).await.expect("no failure") };
-    table.row(
-        Race::new(
-            "one edge call, ready",
-            On::OneThread,
-            500_000,
-            move |items| sum(items, ours),
-        )
-        .against("expert", move |items| {
-            sum(items, |item| stack.expert::<Ready>(item))
-        })
-        .against("backon + failsafe", move |items| {
-            sum(items, |item| stack.backon::<Ready>(item))
-        })
-        .against(BARE, move |items| sum(items, bare)),
+    let ours = move |item| async move { timed::<W>(item, policy).await.expect("no failure") };
+    let (expert, backon) = (
+        |item| stack.expert::<W>(item),
+        |item| stack.backon::<W>(item),
     );
+    let bare = |item| async move { W::call(item, 1).await.expect("no failure") };
+    Race::new(name, On::OneThread, items, move |items| sum(items, ours))
+        .against("expert", move |items| sum(items, expert))
+        .against("backon + failsafe", move |items| sum(items, backon))
+        .against(BARE, move |items| sum(items, bare))
+}
 
+pub(crate) fn rows(table: &Table) {
+    table.row(one_call::<Ready>("one edge call, ready", 500_000));
+    table.row(one_call::<Woken>("one edge call, woken", 50_000));
+
+    let (policy, stack) = (policy(), Stack::new());
     let ours = move |item| async move { untimed(item, policy).await.expect("no failure") };
     let name = "one edge call, 2 threads sharing its breaker";
     table.row(

@@ -1,12 +1,13 @@
 //! Runs that are short, slow, failing or busy.
 
+use std::hint::black_box;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{io, mem, thread};
 
 use futures::{StreamExt, stream};
-use steadline::{Context, Pipeline, sink, transform};
+use steadline::{CircuitBreaker, Context, DeadLetter, Pipeline, sink, transform};
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 
@@ -29,6 +30,8 @@ pub(crate) fn rows(table: &Table) {
     }
     failing::<10>(table);
     failing::<50>(table);
+    by_rate(table);
+    dead_letters(table);
     busy(table);
     latency(table);
 }
@@ -46,6 +49,45 @@ fn failing<const PERCENT: u64>(table: &Table) {
     };
     let name = format!("{PERCENT}% of attempts fail, no backoff");
     table.row(Race::new(&name, On::OneThread, 50_000, ours).against("expert", expert));
+}
+
+fn by_rate(table: &Table) {
+    let breaker = CircuitBreaker::DEFAULT.failure_rate(0.5);
+    let ours = move |items| {
+        run(Pipeline::iter(0..items).then(chain::stage::<Ready>().circuit_breaker(breaker)))
+    };
+    let name = "a breaker with a `failure_rate`";
+    table.row(Race::new(name, On::OneThread, 100_000, ours).against(
+        "expert, by streak",
+        |items| {
+            let stack = Stack::new();
+            drain(stream::iter(0..items).then(|item| stack.expert::<Ready>(item)))
+        },
+    ));
+}
+
+async fn check(item: u64) -> io::Result<u64> {
+    match item % 10 {
+        0 => Err(io::ErrorKind::InvalidData.into()),
+        _ => Ready::call(item, 1).await,
+    }
+}
+
+#[transform(on_item_failure = dead_letter)]
+async fn checked(item: &u64) -> io::Result<u64> {
+    check(*item).await
+}
+
+#[sink]
+fn review(letter: DeadLetter<u64>) {
+    black_box(letter);
+}
+
+fn dead_letters(table: &Table) {
+    let ours = |items| run(Pipeline::iter(0..items).then(checked().dead_letters(review())));
+    let bare = |items| drain(stream::iter(0..items).filter_map(async |it| check(it).await.ok()));
+    let name = "10% of items become dead letters";
+    table.row(Race::new(name, On::OneThread, 100_000, ours).against(BARE, bare));
 }
 
 #[transform(blocking, concurrency = 4)]

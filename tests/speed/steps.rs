@@ -21,6 +21,8 @@ const BATCH: usize = 100;
 const CHANNEL: usize = 256;
 
 pub(crate) fn rows(table: &Table) {
+    table.row(collect(500_000));
+    table.row(into_stream(500_000));
     for (size, items) in [("50,000", 50_000), ("500,000", 500_000)] {
         let races = [
             batch, flatten, broadcast, route, merge, totals, joined, tracked,
@@ -78,6 +80,35 @@ async fn run_all<const N: usize>(branches: [Pipeline<u64>; N]) -> u64 {
 
 fn sum(items: impl Stream<Item = u64>) -> impl Future<Output = u64> {
     items.fold(0, |sum: u64, item| ready(sum.wrapping_add(item)))
+}
+
+fn collect(items: u64) -> Race {
+    let collected = |items| async move {
+        let kept = ours(items)
+            .map(|item| item * 3)
+            .filter(|item| item % 2 == 0);
+        kept.collect()
+            .await
+            .expect("no failure")
+            .into_iter()
+            .fold(0, mix)
+    };
+    let plain = |items| async move {
+        let kept = theirs(items)
+            .map(|item| item * 3)
+            .filter(|item| ready(item % 2 == 0));
+        kept.collect::<Vec<_>>().await.into_iter().fold(0, mix)
+    };
+    Race::new("map, filter and collect", On::OneThread, items, collected).against(PLAIN, plain)
+}
+
+fn into_stream(items: u64) -> Race {
+    let through = |items| {
+        let results = Pipeline::stream(theirs(items)).into_stream();
+        drain(results.map(|item| item.expect("no failure")))
+    };
+    Race::new("from a stream into a stream", On::OneThread, items, through)
+        .against(PLAIN, |items| drain(theirs(items)))
 }
 
 fn batch(items: u64) -> Race {
