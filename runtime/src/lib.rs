@@ -1,34 +1,18 @@
-//! Data pipelines that survive failure.
+#![doc = include_str!("../README.md")]
 //!
-//! Write ordinary functions, mark them [`#[source]`](macro@source),
-//! [`#[transform]`](macro@transform) or [`#[sink]`](macro@sink), and join them in a [`Pipeline`].
-//! Each failure is retried by exactly one layer, a write that may have landed is never repeated,
-//! and the [`Report`] accounts for every item.
+//! ## Where to look
 //!
-//! ```
-//! use steadline::{Pipeline, sink, transform};
-//!
-//! #[transform(item_retry = 5, timeout = "2s", concurrency = 32)]
-//! async fn length(url: &str) -> std::io::Result<usize> {
-//!     Ok(url.len())
-//! }
-//!
-//! #[sink(batch = 500)]
-//! async fn store(lengths: &[usize]) {
-//!     println!("{lengths:?}");
-//! }
-//!
-//! # #[tokio::main(flavor = "current_thread")]
-//! # async fn main() -> Result<(), steadline::RunError> {
-//! let report = Pipeline::iter(["a", "bb"]).then(length()).to(store()).run().await?;
-//! println!("{report}");
-//! # Ok(())
-//! # }
-//! ```
-//!
-//! Every failure gets a [`Verdict`], which decides what each layer may do about it: [`ItemRetry`]
-//! repeats one call, [`NodeRestart`] reopens a transform, and [`NodeRetry`] repeats a setup.
+//! | To | Read |
+//! |---|---|
+//! | Write a node, and see its options | [`#[source]`](macro@source), [`#[transform]`](macro@transform), [`#[sink]`](macro@sink), [`#[aggregate]`](macro@aggregate), [`#[join]`](macro@join) |
+//! | Join nodes and run them | [`Pipeline`], [`Job`] |
+//! | Set options at run time | [`Node`], [`Defaults`], [`Policy`] |
+//! | Say which errors are retried | [`Verdict`], [`#[derive(Classify)]`](macro@Classify), [`Mark`] |
+//! | Retry one call in a source or a sink | [`#[edge]`](macro@edge), [`ReadPolicy`], [`WritePolicy`] |
+//! | See what became of each item | [`Report`], [`RunError`], [`DeadLetter`] |
+//! | Write a connector | [`Source`], [`Sink`], [`BatchSink`] |
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![forbid(unsafe_code)]
 
 mod backoff;

@@ -1,5 +1,5 @@
-//! Sources, sinks and clients for Steadline pipelines. Each system has a feature of its own.
-
+#![doc = include_str!("../README.md")]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![forbid(unsafe_code)]
 
 #[cfg(feature = "broker")]
