@@ -4,6 +4,8 @@ use std::fmt;
 use std::time::Duration;
 
 /// The account of one run. It displays as a table and, with the feature `serde`, serialises.
+///
+/// The table leaves out a dead-letter sink that had nothing to do.
 #[derive(Debug, Clone, Default)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct Report {
@@ -52,6 +54,11 @@ pub struct NodeReport {
     pub state: NodeState,
     /// The share of its input that a source has read, from 0 to 1, if it knows.
     pub progress: Option<f64>,
+    /// Why it first skipped or dead-lettered an item, in the safe words of an event, such as
+    /// `permanent: HTTP 404`.
+    pub first_failure: Option<String>,
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(crate) takes_letters: bool,
 }
 
 /// What a node is doing at one moment.
@@ -127,9 +134,14 @@ impl Report {
         self.already_finished
     }
 
+    fn rows(&self) -> impl Iterator<Item = &NodeReport> {
+        let is_idle = |node: &NodeReport| node.read == 0 && node.retries == 0;
+        (self.nodes.iter()).filter(move |node| !(node.takes_letters && is_idle(node)))
+    }
+
     fn columns(&self) -> Vec<Vec<String>> {
         let column = |heading: &str, cell: &dyn Fn(&NodeReport) -> String| {
-            let cells = self.nodes.iter().map(cell);
+            let cells = self.rows().map(cell);
             [heading.to_owned()].into_iter().chain(cells).collect()
         };
         let mut columns = vec![column("node", &|node| node.name.clone())];
@@ -164,10 +176,14 @@ const COUNTS: [(&str, Shown, Count); 8] = [
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.already_finished {
+            return f
+                .write_str("the job had already finished; delete its checkpoint to run it again");
+        }
         let columns = self.columns();
         let width = |column: &Vec<String>| column.iter().map(|cell| cell.chars().count()).max();
         let widths: Vec<_> = columns.iter().filter_map(width).collect();
-        for row in 0..=self.nodes.len() {
+        for row in 0..=self.rows().count() {
             if row > 0 {
                 writeln!(f)?;
             }
@@ -176,9 +192,12 @@ impl fmt::Display for Report {
                 write!(f, "  {:>width$}", column[row])?;
             }
         }
-        if self.already_finished {
-            f.write_str("\nthe job had already finished")?;
-        } else if let Some(items) = self.resumed {
+        for node in &self.nodes {
+            if let Some(failure) = &node.first_failure {
+                write!(f, "\nfirst failed item of `{}`: {failure}", node.name)?;
+            }
+        }
+        if let Some(items) = self.resumed {
             write!(f, "\nresumed after {items} items")?;
         }
         if self.stopped {

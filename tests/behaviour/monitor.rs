@@ -126,6 +126,7 @@ async fn a_report_serialises() {
         json["nodes"][1],
         serde_json::json!({
             "name": "echo", "read": 4, "delivered": 3, "skipped": 1, "dead_lettered": 0,
+            "first_failure": "transient: steadline::testing::faults::Injected",
             "unsettled": 0, "unknown": 0, "retries": 1, "restarts": 0, "seconds": 0.1,
             "state": "ended", "progress": null,
         })

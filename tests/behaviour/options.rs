@@ -85,6 +85,16 @@ async fn a_node_can_turn_a_default_off() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_node_can_decline_a_breaker() {
+    let rig = Rig::new(Faults::new().fail([0], 1, Transient));
+    let echo = rig.echo().circuit_breaker(pause_after(1));
+    let defaults = defaults().circuit_breaker(pause_after(1));
+    let pipeline = numbers(1).then(echo.no_circuit_breaker());
+    rig.run(pipeline.defaults(defaults)).await.unwrap();
+    assert_eq!((&*rig.calls(), &*rig.breaker()), ("0@0 0@50", ""));
+}
+
+#[tokio::test(start_paused = true)]
 async fn defaults_that_are_given_twice_add_up() {
     let rig = Rig::new(Faults::new().fail([0], 1, Broken).fail([0], 2, Transient));
     let first = Defaults::new()

@@ -30,11 +30,28 @@ node    read  delivered  retries  skipped  dead letters   time
 iter      10         10        0        0             0  0.0ns
 echo      10          8       12        0             2   1.2s
 review     2          2        0        0             0   1.2s
-store      8          7        0        1             0   1.2s";
+store      8          7        0        1             0   1.2s
+first failed item of `echo`: permanent: steadline::testing::faults::Injected
+first failed item of `store`: permanent: steadline::testing::faults::Injected";
     assert_eq!(
         (&*report.to_string(), report.elapsed()),
         (expected, ms(1200))
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_table_leaves_out_an_idle_dead_letter_sink() {
+    let rig = Rig::default();
+    let echo = rig.echo().dead_letters(rig.review());
+    let report = rig.run(numbers(0).then(echo)).await.unwrap();
+
+    let expected = "\
+node   read  delivered  retries  skipped  dead letters   time
+iter      0          0        0        0             0  0.0ns
+echo      0          0        0        0             0  0.0ns
+store     0          0        0        0             0  0.0ns";
+    assert_eq!(report.to_string(), expected);
+    assert_eq!(counts(&report, "review"), [0; 5]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -135,3 +135,13 @@ async fn into_stream_settles_an_item_when_the_next_is_asked_for_and_ends_the_run
     sleep(secs(1)).await;
     assert_eq!(Handle::current().metrics().num_alive_tasks(), 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn discard_settles_each_item_and_a_job_can_be_awaited() {
+    let rig = Rig::default();
+    let job = Pipeline::new(rig.feed(3)).then(rig.echo()).discard();
+    let report = job.await.unwrap();
+
+    assert_eq!(counts(&report, "discard"), [3, 3, 0, 0, 0]);
+    assert_eq!(rig.tokens(Settled), upto(3));
+}

@@ -1,9 +1,12 @@
 //! A run's counts and states, which its nodes write and anyone may read.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
+use crate::failure::Failure;
+use crate::options::Role;
 use crate::report::{NodeReport, NodeState, Report};
 use crate::sync::{Arc, AtomicU64, Ordering};
 
@@ -45,6 +48,7 @@ pub(crate) struct Counters {
     pub(crate) input_total: Counter,
     blocked: Counter,
     trouble: Counter,
+    first_failure: OnceLock<String>,
 }
 
 /// What, other than its neighbours, a node is waiting for.
@@ -64,6 +68,11 @@ impl Counters {
     #[inline]
     pub(super) fn set_trouble(&self, trouble: Trouble) {
         self.trouble.set(trouble as u64);
+    }
+
+    pub(super) fn note_failed_item(&self, failure: &Failure) {
+        let words = || format!("{}: {}", failure.verdict(), failure.summary());
+        self.first_failure.get_or_init(words);
     }
 
     pub(super) fn end(&self, elapsed: Duration) {
@@ -93,7 +102,7 @@ pub(crate) struct Gauges {
 
 pub(super) struct NodeGauges {
     pub(super) name: Arc<str>,
-    pub(super) is_source: bool,
+    pub(super) role: Role,
     pub(super) counters: Arc<Counters>,
     /// The counts of its dead-letter sink. A letter counts only once that has written it.
     pub(super) letters: Option<Arc<Counters>>,
@@ -133,8 +142,10 @@ impl NodeGauges {
             retries: counters.retries.get(),
             restarts: counters.restarts.get(),
             elapsed: ended.map_or(running, Duration::from_nanos),
-            state: counters.state(self.is_source || unsettled > 0),
+            state: counters.state(self.role == Role::Source || unsettled > 0),
             progress: (total > 0).then(|| (done as f64 / total as f64).min(1.0)),
+            first_failure: counters.first_failure.get().cloned(),
+            takes_letters: self.role == Role::LetterSink,
         }
     }
 }

@@ -68,7 +68,7 @@ pub(super) async fn launch(plan: Plan) -> Result<Launch, RunError> {
     for ((node, config), name) in plan.nodes.into_iter().zip(configs).zip(names) {
         nodes.push(NodeGauges {
             name: name.clone(),
-            is_source: config.role == Role::Source,
+            role: config.role,
             counters: node.counters.clone(),
             letters: node.letters.clone(),
         });

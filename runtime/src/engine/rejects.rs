@@ -98,6 +98,7 @@ impl<T> Rejects<T> {
             ..
         } = failed;
         let event = |kind| Event::failed(kind, &failure, attempts).index(index);
+        env.counters.note_failed_item(&failure);
         if fate == Fate::Skip {
             env.emit(event(EventKind::Skip));
             env.counters.skipped.add(1);

@@ -58,7 +58,7 @@ impl<Item: Send + 'static> Pass<Item> for Given {
 #[diagnostic::on_unimplemented(
     message = "this node takes `{Item}`, but it would be given `{Self}`",
     label = "takes `{Item}`",
-    note = "a node that takes `&T` accepts anything that is `Borrow<T>`, and one that takes `T` needs exactly `T`",
+    note = "the item is the function's first parameter; a node that takes `&T` accepts anything that is `Borrow<T>`, and one that takes `T` needs exactly `T`",
     note = "convert the items first, with `.map(..)`, `.flatten()` or `.batch(size, linger)`",
     note = "a sink gathers `&[T]` only if it has the option `batch`, and a dead-letter sink takes `DeadLetter<T>`"
 )]

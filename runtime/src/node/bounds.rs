@@ -29,10 +29,21 @@ impl IsSource for Source {
     label = "this is not a `#[transform]`",
     note = "a source goes in `Pipeline::new(..)`, and a sink in `.to(..)`"
 )]
-pub trait IsTransform {}
+pub trait IsTransform: Sized + 'static {
+    /// `B` again. For another kind it is unknown, so bounds on it add no errors of their own.
+    type Body<B>;
+
+    fn confirm<B, L>(transform: Node<Self, B, L>) -> Node<Self, Self::Body<B>, L>;
+}
 
 #[diagnostic::do_not_recommend]
-impl IsTransform for Transform {}
+impl IsTransform for Transform {
+    type Body<B> = B;
+
+    fn confirm<B, L>(transform: Node<Self, B, L>) -> Node<Self, B, L> {
+        transform
+    }
+}
 
 #[diagnostic::on_unimplemented(
     message = "`item_retry`, `node_restart` and `circuit_breaker` are allowed only on a transform",

@@ -142,6 +142,15 @@ impl<K, B, L> Node<K, B, L> {
         self
     }
 
+    /// Does without a breaker, whatever the attribute or the pipeline's defaults say.
+    pub fn no_circuit_breaker(mut self) -> Self
+    where
+        K: CanRepeat,
+    {
+        self.settings.breaker = None;
+        self.set(|it| it.circuit_breaker = Some(None))
+    }
+
     /// The longest that one attempt may take, or `None` for no limit.
     pub fn timeout(self, timeout: impl Into<Option<Duration>>) -> Self
     where

@@ -29,7 +29,8 @@ pub struct LetterLink<T> {
 #[diagnostic::on_unimplemented(
     message = "this node needs a sink for `DeadLetter<{T}>`",
     label = "its failed items would have nowhere to go",
-    note = "add `.dead_letters(sink)` to the node, with a `#[sink]` that takes `DeadLetter<{T}>`"
+    note = "add `.dead_letters(sink)` to the node, with a `#[sink]` that takes `DeadLetter<{T}>`",
+    note = "a letter holds the item as it reached the node; a source's holds the raw record that it rejected"
 )]
 pub trait HasLetterSink<T> {
     fn into_link(self) -> LetterLink<T>;
@@ -81,7 +82,7 @@ pub struct Wired(NodePlan);
 #[diagnostic::on_unimplemented(
     message = "a sink is needed here",
     label = "this is not a `#[sink]`",
-    note = "a transform goes in `.then(..)`; to end a pipeline without a sink, write `.collect()`"
+    note = "a transform goes in `.then(..)`; to end a pipeline without a sink, write `.collect()` or `.discard()`"
 )]
 pub trait IsSink<T>: Sized + 'static {
     /// What one call is given.

@@ -3,7 +3,7 @@
 use std::future::pending;
 use std::time::Duration;
 
-use crate::engine::{Plan, supervise};
+use crate::engine::{BoxFuture, Plan, supervise};
 use crate::error::RunError;
 use crate::options::Defaults;
 use crate::report::Report;
@@ -42,5 +42,15 @@ impl Job {
     /// second if that is less, is kept for handing back tokens and closing resources.
     pub async fn run_until(self, signal: impl Future, grace: Duration) -> Result<Report, RunError> {
         supervise(self.plan, signal, grace).await
+    }
+}
+
+/// `job.await` is `job.run().await`.
+impl IntoFuture for Job {
+    type Output = Result<Report, RunError>;
+    type IntoFuture = BoxFuture<Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(self.run())
     }
 }

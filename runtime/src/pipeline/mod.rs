@@ -1,5 +1,6 @@
 //! Builds a pipeline from nodes.
 
+mod ends;
 mod graph;
 mod inputs;
 mod job;
@@ -25,8 +26,9 @@ use crate::output::Output;
 
 /// A source and the nodes after it, yielding items of type `T`.
 ///
-/// End it with [`to`](Self::to), [`collect`](Self::collect) or [`into_stream`](Self::into_stream).
-/// It runs on the caller's tokio runtime, with one task for each node.
+/// End it with [`to`](Self::to), [`discard`](Self::discard), [`collect`](Self::collect) or
+/// [`into_stream`](Self::into_stream). It runs on the caller's tokio runtime,
+/// with one task for each node.
 #[must_use = "a pipeline does nothing until it is run"]
 pub struct Pipeline<T> {
     pub(crate) plan: Plan,
@@ -72,14 +74,14 @@ impl<T: Send + 'static> Pipeline<T> {
     }
 
     /// Passes each item through a transform.
-    pub fn then<K, B, L>(mut self, transform: Node<K, B, L>) -> Pipeline<B::Output>
+    pub fn then<K, B, L, S>(mut self, transform: Node<K, B, L>) -> Pipeline<S::Output>
     where
-        K: IsTransform + 'static,
-        B: Body<K>,
-        T: Fits<B::Item, B::Pass>,
+        K: IsTransform<Body<B> = S>,
+        S: Body<K>,
+        T: Fits<S::Item, S::Pass>,
         L: HasLetterSink<T>,
     {
-        let tail = transform.wire_transform(self.tail, &mut self.plan);
+        let tail = K::confirm(transform).wire_transform(self.tail, &mut self.plan);
         let plan = self.plan;
         Pipeline { plan, tail }
     }
