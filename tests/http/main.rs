@@ -13,7 +13,7 @@ mod waits;
 use std::time::Duration;
 
 use steadline::Backoff;
-use steadline_connectors::http::{Client, ClientBuilder, Resilience};
+use steadline_connectors::http::{Builder, Client, Resilience};
 
 /// The preset without its delays, since sockets need the real clock.
 fn quick() -> Resilience {
@@ -23,7 +23,7 @@ fn quick() -> Resilience {
         .writes(|preset| preset.backoff(backoff))
 }
 
-fn builder() -> ClientBuilder {
+fn builder() -> Builder {
     Client::builder().no_proxy().resilience(quick())
 }
 

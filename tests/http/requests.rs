@@ -222,7 +222,7 @@ async fn mistakes_are_permanent_and_send_nothing() {
     let (client, server) = (client(), Server::script([status(200)]).await);
     let url = server.url("/");
     for (request, words) in [
-        (client.get("no scheme"), "not valid"),
+        (client.get("no scheme"), "begins with `https://`"),
         (
             client.get(&url).header("x-note", "a\r\nx-admin: 1"),
             "not valid",

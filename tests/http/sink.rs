@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use steadline::{DeadLetter, Pipeline, Verdict, sink};
 use steadline_connectors::dead_letters::DeadLetterFile;
-use steadline_connectors::http::JsonSink;
+use steadline_connectors::http::{self, Writer};
 
 use crate::client;
 use crate::server::{CLOSE, Server, dead_port, status};
@@ -17,8 +17,8 @@ fn review(letter: DeadLetter<u32>, letters: Letters) {
     letters.lock().unwrap().push((letter.item, letter.verdict));
 }
 
-fn posts(server: &Server) -> JsonSink<u32> {
-    JsonSink::new(client().post(server.url("/"))).unwrap()
+fn posts(server: &Server) -> Writer {
+    Writer::new(client().post(server.url("/")))
 }
 
 fn bodies(server: &Server) -> Vec<String> {
@@ -29,7 +29,10 @@ fn bodies(server: &Server) -> Vec<String> {
 async fn a_rejected_item_and_one_in_doubt_are_dead_lettered_as_such() {
     let server = Server::script([status(201), status(400), CLOSE, status(201)]).await;
     let letters = Letters::default();
-    let sink = posts(&server).node().dead_letters(review(letters.clone()));
+    let sink = posts(&server)
+        .sink::<u32>()
+        .unwrap()
+        .dead_letters(review(letters.clone()));
     Pipeline::iter(1..=4).to(sink).run().await.unwrap();
     assert_eq!(bodies(&server), ["1", "2", "3", "4"]);
     assert_eq!(server.seen()[0].headers["content-type"], "application/json");
@@ -42,7 +45,10 @@ async fn a_rejected_item_and_one_in_doubt_are_dead_lettered_as_such() {
 #[tokio::test]
 async fn an_outage_does_not_drain_the_input_into_dead_letters() {
     let (server, letters) = (Server::script([status(429)]).await, Letters::default());
-    let sink = posts(&server).node().dead_letters(review(letters.clone()));
+    let sink = posts(&server)
+        .sink::<u32>()
+        .unwrap()
+        .dead_letters(review(letters.clone()));
     let error = Pipeline::iter(1..=4).to(sink).run().await.unwrap_err();
     assert_eq!(error.verdict(), Verdict::Exhausted);
     assert_eq!(bodies(&server), ["1"; 4]);
@@ -52,7 +58,10 @@ async fn an_outage_does_not_drain_the_input_into_dead_letters() {
 #[tokio::test]
 async fn a_keyed_batch_is_sent_again_whole_under_its_own_key() {
     let server = Server::script([CLOSE, status(200)]).await;
-    let sink = posts(&server).idempotency_keys().batches(3);
+    let sink = posts(&server)
+        .idempotency_keys()
+        .batch_sink::<u32>(3)
+        .unwrap();
     Pipeline::iter(1..=4).to(sink).run().await.unwrap();
     assert_eq!(bodies(&server), ["[1,2,3]", "[1,2,3]", "[4]"]);
     let seen = server.seen();
@@ -63,7 +72,11 @@ async fn a_keyed_batch_is_sent_again_whole_under_its_own_key() {
 #[tokio::test]
 async fn concurrent_writes_each_have_their_own_key() {
     let server = Server::script([status(200)]).await;
-    let sink = posts(&server).idempotency_keys().node().concurrency(8);
+    let sink = posts(&server)
+        .idempotency_keys()
+        .sink::<u32>()
+        .unwrap()
+        .concurrency(8);
     let sink = sink.dead_letters(review(Letters::default()));
     Pipeline::iter(1..=50).to(sink).run().await.unwrap();
     let seen = server.seen();
@@ -83,7 +96,7 @@ async fn a_request_that_would_lose_items_is_refused() {
         client.post(&url).body("x"),
         client.post(&url).idempotency_key(1),
     ] {
-        assert!(JsonSink::<u32>::new(request).is_err());
+        assert!(http::sink::<u32>(request).is_err());
     }
 }
 
@@ -95,7 +108,8 @@ async fn a_dead_letter_says_each_thing_once() {
     );
     let path = folder.path().join("letters");
     let sink = posts(&server)
-        .node()
+        .sink::<u32>()
+        .unwrap()
         .dead_letters(DeadLetterFile::new(&path).sink());
     Pipeline::iter([1]).to(sink).run().await.unwrap();
     let letter: serde_json::Value = std::fs::read_to_string(path).unwrap().parse().unwrap();

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use serde::Deserialize;
 use serde_json::json;
 use steadline::{DeadLetter, Pipeline, RunError, SourceNode, sink};
-use steadline_connectors::http::{JsonSource, Paging, Url};
+use steadline_connectors::http::{self, JsonSource, Paging, Url};
 
 use crate::client;
 use crate::server::{CLOSE, Reply, Seen, Server, reply, status};
@@ -37,7 +37,7 @@ fn review(letter: DeadLetter<String>, letters: Log<(String, String)>) {
 
 fn source(url: &str, paging: Paging) -> SourceNode<JsonSource<Record>> {
     let request = client().get(url).bearer_auth("token");
-    JsonSource::new(request, paging).unwrap().node()
+    http::source(request, paging).unwrap()
 }
 
 /// The ids that are written before the sink fails at `fail_at`, and the error.
@@ -226,7 +226,7 @@ async fn bad_settings_are_refused_at_once() {
         ),
         (client.get(&url), Paging::offset("at"), "whole number"),
     ] {
-        let error = JsonSource::<Record>::new(request, paging).unwrap_err();
+        let error = http::source::<Record>(request, paging).unwrap_err();
         assert!(error.to_string().contains(words), "{error}");
     }
 }

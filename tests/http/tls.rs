@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use steadline::Verdict;
-use steadline_connectors::http::{Certificate, ClientBuilder, Identity};
+use steadline_connectors::http::Builder;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
@@ -34,8 +34,8 @@ impl Authority {
         (params.signed_by(&key, &self.0).unwrap(), key)
     }
 
-    fn trusting_client(&self) -> ClientBuilder {
-        builder().root_certificate(Certificate::from_der(self.0.der()).unwrap())
+    fn trusting_client(&self) -> Builder {
+        builder().root_certificates(self.0.pem())
     }
 
     /// A server that is certified for `name`, and its URL.
@@ -94,9 +94,10 @@ async fn serve(acceptor: TlsAcceptor, socket: TcpStream) -> anyhow::Result<()> {
 async fn a_trusted_server_is_spoken_to_in_the_protocol_that_it_offers() {
     let authority = Authority::new();
     let (certificate, key) = authority.certify("client");
-    let identity = Identity::from_pem((certificate.pem() + &key.serialize_pem()).as_bytes());
     let anonymous = authority.trusting_client().build().unwrap();
-    let known = authority.trusting_client().identity(identity.unwrap());
+    let known = authority
+        .trusting_client()
+        .client_certificate(certificate.pem(), key.serialize_pem());
     let known = known.build().unwrap();
     for protocol in ["http/1.1", "h2"] {
         let (_server, url) = authority.server(ADDRESS, protocol).await;
@@ -126,5 +127,19 @@ async fn a_certificate_from_a_stranger_or_for_another_name_is_refused_at_once() 
             text.contains("TLS handshake") && text.contains(words),
             "{text}"
         );
+    }
+}
+
+#[test]
+fn a_certificate_that_is_not_pem_is_refused_by_name() {
+    for (builder, name) in [
+        (builder().root_certificates("ca.pem"), "`root_certificates`"),
+        (
+            builder().client_certificate("me.pem", "me.key"),
+            "`client_certificate`",
+        ),
+    ] {
+        let error = builder.build().unwrap_err();
+        assert!(error.to_string().contains(name), "{error}");
     }
 }

@@ -72,6 +72,7 @@ fn a_setting_that_cannot_work_is_refused() {
             "requires TLS",
         ),
         (builder("sslmode=verify-full"), "`require`"),
+        (Postgres::builder(""), "names no host"),
         (
             Postgres::builder(&format!("password=my {SECRET}=")),
             "not valid",

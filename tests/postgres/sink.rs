@@ -102,7 +102,10 @@ async fn a_fault_that_is_no_rows_own_makes_no_dead_letters() {
             "CREATE TABLE events (other bigint)",
             "\"id\" does not exist",
         ),
-        ("CREATE TABLE events (id text)", "cannot convert"),
+        (
+            "CREATE TABLE events (id text)",
+            "column \"id\": cannot convert",
+        ),
         (
             "CREATE TABLE events (id bigint GENERATED ALWAYS AS (1) STORED)",
             "generated",
@@ -276,6 +279,15 @@ async fn names_and_values_stay_text() {
     );
     let rows = scan
         .bind(value)
-        .rows(|row| Ok(row.try_get::<_, String>(0)?));
+        .source(|row| Ok(row.try_get::<_, String>(0)?));
     assert_eq!(Pipeline::new(rows).collect().await.unwrap(), [value]);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_schema_in_the_name_of_a_table_is_pointed_out() {
+    let schema = Schema::new(EVENTS).await;
+    let table = schema.db().table(&format!("{}.events", schema.name));
+    let error = load(events(table), 1).await.0.unwrap_err();
+    assert!(error.to_string().contains("`in_schema`"), "{error}");
 }

@@ -9,7 +9,7 @@ use crate::proxy::{Fault, Proxy, Step};
 use crate::server::{Schema, impatient};
 
 pub(crate) fn ids(scan: Scan) -> SourceNode<ScanSource<i64>> {
-    scan.rows(|row| Ok(row.try_get("id")?))
+    scan.source(|row| Ok(row.try_get("id")?))
 }
 
 async fn read(scan: Scan) -> Result<Vec<i64>, RunError> {

@@ -44,7 +44,7 @@ impl Client {
     }
 
     /// The settings, to be changed.
-    pub fn builder() -> ClientBuilder {
+    pub fn builder() -> Builder {
         let transport = reqwest::Client::builder()
             .retry(retry::never())
             .redirect(redirect::Policy::none())
@@ -53,12 +53,14 @@ impl Client {
                 "steadline/",
                 env!("CARGO_PKG_VERSION")
             )));
-        ClientBuilder {
+        Builder {
             transport,
             resilience: Resilience::default(),
             headers: HeaderMap::new(),
             key_header: HeaderName::from_static("idempotency-key"),
             max_body: 32 << 20,
+            roots: None,
+            identity: None,
         }
     }
 
@@ -79,15 +81,18 @@ impl Client {
 
 /// The settings of a [`Client`].
 #[must_use]
-pub struct ClientBuilder {
+pub struct Builder {
     transport: reqwest::ClientBuilder,
     resilience: Resilience,
     headers: HeaderMap,
     key_header: HeaderName,
     max_body: usize,
+    roots: Option<Vec<u8>>,
+    /// A certificate chain and its key, in one PEM text.
+    identity: Option<Vec<u8>>,
 }
 
-impl ClientBuilder {
+impl Builder {
     /// How requests are repeated.
     pub fn resilience(mut self, resilience: Resilience) -> Self {
         self.resilience = resilience;
@@ -119,14 +124,20 @@ impl ClientBuilder {
         self.transport(|it| it.connect_timeout(timeout))
     }
 
-    /// Trusts `certificate` as well as the system's roots.
-    pub fn root_certificate(self, certificate: Certificate) -> Self {
-        self.transport(|it| it.tls_certs_merge([certificate]))
+    /// Trusts the authorities in `pem` in place of the system's.
+    pub fn root_certificates(mut self, pem: impl Into<Vec<u8>>) -> Self {
+        self.roots = Some(pem.into());
+        self
     }
 
-    /// Presents `identity` to servers that ask for a client certificate.
-    pub fn identity(self, identity: Identity) -> Self {
-        self.transport(|it| it.identity(identity))
+    /// Presents `chain` to servers that ask for a client certificate. It and its `key` are PEM.
+    pub fn client_certificate(
+        mut self,
+        chain: impl Into<Vec<u8>>,
+        key: impl Into<Vec<u8>>,
+    ) -> Self {
+        self.identity = Some([chain.into(), key.into()].join(&b'\n'));
+        self
     }
 
     /// Uses `proxy` in place of those that the environment names.
@@ -165,10 +176,22 @@ impl ClientBuilder {
             let problem = "an idempotency key cannot be a default header, or the service would take every write for the first";
             return Err(Error::unusable(Summary::new(problem)));
         }
+        let not_pem = |problem: &'static str| Error::unusable(Summary::new(problem));
+        let mut transport = self.transport;
+        if let Some(pem) = &self.roots {
+            let roots = Certificate::from_pem_bundle(pem).ok();
+            let roots = (roots.filter(|roots| !roots.is_empty()))
+                .ok_or_else(|| not_pem("`root_certificates` must be certificates in PEM form"))?;
+            transport = transport.tls_certs_only(roots);
+        }
+        if let Some(pem) = &self.identity {
+            let problem = "`client_certificate` must be a chain and its key in PEM form";
+            transport = transport.identity(Identity::from_pem(pem).map_err(|_| not_pem(problem))?);
+        }
         let unusable =
             |cause| Error::unusable(Summary::new("the HTTP client could not be set up").of(cause));
         Ok(Client(Arc::new(Shared {
-            transport: self.transport.build().map_err(unusable)?,
+            transport: transport.build().map_err(unusable)?,
             hosts: Hosts::new(self.resilience),
             headers: self.headers,
             key_header: self.key_header,
@@ -183,8 +206,8 @@ impl fmt::Debug for Client {
     }
 }
 
-impl fmt::Debug for ClientBuilder {
+impl fmt::Debug for Builder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ClientBuilder").finish_non_exhaustive()
+        f.debug_struct("Builder").finish_non_exhaustive()
     }
 }

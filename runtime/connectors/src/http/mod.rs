@@ -31,14 +31,14 @@ mod send;
 mod sink;
 mod source;
 
-pub use client::{Client, ClientBuilder};
+pub use client::{Builder, Client};
 pub use error::{Error, StatusError};
 pub use hints::wait_hint;
 pub use link::next_link;
 pub use paging::Paging;
 pub use request::Request;
-pub use reqwest::{Certificate, Identity, Method, Proxy, StatusCode, Url, header};
+pub use reqwest::{Method, Proxy, StatusCode, Url, header};
 pub use resilience::Resilience;
 pub use response::Response;
-pub use sink::{JsonBatchSink, JsonSink};
-pub use source::JsonSource;
+pub use sink::{JsonBatchSink, JsonSink, Writer, sink};
+pub use source::{JsonSource, source};

@@ -113,7 +113,8 @@ impl Request {
 
     pub(super) fn prepare(self) -> Result<Prepared, Error> {
         let invalid = |cause: reqwest::Error| {
-            Error::unusable(Summary::new("the request is not valid").of(cause.without_url()))
+            let problem = "the request is not valid: check that its URL begins with `https://` or `http://`, and its headers, query and body";
+            Error::unusable(Summary::new(problem).of(cause.without_url()))
         };
         let mut request = self.builder.build().map_err(invalid)?;
         let defaults = &self.client.0.headers;

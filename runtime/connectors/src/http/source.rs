@@ -20,21 +20,46 @@ const REMEMBERED_PAGES: usize = 1024;
 
 const FORMAT: u32 = 1;
 
-/// Reads the records of a paged JSON list. A page that fails is fetched again by itself.
+/// Reads the records of a paged JSON list, whose first page is the answer to `request`.
 ///
-/// A record that is not a `T` is rejected as its text, and meets the node's `on_item_failure`.
+/// A page that fails is fetched again by itself. A record that is not a `T` is rejected as its text,
+/// and meets the node's `on_item_failure`.
 ///
 /// ```no_run
-/// # use steadline_connectors::http::{Client, JsonSource, Paging};
+/// # use steadline_connectors::http::{self, Client, Paging};
 /// # #[derive(serde::Deserialize)] struct Order { id: u64 }
 /// # async fn run(client: Client) -> Result<(), Box<dyn std::error::Error>> {
 /// let request = client.get("https://shop.example.com/orders?per_page=100");
-/// let orders = JsonSource::<Order>::new(request, Paging::link())?;
-/// let orders = steadline::Pipeline::new(orders.node()).collect().await?;
+/// let orders = http::source::<Order>(request, Paging::link())?;
+/// let orders = steadline::Pipeline::new(orders).collect().await?;
 /// # Ok(())
 /// # }
 /// ```
-#[must_use]
+///
+/// # Errors
+///
+/// If the request or the paging is not valid, or the request is a POST that has not been declared
+/// [idempotent](Request::idempotent).
+pub fn source<T: DeserializeOwned + Send + 'static>(
+    request: Request,
+    paging: Paging,
+) -> Result<SourceNode<JsonSource<T>>, Error> {
+    let first = request.prepare()?;
+    paging.check(first.request.url()).map_err(Error::unusable)?;
+    if !first.idempotent {
+        let problem =
+            "a page must be safe to fetch again; use GET, or declare the request `idempotent()`";
+        return Err(Error::unusable(Summary::new(problem)));
+    }
+    let source = JsonSource {
+        first,
+        paging,
+        item: PhantomData,
+    };
+    Ok(Node::source("http_source", source))
+}
+
+/// The body of a [`source()`].
 pub struct JsonSource<T> {
     first: Prepared,
     paging: Paging,
@@ -60,31 +85,6 @@ struct Position {
 }
 
 impl<T: DeserializeOwned + Send + 'static> JsonSource<T> {
-    /// A source whose first page is the answer to `request`.
-    ///
-    /// # Errors
-    ///
-    /// If the request or the paging is not valid, or the request is a POST that has not been
-    /// declared [idempotent](Request::idempotent).
-    pub fn new(request: Request, paging: Paging) -> Result<Self, Error> {
-        let first = request.prepare()?;
-        paging.check(first.request.url()).map_err(Error::unusable)?;
-        if !first.idempotent {
-            let problem = "a page must be safe to fetch again; use GET, or declare the request `idempotent()`";
-            return Err(Error::unusable(Summary::new(problem)));
-        }
-        Ok(Self {
-            first,
-            paging,
-            item: PhantomData,
-        })
-    }
-
-    /// The node.
-    pub fn node(self) -> SourceNode<Self> {
-        Node::source("http_source", self)
-    }
-
     fn list(&self) -> List {
         let request = &self.first.request;
         let body = self.first.body.as_deref();

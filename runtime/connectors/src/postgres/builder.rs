@@ -136,6 +136,10 @@ impl Builder {
             return Err(Problem::Setting(problem).into());
         }
         let mut config: Config = self.url.parse().map_err(|_| Problem::Url)?;
+        if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
+            let problem = "the connection string names no host: write `postgres://user:password@host:port/database`";
+            return Err(Problem::Setting(problem).into());
+        }
         let tls = tls::connector(&mut config, self.roots.as_deref())?;
         let shared = Shared {
             pool: Pool::new(config, tls, self.connections, self.connect_timeout),

@@ -5,10 +5,13 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::pin::pin;
 
+use bytes::BytesMut;
+use steadline::Failure;
 use tokio_postgres::binary_copy::BinaryCopyInWriter;
-use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::types::{ToSql, Type, WrongType};
 use tokio_postgres::{Column, Error};
 
+use super::error::Problem;
 use super::transaction::Transaction;
 
 /// The column of the temporary table that keeps the order of the rows.
@@ -53,6 +56,7 @@ impl Target {
 }
 
 pub(super) struct Copier {
+    columns: Vec<String>,
     types: Vec<Type>,
     copy: String,
     staging: Option<Staging>,
@@ -76,6 +80,7 @@ impl Copier {
         let Some(merge) = merge(target, &stage) else {
             let (copy, staging) = (copy(table, columns), None);
             return Ok(Self {
+                columns: target.columns.clone(),
                 types,
                 copy,
                 staging,
@@ -87,6 +92,7 @@ impl Copier {
         );
         types.push(Type::INT8);
         Ok(Self {
+            columns: target.columns.clone(),
             types,
             copy: copy(&stage, format!("{columns}, {ORDER}")),
             staging: Some(Staging { create, merge }),
@@ -97,27 +103,34 @@ impl Copier {
         &self,
         tx: &Transaction,
         rows: impl Iterator<Item = [&'a (dyn ToSql + Sync); N]>,
-    ) -> Result<(), Error> {
+    ) -> Result<(), Failure> {
         if let Some(staging) = &self.staging {
             tx.batch_execute(&staging.create).await?;
         }
         let sink = tx.copy_in(&tx.prepare_cached(&self.copy).await?).await?;
         let mut writer = pin!(BinaryCopyInWriter::new(sink, &self.types));
         for (order, row) in (0_i64..).zip(rows) {
-            if self.staging.is_some() {
-                writer
-                    .as_mut()
-                    .write(&[&row[..], &[&order]].concat())
-                    .await?;
-            } else {
-                writer.as_mut().write(&row).await?;
-            }
+            let written = match self.staging {
+                Some(_) => writer.as_mut().write(&[&row[..], &[&order]].concat()).await,
+                None => writer.as_mut().write(&row).await,
+            };
+            written.map_err(|error| self.mismatch(&row).map_or(error.into(), Failure::from))?;
         }
         writer.finish().await?;
         if let Some(staging) = &self.staging {
             tx.batch_execute(&staging.merge).await?;
         }
         Ok(())
+    }
+
+    /// The driver gives only the number of a value whose type is wrong.
+    fn mismatch(&self, row: &[&(dyn ToSql + Sync)]) -> Option<Problem> {
+        let mut cells = row.iter().zip(&self.types).zip(&self.columns);
+        cells.find_map(|((value, ty), column)| {
+            let error = value.to_sql_checked(ty, &mut BytesMut::new()).err()?;
+            let mismatch = error.downcast::<WrongType>().ok()?;
+            Some(Problem::ColumnType(column.clone(), *mismatch))
+        })
     }
 }
 

@@ -47,6 +47,12 @@ pub(super) enum Problem {
     TokenLost,
     #[error("the table `{0}` is in a format that this version does not know")]
     Format(&'static str),
+    #[error(
+        "no table is named {0}, dot included; name its schema with `in_schema`, and the table alone"
+    )]
+    DottedTable(String),
+    #[error("column {0}: {1}")]
+    ColumnType(String, WrongType),
     #[error("the query has no column `{0}` for its key")]
     NoKeyColumn(String),
     #[error(

@@ -119,6 +119,7 @@ impl Table {
         values: Values<T, N>,
     ) -> BatchSinkNode<TableSink<T, N>> {
         const { assert!(N > 0, "a sink needs at least one column") };
+        let has_dotted_name = self.schema.is_none() && self.name.contains('.');
         let (table, name) = match self.schema {
             Some(schema) => (
                 format!("{}.{}", quote(&schema), quote(&self.name)),
@@ -135,6 +136,7 @@ impl Table {
             db: self.db,
             target: Arc::new(target),
             values,
+            has_dotted_name,
             at_least_once: self.at_least_once,
             open: None,
         };
@@ -147,6 +149,7 @@ pub struct TableSink<T, const N: usize> {
     db: Postgres,
     target: Arc<Target>,
     values: Values<T, N>,
+    has_dotted_name: bool,
     at_least_once: bool,
     open: Option<Arc<Open>>,
 }
@@ -154,6 +157,17 @@ pub struct TableSink<T, const N: usize> {
 struct Open {
     copier: Copier,
     places: Option<Places>,
+}
+
+impl<T, const N: usize> TableSink<T, N> {
+    /// The server's words for `"public.orders"` read as if the table `orders` were missing.
+    fn explain(&self, error: EdgeError<Error>) -> Failure {
+        let is_missing = error.get_ref().and_then(Error::sqlstate) == Some("42P01");
+        match is_missing && self.has_dotted_name {
+            true => Error::new(Problem::DottedTable(self.target.table.clone())).into(),
+            false => error.into(),
+        }
+    }
 }
 
 impl<T: Sync + 'static, const N: usize> BatchSink for TableSink<T, N> {
@@ -172,7 +186,8 @@ impl<T: Sync + 'static, const N: usize> BatchSink for TableSink<T, N> {
         let copier = self
             .db
             .read(async |tx| Ok(Copier::new(tx, target).await?))
-            .await?;
+            .await
+            .map_err(|error| self.explain(error))?;
         let resume = setup.resume();
         let obscured_by = (resume.as_ref()).and_then(|it| it.places_obscured_by(setup.node()));
         if let Some(node) = obscured_by.filter(|_| !self.at_least_once) {
@@ -196,7 +211,7 @@ impl<T: Sync + 'static, const N: usize> BatchSink for TableSink<T, N> {
         let (db, policy, values) = (&self.db, &self.db.shared.resilience.batches, self.values);
         let Some(places) = places else {
             let copy = db.commit_under(policy, async |tx| {
-                Ok(copier.write(tx, batch.iter().map(values)).await?)
+                copier.write(tx, batch.iter().map(values)).await
             });
             return copy.await.map_err(blame);
         };
@@ -222,6 +237,7 @@ impl<T: Sync + 'static, const N: usize> BatchSink for TableSink<T, N> {
             db: self.db.clone(),
             target: self.target.clone(),
             values: self.values,
+            has_dotted_name: self.has_dotted_name,
             at_least_once: self.at_least_once,
             open: self.open.clone(),
         })

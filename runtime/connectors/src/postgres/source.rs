@@ -23,7 +23,7 @@ use super::keyset::{Fingerprint, Key, Keyset, Query, identity, key_text};
 /// let names = db
 ///     .scan("SELECT id, name FROM cities WHERE country = $1", &["id"])
 ///     .bind("NZ")
-///     .rows(|row| Ok(row.try_get::<_, String>("name")?));
+///     .source(|row| Ok(row.try_get::<_, String>("name")?));
 /// let names = Pipeline::new(names).collect().await?;
 /// # Ok(())
 /// # }
@@ -62,7 +62,7 @@ impl Scan {
     ///
     /// A row that `convert` fails on is rejected, with its key as the raw text. Asking for a column
     /// by a wrong name or type fails the run.
-    pub fn rows<T: Send + 'static>(
+    pub fn source<T: Send + 'static>(
         self,
         convert: impl Fn(&Row) -> Result<T, Failure> + Send + Sync + 'static,
     ) -> SourceNode<ScanSource<T>> {
