@@ -25,27 +25,6 @@ impl IsSource for Source {
 }
 
 #[diagnostic::on_unimplemented(
-    message = "`.then` takes a transform",
-    label = "this is not a `#[transform]`",
-    note = "a source goes in `Pipeline::new(..)`, and a sink in `.to(..)`"
-)]
-pub trait IsTransform: Sized + 'static {
-    /// `B` again. For another kind it is unknown, so bounds on it add no errors of their own.
-    type Body<B>;
-
-    fn confirm<B, L>(transform: Node<Self, B, L>) -> Node<Self, Self::Body<B>, L>;
-}
-
-#[diagnostic::do_not_recommend]
-impl IsTransform for Transform {
-    type Body<B> = B;
-
-    fn confirm<B, L>(transform: Node<Self, B, L>) -> Node<Self, B, L> {
-        transform
-    }
-}
-
-#[diagnostic::on_unimplemented(
     message = "`item_retry`, `node_restart` and `circuit_breaker` are allowed only on a transform",
     label = "only a transform can be called again",
     note = "any other node's input can be read only once, so running it again would lose or repeat items",

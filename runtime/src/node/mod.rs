@@ -15,8 +15,8 @@ use std::time::Duration;
 
 pub use body::{Body, Given, Lent};
 pub(crate) use body::{Fits, Pass};
+pub(crate) use bounds::IsSource;
 use bounds::{CanRepeat, HasAttempts, TakesBatches, TakesItems};
-pub(crate) use bounds::{IsSource, IsTransform};
 pub use by_hand::{BatchSink, Sink, Source, Transform};
 pub use stateful::{Folding, Joining};
 pub(crate) use stateful::{IsAggregate, IsJoin};

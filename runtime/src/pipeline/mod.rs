@@ -7,6 +7,7 @@ mod job;
 mod mermaid;
 mod stateful;
 mod stream;
+mod then;
 
 use std::fmt;
 use std::sync::Arc;
@@ -18,9 +19,10 @@ pub use job::Job;
 pub use stream::PipelineStream;
 use tokio::sync::oneshot;
 
+use self::then::IsTransform;
 use crate::engine::{self, Env, NodePlan, Plan, Receiver, Sender, Step, drive, link};
 use crate::error::RunError;
-use crate::node::{Body, Fits, Given, HasLetterSink, IsSink, IsSource, IsTransform, Node};
+use crate::node::{Body, Fits, Given, HasLetterSink, IsSink, IsSource, Node};
 use crate::options::{Defaults, Options, Role, Settings};
 use crate::output::Output;
 
@@ -74,16 +76,13 @@ impl<T: Send + 'static> Pipeline<T> {
     }
 
     /// Passes each item through a transform.
-    pub fn then<K, B, L, S>(mut self, transform: Node<K, B, L>) -> Pipeline<S::Output>
+    pub fn then<K, B, L>(self, transform: Node<K, B, L>) -> Pipeline<K::Yields<B::Output>>
     where
-        K: IsTransform<Body<B> = S>,
-        S: Body<K>,
-        T: Fits<S::Item, S::Pass>,
+        K: IsTransform<T, Unit: Fits<B::Item, B::Pass>>,
+        B: Body<K>,
         L: HasLetterSink<T>,
     {
-        let tail = K::confirm(transform).wire_transform(self.tail, &mut self.plan);
-        let plan = self.plan;
-        Pipeline { plan, tail }
+        K::follow(self, transform)
     }
 
     /// Changes each item with a quick function that cannot fail.
