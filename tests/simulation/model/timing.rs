@@ -32,10 +32,11 @@ impl Model<'_> {
                 "the call for {:?} is neglected",
                 call.items
             );
-            let excused =
-                node.timed_out(call) || self.feeds_a_take(node) || self.has_cause_to_cancel(call);
+            let excused = || {
+                node.timed_out(call) || self.feeds_a_take(node) || self.has_cause_to_cancel(call)
+            };
             ensure!(
-                call.ending != Ending::Cut || excused,
+                call.ending != Ending::Cut || excused(),
                 "{:?} is cut off for nothing",
                 call.items
             );
