@@ -95,7 +95,7 @@ impl Backoff {
 
     /// Whether every delay is zero.
     pub(crate) fn is_none(&self) -> bool {
-        matches!(self.growth, Growth::Constant) && self.first.is_zero()
+        !matches!(self.growth, Growth::Custom(_)) && self.first.is_zero()
     }
 
     pub(crate) const fn problem(&self) -> Option<&'static str> {

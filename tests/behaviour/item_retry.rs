@@ -227,13 +227,13 @@ async fn a_wait_over_five_minutes_fails_the_node_at_once_and_is_in_the_error() {
     }
 }
 
-/// With no backoff, a retry is made on the spot. A linear one of zero goes the long way round.
+/// With no backoff, a retry is made on the spot. A function that gives zero goes the long way round.
 #[tokio::test(start_paused = true)]
 async fn retries_with_no_backoff_follow_the_same_rules_as_any_other() {
     let breakers = [fail_after(4), fail_after(40), pause_after(3)];
     for (seed, breaker) in (0..60).zip(breakers.into_iter().cycle()) {
         let mut histories = Vec::new();
-        for backoff in [Backoff::none(), Backoff::linear(ms(0))] {
+        for backoff in [Backoff::none(), Backoff::custom(|_| ms(0))] {
             let faults = Faults::new().fail([20], 18, Transient);
             let rig = Rig::new(faults.randomly(0.3, seed, Transient));
             let retry = retries([2, 30][seed as usize % 2]).backoff(backoff);
