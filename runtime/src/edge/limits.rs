@@ -11,8 +11,8 @@ use crate::repeats;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Limits {
-    pub(super) schedule: Schedule,
-    pub(super) timeout: Option<Duration>,
+    pub(crate) schedule: Schedule,
+    pub(crate) timeout: Option<Duration>,
     pub(super) deadline: Option<Duration>,
     pub(super) seed: Option<u64>,
 }

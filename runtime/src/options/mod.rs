@@ -6,6 +6,8 @@
 pub(crate) mod check;
 mod config;
 mod defaults;
+#[cfg(test)]
+mod documented;
 mod failures;
 mod layers;
 
