@@ -1,8 +1,9 @@
 //! Small questions about syntax trees.
 
+use proc_macro2::TokenStream;
 use quote::ToTokens;
 use syn::ext::IdentExt;
-use syn::{Expr, GenericArgument, Lit, Pat, Path, PathArguments, PathSegment, Type};
+use syn::{Expr, GenericArgument, Lit, Meta, Pat, Path, PathArguments, PathSegment, Type};
 
 /// Looks through parentheses, and the invisible groups that `macro_rules!` leaves.
 pub(crate) fn bare_type(ty: &Type) -> &Type {
@@ -40,6 +41,14 @@ pub(crate) fn arguments_of<'a>(ty: &'a Type, name: &str) -> Option<Vec<&'a Type>
         _ => None,
     });
     Some(types.collect())
+}
+
+/// What an attribute has in its parentheses.
+pub(crate) fn arguments(attribute: &Meta) -> TokenStream {
+    match attribute {
+        Meta::List(list) => list.tokens.clone(),
+        Meta::Path(_) | Meta::NameValue(_) => TokenStream::new(),
+    }
 }
 
 pub(crate) fn segments(path: &Path) -> Vec<String> {

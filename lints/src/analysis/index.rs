@@ -3,18 +3,16 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use proc_macro2::{Span, TokenStream};
-use quote::quote;
+use proc_macro2::Span;
 use syn::ext::IdentExt;
-use syn::visit::Visit;
-use syn::{Attribute, Block, Expr, Item, ItemImpl, Lit, Member, Meta, Path, Signature, Type};
+use syn::{Attribute, Block, Expr, Item, ItemImpl, Lit, Member, Path, Signature, Type};
 
 use super::collect::Collector;
 use super::names::{Names, Namespace, ROOT, ScopeId};
 use crate::body::Arena;
 use crate::options::Value;
-use crate::syntax::{arguments_of, bare_expr, bare_type, last_name, literal, segments};
-use crate::{Crate, Diagnostic, Kind, Manifest, Node, Region};
+use crate::syntax::{arguments, arguments_of, bare_expr, bare_type, last_name, literal, segments};
+use crate::{Manifest, Node};
 
 pub(crate) type FunctionId = usize;
 
@@ -69,7 +67,11 @@ impl<'a> Index<'a> {
         index
     }
 
-    pub(crate) fn of_crate(krate: Crate<'a>, errors: &mut Vec<Diagnostic>) -> Self {
+    /// No function is a node yet, since only the whole index can tell which attributes are ours.
+    #[cfg(feature = "whole-crate")]
+    pub(crate) fn of_crate(krate: crate::Crate<'a>) -> Self {
+        use syn::visit::Visit;
+
         let mut index = Self::new(krate.manifest, true);
         for (file, source) in krate.files.iter().enumerate() {
             let scope = source.module.iter().fold(ROOT, |parent, name| {
@@ -83,9 +85,6 @@ impl<'a> Index<'a> {
             .visit_file(&source.syntax);
         }
         index.link();
-        for id in 0..index.functions.len() {
-            index.functions[id].node = index.read_node(&index.functions[id], errors).map(Box::new);
-        }
         index
     }
 
@@ -123,54 +122,18 @@ impl<'a> Index<'a> {
         }
     }
 
-    fn read_node(&self, function: &Definition<'_>, errors: &mut Vec<Diagnostic>) -> Option<Node> {
-        let Definition {
-            attrs,
-            sig,
-            scope,
-            file,
-            ..
-        } = *function;
-        let mut marked = attrs.iter().enumerate();
-        let (position, kind) =
-            marked.find_map(|(position, attr)| Some((position, self.node_kind(scope, attr)?)))?;
-        let later = &attrs[position + 1..];
-        let later = later
-            .iter()
-            .filter(|attr| matches!(attr.style, syn::AttrStyle::Outer));
-        // The rules read `function.block`, which is parsed already.
-        let (node, mistakes) = Node::parse(
-            kind,
-            arguments(&attrs[position]),
-            quote!(#(#later)* #sig {}),
-        );
-        errors.extend(mistakes.into_iter().map(|mut mistake| {
-            // Outside a macro, `Span::call_site` is nowhere. Inside one, it is the attribute.
-            if mistake.region.start.source_text().is_none() {
-                mistake.region = Region::of(&attrs[position]);
-            }
-            Diagnostic { file, ..mistake }
-        }));
-        let mut node = node?;
-        node.options.fold(&|expr| self.evaluate(scope, expr));
-        Some(node)
-    }
-
-    fn node_kind(&self, scope: ScopeId, attr: &Attribute) -> Option<Kind> {
-        let path = self
-            .names
-            .resolve(scope, &segments(attr.path()), Namespace::Macros);
-        let kind = Kind::named(last_name(&path))?;
-        let is_reexported = || {
-            arguments(attr)
-                .into_iter()
-                .any(|token| token.to_string() == "crate")
-        };
-        (may_be_ours(&path) || is_reexported()).then_some(kind)
-    }
-
     pub(crate) fn resolve(&self, scope: ScopeId, path: &Path) -> String {
         self.names.resolve(scope, &segments(path), Namespace::Items)
+    }
+
+    pub(crate) fn resolve_macro(&self, scope: ScopeId, path: &Path) -> String {
+        self.names
+            .resolve(scope, &segments(path), Namespace::Macros)
+    }
+
+    /// A name that resolves to nothing came in through a glob import or a prelude.
+    pub(crate) fn may_be_ours(path: &str) -> bool {
+        path.starts_with("steadline::") || !path.contains("::")
     }
 
     pub(crate) fn function(&self, path: &str) -> Option<FunctionId> {
@@ -276,7 +239,7 @@ impl<'a> Index<'a> {
     pub(crate) fn implements(&self, scope: ScopeId, block: &ItemImpl, name: &str) -> bool {
         block.trait_.as_ref().is_some_and(|(path, _)| {
             let path = self.resolve(scope, path);
-            last_name(&path) == name && may_be_ours(&path)
+            last_name(&path) == name && Self::may_be_ours(&path)
         })
     }
 
@@ -310,18 +273,6 @@ impl<'a> TypeDefinition<'a> {
     fn mentions_in_attribute(self, name: &str) -> bool {
         self.attrs()
             .iter()
-            .any(|attr| arguments(attr).to_string().contains(name))
-    }
-}
-
-/// A name that resolves to nothing came in through a glob import or a prelude.
-fn may_be_ours(path: &str) -> bool {
-    path.starts_with("steadline::") || !path.contains("::")
-}
-
-fn arguments(attr: &Attribute) -> TokenStream {
-    match &attr.meta {
-        Meta::List(list) => list.tokens.clone(),
-        Meta::Path(_) | Meta::NameValue(_) => TokenStream::new(),
+            .any(|attr| arguments(&attr.meta).to_string().contains(name))
     }
 }

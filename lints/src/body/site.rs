@@ -6,7 +6,7 @@ use syn::{Expr, Pat};
 
 use super::{Body, Call, Entry, Position, Style, Variable};
 use crate::analysis::{Definition, FunctionId};
-use crate::options::Value;
+use crate::options::{VERDICTS, Value};
 use crate::{Node, Region};
 
 /// An expression in a [`Body`]. Parentheses have no site of their own.
@@ -234,18 +234,7 @@ impl<'a> Site<'a> {
 
     /// Whether it gives a `Result` its verdict, as `.transient()` does.
     pub(crate) fn is_mark(self) -> bool {
-        self.calls_as(
-            Style::Method,
-            &[
-                "transient",
-                "permanent",
-                "refused",
-                "throttled",
-                "broken",
-                "unknown",
-                "fatal",
-            ],
-        )
+        self.calls_as(Style::Method, &VERDICTS) || self.calls_as(Style::Method, &["mark"])
     }
 
     pub(crate) fn is_log(self) -> bool {

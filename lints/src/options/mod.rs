@@ -19,6 +19,7 @@ use proc_macro2::{Span, TokenStream};
 pub use self::backoff::{Backoff, Curve};
 use self::lookup::Scope;
 pub use self::table::{OPTIONS, Shape, Spec};
+pub(crate) use self::verdict::VERDICTS;
 pub use self::verdict::verdict;
 use crate::{Diagnostic, Kind, Region};
 

@@ -47,7 +47,7 @@ pub struct Spec {
     /// What it takes in parentheses. `name = 5` is short for the first of them.
     pub parts: &'static [Spec],
     /// Whether it shapes the expansion, and so cannot be a constant.
-    pub literal: bool,
+    pub(super) literal: bool,
     /// A typical value, as written after `=`.
     pub example: &'static str,
     /// What applies when it is not set.
@@ -55,7 +55,7 @@ pub struct Spec {
     /// What it does, in one line.
     pub doc: &'static str,
     /// What other tools call it.
-    pub aliases: &'static [&'static str],
+    pub(super) aliases: &'static [&'static str],
 }
 
 impl Spec {

@@ -6,7 +6,7 @@ use crate::spelling::{closest, code_list};
 use crate::syntax::show;
 use crate::{Diagnostic, Region};
 
-const VERDICTS: [&str; 8] = [
+pub(crate) const VERDICTS: [&str; 8] = [
     "refused",
     "transient",
     "throttled",

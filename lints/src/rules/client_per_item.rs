@@ -37,6 +37,8 @@ const HTTP_CLIENTS: &[&str] = &[
     "reqwest::ClientBuilder::new",
     "reqwest::blocking::Client::new",
     "reqwest::blocking::Client::builder",
+    "steadline_connectors::http::Client::new",
+    "steadline_connectors::http::Client::builder",
 ];
 const ONE_SHOT_REQUESTS: &[&str] = &["reqwest::get", "reqwest::blocking::get"];
 const CONNECTIONS: &[&str] = &[
@@ -46,6 +48,12 @@ const CONNECTIONS: &[&str] = &[
     "mongodb::Client::with_uri_str",
     "aws_config::load_from_env",
     "aws_config::load_defaults",
+    "steadline_connectors::kafka::Kafka::new",
+    "steadline_connectors::kafka::Kafka::builder",
+    "steadline_connectors::postgres::Postgres::new",
+    "steadline_connectors::postgres::Postgres::builder",
+    "steadline_connectors::rabbitmq::RabbitMq::new",
+    "steadline_connectors::rabbitmq::RabbitMq::builder",
 ];
 /// sqlx exports each of these from several modules.
 const SQLX_DRIVERS: &[&str] = &["Pg", "MySql", "Sqlite", "Any"];

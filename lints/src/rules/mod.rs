@@ -66,8 +66,10 @@ pub struct Rule {
     pub good: &'static str,
     /// What `--fix` does about it.
     pub fix: Option<&'static str>,
-    check: fn(&Analysis<'_>, &mut Findings),
+    check: Check,
 }
+
+type Check = fn(&Analysis<'_>, &mut Findings);
 
 /// How much of a crate a rule needs to see.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,6 +110,15 @@ pub fn check(node: &Node, features: Features) -> Vec<Diagnostic> {
         dependencies: Vec::new(),
     };
     run(&Analysis::new(&Index::of_node(node, &block, &manifest)))
+}
+
+/// The check of a rule that only the command can run, for which a macro's build makes no code.
+const fn in_command(check: Check) -> Check {
+    if cfg!(feature = "whole-crate") {
+        check
+    } else {
+        |_, _| {}
+    }
 }
 
 pub(crate) fn run(analysis: &Analysis<'_>) -> Vec<Diagnostic> {

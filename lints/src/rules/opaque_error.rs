@@ -2,7 +2,7 @@ use std::collections::HashSet;
 
 use syn::{Attribute, Fields, Item, Type};
 
-use super::{Findings, Reach, Rule};
+use super::{Findings, Reach, Rule, in_command};
 use crate::analysis::{Analysis, Index, Subject, TypeDefinition};
 use crate::function::Returns;
 use crate::syntax::{arguments_of, bare_type, last_name};
@@ -41,7 +41,7 @@ async fn load(path: &Path) -> Result<String, LoadError> {
     Ok(tokio::fs::read_to_string(path).await?)
 }"#,
     fix: Some("Derives `Classify` for the type that hides the error."),
-    check,
+    check: in_command(check),
 };
 
 const CLASSIFIABLE: &[&str] = &[

@@ -1,6 +1,6 @@
 use syn::Expr;
 
-use super::{Findings, Reach, Rule};
+use super::{Findings, Reach, Rule, in_command};
 use crate::analysis::Analysis;
 use crate::body::Site;
 use crate::syntax::show;
@@ -32,7 +32,7 @@ that passes the failure on to other code.",
     }
 }"#,
     fix: None,
-    check,
+    check: in_command(check),
 };
 
 const DECISIONS: &[&str] = &["decide_item", "decide_restart", "decide_node"];

@@ -1,4 +1,4 @@
-use super::{Findings, Reach, Rule};
+use super::{Findings, Reach, Rule, in_command};
 use crate::analysis::{Analysis, Tracer};
 use crate::body::Site;
 use crate::options::Value;
@@ -14,7 +14,8 @@ Once an attempt has begun a non-idempotent edge call, Steadline does not repeat 
 learns of the call by polling it. A spawned task is polled elsewhere, so the call goes unnoticed,
 and a timeout or a later failure runs the function, and the write, again.
 
-Await the edge in the function itself. `join!` and `try_join!` run several at once with no task.",
+Await the edge in the function itself. `join!` and `try_join!` run several at once with no task.
+The rule also knows `WritePolicy`, and the connectors' `commit` and their POST or PATCH with no key.",
     bad: r#"#[edge(idempotent = false)]
 async fn charge(bank: Bank, order: Order) -> anyhow::Result<Receipt> {
     bank.charge(order).await
@@ -34,14 +35,20 @@ async fn pay(order: Order, bank: Bank) -> anyhow::Result<Receipt> {
     Ok(charge(bank, order).await?)
 }"#,
     fix: None,
-    check,
+    check: in_command(check),
 };
 
+/// The library's own calls that are made at most once.
+const WRITES: &[&str] = &[
+    "steadline::WritePolicy::call",
+    "steadline::WritePolicy::call_keyed",
+    "steadline_connectors::http::Client::patch",
+    "steadline_connectors::http::Client::post",
+    "steadline_connectors::postgres::Postgres::commit",
+];
+
 fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
-    let writes = Tracer::new(analysis, |site| {
-        let (_, edge) = site.node()?;
-        (edge.kind == Kind::Edge && is_declared_write(edge)).then_some(&edge.function.sig.ident)
-    });
+    let writes = Tracer::new(analysis, write);
     let spawned = Tracer::new(analysis, |site| {
         writes
             .at(site)
@@ -67,6 +74,19 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
             findings.add(subject, diagnostic);
         }
     }
+}
+
+/// The name of the non-idempotent call that `site` is.
+fn write(site: Site<'_>) -> Option<&str> {
+    let call = site.call()?;
+    let is_write = match site.node() {
+        Some((_, edge)) => edge.kind == Kind::Edge && is_declared_write(edge),
+        None => {
+            let is_harmless = |next: Site<'_>| next.calls(&["idempotent", "idempotency_key"]);
+            WRITES.contains(&call.path.as_str()) && !site.consumers().any(is_harmless)
+        }
+    };
+    is_write.then(|| call.name())
 }
 
 fn is_declared_write(node: &Node) -> bool {

@@ -11,6 +11,15 @@ async fn builds(url: &str, dsn: &str) -> Result<()> {
     match tokio_postgres::connect(dsn, NoTls).await {} // fires
 }
 
+#[transform]
+async fn builds_connectors(job: &Job, url: &str) -> Result<()> {
+    let a = steadline_connectors::http::Client::new()?; // fires
+    let b = Postgres::new(url)?; // fires
+    let c = RabbitMq::builder(url).connect_timeout(LIMIT).build()?; // fires
+    let d = kafka::Kafka::new(url)?; // fires
+    let per_tenant = RabbitMq::new(&job.broker)?;
+}
+
 #[sink]
 async fn near_misses(job: &Job, state: &mut State) -> Result<()> {
     let per_tenant = sqlx::PgPool::connect(&job.dsn).await?;

@@ -1,3 +1,6 @@
+use steadline_connectors::http::Client;
+use steadline_connectors::postgres::Postgres;
+
 #[edge(idempotent = false)]
 async fn charge(order: Order) -> Result<Receipt> {}
 
@@ -34,4 +37,14 @@ async fn declared(order: Order) -> Result<Receipt> {
 #[sink]
 async fn never_repeated(order: Order) -> Result<()> {
     tokio::spawn(charge(order)).await?
+}
+
+#[transform]
+async fn connectors(order: Order, http: &Client, db: Postgres, cx: &Context) -> Result<()> {
+    let http = http.clone();
+    tokio::spawn(http.post(URL).json(&order).send()).await?; // fires in the command
+    tokio::spawn(async move { db.commit(work).await }).await?; // fires in the command
+    tokio::spawn(http.post(URL).idempotency_key(cx.key()).send()).await?;
+    tokio::spawn(http.get(URL).send()).await?;
+    http.post(URL).send().await
 }

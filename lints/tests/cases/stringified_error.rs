@@ -32,6 +32,8 @@ fn drains_the_input(row: &str) -> Result<()> {
 async fn near_misses(id: Id, api: &Api, tx: &Sender<Id>) -> Result<Page> {
     api.get(id).await.map_err(|e| anyhow!(e))?;
     api.get(id).await.map_err(|e| anyhow!("{e}")).transient()?;
+    api.get(id).await.map_err(|e| anyhow!("{e}")).exhausted()?;
+    api.get(id).await.map_err(|e| anyhow!("{e}")).mark(verdict)?;
     api.get(id).await.map_err(|e| Judged::Http(e.to_string()))?;
     api.get(id).await.map_err(|e| Failure { text: e.to_string(), source: e })?;
     api.get(id).await.map_err(|e| { warn!("{}", e.to_string()); e })?;

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
-use steadline_lints::{Crate, Manifest, Region, SourceFile};
+use steadline_lints::{Crate, Manifest, Region, SourceFile, alternatives};
 use syn::ext::IdentExt;
-use syn::{Expr, ExprLit, Item, ItemMod, Lit};
+use syn::{Attribute, Expr, ExprLit, Item, ItemMod, Lit, Meta};
 
 use crate::finding::Finding;
 use crate::source::{Location, Source, relative};
@@ -93,60 +93,57 @@ impl Module {
     ) {
         for item in items {
             let Item::Mod(item) = item else { continue };
-            let name = item.ident.unraw().to_string();
-            let own_directory = self.directory.join(&name);
-            let (file, directory) = match (
-                path_attribute(item).map(|path| base.join(path)),
-                &item.content,
-            ) {
-                (explicit, Some(_)) => (self.file.clone(), explicit.unwrap_or(own_directory)),
-                (Some(file), None) => (file.clone(), parent(&file)),
-                (None, None) => {
-                    let nested = Some(own_directory.join("mod.rs")).filter(|file| file.is_file());
-                    (
-                        nested.unwrap_or_else(|| own_directory.with_extension("rs")),
-                        own_directory,
-                    )
+            let is_conditional =
+                |attr: &Attribute| attr.path().is_ident("cfg") || attr.path().is_ident("cfg_attr");
+            let may_be_absent = item.attrs.iter().any(is_conditional);
+            for path in paths(item) {
+                let module = self.child(source, item, path.map(|path| base.join(path)));
+                match &item.content {
+                    Some((_, items)) => module.declared(source, items, &module.directory, unread),
+                    None if may_be_absent && !module.file.exists() => {}
+                    None => unread.push_back(module),
                 }
-            };
-            let declaration = Some(Location::of(
-                source,
-                Region {
-                    start: item.mod_token.span,
-                    end: item.ident.span(),
-                },
-            ));
-            let module = Self {
-                path: [self.path.clone(), vec![name]].concat(),
-                file,
-                directory,
-                declaration,
-            };
-            let is_conditional = item
-                .attrs
-                .iter()
-                .any(|attr| attr.path().is_ident("cfg") || attr.path().is_ident("cfg_attr"));
-            match &item.content {
-                Some((_, items)) => module.declared(source, items, &module.directory, unread),
-                None if is_conditional && !module.file.exists() => {}
-                None => unread.push_back(module),
             }
+        }
+    }
+
+    fn child(&self, source: &Rc<Source>, item: &ItemMod, explicit: Option<PathBuf>) -> Self {
+        let name = item.ident.unraw().to_string();
+        let own_directory = self.directory.join(&name);
+        let (file, directory) = match (explicit, &item.content) {
+            (explicit, Some(_)) => (self.file.clone(), explicit.unwrap_or(own_directory)),
+            (Some(file), None) => (file.clone(), parent(&file)),
+            (None, None) => {
+                let nested = Some(own_directory.join("mod.rs")).filter(|file| file.is_file());
+                let file = nested.unwrap_or_else(|| own_directory.with_extension("rs"));
+                (file, own_directory)
+            }
+        };
+        let (start, end) = (item.mod_token.span, item.ident.span());
+        Self {
+            path: [self.path.clone(), vec![name]].concat(),
+            file,
+            directory,
+            declaration: Some(Location::of(source, Region { start, end })),
         }
     }
 }
 
-fn path_attribute(item: &ItemMod) -> Option<String> {
-    let attr = item
-        .attrs
-        .iter()
-        .find(|attr| attr.path().is_ident("path"))?;
-    match &attr.meta.require_name_value().ok()?.value {
-        Expr::Lit(ExprLit {
-            lit: Lit::Str(path),
-            ..
-        }) => Some(path.value()),
+/// Each `#[path]` that the module may have; `None` stands for having none.
+fn paths(item: &ItemMod) -> Vec<Option<String>> {
+    let attributes = item.attrs.iter().flat_map(|attr| alternatives(&attr.meta));
+    let paths = attributes.filter_map(|attribute| match attribute {
+        Meta::NameValue(pair) if pair.path.is_ident("path") => match pair.value {
+            Expr::Lit(ExprLit {
+                lit: Lit::Str(path),
+                ..
+            }) => Some(Some(path.value())),
+            _ => None,
+        },
         _ => None,
-    }
+    });
+    let always_has_one = item.attrs.iter().any(|attr| attr.path().is_ident("path"));
+    paths.chain((!always_has_one).then_some(None)).collect()
 }
 
 fn parent(file: &Path) -> PathBuf {

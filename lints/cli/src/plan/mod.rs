@@ -23,14 +23,8 @@ pub(crate) fn run(selection: &Selection, out: &mut impl Write) -> Result<Outcome
     let (mut shown, mut errors) = (HashSet::new(), 0);
     for target in &workspace.targets {
         let loaded = load::read_crate(&target.root_file, &workspace.root)?;
-        let krate = loaded.as_crate(&target.manifest);
-        let malformed = krate
-            .check()
-            .into_iter()
-            .filter(|found| found.rule.is_none());
-        errors += loaded.errors.len() + malformed.count();
-
-        let outlines = krate.outline();
+        let (outlines, mistakes) = loaded.as_crate(&target.manifest).outline();
+        errors += loaded.errors.len() + mistakes.len();
         for outline in &outlines {
             let at = Location::of(
                 &loaded.sources[outline.file],

@@ -2,6 +2,7 @@
 //!
 //! Every attempt is taken to fail at its timeout, and every jitter to pick its longest wait. Times
 //! are seconds in floating point, because products of counts can outgrow a `Duration`.
+//! `tests/cli/worst_case.rs` holds the figures to what the runtime does.
 
 use steadline_lints::options::{Backoff, Curve, Value};
 use steadline_lints::{Kind, Node, Outline};
@@ -72,15 +73,9 @@ fn transform(outline: &Outline, all: &[Outline]) -> Known<Vec<Row>> {
     let restarts = (restart.attempts - 1) as f64;
     if restarts > 0.0 {
         restart.waits += restarts * seconds(breaker("open_for"))?.unwrap_or(0.0);
-        restart.waits += if node
-            .effective("concurrency")
-            .and_then(|calls| calls.count())
-            == Some(1)
-        {
-            0.0
-        } else {
-            restarts * DRAIN
-        };
+        if !matches!(node.effective("concurrency"), Some(Value::Count(1))) {
+            restart.waits += restarts * DRAIN;
+        }
     }
     let attempts = retry.attempts * restart.attempts;
     let waits = retry.waits * restart.attempts as f64 + restart.waits;

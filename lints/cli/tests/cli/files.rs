@@ -33,6 +33,26 @@ fn modules_are_found_where_rustc_finds_them() {
 }
 
 #[test]
+fn attributes_are_found_inside_cfg_attr() {
+    let root = r#"#[cfg_attr(unix, path = "unix.rs")] #[cfg_attr(windows, path = "windows.rs")] mod os;
+        #[cfg_attr(any(a, b), inline, cfg_attr(true, steadline::sink))]
+        async fn nap(d: Duration) { std::thread::sleep(d) }
+        #[cfg_attr(a, steadline::sink(item_retry = 1))]
+        #[cfg_attr(not(a), steadline::sink)]
+        fn store(row: &Row) { save(row) }"#;
+    let project = Project::new(root)
+        .with("src/unix.rs", SLEEPER)
+        .with("src/windows.rs", SLEEPER);
+    let expected = [
+        "src/lib.rs:3 blocking_call",
+        "src/lib.rs:4 `item_retry` is not allowed on a sink",
+        "src/unix.rs:1 blocking_call",
+        "src/windows.rs:1 blocking_call",
+    ];
+    assert_eq!(project.findings(""), expected);
+}
+
+#[test]
 fn a_file_that_is_reached_twice_is_reported_once() {
     let project = Project::new("mod shared;")
         .with("src/main.rs", "mod shared;")

@@ -5,3 +5,4 @@ mod files;
 mod fix;
 mod output;
 mod project;
+mod worst_case;

@@ -1,24 +1,4 @@
-//! A whole crate, as the command hands it to the rules.
-
-use crate::analysis::{Analysis, Index};
-use crate::{Diagnostic, Outline, outline, rules};
-
-/// The parsed files of one crate. A [`Diagnostic::file`] is a position in `files`.
-#[derive(Clone, Copy)]
-pub struct Crate<'a> {
-    /// Its root file and the files of its modules.
-    pub files: &'a [SourceFile],
-    /// What its `Cargo.toml` says.
-    pub manifest: &'a Manifest,
-}
-
-/// One parsed file.
-pub struct SourceFile {
-    /// The path of its module. Empty for the crate's root.
-    pub module: Vec<String>,
-    /// Its items.
-    pub syntax: syn::File,
-}
+//! What the rules know of the package around the code.
 
 /// What the rules need from a `Cargo.toml`.
 #[derive(Clone, Debug, Default)]
@@ -49,21 +29,6 @@ pub struct Dependency {
     pub package: String,
     /// Its major and minor version, if the requirement fixes them.
     pub series: Option<(u64, u64)>,
-}
-
-impl Crate<'_> {
-    /// Every mistake in the crate's annotated functions, and everything that the rules find.
-    pub fn check(self) -> Vec<Diagnostic> {
-        let mut found = Vec::new();
-        let index = Index::of_crate(self, &mut found);
-        found.extend(rules::run(&Analysis::new(&index)));
-        found
-    }
-
-    /// Each annotated function, with what else in the crate bears on its behaviour.
-    pub fn outline(self) -> Vec<Outline> {
-        outline::of(&Analysis::new(&Index::of_crate(self, &mut Vec::new())))
-    }
 }
 
 impl Manifest {

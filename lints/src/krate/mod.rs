@@ -1,0 +1,51 @@
+//! A whole crate, as the command hands it to the rules.
+
+mod attributes;
+mod outline;
+
+pub use self::attributes::alternatives;
+pub use self::outline::Outline;
+use crate::analysis::{Analysis, Index};
+use crate::{Diagnostic, Manifest, rules};
+
+/// The parsed files of one crate. A [`Diagnostic::file`] is a position in `files`.
+#[derive(Clone, Copy)]
+pub struct Crate<'a> {
+    /// Its root file and the files of its modules.
+    pub files: &'a [SourceFile],
+    /// What its `Cargo.toml` says.
+    pub manifest: &'a Manifest,
+}
+
+/// One parsed file.
+pub struct SourceFile {
+    /// The path of its module. Empty for the crate's root.
+    pub module: Vec<String>,
+    /// Its items.
+    pub syntax: syn::File,
+}
+
+impl<'a> Crate<'a> {
+    /// Every mistake in the crate's annotated functions, and everything that the rules find.
+    pub fn check(self) -> Vec<Diagnostic> {
+        let (index, mut found) = self.index();
+        found.extend(rules::run(&Analysis::new(&index)));
+        found
+    }
+
+    /// Each annotated function, with what else in the crate bears on its behaviour, and the
+    /// mistakes in their options and signatures.
+    pub fn outline(self) -> (Vec<Outline>, Vec<Diagnostic>) {
+        let (index, mistakes) = self.index();
+        (outline::of(&Analysis::new(&index)), mistakes)
+    }
+
+    fn index(self) -> (Index<'a>, Vec<Diagnostic>) {
+        let (mut index, mut mistakes) = (Index::of_crate(self), Vec::new());
+        for id in 0..index.functions.len() {
+            let node = attributes::read_node(&index, &index.functions[id], &mut mistakes);
+            index.functions[id].node = node.map(Box::new);
+        }
+        (index, mistakes)
+    }
+}
