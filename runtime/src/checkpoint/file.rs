@@ -64,7 +64,7 @@ pub(super) struct CheckpointFile {
 
 impl CheckpointFile {
     pub(super) fn lock(path: PathBuf) -> Result<Self, Failure> {
-        let lock = create(&beside(&path, "lock"));
+        let lock = create(&path.with_added_extension("lock"));
         let lock = lock.map_err(|error| io_failure(&path, "cannot be opened", error))?;
         match lock.try_lock() {
             Ok(()) => Ok(Self { path, lock }),
@@ -108,7 +108,7 @@ impl CheckpointFile {
             checksum: checksum(&saved),
             saved,
         };
-        let new = beside(&self.path, "new");
+        let new = self.path.with_added_extension("new");
         let mut file = create(&new)?;
         file.write_all(&serde_json::to_vec(&envelope)?)?;
         file.sync_all()?;
@@ -132,10 +132,6 @@ fn create(path: &Path) -> io::Result<File> {
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
     options.write(true).create(true).truncate(true).open(path)
-}
-
-fn beside(path: &Path, extension: &str) -> PathBuf {
-    path.with_added_extension(extension)
 }
 
 fn refusal(path: &Path, problem: &str) -> Failure {

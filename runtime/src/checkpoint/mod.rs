@@ -69,8 +69,8 @@ impl Job {
     /// Saves the job's progress, and carries on from what an earlier run saved.
     ///
     /// Every source must give positions. The run is refused, with nothing changed, if the checkpoint
-    /// is damaged, is in use, or was made with other sources, sinks or nodes with state. A job that has finished does
-    /// nothing when it is run again.
+    /// is damaged, is in use, or was made with other sources, sinks or nodes with state. A job
+    /// that has finished does nothing when it is run again.
     pub fn checkpoint(mut self, checkpoint: impl Into<Checkpoint>) -> Self {
         let checkpoint = checkpoint.into();
         self.plan.journal = Some(Box::new(|outline| {

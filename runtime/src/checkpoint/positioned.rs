@@ -1,9 +1,9 @@
 //! A source's outlet, for items that each have a position.
 
 use std::collections::VecDeque;
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fmt, io};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -73,17 +73,14 @@ impl<T, Raw> Output<T, Raw> {
     ///
     /// If the checkpoint holds a position that is not a `P`, or the source has sent anything before
     /// this call: it has one series of positions.
-    pub fn positions<P>(&mut self) -> std::io::Result<Positioned<'_, T, P, Raw>>
+    pub fn positions<P>(&mut self) -> io::Result<Positioned<'_, T, P, Raw>>
     where
         P: Serialize + DeserializeOwned + Send + 'static,
     {
         if self.has_sent() {
             let problem =
                 "`positions()` must be called before the source's first item, and only once";
-            return Err(std::io::Error::new(
-                std::io::ErrorKind::InvalidInput,
-                problem,
-            ));
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, problem));
         }
         let (name, mut resumed, mut tracker) = (&*self.env.name, None, None);
         if let Some(resume) = Resume::of(&self.env.run) {
@@ -102,8 +99,8 @@ impl<T, Raw> Output<T, Raw> {
     }
 }
 
-fn invalid_data(failure: Failure) -> std::io::Error {
-    std::io::Error::new(std::io::ErrorKind::InvalidData, failure.to_string())
+fn invalid_data(failure: Failure) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, failure.to_string())
 }
 
 impl<T, P, Raw> Positioned<'_, T, P, Raw> {
@@ -143,7 +140,8 @@ impl<T, P, Raw> Positioned<'_, T, P, Raw> {
     /// Sends an item that has an identity of its own, such as a primary key.
     ///
     /// Other items are known by their count, which names another record after a resume if the input
-    /// has gained or lost one. So a source whose input can change must send this way.
+    /// has gained or lost one. So a source whose input can change must send this way. The identity
+    /// holds within one job, so with no checkpoint the keys are unique to the run.
     pub async fn send_as(
         &mut self,
         item: T,
@@ -249,15 +247,14 @@ impl<P> Tracker<P> {
             Some(self.identity.plus(self.sent))
         };
         if shared.outline.stateful {
-            return items.for_each(|(item, _)| {
-                take(
-                    item,
-                    Ticket {
-                        identity: identity(),
-                        ..Ticket::default()
-                    },
-                )
-            });
+            for (item, _) in items {
+                let ticket = Ticket {
+                    identity: identity(),
+                    ..Ticket::default()
+                };
+                take(item, ticket);
+            }
+            return;
         }
         let (mut open, mut queue) = (lock(&shared.watermark.0), lock(&self.queue));
         for (item, position) in items {
