@@ -27,6 +27,29 @@ pub struct DeadLetter<T> {
 }
 
 impl<T> DeadLetter<T> {
+    /// A letter that no node wrote, for testing a dead-letter sink. It is about the first attempt
+    /// at item 0, and names no node.
+    ///
+    /// ```
+    /// use std::io::{Error, ErrorKind};
+    /// use steadline::{DeadLetter, Verdict};
+    ///
+    /// let letter = DeadLetter::new("order 7", Error::from(ErrorKind::InvalidData));
+    /// assert_eq!(letter.verdict, Verdict::Permanent);
+    /// ```
+    pub fn new(item: T, error: impl Into<Failure>) -> Self {
+        let error = error.into();
+        Self {
+            item,
+            verdict: error.verdict(),
+            error,
+            node: String::new(),
+            index: 0,
+            attempts: 1,
+            time: SystemTime::now(),
+        }
+    }
+
     /// The same letter about another form of the item.
     pub fn map<U>(self, change: impl FnOnce(T) -> U) -> DeadLetter<U> {
         DeadLetter {

@@ -116,14 +116,11 @@ impl Failure {
     /// The type of the error under the innermost mark, since a wrapper's name tells nothing.
     fn type_name(&self) -> &'static str {
         let stamps = links(self.as_ref()).filter_map(|link| link.downcast_ref::<Stamp>());
-        match stamps
-            .last()
-            .map_or(self, |stamp| &stamp.failure)
-            .0
-            .type_name
-        {
-            name if name.starts_with("alloc::") => "a boxed error",
-            name => name,
+        let innermost = stamps.last().map_or(self, |stamp| &stamp.failure);
+        let name = innermost.0.type_name;
+        match name.split("::").next() {
+            Some("alloc" | "anyhow" | "eyre") => "an unrecognised error",
+            _ => name,
         }
     }
 

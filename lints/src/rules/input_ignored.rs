@@ -49,7 +49,10 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
                             "returning `Ok` settles the item, so every item would be lost in a \
                              run that succeeds",
                         )
-                        .help("write the item somewhere before returning")
+                        .help(
+                            "write the item somewhere; to drop items on purpose, end the pipeline \
+                             with `.discard()`",
+                        )
                 }
                 (Kind::Source, Role::Output { .. }) => {
                     mistake(format!("the source `{name}` never sends"))

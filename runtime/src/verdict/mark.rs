@@ -82,7 +82,18 @@ impl From<Marked> for io::Error {
 
 impl fmt::Display for Stamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "marked {}", self.failure.verdict())
+        let verdict = self.failure.verdict();
+        let meaning = match verdict {
+            Verdict::Refused => "nothing was done, and it may pass",
+            Verdict::Transient => "it may pass",
+            Verdict::Throttled(_) => "the other side asked for fewer calls",
+            Verdict::Exhausted => "it is not retried any further",
+            Verdict::Permanent => "a repeat would fail the same way",
+            Verdict::Broken => "the resource has to be opened again",
+            Verdict::Unknown => "it may have been applied",
+            Verdict::Fatal => "no later item can succeed",
+        };
+        write!(f, "{verdict}: {meaning}")
     }
 }
 
