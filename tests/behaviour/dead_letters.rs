@@ -6,7 +6,7 @@ use steadline::OnItemFailure::Skip;
 use steadline::Settlement::{Abandoned, Settled};
 use steadline::Verdict::*;
 use steadline::testing::{Fault, Faults};
-use steadline::{Marked, MaxFailures, Pipeline, RunErrorKind};
+use steadline::{DeadLetter, Marked, MaxFailures, Pipeline, RunErrorKind};
 
 use crate::rig::*;
 
@@ -179,6 +179,26 @@ async fn a_failing_dead_letter_sink_fails_the_run_with_both_errors() {
         (rig.tokens(Settled), rig.tokens(Abandoned)),
         (vec![0], vec![1])
     );
+}
+
+#[steadline::sink]
+fn last_resort(letter: DeadLetter<DeadLetter<u64>>, items: Log<u64>) {
+    items.push(letter.item.item);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_letter_that_its_sink_dead_letters_in_turn_is_accounted_for() {
+    let rig = Rig {
+        letter_sink: Faults::new().poison([1], Permanent),
+        ..Rig::new(Faults::new().poison([0, 1], Permanent))
+    };
+    let items = Log::default();
+    let review = rig.review().dead_letters(last_resort(items.clone()));
+    let echo = rig.echo().dead_letters(review);
+    let report = rig.run(Pipeline::new(rig.feed(3)).then(echo)).await;
+
+    assert_eq!((items.values(), rig.tokens(Settled)), (vec![1], upto(3)));
+    assert_eq!(counts(&report.unwrap(), "echo"), [3, 1, 0, 2, 0]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -104,8 +104,8 @@ pub(super) struct NodeGauges {
     pub(super) name: Arc<str>,
     pub(super) role: Role,
     pub(super) counters: Arc<Counters>,
-    /// The counts of its dead-letter sink. A letter counts only once that has written it.
-    pub(super) letters: Option<Arc<Counters>>,
+    /// The counts of its dead-letter sink, and of that one's. A letter counts once it is written.
+    pub(super) letters: Vec<Arc<Counters>>,
 }
 
 impl Gauges {
@@ -125,7 +125,7 @@ impl NodeGauges {
     fn report(&self, running: Duration) -> NodeReport {
         let counters = &self.counters;
         let (delivered, skipped) = (counters.delivered.get(), counters.skipped.get());
-        let dead_lettered = self.letters.as_ref().map_or(0, |sink| sink.delivered.get());
+        let dead_lettered = self.letters.iter().map(|sink| sink.delivered.get()).sum();
         // Loaded last, so that it covers the others even while the node is running.
         let read = counters.read.get();
         let unsettled = read - delivered - skipped - dead_lettered;

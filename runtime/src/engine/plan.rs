@@ -50,7 +50,7 @@ pub(crate) struct NodePlan {
     pub(crate) number: u64,
     pub(crate) inputs: Vec<u64>,
     pub(super) counters: Arc<Counters>,
-    pub(super) letters: Option<Arc<Counters>>,
+    pub(super) letters: Vec<Arc<Counters>>,
     pub(super) start: Start,
 }
 
@@ -81,7 +81,7 @@ impl NodePlan {
             number: 0,
             inputs: Vec::new(),
             counters: Arc::default(),
-            letters: None,
+            letters: Vec::new(),
             start: Box::new(|env| Box::pin(start(env))),
         }
     }
@@ -113,8 +113,8 @@ impl Fork {
 impl Plan {
     /// Adds `node`, and after it the chain of its dead-letter sinks, if any.
     pub(crate) fn add(&mut self, mut node: NodePlan, letters: Vec<NodePlan>) {
-        node.letters = letters.first().map(|sink| sink.counters.clone());
-        node.settings.dead_letters = node.letters.is_some();
+        node.letters = letters.iter().map(|sink| sink.counters.clone()).collect();
+        node.settings.dead_letters = !letters.is_empty();
         let first = NEXT_NODE.fetch_add(1 + letters.len() as u64, Ordering::Relaxed);
         let mut inputs = std::mem::replace(&mut self.tails, vec![first]);
         for (number, mut node) in (first..).zip([node].into_iter().chain(letters)) {
