@@ -189,6 +189,36 @@ async fn with_ids_a_message_that_was_written_twice_has_one_key() {
 }
 
 #[tokio::test]
+async fn with_ids_different_messages_that_share_an_id_have_different_keys() {
+    let cluster = Cluster::any(1);
+    let order = |body| Message::new(body).with_id("order");
+    let messages = [
+        order("1"),
+        order("2"),
+        order("1").with_key("north"),
+        order("1").with_header("event", "paid"),
+        order("1").with_header("event", "refunded"),
+        order(""),
+        Message::tombstone("north").with_id("order"),
+        order("").with_key("north"),
+        // The first again, as a relay from RabbitMQ would repeat it.
+        order("1").with_header("x-delivery-count", "1"),
+    ];
+    let sink = cluster.topic().sink_with(Encoder::message());
+    Pipeline::iter(messages).to(sink).run().await.unwrap();
+
+    let group = cluster.topic().with_ids().group(&cluster.name);
+    let mut worker = Worker::decoding(group, Decoder::new(|_| Ok(0)));
+    worker.has_written(9).await;
+    let mut keys: Vec<_> = worker.begun().into_iter().map(|(_, key)| key).collect();
+    worker.stop().await;
+    assert_eq!(keys[0], keys[8]);
+    keys.sort_unstable();
+    keys.dedup();
+    assert_eq!(keys.len(), 8);
+}
+
+#[tokio::test]
 async fn a_decoder_that_panics_fails_the_run_and_loses_nothing() {
     let cluster = Cluster::any(1);
     cluster.put(0..5);

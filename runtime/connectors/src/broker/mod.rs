@@ -6,6 +6,7 @@
 
 mod decode;
 mod encode;
+mod identity;
 mod message;
 
 pub use self::decode::Decoder;
@@ -14,3 +15,5 @@ pub use self::message::Message;
 
 #[cfg(feature = "kafka")]
 pub(crate) use self::decode::Rejected;
+#[cfg(any(feature = "kafka", feature = "rabbitmq"))]
+pub(crate) use self::identity::identity;

@@ -88,11 +88,11 @@ pub struct Topic {
 }
 
 impl Topic {
-    /// Says that a message's `message-id` header names it for good.
+    /// Says that a message's `message-id` header, with its content, names it for good.
     ///
     /// A sink then gives each message that has no id its item's [key](steadline::Context::key). A
-    /// source takes an item's identity from the id, not from its offset, so a message that was
-    /// written twice has the same keys both times.
+    /// source takes an item's identity from the id, key, headers and body, not from its offset, so a
+    /// message that was written twice has the same keys both times.
     pub fn with_ids(mut self) -> Self {
         self.has_ids = true;
         self

@@ -6,7 +6,7 @@ use rdkafka::Message as _;
 use rdkafka::message::{BorrowedMessage, Header, Headers, OwnedHeaders};
 use steadline::Identity;
 
-use crate::broker::{Decoder, Message, Rejected};
+use crate::broker::{self, Decoder, Message, Rejected};
 
 const ID: &str = "message-id";
 const CONTENT_TYPE: &str = "content-type";
@@ -21,7 +21,7 @@ pub(super) fn decode<T>(
     }
 }
 
-/// What names a record within its topic. The source hashes it, which spares the busier thread.
+/// What names a record within its topic. The source hashes a place, which spares the busier thread.
 pub(super) enum Name {
     Id(Identity),
     /// A topic that is made anew or truncated uses its offsets again, but hardly at the same times.
@@ -34,10 +34,13 @@ pub(super) enum Name {
 
 impl Name {
     pub(super) fn of(record: &BorrowedMessage<'_>, has_ids: bool) -> Self {
-        let id = || headers(record).filter(|(name, _)| *name == ID).last();
-        match has_ids.then(id).flatten() {
-            Some((_, id)) if !id.is_empty() => Self::Id(id.into()),
-            _ => Self::Place {
+        let by_id = || {
+            let (_, id) = headers(record).filter(|(name, _)| *name == ID).last()?;
+            broker::identity(id, record.key(), record.payload(), headers(record))
+        };
+        match has_ids.then(by_id).flatten() {
+            Some(identity) => Self::Id(identity),
+            None => Self::Place {
                 partition: record.partition(),
                 offset: record.offset(),
                 time: record.timestamp().to_millis().unwrap_or_default(),
