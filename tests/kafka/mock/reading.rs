@@ -103,6 +103,26 @@ async fn the_last_commit_outlasts_errors_and_one_that_cannot_land_is_reported() 
 }
 
 #[tokio::test]
+async fn a_last_commit_that_a_rebalance_overtakes_is_reported() {
+    let cluster = Cluster::mock(1, 1);
+    cluster.put(0..10);
+    let (faults, rebalancing) = (cluster.faults(), RD_KAFKA_RESP_ERR_REBALANCE_IN_PROGRESS);
+    faults.request_errors(Api::OffsetCommit, &[rebalancing; 1000]);
+    let mut worker = Worker::start(cluster.group());
+    worker.has_written(10).await;
+    worker.signal();
+    sleep(millis(1500)).await;
+    faults.request_errors(Api::Heartbeat, &[RD_KAFKA_RESP_ERR_UNKNOWN_MEMBER_ID]);
+
+    let error = worker.failure().await;
+    assert_eq!(
+        (error.kind(), error.verdict()),
+        (RunErrorKind::Close, Verdict::Exhausted)
+    );
+    assert_eq!(cluster.committed(), [0]);
+}
+
+#[tokio::test]
 async fn each_outage_has_the_whole_allowance_and_one_too_long_fails_the_run() {
     let cluster = Cluster::mock(1, 1);
     let reads = |it: steadline_connectors::kafka::Reads| {

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Condvar, Mutex};
+use std::sync::{Arc, Condvar, Mutex, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -55,6 +55,8 @@ pub(super) struct Member {
     assignments: AtomicU64,
     /// What went wrong in a rebalance, which cannot return it.
     failure: Mutex<Option<Error>>,
+    /// Why partitions went without their last commit, once the run was over.
+    pub(super) missed_commit: OnceLock<Code>,
 }
 
 logs!(Member);
@@ -104,6 +106,7 @@ impl Member {
             log: Log::default(),
             assignments: AtomicU64::new(0),
             failure: Mutex::default(),
+            missed_commit: OnceLock::new(),
         }
     }
 
@@ -216,13 +219,19 @@ impl Member {
             let offsets = lock(&ledger.offsets);
             drop((ledger.settled).wait_timeout_while(offsets, self.group.handover, is_busy));
         }
-        if let Err(error) = self.commit(consumer) {
+        let committed = self.commit(consumer);
+        let is_clean = lock(&ledger.offsets).leave();
+        if let Err(error) = committed
+            && !is_clean
+        {
             let code = code_of(&error);
             tracing::warn!(
                 ?code,
                 "no commit before a rebalance; some messages will come again"
             );
+            if ledger.is_closed() {
+                self.missed_commit.get_or_init(|| code);
+            }
         }
-        lock(&ledger.offsets).leave();
     }
 }

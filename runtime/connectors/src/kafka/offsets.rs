@@ -101,16 +101,18 @@ impl Offsets {
         (self.owned.values()).all(|it| !it.is_leaving || it.in_flight.first().is_none())
     }
 
-    pub(super) fn leave(&mut self) {
+    /// Forgets the partitions that are leaving, and says whether all they had settled was committed.
+    pub(super) fn leave(&mut self) -> bool {
+        let is_clean = (self.owned.values()).all(|it| !it.is_leaving || !it.is_due());
         self.owned.retain(|_, it| !it.is_leaving);
+        is_clean
     }
 
     /// What may be committed, or nothing if none of it is new.
     ///
     /// It is every partition or none, since the client calls a commit good if any part of it was.
     pub(super) fn due(&self) -> Vec<(i32, i64)> {
-        let is_new = |it: &Partition| it.settled() != it.committed;
-        if !self.owned.values().any(is_new) {
+        if !self.owned.values().any(Partition::is_due) {
             return Vec::new();
         }
         let settled = |(&partition, it): (_, &Partition)| Some((partition, it.settled()?));
@@ -130,6 +132,10 @@ impl Partition {
     /// The offset below which every message is settled.
     fn settled(&self) -> Option<i64> {
         self.in_flight.first().or(self.next)
+    }
+
+    fn is_due(&self) -> bool {
+        self.settled() != self.committed
     }
 }
 

@@ -292,7 +292,9 @@ impl<T> Poller<T> {
             drop(self.consumer.poll(Duration::ZERO));
             thread::sleep(4 * TICK);
         }
-        Ok(())
+        // A partition that was revoked meanwhile has left nothing to commit, whether or not it was.
+        let missed = self.member().missed_commit.get();
+        missed.map_or(Ok(()), |code| Err(uncommitted(code)))
     }
 }
 
