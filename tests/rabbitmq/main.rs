@@ -1,5 +1,6 @@
 //! The RabbitMQ connector against a real broker, which `tests/services rabbitmq` provides.
 
+mod answers;
 mod connect;
 mod messages;
 mod outages;

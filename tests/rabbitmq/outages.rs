@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use lapin::BasicProperties;
+use lapin::options::BasicRejectOptions;
 use steadline::{Backoff, Jitter, Pipeline, Verdict};
 use steadline_connectors::rabbitmq::{Error, RabbitMq, Resilience};
 use tokio::time::sleep;
 
 use crate::proxy::Proxy;
 use crate::rig::*;
-use crate::server::{Broker, control, until};
+use crate::server::{Broker, control, id, table, text, until};
 
 fn with_retries(proxy: &Proxy, retries: u32) -> RabbitMq {
     let backoff = Backoff::constant(Duration::from_millis(20));
@@ -79,6 +80,45 @@ async fn a_message_that_is_still_held_or_was_finished_meanwhile_does_not_go_thro
         assert_eq!(sorted(to.written()), upto(22));
         assert_eq!(broker.numbers(&queue).await, [0; 0]);
     }
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn a_message_that_differs_only_in_a_header_is_not_taken_for_one_that_was_finished() {
+    let (broker, proxy) = (Broker::shared().await, Proxy::new().await);
+    let (queue, to) = (broker.queue().await, Store::with(|_| Treat::Hold));
+    let event = |name| {
+        [(
+            "1",
+            id("order").with_headers(table([("event", text(name))])),
+        )]
+    };
+    broker.publish(&queue, event("paid")).await;
+    let run = to.consume(proxy.mq().queue(&queue));
+    to.until_called(1).await;
+
+    // Another consumer takes the first for good, and gives the second back.
+    proxy.script().down = true;
+    proxy.cut();
+    until(async || broker.numbers(&queue).await == [1]).await;
+    to.release();
+    to.until_written(1).await;
+    broker.publish(&queue, event("refunded")).await;
+    let got = broker
+        .channel
+        .basic_get((*queue).into(), Default::default());
+    let second = got.await.unwrap().unwrap();
+    second
+        .reject(BasicRejectOptions { requeue: true })
+        .await
+        .unwrap();
+    until(async || broker.ready(&queue).await == 1).await;
+    broker.fill(&queue, [2]).await;
+    proxy.script().down = false;
+
+    until(async || to.written().contains(&2)).await;
+    run.stop().await.unwrap();
+    assert_eq!(sorted(to.written()), [1, 1, 2]);
 }
 
 #[tokio::test]

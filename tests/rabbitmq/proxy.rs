@@ -1,5 +1,6 @@
 //! Stands between the connector and the broker: notes what is sent, and breaks connections.
 
+use std::collections::{BTreeSet, VecDeque};
 use std::future::pending;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -14,7 +15,20 @@ use tokio::task::JoinSet;
 use crate::server;
 
 const PUBLISH: [u8; 4] = [0, 60, 0, 40];
+const RETURN: [u8; 4] = [0, 60, 0, 50];
 const ACK: [u8; 4] = [0, 60, 0, 80];
+const NACK: [u8; 4] = [0, 60, 0, 120];
+
+/// An answer to a publish. Tags count from 1.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Answer {
+    /// The broker's next return.
+    Return,
+    Ack(u64),
+    Nack(u64),
+    /// The connection is lost.
+    Cut,
+}
 
 #[derive(Default)]
 pub(crate) struct Script {
@@ -25,6 +39,10 @@ pub(crate) struct Script {
     /// Of a connection's publishes, this many are confirmed. The broker takes the next one too, but
     /// the connection is lost before that confirm, and the rest never arrive. It happens once.
     pub(crate) confirm_only: Option<u64>,
+    /// The broker's answers to this many publishes are held back, and these are given instead.
+    pub(crate) answers: Option<(usize, Vec<Answer>)>,
+    /// Acknowledgements are noted, and never reach the broker.
+    pub(crate) loses_acks: bool,
     pub(crate) connections: usize,
     pub(crate) publishes: usize,
     /// The number of each acknowledgement's connection, from 1, and its tag.
@@ -63,10 +81,14 @@ impl Proxy {
         proxy
     }
 
-    pub(crate) fn builder(&self, heartbeat: Option<u16>) -> Builder {
+    pub(crate) fn url(&self, heartbeat: Option<u16>) -> String {
         let mut uri = server::uri();
         (uri.authority.port, uri.query.heartbeat) = (self.port, heartbeat);
-        RabbitMq::builder(&uri.to_string())
+        uri.to_string()
+    }
+
+    pub(crate) fn builder(&self, heartbeat: Option<u16>) -> Builder {
+        RabbitMq::builder(&self.url(heartbeat))
     }
 
     pub(crate) fn mq(&self) -> RabbitMq {
@@ -115,6 +137,9 @@ async fn serve(client: TcpStream, script: &Mutex<Script>) -> io::Result<()> {
             let frame = next(&mut from_client).await?;
             if is(&frame, ACK) {
                 script().acks.push((number, tag(&frame)));
+                if script().loses_acks {
+                    continue;
+                }
             } else if is(&frame, PUBLISH) {
                 let limit = script().confirm_only;
                 if limit.is_some_and(|limit| publishes > limit) {
@@ -129,8 +154,34 @@ async fn serve(client: TcpStream, script: &Mutex<Script>) -> io::Result<()> {
         }
     };
     let replies = async {
+        let (mut returns, mut held) = (VecDeque::new(), BTreeSet::new());
         loop {
-            let frame = next(&mut from_broker).await?;
+            let mut frame = next(&mut from_broker).await?;
+            let is_scripted = script().answers.is_some();
+            if is_scripted && is(&frame, RETURN) {
+                for _header_and_body in 0..2 {
+                    frame.extend(next(&mut from_broker).await?);
+                }
+                returns.push_back(frame);
+                continue;
+            } else if is_scripted && is(&frame, ACK) {
+                let is_multiple = frame[19] == 1;
+                held.extend(if is_multiple { 1 } else { tag(&frame) }..=tag(&frame));
+                let due = script().answers.take_if(|(count, _)| held.len() == *count);
+                for answer in due.into_iter().flat_map(|(_, answers)| answers) {
+                    let single = |method: [u8; 4], tag: u64| {
+                        [&frame[..7], &method, &tag.to_be_bytes(), &[0], &frame[20..]].concat()
+                    };
+                    let frames = match answer {
+                        Answer::Return => returns.pop_front().unwrap(),
+                        Answer::Ack(tag) => single(ACK, tag),
+                        Answer::Nack(tag) => single(NACK, tag),
+                        Answer::Cut => return Ok(()),
+                    };
+                    to_client.write_all(&frames).await?;
+                }
+                continue;
+            }
             let confirm = is(&frame, ACK).then(|| tag(&frame));
             if (script()
                 .confirm_only

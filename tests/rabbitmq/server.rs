@@ -94,10 +94,7 @@ impl Broker {
     }
 
     async fn queue_with<const N: usize>(&self, arguments: [(&str, AMQPValue); N]) -> String {
-        let (name, mut table) = (unique_name(), FieldTable::default());
-        for (key, value) in arguments {
-            table.insert(key.into(), value);
-        }
+        let (name, table) = (unique_name(), table(arguments));
         let durable = QueueDeclareOptions::durable();
         let declared = self.channel.queue_declare((*name).into(), durable, table);
         declared.await.unwrap();
@@ -120,6 +117,18 @@ impl Broker {
             let bound = channel.queue_bind(queue.into(), from, key, Default::default(), none());
             bound.await.unwrap();
         }
+        name
+    }
+
+    /// An exchange that sends a message to `queue` if its header `to` is `good`, and otherwise nowhere.
+    pub(crate) async fn headers_exchange(&self, queue: &str) -> String {
+        let (name, channel, kind) = (unique_name(), &self.channel, ExchangeKind::Headers);
+        let declared =
+            channel.exchange_declare((*name).into(), kind, Default::default(), table([]));
+        declared.await.unwrap();
+        let (from, rule) = ((*name).into(), table([("to", text("good"))]));
+        let bound = channel.queue_bind(queue.into(), from, "".into(), Default::default(), rule);
+        bound.await.unwrap();
         name
     }
 
@@ -189,6 +198,14 @@ async fn channel() -> Channel {
 
 pub(crate) fn unique_name() -> String {
     format!("test-{:x}", fastrand::u64(..))
+}
+
+pub(crate) fn table<const N: usize>(fields: [(&str, AMQPValue); N]) -> FieldTable {
+    let mut table = FieldTable::default();
+    for (name, value) in fields {
+        table.insert(name.into(), value);
+    }
+    table
 }
 
 pub(crate) fn text(text: &str) -> AMQPValue {

@@ -4,14 +4,14 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use steadline::Verdict::{Exhausted, Fatal, Permanent, Unknown};
-use steadline::{BatchSinkNode, Pipeline};
+use steadline::{BatchSinkNode, Pipeline, RunErrorKind};
 use steadline_connectors::broker::{Encoder, Message};
-use steadline_connectors::rabbitmq::{Exchange, MessageSink, Resilience};
+use steadline_connectors::rabbitmq::{Exchange, MessageSink, RabbitMq, Resilience};
 use tokio::time::sleep;
 
 use crate::proxy::Proxy;
 use crate::rig::*;
-use crate::server::{Broker, control, number, until};
+use crate::server::{Broker, control, number, until, uri};
 
 /// Puts the whole input in one batch. Numbers that end in 2 get a key that reaches no queue.
 fn routed(exchange: Exchange) -> BatchSinkNode<MessageSink<u64>> {
@@ -178,7 +178,7 @@ async fn an_outage_is_waited_out_and_never_turns_the_input_into_dead_letters() {
 async fn a_full_queue_is_waited_for_and_gets_each_message_once() {
     let broker = Broker::shared().await;
     let queue = broker.short_queue(10).await;
-    let sink = broker.mq().queue(&queue).sink::<u64>();
+    let sink = broker.mq().queue(&queue).wait_when_full().sink::<u64>();
     let run = Running::start(Pipeline::iter(0..100).to(sink));
     until(async || broker.ready(&queue).await == 10).await;
 
@@ -206,6 +206,29 @@ async fn a_message_that_one_queue_took_and_another_turned_down_is_not_sent_again
 
     assert_eq!(letters.letters(), [(1, Unknown)]);
     assert_eq!(broker.numbers(&roomy).await, [0, 1]);
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn a_full_queue_behind_an_exchange_does_not_drain_the_input_into_dead_letters() {
+    let broker = Broker::shared().await;
+    let once = Resilience::default().writes(|preset| preset.retries(1));
+    let mq = RabbitMq::builder(&uri().to_string()).resilience(once);
+    let mq = mq.build().unwrap();
+    for repeats in [false, true] {
+        let (full, letters) = (broker.short_queue(1).await, Store::new());
+        let exchange = mq.exchange(&broker.exchange(&[&full]).await);
+        let exchange = if repeats {
+            exchange.allow_duplicates()
+        } else {
+            exchange
+        };
+        let sink = routed(exchange.routing_key("good")).dead_letters(review(letters.clone()));
+        let error = Pipeline::iter(0..3000).to(sink).run().await.unwrap_err();
+
+        assert_eq!(error.kind(), RunErrorKind::TooManyFailures);
+        assert!(letters.letters().len() <= 100);
+    }
 }
 
 #[tokio::test]

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use lapin::BasicProperties;
 use lapin::options::QueueDeclareOptions;
+use lapin::types::AMQPValue;
 use steadline::{Pipeline, RunErrorKind, Verdict, aggregate};
 
 use crate::proxy::Proxy;
 use crate::rig::*;
-use crate::server::{Broker, id, unique_name, until};
+use crate::server::{Broker, id, table, text, unique_name, until};
 
 const KINDS: [&str; 2] = ["classic", "quorum"];
 
@@ -189,7 +190,20 @@ async fn a_key_survives_redelivery_and_is_never_shared_by_different_messages() {
     let broker = Broker::shared().await;
     for kind in KINDS {
         let (queue, none) = (broker.queue_of(kind).await, BasicProperties::default);
-        let named = [("1", id("a")), ("2", id("a")), ("1", id("b"))];
+        let event = |value| id("a").with_headers(table([("event", value)]));
+        let nested = |value| AMQPValue::FieldTable(table([("kind", text(value))]));
+        let named = [
+            ("1", id("a")),
+            ("2", id("a")),
+            ("1", id("b")),
+            ("1", event(text("paid"))),
+            ("1", event(text("refunded"))),
+            ("1", event(nested("paid"))),
+            ("1", event(nested("refunded"))),
+            ("1", id("a").with_type("paid".into())),
+            ("1", id("a").with_correlation_id("paid".into())),
+            ("1", id("a").with_timestamp(1)),
+        ];
         let nameless = [("1", none()), ("1", none()), ("1", id("")), ("1", id(""))];
         broker
             .publish(&queue, named.into_iter().chain(nameless))
@@ -199,15 +213,15 @@ async fn a_key_survives_redelivery_and_is_never_shared_by_different_messages() {
         for _ in 0..2 {
             let to = Store::with(|_| Treat::Hold);
             let run = to.consume(broker.mq().queue(&queue));
-            to.until_called(7).await;
+            to.until_called(14).await;
             run.task.abort();
-            until(async || broker.counts(&queue).await == (7, 0)).await;
+            until(async || broker.counts(&queue).await == (14, 0)).await;
             runs.push(Vec::from_iter(to.calls().into_iter().map(|(_, key)| key)));
         }
-        assert_eq!(runs[0][..3], runs[1][..3]);
+        assert_eq!(runs[0][..10], runs[1][..10]);
         assert_eq!(
             runs.concat().iter().collect::<HashSet<_>>().len(),
-            3 + 4 + 4
+            10 + 4 + 4
         );
     }
 }

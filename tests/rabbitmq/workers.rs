@@ -9,6 +9,7 @@ use tokio::process::{Child, Command};
 use tokio::time::sleep;
 use tokio_postgres::{Client, NoTls};
 
+use crate::proxy::Proxy;
 use crate::server::{Broker, control, id, until, variable};
 
 const ORDERS: i64 = 50_000;
@@ -52,13 +53,16 @@ impl Database {
         self.client.query_one(&query, &[]).await.unwrap().get(0)
     }
 
-    fn worker(&self, arguments: &[&str]) -> Child {
+    fn worker(&self, broker: &str, arguments: &[&str]) -> Child {
         let (url, name) = (variable("DATABASE_URL"), &self.schema);
         let url = format!("{url}?options=-csearch_path%3D{name}&application_name={name}");
         let tests = env::current_exe().unwrap();
         let mut command = Command::new(tests.ancestors().nth(2).unwrap().join("examples/worker"));
         let command = command.args(arguments).env("DATABASE_URL", url);
-        let command = command.stdout(Stdio::null()).stderr(Stdio::piped());
+        let command = command
+            .env("AMQP_URL", broker)
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped());
         let spawned = command.kill_on_drop(true).spawn();
         let mut worker = spawned.expect("`tests/services rabbitmq` builds the example");
         // This way its log is shown only if the test fails.
@@ -80,7 +84,8 @@ async fn each_of_50_000_messages_is_stored_once_through_a_kill_a_restart_and_dro
     broker.delete("orders").await;
     broker.delete("orders.rejected").await;
     broker.mq().declare_queue("orders").await.unwrap();
-    let mut workers = [(); 3].map(|()| db.worker(&[]));
+    let (proxy, direct) = (Proxy::new().await, variable("AMQP_URL"));
+    let mut workers = [&proxy.url(None), &direct, &direct].map(|url| db.worker(url, &[]));
     until(async || broker.counts("orders").await.1 == 3).await;
     db.client.batch_execute(WATCH).await.unwrap();
 
@@ -91,7 +96,7 @@ async fn each_of_50_000_messages_is_stored_once_through_a_kill_a_restart_and_dro
     // No row is stored until every message is in the queue.
     let lock = "BEGIN; LOCK priced_orders";
     db.client.batch_execute(lock).await.unwrap();
-    let mut sender = db.worker(&["--send", &ORDERS.to_string()]);
+    let mut sender = db.worker(&direct, &["--send", &ORDERS.to_string()]);
     assert!(sender.wait().await.unwrap().success());
     db.client.batch_execute("COMMIT").await.unwrap();
 
@@ -104,8 +109,12 @@ async fn each_of_50_000_messages_is_stored_once_through_a_kill_a_restart_and_dro
     };
     let other_faults = async {
         until(async || rows().await >= 5_000).await;
+        // It dies with rows that are stored and not acknowledged, so those must come again.
+        proxy.script().loses_acks = true;
+        let acks = proxy.script().acks.len();
+        until(async || proxy.script().acks.len() > acks).await;
         workers[0].kill().await.unwrap();
-        workers[0] = db.worker(&[]);
+        workers[0] = db.worker(&direct, &[]);
         until(async || rows().await >= 15_000).await;
         control(&["stop"]).await;
         assert!(rows().await < ORDERS, "the broker stopped too late");
@@ -131,5 +140,6 @@ async fn each_of_50_000_messages_is_stored_once_through_a_kill_a_restart_and_dro
     assert_eq!(broker.total("orders.rejected").await, 2);
     assert!(dropped > 0);
     let repeats = db.count("offered").await - ORDERS;
+    assert!(repeats > 0, "no message came twice");
     println!("{dropped} database connections were dropped, and {repeats} repeats turned away");
 }

@@ -23,6 +23,7 @@ mod builder;
 mod error;
 mod link;
 mod publish;
+mod returns;
 mod sink;
 mod source;
 mod subscription;

@@ -1,17 +1,22 @@
 //! One round of publishing: many messages go out, and then each one's answer is read.
 
-use std::collections::VecDeque;
 use std::mem;
+use std::pin::Pin;
 
 use futures_util::FutureExt;
-use futures_util::future::maybe_done;
+use futures_util::future::{MaybeDone, maybe_done};
+use lapin::Confirmation;
+use lapin::message::BasicReturnMessage;
 use lapin::options::BasicPublishOptions;
 use lapin::types::ShortString;
 use steadline::{Failure, Verdict};
 
 use super::error::{Error, Judged, PRECONDITION_FAILED};
 use super::link::Link;
-use super::wire::Outgoing;
+use super::returns::{self, Returned};
+use super::wire::{self, Outgoing};
+
+const NO_ROUTE: u16 = 312;
 
 /// The broker answers a message that is too large by closing the channel, which would leave its
 /// neighbours in doubt. So one of this size, which is far below the usual limits, goes alone.
@@ -54,6 +59,7 @@ pub(super) fn rounds(parcels: &mut [Parcel]) -> impl Iterator<Item = &mut [Parce
 pub(super) async fn publish(
     link: &mut Link,
     exchange: Option<&ShortString>,
+    nack_means_full: bool,
     parcels: &mut [Parcel],
 ) -> Result<(), Error> {
     if link.is_blocked() {
@@ -63,7 +69,10 @@ pub(super) async fn publish(
     let (channel, alone) = (&link.channel, parcels.len() == 1);
     link.awaits_answers = true;
 
-    let mut sent = Vec::with_capacity(parcels.len());
+    let mut round = Round {
+        exchange,
+        flights: Vec::with_capacity(parcels.len()),
+    };
     let mut trouble = None;
     for parcel in parcels {
         if !channel.status().connected() {
@@ -71,75 +80,137 @@ pub(super) async fn publish(
             trouble = Some(Error::new(Verdict::Refused, words));
             break;
         }
-        let Parcel {
-            message,
-            goes_alone,
-            in_doubt,
-            outcome,
-            ..
-        } = parcel;
-        let message = &*message;
-        let was_in_doubt = mem::replace(in_doubt, true);
-        let mut write = Box::pin(maybe_done(channel.basic_publish(
-            exchange.cloned().unwrap_or_default(),
-            message.routing_key.clone(),
-            MANDATORY,
-            &message.body,
-            message.properties.clone(),
-        )));
+        let message = &parcel.message;
+        let mut answer = Box::pin(maybe_done(async move {
+            let write = channel.basic_publish(
+                exchange.cloned().unwrap_or_default(),
+                message.routing_key.clone(),
+                MANDATORY,
+                &message.body,
+                message.properties.clone(),
+            );
+            write.await?.await
+        }));
         // The first poll queues the message, so they go in order and none waits for another.
-        let _ = write.as_mut().now_or_never();
-        sent.push((write, message, was_in_doubt, goes_alone, in_doubt, outcome));
+        let _ = answer.as_mut().now_or_never();
+        round.flights.push(Flight {
+            message,
+            answer,
+            is_answered: false,
+            carried: None,
+            was_in_doubt: mem::replace(&mut parcel.in_doubt, true),
+            goes_alone: &mut parcel.goes_alone,
+            in_doubt: &mut parcel.in_doubt,
+            outcome: &mut parcel.outcome,
+        });
     }
 
-    // lapin hands a returned message to the next confirm that it sees, which may be an earlier one's.
-    let mut returned = VecDeque::new();
-    for (mut write, message, was_in_doubt, goes_alone, in_doubt, outcome) in sent {
-        write.as_mut().await;
-        let answer = match write.as_mut().take_output().expect("it was awaited") {
-            Ok(confirm) => confirm.await,
-            Err(error) => Err(error),
-        };
-        let answer = answer.judged().map(|confirmation| {
-            let taken = confirmation.is_ack();
-            returned.extend(confirmation.take_message());
-            taken
-        });
-        match (returned.pop_front_if(|it| message.is(it)), answer) {
-            (Some(it), _) => {
-                let error = unroutable(exchange, was_in_doubt).with_reply_code(it.reply_code);
-                *outcome = Some(Err(error.into()));
-            }
-            (None, Ok(true)) => *outcome = Some(Ok(())),
-            (None, Ok(false)) => {
-                // Of an exchange's queues, some may have taken what another turned down.
-                *in_doubt = was_in_doubt || exchange.is_some();
-                let words = "the broker turned a message down, as it does when a queue is full";
+    for flight in &mut round.flights {
+        flight.answer.as_mut().await;
+        let answer = flight.take_answer().expect("it was awaited");
+        flight.is_answered = answer.is_ok();
+        match answer {
+            Ok(true) => *flight.outcome = Some(Ok(())),
+            Ok(false) => {
+                // The same answer comes from a queue that crashed after storing the message, and
+                // from an exchange with one queue that took it and another that did not.
+                *flight.in_doubt = flight.was_in_doubt || !nack_means_full;
+                let words = "the broker turned a message down, as it does when a queue is full or \
+                             has crashed";
                 trouble.get_or_insert_with(|| Error::new(Verdict::Refused, words));
             }
-            (None, Err(error)) if error.reply_code() != Some(PRECONDITION_FAILED) => {
+            Err(error) if error.reply_code() != Some(PRECONDITION_FAILED) => {
                 // The broker's own reason says more than the closed channel that follows from it.
                 trouble.take_if(|it| it.reply_code().is_none() && error.reply_code().is_some());
                 trouble.get_or_insert(error);
             }
             // What the broker has against the message itself, it had at any earlier attempt too.
-            (None, Err(error)) if alone => {
-                *outcome = Some(Err(error.meaning(Verdict::Permanent).into()));
+            Err(error) if alone => {
+                *flight.outcome = Some(Err(error.meaning(Verdict::Permanent).into()));
             }
-            (None, Err(error)) => {
-                *goes_alone = true;
+            Err(error) => {
+                *flight.goes_alone = true;
                 trouble = Some(error.meaning(Verdict::Transient));
             }
         }
     }
+    drop(round);
     link.awaits_answers = false;
     trouble.map_or(Ok(()), Err)
 }
 
-fn unroutable(exchange: Option<&ShortString>, was_in_doubt: bool) -> Error {
+/// A parcel whose message has gone out.
+struct Flight<'a, F: Future> {
+    message: &'a Outgoing,
+    answer: Pin<Box<MaybeDone<F>>>,
+    is_answered: bool,
+    /// The return that came with its answer, which may be that of any message in the round.
+    carried: Option<Box<BasicReturnMessage>>,
+    was_in_doubt: bool,
+    goes_alone: &'a mut bool,
+    in_doubt: &'a mut bool,
+    outcome: &'a mut Option<Result<(), Failure>>,
+}
+
+impl<F: Future<Output = lapin::Result<Confirmation>>> Flight<'_, F> {
+    /// Whether the broker confirmed the message, as it does one that it has returned too.
+    fn take_answer(&mut self) -> Option<Result<bool, Error>> {
+        let answer = self.answer.as_mut().take_output()?;
+        Some(answer.judged().map(|confirmation| {
+            let is_ack = confirmation.is_ack();
+            self.carried = confirmation.take_message().map(Box::new);
+            is_ack
+        }))
+    }
+}
+
+/// However a round ends, its returns overrule its confirms.
+struct Round<'a, F: Future<Output = lapin::Result<Confirmation>>> {
+    exchange: Option<&'a ShortString>,
+    flights: Vec<Flight<'a, F>>,
+}
+
+impl<F: Future<Output = lapin::Result<Confirmation>>> Drop for Round<'_, F> {
+    fn drop(&mut self) {
+        let mut is_complete = true;
+        for flight in self.flights.iter_mut().filter(|it| !it.is_answered) {
+            is_complete = false;
+            // An answer that was never read can carry the return of a message whose answer was.
+            if !matches!(*flight.answer, MaybeDone::Gone) {
+                let _ = flight.answer.as_mut().now_or_never();
+                flight.take_answer();
+            }
+        }
+        if self.flights.iter().all(|it| it.carried.is_none()) {
+            return;
+        }
+        let round = Vec::from_iter(self.flights.iter().map(|flight| {
+            let carried = flight.carried.as_ref();
+            let carried =
+                carried.map(|it| wire::likeness(&it.routing_key, &it.properties, &it.data));
+            (flight.message.likeness(), carried)
+        }));
+        for (flight, returned) in
+            (self.flights.iter_mut()).zip(returns::assign(&round, is_complete))
+        {
+            match returned {
+                Returned::No => {}
+                // It is in doubt, as the others are whose answers never came.
+                Returned::Perhaps if !is_complete => *flight.outcome = None,
+                Returned::Perhaps | Returned::Yes => {
+                    let in_doubt = flight.was_in_doubt || returned == Returned::Perhaps;
+                    let error = unroutable(self.exchange, in_doubt).with_reply_code(NO_ROUTE);
+                    *flight.outcome = Some(Err(error.into()));
+                }
+            }
+        }
+    }
+}
+
+fn unroutable(exchange: Option<&ShortString>, in_doubt: bool) -> Error {
     let unbound = "no queue is bound for a message's key";
     match exchange {
-        Some(_) if was_in_doubt => Error::new(Verdict::Unknown, unbound),
+        Some(_) if in_doubt => Error::new(Verdict::Unknown, unbound),
         Some(_) => Error::new(Verdict::Permanent, unbound),
         // That is no message's fault, and must not turn the input into dead letters.
         None => Error::new(Verdict::Fatal, "the queue no longer exists"),

@@ -19,7 +19,7 @@ use crate::broker::Encoder;
 const BATCH: usize = 1_000;
 
 pub(super) enum Route {
-    Queue,
+    Queue { waits_when_full: bool },
     Exchange { key: Option<String> },
 }
 
@@ -36,17 +36,20 @@ pub struct MessageSink<T> {
 struct Address {
     exchange: Option<ShortString>,
     routing_key: Option<ShortString>,
+    waits_when_full: bool,
 }
 
 impl Address {
     fn new(name: &str, route: Route) -> Result<Self, Error> {
         let name = Some(wire::name(name)?);
         Ok(match route {
-            Route::Queue => Self {
+            Route::Queue { waits_when_full } => Self {
+                waits_when_full,
                 exchange: None,
                 routing_key: name,
             },
             Route::Exchange { key } => Self {
+                waits_when_full: false,
                 exchange: name,
                 routing_key: (key.map(|key| wire::short("a routing key", key))).transpose()?,
             },
@@ -91,7 +94,8 @@ impl<T: Sync + 'static> MessageSink<T> {
                 Some(link) => link,
                 None => address.connect(&self.mq).await?,
             };
-            let published = publish(&mut link, address.exchange.as_ref(), round).await;
+            let exchange = address.exchange.as_ref();
+            let published = publish(&mut link, exchange, address.waits_when_full, round).await;
             self.link = Some(link);
             published?;
         }
@@ -112,9 +116,14 @@ impl<T: Sync + 'static> MessageSink<T> {
             let result = call.attempt(self.attempt(address, &mut parcels)).await;
             let progressed = parcels.iter().any(|it| matches!(it.outcome, Some(Ok(()))));
             let unrepeatable = result.as_ref().err().filter(|_| !self.duplicates);
-            let unrepeatable = unrepeatable.map(|error| in_doubt(cause(error)));
+            let unrepeatable = unrepeatable.map(cause);
             parcels.retain_mut(|parcel| {
-                let doubt = || unrepeatable.clone().filter(|_| parcel.in_doubt).map(Err);
+                let doubt = || {
+                    unrepeatable
+                        .as_ref()
+                        .filter(|_| parcel.in_doubt)
+                        .map(|it| Err(in_doubt(it)))
+                };
                 let outcome = parcel.outcome.take().or_else(doubt);
                 outcome.map(|it| outcomes[parcel.place] = it).is_none()
             });
@@ -124,10 +133,12 @@ impl<T: Sync + 'static> MessageSink<T> {
             };
             call.nothing_landed();
             if let Err(error) = call.retry(error).await {
-                let (doubtful, unsent) = (in_doubt(cause(&error)), Failure::from(error));
+                let (cause, unsent) = (cause(&error), Failure::from(error));
                 for parcel in parcels {
-                    let failure = if parcel.in_doubt { &doubtful } else { &unsent };
-                    outcomes[parcel.place] = Err(failure.clone());
+                    outcomes[parcel.place] = Err(match parcel.in_doubt {
+                        true => in_doubt(&cause),
+                        false => unsent.clone(),
+                    });
                 }
                 return;
             } else if progressed {
@@ -142,10 +153,11 @@ fn cause(error: &EdgeError<Error>) -> Error {
     error.get_ref().cloned().unwrap_or_else(timed_out)
 }
 
-fn in_doubt(cause: Error) -> Failure {
+/// Each message gets a failure of its own, since clones of one count once against `max_failures`.
+fn in_doubt(cause: &Error) -> Failure {
     match cause.verdict() {
-        Verdict::Fatal => cause.into(),
-        _ => Marked::new(cause, Verdict::Unknown).into(),
+        Verdict::Fatal => cause.clone().into(),
+        _ => Marked::new(cause.clone(), Verdict::Unknown).into(),
     }
 }
 

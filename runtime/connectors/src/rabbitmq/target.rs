@@ -17,6 +17,7 @@ pub struct Queue {
     name: String,
     prefetch: Option<u16>,
     duplicates: bool,
+    waits_when_full: bool,
 }
 
 impl Queue {
@@ -26,6 +27,7 @@ impl Queue {
             name: name.to_owned(),
             prefetch: None,
             duplicates: false,
+            waits_when_full: false,
         }
     }
 
@@ -43,6 +45,17 @@ impl Queue {
     /// id each time. Without this, such a message fails as `Unknown`.
     pub fn allow_duplicates(mut self) -> Self {
         self.duplicates = true;
+        self
+    }
+
+    /// Lets a sink take a message that the broker turns down as a sign that the queue is full, and
+    /// publish it again until there is room.
+    ///
+    /// A classic queue that crashes, or whose node goes down, gives the same answer for messages that
+    /// it may have stored, and those can then be doubled. So without this or
+    /// [`allow_duplicates`](Self::allow_duplicates), such a message fails as `Unknown`.
+    pub fn wait_when_full(mut self) -> Self {
+        self.waits_when_full = true;
         self
     }
 
@@ -67,7 +80,9 @@ impl Queue {
         self,
         encoder: Encoder<T>,
     ) -> BatchSinkNode<MessageSink<T>> {
-        MessageSink::node(self.mq, self.name, Route::Queue, self.duplicates, encoder)
+        let waits_when_full = self.waits_when_full;
+        let route = Route::Queue { waits_when_full };
+        MessageSink::node(self.mq, self.name, route, self.duplicates, encoder)
     }
 }
 

@@ -3,6 +3,9 @@
 //! A delivery's tag means something only on the channel that it came by. When that channel is lost,
 //! the broker delivers its messages again, though the pipeline may still hold them or have finished
 //! them since. One that has an identity is then recognised, and is not sent through twice.
+//!
+//! Only a message that is alike in every part can be mistaken for it. Even then each settlement pays
+//! for one acknowledgement at most, so as many go through the pipeline as are taken from the queue.
 
 use std::collections::{BTreeMap, HashMap};
 use std::mem;

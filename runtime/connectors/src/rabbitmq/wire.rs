@@ -6,7 +6,8 @@ use lapin::types::{AMQPValue, FieldTable, ShortString, is_sendable_short_string}
 use steadline::{Identity, Key, Verdict};
 
 use super::Error;
-use crate::broker::Message;
+use super::returns::Likeness;
+use crate::broker::{self, Message};
 
 const PERSISTENT: u8 = 2;
 
@@ -33,13 +34,55 @@ pub(super) fn short(what: &str, text: impl Into<Vec<u8>>) -> Result<ShortString,
     }
 }
 
-/// Producers often give one id to every message about an order, so the id alone is not enough. The
-/// headers are left out, since the broker changes them when it delivers a message again.
 pub(super) fn identity(delivery: &Delivery) -> Option<Identity> {
-    let id = delivery.properties.message_id().as_ref();
-    let id = id.filter(|id| !id.is_empty())?;
-    let route = Identity::from(delivery.exchange.as_str()).and(delivery.routing_key.as_str());
-    Some(route.and(id.as_str()).and(&delivery.data))
+    let content = content(&delivery.routing_key, &delivery.properties, &delivery.data)?;
+    Some(content.and(delivery.exchange.as_str()))
+}
+
+fn content(key: &ShortString, it: &BasicProperties, body: &[u8]) -> Option<Identity> {
+    let (id, key) = (it.message_id().as_ref()?.as_str(), key.as_str().as_bytes());
+    let headers = it.headers().iter().flat_map(fields);
+    let content = broker::identity(id.as_bytes(), Some(key), Some(body), headers)?;
+    let texts = [
+        it.content_type(),
+        it.content_encoding(),
+        it.correlation_id(),
+        it.reply_to(),
+        it.expiration(),
+        it.kind(),
+        it.user_id(),
+        it.app_id(),
+        it.cluster_id(),
+    ];
+    let texts = texts.map(|it| it.as_ref().map(|it| Identity::from(it.as_str())));
+    let small = [it.delivery_mode(), it.priority()].map(|it| it.map(u64::from));
+    let numbers = small.into_iter().chain([*it.timestamp()]);
+    let properties = (0..).zip(
+        texts
+            .into_iter()
+            .chain(numbers.map(|it| it.map(Identity::from))),
+    );
+    let present = properties.filter_map(|(place, it): (u64, _)| Some((place, it?)));
+    Some(present.fold(content, |all, (place, it)| all.and(place).and(it)))
+}
+
+fn fields(table: &FieldTable) -> impl Iterator<Item = (&str, Identity)> {
+    (table.inner().iter()).map(|(name, value)| (name.as_str(), digest(value)))
+}
+
+fn digest(value: &AMQPValue) -> Identity {
+    let kind = Identity::from(u64::from(value.get_type().get_id()));
+    match value {
+        AMQPValue::FieldArray(it) => it.as_slice().iter().map(digest).fold(kind, Identity::and),
+        AMQPValue::FieldTable(it) => fields(it).fold(kind, |all, (name, it)| all.and(name).and(it)),
+        _ => kind.and(&scalar(value).unwrap_or_default()),
+    }
+}
+
+pub(super) fn likeness(key: &ShortString, properties: &BasicProperties, body: &[u8]) -> Likeness {
+    let id = properties.message_id().as_ref();
+    let bare = id.map(|id| Identity::from(id.as_str()).and(key.as_str()).and(body));
+    [content(key, properties, body), bare, None]
 }
 
 pub(super) fn incoming(delivery: &Delivery) -> Message {
@@ -112,10 +155,8 @@ impl Outgoing {
         })
     }
 
-    pub(super) fn is(&self, returned: &Delivery) -> bool {
-        self.properties.message_id() == returned.properties.message_id()
-            && self.routing_key == returned.routing_key
-            && self.body == returned.data
+    pub(super) fn likeness(&self) -> Likeness {
+        likeness(&self.routing_key, &self.properties, &self.body)
     }
 }
 
