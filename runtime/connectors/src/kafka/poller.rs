@@ -292,7 +292,7 @@ impl<T> Poller<T> {
             drop(self.consumer.poll(Duration::ZERO));
             thread::sleep(4 * TICK);
         }
-        // A partition that was revoked meanwhile has left nothing to commit, whether or not it was.
+        // A partition that was revoked meanwhile took its uncommitted offsets with it.
         let missed = self.member().missed_commit.get();
         missed.map_or(Ok(()), |code| Err(uncommitted(code)))
     }

@@ -29,7 +29,7 @@ struct Group {
 ///
 /// Unless every confirm was read, lapin may still hold returns, which it does not give up.
 pub(super) fn assign(round: &[(Likeness, Option<Likeness>)], is_complete: bool) -> Vec<Returned> {
-    let keys = |likeness: &Likeness| likeness.to_owned().into_iter().enumerate();
+    let keys = |likeness: &Likeness| (*likeness).into_iter().enumerate();
     let mut groups = HashMap::new();
     for (first, (message, _)) in round.iter().enumerate() {
         for key in keys(message) {
