@@ -74,7 +74,7 @@ impl<'a> Constructor<'a> {
         let (define_options, checks) = (options::define(input), checks::types(input));
         let (name, pack, make_body) = (
             Values(runtime).name(input.node),
-            self.params.pack(),
+            self.params.pack(input),
             self.body(&item),
         );
         let statements = quote! {

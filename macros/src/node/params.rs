@@ -53,12 +53,16 @@ impl<'a> Params<'a> {
     }
 
     /// Statements that nest the holders in pairs, in the variable `__state`.
-    pub(super) fn pack(&self) -> TokenStream {
-        let state = local("state");
+    pub(super) fn pack(&self, input: &Input<'_>) -> TokenStream {
+        let (state, runtime) = (local("state"), &input.runtime);
+        let last = match input.node.function.is_async() {
+            true => quote!(()),
+            false => quote!(#runtime::expansion::NeverWaits),
+        };
         let pairs = self.states().rev().map(|(conditions, State { holder, .. })| {
             quote!(#(#conditions)* let #state = (#holder, #state);)
         });
-        quote!(let #state = (); #(#pairs)*)
+        quote!(let #state = #last; #(#pairs)*)
     }
 
     /// Statements that take `__state` apart again, for the [`arguments`](Self::arguments).

@@ -20,6 +20,9 @@ pub(crate) trait Worker: Send + Sized + 'static {
     type In: Send + 'static;
     type Out: Send + 'static;
 
+    /// It is a plain function, so its calls need no place in the task's state.
+    const NEVER_WAITS: bool;
+
     /// Leaves the item in place, unless the function owns it and no layer needs it again.
     fn call<'a>(
         &'a mut self,
@@ -96,6 +99,7 @@ impl<W: Worker> Lane<W> {
     }
 
     /// Calls a plain function, whose future is ready on its first poll.
+    #[inline(always)]
     pub(super) fn attempt_now(&mut self) -> Result<W::Out, Failure> {
         let mut cx = task::Context::from_waker(Waker::noop());
         match pin!(self.attempt(|_| Some(Cut::Now))).poll(&mut cx) {

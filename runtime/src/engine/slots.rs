@@ -39,13 +39,12 @@ impl Order {
 
     #[inline]
     pub(super) fn get(&self) -> Option<Cut> {
-        let cuts = [
-            None,
-            Some(Cut::IfHarmless),
-            Some(Cut::Timeout),
-            Some(Cut::Now),
-        ];
-        cuts[usize::from(self.0.load(Ordering::Relaxed) & 3)]
+        match self.0.load(Ordering::Relaxed) {
+            0 => None,
+            1 => Some(Cut::IfHarmless),
+            2 => Some(Cut::Timeout),
+            _ => Some(Cut::Now),
+        }
     }
 }
 
@@ -68,7 +67,7 @@ where
 }
 
 pub(super) async fn fly<W: Worker>(mut seat: Box<Seat<W>>) -> Landed<W> {
-    if seat.lane.cx.env.config.blocking {
+    if W::NEVER_WAITS && seat.lane.cx.env.config.blocking {
         return offload(seat).await;
     }
     let Seat { lane, cut, .. } = &mut *seat;

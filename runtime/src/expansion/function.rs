@@ -41,6 +41,8 @@ where
     type Pass = How;
     type Output = Out;
 
+    const NEVER_WAITS: bool = P::NEVER_WAITS;
+
     #[inline]
     fn call<'a>(
         &'a mut self,

@@ -21,7 +21,7 @@ pub use edge::{check_edge, clone_for_attempt};
 pub use field::Field;
 pub use function::{Kind, node};
 pub use inventory;
-pub use params::{Exclusive, Shared, cloned};
+pub use params::{Exclusive, NeverWaits, Shared, cloned};
 pub use probe::{Probe, Returned, failure, no_classifier};
 pub use resource::{Open, Resource};
 

@@ -7,6 +7,8 @@ use std::sync::Arc;
 use crate::failure::{Failure, catch_panic};
 
 pub trait Params: Send + Sized + 'static {
+    const NEVER_WAITS: bool = false;
+
     /// The same state for another call that runs at the same time, if it can be shared.
     fn fork(&self) -> Option<Self>;
 
@@ -25,7 +27,20 @@ impl Params for () {
     }
 }
 
+/// Ends the pairs of a plain function, in the place of `()`.
+pub struct NeverWaits;
+
+impl Params for NeverWaits {
+    const NEVER_WAITS: bool = true;
+
+    fn fork(&self) -> Option<Self> {
+        Some(Self)
+    }
+}
+
 impl<First: Params, Rest: Params> Params for (First, Rest) {
+    const NEVER_WAITS: bool = Rest::NEVER_WAITS;
+
     fn fork(&self) -> Option<Self> {
         Some((self.0.fork()?, self.1.fork()?))
     }

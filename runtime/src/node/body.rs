@@ -17,6 +17,9 @@ pub trait Body<K>: Send + Sized + 'static {
     type Output: Send + 'static;
 
     #[doc(hidden)]
+    const NEVER_WAITS: bool = false;
+
+    #[doc(hidden)]
     fn call<'a>(
         &'a mut self,
         item: <Self::Pass as Pass<Self::Item>>::Arg<'a>,
@@ -106,6 +109,8 @@ impl<K, B, In> Bound<K, B, In> {
 impl<K: 'static, B: Body<K>, In: Fits<B::Item, B::Pass>> Worker for Bound<K, B, In> {
     type In = In;
     type Out = B::Output;
+
+    const NEVER_WAITS: bool = B::NEVER_WAITS;
 
     #[inline]
     fn call<'a>(

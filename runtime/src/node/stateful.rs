@@ -53,7 +53,10 @@ where
             rights,
             right,
         } = held.as_mut().expect("a call has its item");
-        (L::pass(left), right.map(|row| R::pass(&mut rights[row])))
+        (
+            L::pass(left),
+            right.map(|row| R::pass(&mut rights[row.get()])),
+        )
     }
 }
 

@@ -44,9 +44,12 @@ impl<W: Worker, L: Launch<W>> Stage<W, L> {
         let breaker = env.config.breaker.as_ref();
 
         let failure = loop {
-            let result = lane
-                .attempt_under(|mark, failure, cx| watch.see(mark, failure, cx))
-                .await;
+            let result = if W::NEVER_WAITS {
+                lane.attempt_now()
+            } else {
+                lane.attempt_under(|mark, failure, cx| watch.see(mark, failure, cx))
+                    .await
+            };
             // What outlives an `await` is read from memory at each use, and this does not.
             let lane = &mut *lane;
             match result {
@@ -173,6 +176,7 @@ impl<In, Out> Watch<'_, In, Out> {
             return Err(failure);
         }
         (lane.cx.attempt, lane.cx.previous) = (lane.cx.attempt + 1, Some(failure));
+        self.plain_in = Status::NEVER;
         (self.writes, self.timeout_at) = Default::default();
         Ok(())
     }

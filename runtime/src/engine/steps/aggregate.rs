@@ -183,7 +183,11 @@ where
 
             let load = self.caller.load();
             (load.item, load.group) = (Some(item), *entry.get());
-            let result = self.caller.call().await;
+            let result = if W::NEVER_WAITS {
+                self.caller.lane.attempt_now()
+            } else {
+                self.caller.call().await
+            };
             let load = self.caller.load();
             let (item, group) = (load.item.take(), &mut self.groups[load.group]);
 

@@ -3,6 +3,7 @@
 use std::future::poll_fn;
 use std::hash::Hash;
 use std::mem;
+use std::num::NonZeroUsize;
 use std::ops::ControlFlow::Break;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -23,7 +24,22 @@ use crate::settle::{Ticket, claim_of};
 pub(crate) struct Match<L, R> {
     pub(crate) left: Option<L>,
     pub(crate) rights: Vec<Option<R>>,
-    pub(crate) right: Option<usize>,
+    pub(crate) right: Option<Place>,
+}
+
+/// Which of the right items. An `Option` of it is one word, which the hot loop copies more quickly.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Place(NonZeroUsize);
+
+impl Place {
+    fn new(index: usize) -> Self {
+        Self(NonZeroUsize::MIN.saturating_add(index))
+    }
+
+    #[inline]
+    pub(crate) fn get(self) -> usize {
+        self.0.get() - 1
+    }
 }
 
 /// One input of a join.
@@ -72,7 +88,7 @@ struct Join<L, R, Key, W: Worker, LeftKey, RightKey> {
     right: Inlet<R>,
     keys: (LeftKey, RightKey),
     /// The first and the last right item of each key.
-    table: HashMap<Key, (usize, usize)>,
+    table: HashMap<Key, (Place, Place)>,
     /// What is known of each right item, with its ticket.
     rows: Chunk<Row>,
     /// Left items that came before the right side ended. They are taken in only if making them wait
@@ -80,12 +96,12 @@ struct Join<L, R, Key, W: Worker, LeftKey, RightKey> {
     early: Option<Chunk<L>>,
     /// The ticket of the left item that is being paired, and its results so far.
     left: Option<Ticket>,
-    outputs: Vec<(W::Out, Option<usize>)>,
+    outputs: Vec<(W::Out, Option<Place>)>,
 }
 
 #[derive(Default)]
 struct Row {
-    next_of_key: Option<usize>,
+    next_of_key: Option<Place>,
     matched: bool,
 }
 
@@ -122,10 +138,10 @@ where
             )));
         }
         for (item, ticket) in std::iter::from_fn(|| self.right.pop()).take(rights) {
-            let row = self.rows.len();
+            let row = Place::new(self.rows.len());
             let (_, last) = self.table.entry(self.keys.1(&item)).or_insert((row, row));
             if *last != row {
-                self.rows.items[mem::replace(last, row)].next_of_key = Some(row);
+                self.rows.items[mem::replace(last, row).get()].next_of_key = Some(row);
             }
             self.caller.load().rights.push(Some(item));
             self.rows.push(Row::default(), ticket.as_ref());
@@ -170,13 +186,18 @@ where
                 if ticketed {
                     self.describe(self.ticket_of(right));
                 }
-                let output = match self.caller.call().await {
+                let result = if W::NEVER_WAITS {
+                    self.caller.lane.attempt_now()
+                } else {
+                    self.caller.call().await
+                };
+                let output = match result {
                     Ok(output) => output,
                     Err(failure) => break self.reject(ticketed, failure)?,
                 };
                 self.caller.rejects.note_success();
                 let paired = right;
-                right = paired.and_then(|row| self.rows.items[row].next_of_key);
+                right = paired.and_then(|row| self.rows.items[row.get()].next_of_key);
                 if right.is_some() {
                     self.outputs.push((output, paired));
                     continue;
@@ -210,17 +231,19 @@ where
     }
 
     /// A pair has an identity if both of its items have.
-    fn ticket_of(&self, right: Option<usize>) -> Option<Ticket> {
+    fn ticket_of(&self, right: Option<Place>) -> Option<Ticket> {
         let (left, Some(row)) = (self.left?, right) else {
             return self.left;
         };
-        Some(match self.rows.ticket(row).and_then(|it| it.identity) {
-            Some(right) => left.part(right),
-            None => Ticket {
-                identity: None,
-                ..left
+        Some(
+            match self.rows.ticket(row.get()).and_then(|it| it.identity) {
+                Some(right) => left.part(right),
+                None => Ticket {
+                    identity: None,
+                    ..left
+                },
             },
-        })
+        )
     }
 
     fn pass_on_earlier(&mut self, ticketed: bool) {
@@ -232,9 +255,9 @@ where
     }
 
     #[inline(always)]
-    fn pass_on(&mut self, output: W::Out, right: Option<usize>, ticketed: bool) {
+    fn pass_on(&mut self, output: W::Out, right: Option<Place>, ticketed: bool) {
         if let Some(row) = right {
-            self.rows.items[row].matched = true;
+            self.rows.items[row.get()].matched = true;
         }
         if ticketed {
             let ticket = self.claim_both(right);
@@ -245,9 +268,9 @@ where
     }
 
     /// The ticket of a pair, which keeps both of its items unsettled.
-    fn claim_both(&self, right: Option<usize>) -> Option<Ticket> {
+    fn claim_both(&self, right: Option<Place>) -> Option<Ticket> {
         let mut ticket = self.ticket_of(right);
-        let right = right.and_then(|row| self.rows.ticket(row)?.claim);
+        let right = right.and_then(|row| self.rows.ticket(row.get())?.claim);
         let claims: Vec<_> = claim_of(self.left).into_iter().chain(right).collect();
         if !claims.is_empty() {
             let ledger = &self.caller.ports.env.run.ledger;
