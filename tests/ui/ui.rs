@@ -5,11 +5,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-#[test]
+// Above `#[test]`, which would otherwise expand first and never see the `ignore`.
 #[rustversion::attr(
     not(stable(1.95)),
     ignore = "the compiler's wording was recorded on Rust 1.95"
 )]
+#[test]
 fn mistakes_are_reported_as_recorded() {
     trybuild::TestCases::new().compile_fail("cases/*/*.rs");
 }
