@@ -57,13 +57,12 @@ impl<W: Worker, L: Launch<W>> Stage<W, L> {
                     watch.delivery.outlet.push(output, None);
                     lane.cx.index += 1;
                     let more = lane.cx.index != end;
-                    let plain =
-                        breaker.map_or_else(Status::default, Breaker::status) == watch.plain_in;
-                    if !(if plain {
-                        more
-                    } else {
-                        watch.carry_on(&mut lane.cx, more)
-                    }) {
+                    let status = breaker.map_or_else(Status::default, Breaker::status);
+                    let goes_on = match status == watch.plain_in {
+                        true => more,
+                        false => watch.carry_on(&mut lane.cx, more),
+                    };
+                    if !goes_on {
                         lane.item = None;
                         break None;
                     }
