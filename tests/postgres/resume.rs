@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use steadline::checkpoint::Checkpoint;
-use steadline::{Pipeline, Report, RunError, RunErrorKind};
+use steadline::{Output, Pipeline, Report, RunError, RunErrorKind, source};
 use steadline_connectors::postgres::Postgres;
 use tempfile::tempdir;
 
@@ -134,6 +134,47 @@ async fn a_source_table_may_change_between_runs() {
     }
 }
 
+/// Sends `ahead` items that hold nothing, and then ten ids. With none ahead, it then hangs.
+#[source]
+async fn pushed_back(#[output] out: &mut Output<Option<i64>>, ahead: u32) -> std::io::Result<()> {
+    let mut out = out.positions::<()>()?;
+    let mut others = (0..ahead).map(|_| (None, ()));
+    while others.len() > 0 {
+        out.send_some(&mut others).await?;
+    }
+    for id in 0..10_u32 {
+        out.send_as(Some(id.into()), u64::from(id), ()).await?;
+    }
+    if ahead == 0 {
+        std::future::pending::<()>().await;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_row_is_recognised_however_late_it_comes_again() {
+    let (schema, folder) = (Schema::new(EVENTS).await, tempdir().unwrap());
+    let (db, path) = (schema.db(), folder.path().join("job"));
+    let run = |ahead| {
+        let ids = Pipeline::new(pushed_back(ahead)).filter(Option::is_some);
+        let job = ids.flatten().to(events(db.table("events")).batch(10));
+        job.checkpoint(seldom(&path)).run()
+    };
+    let written = async {
+        while schema.count("events").await < 10 {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+    };
+    tokio::select! {
+        ended = run(0) => panic!("{ended:?}"),
+        () = written => {}
+    }
+    run(10_000_100).await.unwrap();
+    assert_eq!(schema.ids().await, Vec::from_iter(0..10));
+    assert_eq!(schema.count("steadline_places").await, 0);
+}
+
 fn all_numbers(db: &Postgres) -> Pipeline<i64> {
     Pipeline::new(ids(db.scan("SELECT id FROM numbers", &["id"])))
 }
@@ -145,7 +186,8 @@ fn rebatched(ids: Pipeline<i64>) -> Pipeline<i64> {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_job_whose_rows_a_resume_would_double_is_refused() {
-    let tables = "CREATE TABLE serial (key serial PRIMARY KEY, id bigint, UNIQUE (id, key))";
+    let tables = "CREATE TABLE serial (key serial PRIMARY KEY, id bigint, UNIQUE (id, key));
+        CREATE TABLE partial (id bigint); CREATE UNIQUE INDEX ON partial (id) WHERE id > 5";
     let schema = Schema::new(&(numbers(20) + EVENTS + tables)).await;
     let db = schema.db();
     let ignoring = |table| db.table(table).insert_or_ignore(["id"], |id: &i64| [id]);
@@ -164,6 +206,7 @@ async fn a_job_whose_rows_a_resume_would_double_is_refused() {
         ),
         (rebatched(all_numbers(&db)), ignoring("events"), "`batch`"),
         (rebatched(all_numbers(&db)), ignoring("serial"), "`batch`"),
+        (rebatched(all_numbers(&db)), ignoring("partial"), "`batch`"),
     ] {
         let folder = tempdir().unwrap();
         let path = folder.path().join("job");

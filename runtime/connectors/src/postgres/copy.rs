@@ -32,10 +32,11 @@ pub(super) enum OnConflict {
     Update { key: Vec<String> },
 }
 
-/// Whether some constraint that `ON CONFLICT` heeds rests on no column that is filled in afresh for
-/// each row, as a serial key is. `indkey` has 0 for an expression.
+/// Whether some constraint that `ON CONFLICT` heeds covers every row, and rests on no column that is
+/// filled in afresh for each, as a serial key is. `indkey` has 0 for an expression.
 const HAS_KEY: &str = r#"SELECT EXISTS (SELECT FROM pg_index
-    WHERE indrelid = $1::text::regclass AND (indisunique OR indisexclusion) AND NOT EXISTS (
+    WHERE indrelid = $1::text::regclass AND (indisunique OR indisexclusion)
+    AND indisvalid AND indpred IS NULL AND NOT EXISTS (
         SELECT FROM pg_attribute
         WHERE attrelid = indrelid AND attnum = ANY (indkey[0:indnkeyatts - 1]) AND attgenerated = ''
             AND '"' || replace(attname, '"', '""') || '"' <> ALL ($2)))"#;

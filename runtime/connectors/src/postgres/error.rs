@@ -72,7 +72,7 @@ pub(super) enum Problem {
     )]
     CommitsLost,
     #[error(
-        "a resumed job would write its rows twice, since it cannot recognise them because of `{0}`; use `upsert` or `insert_or_ignore` with a unique index on columns that the sink writes, or accept repeated rows with `at_least_once`"
+        "a resumed job would write its rows twice, since it cannot recognise them because of `{0}`; use `upsert` or `insert_or_ignore` with a unique index over all rows, on columns that the sink writes, or accept repeated rows with `at_least_once`"
     )]
     WouldRepeat(String),
 }

@@ -31,11 +31,8 @@ const TABLE: OwnTable = OwnTable {
 
 const LOCK: &str = "SELECT pg_advisory_xact_lock(hashtext($1), hashtext($2))";
 
-/// How much later than in the last run an item may come, and still be recognised by its part. Rows
-/// that are added to a live source push it back, and so do the items of other sources.
-const DRIFT: i64 = 10_000_000;
-
-/// The items that the checkpoint has not passed come again, so their records must last until then.
+/// The items that the checkpoint has not passed come again, so their records must last until then:
+/// to the end of the job, for an item that may come [at any ordinal](Span::wherever_it_may_come).
 const KEEP: &str = "UPDATE steadline_places SET until = (SELECT max(it) FROM unnest(ends) AS it)
     WHERE job = $1 AND sink = $2 AND until > $3";
 
@@ -94,7 +91,7 @@ impl Places {
     pub(super) async fn record(&self, tx: &Transaction, places: &[Place]) -> Result<i64, Failure> {
         let spans = places.iter().filter_map(Span::of_place);
         let until = spans.clone().map(|it| it.ordinals.end).max().unwrap_or(0);
-        let Spans(spans) = Spans::merging(spans.map(Span::with_drift).collect());
+        let Spans(spans) = Spans::merging(spans.map(Span::wherever_it_may_come).collect());
         let column = |field: fn(&Span) -> i64| spans.iter().map(field).collect::<Vec<_>>();
         let (parts, starts) = (column(|it| it.part), column(|it| it.ordinals.start));
         let ends = column(|it| it.ordinals.end);
@@ -146,10 +143,11 @@ impl Span {
         })
     }
 
-    /// A part other than 0 is a digest of the item's identity, so it names the item by itself.
-    fn with_drift(mut self) -> Self {
+    /// A part other than 0 is a digest of the item's identity, so it names the item by itself. Rows
+    /// that are added to a live source, and the items of other sources, can push it back any distance.
+    fn wherever_it_may_come(mut self) -> Self {
         if self.part != 0 {
-            self.ordinals = 0..self.ordinals.end + DRIFT;
+            self.ordinals = 0..i64::MAX;
         }
         self
     }
