@@ -298,3 +298,10 @@ async fn skip_takes_a_malformed_row_but_not_a_failing_disk() {
     assert!(chain(&error).contains("line 501: cannot be read"));
     assert!(error.downcast_ref::<io::Error>().is_some());
 }
+
+#[tokio::test]
+async fn columns_take_the_place_of_the_header_on_a_given_line() {
+    let renamed = |it: Reader| it.header_line(2).columns(["city", "region"]);
+    let read = rows::<(String, String)>("Stand,Mai\nOrt,Land\nBern,CH\n", renamed).await;
+    assert_eq!(read.unwrap(), (vec![("Bern".into(), "CH".into())], vec![]));
+}

@@ -46,7 +46,7 @@ impl Header {
         let shape = Shape::of::<T>();
 
         let header = match &reader.columns {
-            Some(names) => Self::given(names, &samples, shape),
+            Some(names) => Self::given(names, &samples, shape, reader),
             None => Self::among::<T>(&samples, shape, reader),
         };
         let header = header.and_then(|header| header.check::<T>(reader));
@@ -79,11 +79,20 @@ impl Header {
         (has_row || Sample::new(lines, delimiter, from).rows.len() == SAMPLE_ROWS).then_some(found)
     }
 
-    /// The header of a file that has none.
-    fn given(names: &[String], samples: &[Sample], shape: Shape) -> Result<Self, Fault> {
+    /// The header of a file that has none, or in place of the one on `header_line`.
+    fn given(
+        names: &[String],
+        samples: &[Sample],
+        shape: Shape,
+        reader: &Reader,
+    ) -> Result<Self, Fault> {
         let fitting = |sample: &&Sample| Reverse(sample.rows_of_width(names.len()));
         let sample = samples.iter().min_by_key(fitting).unwrap_or(&samples[0]);
-        Self::new(sample.delimiter, names, 0, shape)
+        let end = match reader.header_line {
+            Some(_) => sample.rows.first().ok_or(Fault::Empty)?.end,
+            None => 0,
+        };
+        Self::new(sample.delimiter, names, end, shape)
     }
 
     fn among<T: DeserializeOwned>(

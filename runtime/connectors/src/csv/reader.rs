@@ -55,7 +55,8 @@ impl Reader {
         self
     }
 
-    /// Names the columns of a file that has no header.
+    /// Names the columns of a file that has no header. With [`header_line`](Self::header_line), they
+    /// take the place of the names on that line.
     pub fn columns(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
         self.columns = Some(names.into_iter().map(Into::into).collect());
         self
