@@ -154,6 +154,34 @@ async fn a_finished_job_changes_nothing() {
     assert_eq!(folder.contents(), before);
 }
 
+#[transform]
+fn stop_at(number: u32, last: u32) -> io::Result<u32> {
+    if number == last {
+        Err(io::Error::other("stop here")).fatal()?;
+    }
+    Ok(number)
+}
+
+#[tokio::test]
+async fn a_dead_letter_sink_that_comes_back_takes_back_no_settled_letter() {
+    let folder = Folder::new();
+    folder.write("in", "a\n1\nb\n2\n");
+    let run = |last, has_letters| {
+        let dead = DeadLetterFile::new(folder.path("dead"));
+        let numbers = jsonl::source::<u32>(folder.path("in")).dead_letters(dead.sink());
+        let numbers = match has_letters {
+            true => Pipeline::new(numbers).then(stop_at(last).dead_letters(dead.sink())),
+            false => Pipeline::new(numbers).then(stop_at(last)),
+        };
+        let job = numbers.to(jsonl::sink(folder.path("out")));
+        job.checkpoint(folder.path("checkpoint")).run()
+    };
+    run(1, true).await.unwrap_err();
+    run(2, false).await.unwrap_err();
+    run(3, true).await.unwrap();
+    assert_eq!(letters(&folder), ["a", "b"]);
+}
+
 /// Ends a run where a kill could: between one node's close and the next.
 struct Closer<T>(bool, std::marker::PhantomData<fn(T)>);
 

@@ -83,12 +83,12 @@ impl Destination {
 
     /// Checks that the file can be put back as an earlier run saved it.
     pub(super) fn resume_from(&mut self, saved: Snapshot) -> Result<(), Problem> {
-        match self
-            .file
-            .as_deref()
-            .map(|it| saved.compare(it))
-            .transpose()?
-        {
+        // Each sink of a shared file saves it, and one that an earlier run went without is behind.
+        if (self.saved.as_ref()).is_some_and(|other| other.length() >= saved.length()) {
+            return Ok(());
+        }
+        let likeness = self.file.as_deref().map(|it| saved.compare(it));
+        match likeness.transpose()? {
             Some(Likeness::Same) => {}
             Some(Likeness::Restorable) if self.mode == Mode::Replace => {}
             Some(Likeness::Restorable) => {

@@ -52,18 +52,14 @@ impl Snapshot {
 
     pub(super) fn compare(&self, file: &File) -> io::Result<Likeness> {
         let length = file.metadata()?.len();
-        let is_intact = || Ok::<_, io::Error>(tail_hash(file, self.prefix)? == self.tail_hash);
-        Ok(
-            if length < self.prefix || (self.prefix > 0 && !is_intact()?) {
-                Likeness::Different
-            } else if length == self.length()
-                && read(file, self.prefix..length)? == self.late.as_bytes()
-            {
-                Likeness::Same
-            } else {
-                Likeness::Restorable
-            },
-        )
+        let prefix = self.prefix;
+        if length < prefix || (prefix > 0 && tail_hash(file, prefix)? != self.tail_hash) {
+            Ok(Likeness::Different)
+        } else if length == self.length() && read(file, prefix..length)? == self.late.as_bytes() {
+            Ok(Likeness::Same)
+        } else {
+            Ok(Likeness::Restorable)
+        }
     }
 
     pub(super) fn restore(&self, mut file: &File) -> io::Result<()> {
