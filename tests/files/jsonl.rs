@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::io::{self, Read};
 
 use steadline::{Pipeline, RunError, Verdict};
@@ -33,7 +34,7 @@ async fn a_malformed_line_is_rejected_in_words_that_quote_no_value() {
     let bad = [
         (
             r#"{"city":"x","unit_count":"a, expected s3cret"}"#,
-            "expected u32, at byte 45",
+            "field `unit_count`: expected u32, at byte 45",
         ),
         (
             r#"{"city":"s3cret"}"#,
@@ -53,6 +54,33 @@ async fn a_malformed_line_is_rejected_in_words_that_quote_no_value() {
         .zip(bad)
         .map(|(line, (raw, why))| reject(line, raw, why));
     assert_eq!(rejects, expected.collect::<Vec<_>>());
+}
+
+#[tokio::test]
+async fn a_nested_field_is_named_and_a_key_that_is_data_is_not() {
+    #[derive(Debug, serde::Deserialize)]
+    #[serde(deny_unknown_fields)]
+    #[expect(dead_code, reason = "no line fits")]
+    struct Day {
+        sales: Option<Vec<Sale>>,
+        by_buyer: Option<BTreeMap<String, Sale>>,
+    }
+
+    let lines = [
+        &format!(r#"{{"sales":[{A},{{"city":1}}]}}"#),
+        r#"{"by_buyer":{"s3cret":{"city":1}}}"#,
+        r#"{"s3cret":1}"#,
+    ];
+    let folder = Folder::new();
+    let days = jsonl::source::<Day>(folder.write("in", lines.join("\n")));
+    let (_, rejects) = read(days).await.unwrap();
+    let reasons = rejects.iter().map(|it| it.2.split(", at").next().unwrap());
+    let expected = [
+        "field `sales[1].city`: expected a string",
+        "field `by_buyer`: expected a string",
+        "expected `sales` or `by_buyer`",
+    ];
+    assert_eq!(Vec::from_iter(reasons), expected);
 }
 
 #[tokio::test]

@@ -5,11 +5,21 @@ use std::io::{self, Write};
 use serde::{Deserialize, Serialize};
 use serde_json::ser::{Formatter, Serializer};
 
+use super::field::unfit_field;
 use crate::file::{Problem, Unfit};
 
 pub(crate) fn from_line<'a, T: Deserialize<'a>>(line: &'a [u8]) -> Result<T, Problem> {
     let line = str::from_utf8(line).map_err(|_| Problem::NotText)?;
-    Ok(serde_json::from_str(line).map_err(|error| without_values(&error))?)
+    serde_json::from_str(line).map_err(|error| explain::<T>(line, &error).into())
+}
+
+#[cold]
+fn explain<'a, T: Deserialize<'a>>(line: &'a str, error: &serde_json::Error) -> Unfit {
+    let mut unfit = without_values(error);
+    if let Some(field) = error.is_data().then(|| unfit_field::<T>(line)).flatten() {
+        unfit.reason = format!("field `{field}`: {}", unfit.reason).into();
+    }
+    unfit
 }
 
 pub(crate) fn to_line(item: &impl Serialize, out: &mut Vec<u8>) -> Result<(), Problem> {
@@ -29,7 +39,6 @@ impl Formatter for OneLine {
 }
 
 /// serde's messages quote what they found, and then say what they expected.
-#[cold]
 fn without_values(error: &serde_json::Error) -> Unfit {
     let message = error.to_string();
     let message = message

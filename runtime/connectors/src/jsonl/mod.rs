@@ -20,6 +20,7 @@
 //! # }
 //! ```
 
+mod field;
 mod json;
 mod lines;
 
