@@ -10,7 +10,7 @@ use quote::quote;
 use steadline_lints::options::{Curve, OPTIONS, Shape, Spec};
 use steadline_lints::{Kind, RULES};
 
-use crate::paths::Runtime;
+use crate::paths::{Runtime, is_punct};
 
 /// Each name that may be written in some place, with its explanation.
 type Names = BTreeMap<&'static str, String>;
@@ -70,7 +70,7 @@ pub(crate) fn hints(kind: Kind, options: &TokenStream, runtime: &Runtime) -> Tok
 fn imports(list: &Ident, tokens: TokenStream) -> TokenStream {
     let tokens: Vec<_> = tokens.into_iter().collect();
     let (mut names, mut inner) = (TokenStream::new(), TokenStream::new());
-    let is_comma = |token: &TokenTree| matches!(token, TokenTree::Punct(it) if it.as_char() == ',');
+    let is_comma = |token: &TokenTree| is_punct(token, ',');
     for entry in tokens.split_inclusive(is_comma) {
         let [TokenTree::Ident(name), value @ ..] = entry else {
             continue;

@@ -15,7 +15,13 @@ mod paths;
 mod values;
 
 use proc_macro::TokenStream;
-use steadline_lints::Kind;
+use steadline_lints::{Features, Kind};
+
+const FEATURES: Features = Features {
+    reqwest: cfg!(feature = "reqwest"),
+    sqlx: cfg!(feature = "sqlx"),
+    tokio_postgres: cfg!(feature = "tokio-postgres"),
+};
 
 #[doc = include_str!("node/docs/source.md")]
 #[proc_macro_attribute]

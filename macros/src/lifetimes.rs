@@ -7,6 +7,8 @@ use proc_macro2::{Delimiter, Group, Ident, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::{GenericParam, Generics, Type, WherePredicate};
 
+use crate::paths::is_punct;
+
 pub(crate) struct Static<'a>(pub(crate) &'a Generics);
 
 impl Static<'_> {
@@ -47,12 +49,12 @@ impl Static<'_> {
                     copy.to_tokens(&mut rewritten);
                     continue;
                 }
-                (_, Some(TokenTree::Ident(name))) if is(&token, '\'') => {
+                (_, Some(TokenTree::Ident(name))) if is_punct(&token, '\'') => {
                     if (elided && name == "_") || self.declares(name) {
                         *name = Ident::new("static", name.span());
                     }
                 }
-                (_, Some(next)) if elided && is(&token, '&') && !is(next, '\'') => {
+                (_, Some(next)) if elided && is_punct(&token, '&') && !is_punct(next, '\'') => {
                     suffix = Some(quote!('static));
                 }
                 // What follows is a function type, which binds its own lifetimes.
@@ -60,7 +62,7 @@ impl Static<'_> {
                     elided &= name != "fn" && !name.to_string().contains("Fn");
                 }
                 // What follows is the length of an array.
-                _ => elided &= !is(&token, ';'),
+                _ => elided &= !is_punct(&token, ';'),
             }
             token.to_tokens(&mut rewritten);
             rewritten.extend(suffix);
@@ -71,8 +73,4 @@ impl Static<'_> {
     fn declares(&self, name: &Ident) -> bool {
         self.0.lifetimes().any(|it| it.lifetime.ident == *name)
     }
-}
-
-fn is(token: &TokenTree, mark: char) -> bool {
-    matches!(token, TokenTree::Punct(punct) if punct.as_char() == mark)
 }

@@ -6,7 +6,7 @@ use steadline_lints::function::Function;
 use syn::ext::IdentExt;
 use syn::{Attribute, GenericParam, parse_quote};
 
-use crate::paths::{generated_at, mentions};
+use crate::paths::{generated_at, is_punct, mentions};
 
 /// The annotated function, and the means to put another in its place.
 pub(crate) struct Original<'a> {
@@ -131,8 +131,7 @@ impl<'a> Original<'a> {
         let arguments = attr.meta.require_list().map(|list| list.tokens.clone());
         let arguments = arguments.unwrap_or_default();
         let tokens: Vec<_> = arguments.clone().into_iter().collect();
-        let is_comma =
-            |token: &TokenTree| matches!(token, TokenTree::Punct(it) if it.as_char() == ',');
+        let is_comma = |token: &TokenTree| is_punct(token, ',');
         let is_named = tokens.split(is_comma).any(|argument| match argument {
             [TokenTree::Ident(key), ..] => key == "name",
             other => matches!(other, [TokenTree::Literal(_)]),

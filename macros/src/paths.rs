@@ -74,3 +74,7 @@ pub(crate) fn mentions(tokens: TokenStream, test: &impl Fn(&Ident) -> bool) -> b
         TokenTree::Punct(_) | TokenTree::Literal(_) => false,
     })
 }
+
+pub(crate) fn is_punct(token: &TokenTree, mark: char) -> bool {
+    matches!(token, TokenTree::Punct(punct) if punct.as_char() == mark)
+}

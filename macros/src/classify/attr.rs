@@ -102,19 +102,11 @@ fn wait(meta: &ParseNestedMeta<'_>, target: Target<'_>) -> Result<Member> {
         let help = "put `#[classify(throttled = field)]` on the variant that has the wait";
         return Err(error(member, "an enum has no fields of its own", help));
     };
-    let name = member.to_token_stream().to_string();
-    if fields
-        .members()
-        .any(|it| it.to_token_stream().to_string() == name)
-    {
-        Ok(member)
-    } else {
-        Err(error(
-            member,
-            &format!("there is no field `{name}` here"),
-            HELP,
-        ))
+    if fields.members().any(|it| it == member) {
+        return Ok(member);
     }
+    let message = format!("there is no field `{}` here", member.to_token_stream());
+    Err(error(member, &message, HELP))
 }
 
 fn ours(attrs: &[Attribute]) -> impl Iterator<Item = &Attribute> {

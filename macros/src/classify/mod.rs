@@ -145,11 +145,9 @@ fn bounds(input: &DeriveInput, cases: &[Case<'_>]) -> Vec<TokenStream> {
 
 impl Case<'_> {
     fn wait_field(&self) -> Option<&Field> {
-        let wait = self.wait.as_ref()?.to_token_stream().to_string();
+        let wait = self.wait.as_ref()?;
         let mut fields = self.fields.members().zip(self.fields);
-        fields.find_map(|(member, field)| {
-            (member.to_token_stream().to_string() == wait).then_some(field)
-        })
+        fields.find_map(|(member, field)| (member == *wait).then_some(field))
     }
 
     /// The field that may hold another error: the one that thiserror would pick, or the only one.

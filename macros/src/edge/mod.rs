@@ -13,10 +13,10 @@ use steadline_lints::{Kind, Node, Region};
 use syn::{GenericArgument, PathArguments, Type, parse_quote};
 
 use self::params::Params;
+use crate::FEATURES;
 use crate::completion::hints;
 use crate::diagnostics::raise;
 use crate::judge::judge;
-use crate::node::FEATURES;
 use crate::original::Original;
 use crate::paths::{Runtime, local};
 

@@ -1,4 +1,4 @@
-//! Expands `#[source]`, `#[transform]` and `#[sink]`.
+//! Expands `#[source]`, `#[transform]`, `#[sink]`, `#[aggregate]` and `#[join]`.
 //!
 //! The annotated function is kept as written, out of sight, and a constructor takes its name.
 
@@ -11,20 +11,15 @@ mod returns;
 
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote};
-use steadline_lints::{Features, Kind, Node};
+use steadline_lints::{Kind, Node};
 
 use self::constructor::Constructor;
+use crate::FEATURES;
 use crate::completion::hints;
 use crate::diagnostics::raise;
 use crate::lifetimes::Static;
 use crate::original::Original;
 use crate::paths::Runtime;
-
-pub(crate) const FEATURES: Features = Features {
-    reqwest: cfg!(feature = "reqwest"),
-    sqlx: cfg!(feature = "sqlx"),
-    tokio_postgres: cfg!(feature = "tokio-postgres"),
-};
 
 /// What each part of an expansion is made from.
 struct Input<'a> {

@@ -1,7 +1,6 @@
 //! A source that reads a list page by page.
 
-use std::collections::HashMap;
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::fmt;
 use std::hash::Hasher;
 use std::marker::PhantomData;

@@ -185,7 +185,9 @@ impl Postgres {
             }
         };
         // With no transaction around it, the token may have been committed by itself.
-        kept.take().into_iter().for_each(|it| tokens.retire(it));
+        if let Some(token) = kept.take() {
+            tokens.retire(token);
+        }
         Err(not_begun.into())
     }
 

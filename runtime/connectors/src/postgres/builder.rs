@@ -4,71 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use steadline::{Backoff, ReadPolicy, WritePolicy};
 use tokio_postgres::Config;
 
 use super::error::{Error, Problem};
 use super::pool::Pool;
 use super::tokens::Tokens;
-use super::{Postgres, Shared, tls};
-
-/// How each kind of call is repeated. The driver and the pool repeat nothing themselves.
-///
-/// The preset gives a read or a commit 3 retries from 50 ms. It retries a source's page or a sink's
-/// batch for five minutes, which outlasts a server's restart. Each attempt has 30 seconds.
-///
-/// ```
-/// # use steadline_connectors::postgres::Resilience;
-/// let resilience = Resilience::default().reads(|preset| preset.retries(8));
-/// ```
-#[derive(Debug, Clone)]
-#[must_use]
-pub struct Resilience {
-    pub(super) reads: ReadPolicy,
-    pub(super) writes: WritePolicy,
-    pub(super) pages: ReadPolicy,
-    pub(super) batches: WritePolicy,
-}
-
-impl Resilience {
-    /// Changes the policy for [`Postgres::read`], and for opening a source or a sink.
-    pub fn reads(mut self, change: impl FnOnce(ReadPolicy) -> ReadPolicy) -> Self {
-        self.reads = change(self.reads);
-        self
-    }
-
-    /// Changes the policy for [`Postgres::commit`].
-    pub fn writes(mut self, change: impl FnOnce(WritePolicy) -> WritePolicy) -> Self {
-        self.writes = change(self.writes);
-        self
-    }
-
-    /// Changes the policy for each page of a source.
-    pub fn pages(mut self, change: impl FnOnce(ReadPolicy) -> ReadPolicy) -> Self {
-        self.pages = change(self.pages);
-        self
-    }
-
-    /// Changes the policy for each batch of a sink.
-    pub fn batches(mut self, change: impl FnOnce(WritePolicy) -> WritePolicy) -> Self {
-        self.batches = change(self.batches);
-        self
-    }
-}
-
-impl Default for Resilience {
-    fn default() -> Self {
-        let restart = Duration::from_secs(300);
-        let backoff = Backoff::exponential(Duration::from_millis(50)).max(Duration::from_secs(5));
-        let (read, write) = (ReadPolicy::new, WritePolicy::new);
-        Self {
-            reads: read().name("postgres read"),
-            writes: write().name("postgres commit"),
-            pages: (read().name("postgres page").retry_for(restart)).backoff(backoff),
-            batches: (write().name("postgres batch").retry_for(restart)).backoff(backoff),
-        }
-    }
-}
+use super::{Postgres, Resilience, Shared, tls};
 
 /// The settings of a [`Postgres`] pool.
 #[must_use]
@@ -154,7 +95,6 @@ impl Builder {
     }
 
     fn problem(&self) -> Option<&'static str> {
-        let policies = &self.resilience;
         if !(1..=100_000).contains(&self.connections) {
             Some("`connections` must be from 1 to 100,000")
         } else if self.connect_timeout.is_zero() {
@@ -162,8 +102,7 @@ impl Builder {
         } else if !(1..=i32::MAX as u128).contains(&self.idle_timeout.as_millis()) {
             Some("`idle_timeout` must be from 1 millisecond to 24 days")
         } else {
-            (policies.reads.problem().or(policies.writes.problem()))
-                .or(policies.pages.problem().or(policies.batches.problem()))
+            self.resilience.problem()
         }
     }
 }

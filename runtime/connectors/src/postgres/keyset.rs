@@ -113,14 +113,9 @@ impl Keyset {
         query: &Query,
         after: Option<&Key>,
     ) -> Result<Page, Failure> {
-        let mut values: Vec<&(dyn ToSql + Sync)> = Vec::new();
-        values.extend(
-            query
-                .parameters
-                .iter()
-                .map(|it| &**it as &(dyn ToSql + Sync)),
-        );
-        values.extend((after.into_iter().flatten()).map(|it| it as &(dyn ToSql + Sync)));
+        let parameters = query.parameters.iter().map(|it| &**it as _);
+        let key = after.into_iter().flatten().map(|it| it as _);
+        let values: Vec<&(dyn ToSql + Sync)> = parameters.chain(key).collect();
         let types = &self.types[..values.len().min(self.types.len())];
         let ask = async |text: &String| tx.query(&tx.prepare_as(text, types).await?, &values).await;
         let (mut rows, nulls) = match after {
@@ -182,15 +177,11 @@ type Converted<T> = Result<T, Box<dyn Error + Send + Sync>>;
 impl Binary {
     fn of(value: &dyn ToSql, type_: &Type) -> Result<Option<Self>, Failure> {
         let mut bytes = BytesMut::new();
-        Ok(
-            match value
-                .to_sql_checked(type_, &mut bytes)
-                .map_err(Failure::new)?
-            {
-                IsNull::Yes => None,
-                IsNull::No => Some(Self(bytes.into())),
-            },
-        )
+        let written = value.to_sql_checked(type_, &mut bytes);
+        Ok(match written.map_err(Failure::new)? {
+            IsNull::Yes => None,
+            IsNull::No => Some(Self(bytes.into())),
+        })
     }
 }
 
