@@ -22,7 +22,7 @@ use steadline::{Pipeline, sink};
 use steadline_connectors::rabbitmq::RabbitMq;
 
 const ROUNDS: usize = 5;
-const MESSAGES: u64 = 20_000;
+const MESSAGES: u64 = 60_000;
 const QUEUE: &str = "benchmark";
 
 /// How many messages bare lapin may have unconfirmed or unacknowledged.
