@@ -89,9 +89,6 @@ pub(crate) fn rows(table: &Table) {
         On::TwoThreads,
         300_000,
     ));
-    let name = "3 transforms, ready, 2 threads, a run ten times as long";
-    let long = |items| ours::<Ready>(Pipeline::iter(0..items));
-    table.row(Race::new(name, On::TwoThreads, 3_000_000, long).against("expert", expert::<Ready>));
     table.row(race::<Woken>("3 transforms, woken", On::OneThread, 30_000));
     let from_source = |items| ours::<Ready>(Pipeline::new(count(items)));
     let name = "3 transforms, ready, from a `#[source]`";
