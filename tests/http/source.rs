@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use serde::Deserialize;
 use serde_json::json;
-use steadline::{DeadLetter, Pipeline, RunError, SourceNode, sink};
+use steadline::{Context, DeadLetter, Key, Pipeline, RunError, SourceNode, sink};
 use steadline_connectors::http::{self, JsonSource, Paging, Url};
 
 use crate::client;
@@ -249,6 +249,53 @@ async fn a_job_resumes_after_its_last_record_without_the_earlier_pages() {
             assert_eq!(first_pages, if fail_at < 5 { 2 } else { 1 });
         }
     }
+}
+
+#[sink]
+fn note_key(
+    record: &Record,
+    keys: Log<Key>,
+    fail_at: u128,
+    #[context] cx: &Context,
+) -> std::io::Result<()> {
+    keys.lock().unwrap().push(cx.key());
+    match record.id == fail_at {
+        true => Err(std::io::ErrorKind::StorageFull.into()),
+        false => Ok(()),
+    }
+}
+
+#[tokio::test]
+async fn a_record_keeps_its_key_when_the_service_makes_new_cursors() {
+    let pages = [
+        (1, Some("a")),
+        (2, Some("b")),
+        (3, None),
+        (2, Some("c")),
+        (3, None),
+    ];
+    let page = |(id, next)| json!({"data": [{"id": id}], "next": next});
+    let server = Server::script(pages.map(|it| reply(200, &[], page(it)))).await;
+    let (folder, keys) = (tempfile::tempdir().unwrap(), Log::default());
+    for fail_at in [3, NEVER] {
+        let list = source(
+            &server.url("/"),
+            Paging::cursor("at", "/next").records("/data"),
+        );
+        let job = Pipeline::new(list).to(note_key(keys.clone(), fail_at));
+        let ended = job.checkpoint(folder.path().join("checkpoint")).run().await;
+        assert_eq!(ended.is_ok(), fail_at == NEVER);
+    }
+
+    assert_eq!(
+        server.targets(),
+        ["/", "/?at=a", "/?at=b", "/?at=a", "/?at=c"]
+    );
+    let keys = keys.lock().unwrap();
+    assert!(
+        keys.len() == 4 && keys[1] != keys[2] && keys[2] == keys[3],
+        "{keys:?}"
+    );
 }
 
 #[tokio::test]

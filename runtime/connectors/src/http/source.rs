@@ -78,6 +78,8 @@ struct List {
 struct Position {
     /// The link, cursor or offset of its page; none for the first.
     page: Option<String>,
+    /// How many pages came before it. A cursor could not name it, as one may differ in each run.
+    page_number: u64,
     index: usize,
     /// A digest of its id.
     record: u64,
@@ -120,6 +122,7 @@ impl<T: DeserializeOwned + Send + 'static> Source for JsonSource<T> {
         let mut out = out.positions::<Position>()?;
         let mut marker = out.resume_after().and_then(|last| last.page.clone());
         let mut resumed = out.resume_after().map(|last| (last.index, last.record));
+        let mut page_number = out.resume_after().map_or(0, |last| last.page_number);
         let mut trail = Trail::default();
         loop {
             let request = self.paging.request(&self.first, marker.as_deref())?;
@@ -137,7 +140,6 @@ impl<T: DeserializeOwned + Send + 'static> Source for JsonSource<T> {
             let done = resumed
                 .take()
                 .map_or(Ok(0), |last| count_done(&ids, last))?;
-            let within = Identity::from(marker.as_deref().unwrap_or_default());
             let mut seen = HashMap::new();
             for (index, raw) in page.records.iter().enumerate() {
                 // Records with no id of their own may be equal, and are still two items.
@@ -148,9 +150,10 @@ impl<T: DeserializeOwned + Send + 'static> Source for JsonSource<T> {
                 if index < done {
                     continue;
                 }
-                let identity = within.and(ids[index]).and(*copies);
+                let identity = Identity::from(page_number).and(ids[index]).and(*copies);
                 let position = Position {
                     page: marker.clone(),
+                    page_number,
                     index,
                     record: ids[index],
                 };
@@ -165,7 +168,7 @@ impl<T: DeserializeOwned + Send + 'static> Source for JsonSource<T> {
             if next.is_none() || (next == marker && page.records.is_empty()) {
                 return Ok(());
             }
-            marker = next;
+            (marker, page_number) = (next, page_number + 1);
         }
     }
 }
