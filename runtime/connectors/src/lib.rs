@@ -18,6 +18,7 @@ mod json;
 pub mod jsonl;
 #[cfg(feature = "kafka")]
 pub mod kafka;
+mod kit;
 #[cfg(feature = "postgres")]
 pub mod postgres;
 #[cfg(feature = "rabbitmq")]
@@ -29,3 +30,11 @@ mod tls;
 
 #[cfg(any(feature = "csv", feature = "jsonl"))]
 pub use file::FileError;
+pub use kit::Error;
+#[cfg(any(
+    feature = "http",
+    feature = "kafka",
+    feature = "postgres",
+    feature = "rabbitmq"
+))]
+pub use kit::Resilience;
