@@ -9,8 +9,12 @@ use steadline::{Failure, Verdict};
 
 /// What a driver makes of the server's answer.
 #[derive(Debug, thiserror::Error)]
-#[error("a row's private value")]
-struct Answer(&'static str);
+#[error("{1}")]
+struct Answer(&'static str, &'static str);
+
+fn answer(code: &'static str) -> sqlx::Error {
+    Answer(code, "a row's private value").into()
+}
 
 impl DatabaseError for Answer {
     fn code(&self) -> Option<Cow<'_, str>> {
@@ -18,7 +22,7 @@ impl DatabaseError for Answer {
     }
 
     fn message(&self) -> &str {
-        "a row's private value"
+        self.1
     }
 
     fn kind(&self) -> ErrorKind {
@@ -42,9 +46,22 @@ impl DatabaseError for Answer {
 fn each_kind_of_error_has_its_verdict() {
     let early_end = || io::Error::from(io::ErrorKind::UnexpectedEof);
     for (error, verdict) in [
-        (Answer("40001").into(), Verdict::Refused),
-        (Answer("57P01").into(), Verdict::Transient),
-        (Answer("23505").into(), Verdict::Permanent),
+        (answer("40001"), Verdict::Refused),
+        (answer("57P01"), Verdict::Transient),
+        (answer("23505"), Verdict::Permanent),
+        (answer("25006"), Verdict::Refused),
+        (answer("28P01"), Verdict::Fatal),
+        (sqlx::Error::Tls("no TLS".into()), Verdict::Fatal),
+        (sqlx::Error::Tls(early_end().into()), Verdict::Transient),
+        (
+            sqlx::Error::Io(io::ErrorKind::InvalidData.into()),
+            Verdict::Fatal,
+        ),
+        (
+            sqlx::Error::Io(io::ErrorKind::NotFound.into()),
+            Verdict::Refused,
+        ),
+        (sqlx::Error::PoolClosed, Verdict::Fatal),
         (sqlx::Error::PoolTimedOut, Verdict::Refused),
         (sqlx::Error::Io(early_end()), Verdict::Transient),
         (sqlx::Error::Decode(early_end().into()), Verdict::Permanent),
@@ -55,7 +72,29 @@ fn each_kind_of_error_has_its_verdict() {
 }
 
 #[test]
+fn the_message_tells_apart_troubles_that_share_a_code() {
+    let wraparound =
+        r#"database is not accepting commands to avoid wraparound data loss in database "jsonb""#;
+    let long_key = r#"index row size 2712 exceeds btree version 4 maximum 2704 for index "t_pkey""#;
+    let closed = r#"database "shop" is not currently accepting connections"#;
+    for (answer, verdict) in [
+        (Answer("54000", wraparound), Verdict::Fatal),
+        (Answer("54000", long_key), Verdict::Permanent),
+        (
+            Answer(
+                "55000",
+                "ON CONFLICT does not support deferrable unique constraints",
+            ),
+            Verdict::Fatal,
+        ),
+        (Answer("55000", closed), Verdict::Refused),
+    ] {
+        assert_eq!(Failure::from(sqlx::Error::from(answer)).verdict(), verdict);
+    }
+}
+
+#[test]
 fn the_summary_is_the_code_alone() {
-    let failure = Failure::from(sqlx::Error::from(Answer("23505")));
+    let failure = Failure::from(answer("23505"));
     assert_eq!(failure.summary().to_string(), "SQLSTATE 23505");
 }

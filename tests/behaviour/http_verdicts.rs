@@ -65,7 +65,8 @@ async fn a_status_gives_its_verdict() {
         (Transient, 4, &[408, 500, 502, 503][..]),
         (Throttled(None), 4, &[429]),
         (Permanent, 1, &[400, 403, 404, 409, 422]),
-        (Fatal, 1, &[401]),
+        (Refused, 4, &[421, 425]),
+        (Fatal, 1, &[401, 402, 407]),
     ] {
         for &status in statuses {
             let (url, requests) = serve(vec![reply(status, "")]).await;

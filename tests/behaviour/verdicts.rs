@@ -105,6 +105,47 @@ async fn a_timeout_is_transient_a_panic_is_fatal_and_anything_else_is_permanent(
 }
 
 #[test]
+fn a_sqlstate_is_permanent_only_if_the_statement_or_its_values_can_be_at_fault() {
+    for (verdict, codes) in [
+        (Refused, "40001 40P01 40000 53000 53100 53200 53300 53400"),
+        (Refused, "25006 55006 55P03 57P03 58000 58030"),
+        (Transient, "08000 08006 08007 08P01 40003 57014"),
+        (Transient, "57P01 57P02 57P05 25P03 25P04"),
+        (Fatal, "28000 28P01 3D000 57P04 2200H 54000 55000"),
+        (Fatal, "58P01 XX001 XX002"),
+        (Permanent, "23505 22003 42601 40002 25P02 08  080000"),
+    ] {
+        for code in codes.split(' ') {
+            assert_eq!(Verdict::of_sqlstate(code), verdict, "{code}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_database_that_cannot_be_reached_is_not_the_items_fault() {
+    let folder = tempfile::tempdir().unwrap();
+    let no_socket = format!("host={} user=me", folder.path().display());
+    for (settings, verdict) in [(&*no_socket, Refused), ("user=me", Fatal), ("x=y", Fatal)] {
+        let connected = tokio_postgres::connect(settings, tokio_postgres::NoTls).await;
+        assert_eq!(verdict_of(connected.err().unwrap()), verdict, "{settings}");
+    }
+}
+
+#[test]
+fn a_refused_certificate_is_fatal_whichever_client_reports_it() {
+    use tokio_rustls::rustls::{self, AlertDescription, CertificateError};
+    for error in [
+        CertificateError::Expired.into(),
+        CertificateError::UnknownIssuer.into(),
+        rustls::Error::AlertReceived(AlertDescription::CertificateExpired),
+        rustls::Error::AlertReceived(AlertDescription::UnknownCA),
+    ] {
+        let error = io::Error::new(ErrorKind::InvalidData, error);
+        assert_eq!(verdict_of(io::Error::other(error)), Fatal);
+    }
+}
+
+#[test]
 fn the_built_in_rules_search_the_whole_chain() {
     let deep = Outer(Outer(io_error(ErrorKind::ConnectionReset).into()).into());
     assert_eq!(verdict_of(deep), Transient);

@@ -5,7 +5,7 @@ use std::fmt;
 use std::io::{self, ErrorKind};
 
 use super::Verdict;
-use super::chain::cast;
+use super::chain::{cast, links};
 
 /// An error that a built-in rule knows.
 pub(crate) struct Known {
@@ -48,6 +48,10 @@ fn known(verdict: Verdict, reason: Reason) -> Known {
     Known { verdict, reason }
 }
 
+fn certain(verdict: Verdict, words: &'static str) -> Finding {
+    Finding::Certain(known(verdict, Reason::Words(words)))
+}
+
 pub(crate) fn recognise<'a>(
     causes: impl Iterator<Item = &'a (dyn Error + 'static)>,
 ) -> Option<Known> {
@@ -80,16 +84,15 @@ fn examine(error: &(dyn Error + 'static)) -> Option<Finding> {
         let found = known(of_io(io.kind()), Reason::Io(io.kind()));
         return Some(match io.kind() {
             ErrorKind::Other => Finding::Likely(found),
+            ErrorKind::InvalidData if refuses_certificate(io) => refused_certificate(),
             _ => Finding::Certain(found),
         });
     }
     if cast::<tokio::time::error::Elapsed>(error).is_some() {
-        let timed_out = known(Verdict::Transient, Reason::Words("timed out"));
-        return Some(Finding::Certain(timed_out));
+        return Some(certain(Verdict::Transient, "timed out"));
     }
     if cast(error).is_some_and(tokio::task::JoinError::is_panic) {
-        let panicked = known(Verdict::Fatal, Reason::Words("a task panicked"));
-        return Some(Finding::Certain(panicked));
+        return Some(certain(Verdict::Fatal, "a task panicked"));
     }
     #[cfg(feature = "reqwest")]
     if let Some(error) = cast(error) {
@@ -104,6 +107,24 @@ fn examine(error: &(dyn Error + 'static)) -> Option<Finding> {
         return of_sqlx(error);
     }
     None
+}
+
+/// rustls and OpenSSL are known by their words, so that any client and any version of them is.
+fn refuses_certificate(error: &(dyn Error + 'static)) -> bool {
+    const WORDS: [&str; 6] = [
+        "invalid peer certificate",
+        "received fatal alert: BadCertificate",
+        "received fatal alert: Certificate",
+        "received fatal alert: UnknownCA",
+        "received fatal alert: UnsupportedCertificate",
+        "certificate verify failed",
+    ];
+    let mut texts = links(error).map(|link| link.to_string());
+    texts.any(|text| WORDS.iter().any(|words| text.contains(words)))
+}
+
+fn refused_certificate() -> Finding {
+    certain(Verdict::Fatal, "a TLS certificate was not accepted")
 }
 
 fn of_io(kind: ErrorKind) -> Verdict {
@@ -122,11 +143,13 @@ fn of_io(kind: ErrorKind) -> Verdict {
 
 #[cfg(feature = "reqwest")]
 fn of_reqwest(error: &reqwest::Error) -> Finding {
-    let certain = |verdict, words| Finding::Certain(known(verdict, Reason::Words(words)));
     if let Some(status) = error.status().map(|status| status.as_u16()) {
         Finding::Certain(known(Verdict::of_http_status(status), Reason::Http(status)))
     } else if error.is_timeout() {
         certain(Verdict::Transient, "the request timed out")
+    } else if (error.is_connect() || error.is_request()) && refuses_certificate(error) {
+        // With TLS 1.3, a server refuses the client's certificate only after it has connected.
+        refused_certificate()
     } else if error.is_connect() {
         // Not `Refused`: an earlier hop of a redirect may have been delivered.
         certain(Verdict::Transient, "could not connect")
@@ -142,33 +165,63 @@ fn of_reqwest(error: &reqwest::Error) -> Finding {
 }
 
 #[cfg(any(feature = "sqlx", feature = "tokio-postgres"))]
-fn of_sqlstate(code: &str) -> Finding {
+fn of_sql_error(code: &str, message: &str) -> Finding {
     let reason = Reason::Sqlstate(code.to_owned());
-    Finding::Certain(known(Verdict::of_sqlstate(code), reason))
+    Finding::Certain(known(Verdict::of_sql_error(code, message), reason))
+}
+
+/// Whether the built-in rules would take `cause` for the item's fault.
+#[cfg(any(feature = "sqlx", feature = "tokio-postgres"))]
+fn looks_permanent(cause: Option<&(dyn Error + 'static)>) -> bool {
+    recognise(cause.into_iter().flat_map(links)).is_none_or(|it| it.verdict == Verdict::Permanent)
 }
 
 /// The server's answer and any I/O error are links of their own, below the driver's error.
 #[cfg(feature = "tokio-postgres")]
 fn of_tokio_postgres(error: &(dyn Error + 'static)) -> Option<Finding> {
     if let Some(answer) = cast::<tokio_postgres::error::DbError>(error) {
-        return Some(of_sqlstate(answer.code().code()));
+        return Some(of_sql_error(answer.code().code(), answer.message()));
     }
-    let closed = cast::<tokio_postgres::Error>(error)?.is_closed();
-    let lost = Reason::Words("the connection was lost");
-    closed.then(|| Finding::Certain(known(Verdict::Transient, lost)))
+    let driver = cast::<tokio_postgres::Error>(error)?;
+    // The driver keeps the kinds of its errors private, so their fixed texts stand for them.
+    let (verdict, words) = match driver.to_string().as_str() {
+        _ if driver.is_closed() => (Verdict::Transient, "the connection was lost"),
+        _ if !looks_permanent(driver.source()) => return None,
+        // A socket file that is missing while the server is down, or no host that takes writes.
+        "error connecting to server" => (Verdict::Refused, "could not connect"),
+        "timeout waiting for server" => (Verdict::Transient, "timed out"),
+        "error performing TLS handshake" => (Verdict::Fatal, "the TLS handshake failed"),
+        "authentication error" | "invalid configuration" | "invalid connection string" => {
+            (Verdict::Fatal, "the connection's settings do not work")
+        }
+        _ => return None,
+    };
+    Some(certain(verdict, words))
 }
 
 #[cfg(feature = "sqlx")]
 fn of_sqlx(error: &sqlx::Error) -> Option<Finding> {
     let (verdict, words) = match error {
-        sqlx::Error::Database(answer) => return Some(of_sqlstate(&answer.code()?)),
+        sqlx::Error::Database(answer) => {
+            return Some(of_sql_error(&answer.code()?, answer.message()));
+        }
         sqlx::Error::PoolTimedOut => (Verdict::Refused, "no connection came free"),
+        sqlx::Error::PoolClosed => (Verdict::Fatal, "the pool is closed"),
         sqlx::Error::WorkerCrashed => (Verdict::Transient, "the connection was lost"),
+        // A socket file is missing while its server is down.
+        sqlx::Error::Io(io) if io.kind() == ErrorKind::NotFound => {
+            (Verdict::Refused, "could not connect")
+        }
+        sqlx::Error::Configuration(_) | sqlx::Error::Io(_) | sqlx::Error::Tls(_)
+            if looks_permanent(error.source()) =>
+        {
+            (Verdict::Fatal, "the connection's settings do not work")
+        }
         // A value that ends early is reported with an I/O error, though no repeat would mend it.
         sqlx::Error::ColumnDecode { .. } | sqlx::Error::Decode(_) | sqlx::Error::Encode(_) => {
             (Verdict::Permanent, "a value could not be converted")
         }
         _ => return None,
     };
-    Some(Finding::Certain(known(verdict, Reason::Words(words))))
+    Some(certain(verdict, words))
 }

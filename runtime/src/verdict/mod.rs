@@ -52,7 +52,10 @@ impl Verdict {
     /// The verdict for an HTTP status that reports a failure.
     pub const fn of_http_status(status: u16) -> Self {
         match status {
-            401 => Self::Fatal,
+            // The credentials, the account or the proxy, which are the same for every item.
+            401 | 402 | 407 => Self::Fatal,
+            // Sent to the wrong server or too early, and so not processed.
+            421 | 425 => Self::Refused,
             429 => Self::Throttled(None),
             408 | 500..=599 => Self::Transient,
             _ => Self::Permanent,

@@ -193,26 +193,6 @@ async fn a_loop_written_by_hand_gives_its_own_verdicts() {
     assert_eq!(service.times(), [40_000, 40_050]);
 }
 
-#[test]
-fn sqlstates_are_refused_only_when_the_transaction_is_known_to_be_gone() {
-    let check = |codes: &str, verdict| {
-        for code in codes.split(' ') {
-            assert_eq!(Verdict::of_sqlstate(code), verdict, "{code}");
-        }
-    };
-    check(
-        "40001 40P01 40000 53000 53100 53200 53300",
-        Verdict::Refused,
-    );
-    check(
-        "53400 55000 55006 55P03 57P03 58000 58030",
-        Verdict::Refused,
-    );
-    check("08000 08006 08007 08P01 40003 57014", Verdict::Transient);
-    check("57P01 57P02 57P05 25P03 25P04", Verdict::Transient);
-    check("23505 42601 40002 25P02 08  080000", Verdict::Permanent);
-}
-
 #[tokio::test(start_paused = true)]
 async fn an_error_behind_a_pointer_keeps_its_verdict() {
     #[derive(Debug, thiserror::Error, steadline::Classify)]
