@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::engine::Env;
 use crate::failure::Failure;
 use crate::identity::{Identity, Key};
-use crate::settle::Ticket;
+use crate::settle::{Ticket, claims_of};
 
 /// Describes the current call. Ask for it with `#[context] cx: &Context`.
 pub struct Context {
@@ -74,6 +74,14 @@ impl Context {
     /// The [key](Self::key) that each item of a batch would have by itself, in order.
     pub fn keys(&self) -> impl ExactSizeIterator<Item = Key> {
         (self.identities()).map(|item| Key::new(self.env.identity.and(item)))
+    }
+
+    /// Whether an item of this call comes from a source that [tracks](crate::Output::track) it, as a
+    /// queue's does. Once a sink returns `Ok`, that source may discard the item for good.
+    pub fn is_tracked(&self) -> bool {
+        // With a checkpoint, every source gives positions instead.
+        let run = &self.env.run;
+        run.journal.is_none() && claims_of(&self.tickets).any(|it| run.ledger.holds_token(it))
     }
 
     fn identities(&self) -> impl ExactSizeIterator<Item = Identity> {

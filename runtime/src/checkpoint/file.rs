@@ -73,6 +73,11 @@ impl CheckpointFile {
         }
     }
 
+    pub(super) fn paths(&self) -> Vec<PathBuf> {
+        let beside = ["lock", "new"].map(|it| self.path.with_added_extension(it));
+        [self.path.clone()].into_iter().chain(beside).collect()
+    }
+
     pub(super) fn unlock(&self) {
         // If this fails, closing the file will do it.
         _ = self.lock.unlock();

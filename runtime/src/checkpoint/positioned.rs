@@ -189,6 +189,11 @@ impl<T, P, Raw> Positioned<'_, T, P, Raw> {
         Handle::current().block_on(self.reject(raw, error, position))
     }
 
+    /// As [`Output::count_skipped`].
+    pub fn count_skipped(&mut self, records: u64) {
+        self.out.count_skipped(records);
+    }
+
     /// As [`Output::progress`].
     pub fn progress(&mut self, done: u64, total: u64) {
         self.out.progress(done, total);

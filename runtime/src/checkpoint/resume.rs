@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::{Arc, TryLockError};
 use std::time::Duration;
 use std::{fmt, io};
@@ -85,6 +86,11 @@ impl Resume {
     /// Names this job: a UUID, the same in each of its runs, and new once the checkpoint is deleted.
     pub fn job(&self) -> &str {
         &self.0.found.job
+    }
+
+    /// The files that the checkpoint writes, so that a sink can refuse to write to one of them.
+    pub fn files(&self) -> Vec<PathBuf> {
+        self.0.file.paths()
     }
 
     /// The watermark from which this run began; 0 if nothing had been settled.

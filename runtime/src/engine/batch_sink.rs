@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 
 use tokio::time::Instant;
 
-use super::gather::{Gather, Gathered};
+use super::gather::{BytesFrom, Gather, Gathered};
 use super::lane::Cut;
 use super::link::End;
 use super::rejects::{Failed, Rejects};
@@ -24,13 +24,14 @@ use crate::verdict::Verdict;
 
 pub(crate) fn batch_sink<T: Send + 'static, W: Worker<In = Vec<T>, Out = ()>>(
     worker: W,
+    bytes_from: BytesFrom<T>,
     input: Receiver<T>,
     letters: Option<Sender<DeadLetter<T>>>,
     env: &Arc<Env>,
 ) -> impl Task + use<T, W> {
     BatchSink {
         inlet: Inlet::new(input, env),
-        gather: Gather::new(env.config.batch, env.config.linger),
+        gather: Gather::new(env.config.batch, env.config.linger).weighing(bytes_from),
         halves: Vec::new(),
         spare: Vec::new(),
         slots: Slots::new(worker, fly::<W>, env),

@@ -10,7 +10,17 @@ use super::{Inlet, Pace};
 use crate::settle::Ticket;
 use crate::time::{Clock, after};
 
+/// A batch whose items have a known size is full at this many bytes.
+const MAX_BYTES: usize = 8 << 20;
+/// Items are weighed this many at a time, so a batch can pass `MAX_BYTES` by as many.
+const WEIGHED_TOGETHER: usize = 16;
+
+/// The size of a batch's items, from the one at a given place on.
+pub(super) type BytesFrom<T> = fn(&mut Vec<T>, usize) -> usize;
+
 pub(super) struct Gather<T> {
+    bytes_from: Option<BytesFrom<T>>,
+    bytes: usize,
     chunk: Chunk<T>,
     size: usize,
     linger: Duration,
@@ -27,6 +37,8 @@ pub(super) struct Gathered<T> {
 impl<T> Gather<T> {
     pub(super) fn new(size: usize, linger: Duration) -> Self {
         Self {
+            bytes_from: None,
+            bytes: 0,
             chunk: Chunk::default(),
             size,
             linger,
@@ -34,13 +46,30 @@ impl<T> Gather<T> {
         }
     }
 
+    pub(super) fn weighing(self, bytes_from: BytesFrom<T>) -> Self {
+        let bytes_from = Some(bytes_from);
+        Self { bytes_from, ..self }
+    }
+
+    fn is_full(&self) -> bool {
+        self.chunk.len() == self.size || self.bytes >= MAX_BYTES
+    }
+
     /// Takes what fits from `inlet`, and returns how many items that was.
     pub(super) fn fill(&mut self, inlet: &mut Inlet<T>, pace: &Pace, cx: &Context<'_>) -> usize {
         let before = self.chunk.len();
-        while self.chunk.len() < self.size {
-            match inlet.available(pace, cx).min(self.size - self.chunk.len()) {
-                0 => break,
-                count => inlet.move_to(&mut self.chunk, count),
+        while !self.is_full() {
+            let first = self.chunk.len();
+            match (
+                inlet.available(pace, cx).min(self.size - first),
+                self.bytes_from,
+            ) {
+                (0, _) => break,
+                (count, None) => inlet.move_to(&mut self.chunk, count),
+                (count, Some(bytes_from)) => {
+                    inlet.move_to(&mut self.chunk, count.min(WEIGHED_TOGETHER));
+                    self.bytes += bytes_from(&mut self.chunk.items, first);
+                }
             }
         }
         self.chunk.len() - before
@@ -55,7 +84,7 @@ impl<T> Gather<T> {
         if self.chunk.is_empty() {
             return false;
         }
-        self.chunk.len() == self.size || stopping || inlet.end().is_some() || {
+        self.is_full() || stopping || inlet.end().is_some() || {
             let now = clock.now();
             *self.due.get_or_insert(after(now, self.linger)) <= now
         }
@@ -68,7 +97,7 @@ impl<T> Gather<T> {
 
     /// Takes the batch. The next is gathered in `spare`, which must be empty.
     pub(super) fn take(&mut self, inlet: &Inlet<T>, mut spare: Vec<T>) -> Gathered<T> {
-        self.due = None;
+        (self.due, self.bytes) = (None, 0);
         let count = self.chunk.len();
         spare.reserve(count);
         Gathered {

@@ -26,6 +26,12 @@ pub trait Body<K>: Send + Sized + 'static {
         cx: &'a Context,
     ) -> impl Future<Output = Result<Self::Output, Failure>> + Send + 'a;
 
+    /// For a batch, the size of its items from this one on, if that is known.
+    #[doc(hidden)]
+    fn bytes_from(_batch: <Self::Pass as Pass<Self::Item>>::Arg<'_>, _first: usize) -> usize {
+        0
+    }
+
     #[doc(hidden)]
     fn fork(&self) -> Option<Self>;
 

@@ -120,6 +120,13 @@ pub trait BatchSink: Send + Sized + 'static {
     /// Whether a write is atomic, so that a batch that fails permanently can be bisected.
     const SPLIT: bool = false;
 
+    /// About how many bytes an item takes to write. A batch stops growing once its items come to
+    /// 8 MiB, however few they are. This is called for every item, so it should be quick.
+    fn bytes(item: &Self::Item) -> usize {
+        let _ = item;
+        0
+    }
+
     /// Writes one batch. `Ok` settles its items, so they must have been flushed.
     fn write(
         &mut self,
@@ -144,7 +151,7 @@ macro_rules! forward_resources {
 }
 
 macro_rules! borrowing_body {
-    ($trait:ident::$method:ident($item:ty) -> $output:ty) => {
+    ($trait:ident::$method:ident($item:ty) -> $output:ty $(, $more:item)?) => {
         #[diagnostic::do_not_recommend]
         impl<N: $trait> Body<kind::$trait> for N {
             type Item = $item;
@@ -164,6 +171,8 @@ macro_rules! borrowing_body {
                 $trait::fork(self)
             }
 
+            $($more)?
+
             forward_resources!($trait);
         }
     };
@@ -171,7 +180,12 @@ macro_rules! borrowing_body {
 
 borrowing_body!(Transform::call(N::Item) -> N::Output);
 borrowing_body!(Sink::write(N::Item) -> ());
-borrowing_body!(BatchSink::write([N::Item]) -> ());
+borrowing_body!(
+    BatchSink::write([N::Item]) -> (),
+    fn bytes_from(batch: <Lent as super::Pass<[N::Item]>>::Arg<'_>, first: usize) -> usize {
+        batch[first..].iter().map(N::bytes).sum()
+    }
+);
 
 #[diagnostic::do_not_recommend]
 impl<N: Source> Body<kind::Source> for N {

@@ -139,7 +139,16 @@ impl<T: Send + 'static> IsSink<T> for kind::BatchSink {
     {
         let worker = Bound::<Self, B, Vec<T>>::new(body);
         Wired(NodePlan::new(settings, move |env| {
-            drive(engine::batch_sink(worker, input, letters, &env), env)
+            let bytes_from = |batch: &mut Vec<T>, first| {
+                let mut held = Some(std::mem::take(batch));
+                let bytes = B::bytes_from(Fits::pass(&mut held), first);
+                *batch = held.unwrap_or_default();
+                bytes
+            };
+            drive(
+                engine::batch_sink(worker, bytes_from, input, letters, &env),
+                env,
+            )
         }))
     }
 }

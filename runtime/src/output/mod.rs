@@ -107,6 +107,14 @@ impl<T, Raw> Output<T, Raw> {
         Handle::current().block_on(self.reject(raw, error))
     }
 
+    /// Counts records that the source has read and left out on purpose, such as blank rows. The
+    /// report shows them as skipped.
+    pub fn count_skipped(&mut self, records: u64) {
+        lock(&self.outbox).flush();
+        self.env.counters.read.add(records);
+        self.env.counters.skipped.add(records);
+    }
+
     /// Says how much of the input has been read, in any unit, for a [`Monitor`](crate::Monitor).
     pub fn progress(&mut self, done: u64, total: u64) {
         self.env.counters.input_done.set(done);

@@ -145,6 +145,19 @@ impl Ledger {
         positions
     }
 
+    /// Whether releasing `claim` can hand a token back to a source.
+    pub(crate) fn holds_token(&self, claim: Claim) -> bool {
+        let (groups, mut unseen) = (lock(&self.groups), vec![claim]);
+        while let Some(claim) = unseen.pop() {
+            match claim.book {
+                JOURNAL => {}
+                GROUPS => unseen.extend(groups.get(claim.entry).iter().flat_map(|it| &it.claims)),
+                _ => return true,
+            }
+        }
+        false
+    }
+
     /// The claim of a dead letter. It remembers the failure, in case the letter cannot be written.
     pub(crate) fn letter(&self, item: Option<Claim>, letter: Unwritten) -> Claim {
         self.insert(item.into_iter().collect(), Some(letter))
