@@ -8,12 +8,13 @@ use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
 /// Each is shown alone on a registry, where a relative link would lead nowhere.
-const CRATES: [&str; 5] = [
+const CRATES: [&str; 6] = [
     "lints",
     "lints/cli",
     "macros",
     "runtime",
     "runtime/connectors",
+    "syntax",
 ];
 
 #[derive(Default)]

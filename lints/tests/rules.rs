@@ -4,9 +4,8 @@
 //! one that ends in `// fires in the command` by the command alone, and no other line by either.
 
 use quote::ToTokens;
-use steadline_lints::{
-    Crate, Dependency, Diagnostic, Features, Kind, Manifest, Node, RULES, Reach, Rule, SourceFile,
-};
+use steadline_lints::{Crate, Dependency, Features, Manifest, RULES, Reach, Rule, SourceFile};
+use steadline_syntax::{Diagnostic, Kind, Node};
 use syn::visit::{self, Visit};
 
 fn manifest(features_on: bool) -> Manifest {

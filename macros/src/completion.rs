@@ -7,8 +7,9 @@ use std::collections::BTreeMap;
 
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::quote;
-use steadline_lints::options::{Curve, OPTIONS, Shape, Spec};
-use steadline_lints::{Kind, RULES};
+use steadline_lints::RULES;
+use steadline_syntax::Kind;
+use steadline_syntax::options::{Curve, OPTIONS, Shape, Spec};
 
 use crate::paths::{Runtime, is_punct};
 

@@ -2,7 +2,7 @@
 
 use proc_macro2::{Ident, TokenStream};
 use quote::{quote, quote_spanned};
-use steadline_lints::{Diagnostic, Level, Region};
+use steadline_syntax::{Diagnostic, Level, Region};
 
 /// Statements, or items, that raise each of `findings`.
 pub(crate) fn raise<'a>(findings: impl IntoIterator<Item = &'a Diagnostic>) -> TokenStream {

@@ -2,8 +2,8 @@
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
-use steadline_lints::Region;
-use steadline_lints::options::{Settings, Value};
+use steadline_syntax::options::{Settings, Value};
+use steadline_syntax::{Opt, Region};
 
 use crate::paths::{Runtime, local, local_at};
 
@@ -13,7 +13,7 @@ pub(crate) fn judge(
     runtime: &Runtime,
     region: impl Into<Region>,
 ) -> TokenStream {
-    let classifier = match options.value("classifier") {
+    let classifier = match options.value(Opt::Classifier) {
         Some(Value::Expr(classifier)) => classifier.to_token_stream(),
         _ => quote!(#runtime::expansion::no_classifier),
     };

@@ -1,7 +1,7 @@
 //! The attribute and derive macros of Steadline. Depend on `steadline`, which re-exports them.
 //!
-//! `steadline-lints` reads and checks an annotated function, and the runtime has the behaviour. All
-//! that is emitted here is the adapter between the two.
+//! `steadline-syntax` reads an annotated function, `steadline-lints` looks for bugs in it, and the
+//! runtime has the behaviour. All that is emitted here is the adapter to the runtime.
 
 mod classify;
 mod completion;
@@ -15,7 +15,8 @@ mod paths;
 mod values;
 
 use proc_macro::TokenStream;
-use steadline_lints::{Features, Kind};
+use steadline_lints::Features;
+use steadline_syntax::Kind;
 
 const FEATURES: Features = Features {
     reqwest: cfg!(feature = "reqwest"),

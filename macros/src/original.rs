@@ -2,7 +2,7 @@
 
 use proc_macro2::{Delimiter, Ident, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote};
-use steadline_lints::function::Function;
+use steadline_syntax::function::Function;
 use syn::ext::IdentExt;
 use syn::{Attribute, GenericParam, parse_quote};
 

@@ -2,8 +2,8 @@
 
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
-use steadline_lints::Region;
-use steadline_lints::options::{Settings, Value};
+use steadline_syntax::options::{Settings, Value};
+use steadline_syntax::{Opt, Region};
 
 /// The path of the runtime crate.
 #[derive(Clone)]
@@ -15,7 +15,7 @@ impl Runtime {
     }
 
     pub(crate) fn of(options: &Settings) -> Self {
-        Self::new(match options.value("crate") {
+        Self::new(match options.value(Opt::Crate) {
             Some(Value::Expr(path)) => Some(path),
             _ => None,
         })

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use proc_macro2::{Ident, Literal, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
-use steadline_lints::options::{Backoff, Curve, Setting, Settings, Shape, Value};
-use steadline_lints::{Node, Region};
+use steadline_syntax::options::{Backoff, Curve, Field, Setting, Settings, Shape, Value};
+use steadline_syntax::{Node, Opt, Region};
 use syn::Expr;
 use syn::ext::IdentExt;
 
@@ -25,12 +25,34 @@ impl Values<'_> {
                 .into_token_stream()
         };
         node.options
-            .get("name")
+            .get(Opt::Name)
             .map_or_else(own, |name| self.simple(name))
     }
 
+    /// What the runtime holds for a setting, if anything.
+    pub(crate) fn field(&self, setting: &Setting) -> Option<TokenStream> {
+        let is_simple = setting.spec.parts.is_empty();
+        let value = || {
+            if is_simple {
+                self.simple(setting)
+            } else {
+                self.compound(setting)
+            }
+        };
+        let some = |value| quote!(::core::option::Option::Some(#value));
+        let none = quote!(::core::option::Option::None);
+        Some(match (setting.spec.field, setting.value.is_off()) {
+            (Field::Absent, _) => return None,
+            (Field::Plain, _) => value(),
+            (Field::Optional, true) if is_simple => none,
+            (Field::Optional, _) => some(value()),
+            (Field::Switchable, true) => some(none),
+            (Field::Switchable, false) => some(some(value())),
+        })
+    }
+
     /// The value of a setting that has no parts.
-    pub(crate) fn simple(&self, setting: &Setting) -> TokenStream {
+    fn simple(&self, setting: &Setting) -> TokenStream {
         let runtime = self.0;
         match &setting.value {
             Value::Flag => quote!(true),
@@ -51,7 +73,10 @@ impl Values<'_> {
                 quote!(#runtime::#ty::#variant)
             }
             Value::Expr(expr) => match setting.spec.shape {
-                Shape::Count => self.read(expr, count_type(setting.spec.name)),
+                Shape::Count => {
+                    let integer = format_ident!("{}", setting.spec.integer);
+                    self.read(expr, quote!(::core::primitive::#integer))
+                }
                 Shape::Backoff => self.read(expr, quote!(#runtime::Backoff)),
                 _ => self.typed(setting, expr),
             },
@@ -60,7 +85,7 @@ impl Values<'_> {
     }
 
     /// The value of a setting with parts, as the type of the same name: `ItemRetry` and the like.
-    pub(crate) fn compound(&self, setting: &Setting) -> TokenStream {
+    fn compound(&self, setting: &Setting) -> TokenStream {
         let (runtime, name) = (self.0, camel(setting.spec.name));
         let ty = quote!(#runtime::#name);
         let counted = setting.spec.shape == Shape::Count;
@@ -70,12 +95,12 @@ impl Values<'_> {
             Value::Expr(expr) if counted => self.read(expr, ty),
             Value::Expr(expr) => self.typed(setting, expr),
             Value::Group(parts) => {
-                let count = setting.spec.parts[0].name;
+                let count = setting.spec.parts[0].opt;
                 let start = match parts.get(count).filter(|_| counted) {
                     Some(count) => self.call(quote!(#ty::new), count),
                     None => quote!(#ty::DEFAULT),
                 };
-                self.chain(start, parts, if counted { count } else { "" })
+                self.chain(start, parts, counted.then_some(count))
             }
             _ => self.call(quote!(#ty::new), setting),
         }
@@ -83,7 +108,7 @@ impl Values<'_> {
 
     fn backoff(&self, Backoff { curve, parts }: &Backoff) -> TokenStream {
         let runtime = self.0;
-        let Some(first) = curve.parts().first().and_then(|spec| parts.get(spec.name)) else {
+        let Some(first) = curve.parts().first().and_then(|spec| parts.get(spec.opt)) else {
             return quote!(#runtime::Backoff::none());
         };
         let start = match curve {
@@ -91,7 +116,7 @@ impl Values<'_> {
             Curve::Linear => quote!(#runtime::Backoff::linear),
             Curve::Constant | Curve::None => quote!(#runtime::Backoff::constant),
         };
-        self.chain(self.call(start, first), parts, first.spec.name)
+        self.chain(self.call(start, first), parts, Some(first.spec.opt))
     }
 
     fn call(&self, function: TokenStream, argument: &Setting) -> TokenStream {
@@ -100,8 +125,8 @@ impl Values<'_> {
     }
 
     /// Calls the method of the same name for each part.
-    fn chain(&self, start: TokenStream, parts: &Settings, except: &str) -> TokenStream {
-        let parts = parts.iter().filter(|part| part.spec.name != except);
+    fn chain(&self, start: TokenStream, parts: &Settings, except: Option<Opt>) -> TokenStream {
+        let parts = parts.iter().filter(|part| Some(part.spec.opt) != except);
         parts.fold(start, |so_far, part| {
             let method = Ident::new(part.spec.name, generated_at(part.key));
             self.call(quote!(#so_far.#method), part)
@@ -144,16 +169,6 @@ impl Values<'_> {
         };
         let value = local("value");
         quote!({ let #value: #ty = #expr; #value })
-    }
-}
-
-fn count_type(option: &str) -> TokenStream {
-    match option {
-        "concurrency" | "window" | "batch" | "count" | "max_state" => {
-            quote!(::core::primitive::usize)
-        }
-        "reset_after" | "total" | "in_a_row" => quote!(::core::primitive::u64),
-        _ => quote!(::core::primitive::u32),
     }
 }
 

@@ -1,11 +1,14 @@
-//! What is written by hand about options and rules stays in step with their tables.
+//! The docs stay in step with the tables of options and rules.
+//!
+//! With `STEADLINE_DOCS=overwrite`, the tables of options are written again.
 
 use std::fmt::Write;
-use std::fs;
 use std::path::Path;
+use std::{env, fs};
 
-use steadline_lints::options::{Curve, OPTIONS, Shape, Spec};
-use steadline_lints::{Kind, RULES, Reach};
+use steadline_lints::{RULES, Reach};
+use steadline_syntax::Kind;
+use steadline_syntax::options::{Curve, OPTIONS, Shape, Spec};
 
 #[test]
 fn each_node_attribute_shows_its_options() {
@@ -20,7 +23,7 @@ fn each_node_attribute_shows_its_options() {
         for spec in Spec::of(kind) {
             row(&mut table, &[&forms(spec), spec.doc, &default(spec)]);
         }
-        assert_holds(&format!("src/node/docs/{kind}.md"), &table);
+        assert_holds(&format!("src/node/docs/{kind}.md"), &[table]);
     }
 }
 
@@ -47,7 +50,7 @@ fn the_manual_shows_every_option_and_part() {
             &[&forms(spec), &kinds.join(", "), spec.doc, &default(spec)],
         );
     }
-    assert_holds("../docs/options.md", &table);
+    let mut tables = vec![table];
 
     let options = options().map(|spec| (spec.name, spec.parts));
     let curves = Curve::ALL.iter().map(|curve| (curve.name(), curve.parts()));
@@ -61,8 +64,9 @@ fn the_manual_shows_every_option_and_part() {
                 );
             }
         }
-        assert_holds("../docs/options.md", &table);
+        tables.push(table);
     }
+    assert_holds("../docs/options.md", &tables);
 }
 
 #[test]
@@ -96,7 +100,7 @@ fn default(spec: &Spec) -> String {
 }
 
 fn header(columns: &[&str]) -> String {
-    let mut table = String::from("\n");
+    let mut table = String::new();
     row(&mut table, columns);
     table + &"|---".repeat(columns.len()) + "|\n"
 }
@@ -105,9 +109,24 @@ fn row(table: &mut String, cells: &[&str]) {
     writeln!(table, "| {} |", cells.join(" | ")).unwrap();
 }
 
+/// Each table takes the place of the next one in the file that has the same header.
 #[track_caller]
-fn assert_holds(file: &str, table: &str) {
-    let text = fs::read_to_string(file).unwrap() + "\n";
-    let whole = format!("{table}\n");
-    assert!(text.contains(&whole), "{file} should hold:\n{table}");
+fn assert_holds(file: &str, tables: &[String]) {
+    let text = fs::read_to_string(file).unwrap();
+    let (mut wanted, mut rest) = (String::new(), text.as_str());
+    for table in tables {
+        let header = table.split_inclusive('\n').next().unwrap();
+        let (before, old) = rest.split_at(rest.find(header).expect(header));
+        wanted.extend([before, table]);
+        rest = old.find("\n\n").map_or("", |end| &old[end + 1..]);
+    }
+    wanted += rest;
+    if env::var_os("STEADLINE_DOCS").is_some_and(|mode| mode == "overwrite") {
+        fs::write(file, wanted).unwrap();
+    } else {
+        assert!(
+            text == wanted,
+            "{file} is out of date; run this with STEADLINE_DOCS=overwrite"
+        );
+    }
 }

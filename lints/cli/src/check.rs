@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use anyhow::{Result, ensure};
-use steadline_lints::Level;
+use steadline_syntax::Level;
 
 use crate::args::Check;
 use crate::finding::Finding;

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use steadline_lints::{Diagnostic, Level};
+use steadline_syntax::{Diagnostic, Level};
 
 use crate::fix::Patch;
 use crate::source::{Location, Source};

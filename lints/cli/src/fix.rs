@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
-use steadline_lints::Edit;
+use steadline_syntax::Edit;
 
 use crate::finding::Finding;
 use crate::source::{Location, Source};

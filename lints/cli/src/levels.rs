@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
-use steadline_lints::{Level, Rule};
+use steadline_lints::Rule;
+use steadline_syntax::Level;
 
 /// Later settings win. `None` is `allow`.
 #[derive(Clone, Default)]

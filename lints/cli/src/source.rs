@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use steadline_lints::Region;
+use steadline_syntax::Region;
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
 

@@ -9,10 +9,13 @@ use syn::{Attribute, Block, Expr, Item, ItemImpl, Lit, Member, Path, Signature, 
 
 use super::collect::Collector;
 use super::names::{Names, Namespace, ROOT, ScopeId};
+use crate::Manifest;
 use crate::body::Arena;
-use crate::options::Value;
-use crate::syntax::{arguments, arguments_of, bare_expr, bare_type, last_name, literal, segments};
-use crate::{Manifest, Node};
+use steadline_syntax::Node;
+use steadline_syntax::options::Value;
+use steadline_syntax::tree::{
+    arguments, arguments_of, bare_expr, bare_type, last_name, literal, segments,
+};
 
 pub(crate) type FunctionId = usize;
 

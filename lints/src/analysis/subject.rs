@@ -1,9 +1,10 @@
 //! Questions about a node that several rules ask.
 
 use super::FunctionId;
+use crate::Rule;
 use crate::body::{Body, Site};
-use crate::options::Value;
-use crate::{Kind, Node};
+use steadline_syntax::options::Value;
+use steadline_syntax::{Kind, Node, Opt};
 
 /// An annotated function, with its body.
 #[derive(Clone, Copy)]
@@ -19,15 +20,23 @@ impl<'a> Subject<'a> {
     }
 
     pub(crate) fn allows(self, rule: &str) -> bool {
-        let allow = self.node.options.value("allow");
-        matches!(allow, Some(Value::Rules(rules)) if rules.contains(&rule))
+        let mut allowed = self.allowed().iter().filter_map(Rule::meant_by);
+        allowed.any(|meant| meant == rule)
+    }
+
+    /// The names in its `allow(…)`.
+    pub(crate) fn allowed(self) -> &'a [syn::Path] {
+        match self.node.options.value(Opt::Allow) {
+            Some(Value::Rules(rules)) => rules,
+            _ => &[],
+        }
     }
 
     /// Whether item retry, or an edge's own retry, may run the body again.
     pub(crate) fn is_retried(self) -> bool {
         let option = match self.node.kind {
-            Kind::Transform => "item_retry",
-            Kind::Edge => "retries",
+            Kind::Transform => Opt::ItemRetry,
+            Kind::Edge => Opt::Retries,
             Kind::Source | Kind::Sink | Kind::Aggregate | Kind::Join => return false,
         };
         let was_dropped =
@@ -38,8 +47,8 @@ impl<'a> Subject<'a> {
     /// How many times retries may run the body for one item, if that is known.
     pub(crate) fn attempts(self) -> Option<u64> {
         let retries = match self.node.kind {
-            Kind::Edge => self.node.effective("retries"),
-            _ => self.node.effective_part("item_retry", "retries"),
+            Kind::Edge => self.node.effective(Opt::Retries),
+            _ => self.node.effective_part(Opt::ItemRetry, Opt::Retries),
         };
         retries
             .map_or(Some(0), |retries| retries.count())
@@ -48,20 +57,20 @@ impl<'a> Subject<'a> {
 
     /// Whether a retry or a restart may run the body again.
     pub(crate) fn is_repeated(self) -> bool {
-        self.is_retried() || self.node.options.is_on("node_restart")
+        self.is_retried() || self.node.options.is_on(Opt::NodeRestart)
     }
 
     /// Whether it matters what the built-in rules make of the errors that the body returns.
     pub(crate) fn relies_on_verdicts(self) -> bool {
         let options = &self.node.options;
         let acts_on_them = match self.node.kind {
-            Kind::Source => options.is_on("node_retry"),
+            Kind::Source => options.is_on(Opt::NodeRetry),
             Kind::Sink | Kind::Aggregate | Kind::Join => options
-                .value("on_item_failure")
+                .value(Opt::OnItemFailure)
                 .is_some_and(|action| !action.is_word("fail")),
-            Kind::Transform | Kind::Edge => self.is_retried() || options.is_on("circuit_breaker"),
+            Kind::Transform | Kind::Edge => self.is_retried() || options.is_on(Opt::CircuitBreaker),
         };
-        acts_on_them && !options.mentions("classifier") && !options.mentions("policy")
+        acts_on_them && !options.mentions(Opt::Classifier) && !options.mentions(Opt::Policy)
     }
 
     /// Whether the body seems to depend on something that can be down.

@@ -9,7 +9,7 @@ use std::iter::successors;
 
 use super::{Analysis, FunctionId, Subject};
 use crate::body::{Body, Site};
-use crate::{Diagnostic, Related};
+use steadline_syntax::{Diagnostic, Related};
 
 /// A longer path is shown with its middle left out.
 const MAX_SHOWN: usize = 6;

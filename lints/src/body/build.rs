@@ -10,8 +10,8 @@ use syn::{Expr, FnArg, Ident, Macro, Pat, Stmt, Token};
 
 use super::{Arena, Body, Call, Entry, Position, Site, Style, Variable};
 use crate::analysis::{Definition, Index};
-use crate::function::Role;
-use crate::syntax::{last_name, segments};
+use steadline_syntax::function::Role;
+use steadline_syntax::tree::{last_name, segments};
 
 /// Methods that run a closure before they return, or as the caller drives their result.
 const INLINE_ADAPTERS: &[&str] = &[

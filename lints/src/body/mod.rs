@@ -14,7 +14,7 @@ use syn::{Expr, Ident, Pat};
 pub(crate) use self::io::SLEEP;
 pub(crate) use self::site::Site;
 use crate::analysis::{Definition, FunctionId, Index};
-use crate::syntax::last_name;
+use steadline_syntax::tree::last_name;
 
 pub(crate) struct Body<'a> {
     pub(crate) index: &'a Index<'a>,

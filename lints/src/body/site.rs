@@ -6,8 +6,8 @@ use syn::{Expr, Pat};
 
 use super::{Body, Call, Entry, Position, Style, Variable};
 use crate::analysis::{Definition, FunctionId};
-use crate::options::{VERDICTS, Value};
-use crate::{Node, Region};
+use steadline_syntax::options::{VERDICTS, Value};
+use steadline_syntax::{Node, Region};
 
 /// An expression in a [`Body`]. Parentheses have no site of their own.
 #[derive(Clone, Copy)]
@@ -52,7 +52,7 @@ impl<'a> Site<'a> {
     /// The child that is `expr`.
     pub(crate) fn child(self, expr: &Expr) -> Option<Self> {
         self.children()
-            .find(|child| std::ptr::eq(child.expr(), crate::syntax::bare_expr(expr)))
+            .find(|child| std::ptr::eq(child.expr(), steadline_syntax::tree::bare_expr(expr)))
     }
 
     /// Itself and everything inside it.

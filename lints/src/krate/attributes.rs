@@ -7,8 +7,8 @@ use syn::punctuated::Punctuated;
 use syn::{AttrStyle, Meta, Token};
 
 use crate::analysis::{Definition, Index};
-use crate::syntax::{arguments, last_name};
-use crate::{Diagnostic, Kind, Node, Region};
+use steadline_syntax::tree::{arguments, last_name};
+use steadline_syntax::{Diagnostic, Kind, Node, Region};
 
 /// The attribute itself, or all that a `cfg_attr` would put in its place if its condition held.
 pub fn alternatives(attribute: &Meta) -> Vec<Meta> {

@@ -6,7 +6,8 @@ mod outline;
 pub use self::attributes::alternatives;
 pub use self::outline::Outline;
 use crate::analysis::{Analysis, Index};
-use crate::{Diagnostic, Manifest, rules};
+use crate::{Manifest, rules};
+use steadline_syntax::Diagnostic;
 
 /// The parsed files of one crate. A [`Diagnostic::file`] is a position in `files`.
 #[derive(Clone, Copy)]

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use crate::ForeignRetry;
 use crate::analysis::{Analysis, FunctionId, Subject, Tracer};
 use crate::body::{Site, Style};
-use crate::options::Spec;
 use crate::rules::nested_retry::foreign_retry;
-use crate::{ForeignRetry, Kind, Node, Related};
+use steadline_syntax::options::Spec;
+use steadline_syntax::{Kind, Node, Related};
 
 /// An annotated function in its crate.
 pub struct Outline {

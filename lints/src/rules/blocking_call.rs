@@ -3,7 +3,7 @@ use syn::Expr;
 use super::{Findings, Reach, Rule};
 use crate::analysis::{Analysis, Subject, Tracer};
 use crate::body::{SLEEP, Site};
-use crate::{Edit, Kind, Level};
+use steadline_syntax::{Edit, Kind, Level};
 
 pub(super) const RULE: Rule = Rule {
     name: "blocking_call",

@@ -3,8 +3,9 @@ use syn::{FnArg, ReturnType, Type};
 use super::{Findings, Reach, Rule};
 use crate::analysis::{Analysis, Subject};
 use crate::body::Site;
-use crate::syntax::bare_type;
-use crate::{Diagnostic, Features, Level, Manifest, Region};
+use crate::{Features, Manifest};
+use steadline_syntax::tree::bare_type;
+use steadline_syntax::{Diagnostic, Level, Region};
 
 pub(super) const RULE: Rule = Rule {
     name: "classifier_feature_off",

@@ -3,9 +3,9 @@ use syn::Expr;
 use super::{Findings, Reach, Rule};
 use crate::analysis::Analysis;
 use crate::body::{Site, Style};
-use crate::options::Value;
-use crate::syntax::last_name;
-use crate::{Diagnostic, Level};
+use steadline_syntax::options::Value;
+use steadline_syntax::tree::last_name;
+use steadline_syntax::{Diagnostic, Level, Opt};
 
 pub(super) const RULE: Rule = Rule {
     name: "client_per_item",
@@ -63,7 +63,7 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
         .nodes()
         .filter(|subject| subject.node.kind.takes_items())
     {
-        let unit = if subject.node.options.mentions("batch") {
+        let unit = if subject.node.options.mentions(Opt::Batch) {
             "batch"
         } else {
             "item"

@@ -1,7 +1,7 @@
 use super::{Findings, Reach, Rule};
 use crate::analysis::Analysis;
 use crate::body::Site;
-use crate::{Diagnostic, Level};
+use steadline_syntax::{Diagnostic, Level};
 
 pub(super) const RULE: Rule = Rule {
     name: "detached_task",

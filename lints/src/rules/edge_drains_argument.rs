@@ -3,9 +3,9 @@ use syn::Expr;
 use super::{Findings, Reach, Rule};
 use crate::analysis::{Analysis, Subject};
 use crate::body::{Site, Style};
-use crate::function::Role;
-use crate::syntax::show;
-use crate::{Diagnostic, Kind, Level};
+use steadline_syntax::function::Role;
+use steadline_syntax::tree::show;
+use steadline_syntax::{Diagnostic, Kind, Level};
 
 pub(super) const RULE: Rule = Rule {
     name: "edge_drains_argument",

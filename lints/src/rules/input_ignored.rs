@@ -2,9 +2,9 @@ use syn::FnArg;
 
 use super::{Findings, Reach, Rule};
 use crate::analysis::{Analysis, Subject};
-use crate::function::Role;
-use crate::syntax::is_unit;
-use crate::{Diagnostic, Kind, Level, Region};
+use steadline_syntax::function::Role;
+use steadline_syntax::tree::is_unit;
+use steadline_syntax::{Diagnostic, Kind, Level, Region};
 
 pub(super) const RULE: Rule = Rule {
     name: "input_ignored",

@@ -6,8 +6,10 @@
 use quote::ToTokens;
 
 use crate::analysis::{Analysis, Index, Subject};
-use crate::spelling::closest;
-use crate::{Diagnostic, Features, Level, Manifest, Node};
+use crate::{Features, Manifest};
+use steadline_syntax::spelling::{closest, code_list};
+use steadline_syntax::tree::{last_name, show};
+use steadline_syntax::{Diagnostic, Level, Node, Region};
 
 mod blocking_call;
 mod classifier_feature_off;
@@ -26,6 +28,7 @@ mod stringified_error;
 mod swallowed_error;
 mod useless_option;
 
+#[cfg(feature = "whole-crate")]
 pub use self::nested_retry::ForeignRetry;
 
 /// Every rule, by name.
@@ -83,6 +86,11 @@ pub enum Reach {
 }
 
 impl Rule {
+    /// The rule that a name in `allow(…)` stands for, even if it is misspelt.
+    pub(crate) fn meant_by(name: &syn::Path) -> Option<&'static str> {
+        closest(last_name(&show(name)), RULES.iter().map(|rule| rule.name))
+    }
+
     /// The rule with this name.
     ///
     /// # Errors
@@ -134,7 +142,27 @@ pub(crate) fn run(analysis: &Analysis<'_>) -> Vec<Diagnostic> {
             (rule.check)(analysis, &mut findings);
             findings.found
         })
+        .chain(analysis.nodes().flat_map(unknown_rules))
         .collect()
+}
+
+fn unknown_rules(subject: Subject<'_>) -> impl Iterator<Item = Diagnostic> {
+    subject.allowed().iter().filter_map(move |name| {
+        let written = show(name);
+        let help = match Rule::meant_by(name) {
+            Some(meant) if meant == written => return None,
+            Some(meant) => format!("did you mean `{meant}`?"),
+            None => format!(
+                "the rules are {}",
+                code_list(RULES.iter().map(|rule| rule.name), "and")
+            ),
+        };
+        let message = format!("there is no rule called `{written}`");
+        Some(Diagnostic {
+            file: subject.body.function.file,
+            ..Diagnostic::new(Region::of(name), message).help(help)
+        })
+    })
 }
 
 /// What one rule has found.

@@ -3,8 +3,8 @@ use syn::{Expr, RangeLimits};
 use super::{Findings, Reach, Rule};
 use crate::analysis::{Analysis, Tracer};
 use crate::body::{Site, Style};
-use crate::syntax::{is_variant, last_name};
-use crate::{Kind, Level};
+use steadline_syntax::tree::{is_variant, last_name};
+use steadline_syntax::{Kind, Level};
 
 pub(super) const RULE: Rule = Rule {
     name: "nested_retry",
@@ -32,6 +32,7 @@ async fn price(order: &Order, api: &Api) -> anyhow::Result<Price> {
 
 /// A layer of retries that Steadline knows nothing of.
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(not(feature = "whole-crate"), allow(unreachable_pub))]
 pub struct ForeignRetry {
     /// What does the retrying, such as "backon" or "a loop".
     pub name: &'static str,

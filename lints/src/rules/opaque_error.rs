@@ -4,9 +4,9 @@ use syn::{Attribute, Fields, Item, Type};
 
 use super::{Findings, Reach, Rule, in_command};
 use crate::analysis::{Analysis, Index, Subject, TypeDefinition};
-use crate::function::Returns;
-use crate::syntax::{arguments_of, bare_type, last_name};
-use crate::{Diagnostic, Edit, Level, Region, Related};
+use steadline_syntax::function::Returns;
+use steadline_syntax::tree::{arguments_of, bare_type, last_name};
+use steadline_syntax::{Diagnostic, Edit, Level, Region, Related};
 
 pub(super) const RULE: Rule = Rule {
     name: "opaque_error",

@@ -3,8 +3,8 @@ use syn::Expr;
 use super::{Findings, Reach, Rule, in_command};
 use crate::analysis::Analysis;
 use crate::body::Site;
-use crate::syntax::show;
-use crate::{Diagnostic, Level};
+use steadline_syntax::tree::show;
+use steadline_syntax::{Diagnostic, Level};
 
 pub(super) const RULE: Rule = Rule {
     name: "policy_ignores_limit",

@@ -1,9 +1,9 @@
 use super::{Findings, Reach, Rule};
 use crate::analysis::{Analysis, Tracer};
 use crate::body::Site;
-use crate::options::Value;
-use crate::syntax::{last_name, show};
-use crate::{Kind, Level};
+use steadline_syntax::options::Value;
+use steadline_syntax::tree::{last_name, show};
+use steadline_syntax::{Kind, Level, Opt};
 
 pub(super) const RULE: Rule = Rule {
     name: "retried_write",
@@ -59,7 +59,7 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
     let tracer = Tracer::new(analysis, write);
     let undeclared = analysis.nodes().filter(|subject| {
         subject.node.kind == Kind::Transform
-            && !subject.node.options.mentions("idempotent")
+            && !subject.node.options.mentions(Opt::Idempotent)
             && subject.is_repeated()
     });
     for subject in undeclared {

@@ -1,7 +1,7 @@
 use super::{Findings, Reach, Rule};
 use crate::analysis::Analysis;
-use crate::options::{Setting, Settings, Spec, Value};
-use crate::{Diagnostic, Edit, Level};
+use steadline_syntax::options::{Setting, Settings, Spec, Value};
+use steadline_syntax::{Diagnostic, Edit, Level, Opt};
 
 pub(super) const RULE: Rule = Rule {
     name: "retry_without_backoff",
@@ -29,7 +29,7 @@ async fn price(order: &Order, api: &Api) -> anyhow::Result<Price> {
 fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
     for subject in analysis
         .nodes()
-        .filter(|subject| !subject.node.options.mentions("rate_limit"))
+        .filter(|subject| !subject.node.options.mentions(Opt::RateLimit))
     {
         let options = &subject.node.options;
         let groups = options.iter().filter_map(|setting| match &setting.value {
@@ -58,17 +58,17 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
 }
 
 fn missing_wait(layer: &Settings) -> Option<&Setting> {
-    let setting = layer.get("backoff")?;
+    let setting = layer.get(Opt::Backoff)?;
     let Value::Backoff(backoff) = &setting.value else {
         return None;
     };
     let is_zero = |first: &Spec| {
-        let wait = backoff.parts.value(first.name);
+        let wait = backoff.parts.value(first.opt);
         matches!(wait, Some(Value::Duration(wait)) if wait.is_zero())
     };
     let repeats = layer
-        .value("retries")
-        .or(layer.value("restarts"))
+        .value(Opt::Retries)
+        .or(layer.value(Opt::Restarts))
         .and_then(Value::count);
     (backoff.curve.parts().first().is_none_or(is_zero) && repeats.is_none_or(|repeats| repeats > 1))
         .then_some(setting)

@@ -1,7 +1,7 @@
 use super::{Findings, Reach, Rule};
 use crate::analysis::{Analysis, Subject};
-use crate::options::Value;
-use crate::{Diagnostic, Kind, Level};
+use steadline_syntax::options::Value;
+use steadline_syntax::{Diagnostic, Kind, Level, Opt};
 
 pub(super) const RULE: Rule = Rule {
     name: "skip_hides_outage",
@@ -34,13 +34,13 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
     {
         let options = &subject.node.options;
         let Some(skip) = options
-            .get("on_item_failure")
+            .get(Opt::OnItemFailure)
             .filter(|action| action.value.is_word("skip"))
         else {
             continue;
         };
-        if options.may_be_on("circuit_breaker")
-            || options.mentions("policy")
+        if options.may_be_on(Opt::CircuitBreaker)
+            || options.mentions(Opt::Policy)
             || !subject.calls_out()
         {
             continue;
@@ -67,12 +67,12 @@ fn unchosen_loss(subject: Subject<'_>) -> Option<String> {
     let limit = |part| {
         subject
             .node
-            .effective_part("max_failures", part)
+            .effective_part(Opt::MaxFailures, part)
             .filter(|limit| !limit.is_off())
     };
-    match (limit("total"), limit("in_a_row")) {
+    match (limit(Opt::Total), limit(Opt::InARow)) {
         (None, None) => Some("every item".to_owned()),
-        (None, Some(Value::Count(items))) if !subject.node.options.mentions("max_failures") => {
+        (None, Some(Value::Count(items))) if !subject.node.options.mentions(Opt::MaxFailures) => {
             Some(format!("up to {items} good items in a row"))
         }
         _ => None,

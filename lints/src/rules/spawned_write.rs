@@ -1,8 +1,8 @@
 use super::{Findings, Reach, Rule, in_command};
 use crate::analysis::{Analysis, Tracer};
 use crate::body::Site;
-use crate::options::Value;
-use crate::{Kind, Level, Node};
+use steadline_syntax::options::Value;
+use steadline_syntax::{Kind, Level, Node, Opt};
 
 pub(super) const RULE: Rule = Rule {
     name: "spawned_write",
@@ -90,7 +90,9 @@ fn write(site: Site<'_>) -> Option<&str> {
 }
 
 fn is_declared_write(node: &Node) -> bool {
-    node.options.value("idempotent").is_some_and(Value::is_off)
+    node.options
+        .value(Opt::Idempotent)
+        .is_some_and(Value::is_off)
 }
 
 /// An argument that is awaited first, as in `spawn(log(charge().await))`, runs before the task.

@@ -5,8 +5,8 @@ use syn::Expr;
 use super::{Findings, Reach, Rule};
 use crate::analysis::Analysis;
 use crate::body::{Site, Style};
-use crate::syntax::is_variant;
-use crate::{Diagnostic, Kind, Level};
+use steadline_syntax::tree::is_variant;
+use steadline_syntax::{Diagnostic, Kind, Level};
 
 pub(super) const RULE: Rule = Rule {
     name: "stringified_error",

@@ -3,8 +3,8 @@ use syn::Expr;
 use super::{Findings, Reach, Rule};
 use crate::analysis::Analysis;
 use crate::body::{Position, Site, Style};
-use crate::syntax::{is_variant, last_name};
-use crate::{Diagnostic, Kind, Level};
+use steadline_syntax::tree::{is_variant, last_name};
+use steadline_syntax::{Diagnostic, Kind, Level};
 
 pub(super) const RULE: Rule = Rule {
     name: "swallowed_error",

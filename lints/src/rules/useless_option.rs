@@ -1,7 +1,7 @@
 use super::{Findings, Reach, Rule};
 use crate::analysis::{Analysis, Subject};
-use crate::options::{Setting, Settings, Value};
-use crate::{Diagnostic, Edit, Kind, Level};
+use steadline_syntax::options::{Setting, Settings, Value};
+use steadline_syntax::{Diagnostic, Edit, Kind, Level, Opt};
 
 pub(super) const RULE: Rule = Rule {
     name: "useless_option",
@@ -50,7 +50,10 @@ fn check_group(subject: Subject<'_>, group: &Settings, findings: &mut Findings) 
                 Diagnostic::new(setting.region(), format!("`{name}` has no effect here"))
                     .note(why)
                     .help(format!("{remedy}, or remove `{name}`"))
-                    .fix((name != "ordered").then(|| Edit::RemoveOption(setting.region())));
+                    .fix(
+                        (setting.spec.opt != Opt::Ordered)
+                            .then(|| Edit::RemoveOption(setting.region())),
+                    );
             findings.add(subject, diagnostic);
         } else if let Value::Group(parts) = &setting.value {
             check_group(subject, parts, findings);
@@ -64,13 +67,15 @@ fn uselessness(
     group: &Settings,
     setting: &Setting,
 ) -> Option<(&'static str, &'static str)> {
-    let is_or_defaults_to = |name, word| {
+    let is_or_defaults_to = |name: Opt, word| {
         group
             .value(name)
             .map_or(!group.mentions(name), |value| value.is_word(word))
     };
-    Some(match setting.spec.name {
-        "node_retry" if subject.node.kind != Kind::Source && !subject.node.function.has_setup() => {
+    Some(match setting.spec.opt {
+        Opt::NodeRetry
+            if subject.node.kind != Kind::Source && !subject.node.function.has_setup() =>
+        {
             (
                 "it repeats the opening of `#[setup]` resources, and this node has none",
                 match subject.node.kind {
@@ -79,27 +84,31 @@ fn uselessness(
                 },
             )
         }
-        "ordered" if !group.mentions("concurrency") => (
+        Opt::Ordered if !group.mentions(Opt::Concurrency) => (
             "with one call at a time, no result can overtake another",
             "add `concurrency = 32`",
         ),
-        "max_failures"
-            if is_or_defaults_to("on_item_failure", "fail") && !group.mentions("policy") =>
+        Opt::MaxFailures
+            if is_or_defaults_to(Opt::OnItemFailure, "fail") && !group.mentions(Opt::Policy) =>
         {
             (
                 "it limits skips and dead letters, and here the first failed item fails the node",
                 "add `on_item_failure = dead_letter`",
             )
         }
-        "backoff" | "jitter" if group.value("retries").and_then(Value::count) == Some(0) => (
-            "with `retries = 0` there is nothing to wait for",
-            "raise `retries`",
-        ),
-        "max_pause" if is_or_defaults_to("when_open", "fail") => (
+        Opt::Backoff | Opt::Jitter
+            if group.value(Opt::Retries).and_then(Value::count) == Some(0) =>
+        {
+            (
+                "with `retries = 0` there is nothing to wait for",
+                "raise `retries`",
+            )
+        }
+        Opt::MaxPause if is_or_defaults_to(Opt::WhenOpen, "fail") => (
             "this breaker fails the node when it opens, and never pauses",
             "add `when_open = pause`",
         ),
-        "min_calls" | "sample" if !group.mentions("failure_rate") => (
+        Opt::MinCalls | Opt::Sample if !group.mentions(Opt::FailureRate) => (
             "this breaker counts only failures in a row",
             "add `failure_rate = 0.5`",
         ),

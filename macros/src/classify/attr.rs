@@ -2,7 +2,7 @@
 
 use proc_macro2::Span;
 use quote::ToTokens;
-use steadline_lints::options;
+use steadline_syntax::options;
 use syn::meta::ParseNestedMeta;
 use syn::{Attribute, Error, Fields, Member, Meta, Path, Result, Token};
 

@@ -8,8 +8,8 @@ mod policy;
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
-use steadline_lints::function::{Function, Returns};
-use steadline_lints::{Kind, Node, Region};
+use steadline_syntax::function::{Function, Returns};
+use steadline_syntax::{Kind, Node, Region};
 use syn::{GenericArgument, PathArguments, Type, parse_quote};
 
 use self::params::Params;

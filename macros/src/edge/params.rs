@@ -2,8 +2,8 @@
 
 use proc_macro2::{Ident, TokenStream};
 use quote::{quote, quote_spanned};
-use steadline_lints::Region;
-use steadline_lints::function::{Function, Role};
+use steadline_syntax::Region;
+use steadline_syntax::function::{Function, Role};
 use syn::punctuated::Punctuated;
 use syn::{FnArg, Pat, Token, parse_quote};
 

@@ -2,9 +2,9 @@
 
 use proc_macro2::{Delimiter, Group, Ident, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
-use steadline_lints::function::{Function, Role};
-use steadline_lints::options::{Setting, Value};
-use steadline_lints::{Node, Region};
+use steadline_syntax::function::{Function, Role};
+use steadline_syntax::options::{Setting, Value};
+use steadline_syntax::{Node, Opt, Region};
 use syn::{Expr, FnArg, parse_quote};
 
 use super::params::name;
@@ -14,7 +14,7 @@ use crate::values::Values;
 
 /// Statements that define the variable `__call`.
 pub(super) fn start(node: &Node, original: &Original<'_>, runtime: &Runtime) -> TokenStream {
-    let ty = match node.options.is_on("idempotent") {
+    let ty = match node.options.is_on(Opt::Idempotent) {
         true => quote!(#runtime::ReadPolicy),
         false => quote!(#runtime::WritePolicy),
     };
@@ -29,7 +29,7 @@ pub(super) fn start(node: &Node, original: &Original<'_>, runtime: &Runtime) -> 
         let method = Ident::new(option, generated_at(setting.key));
         setters.extend(quote!(.#method(#value)));
         // Whether a count needs a deadline depends on more than the count.
-        if option != "retries" {
+        if setting.spec.opt != Opt::Retries {
             let arguments = quote!(&#none.#method(#value), #option);
             let check = runtime.call(setting.value_region, "check_edge", arguments);
             checks.extend(match original.is_generic(value) {
@@ -41,7 +41,8 @@ pub(super) fn start(node: &Node, original: &Original<'_>, runtime: &Runtime) -> 
 
     let [policy, call] = ["policy", "call"].map(local);
     // Without `idempotent`, which has its own error, the type of the policy is not known.
-    let using = (node.options.value("using")).filter(|_| node.options.get("idempotent").is_some());
+    let using =
+        (node.options.value(Opt::Using)).filter(|_| node.options.get(Opt::Idempotent).is_some());
     let shared = match using {
         Some(Value::Expr(using)) => {
             // Placed so that a policy of the wrong type is reported on the expression.
@@ -65,25 +66,16 @@ pub(super) fn start(node: &Node, original: &Original<'_>, runtime: &Runtime) -> 
 
 /// The argument of the method of `Overrides` with the setting's name, if there is one.
 fn limit(setting: &Setting, runtime: &Runtime) -> Option<TokenStream> {
-    let value = || Values(runtime).simple(setting);
-    Some(match setting.spec.name {
-        "retries" if setting.value.is_word("forever") => {
-            quote!(#runtime::expansion::Overrides::FOREVER)
-        }
-        "timeout" if setting.value.is_off() => quote!(::core::option::Option::None),
-        "timeout" | "deadline" => {
-            let duration = value();
-            quote!(::core::option::Option::Some(#duration))
-        }
-        "retries" | "backoff" | "jitter" => value(),
-        _ => return None,
-    })
+    match setting.value.is_word("forever") {
+        true => Some(quote!(#runtime::expansion::Overrides::FOREVER)),
+        false => Values(runtime).field(setting),
+    }
 }
 
 /// The function, with no warning for a parameter that only `using` reads.
 pub(super) fn excuse_parameters(node: &Node) -> Function {
     let mut function = node.function.clone();
-    if let Some(Value::Expr(using)) = node.options.value("using") {
+    if let Some(Value::Expr(using)) = node.options.value(Opt::Using) {
         for (place, input) in function.sig.inputs.iter_mut().enumerate() {
             let name = name(input, place);
             if let FnArg::Typed(param) = input

@@ -2,9 +2,9 @@
 
 use proc_macro2::TokenStream;
 use quote::quote;
-use steadline_lints::Kind;
-use steadline_lints::function::{Returns, Role};
-use steadline_lints::options::{Settings, Value};
+use steadline_syntax::function::{Returns, Role};
+use steadline_syntax::options::{Settings, Value};
+use steadline_syntax::{Kind, Opt};
 
 use super::Input;
 
@@ -29,22 +29,22 @@ pub(super) fn types(input: &Input<'_>) -> TokenStream {
 fn needs_item_again(input: &Input<'_>) -> bool {
     let (node, options) = (input.node, &input.node.options);
     let can_fail =
-        matches!(node.function.returns, Returns::Result { .. }) || options.is_on("timeout");
-    let retries_by_default = node.kind == Kind::Transform && !options.mentions("item_retry");
-    let when_open = node.effective_part("circuit_breaker", "when_open");
+        matches!(node.function.returns, Returns::Result { .. }) || options.is_on(Opt::Timeout);
+    let retries_by_default = node.kind == Kind::Transform && !options.mentions(Opt::ItemRetry);
+    let when_open = node.effective_part(Opt::CircuitBreaker, Opt::WhenOpen);
     can_fail
         && (retries_by_default
-            || repeats(options, "item_retry")
-            || repeats(options, "node_restart")
+            || repeats(options, Opt::ItemRetry)
+            || repeats(options, Opt::NodeRestart)
             || when_open.is_some_and(|it| it.is_word("pause"))
-            || options.is_on("split")
+            || options.is_on(Opt::Split)
             || input.has_dead_letters())
 }
 
-fn repeats(options: &Settings, layer: &str) -> bool {
+fn repeats(options: &Settings, layer: Opt) -> bool {
     options.get(layer).is_some_and(|setting| {
         let count = match &setting.value {
-            Value::Group(parts) => parts.value(setting.spec.parts[0].name),
+            Value::Group(parts) => parts.value(setting.spec.parts[0].opt),
             value => Some(value),
         };
         !count.is_some_and(|count| count.is_off() || count.count() == Some(0))

@@ -2,9 +2,9 @@
 
 use proc_macro2::{Ident, TokenStream};
 use quote::{quote, quote_spanned};
-use steadline_lints::function::Role;
-use steadline_lints::options::Value;
-use steadline_lints::{Diagnostic, Kind, Region};
+use steadline_syntax::function::Role;
+use steadline_syntax::options::Value;
+use steadline_syntax::{Diagnostic, Kind, Opt, Region};
 
 use super::needs::{Need, Usage};
 use super::params::{Params, keeper};
@@ -60,7 +60,7 @@ impl<'a> Constructor<'a> {
 
         let [options, policy, body] = ["options", "policy", "body"].map(local);
         // The policy may be made from `self`, so it comes before the state takes that.
-        let (make_policy, set_policy) = match input.node.options.value("policy") {
+        let (make_policy, set_policy) = match input.node.options.value(Opt::Policy) {
             Some(Value::Expr(expr)) => {
                 let span = Region::of(expr).start;
                 let at_expr = local_at("policy", span);
@@ -212,7 +212,7 @@ impl<'a> Constructor<'a> {
         let (node, runtime) = (self.input.node, &self.input.runtime);
         match node.kind {
             Kind::Source => quote!(#runtime::kind::Source),
-            Kind::Sink if node.options.is_on("batch") => quote!(#runtime::kind::BatchSink),
+            Kind::Sink if node.options.is_on(Opt::Batch) => quote!(#runtime::kind::BatchSink),
             Kind::Sink => quote!(#runtime::kind::Sink),
             Kind::Aggregate => quote!(#runtime::kind::Aggregate),
             Kind::Join => quote!(#runtime::kind::Join),

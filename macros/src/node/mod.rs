@@ -11,7 +11,7 @@ mod returns;
 
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote};
-use steadline_lints::{Kind, Node};
+use steadline_syntax::{Kind, Node, Opt};
 
 use self::constructor::Constructor;
 use crate::FEATURES;
@@ -59,7 +59,7 @@ pub(crate) fn expand(kind: Kind, options: TokenStream, item: TokenStream) -> Tok
 
 impl Input<'_> {
     fn has_dead_letters(&self) -> bool {
-        let fate = self.node.options.value("on_item_failure");
+        let fate = self.node.options.value(Opt::OnItemFailure);
         fate.is_some_and(|fate| fate.is_word("dead_letter"))
     }
 }

@@ -2,9 +2,9 @@
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
-use steadline_lints::function::{Returns, Role};
-use steadline_lints::options::{Setting, Value};
-use steadline_lints::{Kind, Node, Region};
+use steadline_syntax::function::{Returns, Role};
+use steadline_syntax::options::{Setting, Value};
+use steadline_syntax::{Kind, Node, Region};
 
 use super::Input;
 use crate::paths::{generated_at, local, local_at};
@@ -20,7 +20,11 @@ pub(super) fn define(input: &Input<'_>) -> TokenStream {
     let (mut fixed, mut fixed_checks) = (facts(input.node), Vec::new());
     let (mut generic, mut generic_checks) = (TokenStream::new(), Vec::new());
     for setting in input.node.options.iter() {
-        let Some(value) = field(setting, &Values(runtime)) else {
+        // `dead_letter` is a part of the node's type.
+        let Some(value) = Values(runtime)
+            .field(setting)
+            .filter(|_| !setting.value.is_word("dead_letter"))
+        else {
             continue;
         };
         let name = Ident::new(setting.spec.name, generated_at(setting.key));
@@ -60,10 +64,7 @@ fn facts(node: &Node) -> TokenStream {
     let plain = !function.is_async();
     let on_thread = (plain && node.kind == Kind::Source).then(|| quote!(blocking: true,));
     let infallible = matches!(function.returns, Returns::Plain(_));
-    let exclusive = function.roles.iter().any(|role| match role {
-        Role::Setup { exclusive, .. } => *exclusive,
-        _ => matches!(role, Role::Exclusive(_) | Role::ExclusiveSelf),
-    });
+    let exclusive = function.roles.iter().any(Role::is_exclusive);
     let is_optional = |role: &Role| matches!(role, Role::RightItem { optional: true, .. });
     let left_join = function
         .roles
@@ -71,25 +72,6 @@ fn facts(node: &Node) -> TokenStream {
         .any(is_optional)
         .then(|| quote!(left_join: true,));
     quote!(#on_thread #left_join plain: #plain, infallible: #infallible, exclusive: #exclusive,)
-}
-
-/// The value of the field of the same name, if the setting has one.
-fn field(setting: &Setting, values: &Values<'_>) -> Option<TokenStream> {
-    let some = |value| quote!(::core::option::Option::Some(#value));
-    let unless_off = |value: &dyn Fn() -> TokenStream| match setting.value.is_off() {
-        true => some(quote!(::core::option::Option::None)),
-        false => some(some(value())),
-    };
-    Some(match setting.spec.name {
-        "item_retry" | "node_restart" | "node_retry" => some(values.compound(setting)),
-        "max_failures" => values.compound(setting),
-        "circuit_breaker" => unless_off(&|| values.compound(setting)),
-        "timeout" => unless_off(&|| values.simple(setting)),
-        "rate_limit" | "window" | "count" | "period" => some(values.simple(setting)),
-        "on_item_failure" if setting.value.is_word("dead_letter") => return None,
-        "classifier" | "policy" | "name" | "allow" | "crate" => return None,
-        _ => values.simple(setting),
-    })
 }
 
 /// Calls of the runtime's own validation, placed so that a problem underlines its cause.

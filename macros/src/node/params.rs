@@ -4,8 +4,8 @@ use std::iter;
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
-use steadline_lints::Region;
-use steadline_lints::function::Role;
+use steadline_syntax::Region;
+use steadline_syntax::function::Role;
 use syn::{Attribute, FnArg, Pat, Type};
 
 use super::Input;

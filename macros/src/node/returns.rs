@@ -2,8 +2,8 @@
 
 use proc_macro2::TokenStream;
 use quote::quote;
-use steadline_lints::Region;
-use steadline_lints::function::Returns;
+use steadline_syntax::Region;
+use steadline_syntax::function::Returns;
 
 use super::Input;
 use crate::judge::judge;

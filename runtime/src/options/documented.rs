@@ -3,8 +3,8 @@
 
 use std::fmt::Debug;
 
-use steadline_lints::Kind;
-use steadline_lints::options::{Curve, OPTIONS, Spec, Value};
+use steadline_syntax::Kind;
+use steadline_syntax::options::{Curve, OPTIONS, Spec, Value};
 
 use super::{Config, Defaults, ItemRetry, NodeRestart, NodeRetry, Options, Role, Settings};
 use crate::backoff::{Backoff, Schedule};

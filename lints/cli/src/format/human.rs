@@ -11,8 +11,8 @@ pub(super) fn write(findings: &[Finding], out: &mut impl Write) -> io::Result<()
         writeln!(out, "{}\n", render(finding, &Renderer::styled()))?;
     }
     let totals = [
-        steadline_lints::Level::Error,
-        steadline_lints::Level::Warning,
+        steadline_syntax::Level::Error,
+        steadline_syntax::Level::Warning,
     ]
     .map(|level| {
         counted(
@@ -36,8 +36,8 @@ pub(super) fn write(findings: &[Finding], out: &mut impl Write) -> io::Result<()
 
 pub(super) fn render(finding: &Finding, renderer: &Renderer) -> String {
     let level = match finding.level {
-        steadline_lints::Level::Warning => Level::WARNING,
-        steadline_lints::Level::Error => Level::ERROR,
+        steadline_syntax::Level::Warning => Level::WARNING,
+        steadline_syntax::Level::Error => Level::ERROR,
     };
     let title = finding
         .rule

@@ -8,7 +8,7 @@ mod sarif;
 use std::io::{self, Write};
 
 use clap::ValueEnum;
-use steadline_lints::Level;
+use steadline_syntax::Level;
 
 use crate::finding::Finding;
 use crate::source::{Location, relative};

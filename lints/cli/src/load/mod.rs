@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
-use steadline_lints::{Crate, Manifest, Region, SourceFile, alternatives};
+use steadline_lints::{Crate, Manifest, SourceFile, alternatives};
+use steadline_syntax::Region;
 use syn::ext::IdentExt;
 use syn::{Attribute, Expr, ExprLit, Item, ItemMod, Lit, Meta};
 

@@ -9,7 +9,8 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use steadline_lints::Outline;
-use steadline_lints::options::Value;
+use steadline_syntax::Opt;
+use steadline_syntax::options::Value;
 
 use crate::Outcome;
 use crate::args::Selection;
@@ -54,7 +55,7 @@ fn describe(
     out: &mut impl Write,
 ) -> io::Result<()> {
     let node = &outline.node;
-    let name = match node.options.value("name") {
+    let name = match node.options.value(Opt::Name) {
         Some(Value::Text(name)) => name,
         _ => at.text(),
     };

@@ -2,18 +2,18 @@
 
 use std::time::Duration;
 
-use steadline_lints::Node;
-use steadline_lints::options::{Shape, Spec, Value};
+use steadline_syntax::options::{Shape, Spec, Value};
+use steadline_syntax::{Node, Opt};
 use syn::spanned::Spanned;
 
 /// These change nothing about how a failure is handled.
-const UNSHOWN: &[&str] = &["name", "allow", "crate"];
+const UNSHOWN: &[Opt] = &[Opt::Name, Opt::Allow, Opt::Crate];
 
 pub(super) fn rows(node: &Node) -> impl Iterator<Item = (&'static str, String)> {
     Spec::of(node.kind)
-        .filter(|spec| !UNSHOWN.contains(&spec.name))
+        .filter(|spec| !UNSHOWN.contains(&spec.opt))
         .map(|spec| {
-            let text = match node.effective(spec.name) {
+            let text = match node.effective(spec.opt) {
                 Some(value @ Value::Expr(_)) => show(&value),
                 Some(value) if spec.parts.is_empty() || value.is_off() => show(&value),
                 None if spec.parts.is_empty() || spec.shape == Shape::Switch => {
@@ -21,7 +21,7 @@ pub(super) fn rows(node: &Node) -> impl Iterator<Item = (&'static str, String)> 
                 }
                 _ => parts(node, spec),
             };
-            let origin = if node.options.get(spec.name).is_some() {
+            let origin = if node.options.get(spec.opt).is_some() {
                 ""
             } else {
                 " (default)"
@@ -35,7 +35,7 @@ fn parts(node: &Node, spec: &Spec) -> String {
         Some(format!(
             "{} = {}",
             part.name,
-            show(&node.effective_part(spec.name, part.name)?)
+            show(&node.effective_part(spec.opt, part.opt)?)
         ))
     };
     spec.parts
@@ -56,7 +56,11 @@ pub(super) fn show(value: &Value) -> String {
         Value::Word(word) => (*word).to_owned(),
         Value::Text(text) => format!("{text:?}"),
         Value::Expr(expr) => format!("`{}`", expr.span().source_text().unwrap_or_default()),
-        Value::Rules(rules) => rules.join(", "),
+        Value::Rules(rules) => rules
+            .iter()
+            .map(steadline_syntax::tree::show)
+            .collect::<Vec<_>>()
+            .join(", "),
         Value::Backoff(backoff) if backoff.curve.parts().is_empty() => {
             backoff.curve.name().to_owned()
         }

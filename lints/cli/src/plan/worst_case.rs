@@ -4,8 +4,9 @@
 //! are seconds in floating point, because products of counts can outgrow a `Duration`.
 //! `tests/cli/worst_case.rs` holds the figures to what the runtime does.
 
-use steadline_lints::options::{Backoff, Curve, Value};
-use steadline_lints::{Kind, Node, Outline};
+use steadline_lints::Outline;
+use steadline_syntax::options::{Backoff, Curve, Value};
+use steadline_syntax::{Kind, Node, Opt};
 
 use super::options::{show, time};
 use crate::format::counted;
@@ -29,7 +30,7 @@ struct Layer {
 pub(super) fn rows(outline: &Outline, all: &[Outline]) -> Vec<Row> {
     let node = &outline.node;
     let figures = match node.kind {
-        _ if node.options.get("policy").is_some() => {
+        _ if node.options.get(Opt::Policy).is_some() => {
             Err("not known until run time: the `policy` decides".to_owned())
         }
         Kind::Transform => transform(outline, all),
@@ -47,8 +48,8 @@ pub(super) fn rows(outline: &Outline, all: &[Outline]) -> Vec<Row> {
         }
     };
     let mut rows = figures.unwrap_or_else(|why| vec![("worst case", why)]);
-    if node.options.is_on("node_retry") {
-        let setup = layer(node, "node_retry", "retries").map(|setup| {
+    if node.options.is_on(Opt::NodeRetry) {
+        let setup = layer(node, Opt::NodeRetry, Opt::Retries).map(|setup| {
             format!(
                 "{} and {} of waits, before any item",
                 counted(setup.attempts, "attempt"),
@@ -65,21 +66,21 @@ fn transform(outline: &Outline, all: &[Outline]) -> Known<Vec<Row>> {
     if !node.can_fail() {
         return Ok(vec![("worst calls", "1: it cannot fail".to_owned())]);
     }
-    let breaker = |part| node.effective_part("circuit_breaker", part);
+    let breaker = |part| node.effective_part(Opt::CircuitBreaker, part);
     let (retry, mut restart) = (
-        layer(node, "item_retry", "retries")?,
-        layer(node, "node_restart", "restarts")?,
+        layer(node, Opt::ItemRetry, Opt::Retries)?,
+        layer(node, Opt::NodeRestart, Opt::Restarts)?,
     );
     let restarts = (restart.attempts - 1) as f64;
     if restarts > 0.0 {
-        restart.waits += restarts * seconds(breaker("open_for"))?.unwrap_or(0.0);
-        if !matches!(node.effective("concurrency"), Some(Value::Count(1))) {
+        restart.waits += restarts * seconds(breaker(Opt::OpenFor))?.unwrap_or(0.0);
+        if !matches!(node.effective(Opt::Concurrency), Some(Value::Count(1))) {
             restart.waits += restarts * DRAIN;
         }
     }
     let attempts = retry.attempts * restart.attempts;
     let waits = retry.waits * restart.attempts as f64 + restart.waits;
-    let duration = total_time(attempts, seconds(node.effective("timeout"))?, waits);
+    let duration = total_time(attempts, seconds(node.effective(Opt::Timeout))?, waits);
 
     let mut factors = vec![counted(retry.attempts, "attempt")];
     factors.extend((restart.attempts > 1).then(|| counted(restart.attempts, "run")));
@@ -98,9 +99,12 @@ fn transform(outline: &Outline, all: &[Outline]) -> Known<Vec<Row>> {
     };
     let mut rows = vec![("worst calls", calls), ("worst time", duration)];
     rows.extend(edge_calls(outline, all, restart.attempts, attempts));
-    match breaker("when_open") {
+    match breaker(Opt::WhenOpen) {
         Some(Value::Word("pause")) => {
-            let pause = breaker("max_pause").as_ref().map(show).unwrap_or_default();
+            let pause = breaker(Opt::MaxPause)
+                .as_ref()
+                .map(show)
+                .unwrap_or_default();
             rows.push((
                 "in an outage",
                 format!("no count applies: items are held and tried again for up to {pause}"),
@@ -113,22 +117,24 @@ fn transform(outline: &Outline, all: &[Outline]) -> Known<Vec<Row>> {
 }
 
 fn edge(node: &Node) -> Known<Vec<Row>> {
-    if let Some(shared) = node.options.value("using") {
+    if let Some(shared) = node.options.value(Opt::Using) {
         return Err(format!(
             "not known until run time: it depends on {}",
             show(shared)
         ));
     }
-    let deadline = seconds(node.effective("deadline"))?;
+    let deadline = seconds(node.effective(Opt::Deadline))?;
     let by_deadline = |deadline| ("worst time", format!("{}, the deadline", time(deadline)));
-    if let (Some(Value::Word("forever")), Some(deadline)) = (node.effective("retries"), deadline) {
+    if let (Some(Value::Word("forever")), Some(deadline)) = (node.effective(Opt::Retries), deadline)
+    {
         return Ok(vec![
             ("worst calls", "as many as fit the deadline".to_owned()),
             by_deadline(deadline),
         ]);
     }
-    let Layer { attempts, waits } = repeats(node.effective("retries"), node.effective("backoff"))?;
-    let timeout = seconds(node.effective("timeout"))?;
+    let Layer { attempts, waits } =
+        repeats(node.effective(Opt::Retries), node.effective(Opt::Backoff))?;
+    let timeout = seconds(node.effective(Opt::Timeout))?;
     let duration = match deadline {
         Some(deadline)
             if timeout.is_none_or(|timeout| deadline < attempts as f64 * timeout + waits) =>
@@ -142,7 +148,10 @@ fn edge(node: &Node) -> Known<Vec<Row>> {
 
 fn sink(outline: &Outline, all: &[Outline]) -> Known<Vec<Row>> {
     let options = &outline.node.options;
-    let (calls, why) = match options.value("batch").filter(|_| options.is_on("split")) {
+    let (calls, why) = match options
+        .value(Opt::Batch)
+        .filter(|_| options.is_on(Opt::Split))
+    {
         Some(Value::Count(rows)) => {
             let halvings = u64::from(*rows).next_power_of_two().ilog2();
             (
@@ -172,12 +181,12 @@ fn edge_calls<'a>(
         let edge = &all[edge].node;
         let name = &edge.function.sig.ident;
         let own = edge
-            .effective("retries")
+            .effective(Opt::Retries)
             .and_then(|retries| retries.count())
-            .filter(|_| edge.options.get("using").is_none());
+            .filter(|_| edge.options.get(Opt::Using).is_none());
         let calls = match own.map(|retries| u128::from(retries) + 1) {
             None => "see its own plan".to_owned(),
-            Some(own) if attempts == runs || !edge.options.is_on("idempotent") => {
+            Some(own) if attempts == runs || !edge.options.is_on(Opt::Idempotent) => {
                 counted(own * runs, "call")
             }
             Some(own) => format!(
@@ -207,10 +216,10 @@ fn total_time(attempts: u128, timeout: Option<f64>, waits: f64) -> String {
     }
 }
 
-fn layer(node: &Node, option: &str, count: &str) -> Known<Layer> {
+fn layer(node: &Node, option: Opt, count: Opt) -> Known<Layer> {
     repeats(
         node.effective_part(option, count),
-        node.effective_part(option, "backoff"),
+        node.effective_part(option, Opt::Backoff),
     )
 }
 
@@ -230,17 +239,17 @@ fn repeats(count: Option<Value>, backoff: Option<Value>) -> Known<Layer> {
 
 /// The sum of the first `count` delays, in closed form, since `count` may be in the billions.
 fn waits(backoff: &Backoff, count: f64) -> Known<f64> {
-    let part = |name| backoff.parts.value(name).cloned();
+    let part = |name: Opt| backoff.parts.value(name).cloned();
     let first = seconds(
         backoff
             .curve
             .parts()
             .first()
-            .and_then(|first| part(first.name)),
+            .and_then(|first| part(first.opt)),
     )?
     .unwrap_or(0.0);
-    let max = seconds(part("max"))?.unwrap_or((10.0 * first).max(30.0));
-    let factor = match part("factor") {
+    let max = seconds(part(Opt::Max))?.unwrap_or((10.0 * first).max(30.0));
+    let factor = match part(Opt::Factor) {
         None => 2.0,
         Some(Value::Float(factor)) => factor,
         Some(other) => other

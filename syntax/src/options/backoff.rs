@@ -7,8 +7,8 @@ use syn::{Expr, ExprCall};
 use super::lookup::Scope;
 use super::{Settings, Shape, Spec, Value};
 use crate::spelling::closest;
-use crate::syntax::bare_expr;
-use crate::{Diagnostic, Region};
+use crate::tree::bare_expr;
+use crate::{Diagnostic, Opt, Region};
 
 /// A built-in backoff.
 #[derive(Clone)]
@@ -32,26 +32,27 @@ pub enum Curve {
     None,
 }
 
-const MAX: Spec = Spec::new("max", Shape::Duration, r#""30s""#)
+const MAX: Spec = Spec::new(Opt::Max, Shape::Duration, r#""30s""#)
     .default("30 s, or ten times the first wait if that is longer")
     .doc("The longest wait, before jitter.")
     .aliases(&["max_delay", "cap", "max_interval"]);
 const EXPONENTIAL: &[Spec] = &[
-    Spec::new("base", Shape::Duration, r#""200ms""#)
+    Spec::new(Opt::Base, Shape::Duration, r#""200ms""#)
         .doc("The first wait.")
         .aliases(&["min", "min_delay", "initial"]),
-    Spec::new("factor", Shape::Float, "2.0")
+    Spec::new(Opt::Factor, Shape::Float, "2.0")
         .default("2.0")
         .doc("How many times longer each wait is than the last.")
         .aliases(&["multiplier"]),
     MAX,
 ];
 const LINEAR: &[Spec] = &[
-    Spec::new("step", Shape::Duration, r#""200ms""#)
+    Spec::new(Opt::Step, Shape::Duration, r#""200ms""#)
         .doc("The first wait, and what each repeat adds."),
     MAX,
 ];
-const CONSTANT: &[Spec] = &[Spec::new("delay", Shape::Duration, r#""200ms""#).doc("Every wait.")];
+const CONSTANT: &[Spec] =
+    &[Spec::new(Opt::Delay, Shape::Duration, r#""200ms""#).doc("Every wait.")];
 
 impl Curve {
     /// Every curve.
@@ -149,7 +150,7 @@ fn arguments(curve: Curve, call: &ExprCall, errors: &mut Vec<Diagnostic>) -> Opt
         quote!(#(#named),*),
         errors,
     );
-    if !parts.mentions(specs[0].name) {
+    if !parts.mentions(specs[0].opt) {
         errors.push(misuse(
             curve,
             Region::of(call),

@@ -2,7 +2,7 @@ use proc_macro2::TokenStream;
 
 use crate::function::{Function, Returns};
 use crate::options::{Settings, Spec, Value};
-use crate::{Diagnostic, Kind, conflicts};
+use crate::{Diagnostic, Kind, Opt, conflicts};
 
 /// An annotated function, as far as it could be understood.
 #[derive(Clone)]
@@ -40,7 +40,7 @@ impl Node {
     }
 
     /// An option's value as written, or else its default.
-    pub fn effective(&self, option: &str) -> Option<Value> {
+    pub fn effective(&self, option: Opt) -> Option<Value> {
         let default = || self.spec(option)?.default_value();
         self.options.value(option).cloned().or_else(default)
     }
@@ -48,16 +48,16 @@ impl Node {
     /// Like [`Node::effective`], for a part such as the `retries` of `item_retry`.
     ///
     /// An option that is off has no parts. One that is set to a constant gives that for each part.
-    pub fn effective_part(&self, option: &str, part: &str) -> Option<Value> {
+    pub fn effective_part(&self, option: Opt, part: Opt) -> Option<Value> {
         let parts = self.spec(option)?.parts;
         let written = match self.effective(option) {
             Some(value) if value.is_off() => return None,
             Some(Value::Group(group)) => group.value(part).cloned(),
-            Some(count @ Value::Count(_)) => (parts.first()?.name == part).then_some(count),
+            Some(count @ Value::Count(_)) => (parts.first()?.opt == part).then_some(count),
             Some(constant @ Value::Expr(_)) => Some(constant),
             _ => None,
         };
-        written.or_else(|| parts.iter().find(|spec| spec.name == part)?.default_value())
+        written.or_else(|| parts.iter().find(|spec| spec.opt == part)?.default_value())
     }
 
     /// Whether a call can end in a failure that the options would act on.
@@ -66,10 +66,10 @@ impl Node {
             || !self.kind.takes_items()
             || self.function.may_hide_result()
             || self.function.has_setup()
-            || self.options.may_be_on("timeout")
+            || self.options.may_be_on(Opt::Timeout)
     }
 
-    fn spec(&self, option: &str) -> Option<&'static Spec> {
-        Spec::of(self.kind).find(|spec| spec.name == option)
+    fn spec(&self, option: Opt) -> Option<&'static Spec> {
+        Spec::of(self.kind).find(|spec| spec.opt == option)
     }
 }

@@ -7,7 +7,7 @@ mod signature;
 use proc_macro2::{Group, TokenStream};
 use syn::{Attribute, FnArg, Path, ReturnType, Signature, Type, Visibility, parse_quote_spanned};
 
-use crate::syntax::{arguments_of, bare_type, last_segment};
+use crate::tree::{arguments_of, bare_type, last_segment};
 use crate::{Diagnostic, Kind};
 
 /// An annotated function.
@@ -146,7 +146,8 @@ impl Function {
         }
     }
 
-    pub(crate) fn has_setup(&self) -> bool {
+    /// Whether it has a `#[setup]` parameter.
+    pub fn has_setup(&self) -> bool {
         self.roles
             .iter()
             .any(|role| matches!(role, Role::Setup { .. }))
@@ -165,6 +166,21 @@ impl Function {
                 .iter()
                 .any(|word| name.contains(word))
             || name.ends_with("Res")
+    }
+}
+
+impl Role {
+    /// Whether only one call at a time can hold it.
+    pub fn is_exclusive(&self) -> bool {
+        matches!(
+            self,
+            Self::Exclusive(_)
+                | Self::ExclusiveSelf
+                | Self::Setup {
+                    exclusive: true,
+                    ..
+                }
+        )
     }
 }
 

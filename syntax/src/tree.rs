@@ -6,7 +6,7 @@ use syn::ext::IdentExt;
 use syn::{Expr, GenericArgument, Lit, Meta, Pat, Path, PathArguments, PathSegment, Type};
 
 /// Looks through parentheses, and the invisible groups that `macro_rules!` leaves.
-pub(crate) fn bare_type(ty: &Type) -> &Type {
+pub fn bare_type(ty: &Type) -> &Type {
     match ty {
         Type::Group(group) => bare_type(&group.elem),
         Type::Paren(paren) => bare_type(&paren.elem),
@@ -15,7 +15,7 @@ pub(crate) fn bare_type(ty: &Type) -> &Type {
 }
 
 /// Like [`bare_type`], for an expression.
-pub(crate) fn bare_expr(expr: &Expr) -> &Expr {
+pub fn bare_expr(expr: &Expr) -> &Expr {
     match expr {
         Expr::Group(group) => bare_expr(&group.expr),
         Expr::Paren(paren) => bare_expr(&paren.expr),
@@ -31,7 +31,7 @@ pub(crate) fn last_segment(ty: &Type) -> Option<&PathSegment> {
 }
 
 /// The type arguments of `ty`, if it is a path that ends in `name`.
-pub(crate) fn arguments_of<'a>(ty: &'a Type, name: &str) -> Option<Vec<&'a Type>> {
+pub fn arguments_of<'a>(ty: &'a Type, name: &str) -> Option<Vec<&'a Type>> {
     let segment = last_segment(ty).filter(|segment| segment.ident == name)?;
     let PathArguments::AngleBracketed(arguments) = &segment.arguments else {
         return Some(Vec::new());
@@ -44,14 +44,15 @@ pub(crate) fn arguments_of<'a>(ty: &'a Type, name: &str) -> Option<Vec<&'a Type>
 }
 
 /// What an attribute has in its parentheses.
-pub(crate) fn arguments(attribute: &Meta) -> TokenStream {
+pub fn arguments(attribute: &Meta) -> TokenStream {
     match attribute {
         Meta::List(list) => list.tokens.clone(),
         Meta::Path(_) | Meta::NameValue(_) => TokenStream::new(),
     }
 }
 
-pub(crate) fn segments(path: &Path) -> Vec<String> {
+/// The names in a path. An empty first one stands for a leading `::`.
+pub fn segments(path: &Path) -> Vec<String> {
     let root = path.leading_colon.map(|_| String::new());
     root.into_iter()
         .chain(
@@ -63,11 +64,12 @@ pub(crate) fn segments(path: &Path) -> Vec<String> {
 }
 
 /// The last name in a path such as `std::fs::read`.
-pub(crate) fn last_name(path: &str) -> &str {
+pub fn last_name(path: &str) -> &str {
     path.rsplit(':').next().unwrap_or(path)
 }
 
-pub(crate) fn literal(expr: &Expr) -> Option<&Lit> {
+/// The literal that `expr` is.
+pub fn literal(expr: &Expr) -> Option<&Lit> {
     match bare_expr(expr) {
         Expr::Lit(literal) => Some(&literal.lit),
         _ => None,
@@ -75,7 +77,7 @@ pub(crate) fn literal(expr: &Expr) -> Option<&Lit> {
 }
 
 /// Whether `pattern` is `name(…)`, as in `Ok(value)`, with or without a guard.
-pub(crate) fn is_variant(pattern: &Pat, name: &str) -> bool {
+pub fn is_variant(pattern: &Pat, name: &str) -> bool {
     match pattern {
         Pat::Guard(guarded) => is_variant(&guarded.pat, name),
         Pat::TupleStruct(variant) => variant.path.is_ident(name),
@@ -83,12 +85,13 @@ pub(crate) fn is_variant(pattern: &Pat, name: &str) -> bool {
     }
 }
 
-pub(crate) fn is_unit(ty: &Type) -> bool {
+/// Whether `ty` is `()`.
+pub fn is_unit(ty: &Type) -> bool {
     matches!(bare_type(ty), Type::Tuple(tuple) if tuple.elems.is_empty())
 }
 
 /// A short piece of code, spaced as a person would write it.
-pub(crate) fn show(tokens: impl ToTokens) -> String {
+pub fn show(tokens: impl ToTokens) -> String {
     const TIGHTENED: &[(&str, &str)] = &[
         (" ::", "::"),
         (":: ", "::"),

@@ -3,7 +3,7 @@
 use syn::{Attribute, FnArg, Meta, PatType, Path, Receiver, ReceiverKind, Signature, Type};
 
 use super::Role;
-use crate::syntax::{arguments_of, bare_type, show};
+use crate::tree::{arguments_of, bare_type, show};
 use crate::{Diagnostic, Kind, Region};
 
 const OUTPUT: &str = "#[output] out: &mut Output<T>";

@@ -2,21 +2,20 @@
 
 use proc_macro2::Span;
 
-use crate::function::Role;
-use crate::options::{Setting, Value};
-use crate::syntax::show;
-use crate::{Diagnostic, Kind, Node};
+use crate::options::{Need, Setting, Value};
+use crate::tree::show;
+use crate::{Diagnostic, Kind, Node, Opt};
 
 /// Reports each conflict, and drops the option that causes it.
 pub(crate) fn resolve(node: &mut Node, errors: &mut Vec<Diagnostic>) {
-    if node.kind == Kind::Edge && !node.options.mentions("idempotent") {
+    if node.kind == Kind::Edge && !node.options.mentions(Opt::Idempotent) {
         errors.push(missing_idempotent());
     }
     let conflicts: Vec<_> = (node.options.iter())
-        .filter_map(|setting| Some((setting.spec.name, conflict(node, setting)?)))
+        .filter_map(|setting| Some((setting.spec.opt, conflict(node, setting)?)))
         .collect();
-    for (name, error) in conflicts {
-        node.options.remove(name);
+    for (opt, error) in conflicts {
+        node.options.remove(opt);
         errors.push(error);
     }
 }
@@ -25,16 +24,14 @@ fn conflict(node: &Node, setting: &Setting) -> Option<Diagnostic> {
     if setting.value.is_off() {
         return None;
     }
-    match setting.spec.name {
-        "linger" | "split" => needs_batch(node, setting),
-        "retries" => needs_deadline(node, setting),
-        "timeout" => needs_async(node, setting),
-        "blocking" => needs_plain_fn(node, setting),
-        "concurrency" => needs_shared_state(node, setting),
-        "batch" => needs_slice(node, setting),
-        "item_retry" | "node_restart" | "node_retry" | "circuit_breaker" | "on_item_failure"
-        | "max_failures" | "classifier" => needs_failure(node, setting),
-        _ => None,
+    match setting.spec.needs? {
+        Need::Async => needs_async(node, setting),
+        Need::Batch => needs_batch(node, setting),
+        Need::Deadline => needs_deadline(node, setting),
+        Need::Failure => needs_failure(node, setting),
+        Need::PlainFn => needs_plain_fn(node, setting),
+        Need::SharedState => needs_shared_state(node, setting),
+        Need::Slice => needs_slice(node, setting),
     }
 }
 
@@ -56,7 +53,7 @@ fn missing_idempotent() -> Diagnostic {
 
 fn needs_batch(node: &Node, setting: &Setting) -> Option<Diagnostic> {
     let name = setting.spec.name;
-    (!node.options.mentions("batch")).then(|| {
+    (!node.options.mentions(Opt::Batch)).then(|| {
         Diagnostic::new(setting.region(), format!("`{name}` needs `batch`"))
             .note("without `batch`, a sink is given each item alone and at once")
             .help(format!(
@@ -66,7 +63,7 @@ fn needs_batch(node: &Node, setting: &Setting) -> Option<Diagnostic> {
 }
 
 fn needs_deadline(node: &Node, setting: &Setting) -> Option<Diagnostic> {
-    let bounded = node.options.mentions("deadline") || node.options.mentions("using");
+    let bounded = node.options.mentions(Opt::Deadline) || node.options.mentions(Opt::Using);
     (setting.value.is_word("forever") && !bounded).then(|| {
         Diagnostic::new(setting.region(), "`retries = forever` needs a `deadline`")
             .note("without one, a service that never comes back would hang the run in silence")
@@ -75,7 +72,7 @@ fn needs_deadline(node: &Node, setting: &Setting) -> Option<Diagnostic> {
 }
 
 fn needs_async(node: &Node, setting: &Setting) -> Option<Diagnostic> {
-    (!node.function.is_async() && node.kind != Kind::Edge).then(|| {
+    (!node.function.is_async()).then(|| {
         Diagnostic::new(setting.region(), "`timeout` needs an `async fn`")
             .note("a call can be cut off only at an `.await`, and a plain function has none")
             .help(format!(
@@ -103,17 +100,11 @@ fn needs_shared_state(node: &Node, setting: &Setting) -> Option<Diagnostic> {
     let Value::Count(calls @ 2..) = setting.value else {
         return None;
     };
-    let exclusive = node
+    let (exclusive, _) = node
         .function
         .params()
-        .find_map(|(input, role)| match role {
-            Role::ExclusiveSelf
-            | Role::Exclusive(_)
-            | Role::Setup {
-                exclusive: true, ..
-            } => Some(show(input)),
-            _ => None,
-        })?;
+        .find(|(_, role)| role.is_exclusive())?;
+    let exclusive = show(exclusive);
     let message = format!("`concurrency = {calls}` cannot be used with `{exclusive}`");
     Some(
         Diagnostic::new(setting.region(), message)

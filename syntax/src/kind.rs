@@ -54,7 +54,8 @@ impl Kind {
         format!("{article} {self}")
     }
 
-    pub(crate) fn takes_items(self) -> bool {
+    /// Whether it is called for each item.
+    pub fn takes_items(self) -> bool {
         !matches!(self, Self::Source | Self::Edge)
     }
 }

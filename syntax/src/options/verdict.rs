@@ -3,10 +3,11 @@
 use syn::Path;
 
 use crate::spelling::{closest, code_list};
-use crate::syntax::show;
+use crate::tree::show;
 use crate::{Diagnostic, Region};
 
-pub(crate) const VERDICTS: [&str; 8] = [
+/// Every verdict, as `#[classify(…)]` and the marks spell it.
+pub const VERDICTS: [&str; 8] = [
     "refused",
     "transient",
     "throttled",

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use proc_macro2::{Delimiter, Group, TokenStream};
 use quote::{ToTokens, quote};
-use steadline_lints::function::{Returns, Role};
-use steadline_lints::options::{Curve, Spec, Value};
-use steadline_lints::{Kind, Node};
+use steadline_syntax::function::{Returns, Role};
+use steadline_syntax::options::{Curve, Spec, Value};
+use steadline_syntax::{Kind, Node, Opt};
 
 const TRANSFORM: &str = "async fn f(item: &Item) -> Result<Out, Error> {}";
 
@@ -26,7 +26,7 @@ fn valid(kind: Kind, options: &str, item: &str) -> Node {
 
 fn value(name: &str, written: &str) -> Value {
     let node = valid(Kind::Transform, &format!("{name} = {written}"), TRANSFORM);
-    node.options.value(name).unwrap().clone()
+    node.options.iter().next().unwrap().value.clone()
 }
 
 fn text(tokens: impl ToTokens) -> String {
@@ -57,7 +57,7 @@ fn every_example_in_the_table_parses() {
                 .map(|part| format!("{}({})", spec.name, part.usage()));
             for usage in parts.chain([spec.usage()]) {
                 let node = valid(kind, &format!("{usage}, {companion}"), item);
-                assert!(node.options.get(spec.name).is_some(), "{usage}");
+                assert!(node.options.get(spec.opt).is_some(), "{usage}");
             }
         }
     }
@@ -109,13 +109,16 @@ fn a_backoff_names_its_parts() {
         "idempotent = true, backoff = exponential(BASE, factor = 3)",
         TRANSFORM,
     );
-    let Some(Value::Backoff(backoff)) = node.options.value("backoff") else {
+    let Some(Value::Backoff(backoff)) = node.options.value(Opt::Backoff) else {
         panic!("it is a built-in backoff");
     };
     assert_eq!(backoff.curve, Curve::Exponential);
-    assert!(matches!(backoff.parts.value("base"), Some(Value::Expr(_))));
     assert!(matches!(
-        backoff.parts.value("factor"),
+        backoff.parts.value(Opt::Base),
+        Some(Value::Expr(_))
+    ));
+    assert!(matches!(
+        backoff.parts.value(Opt::Factor),
         Some(Value::Float(3.0))
     ));
 }
@@ -220,7 +223,7 @@ fn fragments_from_macro_rules_are_seen_through() {
     let node = node.unwrap();
     assert!(errors.is_empty());
     assert!(matches!(
-        node.options.value("item_retry"),
+        node.options.value(Opt::ItemRetry),
         Some(Value::Count(7))
     ));
     assert!(matches!(node.function.roles[..], [Role::BorrowedItem(_)]));
@@ -269,7 +272,7 @@ fn whatever_follows_a_name_the_option_is_kept_or_reported() {
                     .iter()
                     .any(|error| !error.contains("must say whether"));
                 assert!(
-                    node.options.get(spec.name).is_some() || reported,
+                    node.options.get(spec.opt).is_some() || reported,
                     "{options}"
                 );
             }

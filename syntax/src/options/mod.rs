@@ -7,6 +7,7 @@
 mod backoff;
 mod entry;
 mod lookup;
+mod spec;
 mod table;
 mod units;
 mod value;
@@ -18,16 +19,17 @@ use proc_macro2::{Span, TokenStream};
 
 pub use self::backoff::{Backoff, Curve};
 use self::lookup::Scope;
-pub use self::table::{OPTIONS, Shape, Spec};
-pub(crate) use self::verdict::VERDICTS;
-pub use self::verdict::verdict;
+pub(crate) use self::spec::Need;
+pub use self::spec::{Field, Shape, Spec};
+pub use self::table::{OPTIONS, Opt};
+pub use self::verdict::{VERDICTS, verdict};
 use crate::{Diagnostic, Kind, Region};
 
 /// The valid settings of an attribute or of a group, in the order written.
 #[derive(Clone, Default)]
 pub struct Settings {
     valid: Vec<Setting>,
-    mentioned: Vec<&'static str>,
+    mentioned: Vec<Opt>,
 }
 
 /// One option and its value.
@@ -71,8 +73,8 @@ pub enum Value {
     Text(String),
     /// Anything that only the compiler can evaluate: a constant, a path, a function.
     Expr(Box<syn::Expr>),
-    /// The rules named by `allow`.
-    Rules(Vec<&'static str>),
+    /// The rules named by `allow`. Whether they exist is for the lints to say.
+    Rules(Vec<syn::Path>),
     /// Some of [`Spec::parts`](field@Spec::parts), as in `item_retry(retries = 5)`.
     Group(Settings),
 }
@@ -97,8 +99,8 @@ impl Settings {
     }
 
     fn add(&mut self, spec: &'static Spec, entry: &entry::Entry, errors: &mut Vec<Diagnostic>) {
-        self.mentioned.push(spec.name);
-        if self.get(spec.name).is_some() {
+        self.mentioned.push(spec.opt);
+        if self.get(spec.opt).is_some() {
             let help = if spec.parts.is_empty() && spec.shape != Shape::Rules {
                 "keep one of them".to_owned()
             } else {
@@ -123,32 +125,37 @@ impl Settings {
     }
 
     /// The setting with this name.
-    pub fn get(&self, name: &str) -> Option<&Setting> {
-        self.iter().find(|setting| setting.spec.name == name)
+    pub fn get(&self, opt: Opt) -> Option<&Setting> {
+        self.iter().find(|setting| setting.spec.opt == opt)
     }
 
     /// The value of the setting with this name.
-    pub fn value(&self, name: &str) -> Option<&Value> {
-        self.get(name).map(|setting| &setting.value)
+    pub fn value<K>(&self, opt: K) -> Option<&Value>
+    where
+        Opt: PartialEq<K>,
+    {
+        self.iter()
+            .find(|setting| setting.spec.opt == opt)
+            .map(|setting| &setting.value)
     }
 
     /// Whether the option is set, and not to `off` or `false`.
-    pub fn is_on(&self, name: &str) -> bool {
-        self.value(name).is_some_and(|value| !value.is_off())
+    pub fn is_on(&self, opt: Opt) -> bool {
+        self.value(opt).is_some_and(|value| !value.is_off())
     }
 
     /// Whether the user tried to set the option, even if it was misspelt or dropped.
-    pub fn mentions(&self, name: &str) -> bool {
-        self.mentioned.contains(&name)
+    pub fn mentions(&self, opt: Opt) -> bool {
+        self.mentioned.contains(&opt)
     }
 
     /// Like [`Settings::is_on`], but also true if the option was dropped for a mistake.
-    pub(crate) fn may_be_on(&self, name: &str) -> bool {
-        self.mentions(name) && !self.value(name).is_some_and(Value::is_off)
+    pub fn may_be_on(&self, opt: Opt) -> bool {
+        self.mentions(opt) && !self.value(opt).is_some_and(Value::is_off)
     }
 
     /// Replaces each expression that `evaluate` knows the value of.
-    pub(crate) fn fold(&mut self, evaluate: &impl Fn(&syn::Expr) -> Option<Value>) {
+    pub fn fold(&mut self, evaluate: &impl Fn(&syn::Expr) -> Option<Value>) {
         for setting in &mut self.valid {
             match &mut setting.value {
                 Value::Group(parts) | Value::Backoff(Backoff { parts, .. }) => parts.fold(evaluate),
@@ -162,19 +169,8 @@ impl Settings {
         }
     }
 
-    pub(crate) fn remove(&mut self, name: &str) {
-        self.valid.retain(|setting| setting.spec.name != name);
-    }
-}
-
-impl Spec {
-    /// [`Spec::default`](field@Spec::default) as a value, if it is one that could be written.
-    pub fn default_value(&self) -> Option<Value> {
-        let tokens = format!("{} = {}", self.name, self.default).parse().ok()?;
-        let mut errors = Vec::new();
-        let entry = entry::split(tokens, &mut errors).into_iter().next()?;
-        let value = value::parse(self, &entry, &mut errors)?;
-        (!matches!(value, Value::Expr(_))).then_some(value)
+    pub(crate) fn remove(&mut self, opt: Opt) {
+        self.valid.retain(|setting| setting.spec.opt != opt);
     }
 }
 

@@ -4,7 +4,7 @@ use syn::visit::{self, Visit};
 use syn::{ReturnType, Safety, Signature, Type};
 
 use super::{Function, Returns, Role};
-use crate::syntax::{is_unit, show};
+use crate::tree::{is_unit, show};
 use crate::{Diagnostic, Kind, Region};
 
 pub(super) fn check(kind: Kind, function: &Function, errors: &mut Vec<Diagnostic>) {

@@ -3,8 +3,8 @@
 use super::entry::{Entry, Form};
 use super::{OPTIONS, Shape, Spec, Value, value};
 use crate::spelling::{closest, code_list, list};
-use crate::syntax::show;
-use crate::{Diagnostic, Kind};
+use crate::tree::show;
+use crate::{Diagnostic, Kind, Opt};
 
 /// Where a name is written.
 #[derive(Clone, Copy)]
@@ -19,7 +19,7 @@ pub(super) enum Scope {
 pub(super) struct Miss {
     pub(super) error: Box<Diagnostic>,
     /// The option that was probably meant, whose absence is then not a second mistake.
-    pub(super) meant: Option<&'static str>,
+    pub(super) meant: Option<Opt>,
 }
 
 /// What a name that is not an option here most likely stands for.
@@ -44,13 +44,13 @@ impl Scope {
             return Ok(spec);
         }
         let (error, meant) = match self.guess(&written) {
-            Some(Guess::Here(spec)) => (self.suggest(entry, spec), Some(spec.name)),
+            Some(Guess::Here(spec)) => (self.suggest(entry, spec), Some(spec.opt)),
             Some(Guess::Value(spec)) => {
                 let help = format!("write `{} = {written}`", spec.name);
-                (self.unknown(entry).help(help), Some(spec.name))
+                (self.unknown(entry).help(help), Some(spec.opt))
             }
             Some(Guess::Part { option, part }) if self.takes(option) => {
-                (self.belongs_inside(entry, option, part), Some(option.name))
+                (self.belongs_inside(entry, option, part), Some(option.opt))
             }
             Some(Guess::Part { option, .. } | Guess::Elsewhere(option)) => {
                 (self.misplaced(entry, option), None)
@@ -123,7 +123,7 @@ impl Scope {
     }
 
     fn belongs_inside(self, entry: &Entry, outer: &Spec, part: &Spec) -> Diagnostic {
-        let is_shorthand = outer.shape == part.shape && outer.parts[0].name == part.name;
+        let is_shorthand = outer.shape == part.shape && outer.parts[0].opt == part.opt;
         if is_shorthand {
             return self.suggest(entry, outer);
         }
@@ -203,8 +203,8 @@ fn not_allowed(kind: Kind, entry: &Entry, spec: &Spec) -> Diagnostic {
         Kind::Source => error.clone().help(format!("{help}{RETRY_THE_READ}")),
         _ => error.clone().help(format!("{help}{RETRY_THE_WRITE}")),
     };
-    match (spec.name, kind) {
-        ("item_retry" | "node_restart" | "circuit_breaker", Kind::Source | Kind::Sink) => {
+    match (spec.opt, kind) {
+        (Opt::ItemRetry | Opt::NodeRestart | Opt::CircuitBreaker, Kind::Source | Kind::Sink) => {
             let (risk, setup) = match kind {
                 Kind::Source => (
                     "send the same items twice",
@@ -224,7 +224,7 @@ fn not_allowed(kind: Kind, entry: &Entry, spec: &Spec) -> Diagnostic {
                      `node_retry = 3` covers {setup}"
                 ))
         }
-        ("item_retry" | "node_restart" | "circuit_breaker", Kind::Aggregate | Kind::Join) => error
+        (Opt::ItemRetry | Opt::NodeRestart | Opt::CircuitBreaker, Kind::Aggregate | Kind::Join) => error
             .note(format!(
                 "{}'s input can be read only once, and what it holds would be lost or counted twice",
                 kind.with_article()
@@ -234,24 +234,25 @@ fn not_allowed(kind: Kind, entry: &Entry, spec: &Spec) -> Diagnostic {
                 "make the call that fails in a `#[transform]` before or after the {kind}, or in an \
                  `#[edge]` function"
             )),
-        ("timeout" | "idempotent" | "deadline" | "using", Kind::Source | Kind::Sink) => {
+        (Opt::Timeout | Opt::Idempotent | Opt::Deadline | Opt::Using, Kind::Source | Kind::Sink) => {
             at_edge("set it on an edge, and ").note(format!(
                 "a {kind} is never cut off or run again once data has flowed"
             ))
         }
-        ("circuit_breaker" | "rate_limit", Kind::Edge) => error
+        (Opt::CircuitBreaker | Opt::RateLimit, Kind::Edge) => error
             .note(
                 "a breaker or a limiter outlives one call, so it lives in a value that calls share",
             )
             .help("build that value once, and name it with `using = self.edge`"),
-        ("blocking", Kind::Source) => error
+        (Opt::Blocking, Kind::Source) => error
             .note("a source that is a plain `fn` already has a thread of its own")
             .help("remove `blocking`, and send with `out.blocking_send(item)`"),
-        ("batch", Kind::Source | Kind::Transform) => error
+        (Opt::Batch, Kind::Source | Kind::Transform) => error
             .note("only a sink gathers its own batches")
             .help("put `.batch(size, linger)` between two nodes of the pipeline"),
-        (name, _) => {
-            let rows = OPTIONS.iter().filter(|spec| spec.name == name);
+        (opt, _) => {
+            let name = opt.name();
+            let rows = OPTIONS.iter().filter(|spec| spec.opt == opt);
             let kinds = list(
                 rows.flat_map(|spec| spec.kinds)
                     .map(|kind| kind.with_article()),

@@ -2,14 +2,14 @@
 
 use proc_macro2::{Group, Ident};
 use syn::punctuated::Punctuated;
-use syn::{Expr, Lit, Token, UnOp};
+use syn::{Expr, Lit, Meta, Token, UnOp};
 
 use super::entry::{Entry, Form};
 use super::lookup::Scope;
 use super::{Settings, Shape, Spec, Value, backoff, units};
-use crate::spelling::{closest, code_list, list};
-use crate::syntax::{bare_expr, last_name, show};
-use crate::{Diagnostic, RULES, Region};
+use crate::spelling::{closest, list};
+use crate::tree::{bare_expr, last_name, literal, show};
+use crate::{Diagnostic, Region};
 
 type Parsed = Result<Value, Box<Diagnostic>>;
 
@@ -308,32 +308,25 @@ fn has_numeric_suffix(literal: &Lit) -> bool {
     suffix.is_empty() || matches!(width, Some("8" | "16" | "32" | "64" | "128" | "size"))
 }
 
+/// The names in `allow(a, b, reason = "…")`.
 fn allowed_rules(group: &Group, errors: &mut Vec<Diagnostic>) -> Option<Value> {
-    let parser = Punctuated::<syn::Path, Token![,]>::parse_terminated;
-    let Ok(paths) = syn::parse::Parser::parse2(parser, group.stream()) else {
-        let error = Diagnostic::new(group.span(), "`allow` takes names of rules");
-        errors.push(error.help("write `allow(blocking_call, nested_retry)`"));
-        return None;
+    let parser = Punctuated::<Meta, Token![,]>::parse_terminated;
+    let rules = |entries: Punctuated<_, _>| {
+        let is_reason = |entry: &Meta| match entry {
+            Meta::NameValue(pair) => {
+                pair.path.is_ident("reason") && matches!(literal(&pair.value), Some(Lit::Str(_)))
+            }
+            _ => false,
+        };
+        let names = entries.into_iter().filter(|entry| !is_reason(entry));
+        names
+            .map(|name| name.require_path_only().cloned())
+            .collect()
     };
-    let names = || RULES.iter().map(|rule| rule.name);
-    let mut allowed = Vec::new();
-    for path in paths {
-        let written = show(&path);
-        let meant = closest(last_name(&written), names());
-        allowed.extend(meant);
-        if meant != Some(&written) {
-            let help = match meant {
-                Some(name) => format!("did you mean `{name}`?"),
-                None => format!("the rules are {}", code_list(names(), "and")),
-            };
-            errors.push(
-                Diagnostic::new(
-                    Region::of(path),
-                    format!("there is no rule called `{written}`"),
-                )
-                .help(help),
-            );
-        }
+    let rules = syn::parse::Parser::parse2(parser, group.stream()).and_then(rules);
+    if rules.is_err() {
+        let error = Diagnostic::new(group.span(), "`allow` takes names of rules, and a reason");
+        errors.push(error.help("write `allow(blocking_call, reason = \"the file is tiny\")`"));
     }
-    Some(Value::Rules(allowed))
+    rules.ok().map(Value::Rules)
 }

@@ -35,7 +35,8 @@ impl Region {
         }
     }
 
-    pub(crate) fn to(self, last: impl Into<Self>) -> Self {
+    /// From its start to the end of `last`.
+    pub fn to(self, last: impl Into<Self>) -> Self {
         Self {
             end: last.into().end,
             ..self
@@ -102,7 +103,8 @@ pub enum Edit {
 }
 
 impl Diagnostic {
-    pub(crate) fn new(region: impl Into<Region>, message: impl Into<String>) -> Self {
+    /// An error.
+    pub fn new(region: impl Into<Region>, message: impl Into<String>) -> Self {
         Self {
             level: Level::Error,
             rule: None,
@@ -117,17 +119,20 @@ impl Diagnostic {
         }
     }
 
-    pub(crate) fn note(mut self, note: impl Into<String>) -> Self {
+    /// Adds a reason.
+    pub fn note(mut self, note: impl Into<String>) -> Self {
         self.notes.push(note.into());
         self
     }
 
-    pub(crate) fn help(mut self, help: impl Into<String>) -> Self {
+    /// Says what to write.
+    pub fn help(mut self, help: impl Into<String>) -> Self {
         self.help = Some(help.into());
         self
     }
 
-    pub(crate) fn fix(mut self, edits: impl IntoIterator<Item = Edit>) -> Self {
+    /// Adds edits that correct it.
+    pub fn fix(mut self, edits: impl IntoIterator<Item = Edit>) -> Self {
         self.fix.extend(edits);
         self
     }

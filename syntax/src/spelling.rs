@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 /// The candidate that `written` is most likely a slip for.
-pub(crate) fn closest<'a>(
+pub fn closest<'a>(
     written: &str,
     candidates: impl IntoIterator<Item = &'a str>,
 ) -> Option<&'a str> {
@@ -18,7 +18,7 @@ pub(crate) fn closest<'a>(
 }
 
 /// "a, b or c", with `last` in the place of "or".
-pub(crate) fn list(items: impl IntoIterator<Item = impl Display>, last: &str) -> String {
+pub fn list(items: impl IntoIterator<Item = impl Display>, last: &str) -> String {
     let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
     match items.as_slice() {
         [rest @ .., end] if !rest.is_empty() => format!("{} {last} {end}", rest.join(", ")),
@@ -27,6 +27,6 @@ pub(crate) fn list(items: impl IntoIterator<Item = impl Display>, last: &str) ->
 }
 
 /// Like [`list`], with each item in backticks.
-pub(crate) fn code_list(items: impl IntoIterator<Item = impl Display>, last: &str) -> String {
+pub fn code_list(items: impl IntoIterator<Item = impl Display>, last: &str) -> String {
     list(items.into_iter().map(|item| format!("`{item}`")), last)
 }
