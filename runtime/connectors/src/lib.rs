@@ -12,7 +12,7 @@ pub mod dead_letters;
 mod file;
 #[cfg(feature = "http")]
 pub mod http;
-#[cfg(any(feature = "broker", feature = "http"))]
+#[cfg(any(feature = "broker", feature = "http", feature = "jsonl"))]
 mod json;
 #[cfg(feature = "jsonl")]
 pub mod jsonl;
@@ -25,6 +25,13 @@ pub mod postgres;
 pub mod rabbitmq;
 #[cfg(any(feature = "broker", feature = "jsonl"))]
 mod redact;
+#[cfg(any(
+    feature = "broker",
+    feature = "csv",
+    feature = "http",
+    feature = "jsonl"
+))]
+mod survey;
 #[cfg(any(feature = "postgres", feature = "rabbitmq"))]
 mod tls;
 

@@ -13,6 +13,7 @@ use serde::ser::{
 };
 
 use crate::file::Unfit;
+use crate::survey::methods;
 
 /// One item's cells. It is kept from item to item, for its buffers.
 #[derive(Default)]
@@ -91,15 +92,6 @@ fn nested() -> Unfit {
     )
 }
 
-/// Writes `serialize_*` methods, each from its parameters, its result and its body.
-macro_rules! methods {
-    ($self:ident; $($($name:ident$(<$T:ident>)?($($arg:tt: $type:ty),*))|+ -> $ok:ty = $body:expr;)*) => {$($(
-        fn $name$(<$T: Serialize + ?Sized>)?($self, $($arg: $type),*) -> Result<$ok, Unfit> {
-            $body
-        }
-    )+)*};
-}
-
 impl Serializer for &mut Row {
     type Ok = ();
     type Error = Unfit;
@@ -127,13 +119,13 @@ impl Serializer for &mut Row {
         };
         serialize_none() | serialize_unit() | serialize_unit_struct(_: &str)
             -> () = self.push("", Kind::Plain);
-        serialize_some<T>(it: &T) | serialize_newtype_struct<T>(_: &str, it: &T)
+        serialize_some<T: Serialize>(it: &T) | serialize_newtype_struct<T: Serialize>(_: &str, it: &T)
             -> () = it.serialize(self);
         serialize_seq(_: Option<usize>) | serialize_tuple(_: usize)
         | serialize_tuple_struct(_: &str, _: usize)
         | serialize_map(_: Option<usize>) | serialize_struct(_: &str, _: usize)
             -> Self = self.begin();
-        serialize_newtype_variant<T>(_: &str, _: u32, _: &str, _: &T) -> () = Err(nested());
+        serialize_newtype_variant<T: Serialize>(_: &str, _: u32, _: &str, _: &T) -> () = Err(nested());
         serialize_tuple_variant(_: &str, _: u32, _: &str, _: usize)
         | serialize_struct_variant(_: &str, _: u32, _: &str, _: usize)
             -> Impossible<(), Unfit> = Err(nested());

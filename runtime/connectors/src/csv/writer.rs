@@ -9,6 +9,7 @@ use steadline::{BatchSink, BatchSinkNode};
 use super::ser::{Cell, Kind, Row};
 use super::{Fault, check_delimiter};
 use crate::file::{Encode, Mode, Preamble, Problem, Target, Unfit};
+use crate::survey;
 
 /// Who will open a CSV file. No one form is right for both.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -73,6 +74,10 @@ struct Encoder {
 }
 
 impl<T: Serialize> Encode<T> for Encoder {
+    fn bytes(item: &T) -> usize {
+        survey::size(item)
+    }
+
     fn open(&mut self, columns: Option<Vec<String>>) -> Result<(), Problem> {
         self.columns = columns.or(self.columns.take());
         Ok(check_delimiter(self.style.delimiter).map(drop)?)

@@ -16,8 +16,10 @@ use steadline::{BatchSink, BatchSinkNode, DeadLetter};
 
 pub use self::replay::{LeftOut, Replay};
 use crate::file::{Encode, Mode, Problem, Target};
+use crate::json::NotFinite;
 use crate::jsonl::to_line;
 use crate::redact::redact;
+use crate::survey;
 
 const VERSION: u32 = 1;
 
@@ -60,6 +62,10 @@ struct Line<'a, T> {
 }
 
 impl<T: Serialize> Encode<DeadLetter<T>> for Letters {
+    fn bytes(letter: &DeadLetter<T>) -> usize {
+        survey::size(&letter.item)
+    }
+
     fn encode(&mut self, letter: &DeadLetter<T>, out: &mut Vec<u8>) -> Result<(), Problem> {
         let line = Line {
             version: VERSION,
@@ -72,7 +78,7 @@ impl<T: Serialize> Encode<DeadLetter<T>> for Letters {
             r#type: &self.0,
             item: &letter.item,
         };
-        to_line(&line, out)
+        to_line(&line, NotFinite::AsText, out)
     }
 }
 

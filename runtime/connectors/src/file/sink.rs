@@ -26,6 +26,9 @@ pub(crate) trait Encode<T>: Send + 'static {
         Ok(())
     }
 
+    /// About how long the item's record will be.
+    fn bytes(item: &T) -> usize;
+
     /// Appends one record, with its line end.
     fn encode(&mut self, item: &T, out: &mut Vec<u8>) -> Result<(), Problem>;
 
@@ -128,6 +131,10 @@ impl<T: Sync + 'static, E: Encode<T>> BatchSink for FileSink<T, E> {
 
     // An item that cannot be encoded is found before any of its batch is written.
     const SPLIT: bool = true;
+
+    fn bytes(item: &T) -> usize {
+        E::bytes(item)
+    }
 
     async fn open(&mut self, setup: &Setup) -> Result<(), Failure> {
         let (target, resume) = (self.target.clone(), setup.resume());

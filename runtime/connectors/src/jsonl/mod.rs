@@ -20,7 +20,6 @@
 //! # }
 //! ```
 
-mod field;
 mod json;
 mod lines;
 
@@ -33,6 +32,8 @@ use steadline::{BatchSink, BatchSinkNode, Source, SourceNode};
 pub(crate) use self::json::{from_line, to_line};
 pub(crate) use self::lines::Lines;
 use crate::file::{self, Encode, Input, Mode, Problem, Target, input_options, malformed};
+use crate::json::NotFinite;
+use crate::survey;
 
 /// Reads a `T` from each line. Blank lines are passed over, and a malformed one is rejected with
 /// its text and a [`FileError`](crate::FileError). [`Reader`] has the options.
@@ -90,7 +91,11 @@ impl Reader {
 struct Json;
 
 impl<T: Serialize> Encode<T> for Json {
+    fn bytes(item: &T) -> usize {
+        survey::size(item)
+    }
+
     fn encode(&mut self, item: &T, out: &mut Vec<u8>) -> Result<(), Problem> {
-        to_line(item, out)
+        to_line(item, NotFinite::Fails, out)
     }
 }

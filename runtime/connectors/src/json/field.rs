@@ -1,6 +1,6 @@
-//! Names the field at which a line stops fitting its type.
+//! Names the field at which a value stops fitting its type.
 //!
-//! The path to an error is made of the line's own keys, and those of a map are data. So the path is
+//! The path to an error is made of the value's own keys, and those of a map are data. So the path is
 //! followed through the type, and shown only as far as the type itself declares its names.
 
 use std::iter;
@@ -8,15 +8,13 @@ use std::iter;
 use serde::de::value::{Error, MapDeserializer, SeqDeserializer};
 use serde::de::{Error as _, IntoDeserializer, Visitor};
 use serde::{Deserialize, Deserializer, forward_to_deserialize_any};
-use serde_path_to_error::Segment;
+use serde_path_to_error::{Path, Segment};
 
-/// A path such as `lines[2].price`. The line is read again, so that a good one pays nothing.
-pub(super) fn unfit_field<'a, T: Deserialize<'a>>(line: &'a str) -> Option<String> {
-    let mut json = serde_json::Deserializer::from_str(line);
-    let error = serde_path_to_error::deserialize::<_, T>(&mut json).err()?;
+/// A path such as `lines[2].price`.
+pub(super) fn shown_path<'a, T: Deserialize<'a>>(path: &Path) -> Option<String> {
     let mut shown = String::new();
     drop(T::deserialize(Follower {
-        path: &Vec::from_iter(error.path()),
+        path: &Vec::from_iter(path),
         shown: &mut shown,
     }));
     (!shown.is_empty()).then(|| shown.trim_start_matches('.').to_owned())

@@ -1,0 +1,41 @@
+//! JSON for every connector. No number loses digits or turns into `null`, and no error quotes a value.
+
+mod exact;
+mod field;
+mod misread;
+mod read;
+mod write;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Deserializer;
+use steadline::Summary;
+
+pub(crate) use self::misread::Misread;
+pub(crate) use self::read::read;
+pub(crate) use self::write::{NOT_FINITE, NotFinite, Unwritable, write};
+
+/// `what` names the bytes in an error, as in "the message".
+#[allow(dead_code, reason = "files word their own errors")]
+pub(crate) fn parse<'a, T: Deserialize<'a>>(what: &str, bytes: &'a [u8]) -> Result<T, Summary> {
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    read(bytes, || Deserializer::from_slice(bytes)).map_err(|Misread { error, reason, .. }| {
+        let (line, column) = (error.line(), error.column());
+        Summary::new(match error.is_data() {
+            true => {
+                format!("{what} does not fit its type: {reason} at line {line} column {column}")
+            }
+            false => format!("{what} is not JSON: {error}"),
+        })
+    })
+}
+
+#[allow(dead_code, reason = "files word their own errors")]
+pub(crate) fn to_vec(item: &(impl Serialize + ?Sized)) -> Result<Vec<u8>, Summary> {
+    const FAILED: &str = "an item could not be written as JSON";
+    let mut bytes = Vec::with_capacity(128);
+    match write(item, NotFinite::Fails, &mut bytes) {
+        Ok(()) => Ok(bytes),
+        Err(Unwritable::NotFinite) => Err(Summary::new(format!("{FAILED}: {NOT_FINITE}"))),
+        Err(Unwritable::Refused(cause)) => Err(Summary::new(FAILED).of(cause)),
+    }
+}

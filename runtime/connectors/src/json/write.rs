@@ -1,0 +1,82 @@
+//! A value as one line of JSON.
+
+use std::io::{self, Write};
+use std::vec;
+
+use serde::Serialize;
+use serde_json::ser::{Formatter, Serializer};
+
+use crate::survey;
+
+pub(crate) const NOT_FINITE: &str = "a number is NaN or infinite, which JSON cannot hold";
+
+/// What becomes of a NaN or an infinity, for which serde_json would write `null`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum NotFinite {
+    Fails,
+    /// `"NaN"`, `"inf"` or `"-inf"`, for a dead letter, which must be written whatever it holds.
+    #[cfg_attr(not(feature = "jsonl"), expect(dead_code))]
+    AsText,
+}
+
+pub(crate) enum Unwritable {
+    NotFinite,
+    Refused(serde_json::Error),
+}
+
+/// Appends `item` to `out`, with no line end. After an error, `out` may end with a part of it.
+#[inline]
+pub(crate) fn write(
+    item: &(impl Serialize + ?Sized),
+    not_finite: NotFinite,
+    out: &mut Vec<u8>,
+) -> Result<(), Unwritable> {
+    let (start, mut nulls) = (out.len(), Nulls::default());
+    let mut write = |nulls: &mut Nulls, start| {
+        out.truncate(start);
+        let mut json = Serializer::with_formatter(&mut *out, OneLine(nulls));
+        item.serialize(&mut json).map_err(Unwritable::Refused)
+    };
+    write(&mut nulls, start)?;
+    if nulls.written == 0 {
+        return Ok(());
+    }
+    let floats = survey::not_finite(item);
+    match not_finite {
+        _ if floats.is_empty() => Ok(()),
+        NotFinite::Fails => Err(Unwritable::NotFinite),
+        NotFinite::AsText => {
+            let floats = floats.into_iter();
+            write(&mut Nulls { written: 0, floats }, start)
+        }
+    }
+}
+
+#[derive(Default)]
+struct Nulls {
+    written: usize,
+    /// The floats to write as text, each with how many nulls come before it.
+    floats: vec::IntoIter<(usize, f64)>,
+}
+
+struct OneLine<'a>(&'a mut Nulls);
+
+impl Formatter for OneLine<'_> {
+    #[inline]
+    fn write_null<W: ?Sized + Write>(&mut self, out: &mut W) -> io::Result<()> {
+        let Nulls { written, floats } = self.0;
+        *written += 1;
+        match floats.as_slice() {
+            &[(before, float), ..] if before < *written => {
+                floats.next();
+                write!(out, "\"{float}\"")
+            }
+            _ => out.write_all(b"null"),
+        }
+    }
+
+    /// A `RawValue` is copied as it is. Its line ends can only be space between its tokens.
+    fn write_raw_fragment<W: ?Sized + Write>(&mut self, out: &mut W, raw: &str) -> io::Result<()> {
+        out.write_all(raw.replace(['\n', '\r'], " ").as_bytes())
+    }
+}
