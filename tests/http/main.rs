@@ -1,10 +1,12 @@
 //! The HTTP connector, against servers on loopback.
 
+mod credentials;
 mod headers;
 mod redirects;
 mod requests;
 mod secrets;
 mod server;
+mod services;
 mod sink;
 mod source;
 mod tls;
@@ -15,12 +17,14 @@ use std::time::Duration;
 use steadline::Backoff;
 use steadline_connectors::http::{Builder, Client, Resilience};
 
-/// The preset without its delays, since sockets need the real clock.
+/// Four attempts at everything and no delays, since sockets need the real clock.
 fn quick() -> Resilience {
     let backoff = Backoff::constant(Duration::from_millis(1));
     Resilience::default()
         .reads(|preset| preset.backoff(backoff))
         .writes(|preset| preset.backoff(backoff))
+        .source(|preset| preset.backoff(backoff).retries(3))
+        .sink(|preset| preset.backoff(backoff).retries(3))
 }
 
 fn builder() -> Builder {

@@ -27,7 +27,7 @@ async fn a_get_keeps_its_headers_only_within_its_origin() {
     for seen in other.seen() {
         let mut names: Vec<_> = seen.headers.keys().collect();
         names.sort();
-        assert_eq!(names, ["accept", "host", "user-agent"]);
+        assert_eq!(names, ["accept", "accept-encoding", "host", "user-agent"]);
         assert_eq!(seen.headers["accept"], "text/plain");
     }
 }

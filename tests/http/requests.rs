@@ -1,13 +1,16 @@
 //! Which requests are repeated, and with what verdict they fail.
 
+use std::io::Write;
 use std::time::Duration;
 
-use steadline::{CircuitBreaker, Pipeline, Verdict, transform};
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use steadline::{CircuitBreaker, Failure, Pipeline, Verdict, transform};
 use steadline_connectors::http::header::{HeaderMap, HeaderName, HeaderValue};
-use steadline_connectors::http::{Client, Method, Request, StatusCode, StatusError};
+use steadline_connectors::http::{Client, Method, Proxy, Request, StatusCode, StatusError};
 use tokio::net::TcpListener;
 
-use crate::server::{CLOSE, HANG, Reply, Server, dead_port, reply, status};
+use crate::server::{CLOSE, HANG, Reply, Server, dead_port, ok, reply, status};
 use crate::{builder, client, client_with, quick};
 
 /// The verdict and the attempts with which `request` fails.
@@ -108,6 +111,7 @@ async fn statuses_that_no_repeat_would_change_fail_at_once() {
         (403, Verdict::Permanent),
         (409, Verdict::Permanent),
         (401, Verdict::Fatal),
+        (402, Verdict::Fatal),
     ] {
         let server = Server::script([reply(code, &[], "why")]).await;
         let error = client
@@ -118,6 +122,7 @@ async fn statuses_that_no_repeat_would_change_fail_at_once() {
             .unwrap_err();
         assert_eq!((error.verdict(), error.attempts()), (verdict, 1));
         assert_eq!(error.status().unwrap(), code);
+        assert_eq!(error.code(), Some(&*code.to_string()));
         assert_eq!(error.response().unwrap().text().unwrap(), "why");
     }
 
@@ -228,12 +233,13 @@ async fn mistakes_are_permanent_and_send_nothing() {
             "not valid",
         ),
         (client.get(url.replace("http", "ftp")), "HTTP or HTTPS"),
-        (client.post(url.replace("http", "https")), "TLS"),
     ] {
         let error = request.send().await.unwrap_err();
         assert_eq!(error.verdict(), Verdict::Permanent);
         assert!(error.to_string().contains(words), "{error}");
     }
+    let no_tls = client.post(url.replace("http", "https"));
+    assert_eq!(failure(no_tls).await, (Verdict::Fatal, 1));
     assert_eq!(server.count(), 0);
 
     let never = quick().host_breaker(CircuitBreaker::DEFAULT.failures(0));
@@ -295,4 +301,81 @@ async fn the_last_body_that_is_set_is_sent_with_every_attempt() {
     put().body("bytes").json(&1).send().await.unwrap();
     let bodies = server.seen().into_iter().map(|it| it.body);
     assert_eq!(Vec::from_iter(bodies), ["bytes", "bytes", "1", "1"]);
+}
+
+#[tokio::test]
+async fn a_write_with_no_body_says_that_its_length_is_0() {
+    let (client, server) = (client(), Server::script([status(200)]).await);
+    for method in [Method::POST, Method::PUT, Method::PATCH, Method::GET] {
+        client
+            .request(method, server.url("/"))
+            .send()
+            .await
+            .unwrap();
+    }
+    let seen = server.seen();
+    let lengths = seen
+        .iter()
+        .map(|it| it.headers.get("content-length").map(String::as_str));
+    assert_eq!(
+        Vec::from_iter(lengths),
+        [Some("0"), Some("0"), Some("0"), None]
+    );
+}
+
+#[tokio::test]
+async fn a_gzip_reply_is_read_within_the_limit() {
+    let gzip = |text: &str, keep: usize| {
+        let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+        encoder.write_all(text.as_bytes()).unwrap();
+        let mut body = encoder.finish().unwrap();
+        body.truncate(keep);
+        let length = body.len();
+        let head = format!(
+            "HTTP/1.1 200 OK\r\ncontent-encoding: gzip\r\ncontent-length: {length}\r\n\r\n"
+        );
+        Reply::Binary([head.into_bytes(), body].concat())
+    };
+    let client = builder().max_body(1000).build().unwrap();
+    let text = "a".repeat(1000);
+
+    let server = Server::script([gzip(&text, 15), gzip(&text, usize::MAX)]).await;
+    let response = client.get(server.url("/")).send().await.unwrap();
+    assert_eq!(response.text().unwrap(), text);
+    assert!(!response.headers().contains_key("content-encoding"));
+    assert_eq!(server.seen()[1].headers["accept-encoding"], "gzip");
+
+    let server = Server::script([gzip(&format!("{text}a"), usize::MAX)]).await;
+    let error = client.get(server.url("/")).send().await.unwrap_err();
+    assert!(error.to_string().contains("`max_body`"), "{error}");
+}
+
+#[tokio::test]
+async fn a_200_with_no_body_is_fetched_again_by_item_retry() {
+    let server = Server::script([ok(""), ok(7)]).await;
+    let pipeline = Pipeline::iter([server.url("/")]).then(fetch(client(), Method::GET));
+    assert_eq!(pipeline.collect().await.unwrap(), [7]);
+}
+
+#[tokio::test]
+async fn a_body_with_a_nan_is_not_sent() {
+    let server = Server::script([status(200)]).await;
+    let request = client().post(server.url("/")).json(&[f64::NAN]);
+    assert_eq!(failure(request).await, (Verdict::Permanent, 0));
+    assert_eq!(server.count(), 0);
+}
+
+#[tokio::test]
+async fn a_proxy_that_wants_a_password_stops_the_run() {
+    let proxy = Server::script([status(407)]).await;
+    let through = || Proxy::all(proxy.url("")).unwrap();
+    let client = Client::builder().resilience(quick()).proxy(through());
+    let client = client.build().unwrap();
+    let plain = reqwest::Client::builder().proxy(through()).build().unwrap();
+    for url in ["http://shop.invalid/", "https://shop.invalid/"] {
+        assert_eq!(failure(client.get(url)).await, (Verdict::Fatal, 1), "{url}");
+        let sent = plain.get(url).send().await;
+        let error = sent.and_then(reqwest::Response::error_for_status);
+        assert_eq!(Failure::from(error.unwrap_err()).verdict(), Verdict::Fatal);
+    }
 }

@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::fmt::Display;
 use std::sync::{Arc, Mutex};
 
+use serde_json::Value;
+use steadline_connectors::http::Url;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::{JoinHandle, JoinSet};
@@ -19,12 +21,27 @@ pub(crate) struct Seen {
     pub(crate) at: Instant,
 }
 
+impl Seen {
+    pub(crate) fn query(&self, name: &str) -> Option<String> {
+        let url = Url::parse("http://127.0.0.1").unwrap();
+        let url = url.join(&self.target).unwrap();
+        let pair = url.query_pairs().find(|(key, _)| key == name);
+        pair.map(|(_, value)| value.into_owned())
+    }
+
+    pub(crate) fn json(&self) -> Value {
+        self.body.parse().unwrap()
+    }
+}
+
 #[derive(Clone)]
 pub(crate) enum Reply {
     /// Sends this and keeps the connection.
     Send(String),
     /// Sends this and closes it.
     Cut(String),
+    /// As `Send`, for a reply that is not text.
+    Binary(Vec<u8>),
 }
 
 pub(crate) const CLOSE: Reply = Reply::Cut(String::new());
@@ -37,6 +54,10 @@ pub(crate) fn reply(status: u16, headers: &[&str], body: impl Display) -> Reply 
     Reply::Send(format!(
         "HTTP/1.1 {status} X\r\n{headers}content-length: {length}\r\n\r\n{body}"
     ))
+}
+
+pub(crate) fn ok(body: impl Display) -> Reply {
+    reply(200, &[], body)
 }
 
 pub(crate) fn status(status: u16) -> Reply {
@@ -118,6 +139,7 @@ async fn serve(mut socket: TcpStream, answer: Arc<impl Fn(Seen) -> Reply>) -> Op
     loop {
         match answer(read_request(&mut socket).await?) {
             Reply::Send(text) => socket.write_all(text.as_bytes()).await.ok()?,
+            Reply::Binary(bytes) => socket.write_all(&bytes).await.ok()?,
             Reply::Cut(text) => return socket.write_all(text.as_bytes()).await.ok(),
         }
     }

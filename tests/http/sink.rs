@@ -3,17 +3,17 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
-use steadline::{DeadLetter, Pipeline, Verdict, sink};
+use steadline::{Backoff, DeadLetter, Pipeline, Verdict, sink};
 use steadline_connectors::dead_letters::DeadLetterFile;
-use steadline_connectors::http::{self, Writer};
+use steadline_connectors::http::{self, Paging, Resilience, Writer};
 
-use crate::client;
-use crate::server::{CLOSE, Server, dead_port, status};
+use crate::server::{CLOSE, Server, dead_port, ok, reply, status};
+use crate::{client, client_with};
 
-type Letters = Arc<Mutex<Vec<(u32, Verdict)>>>;
+pub(crate) type Letters = Arc<Mutex<Vec<(u32, Verdict)>>>;
 
 #[sink]
-fn review(letter: DeadLetter<u32>, letters: Letters) {
+pub(crate) fn review(letter: DeadLetter<u32>, letters: Letters) {
     letters.lock().unwrap().push((letter.item, letter.verdict));
 }
 
@@ -133,4 +133,101 @@ async fn a_dead_letter_says_each_thing_once() {
         format!("{failure:#}"),
         format!("`http` failed after 4 attempts (could not connect): GET to {origin}: {refused}")
     );
+}
+
+/// The letters that come of sending `items` in batches of at most 8.
+pub(crate) async fn letters_of(writer: Writer, items: impl Into<Vec<u32>>) -> Vec<(u32, Verdict)> {
+    let letters = Letters::default();
+    let sink = writer.batch_sink::<u32>(8).unwrap();
+    let job = Pipeline::iter(items.into()).to(sink.dead_letters(review(letters.clone())));
+    job.run().await.unwrap();
+    letters.lock().unwrap().clone()
+}
+
+#[tokio::test]
+async fn a_reply_that_reports_trouble_is_no_success_unless_it_is_checked() {
+    for answer in [
+        reply(207, &[], r#"[{"status": 201}, {"status": 400}]"#),
+        ok(r#"{"ok": false, "error": "channel_not_found"}"#),
+        ok(r#"{"took": 3, "errors": true, "items": []}"#),
+        ok(r#"{"success": false}"#),
+    ] {
+        let server = Server::script([answer]).await;
+        let letters = letters_of(posts(&server), [1, 2]).await;
+        assert_eq!(letters, [(1, Verdict::Unknown), (2, Verdict::Unknown)]);
+        assert_eq!(server.count(), 1);
+    }
+    let server = Server::script([ok(r#"{"ok": true, "errors": [], "error": null}"#)]).await;
+    assert_eq!(letters_of(posts(&server), [1, 2]).await, []);
+}
+
+#[tokio::test]
+async fn a_reply_that_repeats_the_item_reports_no_trouble() {
+    let server = Server::new(|seen, _| reply(201, &[], &seen.body)).await;
+    let event = serde_json::json!({"success": false, "error": "disk full"});
+    let sink = posts(&server).sink::<serde_json::Value>().unwrap();
+    Pipeline::iter([event]).to(sink).run().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_batch_that_is_too_large_is_sent_in_parts_each_with_a_key_of_its_own() {
+    let server = Server::new(|seen, _| status(if seen.body.len() > 5 { 413 } else { 200 })).await;
+    let letters = letters_of(posts(&server).idempotency_keys(), [1, 2, 3, 4444]).await;
+    assert_eq!(letters, [(4444, Verdict::Permanent)]);
+    assert_eq!(
+        bodies(&server),
+        ["[1,2,3,4444]", "[1,2]", "[3,4444]", "[3]", "[4444]"]
+    );
+    let seen = server.seen();
+    let keys = seen.iter().map(|it| &it.headers["idempotency-key"]);
+    assert_eq!(keys.collect::<HashSet<_>>().len(), 5);
+}
+
+#[tokio::test]
+async fn a_nan_fails_its_item_and_not_its_batch() {
+    let server = Server::script([status(200)]).await;
+    let sink = posts(&server).batch_sink::<f64>(8).unwrap();
+    let sink = sink.on_item_failure(steadline::OnItemFailure::Skip);
+    Pipeline::iter([1.5, f64::NAN, 2.5])
+        .to(sink)
+        .run()
+        .await
+        .unwrap();
+    assert_eq!(bodies(&server), ["[1.5,2.5]"]);
+}
+
+#[tokio::test]
+async fn a_batch_of_large_items_is_closed_by_its_bytes() {
+    let server = Server::script([status(200)]).await;
+    let sink = posts(&server).batch_sink::<String>(4000).unwrap();
+    let rows = (0..20).map(|_| "x".repeat(1 << 20));
+    Pipeline::iter(rows).to(sink).run().await.unwrap();
+    let sizes = Vec::from_iter(bodies(&server).iter().map(|body| body.len() >> 20));
+    assert!(
+        sizes.iter().sum::<usize>() == 20 && sizes.iter().all(|&it| it <= 9),
+        "{sizes:?}"
+    );
+}
+
+#[tokio::test]
+async fn a_source_and_a_sink_outlast_an_outage_that_a_call_would_not() {
+    let flaky = |_: &_, number| if number < 20 { status(503) } else { ok("[1]") };
+    let (list, archive) = (Server::new(flaky).await, Server::new(flaky).await);
+    let resilience = Resilience::default()
+        .source(|preset| preset.backoff(Backoff::none()))
+        .sink(|preset| preset.backoff(Backoff::none()));
+    let client = client_with(resilience);
+    let source = http::source::<u32>(client.get(list.url("/")), Paging::link()).unwrap();
+    let sink = http::sink::<u32>(client.put(archive.url("/"))).unwrap();
+    Pipeline::new(source).to(sink).run().await.unwrap();
+    assert_eq!((list.count(), archive.count()), (21, 21));
+}
+
+#[tokio::test]
+async fn a_put_that_runs_out_of_attempts_is_not_in_doubt() {
+    let server = Server::script([CLOSE]).await;
+    let sink = http::sink::<u32>(client().put(server.url("/"))).unwrap();
+    let job = Pipeline::iter([1, 2]).to(sink.dead_letters(review(Letters::default())));
+    assert_eq!(job.run().await.unwrap_err().verdict(), Verdict::Exhausted);
+    assert_eq!(server.count(), 4);
 }

@@ -5,11 +5,11 @@ use std::sync::{Arc, Mutex};
 
 use serde::Deserialize;
 use serde_json::json;
-use steadline::{Context, DeadLetter, Key, Pipeline, RunError, SourceNode, sink};
-use steadline_connectors::http::{self, JsonSource, Paging, Url};
+use steadline::{Context, DeadLetter, Key, Pipeline, RunError, Source, SourceNode, sink};
+use steadline_connectors::http::{self, Client, Paging, Proxy, Request};
 
-use crate::client;
-use crate::server::{CLOSE, Reply, Seen, Server, reply, status};
+use crate::server::{CLOSE, Reply, Seen, Server, ok, reply, status};
+use crate::{client, quick};
 
 #[derive(Deserialize)]
 struct Record {
@@ -35,7 +35,10 @@ fn review(letter: DeadLetter<String>, letters: Log<(String, String)>) {
         .push((letter.item, letter.error.to_string()));
 }
 
-fn source(url: &str, paging: Paging) -> SourceNode<JsonSource<Record>> {
+fn source(
+    url: &str,
+    paging: Paging,
+) -> SourceNode<impl Source<Item = Record, Raw = String> + use<>> {
     let request = client().get(url).bearer_auth("token");
     http::source(request, paging).unwrap()
 }
@@ -47,8 +50,18 @@ async fn run(
     checkpoint: Option<&Path>,
     fail_at: u128,
 ) -> (Vec<u128>, Option<RunError>) {
-    let ids = Log::default();
-    let mut job = Pipeline::new(source(url, paging)).to(keep(ids.clone(), fail_at));
+    let request = client().get(url).bearer_auth("token");
+    run_request(request, paging, checkpoint, fail_at).await
+}
+
+pub(crate) async fn run_request(
+    request: Request,
+    paging: Paging,
+    checkpoint: Option<&Path>,
+    fail_at: u128,
+) -> (Vec<u128>, Option<RunError>) {
+    let (ids, source) = (Log::default(), http::source::<Record>(request, paging));
+    let mut job = Pipeline::new(source.unwrap()).to(keep(ids.clone(), fail_at));
     if let Some(path) = checkpoint {
         job = job.checkpoint(path);
     }
@@ -56,7 +69,7 @@ async fn run(
     (ids.lock().unwrap().clone(), error)
 }
 
-const NEVER: u128 = 0;
+pub(crate) const NEVER: u128 = 0;
 
 async fn read(server: &Server, paging: Paging) -> (Vec<u128>, String) {
     let (ids, error) = run(&server.url("/list"), paging, None, NEVER).await;
@@ -65,9 +78,9 @@ async fn read(server: &Server, paging: Paging) -> (Vec<u128>, String) {
 
 /// Three of `ids` from the one that `at` names, with every way to the next page.
 fn page_of(ids: &[u32], seen: &Seen, version: usize) -> Reply {
-    let url = Url::parse(&format!("http://127.0.0.1{}", seen.target)).unwrap();
-    let at = url.query_pairs().find(|(name, _)| name == "at");
-    let at: usize = at.map_or(0, |(_, at)| at.trim_start_matches("c&=").parse().unwrap());
+    let at: usize = seen
+        .query("at")
+        .map_or(0, |at| at.trim_start_matches("c&=").parse().unwrap());
     let records = ids.iter().skip(at).take(3);
     let records: Vec<_> = records
         .map(|id| json!({"id": id, "version": version}))
@@ -168,7 +181,6 @@ async fn a_malformed_record_is_dead_lettered_as_it_came() {
 async fn paging_that_goes_wrong_fails_with_no_record_repeated() {
     let other = Server::script([status(200)]).await;
     let linked = |to: &str| reply(200, &[&format!("link: <{to}>; rel=next")], r#"[{"id": 1}]"#);
-    let cursor = || Paging::cursor("at", "/next").records("/data");
     for (answer, paging, records, words) in [
         (linked("/list"), Paging::link(), 1, "read before"),
         (linked(&other.url("/")), Paging::link(), 1, "another origin"),
@@ -225,6 +237,11 @@ async fn bad_settings_are_refused_at_once() {
             "write `/a/b`",
         ),
         (client.get(&url), Paging::offset("at"), "whole number"),
+        (
+            client.get(&url),
+            Paging::cursor("/at", "/next"),
+            "JSON body",
+        ),
     ] {
         let error = http::source::<Record>(request, paging).unwrap_err();
         assert!(error.to_string().contains(words), "{error}");
@@ -376,4 +393,217 @@ async fn a_last_page_may_leave_its_cursor_out() {
         assert_eq!(error.is_empty(), !expected.is_empty(), "{error}");
         assert_eq!(ids, expected);
     }
+}
+
+fn cursor() -> Paging {
+    Paging::cursor("at", "/next").records("/data")
+}
+
+const FIRST: &str = r#"{"ok": true, "data": [{"id": 1}], "next": "a"}"#;
+const LAST: &str = r#"{"ok": true, "data": [{"id": 2}], "next": null}"#;
+
+#[tokio::test]
+async fn a_200_that_is_no_page_is_fetched_again_and_never_ends_the_list() {
+    for broken in [
+        r#"{"data": null, "errors": [{"message": "timeout"}]}"#,
+        r#"{"data": [], "errors": [{"message": "timeout"}]}"#,
+        r#"{"data": [{"id": 9}], "error": "half of the shards failed"}"#,
+        r#"{"data": null, "message": "try again"}"#,
+        r#"{"message": "try again"}"#,
+        r#"{"ok": false}"#,
+        r#"{"data": null}"#,
+        "<html>down for maintenance</html>",
+        "null",
+        "",
+    ] {
+        let once = Server::script([FIRST, broken, LAST].map(ok)).await;
+        assert_eq!(
+            read(&once, cursor()).await,
+            (vec![1, 2], String::new()),
+            "{broken}"
+        );
+
+        let always = Server::script([FIRST, broken].map(ok)).await;
+        let (ids, error) = read(&always, cursor()).await;
+        assert!(
+            ids == [1] && error.contains("exhausted"),
+            "{broken}: {error}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_first_page_with_no_body_is_fetched_again() {
+    let server = Server::script(["", FIRST, LAST].map(ok)).await;
+    assert_eq!(read(&server, cursor()).await, (vec![1, 2], String::new()));
+}
+
+#[tokio::test]
+async fn a_page_may_leave_out_its_empty_array() {
+    for (pages, expected) in [
+        (&[FIRST, "{}"][..], &[1][..]),
+        (&[FIRST, r#"{"ok": true, "errors": []}"#], &[1]),
+        (
+            &[FIRST, r#"{"ok": true, "data": null, "next": null}"#],
+            &[1],
+        ),
+        (&[FIRST, r#"{"next": "b"}"#, LAST], &[1, 2]),
+        (&[r#"{"resultSizeEstimate": 0}"#], &[]),
+    ] {
+        let server = Server::script(Vec::from_iter(pages.iter().map(ok))).await;
+        assert_eq!(
+            read(&server, cursor()).await,
+            (expected.to_vec(), String::new())
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_misspelt_array_is_not_taken_for_an_empty_one() {
+    for page in [FIRST, LAST, r#"{"data": [{"id": 0}]}"#] {
+        let paging = cursor().records("/dta").omitted_on_last_page();
+        let (_, error) = read(&Server::script([ok(page)]).await, paging).await;
+        assert!(error.contains("no array at `/dta`"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn one_token_for_every_page_is_read_until_the_empty_page() {
+    let page = |ids: &[u32]| {
+        let records = Vec::from_iter(ids.iter().map(|id| json!({"id": id})));
+        ok(json!({"data": records, "next": "same"}))
+    };
+    let server = Server::script([page(&[1]), page(&[2]), page(&[3]), page(&[])]).await;
+    assert_eq!(
+        read(&server, cursor()).await,
+        (vec![1, 2, 3], String::new())
+    );
+}
+
+#[tokio::test]
+async fn a_record_that_an_insertion_pushes_onto_the_next_page_is_sent_once() {
+    let grown = [&[0][..], &TEN].concat();
+    let server =
+        Server::new(move |seen, number| page_of(if number < 2 { &TEN } else { &grown }, seen, 0));
+    let paging = Paging::offset("at").records("/data").id("/id");
+    assert_eq!(
+        read(&server.await, paging).await,
+        ((1..=10).collect(), String::new())
+    );
+}
+
+#[tokio::test]
+async fn an_offset_is_not_taken_for_a_page_number() {
+    let server = Server::script([status(204)]).await;
+    for name in ["page", "pageNumber", "page[number]"] {
+        let refused = http::source::<Record>(client().get(server.url("/")), Paging::offset(name));
+        assert!(
+            refused
+                .unwrap_err()
+                .to_string()
+                .contains("Paging::numbered")
+        );
+    }
+}
+
+/// The keys that the sink is given, up to and with that of `fail_at`.
+///
+/// A checkpoint holds a digest of the URL, so the server stands in as the proxy for a fixed one.
+async fn keys(server: &Server, paging: Paging, checkpoint: &Path, fail_at: u128) -> Vec<String> {
+    let proxy = Proxy::all(server.url("")).unwrap();
+    let client = Client::builder().resilience(quick()).proxy(proxy);
+    let request = client.build().unwrap().get("http://shop.invalid/list");
+    let keys = Log::default();
+    let job = Pipeline::new(http::source::<Record>(request, paging).unwrap());
+    let job = job
+        .to(note_key(keys.clone(), fail_at))
+        .checkpoint(checkpoint);
+    assert_eq!(job.run().await.is_ok(), fail_at == NEVER);
+    keys.lock().unwrap().iter().map(Key::to_string).collect()
+}
+
+#[tokio::test]
+async fn a_record_with_an_id_keeps_its_key_on_another_page() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, paging) = (folder.path().join("checkpoint"), cursor().id("/id"));
+    let before = r#"{"data": [{"id": 1}, {"id": 2}], "next": null}"#;
+    let server = Server::script([before, FIRST, LAST].map(ok)).await;
+    let first = keys(&server, paging.clone(), &path, 2).await;
+    assert_eq!(keys(&server, paging, &path, NEVER).await, first[1..]);
+}
+
+/// The checkpoints and keys are those that 0.1.0 made, stopped before any record and after five.
+#[tokio::test]
+async fn a_job_from_the_first_version_resumes_with_the_keys_that_it_had() {
+    let server = Server::new(|seen, _| page_of(&TEN, seen, 0)).await;
+    let paging = Paging::cursor("at", "/meta/0/number")
+        .records("/data")
+        .id("/id");
+    for (checkpoint, next, expected) in [
+        (
+            r#"{"format":1,"checksum":"5bd5cc44-6610-88b2-ac19-05845b281de0","saved":{"job":"5a964df1-d1b5-8f40-9e66-0b03bbbc73c9","ends":["http_source","note_key"],"phase":"reading","watermark":0,"sources":{},"state":{"http_source":{"format":1,"request":5589071776739596922}}}}"#,
+            1,
+            [
+                "27093a3a-cc5a-846d-aa0a-63b87ed4316b",
+                "a220d5af-bb89-8439-a9fb-62df3a54c2b5",
+            ],
+        ),
+        (
+            r#"{"format":1,"checksum":"7e826c7b-8ada-8e94-beb7-51301e07b380","saved":{"job":"2adeee26-e238-8652-bf34-9da4f97bbf84","ends":["http_source","note_key"],"phase":"reading","watermark":5,"sources":{"http_source":{"items":5,"position":{"page":"3","page_number":1,"index":1,"record":10535830943817708124}}},"state":{"http_source":{"format":1,"request":5589071776739596922}}}}"#,
+            6,
+            [
+                "0cd7a05a-18fe-81d2-a7aa-6a611ab90bb0",
+                "a82a17a6-7fc1-8d77-9932-8b9719f432a2",
+            ],
+        ),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("checkpoint");
+        std::fs::write(&path, checkpoint).unwrap();
+        // The second run reads a checkpoint that this version has written.
+        assert_eq!(
+            keys(&server, paging.clone(), &path, next + 1).await,
+            expected
+        );
+        let rest = keys(&server, paging.clone(), &path, NEVER).await;
+        assert_eq!((&*rest[0], rest.len() as u128), (expected[1], 10 - next));
+    }
+}
+
+#[tokio::test]
+async fn a_decimal_keeps_its_digits() {
+    let server = Server::script([ok("[12345678901234567.89, 19.90]")]).await;
+    let source =
+        http::source::<rust_decimal::Decimal>(client().get(server.url("/")), Paging::link());
+    let amounts = Pipeline::new(source.unwrap()).collect().await.unwrap();
+    let amounts = Vec::from_iter(amounts.iter().map(ToString::to_string));
+    assert_eq!(amounts, ["12345678901234567.89", "19.90"]);
+}
+
+#[tokio::test]
+async fn an_error_beside_nested_records_does_not_end_the_list() {
+    let page = |rest: &str| ok(format!(r#"{{"result": {rest}}}"#));
+    let (first, last) = (
+        page(r#"{"rows": [{"id": 1}], "next": "a"}"#),
+        page(r#"{"rows": [{"id": 2}]}"#),
+    );
+    for broken in ["null", r#"{"error": "busy"}"#, r#"{"reason": "busy"}"#] {
+        let server = Server::script([first.clone(), page(broken), last.clone()]).await;
+        let paging = Paging::cursor("at", "/result/next").records("/result/rows");
+        assert_eq!(
+            read(&server, paging).await,
+            (vec![1, 2], String::new()),
+            "{broken}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_scroll_that_nobody_declared_does_not_lose_its_only_other_page() {
+    let (second, end) = (
+        r#"{"data": [{"id": 2}], "next": "a"}"#,
+        r#"{"data": [], "next": "a"}"#,
+    );
+    let server = Server::script([ok(FIRST), CLOSE, ok(end), ok(FIRST), ok(second), ok(end)]).await;
+    assert_eq!(read(&server, cursor()).await, (vec![1, 2], String::new()));
 }

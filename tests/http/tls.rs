@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-use steadline::Verdict;
+use steadline::{Failure, Verdict};
 use steadline_connectors::http::Builder;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -18,30 +18,40 @@ use crate::builder;
 
 const ADDRESS: &str = "127.0.0.1";
 
-struct Authority(CertifiedIssuer<'static, KeyPair>);
+struct Authority {
+    issuer: CertifiedIssuer<'static, KeyPair>,
+    /// Whether what it certifies has expired.
+    expired: bool,
+}
 
 impl Authority {
     fn new() -> Self {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.distinguished_name.push(DnType::CommonName, "tests");
-        Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
+        Self {
+            issuer: CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap(),
+            expired: false,
+        }
     }
 
     fn certify(&self, name: &str) -> (rcgen::Certificate, KeyPair) {
         let key = KeyPair::generate().unwrap();
-        let params = CertificateParams::new([name.to_owned()]).unwrap();
-        (params.signed_by(&key, &self.0).unwrap(), key)
+        let mut params = CertificateParams::new([name.to_owned()]).unwrap();
+        if self.expired {
+            params.not_after = rcgen::date_time_ymd(2001, 1, 1);
+        }
+        (params.signed_by(&key, &self.issuer).unwrap(), key)
     }
 
     fn trusting_client(&self) -> Builder {
-        builder().root_certificates(self.0.pem())
+        builder().root_certificates(self.issuer.pem())
     }
 
     /// A server that is certified for `name`, and its URL.
     async fn server(&self, name: &str, protocol: &str) -> (JoinSet<()>, String) {
         let mut roots = RootCertStore::empty();
-        roots.add(self.0.der().clone()).unwrap();
+        roots.add(self.issuer.der().clone()).unwrap();
         let provider = Arc::new(default_provider());
         let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone())
             .allow_unauthenticated();
@@ -121,8 +131,8 @@ async fn a_certificate_from_a_stranger_or_for_another_name_is_refused_at_once() 
     ] {
         let (_server, url) = authority.server(name, "h2").await;
         let error = client.build().unwrap().get(url).send().await.unwrap_err();
-        assert_eq!((error.verdict(), error.attempts()), (Verdict::Permanent, 1));
-        let text = format!("{:#}", steadline::Failure::from(error));
+        assert_eq!((error.verdict(), error.attempts()), (Verdict::Fatal, 1));
+        let text = format!("{:#}", Failure::from(error));
         assert!(
             text.contains("TLS handshake") && text.contains(words),
             "{text}"
@@ -142,4 +152,23 @@ fn a_certificate_that_is_not_pem_is_refused_by_name() {
         let error = builder.build().unwrap_err();
         assert!(error.to_string().contains(name), "{error}");
     }
+}
+
+#[tokio::test]
+async fn an_expired_certificate_stops_the_run_with_either_client() {
+    let authority = Authority {
+        expired: true,
+        ..Authority::new()
+    };
+    let (_server, url) = authority.server(ADDRESS, "h2").await;
+    let ours = authority.trusting_client().build().unwrap();
+    assert_eq!(
+        ours.get(&url).send().await.unwrap_err().verdict(),
+        Verdict::Fatal
+    );
+
+    let root = reqwest::Certificate::from_der(authority.issuer.der()).unwrap();
+    let plain = reqwest::Client::builder().no_proxy().tls_certs_only([root]);
+    let error = plain.build().unwrap().get(url).send().await.unwrap_err();
+    assert_eq!(Failure::from(error).verdict(), Verdict::Fatal);
 }

@@ -127,3 +127,36 @@ async fn a_rule_can_read_the_body_and_stop_the_run() {
     );
     assert_eq!(server.targets(), ["/a", "/a"]);
 }
+
+#[tokio::test]
+async fn a_403_for_a_rate_limit_is_a_throttle_even_with_no_wait() {
+    let now = [
+        "date: Sun, 09 Sep 2001 01:46:50 GMT",
+        "x-ratelimit-remaining: 0",
+        "x-ratelimit-reset: 1000000010",
+    ];
+    for (headers, body) in [
+        (&now[..], ""),
+        (&["x-ratelimit-remaining: 0"], ""),
+        (&[r#"ratelimit: "hour";r=0"#], ""),
+        (&["retry-after: 0"], ""),
+        (
+            &["x-ratelimit-remaining: 9"],
+            r#"{"message": "You have exceeded a secondary rate limit."}"#,
+        ),
+        (
+            &[],
+            r#"{"error": {"errors": [{"reason": "userRateLimitExceeded"}]}}"#,
+        ),
+    ] {
+        let server = Server::script([reply(403, headers, body), status(201)]).await;
+        let sent = client().post(server.url("/")).send().await;
+        assert!(sent.is_ok(), "{headers:?} {body}");
+    }
+    let forbidden = reply(403, &["x-ratelimit-remaining: 9"], "not your repository");
+    let server = Server::script([forbidden]).await;
+    assert_eq!(
+        failure(client().get(server.url("/"))).await,
+        (Verdict::Permanent, 1)
+    );
+}

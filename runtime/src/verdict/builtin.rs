@@ -119,12 +119,16 @@ fn refuses_certificate(error: &(dyn Error + 'static)) -> bool {
         "received fatal alert: UnsupportedCertificate",
         "certificate verify failed",
     ];
+    says(error, &WORDS)
+}
+
+fn says(error: &(dyn Error + 'static), any_of: &[&str]) -> bool {
     let mut texts = links(error).map(|link| link.to_string());
-    texts.any(|text| WORDS.iter().any(|words| text.contains(words)))
+    texts.any(|text| any_of.iter().any(|words| text.contains(words)))
 }
 
 fn refused_certificate() -> Finding {
-    certain(Verdict::Fatal, "a TLS certificate was not accepted")
+    certain(Verdict::Fatal, "the TLS handshake failed on a certificate")
 }
 
 fn of_io(kind: ErrorKind) -> Verdict {
@@ -150,6 +154,9 @@ fn of_reqwest(error: &reqwest::Error) -> Finding {
     } else if (error.is_connect() || error.is_request()) && refuses_certificate(error) {
         // With TLS 1.3, a server refuses the client's certificate only after it has connected.
         refused_certificate()
+    } else if error.is_connect() && says(error, &["proxy authorization required"]) {
+        // The 407 of a proxy that is asked for a tunnel comes with no status.
+        certain(Verdict::Fatal, "the proxy wants a password")
     } else if error.is_connect() {
         // Not `Refused`: an earlier hop of a redirect may have been delivered.
         certain(Verdict::Transient, "could not connect")

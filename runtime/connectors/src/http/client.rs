@@ -4,12 +4,14 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Certificate, Identity, IntoUrl, Method, Proxy, redirect, retry};
-use steadline::Summary;
+use reqwest::header::{ACCEPT_ENCODING, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{IntoUrl, Method, Proxy, redirect, retry};
+use steadline::{Failure, Summary, Verdict};
 
+use super::credentials::Renewer;
 use super::hosts::Hosts;
-use super::{Error, Request, Resilience};
+use super::{Credentials, Error, Request, Resilience};
+use crate::kit::{CONNECT_TIMEOUT, Tls, tls_settings};
 
 /// An HTTP client. Make one and clone it: the clones share connections, and what is known of each host.
 #[derive(Clone)]
@@ -20,6 +22,7 @@ pub(super) struct Shared {
     pub(super) hosts: Hosts,
     /// Kept from reqwest, which would also add them to a redirect to another origin.
     pub(super) headers: HeaderMap,
+    pub(super) renewer: Option<Renewer>,
     pub(super) key_header: HeaderName,
     pub(super) max_body: usize,
 }
@@ -45,10 +48,12 @@ impl Client {
 
     /// The settings, to be changed.
     pub fn builder() -> Builder {
+        let gzip = (ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
         let transport = reqwest::Client::builder()
+            .default_headers(HeaderMap::from_iter([gzip]))
             .retry(retry::never())
             .redirect(redirect::Policy::none())
-            .connect_timeout(Duration::from_secs(10))
+            .connect_timeout(CONNECT_TIMEOUT)
             .user_agent(HeaderValue::from_static(concat!(
                 "steadline/",
                 env!("CARGO_PKG_VERSION")
@@ -59,8 +64,9 @@ impl Client {
             headers: HeaderMap::new(),
             key_header: HeaderName::from_static("idempotency-key"),
             max_body: 32 << 20,
-            roots: None,
-            identity: None,
+            renewer: None,
+            tls: Tls::default(),
+            only_http2: false,
         }
     }
 
@@ -87,9 +93,9 @@ pub struct Builder {
     headers: HeaderMap,
     key_header: HeaderName,
     max_body: usize,
-    roots: Option<Vec<u8>>,
-    /// A certificate chain and its key, in one PEM text.
-    identity: Option<Vec<u8>>,
+    renewer: Option<Renewer>,
+    tls: Tls,
+    only_http2: bool,
 }
 
 impl Builder {
@@ -105,13 +111,52 @@ impl Builder {
         self
     }
 
+    /// Gets credentials that expire from `hook`, for every request that does not set their header
+    /// itself.
+    ///
+    /// The hook is called for the first request, and again when a request is answered with 401 or
+    /// the credentials are [about to expire](Credentials::expires_in). All the requests that need
+    /// new ones wait for one call. If the new ones get a 401 too, that is `Fatal`.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// use steadline_connectors::http::{Client, Credentials, Error};
+    ///
+    /// #[derive(serde::Deserialize)]
+    /// struct Token {
+    ///     access_token: String,
+    ///     expires_in: u64,
+    /// }
+    ///
+    /// fn client(secret: String) -> Result<Client, Error> {
+    ///     let login = Client::new()?;
+    ///     let hook = move || {
+    ///         let request = login.post("https://id.example.com/token").bearer_auth(&secret);
+    ///         async {
+    ///             let token: Token = request.send().await?.json()?;
+    ///             let lifetime = Duration::from_secs(token.expires_in);
+    ///             Ok(Credentials::bearer(token.access_token).expires_in(lifetime))
+    ///         }
+    ///     };
+    ///     Client::builder().credentials(hook).build()
+    /// }
+    /// ```
+    pub fn credentials<F>(mut self, hook: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Credentials, Failure>> + Send + 'static,
+    {
+        self.renewer = Some(Renewer::new(hook));
+        self
+    }
+
     /// The header in which the service takes an idempotency key; `Idempotency-Key` unless set.
     pub fn idempotency_header(mut self, name: HeaderName) -> Self {
         self.key_header = name;
         self
     }
 
-    /// The largest response body that is read, in bytes; 32 MiB unless set.
+    /// The largest response body that is read, in bytes, both as it arrives and once it is
+    /// decompressed; 32 MiB unless set.
     pub fn max_body(mut self, bytes: usize) -> Self {
         self.max_body = bytes;
         self
@@ -124,21 +169,7 @@ impl Builder {
         self.transport(|it| it.connect_timeout(timeout))
     }
 
-    /// Trusts the authorities in `pem` in place of the system's.
-    pub fn root_certificates(mut self, pem: impl Into<Vec<u8>>) -> Self {
-        self.roots = Some(pem.into());
-        self
-    }
-
-    /// Presents `chain` to servers that ask for a client certificate. It and its `key` are PEM.
-    pub fn client_certificate(
-        mut self,
-        chain: impl Into<Vec<u8>>,
-        key: impl Into<Vec<u8>>,
-    ) -> Self {
-        self.identity = Some([chain.into(), key.into()].join(&b'\n'));
-        self
-    }
+    tls_settings!();
 
     /// Uses `proxy` in place of those that the environment names.
     pub fn proxy(self, proxy: Proxy) -> Self {
@@ -151,7 +182,8 @@ impl Builder {
     }
 
     /// Speaks only HTTP/2, with or without TLS.
-    pub fn http2_prior_knowledge(self) -> Self {
+    pub fn http2_prior_knowledge(mut self) -> Self {
+        self.only_http2 = true;
         self.transport(reqwest::ClientBuilder::http2_prior_knowledge)
     }
 
@@ -169,31 +201,28 @@ impl Builder {
     ///
     /// If a setting is invalid, or TLS cannot be set up.
     pub fn build(self) -> Result<Client, Error> {
-        if let Some(problem) = self.resilience.problem() {
-            return Err(Error::unusable(Summary::new(problem)));
-        }
+        self.resilience.for_host().check()?;
         if self.headers.contains_key(&self.key_header) {
             let problem = "an idempotency key cannot be a default header, or the service would take every write for the first";
-            return Err(Error::unusable(Summary::new(problem)));
+            return Err(Error::setting(problem));
         }
-        let not_pem = |problem: &'static str| Error::unusable(Summary::new(problem));
-        let mut transport = self.transport;
-        if let Some(pem) = &self.roots {
-            let roots = Certificate::from_pem_bundle(pem).ok();
-            let roots = (roots.filter(|roots| !roots.is_empty()))
-                .ok_or_else(|| not_pem("`root_certificates` must be certificates in PEM form"))?;
-            transport = transport.tls_certs_only(roots);
+        let mut tls = self.tls.client_config()?;
+        tls.alpn_protocols.push(b"h2".into());
+        if !self.only_http2 {
+            tls.alpn_protocols.push(b"http/1.1".into());
         }
-        if let Some(pem) = &self.identity {
-            let problem = "`client_certificate` must be a chain and its key in PEM form";
-            transport = transport.identity(Identity::from_pem(pem).map_err(|_| not_pem(problem))?);
-        }
-        let unusable =
-            |cause| Error::unusable(Summary::new("the HTTP client could not be set up").of(cause));
+        let transport = self.transport.tls_backend_preconfigured(tls);
+        let unusable = |cause| {
+            Error::of(
+                Verdict::Fatal,
+                Summary::new("the HTTP client could not be set up").of(cause),
+            )
+        };
         Ok(Client(Arc::new(Shared {
             transport: transport.build().map_err(unusable)?,
             hosts: Hosts::new(self.resilience),
             headers: self.headers,
+            renewer: self.renewer,
             key_header: self.key_header,
             max_body: self.max_body,
         })))

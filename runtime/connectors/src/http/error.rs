@@ -1,92 +1,23 @@
-//! The client's errors. None shows a path, a query, a header or a body.
+//! What the client adds to the shared error. No text here shows a path, a query, a header or a body.
 
-use std::{fmt, io};
+use std::error::Error as StdError;
+use std::time::Duration;
+use std::{fmt, io, iter};
 
-use reqwest::StatusCode;
-use steadline::{EdgeError, Summary, Verdict};
+use reqwest::{Method, StatusCode};
+use steadline::{Classify, Summary, Verdict};
 
-use super::Response;
-use super::exchange::Failed;
-
-/// A request that failed, or a response that could not be used.
-///
-/// It carries its verdict as a mark, which survives `?` into `anyhow::Error`, a box or `io::Error`.
-pub struct Error(Kind);
-
-enum Kind {
-    Call(EdgeError<Failed>),
-    Unusable(Summary),
-}
+use super::{Error, Response};
 
 impl Error {
-    /// `Exhausted` if the request ran out of attempts, `Unknown` if a write may have landed, and
-    /// otherwise that of the last attempt.
-    pub fn verdict(&self) -> Verdict {
-        self.call().map_or(Verdict::Permanent, EdgeError::verdict)
-    }
-
-    /// How many attempts failed.
-    pub fn attempts(&self) -> u32 {
-        self.call().map_or(0, EdgeError::attempts)
-    }
-
-    /// The response that the last attempt failed with, if there was one.
+    /// The response that the last attempt at an HTTP request failed with, if there was one.
     pub fn response(&self) -> Option<&Response> {
-        self.call()?.downcast_ref().map(StatusError::response)
+        self.downcast_ref::<Failed>()?.response.as_deref()
     }
 
     /// The status of that response.
     pub fn status(&self) -> Option<StatusCode> {
         self.response().map(Response::status)
-    }
-
-    fn call(&self) -> Option<&EdgeError<Failed>> {
-        match &self.0 {
-            Kind::Call(call) => Some(call),
-            Kind::Unusable(_) => None,
-        }
-    }
-
-    pub(super) fn of_call(call: EdgeError<Failed>) -> Self {
-        Self(Kind::Call(call))
-    }
-
-    pub(super) fn unusable(summary: Summary) -> Self {
-        Self(Kind::Unusable(summary))
-    }
-}
-
-impl From<Error> for io::Error {
-    fn from(error: Error) -> Self {
-        match error.0 {
-            Kind::Call(_) => Self::other(error),
-            Kind::Unusable(_) => Self::new(io::ErrorKind::InvalidData, error),
-        }
-    }
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0 {
-            Kind::Call(call) => call.fmt(f),
-            Kind::Unusable(summary) => summary.fmt(f),
-        }
-    }
-}
-
-impl fmt::Debug for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Error({}: {self})", self.verdict())
-    }
-}
-
-impl std::error::Error for Error {
-    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        match &self.0 {
-            Kind::Call(call) => call.source(),
-            // Not skipped, though it repeats this message: events find it there.
-            Kind::Unusable(summary) => Some(summary),
-        }
     }
 }
 
@@ -112,4 +43,53 @@ impl StatusError {
     pub fn response(&self) -> &Response {
         &self.0
     }
+}
+
+/// The cause of an error in reading a response as text or JSON.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(super) struct Unreadable(pub(super) String);
+
+/// A failed attempt.
+#[derive(Debug, Classify)]
+pub(super) struct Failed {
+    pub(super) method: Method,
+    pub(super) origin: String,
+    pub(super) verdict: Verdict,
+    pub(super) wait: Option<Duration>,
+    pub(super) response: Option<Box<Response>>,
+    pub(super) source: Box<Summary>,
+}
+
+impl Failed {
+    pub(super) fn with(self, response: Response) -> Self {
+        let response = Some(Box::new(response));
+        Self { response, ..self }
+    }
+}
+
+impl fmt::Display for Failed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} to {}", self.method, self.origin)
+    }
+}
+
+impl StdError for Failed {
+    /// Only the root cause: those between say "error" in the words of each layer of the transport.
+    /// Rules and `downcast_ref` still see them all.
+    fn source(&self) -> Option<Cause<'_>> {
+        causes(&*self.source).last()
+    }
+}
+
+pub(super) type Cause<'a> = &'a (dyn StdError + 'static);
+
+pub(super) fn causes(error: Cause<'_>) -> impl Iterator<Item = Cause<'_>> {
+    iter::successors(Some(error), |&error| {
+        match error.downcast_ref::<io::Error>() {
+            // `io::Error::source` skips the error that it wraps.
+            Some(io) => io.get_ref().map(|inner| inner as Cause<'_>),
+            None => error.source(),
+        }
+    })
 }

@@ -1,17 +1,19 @@
 //! One attempt: the request, its redirects, the body, and what a failure of each means.
 
-use std::error::Error;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
-use std::{fmt, io, iter, mem};
+use std::{io, mem};
 
-use bytes::{Bytes, BytesMut};
 use reqwest::header::{self, HeaderName};
 use reqwest::{Method, StatusCode, Url};
-use steadline::{Classify, Summary, Verdict};
+use steadline::{Failure, Marked, Summary, Verdict};
 
-use super::hints::{quota_wait, wait_hint};
+use super::body::{self, Cut};
+use super::credentials::Grant;
+use super::error::{Cause, Failed, Unreadable, causes};
+use super::hints::{is_rate_limit, quota_wait, wait_hint};
 use super::hosts::Host;
-use super::send::Prepared;
+use super::send::{Answer, Prepared};
 use super::{Response, StatusError};
 
 const MAX_REDIRECTS: usize = 10;
@@ -25,62 +27,54 @@ const HARMLESS: [HeaderName; 5] = [
     header::USER_AGENT,
 ];
 
-/// A failed attempt.
-#[derive(Debug, Classify)]
-pub(super) struct Failed {
-    method: Method,
-    origin: String,
-    pub(super) verdict: Verdict,
-    pub(super) wait: Option<Duration>,
-    source: Summary,
-}
-
-impl fmt::Display for Failed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} to {}", self.method, self.origin)
-    }
-}
-
-impl Error for Failed {
-    /// Only the root cause: those between say "error" in the words of each layer of the transport.
-    /// Rules and `downcast_ref` still see them all.
-    fn source(&self) -> Option<Cause<'_>> {
-        causes(&self.source).last()
-    }
-}
-
 pub(super) struct Exchange<'a> {
     pub(super) prepared: &'a Prepared,
     pub(super) host: &'a Host,
+    /// What the client's hook for credentials gave, if it has one.
+    pub(super) grant: Option<Result<Arc<Grant>, Failure>>,
     /// The server may still be working on an earlier attempt.
     pub(super) may_be_running: bool,
-}
-
-/// Why a body was not read to its end.
-enum Cut {
-    TooLarge,
-    Lost(reqwest::Error),
+    /// The attempt before this one was answered with 401.
+    pub(super) was_unauthorized: bool,
 }
 
 impl Exchange<'_> {
-    pub(super) async fn run(&self) -> Result<Response, Failed> {
+    pub(super) async fn run<T>(
+        &self,
+        read: &impl Fn(&Response) -> Result<T, Failure>,
+    ) -> Result<Answer<T>, Failed> {
+        if let Some(Err(failure)) = &self.grant {
+            return Err(self.no_credentials(failure));
+        }
         let transport = &self.prepared.client.0.transport;
-        let mut request = self.prepared.fresh();
+        let mut request = self.request();
         let (mut hops, mut abroad) = (0, false);
         loop {
             let sent = transport.execute(request).await;
             let mut reply = sent.map_err(|error| self.not_answered(error, hops))?;
             let Some(target) = self.location(&reply) else {
-                return self.conclude(&mut reply, abroad).await;
+                return self.check(self.conclude(&mut reply, abroad).await?, read);
             };
             let leaves = target.origin() != self.prepared.request.url().origin();
             if let Some((verdict, words)) = self.forbid(&reply, &target, leaves, hops) {
                 let (response, _) = self.read(&mut reply).await;
-                return Err(self.failed(verdict, Summary::new(words).of(StatusError(response))));
+                return Err(self.answered(verdict, Summary::new(words), response));
             }
             (hops, abroad) = (hops + 1, abroad || leaves);
             request = self.redirected(target, abroad);
         }
+    }
+
+    fn grant(&self) -> Option<&Grant> {
+        self.grant.as_ref()?.as_deref().ok()
+    }
+
+    fn request(&self) -> reqwest::Request {
+        let mut request = self.prepared.fresh();
+        if let Some(grant) = self.grant() {
+            grant.add_to(request.headers_mut());
+        }
+        request
     }
 
     /// Where a redirect leads, unless the caller wants to see it.
@@ -120,7 +114,7 @@ impl Exchange<'_> {
     }
 
     fn redirected(&self, target: Url, abroad: bool) -> reqwest::Request {
-        let mut request = self.prepared.fresh();
+        let mut request = self.request();
         *request.url_mut() = target;
         if abroad {
             let all = mem::take(request.headers_mut());
@@ -147,6 +141,12 @@ impl Exchange<'_> {
         if let Some(wait) = wait.filter(|_| !abroad) {
             self.host.hold(wait);
         }
+        if let Some(grant) = self
+            .grant()
+            .filter(|_| !abroad && !status.is_server_error())
+        {
+            grant.note(status != StatusCode::UNAUTHORIZED);
+        }
 
         let (response, cut) = self.read(reply).await;
         match cut {
@@ -159,21 +159,48 @@ impl Exchange<'_> {
                 Err(self.failed(self.answered_in_vain(), Summary::new(words)))
             }
             Some(Cut::Lost(error)) => {
-                let summary = Summary::new("the response was cut short").of(error.without_url());
+                let summary = Summary::new("the response was cut short").of(error);
                 Err(self.failed(Verdict::Transient, summary))
             }
         }
     }
 
-    async fn read(&self, reply: &mut reqwest::Response) -> (Response, Option<Cut>) {
-        let (body, cut) = read_body(reply, self.prepared.client.0.max_body).await;
-        let response = Response {
-            status: reply.status(),
-            headers: mem::take(reply.headers_mut()),
-            url: reply.url().clone(),
-            body,
+    /// Has the request's check and then the caller look at a response that came as a success.
+    fn check<T>(
+        &self,
+        response: Response,
+        read: &impl Fn(&Response) -> Result<T, Failure>,
+    ) -> Result<Answer<T>, Failed> {
+        let checked = (self.prepared.check.as_ref()).map_or(Ok(()), |check| check(&response));
+        let failure = match checked.and_then(|()| read(&response)) {
+            Ok(value) => {
+                let after_doubt = self.may_be_running;
+                return Ok(Answer {
+                    response,
+                    value,
+                    after_doubt,
+                });
+            }
+            Err(failure) => failure,
         };
-        (response, cut)
+        // A reply that cannot be read is like one that was lost: it does not say what was done.
+        let is_unreadable = failure.downcast_ref::<Unreadable>().is_some()
+            || failure.downcast_ref::<serde_json::Error>().is_some();
+        let verdict = match failure.verdict() {
+            Verdict::Permanent if is_unreadable => Verdict::Transient,
+            verdict => verdict,
+        };
+        let words = format!(
+            "HTTP {}, but {}",
+            response.status.as_u16(),
+            failure.summary()
+        );
+        let summary = Summary::new(words).of(Marked::new(failure, verdict));
+        Err(self.failed(verdict, summary).with(response))
+    }
+
+    async fn read(&self, reply: &mut reqwest::Response) -> (Response, Option<Cut>) {
+        body::read(reply, self.prepared.client.0.max_body).await
     }
 
     fn accepts(&self, status: StatusCode) -> bool {
@@ -191,19 +218,27 @@ impl Exchange<'_> {
     fn rejected(&self, response: Response, wait: Option<Duration>) -> Failed {
         let status = response.status.as_u16();
         let verdict = match status {
+            // They have expired, unless they are new and have never been taken either.
+            401 if (self.grant()).is_some_and(|it| !self.was_unauthorized || it.has_worked()) => {
+                Verdict::Refused
+            }
             429 => Verdict::Throttled(wait),
-            // Some services say that a quota is spent with a 403.
-            403 if wait.is_some() => Verdict::Throttled(wait),
+            403 if wait.is_some() || is_rate_limit(&response) => Verdict::Throttled(wait),
             // The key is in use by the attempt whose answer was lost.
             409 if self.may_be_running && !self.prepared.idempotent => Verdict::Transient,
             301..=303 => self.answered_in_vain(),
             _ => Verdict::of_http_status(status),
         };
-        let summary = Summary::new(format!("HTTP {status}")).of(StatusError(response));
+        let summary = Summary::new(format!("HTTP {status}"));
         Failed {
             wait,
-            ..self.failed(verdict, summary)
+            ..self.answered(verdict, summary, response)
         }
+    }
+
+    fn answered(&self, verdict: Verdict, summary: Summary, response: Response) -> Failed {
+        let summary = summary.of(StatusError(response.clone()));
+        self.failed(verdict, summary).with(response)
     }
 
     fn not_answered(&self, error: reqwest::Error, hops: usize) -> Failed {
@@ -212,19 +247,39 @@ impl Exchange<'_> {
             0 => Verdict::Refused,
             _ => Verdict::Transient,
         };
+        let error = Arc::new(error.without_url());
+        // The built-in rules know a refused certificate, and a proxy that wants a password.
+        let judged = Failure::from(error.clone());
         let (verdict, words) = if error.is_builder() {
-            (Verdict::Permanent, "the URL is not an HTTP or HTTPS one")
-        } else if error.is_connect() && causes(&error).any(is_tls_failure) {
-            (Verdict::Permanent, "the TLS handshake failed")
+            (
+                Verdict::Permanent,
+                "the URL is not an HTTP or HTTPS one".into(),
+            )
+        } else if judged.verdict() == Verdict::Fatal {
+            (Verdict::Fatal, judged.summary().to_string())
+        } else if error.is_connect() && causes(&*error).any(is_tls_failure) {
+            (Verdict::Fatal, "the TLS handshake failed".into())
         } else if error.is_connect() {
-            (unsent, "could not connect")
-        } else if causes(&error).any(is_refused_stream) {
-            (unsent, "the server did not take the request")
+            (unsent, "could not connect".into())
+        } else if causes(&*error).any(is_refused_stream) {
+            (unsent, "the server did not take the request".into())
         } else {
-            (Verdict::Transient, "the connection was lost")
+            (Verdict::Transient, "the connection was lost".into())
         };
-        let summary = Summary::new(words).of(error.without_url());
-        self.failed(verdict, summary)
+        self.failed(verdict, Summary::new(words).of(error))
+    }
+
+    /// Nothing was sent, and the item is not at fault, whatever the hook's own verdict says.
+    fn no_credentials(&self, failure: &Failure) -> Failed {
+        let summary = Summary::new(format!("no credentials: {}", failure.summary()));
+        let verdict = match failure.verdict() {
+            // Among the causes, their marks would be taken for this request's.
+            Verdict::Exhausted | Verdict::Unknown => return self.failed(Verdict::Refused, summary),
+            Verdict::Refused | Verdict::Transient => Verdict::Refused,
+            throttled @ Verdict::Throttled(_) => throttled,
+            _ => Verdict::Fatal,
+        };
+        self.failed(verdict, summary.of(Marked::new(failure.clone(), verdict)))
     }
 
     fn failed(&self, verdict: Verdict, summary: Summary) -> Failed {
@@ -234,50 +289,13 @@ impl Exchange<'_> {
             origin: request.url().origin().ascii_serialization(),
             verdict,
             wait: None,
-            source: summary,
+            response: None,
+            source: Box::new(summary),
         }
     }
 }
 
-/// As much of the body as arrives within `limit`.
-async fn read_body(reply: &mut reqwest::Response, limit: usize) -> (Bytes, Option<Cut>) {
-    let promised = reply.content_length().unwrap_or(0);
-    if promised > limit as u64 {
-        return (Bytes::new(), Some(Cut::TooLarge));
-    }
-    // Most bodies come in one chunk, which is then not copied.
-    let (mut first, mut all) = (Bytes::new(), BytesMut::new());
-    let cut = loop {
-        match reply.chunk().await {
-            Ok(None) => break None,
-            Ok(Some(chunk)) if chunk.len() > limit - first.len() - all.len() => {
-                break Some(Cut::TooLarge);
-            }
-            Ok(Some(chunk)) if first.is_empty() && all.is_empty() => first = chunk,
-            Ok(Some(chunk)) => {
-                all.reserve((promised as usize).saturating_sub(all.len()));
-                all.extend_from_slice(&mem::take(&mut first));
-                all.extend_from_slice(&chunk);
-            }
-            Err(error) => break Some(Cut::Lost(error)),
-        }
-    };
-    (if all.is_empty() { first } else { all.freeze() }, cut)
-}
-
-type Cause<'a> = &'a (dyn Error + 'static);
-
-fn causes(error: Cause<'_>) -> impl Iterator<Item = Cause<'_>> {
-    iter::successors(Some(error), |&error| {
-        match error.downcast_ref::<io::Error>() {
-            // `io::Error::source` skips the error that it wraps.
-            Some(io) => io.get_ref().map(|inner| inner as Cause<'_>),
-            None => error.source(),
-        }
-    })
-}
-
-/// rustls reports a bad certificate, or a peer that does not speak TLS, as invalid data.
+/// rustls reports a peer that does not speak TLS, or not as we do, as invalid data.
 fn is_tls_failure(cause: Cause<'_>) -> bool {
     (cause.downcast_ref::<io::Error>()).is_some_and(|io| io.kind() == io::ErrorKind::InvalidData)
 }

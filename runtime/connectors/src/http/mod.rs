@@ -15,7 +15,10 @@
 //! that has run out of attempts is marked so that item retry leaves it alone. It also follows
 //! redirects itself, since only then does a failure to connect prove that nothing was sent.
 
+mod body;
 mod client;
+mod credentials;
+mod delivery;
 mod error;
 mod exchange;
 mod fields;
@@ -23,7 +26,10 @@ mod hints;
 mod hosts;
 mod json;
 mod link;
+mod page;
+mod pages;
 mod paging;
+mod parameter;
 mod request;
 mod resilience;
 mod response;
@@ -32,7 +38,8 @@ mod sink;
 mod source;
 
 pub use client::{Builder, Client};
-pub use error::{Error, StatusError};
+pub use credentials::Credentials;
+pub use error::StatusError;
 pub use hints::wait_hint;
 pub use link::next_link;
 pub use paging::Paging;
@@ -40,5 +47,7 @@ pub use request::Request;
 pub use reqwest::{Method, Proxy, StatusCode, Url, header};
 pub use resilience::Resilience;
 pub use response::Response;
-pub use sink::{JsonBatchSink, JsonSink, Writer, sink};
-pub use source::{JsonSource, source};
+pub use sink::{Entry, Writer, sink};
+pub use source::source;
+
+pub use crate::Error;

@@ -1,23 +1,27 @@
 //! A request while it is being put together.
 
 use std::fmt;
+use std::sync::Arc;
 
 use bytes::Bytes;
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{ACCEPT_ENCODING, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RANGE};
 use reqwest::{RequestBuilder, StatusCode};
 use serde::Serialize;
-use steadline::Summary;
+use steadline::{Failure, Summary, Verdict};
 
-use super::send::Prepared;
-use super::{Client, Error, Response};
+use super::send::{Caller, Check, Prepared};
+use super::{Client, Error, Response, json};
+
+pub(super) const JSON: HeaderValue = HeaderValue::from_static("application/json");
 
 /// A request that has not been sent. A mistake in any part is reported by [`send`](Self::send).
 #[must_use = "a request does nothing until it is sent"]
 pub struct Request {
     client: Client,
     builder: RequestBuilder,
-    /// It takes the place of any JSON that `builder` holds.
-    body: Option<Bytes>,
+    body: Option<Result<Bytes, Summary>>,
+    is_json: bool,
+    check: Option<Arc<Check>>,
     idempotent: bool,
     accepted: Vec<StatusCode>,
 }
@@ -28,6 +32,8 @@ impl Request {
             client,
             builder,
             body: None,
+            is_json: false,
+            check: None,
             idempotent: false,
             accepted: Vec::new(),
         }
@@ -62,17 +68,15 @@ impl Request {
         self.with(|it| it.query(parameters))
     }
 
-    /// Sends `value` as JSON.
-    pub fn json(self, value: &(impl Serialize + ?Sized)) -> Self {
-        Self {
-            body: None,
-            ..self.with(|it| it.json(value))
-        }
+    /// Sends `value` as JSON. A NaN or an infinity, which JSON cannot hold, is an error.
+    pub fn json(mut self, value: &(impl Serialize + ?Sized)) -> Self {
+        (self.body, self.is_json) = (Some(json::to_vec(value).map(Bytes::from)), true);
+        self
     }
 
     /// Sends these bytes. There is no streamed body, since one could not be sent again.
     pub fn body(mut self, body: impl Into<Bytes>) -> Self {
-        self.body = Some(body.into());
+        self.body = Some(Ok(body.into()));
         self
     }
 
@@ -96,6 +100,43 @@ impl Request {
         self
     }
 
+    /// Has `check` look at each response that would be a success, for a service that reports its
+    /// errors in a 200. It takes the place of what a source or a sink looks for by itself.
+    ///
+    /// Its error fails the attempt, and its verdict counts as a status would: `Throttled` and
+    /// `Refused` are repeated, and `Permanent` says that the item was rejected. An error in reading
+    /// the response counts as a lost reply.
+    ///
+    /// ```
+    /// use steadline::{Failure, Verdict};
+    /// use steadline_connectors::http::{Error, Response};
+    ///
+    /// #[derive(serde::Deserialize)]
+    /// struct Reply {
+    ///     error: Option<String>,
+    /// }
+    ///
+    /// fn is_ok(response: &Response) -> Result<(), Failure> {
+    ///     let verdict = match response.json::<Reply>()?.error.as_deref() {
+    ///         None => return Ok(()),
+    ///         Some("ratelimited") => Verdict::Throttled(None),
+    ///         Some("msg_too_long") => Verdict::Permanent,
+    ///         Some(_) => Verdict::Fatal,
+    ///     };
+    ///     Err(Error::new(verdict, "the message was not taken").into())
+    /// }
+    /// # fn post(client: &steadline_connectors::http::Client) {
+    /// let request = client.post("https://chat.example.com/messages").check(is_ok);
+    /// # }
+    /// ```
+    pub fn check(
+        mut self,
+        check: impl Fn(&Response) -> Result<(), Failure> + Send + Sync + 'static,
+    ) -> Self {
+        self.check = Some(Arc::new(check));
+        self
+    }
+
     fn with(mut self, change: impl FnOnce(RequestBuilder) -> RequestBuilder) -> Self {
         self.builder = change(self.builder);
         self
@@ -108,15 +149,22 @@ impl Request {
     /// If the last attempt fails, or ends in a status other than 2xx, 304 or one that was
     /// [accepted](Self::accept).
     pub async fn send(self) -> Result<Response, Error> {
-        self.prepare()?.send().await
+        let prepared = self.prepare()?;
+        Ok(prepared.send_for(Caller::User, |_| Ok(())).await?.response)
     }
 
     pub(super) fn prepare(self) -> Result<Prepared, Error> {
         let invalid = |cause: reqwest::Error| {
             let problem = "the request is not valid: check that its URL begins with `https://` or `http://`, and its headers, query and body";
-            Error::unusable(Summary::new(problem).of(cause.without_url()))
+            Error::of(
+                Verdict::Permanent,
+                Summary::new(problem).of(cause.without_url()),
+            )
         };
         let mut request = self.builder.build().map_err(invalid)?;
+        if self.is_json {
+            request.headers_mut().entry(CONTENT_TYPE).or_insert(JSON);
+        }
         let defaults = &self.client.0.headers;
         for name in defaults.keys() {
             if !request.headers().contains_key(name) {
@@ -125,10 +173,18 @@ impl Request {
                 }
             }
         }
-        let json = request.body_mut().take();
-        let json = || Some(Bytes::copy_from_slice(json?.as_bytes()?));
+        // A range would be one of the compressed bytes.
+        if request.headers().contains_key(RANGE) {
+            let identity = HeaderValue::from_static("identity");
+            request
+                .headers_mut()
+                .entry(ACCEPT_ENCODING)
+                .or_insert(identity);
+        }
+        let body = self.body.transpose();
         Ok(Prepared {
-            body: self.body.or_else(json),
+            body: body.map_err(|problem| Error::of(Verdict::Permanent, problem))?,
+            check: self.check,
             idempotent: self.idempotent || request.method().is_idempotent(),
             client: self.client,
             request,

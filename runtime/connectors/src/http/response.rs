@@ -6,8 +6,9 @@ use bytes::Bytes;
 use reqwest::header::HeaderMap;
 use reqwest::{StatusCode, Url};
 use serde::Deserialize;
-use steadline::Summary;
+use steadline::Verdict;
 
+use super::error::Unreadable;
 use super::{Error, json};
 
 /// A whole response. Its `Debug` shows only the status and the size.
@@ -35,7 +36,7 @@ impl Response {
         &self.url
     }
 
-    /// The body.
+    /// The body, decompressed if it came as gzip.
     pub fn bytes(&self) -> &Bytes {
         &self.body
     }
@@ -46,17 +47,25 @@ impl Response {
     ///
     /// If it is not UTF-8.
     pub fn text(&self) -> Result<&str, Error> {
-        let not_text = |cause| Error::unusable(Summary::new("the response is not UTF-8").of(cause));
-        str::from_utf8(&self.body).map_err(not_text)
+        str::from_utf8(&self.body).map_err(|_| self.unreadable("the response is not UTF-8"))
     }
 
     /// The body as JSON.
     ///
     /// # Errors
     ///
-    /// If it is not a `T`. The error says where, and quotes no value.
+    /// If it is not a `T`. The error says where, and quotes no value. It is `Permanent`, unless
+    /// the response is a 200 with no body at all, which is `Transient`.
     pub fn json<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Error> {
-        json::parse("the response", &self.body).map_err(Error::unusable)
+        json::parse("the response", &self.body).map_err(|words| self.unreadable(words))
+    }
+
+    fn unreadable(&self, words: impl ToString) -> Error {
+        let verdict = match self.status == StatusCode::OK && self.body.is_empty() {
+            true => Verdict::Transient,
+            false => Verdict::Permanent,
+        };
+        Error::of(verdict, Unreadable(words.to_string()))
     }
 }
 

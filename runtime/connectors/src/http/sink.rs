@@ -4,12 +4,13 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use reqwest::header::{CONTENT_TYPE, HeaderValue};
+use bytes::Bytes;
 use serde::Serialize;
-use steadline::{BatchSink, BatchSinkNode, Context, Failure, Node, Sink, SinkNode, Summary};
+use steadline::{BatchSink, BatchSinkNode, Context, Failure, Key, Node, Sink, SinkNode, Verdict};
 
-use super::send::Prepared;
-use super::{Error, Request};
+use super::delivery::{Delivery, Outcomes};
+use super::{Error, Request, Response, StatusCode, json};
+use crate::survey;
 
 const NAME: &str = "http_sink";
 
@@ -20,7 +21,7 @@ const NAME: &str = "http_sink";
 /// If the request is not valid, is one that only reads, or has a body or an idempotency key.
 pub fn sink<T: Serialize + Sync + 'static>(
     request: Request,
-) -> Result<SinkNode<JsonSink<T>>, Error> {
+) -> Result<SinkNode<impl Sink<Item = T> + use<T>>, Error> {
     Writer::new(request).sink()
 }
 
@@ -35,18 +36,32 @@ pub fn sink<T: Serialize + Sync + 'static>(
 /// # Ok(())
 /// # }
 /// ```
-#[derive(Debug)]
 #[must_use]
 pub struct Writer {
     request: Request,
     keyed: bool,
+    outcomes: Option<Box<Outcomes>>,
+}
+
+/// One item of a batch, for the function that [makes its body](Writer::batch_sink_with).
+#[non_exhaustive]
+pub struct Entry<'a, T> {
+    /// The item.
+    pub item: &'a T,
+    /// The item as JSON.
+    pub json: String,
+    /// The item's own [key](Context::keys), which is the same in whichever batch it is sent.
+    pub key: Key,
 }
 
 impl Writer {
     /// Begins a sink that sends a copy of `request` for each write.
     pub fn new(request: Request) -> Self {
-        let keyed = false;
-        Self { request, keyed }
+        Self {
+            request,
+            keyed: false,
+            outcomes: None,
+        }
     }
 
     /// Sends each write's [key](Context::key), so that a POST whose answer was lost is repeated.
@@ -57,16 +72,37 @@ impl Writer {
         self
     }
 
+    /// Has `outcomes` say how each item of a request fared, in their order. It is given a successful
+    /// response, and how many items were sent.
+    ///
+    /// The items that are `Ok` are delivered, and each of the others fails with its own verdict. If
+    /// it returns an error or too few or too many outcomes, all the items are `Unknown`.
+    pub fn outcomes(
+        mut self,
+        outcomes: impl Fn(&Response, usize) -> Result<Vec<Result<(), Failure>>, Failure>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Self {
+        self.outcomes = Some(Box::new(outcomes));
+        self
+    }
+
     /// The node, which makes a request for each item.
     ///
     /// # Errors
     ///
     /// As for [`sink()`].
-    pub fn sink<T: Serialize + Sync + 'static>(self) -> Result<SinkNode<JsonSink<T>>, Error> {
-        Ok(Node::sink(NAME, self.body()?))
+    pub fn sink<T: Serialize + Sync + 'static>(
+        self,
+    ) -> Result<SinkNode<impl Sink<Item = T> + use<T>>, Error> {
+        let (delivery, item) = (self.delivery()?, PhantomData);
+        Ok(Node::sink(NAME, ItemSink { delivery, item }))
     }
 
     /// The node, which sends at most `size` items in each request, as a JSON array.
+    ///
+    /// A batch also closes at about 8 MiB, and one that is answered with 413 is sent again in halves.
     ///
     /// # Errors
     ///
@@ -74,90 +110,161 @@ impl Writer {
     pub fn batch_sink<T: Serialize + Sync + 'static>(
         self,
         size: usize,
-    ) -> Result<BatchSinkNode<JsonBatchSink<T>>, Error> {
-        Ok(Node::batch_sink(NAME, size, JsonBatchSink(self.body()?)))
+    ) -> Result<BatchSinkNode<impl BatchSink<Item = T> + use<T>>, Error> {
+        self.batch_sink_with(size, array::<T>)
     }
 
-    fn body<T>(self) -> Result<JsonSink<T>, Error> {
-        let mut template = self.request.prepare()?;
-        let problem = if template.request.method().is_safe() {
-            "a sink needs a method that writes, such as POST or PUT"
-        } else if template.body.is_some() {
-            "a sink's request cannot have a body, since the items take its place"
-        } else if template.has_key() {
-            "one idempotency key for every item would lose all but the first; use `idempotency_keys`"
-        } else {
-            let json = HeaderValue::from_static("application/json");
-            (template.request.headers_mut().entry(CONTENT_TYPE)).or_insert(json);
-            return Ok(JsonSink {
-                template: Arc::new(template),
-                keyed: self.keyed,
-                item: PhantomData,
-            });
-        };
-        Err(Error::unusable(Summary::new(problem)))
+    /// As [`batch_sink`](Self::batch_sink), for a service that wants some other `body` than an array.
+    ///
+    /// ```no_run
+    /// # use steadline_connectors::http::{Client, Entry, Error, Writer};
+    /// # fn bulk(client: Client) -> Result<(), Error> {
+    /// let request = client.post("https://search.example.com/readings/_bulk");
+    /// let writer = Writer::new(request.header("content-type", "application/x-ndjson"));
+    /// let sink = writer.batch_sink_with(500, |batch: &[Entry<'_, serde_json::Value>]| {
+    ///     let lines = batch.iter().map(|Entry { key, json, .. }| {
+    ///         format!("{{\"index\":{{\"_id\":\"{key}\"}}}}\n{json}\n")
+    ///     });
+    ///     lines.collect::<String>()
+    /// })?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`sink()`].
+    pub fn batch_sink_with<T, F, B>(
+        self,
+        size: usize,
+        body: F,
+    ) -> Result<BatchSinkNode<impl BatchSink<Item = T> + use<T, F, B>>, Error>
+    where
+        T: Serialize + Sync + 'static,
+        F: Fn(&[Entry<'_, T>]) -> B + Send + Sync + 'static,
+        B: Into<Bytes>,
+    {
+        let delivery = self.delivery()?;
+        let body: Arc<Body<T>> = Arc::new(move |batch| body(batch).into());
+        Ok(Node::batch_sink(NAME, size, ManySink { delivery, body }))
+    }
+
+    fn delivery(self) -> Result<Arc<Delivery>, Error> {
+        Delivery::new(self.request, self.keyed, self.outcomes).map(Arc::new)
     }
 }
 
-/// The body of a [`sink()`].
-pub struct JsonSink<T> {
-    template: Arc<Prepared>,
-    keyed: bool,
+fn array<T>(batch: &[Entry<'_, T>]) -> String {
+    let items = Vec::from_iter(batch.iter().map(|entry| &*entry.json));
+    format!("[{}]", items.join(","))
+}
+
+struct ItemSink<T> {
+    delivery: Arc<Delivery>,
     item: PhantomData<fn(&T)>,
 }
 
-/// The body of a [`Writer::batch_sink`].
-#[derive(Debug)]
-pub struct JsonBatchSink<T>(JsonSink<T>);
-
-impl<T> JsonSink<T> {
-    fn request(&self, body: &(impl Serialize + ?Sized), cx: &Context) -> Result<Prepared, Failure> {
-        let unfit = |cause| Summary::new("an item could not be written as JSON").of(cause);
-        let mut prepared = Prepared::clone(&self.template);
-        prepared.body = Some(serde_json::to_vec(body).map_err(unfit)?.into());
-        if self.keyed {
-            let (name, key) = (&prepared.client.0.key_header, cx.key().to_string());
-            prepared.request.headers_mut().insert(name, key.try_into()?);
-        }
-        Ok(prepared)
-    }
-
-    fn share(&self) -> Self {
-        Self {
-            template: self.template.clone(),
-            ..*self
-        }
-    }
-}
-
-impl<T: Serialize + Sync + 'static> Sink for JsonSink<T> {
+impl<T: Serialize + Sync + 'static> Sink for ItemSink<T> {
     type Item = T;
 
     async fn write(&mut self, item: &T, cx: &Context) -> Result<(), Failure> {
-        self.request(item, cx)?.send().await?;
-        Ok(())
+        let (body, key) = (json::to_vec(item)?.into(), || cx.key().to_string());
+        self.delivery
+            .send(body, key, 1)
+            .await?
+            .into_iter()
+            .collect()
     }
 
     fn fork(&self) -> Option<Self> {
-        Some(self.share())
+        let delivery = self.delivery.clone();
+        Some(Self { delivery, ..*self })
     }
 }
 
-impl<T: Serialize + Sync + 'static> BatchSink for JsonBatchSink<T> {
+type Body<T> = dyn Fn(&[Entry<'_, T>]) -> Bytes + Send + Sync;
+
+struct ManySink<T> {
+    delivery: Arc<Delivery>,
+    body: Arc<Body<T>>,
+}
+
+impl<T> ManySink<T> {
+    /// The outcome of each of `entries`.
+    async fn send(&self, entries: &[Entry<'_, T>], key: Key) -> Vec<Result<(), Failure>> {
+        let mut outcomes = Vec::with_capacity(entries.len());
+        // Where each part that has yet to be sent ends; the next is last.
+        let mut ends = vec![entries.len()];
+        while let Some(&end) = ends.last() {
+            let part = &entries[outcomes.len()..end];
+            let start = outcomes.len();
+            // A part needs a key of its own that is still a UUID, so its place is the last digits.
+            let key = || match key.to_string() {
+                whole if part.len() == entries.len() => whole,
+                whole => format!("{}{start:06x}{end:06x}", &whole[..24]),
+            };
+            match self.delivery.send((self.body)(part), key, part.len()).await {
+                Ok(each) => outcomes.extend(each),
+                Err(error)
+                    if error.status() == Some(StatusCode::PAYLOAD_TOO_LARGE) && part.len() > 1 =>
+                {
+                    ends.push(start + part.len() / 2);
+                    continue;
+                }
+                Err(error) => match error.verdict() {
+                    Verdict::Permanent | Verdict::Unknown => {
+                        outcomes.resize(end, Err(error.into()))
+                    }
+                    // The other parts would only meet the same outage.
+                    _ => {
+                        outcomes.resize(entries.len(), Err(error.into()));
+                        break;
+                    }
+                },
+            }
+            ends.pop();
+        }
+        outcomes
+    }
+}
+
+impl<T: Serialize + Sync + 'static> BatchSink for ManySink<T> {
     type Item = T;
 
+    fn bytes(item: &T) -> usize {
+        survey::size(item)
+    }
+
     async fn write(&mut self, batch: &[T], cx: &Context) -> Result<(), Failure> {
-        self.0.request(batch, cx)?.send().await?;
-        Ok(())
+        let (mut entries, mut outcomes) = (Vec::new(), Vec::new());
+        for (item, key) in batch.iter().zip(cx.keys()) {
+            let text = || Ok::<_, Failure>(String::from_utf8(json::to_vec(item)?)?);
+            outcomes.push(text().map(|json| entries.push(Entry { item, json, key })));
+        }
+        if !entries.is_empty() {
+            let sent = self.send(&entries, cx.key()).await;
+            let written = outcomes.iter_mut().filter(|outcome| outcome.is_ok());
+            written
+                .zip(sent)
+                .for_each(|(outcome, sent)| *outcome = sent);
+        }
+        Failure::per_item(outcomes)
     }
 
     fn fork(&self) -> Option<Self> {
-        Some(Self(self.0.share()))
+        let (delivery, body) = (self.delivery.clone(), self.body.clone());
+        Some(Self { delivery, body })
     }
 }
 
-impl<T> fmt::Debug for JsonSink<T> {
+impl fmt::Debug for Writer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("JsonSink").finish_non_exhaustive()
+        f.debug_struct("Writer").finish_non_exhaustive()
+    }
+}
+
+impl<T> fmt::Debug for Entry<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Entry").field(&self.key).finish()
     }
 }

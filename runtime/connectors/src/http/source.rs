@@ -1,28 +1,31 @@
 //! A source that reads a list page by page.
 
-use std::collections::{HashMap, VecDeque};
-use std::fmt;
-use std::hash::Hasher;
+use std::collections::{HashMap, HashSet};
 use std::marker::PhantomData;
+use std::mem;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use siphasher::sip::SipHasher13;
-use steadline::{Failure, Identity, Node, Output, Setup, Source, SourceNode, Summary};
+use serde_json::value::RawValue;
+use steadline::{Failure, Identity, Node, Output, Setup, Source, SourceNode, Verdict};
 
-use super::paging::Page;
+use super::pages::{Fetched, Pages, digest};
+use super::paging::Scheme;
 use super::send::Prepared;
 use super::{Error, Paging, Request, json};
 
-/// A circle of links is noticed if it is no longer than this.
-const REMEMBERED_PAGES: usize = 1024;
-
 const FORMAT: u32 = 1;
+
+/// How often a scroll is started again without getting any further.
+const NEW_SCROLLS: u32 = 3;
+
+/// A record that comes again is noticed if no more than this many came in between.
+const REMEMBERED_RECORDS: usize = 16_384;
 
 /// Reads the records of a paged JSON list, whose first page is the answer to `request`.
 ///
 /// A page that fails is fetched again by itself. A record that is not a `T` is rejected as its text,
-/// and meets the node's `on_item_failure`.
+/// and the node's `on_item_failure` decides what becomes of it.
 ///
 /// ```no_run
 /// # use steadline_connectors::http::{self, Client, Paging};
@@ -42,26 +45,29 @@ const FORMAT: u32 = 1;
 pub fn source<T: DeserializeOwned + Send + 'static>(
     request: Request,
     paging: Paging,
-) -> Result<SourceNode<JsonSource<T>>, Error> {
-    let first = request.prepare()?;
-    paging.check(first.request.url()).map_err(Error::unusable)?;
+) -> Result<SourceNode<impl Source<Item = T, Raw = String> + use<T>>, Error> {
+    let first = request
+        .prepare()
+        .map_err(|it| it.with_verdict(Verdict::Fatal))?;
+    paging.check(&first)?;
     if !first.idempotent {
         let problem =
             "a page must be safe to fetch again; use GET, or declare the request `idempotent()`";
-        return Err(Error::unusable(Summary::new(problem)));
+        return Err(Error::setting(problem));
     }
     let source = JsonSource {
         first,
         paging,
+        keys_by_id: true,
         item: PhantomData,
     };
     Ok(Node::source("http_source", source))
 }
 
-/// The body of a [`source()`].
-pub struct JsonSource<T> {
+struct JsonSource<T> {
     first: Prepared,
     paging: Paging,
+    keys_by_id: bool,
     item: PhantomData<fn() -> T>,
 }
 
@@ -71,12 +77,16 @@ struct List {
     format: u32,
     /// A digest of the first request.
     request: u64,
+    /// Whether a record with an id has a key that does not depend on its page. A job keeps the kind
+    /// of key that it began with, since some may have been sent.
+    #[serde(default)]
+    keys_by_id: bool,
 }
 
 /// Where a record stands.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Position {
-    /// The link, cursor or offset of its page; none for the first.
+    /// The link, cursor or offset of its page; none if that is reached from the first.
     page: Option<String>,
     /// How many pages came before it. A cursor could not name it, as one may differ in each run.
     page_number: u64,
@@ -85,19 +95,16 @@ struct Position {
     record: u64,
 }
 
-impl<T: DeserializeOwned + Send + 'static> JsonSource<T> {
-    fn list(&self) -> List {
-        let request = &self.first.request;
-        let body = self.first.body.as_deref();
-        List {
-            format: FORMAT,
-            request: digest([request.url().as_str().as_bytes(), body.unwrap_or_default()]),
-        }
+impl<T> JsonSource<T> {
+    fn pages(&self, last: Option<&Position>) -> Pages<'_> {
+        let (number, marker) = last.map_or((0, None), |it| (it.page_number, it.page.clone()));
+        Pages::new(&self.paging, &self.first, number, marker)
     }
 
-    fn ids(&self, page: &Page<'_>) -> Vec<u64> {
-        let ids = page.records.iter().map(|record| self.paging.id_of(record));
-        ids.map(|id| digest([id])).collect()
+    /// The text at `Paging::id`, if that is set and the record has it.
+    fn id<'a>(&self, record: &'a RawValue) -> Option<&'a str> {
+        let pointer = Some(&self.paging.id).filter(|it| !it.is_empty())?;
+        Some(json::find(record, pointer)?.get())
     }
 }
 
@@ -109,10 +116,17 @@ impl<T: DeserializeOwned + Send + 'static> Source for JsonSource<T> {
         let Some(resume) = setup.resume() else {
             return Ok(());
         };
-        let (list, saved) = (self.list(), resume.saved::<List>(setup.node())?);
+        let saved = resume.saved::<List>(setup.node())?;
+        self.keys_by_id = saved.is_none_or(|it| it.keys_by_id);
+        let (url, body) = (self.first.request.url(), self.first.body.as_deref());
+        let list = List {
+            format: FORMAT,
+            request: digest([url.as_str().as_bytes(), body.unwrap_or_default()]),
+            keys_by_id: self.keys_by_id,
+        };
         if resume.resumed_at() > 0 && saved != Some(list) {
             let problem = "the checkpoint is for another request, or from another version; delete it to start again";
-            return Err(Summary::new(problem).into());
+            return Err(Error::setting(problem).into());
         }
         resume.on_save(setup.node(), move |_| Ok(list));
         Ok(())
@@ -120,113 +134,114 @@ impl<T: DeserializeOwned + Send + 'static> Source for JsonSource<T> {
 
     async fn read(&mut self, out: &mut Output<T>) -> Result<(), Failure> {
         let mut out = out.positions::<Position>()?;
-        let mut marker = out.resume_after().and_then(|last| last.page.clone());
-        let mut resumed = out.resume_after().map(|last| (last.index, last.record));
-        let mut page_number = out.resume_after().map_or(0, |last| last.page_number);
-        let mut trail = Trail::default();
+        // The last record that was sent, and whether the pages have yet to reach it.
+        let mut last = out.resume_after().cloned();
+        let mut is_behind = last.is_some();
+        let mut pages = self.pages(last.as_ref());
+        let (mut new_scrolls, mut recent) = (0, Recent::default());
+        let can_shift = matches!(
+            self.paging.scheme,
+            Scheme::Offset { .. } | Scheme::Numbered { .. }
+        );
         loop {
-            let request = self.paging.request(&self.first, marker.as_deref())?;
-            trail.visit(request.request.url().as_str())?;
-            let response = request.send().await?;
-            let page = self.paging.page(&response)?;
-            if marker.is_none() {
-                self.paging.check_first(&page)?;
-            }
-            let ids = self.ids(&page);
-            if let Some(parameter) = self.paging.parameter() {
-                trail.advance(&page, parameter)?;
-            }
-
-            let done = resumed
-                .take()
-                .map_or(Ok(0), |last| count_done(&ids, last))?;
-            let mut seen = HashMap::new();
-            for (index, raw) in page.records.iter().enumerate() {
-                // Records with no id of their own may be equal, and are still two items.
-                let copies = seen
-                    .entry(ids[index])
-                    .and_modify(|it| *it += 1)
-                    .or_insert(0_u64);
-                if index < done {
+            let (page_number, page, records) = match pages.fetch().await? {
+                Fetched::Page {
+                    number,
+                    marker,
+                    records,
+                } => (number, marker, records),
+                Fetched::End if is_behind => return Err(moved().into()),
+                Fetched::End => return Ok(()),
+                Fetched::Lost if new_scrolls == NEW_SCROLLS => {
+                    let problem =
+                        "a page of the scroll was lost each time that it was started again";
+                    return Err(Error::new(Verdict::Exhausted, problem).into());
+                }
+                Fetched::Lost => {
+                    (pages, is_behind) = (self.pages(None), last.is_some());
+                    new_scrolls += 1;
                     continue;
                 }
-                let identity = Identity::from(page_number).and(ids[index]).and(*copies);
+            };
+            let sought = last.as_ref().filter(|_| is_behind);
+            if sought.is_some_and(|last| page_number < last.page_number) {
+                continue;
+            }
+            let ids = Vec::from_iter(records.iter().map(|record| self.id(record)));
+            let texts = ids
+                .iter()
+                .zip(&records)
+                .map(|(id, record)| id.unwrap_or(record.get()));
+            let digests = Vec::from_iter(texts.map(|text| digest([text])));
+            let done = sought.map_or(Ok(0), |last| count_done(&digests, last))?;
+            is_behind = false;
+
+            let mut copies = HashMap::new();
+            for (index, raw) in records.iter().enumerate() {
+                let (id, record) = (ids[index].filter(|&id| id != "null"), digests[index]);
+                // Records with no id of their own may be equal, and are still two items.
+                let copy = *copies
+                    .entry(record)
+                    .and_modify(|it| *it += 1)
+                    .or_insert(0_u64);
+                let is_repeat = can_shift && id.is_some() && copy == 0 && recent.has(raw);
+                if index < done || is_repeat {
+                    continue;
+                }
+                let identity = match id.filter(|_| self.keys_by_id) {
+                    Some(id) => Identity::from(id).and(copy),
+                    None => Identity::from(page_number).and(record).and(copy),
+                };
                 let position = Position {
-                    page: marker.clone(),
+                    page: page.clone(),
                     page_number,
                     index,
-                    record: ids[index],
+                    record,
                 };
+                if index + 1 == records.len() {
+                    (last, new_scrolls) = (Some(position.clone()), 0);
+                }
                 match json::parse("a record", raw.get().as_bytes()) {
                     Ok(record) => out.send_as(record, identity, position).await?,
                     Err(error) => out.reject(raw.get(), error, position).await?,
                 }
             }
-
-            let next = self.paging.next(&page, request.request.url())?;
-            // Some services end a list by handing back the cursor that they were given.
-            if next.is_none() || (next == marker && page.records.is_empty()) {
-                return Ok(());
-            }
-            (marker, page_number) = (next, page_number + 1);
         }
     }
 }
 
-/// How many of a page's records an earlier run has finished with, given the last of them.
+/// How many of a page's records have been sent, given the last of them.
 ///
 /// The list may have changed since, and its index alone could then lose records or repeat them.
-fn count_done(ids: &[u64], (index, last): (usize, u64)) -> Result<usize, Summary> {
-    let mut matches = (0..ids.len()).filter(|&it| ids[it] == last);
+fn count_done(ids: &[u64], last: &Position) -> Result<usize, Error> {
+    let mut matches = (0..ids.len()).filter(|&it| ids[it] == last.record);
     match (matches.next(), matches.next()) {
-        _ if ids.get(index) == Some(&last) => Ok(index + 1),
+        _ if ids.get(last.index) == Some(&last.record) => Ok(last.index + 1),
         (Some(moved), None) => Ok(moved + 1),
-        _ => Err(Summary::new(
-            "the last record of the earlier run is no longer on its page; delete the checkpoint to start again, and set `Paging::id` if records change",
-        )),
+        _ => Err(moved()),
     }
 }
 
-/// Notices paging that goes round in a circle.
+fn moved() -> Error {
+    let problem = "the last record that was sent is no longer on its page; start again with no checkpoint, and set `Paging::id` if records change";
+    Error::new(Verdict::Fatal, problem)
+}
+
+/// The latest records. Where pages are counted, one that is added to the list pushes others from a
+/// page that has been read onto the next.
 #[derive(Default)]
-struct Trail {
-    urls: VecDeque<u64>,
-    records: Option<u64>,
+struct Recent {
+    young: HashSet<Identity>,
+    old: HashSet<Identity>,
 }
 
-impl Trail {
-    fn visit(&mut self, url: &str) -> Result<(), Summary> {
-        let url = digest([url]);
-        if self.urls.contains(&url) {
-            return Err(Summary::new("the next page is one that was read before"));
+impl Recent {
+    /// Whether `record` has come before. It has from now on.
+    fn has(&mut self, record: &RawValue) -> bool {
+        if self.young.len() == REMEMBERED_RECORDS {
+            self.old = mem::take(&mut self.young);
         }
-        self.urls.truncate(REMEMBERED_PAGES - 1);
-        self.urls.push_front(url);
-        Ok(())
-    }
-
-    fn advance(&mut self, page: &Page<'_>, parameter: &str) -> Result<(), Summary> {
-        let records = digest(page.records.iter().map(|record| record.get()));
-        if self.records.replace(records) == Some(records) && !page.records.is_empty() {
-            let problem = format!("the same page came twice; does the service know `{parameter}`?");
-            return Err(Summary::new(problem));
-        }
-        Ok(())
-    }
-}
-
-/// The same on every machine and in every version, since positions hold it.
-fn digest(parts: impl IntoIterator<Item: AsRef<[u8]>>) -> u64 {
-    let mut hasher = SipHasher13::new();
-    for part in parts {
-        hasher.write(&(part.as_ref().len() as u64).to_le_bytes());
-        hasher.write(part.as_ref());
-    }
-    hasher.finish()
-}
-
-impl<T> fmt::Debug for JsonSource<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("JsonSource").field(&self.paging).finish()
+        let record = Identity::from(record.get());
+        !self.young.insert(record) || self.old.contains(&record)
     }
 }
