@@ -1,6 +1,6 @@
 //! The checkpoint on disk: locked while in use, replaced whole, and checked when read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -23,6 +23,35 @@ pub(super) struct Saved {
     pub(super) watermark: u64,
     pub(super) sources: BTreeMap<String, SavedSource>,
     pub(super) state: BTreeMap<String, Box<RawValue>>,
+    /// The keys of `state` that the next job starts from.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) carried: BTreeSet<String>,
+}
+
+impl Saved {
+    pub(super) fn new_job(ends: Vec<String>) -> Self {
+        Self {
+            job: Key::new(Identity::random()).to_string(),
+            ends,
+            phase: Phase::Reading,
+            watermark: 0,
+            sources: BTreeMap::new(),
+            state: BTreeMap::new(),
+            carried: BTreeSet::new(),
+        }
+    }
+
+    pub(super) fn has_next_job(&self) -> bool {
+        self.phase == Phase::Finished && !self.carried.is_empty()
+    }
+
+    pub(super) fn into_next_job(mut self) -> Self {
+        self.state.retain(|key, _| self.carried.contains(key));
+        Self {
+            state: self.state,
+            ..Self::new_job(self.ends)
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

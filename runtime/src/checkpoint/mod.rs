@@ -17,7 +17,8 @@
 //! - All nodes are opened together, so a sink changes nothing in `open`: a source may yet refuse.
 //! - A job ends with a last save, then `close(true)` on each node, then a mark that it has finished.
 //!   After a kill between those, the next run opens every node, reads nothing and closes them again.
-//! - A finished job opens and closes only its sources.
+//! - A finished job opens and closes only its sources, unless it has state to
+//!   [carry over](Resume::carry_over) to a new job.
 //! - A job with an aggregate, a join or `take` holds state that no position describes. All its items
 //!   have the ordinal 0, so its watermark stays at 0 until the last save.
 
@@ -70,7 +71,7 @@ impl Job {
     ///
     /// Every source must give positions. The run is refused, with nothing changed, if the checkpoint
     /// is damaged, is in use, or was made with other sources, sinks or nodes with state. A job
-    /// that has finished does nothing when it is run again.
+    /// that has finished does nothing when it is run again, unless a source reads only what is new.
     pub fn checkpoint(mut self, checkpoint: impl Into<Checkpoint>) -> Self {
         let checkpoint = checkpoint.into();
         self.plan.journal = Some(Box::new(|outline| {

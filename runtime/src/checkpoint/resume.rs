@@ -1,7 +1,7 @@
 //! A checkpoint that a run is using: what it found there, and its saves.
 
 use std::any::Any;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::{Arc, TryLockError};
 use std::time::Duration;
@@ -17,7 +17,6 @@ use super::file::{CheckpointFile, Phase, Saved, SavedSource};
 use super::watermark::Watermark;
 use crate::engine::{BoxFuture, Journal, Moment, Outline, Run};
 use crate::failure::Failure;
-use crate::identity::{Identity, Key};
 use crate::settle::Book;
 use crate::sync::{AtomicBool, AtomicU64, Mutex, Ordering, lock};
 
@@ -34,6 +33,7 @@ pub(super) struct Shared {
     file: CheckpointFile,
     interval: Duration,
     savers: Mutex<BTreeMap<String, Saver>>,
+    carried: Mutex<BTreeSet<String>>,
     /// What is on disk. It is locked for the whole of a save.
     written: Mutex<Option<Saved>>,
     on_disk: AtomicU64,
@@ -46,19 +46,15 @@ impl Resume {
         checkpoint: Checkpoint,
         outline: Outline,
     ) -> Result<Arc<dyn Journal>, Failure> {
-        let (file, written) = spawn_blocking(|| {
+        let (file, mut written) = spawn_blocking(|| {
             let file = CheckpointFile::lock(checkpoint.path)?;
             file.read().map(|saved| (file, saved))
         })
         .await??;
-        let found = written.clone().unwrap_or_else(|| Saved {
-            job: Key::new(Identity::random()).to_string(),
-            ends: outline.ends.clone(),
-            phase: Phase::Reading,
-            watermark: 0,
-            sources: BTreeMap::new(),
-            state: BTreeMap::new(),
-        });
+        let found = match written.take_if(|it| it.has_next_job()) {
+            Some(finished) => finished.into_next_job(),
+            None => (written.clone()).unwrap_or_else(|| Saved::new_job(outline.ends.clone())),
+        };
         if found.ends != outline.ends {
             let [then, now] = [&found.ends, &outline.ends].map(|ends| ends.join(", "));
             return Err(file.refusal(&format!(
@@ -74,6 +70,7 @@ impl Resume {
             file,
             interval: checkpoint.interval,
             savers: Mutex::default(),
+            carried: Mutex::default(),
             written: Mutex::new(written),
         }))
     }
@@ -137,6 +134,14 @@ impl Resume {
         lock(&self.0.savers).insert(key.into(), saver);
     }
 
+    /// Hands the state that is [saved](Self::on_save) under `key` on to a next job.
+    ///
+    /// Once this job has finished, running it again then begins a new [job](Self::job), which finds
+    /// this state and no other. A source uses it to read only what is new.
+    pub fn carry_over(&self, key: impl Into<String>) {
+        lock(&self.0.carried).insert(key.into());
+    }
+
     pub(super) fn parse<S: DeserializeOwned>(
         &self,
         key: &str,
@@ -184,6 +189,7 @@ impl Shared {
                 for (key, saver) in &mut *lock(&self.savers) {
                     saved.state.insert(key.clone(), saver(saved.watermark)?);
                 }
+                saved.carried.clone_from(&lock(&self.carried));
             }
             (Phase::Closing | Phase::Finished, _) => return Ok(()),
         }
