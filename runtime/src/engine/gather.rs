@@ -16,7 +16,7 @@ const MAX_BYTES: usize = 8 << 20;
 const WEIGHED_TOGETHER: usize = 16;
 
 /// The size of a batch's items, from the one at a given place on.
-pub(super) type BytesFrom<T> = fn(&mut Vec<T>, usize) -> usize;
+pub(super) type BytesFrom<T> = Box<dyn FnMut(&mut Vec<T>, usize) -> usize + Send>;
 
 pub(super) struct Gather<T> {
     bytes_from: Option<BytesFrom<T>>,
@@ -62,7 +62,7 @@ impl<T> Gather<T> {
             let first = self.chunk.len();
             match (
                 inlet.available(pace, cx).min(self.size - first),
-                self.bytes_from,
+                &mut self.bytes_from,
             ) {
                 (0, _) => break,
                 (count, None) => inlet.move_to(&mut self.chunk, count),

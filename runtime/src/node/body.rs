@@ -26,10 +26,9 @@ pub trait Body<K>: Send + Sized + 'static {
         cx: &'a Context,
     ) -> impl Future<Output = Result<Self::Output, Failure>> + Send + 'a;
 
-    /// For a batch, the size of its items from this one on, if that is known.
     #[doc(hidden)]
-    fn bytes_from(_batch: <Self::Pass as Pass<Self::Item>>::Arg<'_>, _first: usize) -> usize {
-        0
+    fn bytes_from(&self) -> BytesFrom<Self::Pass, Self::Item> {
+        Box::new(|_, _| 0)
     }
 
     #[doc(hidden)]
@@ -41,6 +40,10 @@ pub trait Body<K>: Send + Sized + 'static {
     #[doc(hidden)]
     fn close(&mut self, completed: bool) -> impl Future<Output = Result<(), Failure>> + Send;
 }
+
+/// For a batch, the size of its items from a given one on, if that is known.
+pub(super) type BytesFrom<P, Item> =
+    Box<dyn for<'a> FnMut(<P as Pass<Item>>::Arg<'a>, usize) -> usize + Send>;
 
 /// How an item reaches a function.
 pub trait Pass<Item: ?Sized>: 'static {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::future::ready;
 
-use super::body::{Body, Given, Lent};
+use super::body::{Body, BytesFrom, Given, Lent};
 use super::{BatchSinkNode, Node, SinkNode, SourceNode, TransformNode, kind};
 use crate::context::{Context, Setup};
 use crate::failure::Failure;
@@ -127,6 +127,12 @@ pub trait BatchSink: Send + Sized + 'static {
         0
     }
 
+    /// Takes the place of [`bytes`](Self::bytes) where an item's size depends on the sink. It is made
+    /// before the sink is opened, and used only afterwards.
+    fn scale(&self) -> impl FnMut(&Self::Item) -> usize + Send + use<Self> + 'static {
+        Self::bytes
+    }
+
     /// Writes one batch. `Ok` settles its items, so they must have been flushed.
     fn write(
         &mut self,
@@ -182,8 +188,9 @@ borrowing_body!(Transform::call(N::Item) -> N::Output);
 borrowing_body!(Sink::write(N::Item) -> ());
 borrowing_body!(
     BatchSink::write([N::Item]) -> (),
-    fn bytes_from(batch: <Lent as super::Pass<[N::Item]>>::Arg<'_>, first: usize) -> usize {
-        batch[first..].iter().map(N::bytes).sum()
+    fn bytes_from(&self) -> BytesFrom<Lent, [N::Item]> {
+        let mut scale = self.scale();
+        Box::new(move |batch, first| batch[first..].iter().map(&mut scale).sum())
     }
 );
 

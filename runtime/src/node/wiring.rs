@@ -137,14 +137,15 @@ impl<T: Send + 'static> IsSink<T> for kind::BatchSink {
         B: Body<Self, Output = ()>,
         Vec<T>: Fits<B::Item, B::Pass>,
     {
+        let mut bytes_from = body.bytes_from();
         let worker = Bound::<Self, B, Vec<T>>::new(body);
         Wired(NodePlan::new(settings, move |env| {
-            let bytes_from = |batch: &mut Vec<T>, first| {
+            let bytes_from = Box::new(move |batch: &mut Vec<T>, first| {
                 let mut held = Some(std::mem::take(batch));
-                let bytes = B::bytes_from(Fits::pass(&mut held), first);
+                let bytes = bytes_from(Fits::pass(&mut held), first);
                 *batch = held.unwrap_or_default();
                 bytes
-            };
+            });
             drive(
                 engine::batch_sink(worker, bytes_from, input, letters, &env),
                 env,
