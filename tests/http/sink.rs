@@ -231,3 +231,17 @@ async fn a_put_that_runs_out_of_attempts_is_not_in_doubt() {
     assert_eq!(job.run().await.unwrap_err().verdict(), Verdict::Exhausted);
     assert_eq!(server.count(), 4);
 }
+
+#[tokio::test]
+async fn only_a_batch_that_is_safe_to_repeat_is_halved_to_find_its_bad_item() {
+    let server =
+        Server::new(|seen, _| status(if seen.body.contains('2') { 400 } else { 200 })).await;
+    let rejected = |item| (item, Verdict::Permanent);
+    assert_eq!(
+        letters_of(posts(&server), [1, 2, 3]).await,
+        [1, 2, 3].map(rejected)
+    );
+    assert_eq!(server.count(), 1);
+    let upserts = Writer::new(client().post(server.url("/")).idempotent());
+    assert_eq!(letters_of(upserts, [1, 2, 3]).await, [rejected(2)]);
+}

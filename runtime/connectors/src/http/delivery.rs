@@ -67,6 +67,19 @@ impl Delivery {
         Ok(prepared.send_for(Caller::Sink, read).await?.value)
     }
 
+    /// Whether a batch that failed with `error` could fare better in parts, and is safe to send so.
+    pub(super) fn may_halve(&self, error: &Error) -> bool {
+        let may_help = match error.status() {
+            Some(StatusCode::PAYLOAD_TOO_LARGE) => true,
+            // Some services have written the items before the bad one.
+            Some(StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY) => {
+                self.template.idempotent
+            }
+            _ => false,
+        };
+        may_help && error.verdict() == Verdict::Permanent
+    }
+
     /// The outcomes, or why they are not known.
     fn read(&self, response: &Response, sent: &[u8], items: usize) -> Result<Each, String> {
         if let Some(outcomes) = &self.outcomes {

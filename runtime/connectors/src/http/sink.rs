@@ -9,7 +9,7 @@ use serde::Serialize;
 use steadline::{BatchSink, BatchSinkNode, Context, Failure, Key, Node, Sink, SinkNode, Verdict};
 
 use super::delivery::{Delivery, Outcomes};
-use super::{Error, Request, Response, StatusCode, json};
+use super::{Error, Request, Response, json};
 use crate::survey;
 
 const NAME: &str = "http_sink";
@@ -103,6 +103,7 @@ impl Writer {
     /// The node, which sends at most `size` items in each request, as a JSON array.
     ///
     /// A batch also closes at about 8 MiB, and one that is answered with 413 is sent again in halves.
+    /// So is one that is answered with 400 or 422, if the request is [idempotent](Request::idempotent).
     ///
     /// # Errors
     ///
@@ -205,9 +206,7 @@ impl<T> ManySink<T> {
             };
             match self.delivery.send((self.body)(part), key, part.len()).await {
                 Ok(each) => outcomes.extend(each),
-                Err(error)
-                    if error.status() == Some(StatusCode::PAYLOAD_TOO_LARGE) && part.len() > 1 =>
-                {
+                Err(error) if part.len() > 1 && self.delivery.may_halve(&error) => {
                     ends.push(start + part.len() / 2);
                     continue;
                 }
