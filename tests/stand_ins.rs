@@ -1,14 +1,18 @@
 // What the examples of docs/lints.md take for granted. build.rs puts this before each of them.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow};
 use backon::{ExponentialBuilder, Retryable};
-use steadline::{ItemDecision, ItemFailure, Policy, edge, sink, transform};
+use futures::future::{join_all, try_join_all};
+use steadline::{Context, ItemDecision, ItemFailure, Output, Policy, edge, sink, source, transform};
 
 const CHARGES: &str = "https://bank.example.com/charges";
+const ORDERS: &str = "https://shop.example.com/orders";
+const RECEIPT: &str = "https://bank.example.com/receipt";
 
 type Order = u64;
 type Price = u64;
@@ -17,6 +21,14 @@ type Row = u64;
 
 struct Patient {
     wait: Duration,
+}
+
+struct Uuid;
+
+impl Uuid {
+    fn new_v4() -> Self {
+        Self
+    }
 }
 
 #[derive(Clone)]
@@ -32,6 +44,10 @@ impl Service {
         Ok(order)
     }
 
+    async fn charge_once<Key>(&self, order: &Order, _: Key) -> Result<Receipt> {
+        Ok(*order)
+    }
+
     async fn flush(&self) -> Result<()> {
         Ok(())
     }
@@ -40,12 +56,20 @@ impl Service {
         Ok(())
     }
 
+    async fn next_order(&self) -> Result<Option<Order>> {
+        Ok(None)
+    }
+
     async fn quote(&self, order: &Order) -> Result<Price> {
         Ok(*order)
     }
 
     async fn send(&self, _: Order) -> Result<()> {
         Ok(())
+    }
+
+    async fn try_quote(&self, order: &Order) -> Option<Price> {
+        Some(*order)
     }
 
     async fn upsert(&self, _: Vec<Row>) -> Result<()> {

@@ -8,14 +8,20 @@
 
 mod analysis;
 mod body;
+mod imports;
 #[cfg(feature = "whole-crate")]
 mod krate;
+mod levels;
+mod library;
 mod manifest;
+mod patterns;
 mod rules;
 
+pub use imports::imports_at;
 #[cfg(feature = "whole-crate")]
-pub use krate::{Crate, Outline, SourceFile, alternatives};
+pub use krate::{Checked, Crate, Outline, SourceFile, alternatives};
+pub use levels::Levels;
 pub use manifest::{Dependency, Features, Manifest};
 #[cfg(feature = "whole-crate")]
-pub use rules::ForeignRetry;
+pub use patterns::retry::ForeignRetry;
 pub use rules::{RULES, Reach, Rule, check};

@@ -4,7 +4,9 @@
 //! one that ends in `// fires in the command` by the command alone, and no other line by either.
 
 use quote::ToTokens;
-use steadline_lints::{Crate, Dependency, Features, Manifest, RULES, Reach, Rule, SourceFile};
+use steadline_lints::{
+    Crate, Dependency, Features, Manifest, RULES, Reach, Rule, SourceFile, imports_at,
+};
 use steadline_syntax::{Diagnostic, Kind, Node};
 use syn::visit::{self, Visit};
 
@@ -33,15 +35,17 @@ fn in_command(source: &str, manifest: &Manifest) -> Vec<Diagnostic> {
     }];
     Crate {
         files: &files,
+        libraries: &[],
         manifest,
     }
     .check()
+    .found
 }
 
 fn in_macros(source: &str, features: Features) -> Vec<Diagnostic> {
-    struct Expander(Features, Vec<Diagnostic>);
+    struct Expander<'a>(Features, Vec<Diagnostic>, &'a str);
 
-    impl Expander {
+    impl Expander<'_> {
         fn expand(&mut self, attrs: &[syn::Attribute], sig: &syn::Signature, block: &syn::Block) {
             for attr in attrs {
                 let Some(kind) = Kind::named(&attr.path().to_token_stream().to_string()) else {
@@ -53,13 +57,16 @@ fn in_macros(source: &str, features: Features) -> Vec<Diagnostic> {
                     .map(|list| list.tokens.clone())
                     .unwrap_or_default();
                 let (node, _) = Node::parse(kind, options, quote::quote!(#sig #block));
-                self.1
-                    .extend(steadline_lints::check(&node.unwrap(), self.0));
+                self.1.extend(steadline_lints::check(
+                    &node.unwrap(),
+                    self.0,
+                    &imports_at(self.2, attr.pound_token.span.start().line),
+                ));
             }
         }
     }
 
-    impl Visit<'_> for Expander {
+    impl Visit<'_> for Expander<'_> {
         fn visit_item_fn(&mut self, function: &syn::ItemFn) {
             self.expand(&function.attrs, &function.sig, &function.block);
             visit::visit_item_fn(self, function);
@@ -70,7 +77,7 @@ fn in_macros(source: &str, features: Features) -> Vec<Diagnostic> {
         }
     }
 
-    let mut expander = Expander(features, Vec::new());
+    let mut expander = Expander(features, Vec::new(), source);
     expander.visit_file(&syn::parse_file(source).unwrap());
     expander.1
 }
@@ -189,7 +196,7 @@ fn a_half_typed_body_is_not_reported() {
         .unwrap();
     let (node, errors) = Node::parse(Kind::Sink, Default::default(), item);
     assert!(errors.is_empty());
-    assert!(steadline_lints::check(&node.unwrap(), Features::default()).is_empty());
+    assert!(steadline_lints::check(&node.unwrap(), Features::default(), &[]).is_empty());
 }
 
 #[test]
@@ -251,4 +258,30 @@ fn another_version_of_a_classified_crate_is_reported_though_its_feature_is_on() 
         message,
         "Steadline classifies the errors of reqwest 0.13, but this crate uses 0.12"
     );
+}
+
+#[test]
+fn a_macro_sees_the_imports_of_its_own_module_only() {
+    let source = "use std::thread::sleep;
+mod inner {
+    use tokio::{
+        fs, // a comment; with a semicolon
+        time::sleep,
+    };
+    impl Store {
+        #[sink]
+    }
+}
+/// #[sink]
+#[sink]
+";
+    let imports = |line| {
+        let imports = imports_at(source, line).into_iter();
+        imports
+            .map(|it| it.to_token_stream().to_string())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(imports(8), ["use tokio :: { fs , time :: sleep , } ;"]);
+    assert_eq!(imports(11), [""; 0]);
+    assert_eq!(imports(12), ["use std :: thread :: sleep ;"]);
 }

@@ -9,20 +9,14 @@ mod diagnostics;
 mod edge;
 mod judge;
 mod lifetimes;
+mod lints;
 mod node;
 mod original;
 mod paths;
 mod values;
 
 use proc_macro::TokenStream;
-use steadline_lints::Features;
 use steadline_syntax::Kind;
-
-const FEATURES: Features = Features {
-    reqwest: cfg!(feature = "reqwest"),
-    sqlx: cfg!(feature = "sqlx"),
-    tokio_postgres: cfg!(feature = "tokio-postgres"),
-};
 
 #[doc = include_str!("node/docs/source.md")]
 #[proc_macro_attribute]

@@ -22,6 +22,8 @@ pub(crate) enum Command {
         after_help = "Exits with 0 if there are no errors, 1 if there are, and 2 if it cannot run."
     )]
     Check(Check),
+    /// Look for the same bugs in async code that does not use Steadline
+    Audit(Check),
     /// Describe a rule, or list them all
     Explain(Explain),
     /// Show each node's effective options, and the most calls and time that one item can cost

@@ -1,42 +1,54 @@
-//! `cargo steadline check`
+//! `cargo steadline check` and `cargo steadline audit`
 
 use std::io::Write;
 
-use anyhow::{Result, ensure};
+use anyhow::{Error, Result, ensure};
 use steadline_syntax::Level;
 
 use crate::args::Check;
 use crate::finding::Finding;
 use crate::format::{Format, counted};
+use crate::load::Loader;
 use crate::workspace::Workspace;
-use crate::{Outcome, cargo, fix, load};
+use crate::{Outcome, cargo, fix};
 
 /// Fixes that overlap wait for the next pass. The bound is for fixes that undo each other.
 const MAX_FIX_PASSES: usize = 16;
 
-pub(crate) fn run(args: &Check, out: &mut impl Write) -> Result<Outcome> {
+#[derive(Clone, Copy)]
+pub(crate) enum Mode {
+    Check,
+    Audit,
+}
+
+pub(crate) fn run(args: &Check, mode: Mode, out: &mut impl Write) -> Result<Outcome> {
     ensure!(
         args.cargo.is_none() || matches!(args.format, Format::Human | Format::Json),
         "`--cargo` needs `--format human` or `--format json`"
     );
     let mut workspace = Workspace::select(&args.selection)?;
     for (names, level) in [
-        (&args.allow, None),
-        (&args.warn, Some(Level::Warning)),
-        (&args.deny, Some(Level::Error)),
+        (&args.allow, "allow"),
+        (&args.warn, "warn"),
+        (&args.deny, "deny"),
     ] {
         for target in &mut workspace.targets {
-            names
-                .iter()
-                .try_for_each(|name| target.levels.set(name, level))?;
+            let mut set = |name: &String| target.levels.set(name, level).map_err(Error::msg);
+            names.iter().try_for_each(&mut set)?;
         }
     }
 
-    let findings = if args.fix {
-        fix_all(&workspace)?
-    } else {
-        find(&workspace)?
-    };
+    let (mut findings, functions) = find(&workspace, mode)?;
+    if args.fix {
+        findings = fix_all(&workspace, mode, findings)?;
+    }
+    match mode {
+        _ if functions > 0 => {}
+        Mode::Check => eprintln!(
+            "note: found no nodes or edges to check; `cargo steadline audit` checks other async code"
+        ),
+        Mode::Audit => eprintln!("note: found no async functions to audit"),
+    }
     let mut failed = findings.iter().any(|finding| finding.level == Level::Error);
     if let Some(command) = args.cargo {
         failed |= cargo::forward(command, args, &findings, out)? == Outcome::Errors;
@@ -49,32 +61,37 @@ pub(crate) fn run(args: &Check, out: &mut impl Write) -> Result<Outcome> {
     })
 }
 
-fn find(workspace: &Workspace) -> Result<Vec<Finding>> {
-    let mut findings = Vec::new();
+/// The findings, and how many functions the search started from.
+fn find(workspace: &Workspace, mode: Mode) -> Result<(Vec<Finding>, usize)> {
+    let (mut findings, mut functions, mut loader) = (Vec::new(), 0, Loader::new(workspace));
     for target in &workspace.targets {
-        let mut loaded = load::read_crate(&target.root_file, &workspace.root)?;
-        for mut diagnostic in loaded.as_crate(&target.manifest).check() {
-            if let Some(level) = target.levels.of(diagnostic.rule, diagnostic.level) {
-                diagnostic.level = level;
-                findings.push(Finding::new(diagnostic, &loaded.sources));
-            }
-        }
-        findings.append(&mut loaded.errors);
+        let mut program = loader.read(target)?;
+        let checked = program.with_crate(&target.manifest, |krate| match mode {
+            Mode::Check => krate.check(),
+            Mode::Audit => krate.audit(),
+        });
+        functions += checked.functions;
+        let found = checked
+            .found
+            .into_iter()
+            .filter_map(|it| target.levels.apply(it));
+        findings.extend(found.map(|it| Finding::new(it, &program.sources)));
+        findings.append(&mut program.errors);
     }
     findings.sort_by(|a, b| a.key().cmp(&b.key()).then(b.level.cmp(&a.level)));
     findings.dedup_by(|a, b| a.key() == b.key());
-    Ok(findings)
+    Ok((findings, functions))
 }
 
 /// Returns what is left to correct by hand.
-fn fix_all(workspace: &Workspace) -> Result<Vec<Finding>> {
-    let (mut findings, mut fixed) = (find(workspace)?, 0);
+fn fix_all(workspace: &Workspace, mode: Mode, mut findings: Vec<Finding>) -> Result<Vec<Finding>> {
+    let mut fixed = 0;
     for _ in 0..MAX_FIX_PASSES {
         match fix::apply(&findings)? {
             0 => break,
             applied => fixed += applied,
         }
-        findings = find(workspace)?;
+        (findings, _) = find(workspace, mode)?;
     }
     eprintln!("fixed {}", counted(fixed, "finding"));
     Ok(findings)

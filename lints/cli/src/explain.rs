@@ -15,8 +15,11 @@ const INTRODUCTION: &str = "\
 <!-- Written by `cargo steadline explain --all`. Edit the rule's file in lints/src/rules instead. -->
 
 Most rules run inside the macros, so a plain `cargo check` reports them.
-[`cargo steadline check`](analyzer.md) runs them all, and sees imports and helpers that a macro cannot.
-To silence a rule for one function, name it in the attribute: `#[sink(allow(blocking_call))]`.
+[`cargo steadline check`](analyzer.md) runs them all, and follows calls into helpers, which a macro cannot.
+[`cargo steadline audit`](analyzer.md#audit) runs some of them on code that does not use Steadline.
+
+To silence a rule for one function, name it in the attribute:
+`#[sink(allow(blocking_call, reason = \"the file is tiny\"))]`.
 ";
 
 pub(crate) fn run(args: &Explain, out: &mut impl Write) -> Result<Outcome> {
@@ -54,18 +57,20 @@ fn manual(out: &mut impl Write) -> io::Result<()> {
         name,
         level,
         reach,
+        audits,
         summary,
         ..
     } in RULES
     {
         let tools = if *reach == Reach::Crate {
-            "command"
+            "`check`"
         } else {
-            "both"
+            "macros, `check`"
         };
+        let audit = if *audits { ", `audit`" } else { "" };
         writeln!(
             out,
-            "| [`{name}`](#{name}) | {} | {tools} | {summary} |",
+            "| [`{name}`](#{name}) | {} | {tools}{audit} | {summary} |",
             level_name(*level)
         )?;
     }

@@ -7,6 +7,7 @@ use steadline_syntax::{Diagnostic, Level};
 use crate::fix::Patch;
 use crate::source::{Location, Source};
 
+#[derive(Clone)]
 pub(crate) struct Finding {
     pub(crate) level: Level,
     pub(crate) rule: Option<&'static str>,

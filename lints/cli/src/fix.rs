@@ -12,6 +12,7 @@ use crate::finding::Finding;
 use crate::source::{Location, Source};
 
 /// New text for a place in a file.
+#[derive(Clone)]
 pub(crate) struct Patch {
     pub(crate) location: Location,
     pub(crate) text: String,

@@ -9,7 +9,6 @@ mod explain;
 mod finding;
 mod fix;
 mod format;
-mod levels;
 mod load;
 mod plan;
 mod source;
@@ -23,6 +22,7 @@ use anyhow::Result;
 use clap::Parser;
 
 use crate::args::{Cargo, Command};
+use crate::check::Mode;
 
 /// A syntax tree is millions of small allocations, and glibc's allocator took half the run time.
 #[global_allocator]
@@ -55,7 +55,8 @@ fn main() -> ExitCode {
 fn run(command: &Command) -> Result<Outcome> {
     let mut out = anstream::stdout().lock();
     let outcome = match command {
-        Command::Check(args) => check::run(args, &mut out)?,
+        Command::Check(args) => check::run(args, Mode::Check, &mut out)?,
+        Command::Audit(args) => check::run(args, Mode::Audit, &mut out)?,
         Command::Explain(args) => explain::run(args, &mut out)?,
         Command::Plan(selection) => plan::run(selection, &mut out)?,
     };

@@ -2,16 +2,16 @@
 //!
 //! Dependencies are not resolved, since that can need the network and can write a lock file.
 
+use std::collections::VecDeque;
 use std::env;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use cargo_metadata::semver::Op;
 use cargo_metadata::{Metadata, MetadataCommand, Package};
-use steadline_lints::{Dependency, Features, Manifest};
+use steadline_lints::{Dependency, Features, Levels, Manifest};
 
 use crate::args::Selection;
-use crate::levels::Levels;
 
 pub(crate) struct Workspace {
     /// Paths are shown relative to this.
@@ -22,6 +22,9 @@ pub(crate) struct Workspace {
 /// One crate: a library, a program, an example, a test or a benchmark.
 pub(crate) struct Target {
     pub(crate) root_file: PathBuf,
+    /// The workspace's libraries that it may call, by name and root file. Each comes after one
+    /// that calls it.
+    pub(crate) libraries: Vec<(String, PathBuf)>,
     pub(crate) manifest: Manifest,
     pub(crate) levels: Levels,
 }
@@ -43,6 +46,7 @@ impl Workspace {
         };
         let target = |file: &PathBuf| Target {
             root_file: file.clone(),
+            libraries: Vec::new(),
             manifest: manifest.clone(),
             levels: Levels::default(),
         };
@@ -61,20 +65,20 @@ impl Workspace {
                 .any(|package| enables(package, feature))
         });
         let mut shared_levels = Levels::default();
-        shared_levels
-            .read(&metadata.workspace_metadata)
+        read_levels(&mut shared_levels, &metadata.workspace_metadata)
             .context("in `[workspace.metadata.steadline]`")?;
 
         let mut targets = Vec::new();
         for package in packages(&metadata, selection)? {
             let mut levels = shared_levels.clone();
-            (levels.read(&package.metadata)).with_context(|| {
+            read_levels(&mut levels, &package.metadata).with_context(|| {
                 format!("in `[package.metadata.steadline]` of `{}`", package.name)
             })?;
             let manifest = Manifest {
                 features,
                 dependencies: package.dependencies.iter().map(dependency).collect(),
             };
+            let libraries = libraries(&metadata, package);
             targets.extend(
                 package
                     .targets
@@ -82,6 +86,11 @@ impl Workspace {
                     .filter(|target| !target.is_custom_build())
                     .map(|target| Target {
                         root_file: target.src_path.clone().into(),
+                        libraries: libraries
+                            .iter()
+                            .filter(|(_, root)| *root != target.src_path)
+                            .cloned()
+                            .collect(),
                         manifest: manifest.clone(),
                         levels: levels.clone(),
                     }),
@@ -92,6 +101,57 @@ impl Workspace {
             targets,
         })
     }
+}
+
+/// Reads the `steadline` table of a workspace's or a package's `metadata`.
+fn read_levels(levels: &mut Levels, metadata: &serde_json::Value) -> Result<()> {
+    let Some(table) = metadata.get("steadline") else {
+        return Ok(());
+    };
+    for (name, level) in table
+        .as_object()
+        .context("expected a table of rules and their levels")?
+    {
+        levels
+            .set(name, level.as_str().unwrap_or_default())
+            .map_err(anyhow::Error::msg)?;
+    }
+    Ok(())
+}
+
+/// The package's own library, and those that it depends on within the workspace. The rules know
+/// Steadline's by their interface, so they are left out.
+fn libraries(metadata: &Metadata, package: &Package) -> Vec<(String, PathBuf)> {
+    let (mut libraries, mut unread) = (Vec::new(), VecDeque::from([(package, None)]));
+    while let Some((package, rename)) = unread.pop_front() {
+        let library = package
+            .targets
+            .iter()
+            .find(|it| it.is_lib() || it.is_rlib());
+        let library = library.map(|it| {
+            let name: &String = rename.unwrap_or(&it.name);
+            (name.replace('-', "_"), PathBuf::from(&it.src_path))
+        });
+        let is_ours = matches!(package.name.as_str(), "steadline" | "steadline-connectors");
+        if is_ours || library.as_ref().is_some_and(|it| libraries.contains(it)) {
+            continue;
+        }
+        libraries.extend(library);
+        for dependency in package.dependencies.iter().filter(|it| it.path.is_some()) {
+            let member = metadata
+                .packages
+                .iter()
+                .find(|it| it.name.as_str() == dependency.name);
+            let has_library =
+                |it: &&Package| it.targets.iter().any(|it| it.is_lib() || it.is_rlib());
+            unread.extend(
+                member
+                    .filter(has_library)
+                    .map(|it| (it, dependency.rename.as_ref())),
+            );
+        }
+    }
+    libraries
 }
 
 fn metadata(manifest_path: Option<&Path>) -> Result<Metadata> {

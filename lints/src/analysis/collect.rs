@@ -2,7 +2,7 @@
 
 use syn::ext::IdentExt;
 use syn::visit::{self, Visit};
-use syn::{Attribute, Block, Ident, Item, ItemImpl, Signature};
+use syn::{Attribute, Block, Ident, Item, ItemImpl, ItemUse, Signature};
 
 use super::index::{Definition, Index, TypeDefinition};
 use super::names::ScopeId;
@@ -12,6 +12,8 @@ pub(super) struct Collector<'a, 'i> {
     pub(super) index: &'i mut Index<'a>,
     pub(super) file: usize,
     pub(super) scope: ScopeId,
+    /// Whether the items here are built only for tests.
+    pub(super) is_test: bool,
 }
 
 impl<'a> Collector<'a, '_> {
@@ -37,10 +39,21 @@ impl<'a> Collector<'a, '_> {
             block,
             owner,
             node: None,
+            is_test: self.is_test || is_for_tests(attrs),
             arena,
         });
         self.visit_signature(sig);
         self.within(scope).visit_block(block);
+    }
+
+    pub(super) fn import(&mut self, import: &ItemUse) {
+        if let syn::UseTree::Path(first) = &import.tree {
+            self.mention(&first.ident);
+        }
+        let root = import.leading_colon.map(|_| String::new());
+        self.index
+            .names
+            .import(self.scope, root.into_iter().collect(), &import.tree);
     }
 
     fn define(&mut self, name: &Ident) -> String {
@@ -66,6 +79,7 @@ impl<'a> Collector<'a, '_> {
         Collector {
             index: self.index,
             file: self.file,
+            is_test: self.is_test,
             scope,
         }
     }
@@ -92,9 +106,11 @@ impl<'a> Visit<'a> for Collector<'a, '_> {
             }
             Item::Impl(block) => {
                 self.index.impls.push((self.scope, block));
+                let mut inside = self.within(self.scope);
+                inside.is_test |= is_for_tests(&block.attrs);
                 for member in &block.items {
                     if let syn::ImplItem::Fn(method) = member {
-                        self.function(&method.attrs, &method.sig, &method.block, Some(block));
+                        inside.function(&method.attrs, &method.sig, &method.block, Some(block));
                     }
                 }
             }
@@ -103,17 +119,11 @@ impl<'a> Visit<'a> for Collector<'a, '_> {
                     .index
                     .names
                     .module(self.scope, module.ident.unraw().to_string());
-                visit::visit_item_mod(&mut self.within(scope), module);
+                let mut inside = self.within(scope);
+                inside.is_test |= is_for_tests(&module.attrs);
+                visit::visit_item_mod(&mut inside, module);
             }
-            Item::Use(import) => {
-                if let syn::UseTree::Path(first) = &import.tree {
-                    self.mention(&first.ident);
-                }
-                let root = import.leading_colon.map(|_| String::new());
-                self.index
-                    .names
-                    .import(self.scope, root.into_iter().collect(), &import.tree);
-            }
+            Item::Use(import) => self.import(import),
             Item::ExternCrate(syn::ItemExternCrate {
                 ident,
                 rename: Some((_, name)),
@@ -147,4 +157,17 @@ impl<'a> Visit<'a> for Collector<'a, '_> {
         }
         visit::visit_path(self, path);
     }
+}
+
+fn is_for_tests(attrs: &[Attribute]) -> bool {
+    attrs.iter().any(|attr| {
+        let is_test = attr
+            .path()
+            .segments
+            .last()
+            .is_some_and(|last| last.ident == "test");
+        is_test
+            || (attr.path().is_ident("cfg")
+                && attr.parse_args::<Ident>().is_ok_and(|it| it == "test"))
+    })
 }

@@ -5,16 +5,20 @@ use std::time::Duration;
 
 use proc_macro2::Span;
 use syn::ext::IdentExt;
-use syn::{Attribute, Block, Expr, Item, ItemImpl, Lit, Member, Path, Signature, Type};
+use syn::{
+    Attribute, Block, Expr, Item, ItemImpl, ItemUse, Lit, Member, Path, Signature, Type,
+    TypeParamBound, WherePredicate,
+};
 
 use super::collect::Collector;
 use super::names::{Names, Namespace, ROOT, ScopeId};
 use crate::Manifest;
 use crate::body::Arena;
+use crate::library::Library;
 use steadline_syntax::Node;
 use steadline_syntax::options::Value;
 use steadline_syntax::tree::{
-    arguments, arguments_of, bare_expr, bare_type, last_name, literal, segments,
+    arguments, arguments_of, bare_expr, bare_type, last_name, literal, segments, show,
 };
 
 pub(crate) type FunctionId = usize;
@@ -23,6 +27,8 @@ pub(crate) struct Index<'a> {
     pub(crate) manifest: &'a Manifest,
     /// False in a macro, where a name that is not found may still be the crate's own.
     pub(crate) is_whole_crate: bool,
+    /// The files after these are those of the workspace's libraries.
+    pub(super) own_files: usize,
     pub(crate) functions: Vec<Definition<'a>>,
     pub(crate) types: HashMap<String, TypeDefinition<'a>>,
     /// The file and the place where each dependency is first named.
@@ -44,7 +50,17 @@ pub(crate) struct Definition<'a> {
     pub(crate) block: &'a Block,
     pub(crate) owner: Option<&'a ItemImpl>,
     pub(crate) node: Option<Box<Node>>,
+    pub(crate) is_test: bool,
     pub(crate) arena: Arena,
+}
+
+impl Definition<'_> {
+    pub(crate) fn returns_result(&self) -> bool {
+        let syn::ReturnType::Type(_, ty) = &self.sig.output else {
+            return false;
+        };
+        matches!(bare_type(ty), Type::Path(ty) if ty.path.segments.last().is_some_and(|it| it.ident.to_string().ends_with("Result")))
+    }
 }
 
 /// A struct, an enum or a type alias.
@@ -56,15 +72,22 @@ pub(crate) struct TypeDefinition<'a> {
 }
 
 impl<'a> Index<'a> {
-    /// What a macro can see: one function, and the items inside it.
-    pub(crate) fn of_node(node: &'a Node, block: &'a Block, manifest: &'a Manifest) -> Self {
+    /// What a macro can see: one function, the items inside it, and the imports around it.
+    pub(crate) fn of_node(
+        node: &'a Node,
+        block: &'a Block,
+        imports: &[ItemUse],
+        manifest: &'a Manifest,
+    ) -> Self {
         let mut index = Self::new(manifest, false);
-        Collector {
+        let mut collector = Collector {
             index: &mut index,
             file: 0,
             scope: ROOT,
-        }
-        .function(&[], &node.function.sig, block, None);
+            is_test: false,
+        };
+        imports.iter().for_each(|import| collector.import(import));
+        collector.function(&[], &node.function.sig, block, None);
         index.functions[0].node = Some(Box::new(node.clone()));
         index.link();
         index
@@ -76,14 +99,25 @@ impl<'a> Index<'a> {
         use syn::visit::Visit;
 
         let mut index = Self::new(krate.manifest, true);
-        for (file, source) in krate.files.iter().enumerate() {
-            let scope = source.module.iter().fold(ROOT, |parent, name| {
+        index.own_files = krate.files.len();
+        let libraries = krate
+            .libraries
+            .iter()
+            .map(|&(name, files)| (index.names.library(name), files));
+        let crates: Vec<_> = [(ROOT, krate.files)].into_iter().chain(libraries).collect();
+        let files = crates
+            .into_iter()
+            .flat_map(|(root, files)| files.iter().map(move |it| (root, it)));
+        for (file, (root, source)) in files.enumerate() {
+            let scope = source.module.iter().fold(root, |parent, name| {
                 index.names.module(parent, name.clone())
             });
+            let is_test = source.module.iter().any(|name| name == "tests");
             Collector {
                 index: &mut index,
                 file,
                 scope,
+                is_test,
             }
             .visit_file(&source.syntax);
         }
@@ -99,6 +133,7 @@ impl<'a> Index<'a> {
         Self {
             manifest,
             is_whole_crate,
+            own_files: 1,
             names,
             functions: Vec::new(),
             types: HashMap::new(),
@@ -117,12 +152,72 @@ impl<'a> Index<'a> {
             if let Some(owner) = self.self_type(function) {
                 self.functions[id].path = format!("{owner}::{}", function.sig.ident.unraw());
             }
-            let path = self.functions[id].path.clone();
-            self.function_paths
-                .entry(path)
-                .and_modify(|found| *found = None)
-                .or_insert(Some(id));
+            let function = &self.functions[id];
+            for path in [Some(function.path.clone()), self.path_in_trait(function)]
+                .into_iter()
+                .flatten()
+            {
+                self.function_paths
+                    .entry(path)
+                    .and_modify(|found| *found = None)
+                    .or_insert(Some(id));
+            }
         }
+    }
+
+    /// A trait's method leads to its implementation, if there is only one. A test's stand-in does
+    /// not count, nor does one that forwards, as for `Arc<T>`.
+    fn path_in_trait(&self, function: &Definition<'_>) -> Option<String> {
+        let (name, _) = function.owner?.trait_.as_ref()?;
+        let name = self.resolve(function.scope, name);
+        let counts = name.starts_with("crate::") && !function.is_test;
+        let forwards = function
+            .owner?
+            .generics
+            .type_params()
+            .any(|it| function.path.starts_with(&format!("{}::", it.ident)));
+        (counts && !forwards).then(|| format!("{name}::{}", function.sig.ident.unraw()))
+    }
+
+    /// The path of a method of `ty`, which may be a type parameter of `caller` or of its `impl`.
+    pub(crate) fn method_path(&self, caller: &Definition<'_>, ty: &str, method: &str) -> String {
+        let generics = || {
+            caller
+                .owner
+                .iter()
+                .map(|it| &it.generics)
+                .chain([&caller.sig.generics])
+        };
+        let declared = generics()
+            .flat_map(|it| it.type_params())
+            .filter(|it| it.ident == ty);
+        let clauses = generics()
+            .flat_map(|it| &it.where_clause)
+            .flat_map(|it| &it.predicates);
+        let required = clauses.filter_map(|clause| match clause {
+            WherePredicate::Type(it) if show(&it.bounded_ty) == ty => Some(&it.bounds),
+            _ => None,
+        });
+        let bounds = declared.map(|it| &it.bounds).chain(required).flatten();
+        let owner = self.own_trait(caller.scope, bounds);
+        format!("{}::{method}", owner.as_deref().unwrap_or(ty))
+    }
+
+    fn own_trait<'b>(
+        &self,
+        scope: ScopeId,
+        bounds: impl IntoIterator<Item = &'b TypeParamBound>,
+    ) -> Option<String> {
+        let mut traits = bounds.into_iter().filter_map(|bound| match bound {
+            TypeParamBound::Trait(bound) => Some(self.resolve(scope, &bound.path)),
+            _ => None,
+        });
+        traits.find(|path| path.starts_with("crate::"))
+    }
+
+    /// The functions of the crate itself, and not of the libraries that it calls.
+    pub(crate) fn own(&self) -> impl Iterator<Item = FunctionId> {
+        (0..self.functions.len()).take_while(|&id| self.functions[id].file < self.own_files)
     }
 
     pub(crate) fn resolve(&self, scope: ScopeId, path: &Path) -> String {
@@ -194,16 +289,28 @@ impl<'a> Index<'a> {
     }
 
     fn written_type_path(&self, scope: ScopeId, ty: &Type) -> Option<String> {
-        const WRAPPERS: &[&str] = &["Arc", "Rc", "Box", "Mutex", "RwLock", "Option", "Result"];
+        const WRAPPERS: &[&str] = &[
+            "Arc", "Rc", "Box", "Mutex", "RwLock", "Option", "Result", "State",
+        ];
         if let Some(inner) = WRAPPERS
             .iter()
-            .find_map(|wrapper| arguments_of(ty, wrapper))
+            .find_map(|wrapper| arguments_of(ty, wrapper).filter(|it| !it.is_empty()))
         {
             return self.written_type_path(scope, inner.first()?);
         }
         match bare_type(ty) {
             Type::Reference(reference) => self.written_type_path(scope, &reference.elem),
-            Type::Path(ty) => Some(self.resolve(scope, &ty.path)),
+            Type::Path(path) => {
+                // A generated client, such as tonic's, is known by the transport that it wraps.
+                let name = path.path.segments.last()?.ident.to_string();
+                let transport = arguments_of(ty, &name).filter(|_| name.ends_with("Client"));
+                let transport = transport.and_then(|it| self.written_type_path(scope, it.first()?));
+                let transport =
+                    transport.filter(|it| Library::of(it).is_some_and(Library::is_driver));
+                Some(transport.unwrap_or_else(|| self.resolve(scope, &path.path)))
+            }
+            Type::TraitObject(ty) => self.own_trait(scope, &ty.bounds),
+            Type::ImplTrait(ty) => self.own_trait(scope, &ty.bounds),
             _ => None,
         }
     }
@@ -246,8 +353,20 @@ impl<'a> Index<'a> {
         })
     }
 
+    /// Whether `ty` has an `impl Error` with no `source`, so that its chain of causes ends there.
+    pub(crate) fn hides_causes(&self, ty: &str) -> bool {
+        self.impls.iter().any(|&(scope, block)| {
+            let is_error = |(path, _): &(Path, _)| last_name(&self.resolve(scope, path)) == "Error";
+            block.items.is_empty()
+                && block.trait_.as_ref().is_some_and(is_error)
+                && self
+                    .type_path(scope, &block.self_ty)
+                    .is_some_and(|it| it == ty)
+        })
+    }
+
     /// The crate's own types that derive or implement `Classify`.
-    pub(crate) fn classified_types(&self) -> HashSet<String> {
+    pub(super) fn classified_types(&self) -> HashSet<String> {
         let derived = self
             .types
             .iter()

@@ -64,6 +64,19 @@ impl Names {
         self.crates.insert(name, package);
     }
 
+    /// The root of a library of the workspace. Its items count as the crate's own.
+    pub(super) fn library(&mut self, name: &str) -> ScopeId {
+        let (path, id) = (format!("crate::@{name}"), self.scopes.len());
+        self.crates.insert(name.to_owned(), path.clone());
+        self.modules.insert(path.clone(), id);
+        self.scopes.push(Scope {
+            path,
+            is_module: true,
+            ..Scope::default()
+        });
+        id
+    }
+
     /// Declares an item, and returns its path.
     pub(super) fn define(&mut self, scope: ScopeId, name: String) -> String {
         let path = format!("{}::{name}", self.scopes[scope].path);
@@ -156,7 +169,13 @@ impl Names {
             [] => return String::new(),
             [root, name, rest @ ..] if root.is_empty() => (self.external(name), rest),
             [first, rest @ ..] => match first.as_str() {
-                "crate" => (first.clone(), rest),
+                "crate" => {
+                    let parents = std::iter::successors(Some(scope), |&id| self.scopes[id].parent);
+                    (
+                        self.scopes[parents.last().unwrap_or(ROOT)].path.clone(),
+                        rest,
+                    )
+                }
                 "self" | "super" => (self.scopes[self.enclosing_module(scope)].path.clone(), path),
                 _ => {
                     let found = self.visible(scope, first, namespace_before(rest), fuel);

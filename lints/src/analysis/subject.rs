@@ -1,10 +1,14 @@
 //! Questions about a node that several rules ask.
 
-use super::FunctionId;
+use super::{FunctionId, TypeDefinition};
 use crate::Rule;
 use crate::body::{Body, Site};
+use crate::library::Library;
+use steadline_syntax::function::Returns;
 use steadline_syntax::options::Value;
+use steadline_syntax::tree::{arguments_of, bare_type};
 use steadline_syntax::{Kind, Node, Opt};
+use syn::{Item, Type};
 
 /// An annotated function, with its body.
 #[derive(Clone, Copy)]
@@ -73,8 +77,65 @@ impl<'a> Subject<'a> {
         acts_on_them && !options.mentions(Opt::Classifier) && !options.mentions(Opt::Policy)
     }
 
+    /// Whether it says `idempotent = false`.
+    pub(crate) fn is_declared_write(self) -> bool {
+        self.node
+            .options
+            .value(Opt::Idempotent)
+            .is_some_and(Value::is_off)
+    }
+
+    /// Whether the user asked for retries or a breaker, and did not just get the default.
+    pub(crate) fn asks_for_retries(self) -> bool {
+        let options = &self.node.options;
+        self.node.kind == Kind::Edge
+            || options.is_on(Opt::ItemRetry)
+            || options.is_on(Opt::CircuitBreaker)
+    }
+
+    /// The path of the type that it fails with.
+    pub(crate) fn error_type(self) -> Option<String> {
+        let (index, scope) = (self.body.index, self.body.function.scope);
+        match &self.node.function.returns {
+            Returns::Result {
+                error: Some(error), ..
+            } => index.type_path(scope, error),
+            Returns::Result { ty, .. } => {
+                let Type::Path(alias) = bare_type(ty) else {
+                    return None;
+                };
+                let path = index.resolve(scope, &alias.path);
+                // A library's own alias, such as `QueryResult<T>`, stands for its error.
+                if Library::of(&path).is_some() {
+                    return Some(path);
+                }
+                let &TypeDefinition {
+                    item: Item::Type(alias),
+                    scope,
+                    ..
+                } = index.types.get(&path)?
+                else {
+                    return None;
+                };
+                // `type Result<T, E = Error>` names the error as a default.
+                let default = alias
+                    .generics
+                    .type_params()
+                    .nth(1)
+                    .and_then(|error| error.default.as_ref());
+                index.type_path(
+                    scope,
+                    default
+                        .map(|(_, ty)| ty)
+                        .or(arguments_of(&alias.ty, "Result")?.get(1).copied())?,
+                )
+            }
+            Returns::Plain(_) => None,
+        }
+    }
+
     /// Whether the body seems to depend on something that can be down.
     pub(crate) fn calls_out(self) -> bool {
-        self.body.sites().any(Site::does_io)
+        self.body.steps().any(Site::does_io)
     }
 }

@@ -2,16 +2,17 @@
 
 use std::collections::HashMap;
 
-use proc_macro2::{TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Group, Punct, Spacing, TokenStream, TokenTree};
 use syn::ext::IdentExt;
+use syn::parse::Parser;
 use syn::punctuated::Punctuated;
 use syn::visit::{self, Visit};
 use syn::{Expr, FnArg, Ident, Macro, Pat, Stmt, Token};
 
-use super::{Arena, Body, Call, Entry, Position, Site, Style, Variable};
+use super::{Arena, Body, Entry, Position, Site, Variable, types};
 use crate::analysis::{Definition, Index};
+use steadline_syntax::Kind;
 use steadline_syntax::function::Role;
-use steadline_syntax::tree::{last_name, segments};
 
 /// Methods that run a closure before they return, or as the caller drives their result.
 const INLINE_ADAPTERS: &[&str] = &[
@@ -38,19 +39,6 @@ const INLINE_ADAPTERS: &[&str] = &[
     "all",
 ];
 
-/// Methods that give back their receiver, as far as finding its methods goes.
-const TRANSPARENT: &[&str] = &[
-    "clone",
-    "as_ref",
-    "as_mut",
-    "lock",
-    "unwrap",
-    "expect",
-    "context",
-    "with_context",
-    "map_err",
-];
-
 impl<'a> Body<'a> {
     pub(crate) fn new(index: &'a Index<'a>, function: &'a Definition<'a>) -> Self {
         let mut builder = Builder {
@@ -59,6 +47,7 @@ impl<'a> Body<'a> {
                 function,
                 variables: Vec::new(),
                 entries: Vec::new(),
+                steps: Vec::new(),
             },
             arena: &function.arena,
             parent: None,
@@ -90,7 +79,12 @@ impl<'a> Builder<'a> {
                 .node
                 .as_ref()
                 .and_then(|node| node.function.roles.get(position));
-            let from_item = matches!(role, Some(Role::BorrowedItem(_) | Role::OwnedItem(_)));
+            let from_item = match &function.node {
+                Some(node) if node.kind != Kind::Edge => {
+                    matches!(role, Some(Role::BorrowedItem(_) | Role::OwnedItem(_)))
+                }
+                _ => matches!(input, FnArg::Typed(_)),
+            };
             let first = self.body.variables.len();
             match input {
                 FnArg::Receiver(_) => self.declare(None, None, index.self_type(function)),
@@ -116,6 +110,8 @@ impl<'a> Builder<'a> {
             parameter: None,
             from_item,
             source,
+            is_error: false,
+            uses: Vec::new(),
             ty,
         });
     }
@@ -135,9 +131,15 @@ impl<'a> Builder<'a> {
             }
             _ => {
                 let ty = ty.filter(|_| matches!(pattern, Pat::Ident(_)));
-                idents(pattern)
-                    .into_iter()
-                    .for_each(|ident| self.declare(Some(ident), source, ty.clone()));
+                let is_error = super::handler::has_variant(pattern, "Err");
+                for ident in idents(pattern) {
+                    self.declare(Some(ident), source, ty.clone());
+                    self.body
+                        .variables
+                        .last_mut()
+                        .expect("it was just declared")
+                        .is_error = is_error;
+                }
             }
         }
     }
@@ -154,6 +156,13 @@ impl<'a> Builder<'a> {
 
     fn variable(&self, name: &str) -> Option<usize> {
         self.in_scope.get(name)?.last().copied()
+    }
+
+    fn name(&mut self, id: usize, variables: impl IntoIterator<Item = usize>) {
+        for variable in variables {
+            self.body.entries[id].variables.push(variable);
+            self.body.variables[variable].uses.push(id);
+        }
     }
 
     fn keep(&mut self, exprs: Vec<Expr>) -> &'a [Expr] {
@@ -183,14 +192,30 @@ impl<'a> Builder<'a> {
             runs_inline,
             call,
             ty,
+            library: None,
             variables,
         });
+        if matches!(
+            expr,
+            Expr::Call(_)
+                | Expr::MethodCall(_)
+                | Expr::Macro(_)
+                | Expr::Await(_)
+                | Expr::If(_)
+                | Expr::Match(_)
+                | Expr::Loop(_)
+                | Expr::While(_)
+                | Expr::ForLoop(_)
+        ) {
+            self.body.steps.push(id);
+        }
         self.parent = Some(id);
         self.children(id, expr);
         self.parent = parent;
         self.body.entries[id].end = self.body.entries.len();
-        self.body.entries[id].call = self.call(Site::new(&self.body, id));
-        self.body.entries[id].ty = self.type_of(Site::new(&self.body, id));
+        self.body.entries[id].call = types::call(Site::new(&self.body, id));
+        self.body.entries[id].ty = types::type_of(Site::new(&self.body, id));
+        self.body.entries[id].library = types::library(Site::new(&self.body, id));
         id
     }
 
@@ -213,7 +238,7 @@ impl<'a> Builder<'a> {
                     .path
                     .get_ident()
                     .and_then(|name| self.variable(&name.unraw().to_string()));
-                self.body.entries[id].variables.extend(variable);
+                self.name(id, variable);
             }
             Expr::Macro(call) => self.macro_arguments(id, &call.mac),
             Expr::Verbatim(tokens) => self.scan(id, tokens.clone(), true),
@@ -251,7 +276,16 @@ impl<'a> Builder<'a> {
     }
 
     fn macro_arguments(&mut self, id: usize, call: &Macro) {
-        let arguments = call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated);
+        let is_document = call
+            .path
+            .segments
+            .last()
+            .is_some_and(|it| it.ident == "json" || it.ident == "doc");
+        let tokens = match is_document {
+            true => as_expressions(call.tokens.clone()),
+            false => call.tokens.clone(),
+        };
+        let arguments = Punctuated::<Expr, Token![,]>::parse_terminated.parse2(tokens);
         self.scan(id, call.tokens.clone(), arguments.is_err());
         for argument in self.keep(arguments.into_iter().flatten().collect()) {
             self.visit_expr(argument);
@@ -264,9 +298,7 @@ impl<'a> Builder<'a> {
             let names = match token {
                 TokenTree::Literal(literal) => captures(&literal.to_string()),
                 TokenTree::Ident(name) if opaque => vec![name.unraw().to_string()],
-                TokenTree::Group(group)
-                    if opaque || group.delimiter() == proc_macro2::Delimiter::None =>
-                {
+                TokenTree::Group(group) if opaque || group.delimiter() == Delimiter::None => {
                     self.scan(id, group.stream(), opaque);
                     continue;
                 }
@@ -276,75 +308,7 @@ impl<'a> Builder<'a> {
                 .iter()
                 .filter_map(|name| self.variable(name))
                 .collect();
-            self.body.entries[id].variables.extend(variables);
-        }
-    }
-
-    fn call(&self, site: Site<'_>) -> Option<Call> {
-        let Body {
-            index, function, ..
-        } = self.body;
-        let (style, path) = match (site.expr(), site.children().next()) {
-            (Expr::Macro(call), _) => (Style::Macro, segments(&call.mac.path).join("::")),
-            (Expr::MethodCall(call), Some(receiver)) => {
-                let name = call.method.unraw();
-                (
-                    Style::Method,
-                    receiver
-                        .ty()
-                        .map_or_else(|| name.to_string(), |ty| format!("{ty}::{name}")),
-                )
-            }
-            (Expr::Call(_), Some(callee)) if callee.variable().is_none() => {
-                let Expr::Path(name) = callee.expr() else {
-                    return None;
-                };
-                let path = index.resolve(function.scope, &name.path);
-                let member = path.strip_prefix("Self::");
-                let of_self = member
-                    .and_then(|member| Some(format!("{}::{member}", index.self_type(function)?)));
-                (Style::Function, of_self.unwrap_or(path))
-            }
-            _ => return None,
-        };
-        let target = index.function(&path).filter(|_| style != Style::Macro);
-        Some(Call {
-            style,
-            path,
-            target,
-        })
-    }
-
-    fn type_of(&self, site: Site<'_>) -> Option<String> {
-        let Body {
-            index, function, ..
-        } = self.body;
-        let first_child = || site.children().next()?.ty().map(str::to_owned);
-        match (site.expr(), site.call()) {
-            (
-                _,
-                Some(&Call {
-                    target: Some(target),
-                    ..
-                }),
-            ) => index.return_type(target),
-            (Expr::MethodCall(_), Some(call)) if TRANSPARENT.contains(&call.name()) => {
-                first_child()
-            }
-            (Expr::Call(_), Some(call)) => match call.path.rsplit_once("::")?.0 {
-                owner if matches!(last_name(owner), "Arc" | "Rc" | "Box") => {
-                    site.argument(0)?.ty().map(str::to_owned)
-                }
-                owner => last_name(owner)
-                    .starts_with(char::is_uppercase)
-                    .then(|| owner.to_owned()),
-            },
-            (Expr::Await(_) | Expr::Try(_) | Expr::Reference(_) | Expr::Unary(_), _) => {
-                first_child()
-            }
-            (Expr::Field(field), _) => index.field_type(&first_child()?, &field.member),
-            (Expr::Struct(literal), _) => Some(index.resolve(function.scope, &literal.path)),
-            _ => site.variable()?.ty.clone(),
+            self.name(id, variables);
         }
     }
 
@@ -419,6 +383,24 @@ pub(super) fn idents(pattern: &Pat) -> Vec<&Ident> {
     let mut idents = Idents(Vec::new());
     idents.visit_pat(pattern);
     idents.0
+}
+
+/// Turns `{ "a": b }`, as `json!` and `doc!` take it, into `["a" = b]`, which parses.
+fn as_expressions(tokens: TokenStream) -> TokenStream {
+    let mut after_literal = false;
+    let convert = |token| {
+        let is_key = std::mem::replace(&mut after_literal, matches!(token, TokenTree::Literal(_)));
+        match token {
+            TokenTree::Punct(colon) if is_key && colon.as_char() == ':' => {
+                Punct::new('=', Spacing::Alone).into()
+            }
+            TokenTree::Group(group) if group.delimiter() != Delimiter::Parenthesis => {
+                Group::new(Delimiter::Bracket, as_expressions(group.stream())).into()
+            }
+            token => token,
+        }
+    };
+    tokens.into_iter().map(convert).collect()
 }
 
 /// The names that a format string may capture: `a` and `b` in `"{a:>b$}"`.

@@ -3,85 +3,34 @@
 use syn::Expr;
 
 use super::{Position, Site, Style};
+use crate::library::{Library, STD};
 
 pub(crate) const SLEEP: &str = "std::thread::sleep";
 
-const FS_FUNCTIONS: &[&str] = &[
-    "canonicalize",
-    "copy",
-    "create_dir",
-    "create_dir_all",
-    "exists",
-    "hard_link",
-    "metadata",
-    "read",
-    "read_dir",
-    "read_link",
-    "read_to_string",
-    "remove_dir",
-    "remove_dir_all",
-    "remove_file",
-    "rename",
-    "set_permissions",
-    "symlink_metadata",
-    "write",
-];
-
-const STREAM_METHODS: &[&str] = &[
-    "open",
-    "create",
-    "create_new",
-    "connect",
-    "read",
-    "read_exact",
-    "read_to_end",
-    "read_to_string",
-    "write",
-    "write_all",
-    "sync_all",
-    "sync_data",
-];
-
-const UREQ_METHODS: &[&str] = &[
-    "call",
-    "send",
-    "send_json",
-    "send_form",
-    "send_string",
-    "send_empty",
-];
-
-/// Modules and types of `std`, with the members that block. tokio has a twin of each.
-const STD: &[(&str, &[&str])] = &[
-    ("std::fs", FS_FUNCTIONS),
-    ("std::fs::File", STREAM_METHODS),
-    ("std::fs::OpenOptions", &["open"]),
-    ("std::net::TcpStream", STREAM_METHODS),
-    ("std::net::TcpListener", &["accept"]),
-    ("std::process::Command", &["output", "status"]),
-    ("std::sync::mpsc::Receiver", &["recv", "recv_timeout"]),
-];
-
-/// Blocking clients, with the members that wait for the network.
-const CLIENTS: &[(&str, &[&str])] = &[
-    ("reqwest::blocking", &["get"]),
-    ("reqwest::blocking::Client", &["send", "execute"]),
-    ("ureq", UREQ_METHODS),
-    ("ureq::Agent", UREQ_METHODS),
-    (
-        "postgres::Client",
-        &[
-            "connect",
-            "execute",
-            "batch_execute",
-            "query",
-            "query_one",
-            "query_opt",
-        ],
-    ),
-];
-
 impl Site<'_> {
+    /// Whether it comes from a library that calls another system.
+    pub(crate) fn is_driver(self) -> bool {
+        self.library().is_some_and(Library::is_driver)
+    }
+
+    /// Like [`Site::is_driver`], but also true of a client that cannot be named, unless that may be
+    /// a connector or have an edge for a method. A macro cannot rule those out.
+    pub(crate) fn may_be_driver(self) -> bool {
+        let index = self.body.index;
+        let is_own = |link: Self| {
+            link.call()
+                .is_some_and(|call| call.path.starts_with("crate::"))
+        };
+        match self.library() {
+            Some(library) => library.is_driver(),
+            None => {
+                index.is_whole_crate
+                    && !is_own(self)
+                    && index.manifest.dependency("steadline_connectors").is_none()
+            }
+        }
+    }
+
     /// Whether it may reach a disk or another system, async or not.
     pub(crate) fn does_io(self) -> bool {
         // The others that block have bare names: `block_on`, `blocking_send`.
@@ -114,7 +63,8 @@ impl Site<'_> {
             // The arguments tell a channel's `send` from a request's, and a lock from a stream.
             let is_channel = call.calls(&["send"]) && call.argument(0).is_some();
             let is_lock = call.calls(&["read", "write"]) && call.argument(0).is_none();
-            call.call().is_some() && !call.calls(IN_PROCESS) && !is_channel && !is_lock
+            let is_call = call.call().is_some() || matches!(call.expr(), Expr::Call(_));
+            call.is_driver() || (is_call && !call.calls(IN_PROCESS) && !is_channel && !is_lock)
         };
         matches!(self.expr(), Expr::Await(_)) && self.operand().is_some_and(is_io)
     }
@@ -141,11 +91,15 @@ impl Site<'_> {
         } else if is_tokio_bridge || name == "block_on" {
             name.to_owned()
         } else {
-            let mut known = STD
-                .iter()
-                .chain(CLIENTS)
-                .filter(|(_, members)| members.contains(&name));
-            let (owner, _) = known.find(|(owner, _)| belongs_to(self, owner))?;
+            // A path such as `fs::read` may be `std`'s, through an import that cannot be seen.
+            let library = self.library();
+            let mut owners = library.unwrap_or(STD).blocking.iter();
+            let owner = owners
+                .find(|(owner, members)| members.contains(&name) && belongs_to(self, owner))
+                .map(|(owner, _)| *owner);
+            let is_synchronous =
+                |it: &&Library| it.synchronous.contains(&name) && is_used_as_result(self);
+            let owner = owner.or_else(|| Some(library.filter(is_synchronous)?.name))?;
             format!("{owner}::{name}")
         };
         (!self.is_awaited()).then_some(found)
@@ -172,5 +126,12 @@ fn is_used_as_result(site: Site<'_>) -> bool {
     let is_unwrapped = |next: Site<'_>| {
         matches!(next.expr(), Expr::Try(_)) || next.calls(&["unwrap", "expect", "ok"])
     };
-    matches!(site.position(), Position::Statement) || site.consumers().any(is_unwrapped)
+    let end = site.chain_end();
+    let is_tested = end
+        .parent()
+        .is_some_and(|test| matches!(test.expr(), Expr::Match(_) | Expr::Let(_)));
+    matches!(site.position(), Position::Statement)
+        || is_tested
+        || (end.is_tail() && site.body.function.returns_result())
+        || site.consumers().any(is_unwrapped)
 }

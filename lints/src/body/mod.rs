@@ -4,17 +4,21 @@
 //! expression with a link to its parent, so that a rule is a filter over [`Site`]s.
 
 mod build;
+mod flow;
+mod handler;
 mod io;
 mod site;
+mod types;
 
 use std::cell::OnceCell;
 
 use syn::{Expr, Ident, Pat};
 
+pub(crate) use self::handler::Handler;
 pub(crate) use self::io::SLEEP;
 pub(crate) use self::site::Site;
 use crate::analysis::{Definition, FunctionId, Index};
-use steadline_syntax::tree::last_name;
+use crate::library::Library;
 
 pub(crate) struct Body<'a> {
     pub(crate) index: &'a Index<'a>,
@@ -22,6 +26,8 @@ pub(crate) struct Body<'a> {
     pub(crate) variables: Vec<Variable<'a>>,
     /// In pre-order, so that the descendants of an expression follow it.
     entries: Vec<Entry<'a>>,
+    /// The calls, awaits, branches and loops among them.
+    steps: Vec<usize>,
 }
 
 struct Entry<'a> {
@@ -33,6 +39,7 @@ struct Entry<'a> {
     runs_inline: bool,
     call: Option<Call>,
     ty: Option<String>,
+    library: Option<&'static Library>,
     /// The variable that it is, or those that a macro names other than in an expression.
     variables: Vec<usize>,
 }
@@ -58,6 +65,10 @@ pub(crate) struct Variable<'a> {
     pub(crate) from_item: bool,
     /// The expression that it was bound from.
     source: Option<usize>,
+    /// Whether it is bound inside an `Err(…)`.
+    pub(crate) is_error: bool,
+    /// The expressions that name it.
+    uses: Vec<usize>,
     ty: Option<String>,
 }
 
@@ -65,6 +76,8 @@ pub(crate) struct Call {
     pub(crate) style: Style,
     /// The resolved path. For a method it starts with the receiver's type, if that is known.
     pub(crate) path: String,
+    /// Where the last name starts in `path`.
+    name: usize,
     /// The crate's own function that is called.
     target: Option<FunctionId>,
 }
@@ -88,6 +101,20 @@ impl<'a> Body<'a> {
         (0..self.entries.len()).map(|id| Site::new(self, id))
     }
 
+    /// The sites that do something, which is where every search starts.
+    pub(crate) fn steps(&'a self) -> impl Iterator<Item = Site<'a>> {
+        self.steps.iter().map(|&id| Site::new(self, id))
+    }
+
+    /// The expressions that name `variable`.
+    pub(crate) fn uses(&'a self, variable: &'a Variable<'_>) -> impl Iterator<Item = Site<'a>> {
+        variable.uses.iter().map(|&id| Site::new(self, id))
+    }
+
+    pub(crate) fn name(&self) -> &'a Ident {
+        &self.function.sig.ident
+    }
+
     /// The variables that `pattern` binds.
     pub(crate) fn bound_by(&self, pattern: &Pat) -> impl Iterator<Item = &Variable<'a>> {
         let idents = build::idents(pattern);
@@ -101,7 +128,7 @@ impl<'a> Body<'a> {
 
 impl Call {
     pub(crate) fn name(&self) -> &str {
-        last_name(&self.path)
+        &self.path[self.name..]
     }
 
     /// Whether the path is `known`, or an end of it such as `thread::sleep`, which is all that a

@@ -6,6 +6,7 @@ use syn::{Expr, Pat};
 
 use super::{Body, Call, Entry, Position, Style, Variable};
 use crate::analysis::{Definition, FunctionId};
+use crate::library::Library;
 use steadline_syntax::options::{VERDICTS, Value};
 use steadline_syntax::{Node, Region};
 
@@ -13,7 +14,7 @@ use steadline_syntax::{Node, Region};
 #[derive(Clone, Copy)]
 pub(crate) struct Site<'a> {
     pub(crate) body: &'a Body<'a>,
-    id: usize,
+    pub(super) id: usize,
 }
 
 impl PartialEq for Site<'_> {
@@ -28,11 +29,11 @@ impl<'a> Site<'a> {
         Self { body, id }
     }
 
-    fn entry(self) -> &'a Entry<'a> {
+    pub(super) fn entry(self) -> &'a Entry<'a> {
         &self.body.entries[self.id]
     }
 
-    fn at(self, id: usize) -> Self {
+    pub(super) fn at(self, id: usize) -> Self {
         Self { id, ..self }
     }
 
@@ -98,6 +99,22 @@ impl<'a> Site<'a> {
         self.consumers().last().unwrap_or(self)
     }
 
+    /// What it passes for the callee's parameter in this place, `self` included.
+    pub(crate) fn passed(self, parameter: usize) -> Option<Self> {
+        self.children()
+            .nth(parameter + usize::from(matches!(self.expr(), Expr::Call(_))))
+    }
+
+    /// The statements of an `if`'s first branch, and its `else`.
+    pub(crate) fn branches(self) -> Option<(Vec<Self>, Option<Self>)> {
+        let Expr::If(test) = self.expr() else {
+            return None;
+        };
+        let mut then: Vec<_> = self.children().skip(1).collect();
+        let otherwise = test.else_branch.as_ref().and_then(|_| then.pop());
+        Some((then, otherwise))
+    }
+
     pub(crate) fn arguments(self) -> impl Iterator<Item = Self> {
         self.children()
             .skip(usize::from(!matches!(self.expr(), Expr::Macro(_))))
@@ -136,6 +153,16 @@ impl<'a> Site<'a> {
         self.entry().ty.as_deref()
     }
 
+    /// The library that it, or the start of its chain, comes from.
+    pub(crate) fn library(self) -> Option<&'static Library> {
+        self.entry().library
+    }
+
+    /// The last name of what it calls, or nothing.
+    pub(crate) fn name(self) -> &'a str {
+        self.call().map_or("", Call::name)
+    }
+
     pub(crate) fn call(self) -> Option<&'a Call> {
         self.entry().call.as_ref()
     }
@@ -167,6 +194,17 @@ impl<'a> Site<'a> {
             .then_some(self.call()?.target?)
     }
 
+    /// The crate's own function that it names, whether to call it or to pass it on.
+    pub(crate) fn function(self) -> Option<FunctionId> {
+        let Body {
+            index, function, ..
+        } = self.body;
+        match self.expr() {
+            Expr::Path(name) => index.function(&index.resolve(function.scope, &name.path)),
+            _ => self.call()?.target,
+        }
+    }
+
     pub(crate) fn variable(self) -> Option<&'a Variable<'a>> {
         self.variables()
             .next()
@@ -193,7 +231,18 @@ impl<'a> Site<'a> {
             Expr::Reference(_) => site.children().next()?.value(),
             Expr::Macro(_) if site.calls(&["format", "concat"]) => site.argument(0)?.value(),
             _ if site.variable().is_some() => None,
+            Expr::MethodCall(_) if site.calls(&["as_str", "to_string", "to_owned", "into"]) => {
+                site.operand()?.value()
+            }
             expr => self.body.index.evaluate(self.body.function.scope, expr),
+        }
+    }
+
+    /// Like [`Site::value`], for a string.
+    pub(crate) fn text(self) -> Option<String> {
+        match self.value()? {
+            Value::Text(text) => Some(text),
+            _ => None,
         }
     }
 }
@@ -246,6 +295,41 @@ impl<'a> Site<'a> {
         )
     }
 
+    /// Whether it is a log message, or a part of one.
+    pub(crate) fn is_logged(self) -> bool {
+        self.is_log() || self.ancestors().any(Site::is_log)
+    }
+
+    /// Whether it is the last expression of the function, or is given to `return`.
+    pub(crate) fn is_tail(self) -> bool {
+        match self.parent() {
+            Some(parent) => matches!(parent.expr(), Expr::Return(_)),
+            None => matches!(self.position(), Position::Value) && self.following().next().is_none(),
+        }
+    }
+
+    /// Whether an error in its chain becomes the function's own.
+    pub(crate) fn is_propagated(self) -> bool {
+        self.consumers()
+            .any(|next| matches!(next.expr(), Expr::Try(_)))
+            || self.chain_end().is_tail()
+    }
+
+    pub(crate) fn is_loop(self) -> bool {
+        matches!(
+            self.expr(),
+            Expr::Loop(_) | Expr::While(_) | Expr::ForLoop(_)
+        )
+    }
+
+    pub(crate) fn is_closure(self) -> bool {
+        matches!(self.expr(), Expr::Closure(_))
+    }
+
+    pub(crate) fn is_await(self) -> bool {
+        matches!(self.expr(), Expr::Await(_))
+    }
+
     pub(crate) fn is_panic(self) -> bool {
         self.calls_as(
             Style::Macro,
@@ -263,7 +347,7 @@ impl<'a> Site<'a> {
         let is_unused = |pattern| {
             self.body
                 .bound_by(pattern)
-                .all(|variable| !self.following().any(|site| site.names(variable)))
+                .all(|variable| variable.uses.is_empty())
         };
         match (self.position(), self.parent()) {
             (Position::Statement | Position::Let(Pat::Wild(_)), _) => true,

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use crate::ForeignRetry;
 use crate::analysis::{Analysis, FunctionId, Subject, Tracer};
 use crate::body::{Site, Style};
-use crate::rules::nested_retry::foreign_retry;
+use crate::patterns::retry::foreign_retry;
 use steadline_syntax::options::Spec;
 use steadline_syntax::{Kind, Node, Related};
 
@@ -29,13 +29,13 @@ pub(crate) fn of(analysis: &Analysis<'_>) -> Vec<Outline> {
         .zip(0..)
         .map(|(subject, position)| (subject.id, position))
         .collect();
-    let retries = Tracer::new(analysis, foreign_retry);
+    let retries = Tracer::new(analysis, foreign_retry).only(Site::runs_inline);
     let mut overrides = overrides(analysis);
     let outline = |subject| Outline {
         foreign_retry: retries.in_node(subject).next().map(|trace| trace.what),
         edges: edges(analysis, subject)
             .iter()
-            .map(|edge| positions[edge])
+            .filter_map(|edge| positions.get(edge).copied())
             .collect(),
         overrides: overrides.remove(&subject.id).unwrap_or_default(),
         node: subject.node.clone(),

@@ -3,20 +3,22 @@ use syn::Expr;
 use super::{Findings, Reach, Rule};
 use crate::analysis::{Analysis, Subject, Tracer};
 use crate::body::{SLEEP, Site};
-use steadline_syntax::{Edit, Kind, Level};
+use steadline_syntax::{Edit, Kind, Level, Opt};
 
 pub(super) const RULE: Rule = Rule {
     name: "blocking_call",
     level: Level::Warning,
     reach: Reach::Helpers,
-    summary: "A call that blocks the thread, in an async node or edge.",
+    audits: true,
+    summary: "A call that blocks the thread, in a node or an edge that has no thread of its own.",
     explanation: "\
 All of a node's calls in flight are polled by one task. While one of them blocks, the others stand
 still, no timeout can fire, and other tasks lose a worker thread.
 
 The rule knows `thread::sleep`, `std::fs`, `std::net`, `std::process`, `block_on`, tokio's
-`blocking_*` methods, and the blocking clients of reqwest, ureq and postgres. It does not look
-inside a closure that is handed to `spawn_blocking`, `block_in_place` or a thread.",
+`blocking_*` methods, and the blocking clients of reqwest, ureq, postgres, diesel, rusqlite, redis and
+lettre. It reports those clients in a plain `fn` too, if that lacks the option `blocking`. It does not
+look inside a closure that is handed to `spawn_blocking`, `block_in_place` or a thread.",
     bad: r#"#[transform]
 async fn load(path: &Path) -> io::Result<String> {
     std::fs::read_to_string(path)
@@ -30,7 +32,25 @@ fn load(path: &Path) -> io::Result<String> {
 };
 
 fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
-    let tracer = Tracer::new(analysis, Site::blocking_call);
+    let tracer = Tracer::new(analysis, Site::blocking_call).only(Site::runs_inline);
+    findings.audit(analysis, |site| {
+        // An async helper is audited in its own right.
+        let is_async = site.target().is_some_and(|it| it.sig.asyncness.is_some());
+        let trace = tracer
+            .at(site)
+            .filter(|_| !is_async && site.chain().skip(1).all(|it| tracer.at(it).is_none()))?;
+        let message = format!(
+            "`{}` blocks the thread that runs the async `{}`",
+            trace.what,
+            site.body.name()
+        );
+        Some(
+            trace
+                .diagnostic(message)
+                .help(advice(&trace.what, Kind::Edge)),
+        )
+    });
+    in_plain_functions(analysis, findings);
     for subject in analysis
         .nodes()
         .filter(|subject| subject.node.function.is_async())
@@ -54,6 +74,42 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
                 )
                 .help(advice(&trace.what, subject.node.kind))
                 .fix(async_sleep(subject, trace.site).into_iter().flatten());
+            findings.add(subject, diagnostic);
+        }
+    }
+}
+
+/// A plain `fn` runs on its node's task too, unless it has the option `blocking`.
+fn in_plain_functions(analysis: &Analysis<'_>, findings: &mut Findings) {
+    let waits = Tracer::new(analysis, |site: Site<'_>| {
+        site.blocking_call().filter(|_| site.is_driver())
+    })
+    .only(Site::runs_inline);
+    let blocks = Tracer::new(analysis, Site::blocking_call).only(Site::runs_inline);
+    for subject in analysis.nodes() {
+        let (node, options) = (subject.node, &subject.node.options);
+        if node.function.is_async()
+            || !matches!(node.kind, Kind::Transform | Kind::Sink)
+            || options.mentions(Opt::Blocking)
+        {
+            continue;
+        }
+        // A short write to a file is better made in place, unless calls are meant to overlap.
+        let found = match options.mentions(Opt::Concurrency) {
+            true => blocks.in_node(subject).next(),
+            false => waits.in_node(subject).next(),
+        };
+        if let Some(trace) = found {
+            let diagnostic = trace
+                .diagnostic(format!(
+                    "`{}` blocks the task that runs `{}`",
+                    trace.what,
+                    subject.name()
+                ))
+                .note(
+                    "a plain `fn` is called on a worker thread of the runtime, one call at a time",
+                )
+                .help("add the option `blocking`");
             findings.add(subject, diagnostic);
         }
     }

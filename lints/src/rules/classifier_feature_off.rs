@@ -1,9 +1,10 @@
 use syn::{FnArg, ReturnType, Type};
 
 use super::{Findings, Reach, Rule};
+use crate::Manifest;
 use crate::analysis::{Analysis, Subject};
 use crate::body::Site;
-use crate::{Features, Manifest};
+use crate::library::{Errors, Integration, LIBRARIES};
 use steadline_syntax::tree::bare_type;
 use steadline_syntax::{Diagnostic, Level, Region};
 
@@ -11,6 +12,7 @@ pub(super) const RULE: Rule = Rule {
     name: "classifier_feature_off",
     level: Level::Warning,
     reach: Reach::Function,
+    audits: false,
     summary: "reqwest, sqlx or tokio-postgres in use, while Steadline's feature for it is off or \
               is for another version.",
     explanation: "\
@@ -35,39 +37,12 @@ async fn fetch(url: &str, http: &reqwest::Client) -> anyhow::Result<String> {
     check,
 };
 
-struct Integration {
-    package: &'static str,
-    /// The version that the runtime is built against.
-    series: (u64, u64),
-    is_on: fn(Features) -> bool,
-    /// What the crate exports that involves no I/O.
-    inert: &'static [&'static str],
-}
-
-const INTEGRATIONS: &[Integration] = &[
-    Integration {
-        package: "reqwest",
-        series: (0, 13),
-        is_on: |on| on.reqwest,
-        inert: &["Url", "StatusCode", "Method", "header"],
-    },
-    Integration {
-        package: "sqlx",
-        series: (0, 9),
-        is_on: |on| on.sqlx,
-        inert: &["types"],
-    },
-    Integration {
-        package: "tokio_postgres",
-        series: (0, 7),
-        is_on: |on| on.tokio_postgres,
-        inert: &["types", "Row"],
-    },
-];
-
 fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
     let index = analysis.index;
-    for integration in INTEGRATIONS {
+    for library in LIBRARIES {
+        let Errors::Known(integration) = library.errors else {
+            continue;
+        };
         let Some(diagnostic) = integration.gap(index.manifest) else {
             continue;
         };

@@ -6,7 +6,8 @@ use steadline_syntax::{Diagnostic, Level};
 pub(super) const RULE: Rule = Rule {
     name: "detached_task",
     level: Level::Warning,
-    reach: Reach::Function,
+    reach: Reach::Helpers,
+    audits: false,
     summary: "Work that is spawned and never awaited.",
     explanation: "\
 The node returns, and its item moves on, while the task is still running. The task's failure is
@@ -45,21 +46,23 @@ const DRIVERS: &[&str] = &[
 ];
 
 fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
-    for subject in analysis.nodes() {
-        let spawns = subject
-            .body
-            .sites()
-            .filter(|site| site.call().is_some_and(|call| call.is_any(SPAWNS)));
-        for spawn in spawns.filter(|spawn| spawn.is_discarded() && !is_tied_to_caller(*spawn)) {
-            let diagnostic = Diagnostic::new(
-                spawn.region(),
-                format!("`{}` does not wait for this task", subject.name()),
-            )
-            .note("its failure is never retried or reported, and the run can end before it does")
-            .help("await the work itself, or the handle that this returns");
-            findings.add(subject, diagnostic);
-        }
-    }
+    findings.search(
+        analysis,
+        |_| true,
+        |spawn| {
+            let is_detached = spawn.call()?.is_any(SPAWNS) && spawn.is_discarded();
+            (is_detached && !is_tied_to_caller(spawn)).then(|| {
+                Diagnostic::new(
+                    spawn.region(),
+                    format!("`{}` does not wait for this task", spawn.body.name()),
+                )
+                .note(
+                    "its failure is never retried or reported, and the run can end before it does",
+                )
+                .help("await the work itself, or the handle that this returns")
+            })
+        },
+    );
 }
 
 /// Such a task ends when the function drops the other half: the client, or the channel's receiver.

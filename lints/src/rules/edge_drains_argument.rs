@@ -1,7 +1,7 @@
 use syn::Expr;
 
 use super::{Findings, Reach, Rule};
-use crate::analysis::{Analysis, Subject};
+use crate::analysis::{Analysis, Subject, Tracer};
 use crate::body::{Site, Style};
 use steadline_syntax::function::Role;
 use steadline_syntax::tree::show;
@@ -10,7 +10,8 @@ use steadline_syntax::{Diagnostic, Kind, Level};
 pub(super) const RULE: Rule = Rule {
     name: "edge_drains_argument",
     level: Level::Warning,
-    reach: Reach::Function,
+    reach: Reach::Helpers,
+    audits: false,
     summary: "An edge that drains or takes from a `&mut` argument before it can still fail.",
     explanation: "\
 A `&mut` argument keeps what a failed attempt did to it. If the first attempt empties a buffer and
@@ -31,15 +32,30 @@ async fn flush(db: &Db, rows: &[Row]) -> anyhow::Result<()> {
 };
 
 fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
+    // The helper's parameter that it takes from.
+    let helpers = Tracer::new(analysis, |site| {
+        let place = drained(site).filter(|place| !is_refilled(*place))?;
+        Some((
+            place.subtree().last()?.variable()?.parameter?,
+            is_sent(site),
+        ))
+    });
     for subject in analysis
         .nodes()
         .filter(|subject| subject.node.kind == Kind::Edge && subject.is_retried())
     {
-        for site in subject.body.sites() {
-            let Some(place) = drained(site).filter(|place| is_exclusive(subject, *place)) else {
+        for site in subject.body.steps() {
+            let helper = helpers
+                .at(site)
+                .filter(|it| it.sites().count() == 2)
+                .map(|it| it.what);
+            let place = drained(site).or_else(|| site.passed(helper?.0));
+            let Some(place) = place.filter(|place| is_exclusive(subject, *place)) else {
                 continue;
             };
-            if is_sent(site) && !is_refilled(place) {
+            let is_sent =
+                helper.is_some_and(|(_, is_sent)| is_sent) || (!site.is_future() && is_sent(site));
+            if is_sent && !is_refilled(place) {
                 let message = format!(
                     "a retry of `{}` would not get back what this takes from `{}`",
                     subject.name(),
@@ -85,7 +101,7 @@ fn drained(site: Site<'_>) -> Option<Site<'_>> {
 
 fn is_exclusive(subject: Subject<'_>, place: Site<'_>) -> bool {
     match place.expr() {
-        Expr::Field(_) | Expr::Unary(_) => place
+        Expr::Field(_) | Expr::Unary(_) | Expr::Reference(_) => place
             .children()
             .next()
             .is_some_and(|base| is_exclusive(subject, base)),

@@ -1,22 +1,25 @@
-use syn::FnArg;
+use syn::{FnArg, PatType, Type};
 
 use super::{Findings, Reach, Rule};
 use crate::analysis::{Analysis, Subject};
 use steadline_syntax::function::Role;
-use steadline_syntax::tree::is_unit;
+use steadline_syntax::tree::{is_unit, show};
 use steadline_syntax::{Diagnostic, Kind, Level, Region};
 
 pub(super) const RULE: Rule = Rule {
     name: "input_ignored",
     level: Level::Error,
     reach: Reach::Function,
+    audits: false,
     summary: "A sink that never reads its item, or a source that never sends.",
-    explanation: "\
+    explanation:
+        "\
 When a sink returns `Ok`, its items are settled: the checkpoint moves past them, and the broker is
 told to forget them. A sink that does not look at its item therefore loses all the data, in a run
 that reports success. A source that never uses its output makes an empty run look the same.
 
-A body that ends in `todo!()`, a panic or an error is left alone, since it settles nothing.",
+A body that ends in `todo!()`, a panic or an error is left alone, since it settles nothing. So is
+a sink whose item is only a signal to act: `()`, an `Instant`, or one called `_tick` or `_trigger`.",
     bad: r#"#[sink]
 async fn store(order: &Order, db: &Db) -> anyhow::Result<()> {
     db.flush().await?;
@@ -43,7 +46,9 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
             };
             let mistake = |message| Diagnostic::new(Region::of(&param.pat), message);
             let mistake = match (subject.node.kind, role) {
-                (Kind::Sink, Role::BorrowedItem(ty) | Role::OwnedItem(ty)) if !is_unit(ty) => {
+                (Kind::Sink, Role::BorrowedItem(ty) | Role::OwnedItem(ty))
+                    if !is_signal(param, ty) =>
+                {
                     mistake(format!("the sink `{name}` never reads its item"))
                         .note(
                             "returning `Ok` settles the item, so every item would be lost in a \
@@ -66,6 +71,13 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
             }
         }
     }
+}
+
+/// Whether the item only says that it is time to act.
+fn is_signal(param: &PatType, item: &Type) -> bool {
+    let name = format!("{} {}", show(&param.pat), show(item)).to_lowercase();
+    let mut words = name.split(|c: char| !c.is_alphanumeric());
+    is_unit(item) || words.any(|word| matches!(word, "tick" | "instant" | "trigger" | "signal"))
 }
 
 /// Goes by name, because after `macro_rules!` a later variable of the same name may not shadow it.

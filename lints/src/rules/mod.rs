@@ -5,7 +5,8 @@
 
 use quote::ToTokens;
 
-use crate::analysis::{Analysis, Index, Subject};
+use crate::analysis::{Analysis, Index, Subject, Tracer};
+use crate::body::Site;
 use crate::{Features, Manifest};
 use steadline_syntax::spelling::{closest, code_list};
 use steadline_syntax::tree::{last_name, show};
@@ -15,10 +16,13 @@ mod blocking_call;
 mod classifier_feature_off;
 mod client_per_item;
 mod detached_task;
+mod dropped_mark;
 mod edge_drains_argument;
+mod fresh_key;
 mod input_ignored;
-pub(crate) mod nested_retry;
+mod nested_retry;
 mod opaque_error;
+mod panicking_call;
 mod policy_ignores_limit;
 mod retried_write;
 mod retry_without_backoff;
@@ -26,10 +30,13 @@ mod skip_hides_outage;
 mod spawned_write;
 mod stringified_error;
 mod swallowed_error;
+mod truncated_source;
+mod unchecked_result;
+mod unchecked_status;
+mod unclassified_error;
+mod unfinished_write;
 mod useless_option;
-
-#[cfg(feature = "whole-crate")]
-pub use self::nested_retry::ForeignRetry;
+mod write_not_last;
 
 /// Every rule, by name.
 pub static RULES: &[Rule] = &[
@@ -37,10 +44,13 @@ pub static RULES: &[Rule] = &[
     classifier_feature_off::RULE,
     client_per_item::RULE,
     detached_task::RULE,
+    dropped_mark::RULE,
     edge_drains_argument::RULE,
+    fresh_key::RULE,
     input_ignored::RULE,
     nested_retry::RULE,
     opaque_error::RULE,
+    panicking_call::RULE,
     policy_ignores_limit::RULE,
     retried_write::RULE,
     retry_without_backoff::RULE,
@@ -48,7 +58,13 @@ pub static RULES: &[Rule] = &[
     spawned_write::RULE,
     stringified_error::RULE,
     swallowed_error::RULE,
+    truncated_source::RULE,
+    unchecked_result::RULE,
+    unchecked_status::RULE,
+    unclassified_error::RULE,
+    unfinished_write::RULE,
     useless_option::RULE,
+    write_not_last::RULE,
 ];
 
 /// A lint rule.
@@ -59,6 +75,8 @@ pub struct Rule {
     pub level: Level,
     /// How much of the crate it needs to see.
     pub reach: Reach,
+    /// Whether `cargo steadline audit` runs it on code that has no nodes.
+    pub audits: bool,
     /// What it finds, in one line.
     pub summary: &'static str,
     /// Why that is a mistake, and what it leaves alone, in Markdown.
@@ -109,7 +127,7 @@ impl Rule {
 }
 
 /// Runs the rules on one function, as a macro sees it. A body that does not parse gives nothing.
-pub fn check(node: &Node, features: Features) -> Vec<Diagnostic> {
+pub fn check(node: &Node, features: Features, imports: &[syn::ItemUse]) -> Vec<Diagnostic> {
     let Ok(block) = syn::parse2(node.function.body.to_token_stream()) else {
         return Vec::new();
     };
@@ -117,32 +135,33 @@ pub fn check(node: &Node, features: Features) -> Vec<Diagnostic> {
         features,
         dependencies: Vec::new(),
     };
-    run(&Analysis::new(&Index::of_node(node, &block, &manifest)))
+    check_nodes(&Analysis::new(&Index::of_node(
+        node, &block, imports, &manifest,
+    )))
 }
 
-/// The check of a rule that only the command can run, for which a macro's build makes no code.
-const fn in_command(check: Check) -> Check {
-    if cfg!(feature = "whole-crate") {
-        check
-    } else {
-        |_, _| {}
-    }
+/// Runs every rule that can run on what `analysis` sees, and checks the names in each `allow`.
+pub(crate) fn check_nodes(analysis: &Analysis<'_>) -> Vec<Diagnostic> {
+    let mut found = run(analysis, |rule| {
+        analysis.index.is_whole_crate || rule.reach != Reach::Crate
+    });
+    found.extend(analysis.nodes().flat_map(unknown_rules));
+    found
 }
 
-pub(crate) fn run(analysis: &Analysis<'_>) -> Vec<Diagnostic> {
-    let rules = RULES
+pub(crate) fn run(analysis: &Analysis<'_>, chosen: impl Fn(&Rule) -> bool) -> Vec<Diagnostic> {
+    let check = |rule: &'static Rule| {
+        let mut findings = Findings {
+            rule,
+            found: Vec::new(),
+        };
+        (rule.check)(analysis, &mut findings);
+        findings.found
+    };
+    RULES
         .iter()
-        .filter(|rule| analysis.index.is_whole_crate || rule.reach != Reach::Crate);
-    rules
-        .flat_map(|rule| {
-            let mut findings = Findings {
-                rule,
-                found: Vec::new(),
-            };
-            (rule.check)(analysis, &mut findings);
-            findings.found
-        })
-        .chain(analysis.nodes().flat_map(unknown_rules))
+        .filter(|rule| chosen(rule))
+        .flat_map(check)
         .collect()
 }
 
@@ -172,6 +191,36 @@ struct Findings {
 }
 
 impl Findings {
+    /// Reports what `detect` finds in the nodes that `applies` picks and in their helpers, or in
+    /// each function of an audit.
+    fn search<'a>(
+        &mut self,
+        analysis: &'a Analysis<'_>,
+        applies: impl Fn(Subject<'a>) -> bool,
+        detect: impl Fn(Site<'a>) -> Option<Diagnostic>,
+    ) {
+        self.audit(analysis, &detect);
+        let tracer = Tracer::new(analysis, detect);
+        for subject in analysis.nodes().filter(|subject| applies(*subject)) {
+            tracer
+                .in_node(subject)
+                .for_each(|trace| self.add(subject, trace.located()));
+        }
+    }
+
+    /// Reports what `detect` finds in each function of an audit.
+    fn audit<'a>(
+        &mut self,
+        analysis: &'a Analysis<'_>,
+        detect: impl Fn(Site<'a>) -> Option<Diagnostic>,
+    ) {
+        for body in analysis.audited() {
+            for diagnostic in body.steps().filter_map(&detect) {
+                self.add_to_crate(body.function.file, diagnostic);
+            }
+        }
+    }
+
     /// Reports a mistake in a node, unless the node allows it.
     fn add(&mut self, subject: Subject<'_>, diagnostic: Diagnostic) {
         self.add_for(subject, subject.body.function.file, diagnostic);

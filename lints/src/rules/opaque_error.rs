@@ -1,23 +1,24 @@
 use std::collections::HashSet;
 
-use syn::{Attribute, Fields, Item, Type};
+use syn::{Attribute, Fields, Item};
 
-use super::{Findings, Reach, Rule, in_command};
+use super::{Findings, Reach, Rule};
 use crate::analysis::{Analysis, Index, Subject, TypeDefinition};
-use steadline_syntax::function::Returns;
-use steadline_syntax::tree::{arguments_of, bare_type, last_name};
+use crate::library::Library;
+use steadline_syntax::tree::last_name;
 use steadline_syntax::{Diagnostic, Edit, Level, Region, Related};
 
 pub(super) const RULE: Rule = Rule {
     name: "opaque_error",
     level: Level::Warning,
     reach: Reach::Crate,
-    summary: "A node's error type that hides an I/O, HTTP or database error behind \
-              `#[error(transparent)]`.",
+    audits: false,
+    summary: "A node's error type that holds an I/O, HTTP or database error, but not as its cause.",
     explanation: "\
 A transparent variant forwards `source()` to the error inside it, and so leaves that error itself
 out of the chain of causes. Steadline never sees the timeout or the dropped connection, and calls
-the failure `Permanent`.
+the failure `Permanent`. So does a field with no `#[source]` or `#[from]`, and an `impl Error` with no
+`source`.
 
 `#[derive(Classify)]` hands each variant to the error that it wraps.",
     bad: r#"#[derive(Debug, thiserror::Error)]
@@ -41,26 +42,17 @@ async fn load(path: &Path) -> Result<String, LoadError> {
     Ok(tokio::fs::read_to_string(path).await?)
 }"#,
     fix: Some("Derives `Classify` for the type that hides the error."),
-    check: in_command(check),
+    check,
 };
-
-const CLASSIFIABLE: &[&str] = &[
-    "std::io::Error",
-    "tokio::io::Error",
-    "reqwest::Error",
-    "sqlx::Error",
-    "tokio_postgres::Error",
-];
 
 fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
     let index = analysis.index;
-    let classified = index.classified_types();
     let mut reported = HashSet::new();
     for subject in analysis
         .nodes()
         .filter(|subject| subject.relies_on_verdicts() && !subject.allows(RULE.name))
     {
-        let mut pending: Vec<_> = error_type(index, subject).into_iter().collect();
+        let mut pending: Vec<_> = subject.error_type().into_iter().collect();
         while let Some(path) = pending.pop() {
             let Some(&definition) = index
                 .types
@@ -69,19 +61,19 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
             else {
                 continue;
             };
-            let wrapped = wrapped_errors(index, definition);
+            let wrapped = wrapped_errors(index, definition, index.hides_causes(&path));
             let hidden = wrapped
                 .iter()
-                .find(|(attr, inner)| attr.is_some() && CLASSIFIABLE.contains(&inner.as_str()));
-            if let Some((Some(attr), inner)) = hidden.filter(|_| !classified.contains(&path)) {
+                .find(|(hiding, inner)| hiding.is_some() && Library::is_known_error(inner));
+            if let Some((Some(hiding), inner)) = hidden.filter(|_| !analysis.is_classified(&path)) {
                 findings.add_for(
                     subject,
                     definition.file,
-                    diagnostic(subject, definition, last_name(&path), attr, inner),
+                    diagnostic(subject, definition, last_name(&path), *hiding, inner),
                 );
             }
             // A `Classify` written for the outer type may well look inside the inner ones.
-            if !classified.contains(&path) {
+            if !analysis.is_classified(&path) {
                 pending.extend(wrapped.into_iter().map(|(_, inner)| inner));
             }
         }
@@ -92,7 +84,7 @@ fn diagnostic(
     subject: Subject<'_>,
     definition: TypeDefinition<'_>,
     name: &str,
-    attr: &Attribute,
+    hiding: Region,
     inner: &str,
 ) -> Diagnostic {
     let steadline = subject.body.index.manifest.name_of("steadline");
@@ -104,12 +96,10 @@ fn diagnostic(
         .filter_map(|attr| attr.meta.require_list().ok())
         .next();
     let mut diagnostic = Diagnostic::new(
-        Region::of(attr),
+        hiding,
         format!("`{name}` hides a `{inner}` from classification"),
     )
-    .note(
-        "a transparent error is not in the chain of causes, so a timeout inside it is `Permanent`",
-    )
+    .note("the error is not in the chain of causes, so a timeout inside it is `Permanent`")
     .help(format!("derive `{steadline}::Classify` for `{name}`"))
     .fix(derive.filter(|_| steadline == "steadline").map(|list| {
         Edit::Append(
@@ -125,58 +115,31 @@ fn diagnostic(
     diagnostic
 }
 
-fn error_type(index: &Index<'_>, subject: Subject<'_>) -> Option<String> {
-    let scope = subject.body.function.scope;
-    match &subject.node.function.returns {
-        Returns::Result {
-            error: Some(error), ..
-        } => index.type_path(scope, error),
-        Returns::Result { ty, .. } => {
-            let Type::Path(alias) = bare_type(ty) else {
-                return None;
-            };
-            let &TypeDefinition {
-                item: Item::Type(alias),
-                scope,
-                ..
-            } = index.types.get(&index.resolve(scope, &alias.path))?
-            else {
-                return None;
-            };
-            // `type Result<T, E = Error>` names the error as a default.
-            let default = alias
-                .generics
-                .type_params()
-                .nth(1)
-                .and_then(|error| error.default.as_ref());
-            index.type_path(
-                scope,
-                default
-                    .map(|(_, ty)| ty)
-                    .or(arguments_of(&alias.ty, "Result")?.get(1).copied())?,
-            )
-        }
-        Returns::Plain(_) => None,
-    }
-}
-
-/// The type in each variant of one field, with its `#[error(transparent)]` if it has one.
-fn wrapped_errors<'a>(
+/// The type in each variant of one field, with what keeps it out of the chain of causes.
+fn wrapped_errors(
     index: &Index<'_>,
-    definition: TypeDefinition<'a>,
-) -> Vec<(Option<&'a Attribute>, String)> {
-    let wrapped = |attrs: &'a [Attribute], fields: &Fields| {
-        let is_transparent = |attr: &&Attribute| {
-            attr.path().is_ident("error")
-                && attr
-                    .parse_args::<syn::Ident>()
-                    .is_ok_and(|word| word == "transparent")
-        };
+    definition: TypeDefinition<'_>,
+    has_no_source: bool,
+) -> Vec<(Option<Region>, String)> {
+    let wrapped = |attrs: &[Attribute], fields: &Fields| {
         let field = fields.iter().next().filter(|_| fields.len() == 1)?;
-        Some((
-            attrs.iter().find(is_transparent),
-            index.type_path(definition.scope, &field.ty)?,
-        ))
+        let is_source = field.ident.as_ref().is_some_and(|name| name == "source")
+            || field
+                .attrs
+                .iter()
+                .any(|it| it.path().is_ident("source") || it.path().is_ident("from"));
+        let hiding = match attrs.iter().find(|attr| attr.path().is_ident("error")) {
+            Some(attr)
+                if attr
+                    .parse_args::<syn::Ident>()
+                    .is_ok_and(|it| it == "transparent") =>
+            {
+                Some(Region::of(attr))
+            }
+            Some(_) => (!is_source).then(|| Region::of(&field.ty)),
+            None => has_no_source.then(|| Region::of(&field.ty)),
+        };
+        Some((hiding, index.type_path(definition.scope, &field.ty)?))
     };
     match definition.item {
         Item::Enum(item) => item

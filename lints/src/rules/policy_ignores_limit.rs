@@ -1,6 +1,6 @@
 use syn::Expr;
 
-use super::{Findings, Reach, Rule, in_command};
+use super::{Findings, Reach, Rule};
 use crate::analysis::Analysis;
 use crate::body::Site;
 use steadline_syntax::tree::show;
@@ -10,6 +10,7 @@ pub(super) const RULE: Rule = Rule {
     name: "policy_ignores_limit",
     level: Level::Warning,
     reach: Reach::Crate,
+    audits: false,
     summary: "A `Policy` that answers retry without looking at `can_retry`.",
     explanation: "\
 A policy's answer overrides the node's options. One that never asks `can_retry()` repeats a failure
@@ -32,7 +33,7 @@ that passes the failure on to other code.",
     }
 }"#,
     fix: None,
-    check: in_command(check),
+    check,
 };
 
 const DECISIONS: &[&str] = &["decide_item", "decide_restart", "decide_node"];
@@ -47,7 +48,8 @@ const LIMITS: &[&str] = &[
 
 fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
     let index = analysis.index;
-    for (id, function) in index.functions.iter().enumerate() {
+    for id in index.own() {
+        let function = &index.functions[id];
         let is_decision = DECISIONS.iter().any(|name| function.sig.ident == name)
             && function
                 .owner

@@ -1,144 +1,176 @@
+use steadline_syntax::tree::{last_name, show};
+use steadline_syntax::{Diagnostic, Kind, Level, Opt};
+
 use super::{Findings, Reach, Rule};
 use crate::analysis::{Analysis, Tracer};
 use crate::body::Site;
-use steadline_syntax::options::Value;
-use steadline_syntax::tree::{last_name, show};
-use steadline_syntax::{Kind, Level, Opt};
+use crate::patterns::key;
+use crate::patterns::retry::{Layered, Retries, has_layers, layered};
+use crate::patterns::write::{Write, is_unprotected};
 
 pub(super) const RULE: Rule = Rule {
     name: "retried_write",
     level: Level::Warning,
     reach: Reach::Helpers,
-    summary: "A POST, PATCH or plain INSERT in a retried transform that does not say whether it \
-              is `idempotent`.",
+    audits: true,
+    summary: "A write that is not safe to repeat, under retries that may repeat it.",
     explanation: "\
 A request that times out may still have been applied. Unless told otherwise, a transform is taken
-to be safe to repeat, so the retry charges the card or inserts the row a second time.
+to be safe to repeat, so the retry charges the card or inserts the row a second time. The rule knows
+POST and PATCH, a plain INSERT, an increment in SQL, Redis or MongoDB, a push to a list, a message and
+an email. It also reports them inside a retry library or a retry loop, in any kind of node.
 
 Say which it is. With `idempotent = false`, only failures that surely had no effect are retried.
-With `idempotent = true`, you vouch that a repeat is harmless. The rule leaves alone a request with
-an idempotency key, an INSERT that handles conflicts, and any write that goes through an `#[edge]`
-or a client of `steadline-connectors`. A macro cannot see imports, so it reports only a client whose
-type is written with its crate, such as `reqwest::Client`.",
+With `idempotent = true`, you vouch that a repeat is harmless, and only what the code shows to
+be wrong is still reported: an increment, a plain INSERT, a push, an email or a payment.
+
+The rule leaves alone a write with an idempotency key, an INSERT that handles conflicts, an update
+whose condition a repeat would fail, a POST that only asks, such as for a search or a token, and any
+write that goes through an `#[edge]` or a client of `steadline-connectors`.",
     bad: r#"#[transform]
 async fn charge(order: &Order, http: &reqwest::Client) -> reqwest::Result<Receipt> {
-    http.post(CHARGES).json(order).send().await?.json().await
+    http.post(CHARGES).json(order).send().await?.error_for_status()?.json().await
 }"#,
     good: r#"#[transform(idempotent = false)]
 async fn charge(order: &Order, http: &reqwest::Client) -> reqwest::Result<Receipt> {
-    http.post(CHARGES).json(order).send().await?.json().await
+    http.post(CHARGES).json(order).send().await?.error_for_status()?.json().await
 }"#,
     fix: None,
     check,
 };
 
-/// Crates whose clients know nothing of Steadline.
-const DRIVERS: &[&str] = &[
-    "reqwest",
-    "reqwest_middleware",
-    "ureq",
-    "sqlx",
-    "tokio_postgres",
-    "deadpool_postgres",
-    "rusqlite",
-];
-
-const SQL_CALLS: &[&str] = &[
-    "query",
-    "query_as",
-    "query_scalar",
-    "query_one",
-    "query_opt",
-    "raw_sql",
-    "execute",
-    "batch_execute",
-    "simple_query",
-];
+const WHY: &str = "a timeout or a lost reply does not mean that the write failed";
 
 fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
-    let tracer = Tracer::new(analysis, write);
-    let undeclared = analysis.nodes().filter(|subject| {
-        subject.node.kind == Kind::Transform
-            && !subject.node.options.mentions(Opt::Idempotent)
-            && subject.is_repeated()
-    });
-    for subject in undeclared {
+    let writes = Tracer::new(analysis, Write::at).only(is_unprotected);
+    let unkeyed = |site| writes.at(site).filter(|_| !is_given_key(analysis, site));
+    let repeated = analysis
+        .nodes()
+        .filter(|it| it.is_repeated() && !it.is_declared_write());
+    for subject in repeated {
+        let is_vouched_for = subject.node.options.mentions(Opt::Idempotent);
+        let mut found = subject.body.steps().filter_map(unkeyed);
         // One option answers for every write in the function.
-        if let Some(trace) = tracer.in_node(subject).next() {
-            let message = format!(
-                "a retry of `{}` may repeat {} that was already applied",
-                subject.name(),
-                trace.what
-            );
-            let diagnostic = (trace.diagnostic(message))
-                .note("a timeout or a lost reply does not mean that the write failed")
-                .help(
+        if let Some(trace) = found.find(|it| !is_vouched_for || it.what.surely_doubles) {
+            let help = match (is_vouched_for, subject.node.kind) {
+                (false, Kind::Transform) => {
                     "add `idempotent = false` to retry only what surely had no effect, or \
-                     `idempotent = true` if a repeat is harmless",
-                );
-            findings.add(subject, diagnostic);
+                     `idempotent = true` if a repeat is harmless"
+                }
+                _ => "set `idempotent = false` to retry only what surely had no effect",
+            };
+            let diagnostic = trace.diagnostic(message(
+                format!("a retry of `{}`", subject.name()),
+                trace.what,
+            ));
+            findings.add(subject, diagnostic.note(WHY).help(help));
+        }
+    }
+
+    let help = "send an idempotency key, or retry only what surely had no effect, as \
+                `#[edge(idempotent = false)]` does";
+    let retries = Retries::new(analysis);
+    findings.search(
+        analysis,
+        |_| true,
+        |site| {
+            let (name, operation) = match retries.at(site) {
+                Some((retry, operation)) => (retry.name, operation),
+                None => ("a `ReadPolicy`", read_policy(site)?),
+            };
+            let is_careful = operation
+                .iter()
+                .copied()
+                .chain(site.chain_end().subtree())
+                .any(|it| {
+                    tells_refusals(it)
+                        || it
+                            .function()
+                            .is_some_and(|id| analysis.body(id).sites().any(tells_refusals))
+                });
+            // A macro cannot read a test that is a function of its own.
+            let is_unseen =
+                |it: Site<'_>| it.name() == "when" && !it.argument(0).is_some_and(Site::is_closure);
+            let is_careful =
+                is_careful || (!analysis.index.is_whole_crate && site.consumers().any(is_unseen));
+            // Only a direct write is looked for under a policy, whose closure the search passes over.
+            let found =
+                operation
+                    .into_iter()
+                    .filter(|_| !is_careful)
+                    .find_map(|step| match unkeyed(step) {
+                        Some(trace) => Some(trace.diagnostic(message(name, trace.what))),
+                        None => Some(Diagnostic::new(
+                            step.region(),
+                            message(
+                                name,
+                                Write::at(step).filter(|_| read_policy(site).is_some())?,
+                            ),
+                        )),
+                    });
+            Some(found?.note(WHY).help(help))
+        },
+    );
+
+    for Layered { subject, retry, .. } in layered(analysis) {
+        let mut found = subject.body.steps().filter_map(unkeyed);
+        if let Some(trace) = found.find(|it| it.sites().any(has_layers)) {
+            let diagnostic = trace.diagnostic(message(retry.name, trace.what));
+            findings.add(subject, diagnostic.note(WHY).help(help));
         }
     }
 }
 
-fn write(site: Site<'_>) -> Option<&'static str> {
-    let found = request(site).or_else(|| insert(site))?;
-    is_plain_client(site).then_some(found)
+fn message(retry: impl std::fmt::Display, write: Write) -> String {
+    format!("{retry} may repeat {} that was already applied", write.what)
 }
 
-fn request(site: Site<'_>) -> Option<&'static str> {
-    let method = match site.call()?.name() {
-        name @ ("post" | "patch") => name.to_uppercase(),
-        "request" => show(site.argument(0)?.expr()),
-        _ => return None,
+/// Whether it hands a helper the item's key, or has a helper add a key to the request.
+fn is_given_key(analysis: &Analysis<'_>, site: Site<'_>) -> bool {
+    let adds_key = |input: Site<'_>| {
+        let helper = input
+            .helper()
+            .filter(|_| input != site)
+            .map(|id| analysis.body(id));
+        helper.is_some_and(|it| it.function.sig.asyncness.is_none() && it.sites().any(key::guards))
     };
-    let found = match last_name(&method) {
-        "POST" => "a POST",
-        "PATCH" => "a PATCH",
-        _ => return None,
+    let whole = site
+        .ancestors()
+        .take_while(|it| it.call().is_some())
+        .last()
+        .unwrap_or(site);
+    let inputs = whole.chain_end().inputs();
+    inputs
+        .into_iter()
+        .any(|it| key::is_items_key(it) || adds_key(it))
+}
+
+/// The operation, if `site` runs one under a `ReadPolicy`.
+fn read_policy(site: Site<'_>) -> Option<Vec<Site<'_>>> {
+    let is_policy = |link: Site<'_>| link.ty().is_some_and(|ty| last_name(ty) == "ReadPolicy");
+    (site.name() == "call" && site.chain().any(is_policy)).then(|| site.subtree().collect())
+}
+
+/// Whether it picks out the failures after which nothing was done, so as to retry only those.
+fn tells_refusals(site: Site<'_>) -> bool {
+    const SIGNS: &[&str] = &[
+        "is_connect",
+        "ConnectionRefused",
+        "TOO_MANY_REQUESTS",
+        "429",
+        "40001",
+        "40P01",
+        "SERIALIZATION_FAILURE",
+        "SerializationFailure",
+        "serialization",
+        "deadlock",
+    ];
+    let is_leaf = site.children().next().is_none() || matches!(site.expr(), syn::Expr::Macro(_));
+    let text = if is_leaf {
+        show(site.expr())
+    } else {
+        site.name().to_owned()
     };
-    let is_sent = site
-        .consumers()
-        .any(|next| next.calls(&["send", "send_json", "send_form"]));
-    let has_key = site
-        .consumers()
-        .filter(|next| next.calls(&["header"]))
-        .any(|header| {
-            let name = header
-                .argument(0)
-                .map(|name| text(name).unwrap_or_else(|| show(name.expr())));
-            name.is_some_and(|name| name.to_lowercase().contains("idempotency"))
-        });
-    (is_sent && !has_key).then_some(found)
-}
-
-fn insert(site: Site<'_>) -> Option<&'static str> {
-    if !site.calls(SQL_CALLS) {
-        return None;
-    }
-    let sql = site.arguments().take(2).find_map(text)?.to_uppercase();
-    let sql = sql.split_whitespace().collect::<Vec<_>>().join(" ");
-    let is_guarded = ["ON CONFLICT", "ON DUPLICATE", "NOT EXISTS"]
-        .iter()
-        .any(|guard| sql.contains(guard));
-    (sql.starts_with("INSERT INTO ") && !is_guarded).then_some("an INSERT")
-}
-
-/// A client that cannot be named may be a connector, or have an edge for a method. To a macro, that
-/// includes a plain `Client`.
-fn is_plain_client(site: Site<'_>) -> bool {
-    let index = site.body.index;
-    let origin = site.call().and_then(|call| call.path.split_once("::"));
-    match origin.map(|(origin, _)| origin) {
-        Some(origin) if DRIVERS.contains(&origin) => true,
-        Some("crate" | "steadline" | "steadline_connectors") => false,
-        _ => index.is_whole_crate && index.manifest.dependency("steadline_connectors").is_none(),
-    }
-}
-
-fn text(site: Site<'_>) -> Option<String> {
-    match site.value()? {
-        Value::Text(text) => Some(text),
-        _ => None,
-    }
+    let is_broad = |other: Site<'_>| other.calls(&["is_timeout", "is_server_error"]);
+    SIGNS.iter().any(|sign| text.contains(sign)) && !site.body.steps().any(is_broad)
 }

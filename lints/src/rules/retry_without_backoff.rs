@@ -7,6 +7,7 @@ pub(super) const RULE: Rule = Rule {
     name: "retry_without_backoff",
     level: Level::Warning,
     reach: Reach::Function,
+    audits: false,
     summary: "Several retries of I/O with no wait between them.",
     explanation: "\
 With no backoff, all the attempts are spent within a few milliseconds. Few faults pass that quickly,

@@ -7,6 +7,7 @@ pub(super) const RULE: Rule = Rule {
     name: "skip_hides_outage",
     level: Level::Warning,
     reach: Reach::Function,
+    audits: false,
     summary: "A transform that skips failed items, and cannot tell a bad item from an outage.",
     explanation: "\
 `on_item_failure = skip` is meant for bad items. While a service is down, every item runs out of

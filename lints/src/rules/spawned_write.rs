@@ -1,13 +1,14 @@
-use super::{Findings, Reach, Rule, in_command};
+use super::{Findings, Reach, Rule};
 use crate::analysis::{Analysis, Tracer};
 use crate::body::Site;
-use steadline_syntax::options::Value;
-use steadline_syntax::{Kind, Level, Node, Opt};
+use crate::library::Protocol;
+use steadline_syntax::{Kind, Level, Opt};
 
 pub(super) const RULE: Rule = Rule {
     name: "spawned_write",
     level: Level::Warning,
     reach: Reach::Crate,
+    audits: false,
     summary: "A call to a non-idempotent edge inside `spawn`, in a function that is retried.",
     explanation: "\
 Once an attempt has begun a non-idempotent edge call, Steadline does not repeat that attempt. It
@@ -35,20 +36,11 @@ async fn pay(order: Order, bank: Bank) -> anyhow::Result<Receipt> {
     Ok(charge(bank, order).await?)
 }"#,
     fix: None,
-    check: in_command(check),
+    check,
 };
 
-/// The library's own calls that are made at most once.
-const WRITES: &[&str] = &[
-    "steadline::WritePolicy::call",
-    "steadline::WritePolicy::call_keyed",
-    "steadline_connectors::http::Client::patch",
-    "steadline_connectors::http::Client::post",
-    "steadline_connectors::postgres::Postgres::commit",
-];
-
 fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
-    let writes = Tracer::new(analysis, write);
+    let writes = Tracer::new(analysis, write).only(Site::runs_inline);
     let spawned = Tracer::new(analysis, |site| {
         writes
             .at(site)
@@ -57,7 +49,7 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
     });
     for subject in analysis
         .nodes()
-        .filter(|subject| subject.is_repeated() && !is_declared_write(subject.node))
+        .filter(|subject| subject.is_repeated() && !subject.is_declared_write())
     {
         for trace in spawned.in_node(subject) {
             let message = format!(
@@ -80,19 +72,18 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
 fn write(site: Site<'_>) -> Option<&str> {
     let call = site.call()?;
     let is_write = match site.node() {
-        Some((_, edge)) => edge.kind == Kind::Edge && is_declared_write(edge),
+        Some((_, edge)) => edge.kind == Kind::Edge && !edge.options.is_on(Opt::Idempotent),
         None => {
-            let is_harmless = |next: Site<'_>| next.calls(&["idempotent", "idempotency_key"]);
-            WRITES.contains(&call.path.as_str()) && !site.consumers().any(is_harmless)
+            let library = site.library().filter(|it| it.protocol == Protocol::Ours)?;
+            let is_listed = library
+                .writes
+                .iter()
+                .any(|(_, members)| members.contains(&call.name()));
+            let is_read = call.path.contains("ReadPolicy") || !call.path.contains("::");
+            is_listed && !is_read && !site.consumers().any(|next| next.calls(library.keys))
         }
     };
     is_write.then(|| call.name())
-}
-
-fn is_declared_write(node: &Node) -> bool {
-    node.options
-        .value(Opt::Idempotent)
-        .is_some_and(Value::is_off)
 }
 
 /// An argument that is awaited first, as in `spawn(log(charge().await))`, runs before the task.

@@ -1,22 +1,26 @@
-use std::collections::HashSet;
-
+use steadline_syntax::tree::is_variant;
+use steadline_syntax::{Diagnostic, Kind, Level};
 use syn::Expr;
 
 use super::{Findings, Reach, Rule};
-use crate::analysis::Analysis;
-use crate::body::{Site, Style};
-use steadline_syntax::tree::is_variant;
-use steadline_syntax::{Diagnostic, Kind, Level};
+use crate::analysis::{Analysis, Tracer};
+use crate::body::{Handler, Site, Style};
+use crate::library::Library;
+use crate::patterns::http::on_bad_status;
 
 pub(super) const RULE: Rule = Rule {
     name: "stringified_error",
     level: Level::Warning,
-    reach: Reach::Function,
-    summary: "An error turned into text, so that it can never be classified as transient.",
+    reach: Reach::Helpers,
+    audits: false,
+    summary: "An error turned into text or replaced, so that it can never be classified as transient.",
     explanation: "\
 Steadline gives a failure its verdict by finding a type that it knows in the chain of causes. Text
 has no causes, so a timeout that was formatted into a message is `Permanent`: it is not retried, the
 breaker does not count it, and `skip` drops its item.
+
+The same happens when the error is dropped for a new one, as by `map_err(|_| …)`, and when a bad HTTP
+status is turned into a message.
 
 The rule looks only at the errors of I/O, in functions where a verdict changes what happens. It
 leaves alone a result that is then marked, as with `.transient()`, and a node with a `classifier`.",
@@ -35,7 +39,24 @@ async fn price(order: &Order, api: &Api) -> anyhow::Result<Price> {
 const FORMATTERS: &[&str] = &["format", "anyhow", "eyre", "bail", "format_err"];
 
 fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
-    let classified = analysis.index.classified_types();
+    let tracer = Tracer::new(analysis, |site| {
+        let (text, message) = stringified(analysis, site)
+            .map(|text| (text, TEXT))
+            .or_else(|| {
+                Some((
+                    replaced(analysis, site)?,
+                    "this drops the error for one that is always `Permanent`",
+                ))
+            })
+            .or_else(|| {
+                Some((
+                    status_as_text(analysis, site)?,
+                    "this turns a bad status into an error that is always `Permanent`",
+                ))
+            })?;
+        Some(Diagnostic::new(text.region(), message))
+    })
+    .only(|site| !site.consumers().any(Site::is_mark));
     for subject in analysis
         .nodes()
         .filter(|subject| subject.relies_on_verdicts())
@@ -44,29 +65,168 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
             Kind::Sink => "an outage would be taken for bad items, and drain the input",
             _ => "a timeout or a dropped connection would not be retried",
         };
-        for text in subject
-            .body
-            .sites()
-            .filter_map(|site| stringified(site, &classified))
+        for trace in tracer.in_node(subject) {
+            // A helper's error matters only if the node fails with it.
+            if trace.site.helper().is_none() || trace.site.is_propagated() {
+                let help = match trace.what.message.contains("status") {
+                    true => {
+                        "call `.error_for_status()?`, or mark the error with `Verdict::of_http_status`"
+                    }
+                    false => HELP,
+                };
+                findings.add(subject, trace.located().note(cost).help(help));
+            }
+        }
+    }
+    conversions(analysis, findings);
+}
+
+const TEXT: &str = "this turns the error into text, which is always `Permanent`";
+const HELP: &str = "keep the error as a cause, with `?` or `.context(\"…\")`, or mark the result with `.transient()`";
+
+/// `impl From<io::Error> for AppError`, which `?` calls without naming it.
+fn conversions(analysis: &Analysis<'_>, findings: &mut Findings) {
+    let index = analysis.index;
+    for body in index
+        .own()
+        .filter(|&id| index.functions[id].sig.ident == "from")
+        .map(|id| analysis.body(id))
+    {
+        let Some((error, target)) = body.variables.first().zip(index.self_type(body.function))
+        else {
+            continue;
+        };
+        let is_known = body
+            .uses(error)
+            .any(|it| it.ty().is_some_and(Library::is_known_error));
+        let texts: Option<Vec<_>> = body
+            .uses(error)
+            .filter(|it| !it.is_logged())
+            .map(formatter)
+            .collect();
+        let text = texts.and_then(|texts| texts.first().copied());
+        let mut nodes = analysis.nodes().filter(|it| it.relies_on_verdicts());
+        if let Some(text) = text.filter(|_| is_known && !analysis.is_classified(&target))
+            && let Some(subject) = nodes.find(|it| it.error_type().as_ref() == Some(&target))
         {
-            let diagnostic = Diagnostic::new(
-                text.region(),
-                "this turns the error into text, which is always `Permanent`",
-            )
-            .note(cost)
-            .help(
-                "keep the error as a cause, with `?` or `.context(\"…\")`, or mark the result \
-                 with `.transient()`",
+            findings.add_for(
+                subject,
+                body.function.file,
+                Diagnostic::new(text.region(), TEXT).help(HELP),
             );
-            findings.add(subject, diagnostic);
         }
     }
 }
 
+/// Whether it is the `Result` of a call that may fail for a while.
+fn is_io_result(result: Site<'_>) -> bool {
+    let result = result.source().unwrap_or(result);
+    let is_reply = |call: Site<'_>| call.calls(&["json", "timeout"]);
+    result.name() == "error_for_status"
+        || (result.does_io() && !result.operand().is_some_and(is_reply))
+}
+
+/// Whether `error` builds an error that can have no verdict: text, or a type with no `Classify`.
+fn is_verdictless(analysis: &Analysis<'_>, error: Site<'_>) -> bool {
+    let is_own_type = |it: Site<'_>| {
+        let path = match it.expr() {
+            Expr::Path(name) => &name.path,
+            Expr::Struct(literal) => &literal.path,
+            _ => return false,
+        };
+        let path = analysis.index.resolve(it.body.function.scope, path);
+        let owner = path.rsplit_once("::").map_or("", |(owner, _)| owner);
+        [owner, &path]
+            .iter()
+            .any(|it| analysis.index.types.contains_key(*it))
+    };
+    let is_built = |it: Site<'_>| {
+        it.calls_as(Style::Macro, &["anyhow", "eyre", "bail", "ensure"]) || is_own_type(it)
+    };
+    let may_be_judged = |it: Site<'_>| {
+        analysis.gives_verdict(it) || it.target().is_some() || it.name() == "error_for_status"
+    };
+    error.subtree().any(is_built) && !error.subtree().any(may_be_judged)
+}
+
+/// `map_err(|_| …)`, `.ok().context(…)`, `Err(_) => bail!(…)` and the like.
+fn replaced<'a>(analysis: &Analysis<'_>, site: Site<'a>) -> Option<Site<'a>> {
+    let ignores_error = |scope: Site<'_>| {
+        !scope
+            .subtree()
+            .any(|it| it.variables().any(|it| it.is_error) && !it.is_logged())
+    };
+    if site.name() == "map_err" {
+        let closure = site.argument(0)?;
+        let Expr::Closure(syntax) = closure.expr() else {
+            return None;
+        };
+        let mut uses = site
+            .body
+            .bound_by(syntax.inputs.first()?)
+            .flat_map(|it| site.body.uses(it));
+        let is_lost =
+            uses.all(Site::is_logged) && is_io_result(site.operand()?) && site.is_propagated();
+        return (is_lost && is_verdictless(analysis, closure)).then_some(site);
+    }
+    if !site.is_await() || !is_io_result(site) {
+        return None;
+    }
+    site.handlers()
+        .into_iter()
+        .find_map(|handler| match handler {
+            Handler::Replaced(value) => value
+                .consumers()
+                .next()
+                .filter(|next| {
+                    value.name() == "ok"
+                        && (next.calls(&["context", "with_context"])
+                            || (next.name().starts_with("ok_or")
+                                && next
+                                    .argument(0)
+                                    .is_some_and(|it| is_verdictless(analysis, it))))
+                })
+                .filter(|next| !next.consumers().any(Site::is_mark)),
+            Handler::Runs {
+                steps,
+                is_fallback: false,
+            } => {
+                let step = steps
+                    .into_iter()
+                    .find(|it| it.subtree().any(Site::is_failure))?;
+                let failure = step
+                    .subtree()
+                    .find(|it| it.is_failure() && !it.is_panic())?;
+                (ignores_error(step)
+                    && !site.ancestors().any(Site::is_loop)
+                    && is_verdictless(analysis, step))
+                .then_some(failure)
+            }
+            _ => None,
+        })
+}
+
+/// The failure that a 503 would end in, after a test of a response's status.
+fn status_as_text<'a>(analysis: &Analysis<'_>, test: Site<'a>) -> Option<Site<'a>> {
+    let steps = on_bad_status(test)?;
+    let condition = test.children().next()?;
+    // Other code in the function may have dealt with the statuses that can pass.
+    let is_judged = |it: Site<'_>| {
+        analysis.gives_verdict(it)
+            || it.name().starts_with("error_for_status")
+            || (it.name() == "is_server_error" && !condition.contains(it))
+    };
+    let failure = steps
+        .iter()
+        .flat_map(|it| it.subtree())
+        .find(|it| it.is_failure() && !it.is_panic())?;
+    (is_verdictless(analysis, failure) && !test.body.steps().any(is_judged)).then_some(failure)
+}
+
 /// The expression that formats the error which `handler` deals with.
-fn stringified<'a>(handler: Site<'a>, classified: &HashSet<String>) -> Option<Site<'a>> {
+fn stringified<'a>(analysis: &Analysis<'_>, handler: Site<'a>) -> Option<Site<'a>> {
     let (result, pattern, scope) = match handler.expr() {
-        Expr::MethodCall(_) if handler.calls(&["map_err"]) && is_returned(handler) => {
+        Expr::MethodCall(_) if handler.calls(&["map_err"]) && handler.is_propagated() => {
             let closure = handler.argument(0)?;
             let Expr::Closure(syntax) = closure.expr() else {
                 return None;
@@ -89,7 +249,7 @@ fn stringified<'a>(handler: Site<'a>, classified: &HashSet<String>) -> Option<Si
         }
         _ => return None,
     };
-    if !result.does_io()
+    if !is_io_result(result)
         || scope
             .subtree()
             .chain(handler.consumers())
@@ -100,27 +260,12 @@ fn stringified<'a>(handler: Site<'a>, classified: &HashSet<String>) -> Option<Si
     let error = handler.body.bound_by(pattern).next()?;
     let uses = scope.subtree().filter(|site| site.names(error));
     let texts: Option<Vec<_>> = uses
-        .filter(|site| !is_logged(*site))
+        .filter(|site| !site.is_logged())
         .map(formatter)
         .collect();
     texts?
         .into_iter()
-        .find(|text| !may_be_classified(*text, scope, classified))
-}
-
-fn is_returned(site: Site<'_>) -> bool {
-    let end = site.chain_end();
-    site.consumers()
-        .any(|next| matches!(next.expr(), Expr::Try(_)))
-        || end
-            .parent()
-            .map_or(end.following().next().is_none(), |parent| {
-                matches!(parent.expr(), Expr::Return(_))
-            })
-}
-
-fn is_logged(used: Site<'_>) -> bool {
-    used.ancestors().chain([used]).any(Site::is_log)
+        .find(|text| !may_be_classified(analysis, *text, scope))
 }
 
 /// `anyhow!(error)` keeps the error, where `anyhow!("{}", error)` does not.
@@ -135,7 +280,7 @@ fn formatter(used: Site<'_>) -> Option<Site<'_>> {
 }
 
 /// Whether the text goes into an error of the user's own, whose variant may carry the verdict.
-fn may_be_classified(text: Site<'_>, scope: Site<'_>, classified: &HashSet<String>) -> bool {
+fn may_be_classified(analysis: &Analysis<'_>, text: Site<'_>, scope: Site<'_>) -> bool {
     let index = text.body.index;
     let mut wrappers = text
         .ancestors()
@@ -150,6 +295,6 @@ fn may_be_classified(text: Site<'_>, scope: Site<'_>, classified: &HashSet<Strin
         let definition = [path, owner]
             .into_iter()
             .find(|path| index.types.contains_key(*path));
-        wrapper.target().is_some() || definition.is_none_or(|path| classified.contains(path))
+        wrapper.target().is_some() || definition.is_none_or(|path| analysis.is_classified(path))
     })
 }

@@ -1,22 +1,27 @@
+use steadline_syntax::tree::{is_unit, last_name};
+use steadline_syntax::{Diagnostic, Kind, Level};
 use syn::Expr;
 
 use super::{Findings, Reach, Rule};
-use crate::analysis::Analysis;
-use crate::body::{Position, Site, Style};
-use steadline_syntax::tree::{is_variant, last_name};
-use steadline_syntax::{Diagnostic, Kind, Level};
+use crate::analysis::{Analysis, Subject, Tracer};
+use crate::body::{Handler, Site, Style};
+use crate::patterns::http::is_send;
+use crate::patterns::write::has_write_verb;
 
 pub(super) const RULE: Rule = Rule {
     name: "swallowed_error",
     level: Level::Warning,
-    reach: Reach::Function,
+    reach: Reach::Helpers,
+    audits: true,
     summary: "A sink that discards a write's result, so that a lost item is settled.",
     explanation: "\
 A sink's `Ok` is the only evidence that an item was written. If the sink drops a failed write's
 result, or only logs it, the item is counted as delivered and the source is told to forget it.
 
 Return the error. To carry on past bad items, set `on_item_failure`, which counts them and can keep
-them. A best-effort write beside one that is checked, such as to a cache, is left alone.",
+them. The same holds for an edge or a transform that returns only `()`, and for a source that goes on
+after its `send` has failed. A best-effort write beside one that is checked, such as to a cache, is left
+alone.",
     bad: r#"#[sink]
 async fn store(order: &Order, db: &Db) -> anyhow::Result<()> {
     let _ = db.insert(order).await;
@@ -42,63 +47,132 @@ const IO_WRITES: &[&str] = &[
     "write",
     "writeln",
 ];
-/// First words of the names of async writes.
-const VERBS: &[&str] = &[
-    "write", "insert", "upsert", "update", "execute", "put", "post", "save", "store", "publish",
-    "send", "upload", "append",
-];
-
 fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
-    for subject in analysis
-        .nodes()
-        .filter(|subject| subject.node.kind == Kind::Sink)
-    {
-        let sites = || subject.body.sites().filter(|site| site.runs_inline());
-        let stores_elsewhere = sites().any(|site| {
-            let is_checked = matches!(site.expr(), Expr::Await(_)) || is_write(site);
-            is_checked && site.uses_item() && !is_swallowed(site)
-        });
-        for write in sites().filter(|site| is_write(*site) && is_swallowed(*site)) {
-            if is_cleanup(write) || (stores_elsewhere && !write.calls(COMMITS)) {
-                continue;
+    let swallowed = Tracer::new(analysis, |site| is_lost_write(site).then_some(site));
+    for subject in analysis.nodes().filter(|it| exists_to_write(*it)) {
+        for trace in swallowed.in_node(subject) {
+            let is_best_effort = trace
+                .sites()
+                .any(|site| stores_elsewhere(site, &|it| swallowed.at(it).is_some()));
+            if trace.what.calls(COMMITS) || (!is_best_effort && trace.uses_item(trace.what)) {
+                let message = format!(
+                    "if this `{}` fails, the {} `{}` still succeeds",
+                    trace.what.name(),
+                    subject.node.kind,
+                    subject.name()
+                );
+                let diagnostic = trace
+                    .diagnostic(message)
+                    .note("the item would be settled as written, and never read again")
+                    .help(
+                        "return the error with `?`; to carry on past it, set `on_item_failure = \
+                 dead_letter` or `skip`",
+                    );
+                findings.add(subject, diagnostic);
             }
-            let name = write.call().map_or("", |call| call.name());
+        }
+    }
+
+    findings.audit(analysis, |site| {
+        // Elsewhere a write with no known client is as likely to be a reply on a channel.
+        let matters = site.is_driver() && site.body.function.returns_result();
+        (matters
+            && is_lost_write(site)
+            && (site.calls(COMMITS) || !stores_elsewhere(site, &is_lost_write)))
+        .then(|| {
+            let message = format!(
+                "if this `{}` fails, `{}` still succeeds",
+                site.name(),
+                site.body.name()
+            );
+            Diagnostic::new(site.region(), message).help("return the error with `?`")
+        })
+    });
+
+    for subject in analysis.nodes().filter(|it| it.node.kind == Kind::Source) {
+        for send in subject.body.steps().filter(|it| sends_for_ever(*it)) {
             let diagnostic = Diagnostic::new(
-                write.region(),
+                send.region(),
                 format!(
-                    "if this `{name}` fails, the sink `{}` still succeeds",
+                    "the source `{}` goes on after its output is closed",
                     subject.name()
                 ),
             )
-            .note("the item would be settled as written, and never read again")
-            .help(
-                "return the error with `?`; to carry on past it, set `on_item_failure = \
-                 dead_letter` or `skip`",
-            );
+            .note("`send` fails once the run is stopping, which is how a source learns of that")
+            .help("return the error with `?`, or leave the loop");
             findings.add(subject, diagnostic);
         }
     }
+}
+
+fn exists_to_write(subject: Subject<'_>) -> bool {
+    let function = &subject.node.function;
+    let gives_nothing =
+        subject.body.function.returns_result() && function.returns.output().is_some_and(is_unit);
+    match subject.node.kind {
+        Kind::Sink => true,
+        Kind::Transform | Kind::Edge => gives_nothing,
+        Kind::Source | Kind::Aggregate | Kind::Join => false,
+    }
+}
+
+fn sends_for_ever(site: Site<'_>) -> bool {
+    let is_output = |it: Site<'_>| it.ty().is_some_and(|ty| last_name(ty) == "Output");
+    let never_ends = |each: Site<'_>| {
+        let leaves = |it: Site<'_>| matches!(it.expr(), Expr::Break(_) | Expr::Return(_));
+        matches!(each.expr(), Expr::Loop(_)) && !each.subtree().any(leaves)
+    };
+    site.calls(&["send", "blocking_send"])
+        && site.operand().is_some_and(is_output)
+        && site.ancestors().any(never_ends)
+        && is_swallowed(site)
+}
+
+fn is_lost_write(site: Site<'_>) -> bool {
+    is_write(site) && site.runs_inline() && is_swallowed(site) && !is_cleanup(site)
+}
+
+/// Whether the function around `write` also hands the item to something whose failure it heeds.
+fn stores_elsewhere<'a>(write: Site<'a>, is_lost: &dyn Fn(Site<'a>) -> bool) -> bool {
+    let others = write
+        .body
+        .steps()
+        .filter(|it| it.runs_inline() && it.chain_end() != write.chain_end());
+    others
+        .filter(|it| it.call().is_some() && (it.is_future() || is_write(*it)))
+        .any(|other| {
+            let is_read = ["get", "fetch", "find", "load", "lookup", "lock"]
+                .iter()
+                .any(|it| other.name().starts_with(it))
+                && !other.is_driver();
+            other.uses_item() && !is_read && !is_swallowed(other) && !is_lost(other)
+        })
 }
 
 fn is_write(site: Site<'_>) -> bool {
     let Some(call) = site.call() else {
         return false;
     };
-    let verb = call.name().split('_').next().unwrap_or_default();
-    let destination = if call.style == Style::Method {
-        site.operand()
-    } else {
-        site.argument(0)
+    let destination = || match call.style {
+        Style::Method => site.operand(),
+        _ => site.argument(0),
     };
     if site.calls(COMMITS) {
-        return !destination.is_some_and(is_infallible);
+        return !destination().is_some_and(is_infallible);
     }
-    if site.is_future() {
-        return VERBS.contains(&verb) && site.uses_item();
+    if site.is_future() || (site.is_driver() && site.does_io()) {
+        let is_known = site.library().is_some_and(|it| {
+            it.writes
+                .iter()
+                .any(|(_, members)| members.contains(&call.name()))
+        });
+        let sets = site.is_driver()
+            && site.calls(&["set", "set_ex", "hset", "query_async", "replace_one"]);
+        return (has_write_verb(site) || is_known || sets) && site.uses_item();
     }
     site.calls(IO_WRITES)
         && site.uses_item()
-        && destination.is_some_and(|to| is_known_writer(to) || call.is("std::fs::write"))
+        && destination().is_some_and(|to| is_known_writer(to) || call.is("std::fs::write"))
 }
 
 /// `write!` to a `String` cannot fail, so a destination of unknown type is given the benefit.
@@ -118,51 +192,58 @@ fn is_infallible(destination: Site<'_>) -> bool {
 }
 
 fn is_swallowed(write: Site<'_>) -> bool {
-    let keeps_result = |next: Site<'_>| {
-        matches!(next.expr(), Expr::Await(_))
-            || next.calls(&[
-                "ok",
-                "map_err",
-                "inspect_err",
-                "context",
-                "unwrap_or_default",
-            ])
-    };
-    let end = write.chain_end();
-    // A bare statement shows that the call returns no `Result`, or else rustc has warned already.
-    let is_bare =
-        matches!(end.position(), Position::Statement) && !end.calls(&["ok", "unwrap_or_default"]);
-    write.consumers().all(keeps_result) && ((end.is_discarded() && !is_bare) || is_only_logged(end))
+    is_bad_status_only_logged(write)
+        || write.handlers().iter().any(|handler| match handler {
+            Handler::Dropped => true,
+            Handler::Replaced(value) => value.is_discarded(),
+            Handler::EndsLoop => false,
+            Handler::Runs { steps, .. } => {
+                // A count of failures, or another round of a loop, may still end in an error.
+                let may_fail_later = || write.chain_end().following().any(Site::is_failure);
+                let is_logging = |it: &Site<'_>| only_logs(*it, false);
+                let is_retried = write.ancestors().any(Site::is_loop) && may_fail_later();
+                !is_retried
+                    && (steps.iter().all(is_logging)
+                        || (steps.iter().all(|it| only_logs(*it, true)) && !may_fail_later()))
+            }
+        })
 }
 
-/// `if let Err(error) = write { log(error) }`, or the same as a `match`.
-fn is_only_logged(result: Site<'_>) -> bool {
-    let is_err = |pattern| is_variant(pattern, "Err");
-    let Some(test) = result.parent() else {
-        return false;
+/// `if !response.status().is_success() { warn!(…) }`
+fn is_bad_status_only_logged(request: Site<'_>) -> bool {
+    let is_idle = |response: Site<'_>| {
+        let test = response
+            .ancestors()
+            .find(|it| matches!(it.expr(), Expr::If(_)));
+        let asks = response
+            .consumers()
+            .next()
+            .is_some_and(|it| it.name() == "status");
+        let mut branches = test.into_iter().flat_map(|it| it.children().skip(1));
+        asks && test.is_some() && branches.all(|it| only_logs(it, true))
     };
-    let handlers: Vec<_> = match (test.expr(), test.parent()) {
-        (Expr::Let(binding), Some(branch))
-            if is_err(&binding.pat) && matches!(branch.expr(), Expr::If(_)) =>
-        {
-            branch.children().skip(1).collect()
+    let mut uses = if is_send(request) {
+        request.destinations()
+    } else {
+        Vec::new()
+    };
+    uses.retain(|it| !it.is_logged());
+    !uses.is_empty() && uses.into_iter().all(is_idle) && !request.following().any(Site::is_failure)
+}
+
+fn only_logs(step: Site<'_>, or_counts: bool) -> bool {
+    match step.expr() {
+        Expr::Block(_) | Expr::Closure(_) | Expr::Return(_) | Expr::Tuple(_) => {
+            step.children().all(|it| only_logs(it, or_counts))
         }
-        (Expr::Match(arms), _)
-            if arms.arms.len() == 2 && test.children().next() == Some(result) =>
-        {
-            arms.arms
-                .iter()
-                .filter(|arm| is_err(&arm.pat))
-                .filter_map(|arm| test.child(&arm.body))
-                .collect()
+        Expr::Continue(_) => true,
+        Expr::Binary(_) => or_counts,
+        _ => {
+            step.is_log()
+                || step.name() == "Ok"
+                || (or_counts && step.calls(&["inc", "increment", "fetch_add"]))
         }
-        _ => return false,
-    };
-    let only_logs = |handler: &Site<'_>| match handler.expr() {
-        Expr::Block(_) => handler.children().all(Site::is_log),
-        _ => handler.is_log(),
-    };
-    handlers.iter().all(only_logs) && (!handlers.is_empty() || matches!(test.expr(), Expr::Let(_)))
+    }
 }
 
 /// Whether the sink is about to fail anyway.

@@ -1,5 +1,8 @@
+use std::cell::LazyCell;
+
 use super::{Findings, Reach, Rule};
 use crate::analysis::{Analysis, Subject};
+use crate::body::Site;
 use steadline_syntax::options::{Setting, Settings, Value};
 use steadline_syntax::{Diagnostic, Edit, Kind, Level, Opt};
 
@@ -7,23 +10,25 @@ pub(super) const RULE: Rule = Rule {
     name: "useless_option",
     level: Level::Warning,
     reach: Reach::Function,
+    audits: false,
     summary: "An option that has no effect.",
     explanation: "\
 An option that does nothing promises protection that is not there. The rule reports:
 
 - `node_retry` on a transform or sink with no `#[setup]` parameter;
-- `ordered` with no `concurrency`;
+- `ordered` with no `concurrency`, which only the command reports;
+- an edge's `timeout` that is longer than its `deadline`;
 - `max_failures` where the first failure already fails the node;
 - `backoff` or `jitter` beside `retries = 0`;
 - `max_pause` without `when_open = pause`;
 - `min_calls` or `sample` without `failure_rate`.
 
 If the missing option is set at run time, set both there, or allow the rule.",
-    bad: r#"#[transform(ordered = false)]
+    bad: r#"#[transform(max_failures = 10)]
 async fn price(order: &Order, api: &Api) -> anyhow::Result<Price> {
     api.quote(order).await
 }"#,
-    good: r#"#[transform(ordered = false, concurrency = 32)]
+    good: r#"#[transform(max_failures = 10, on_item_failure = dead_letter)]
 async fn price(order: &Order, api: &Api) -> anyhow::Result<Price> {
     api.quote(order).await
 }"#,
@@ -34,18 +39,27 @@ async fn price(order: &Order, api: &Api) -> anyhow::Result<Price> {
 };
 
 fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
+    // Only the command can see that no code sets `concurrency` at run time.
+    let is_never_concurrent = LazyCell::new(|| {
+        let sets = |site: Site<'_>| site.name() == Opt::Concurrency.name();
+        analysis.index.is_whole_crate && !analysis.steps_outside_nodes().any(sets)
+    });
     for subject in analysis
         .nodes()
         .filter(|subject| subject.node.function.supported)
     {
-        check_group(subject, &subject.node.options, findings);
+        let options = &subject.node.options;
+        let is_serial = options.mentions(Opt::Ordered)
+            && !options.mentions(Opt::Concurrency)
+            && *is_never_concurrent;
+        check_group(subject, options, is_serial, findings);
     }
 }
 
-fn check_group(subject: Subject<'_>, group: &Settings, findings: &mut Findings) {
+fn check_group(subject: Subject<'_>, group: &Settings, is_serial: bool, findings: &mut Findings) {
     for setting in group.iter().filter(|setting| !setting.value.is_word("off")) {
         let name = setting.spec.name;
-        if let Some((why, remedy)) = uselessness(subject, group, setting) {
+        if let Some((why, remedy)) = uselessness(subject, group, setting, is_serial) {
             let diagnostic =
                 Diagnostic::new(setting.region(), format!("`{name}` has no effect here"))
                     .note(why)
@@ -56,7 +70,7 @@ fn check_group(subject: Subject<'_>, group: &Settings, findings: &mut Findings) 
                     );
             findings.add(subject, diagnostic);
         } else if let Value::Group(parts) = &setting.value {
-            check_group(subject, parts, findings);
+            check_group(subject, parts, is_serial, findings);
         }
     }
 }
@@ -66,6 +80,7 @@ fn uselessness(
     subject: Subject<'_>,
     group: &Settings,
     setting: &Setting,
+    is_serial: bool,
 ) -> Option<(&'static str, &'static str)> {
     let is_or_defaults_to = |name: Opt, word| {
         group
@@ -84,7 +99,7 @@ fn uselessness(
                 },
             )
         }
-        Opt::Ordered if !group.mentions(Opt::Concurrency) => (
+        Opt::Ordered if is_serial => (
             "with one call at a time, no result can overtake another",
             "add `concurrency = 32`",
         ),
@@ -112,6 +127,12 @@ fn uselessness(
             "this breaker counts only failures in a row",
             "add `failure_rate = 0.5`",
         ),
+        Opt::Timeout if matches!((&setting.value, group.value(Opt::Deadline)), (Value::Duration(timeout), Some(Value::Duration(deadline))) if timeout > deadline) => {
+            (
+                "the `deadline` for the whole call ends the first attempt sooner",
+                "make it shorter than the `deadline`",
+            )
+        }
         _ => return None,
     })
 }

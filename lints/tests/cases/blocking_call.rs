@@ -5,7 +5,7 @@ use std::{fs, thread};
 async fn direct(path: &Path, http: &reqwest::blocking::Client, rt: &Handle) -> Result<()> {
     std::thread::sleep(PAUSE); // fires
     thread::sleep(PAUSE); // fires
-    nap(PAUSE); // fires in the command
+    nap(PAUSE); // fires
     let text = fs::read_to_string(path)?; // fires
     let file = std::fs::OpenOptions::new().append(true).open(path)?; // fires
     std::fs::File::create(path)?.write_all(b"once")?; // fires
@@ -122,4 +122,23 @@ async fn holds_a_guard(x: u8, state: &Mutex<u8>) {
 #[other_crate::transform]
 async fn not_ours(x: u8) {
     std::thread::sleep(PAUSE);
+}
+
+#[transform]
+async fn clients(id: Id, redis: &redis::Client, pg: &mut PgConnection) -> Result<()> {
+    let mut cache = redis.get_connection()?; // fires
+    let names: Names = cache.hgetall(id)?; // fires
+    names.get(id).unwrap();
+    users::table.find(id).first(pg)?; // fires
+    redis.get_multiplexed_async_connection().await?.get(id).await
+}
+
+#[transform]
+fn plain_with_no_option(url: &str) -> Result<Response> {
+    reqwest::blocking::get(url) // fires
+}
+
+#[sink]
+fn a_short_write(row: &str) -> Result<()> {
+    std::fs::write(PATH, row)
 }

@@ -4,7 +4,7 @@ use reqwest::Client;
 async fn by_type(id: u32, http: &reqwest::Client) -> Result<Page> {} // fires
 
 #[transform]
-async fn by_import(id: u32, http: &Client) -> Result<Page> {} // fires in the command
+async fn by_import(id: u32, http: &Client) -> Result<Page> {} // fires
 
 #[edge(idempotent = true)]
 async fn by_result(id: u32) -> sqlx::Result<Row> {} // fires

@@ -4,7 +4,7 @@ use reqwest::Client as Http;
 async fn builds(url: &str, dsn: &str) -> Result<()> {
     let a = reqwest::Client::new(); // fires
     let b = reqwest::Client::builder().timeout(LIMIT).build()?; // fires
-    let c = Http::new(); // fires in the command
+    let c = Http::new(); // fires
     reqwest::get(url).await?; // fires
     let d = sqlx::PgPool::connect(dsn).await?; // fires
     let e = PgPoolOptions::new().max_connections(5).connect(dsn).await?; // fires
@@ -36,4 +36,16 @@ async fn near_misses(job: &Job, state: &mut State) -> Result<()> {
 #[source]
 async fn runs_once(#[output] out: &mut Output<Page>) -> Result<()> {
     out.send(reqwest::get(URL).await?).await
+}
+
+async fn open(dsn: &str) -> Result<Pool> {
+    sqlx::PgPool::connect(dsn).await
+}
+
+#[transform]
+async fn through_a_helper(job: &Job, dsn: &str) -> Result<()> {
+    open(dsn).await?; // fires in the command
+    open(&job.dsn).await?;
+    ReadPolicy::new().circuit_breaker(BREAKER).call(work).await?; // fires
+    ReadPolicy::new().retries(2).call(work).await
 }

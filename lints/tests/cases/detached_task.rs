@@ -6,7 +6,7 @@ async fn forgets(row: Row) {
     let _ = tokio::task::spawn_blocking(|| write(row)); // fires
     let _handle = std::thread::spawn(|| write(row)); // fires
     drop(task::spawn(write(row))); // fires
-    launch(write(row)); // fires in the command
+    launch(write(row)); // fires
 }
 
 #[sink]
@@ -30,4 +30,13 @@ async fn drives(#[output] out: &mut Output<Row>) -> Result<()> {
     let sender = tx.clone();
     tokio::spawn(produce(sender));
     out.send(rx.recv().await).await
+}
+
+fn in_the_background(row: Row) {
+    tokio::spawn(write(row));
+}
+
+#[sink]
+async fn through_a_helper(row: Row) {
+    in_the_background(row); // fires in the command
 }

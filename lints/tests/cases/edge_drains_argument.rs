@@ -33,3 +33,12 @@ impl Writer {
         self.db.put(self.rows.drain(..), row).await
     }
 }
+
+fn take_all(rows: &mut Vec<Row>) -> Vec<Row> {
+    std::mem::take(rows)
+}
+
+#[edge(idempotent = true)]
+async fn through_a_helper(db: &Db, rows: &mut Vec<Row>) -> Result<()> {
+    db.put(take_all(rows)).await // fires in the command
+}

@@ -72,3 +72,8 @@ struct Failure {
     #[source]
     cause: io::Error,
 }
+
+#[sink]
+async fn on_a_timer(_now: Instant, db: &Db) -> Result<()> {
+    db.vacuum().await
+}

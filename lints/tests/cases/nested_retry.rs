@@ -74,3 +74,44 @@ async fn one_layer(id: Id, api: &Api) -> Result<Page> {
 async fn no_item_retry(id: Id, api: &Api) -> Result<()> {
     (|| api.put(id)).retry(backoff()).await
 }
+
+mod passed_in {
+    use reqwest_middleware::{ClientBuilder, ClientWithMiddleware};
+
+    fn patient() -> ClientWithMiddleware {
+        let retries = reqwest_retry::RetryTransientMiddleware::new_with_policy(policy());
+        ClientBuilder::new(plain()).with(retries).build()
+    }
+
+    #[transform]
+    async fn page(id: Id, http: &ClientWithMiddleware) -> Result<Response> {
+        http.get(id).send().await
+    }
+
+    #[transform]
+    async fn traced(id: Id, http: &ClientWithMiddleware) -> Result<Response> {
+        http.get(id).send().await
+    }
+
+    fn main() {
+        let http = patient();
+        run(page(http)); // fires in the command
+        run(traced(ClientBuilder::new(plain()).with(Tracing).build()));
+    }
+}
+
+#[sink]
+async fn around_an_edge(id: Id, api: &Api) -> Result<()> {
+    (|| loops(id, api)).retry(backoff()).await // fires in the command
+}
+
+#[transform]
+async fn by_status(id: Id, http: &reqwest::Client) -> Result<Response> {
+    for attempt in 0..3 { // fires
+        let reply = http.get(id).send().await?;
+        if reply.status().is_server_error() {
+            continue;
+        }
+        return Ok(reply);
+    }
+}

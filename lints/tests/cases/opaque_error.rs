@@ -69,3 +69,19 @@ async fn has_a_classifier(id: Id) -> Result<Row, Unjudged> {}
 
 #[transform(item_retry = off)]
 async fn never_retried(id: Id) -> Result<Row, Unjudged> {}
+
+#[derive(Error)]
+enum Unmarked {
+    #[error("the query failed: {0}")]
+    Query(sqlx::Error), // fires in the command
+}
+
+struct Handwritten(io::Error); // fires in the command
+
+impl std::error::Error for Handwritten {}
+
+#[transform]
+async fn unmarked(id: Id) -> Result<Row, Unmarked> {}
+
+#[transform]
+async fn handwritten(id: Id) -> Result<Row, Handwritten> {}

@@ -79,3 +79,190 @@ async fn never_retried(order: &Order, http: &reqwest::Client) -> Result<Response
 async fn in_a_sink(order: &Order, http: &reqwest::Client) -> Result<()> {
     http.post(URL).json(order).send().await.map(drop)
 }
+
+#[transform]
+async fn adds(id: Id, db: &sqlx::PgPool) -> Result<()> {
+    sqlx::query("UPDATE stock s SET left = s.left - $1 WHERE id = $2 AND left >= $1").execute(db).await // fires
+}
+
+#[transform]
+async fn adds_on_conflict(id: Id, db: &sqlx::PgPool) -> Result<()> {
+    sqlx::query("INSERT INTO hits VALUES ($1, 1) ON CONFLICT (id) DO UPDATE SET n = hits.n + 1").execute(db).await // fires
+}
+
+#[transform]
+async fn sets(id: Id, db: &sqlx::PgPool) -> Result<()> {
+    sqlx::query("UPDATE stock SET left = $1 WHERE id = $2").execute(db).await
+}
+
+#[transform]
+async fn compares_versions(id: Id, db: &sqlx::PgPool) -> Result<()> {
+    sqlx::query("UPDATE stock SET left = left - 1, version = version + 1 WHERE version = $1").execute(db).await
+}
+
+#[transform]
+async fn changes_state(id: Id, db: &sqlx::PgPool) -> Result<()> {
+    sqlx::query("UPDATE jobs SET runs = runs + 1, state = 'done' WHERE state = 'new'").execute(db).await
+}
+
+#[transform]
+async fn replaces(id: Id, db: &sqlx::PgPool) -> Result<()> {
+    sqlx::query("DELETE FROM lines WHERE id = $1").execute(db).await?;
+    sqlx::query("INSERT INTO lines VALUES ($1)").execute(db).await
+}
+
+#[transform]
+async fn claims_first(id: Id, db: &sqlx::PgPool) -> Result<()> {
+    let claim = sqlx::query("INSERT INTO seen VALUES ($1) ON CONFLICT DO NOTHING").execute(db).await?;
+    if claim.rows_affected() == 0 {
+        return Ok(());
+    }
+    sqlx::query("UPDATE stock SET left = left - 1").execute(db).await
+}
+
+#[transform]
+async fn counts(id: Id, pool: &deadpool_redis::Pool) -> Result<()> {
+    let mut redis = pool.get().await?;
+    redis.incr(id, 1).await // fires
+}
+
+#[transform]
+async fn pushes(id: Id, pool: &deadpool_redis::Pool) -> Result<()> {
+    redis::cmd("LPUSH").arg(id).query_async(&mut pool.get().await?).await // fires
+}
+
+#[transform]
+async fn caches(id: Id, pool: &deadpool_redis::Pool) -> Result<()> {
+    pool.get().await?.set_ex(id, 1, 60).await
+}
+
+#[transform]
+async fn publishes(id: Id, sns: &aws_sdk_sns::Client, rows: &mongodb::Collection<Row>, conn: &mut AsyncPgConnection) -> Result<()> {
+    sns.publish().message(id).send().await // fires
+}
+
+#[transform]
+async fn deduplicates(id: Id, sns: &aws_sdk_sns::Client, rows: &mongodb::Collection<Row>, conn: &mut AsyncPgConnection) -> Result<()> {
+    sns.publish().message(id).message_deduplication_id(id).send().await
+}
+
+#[transform]
+async fn increments_a_field(id: Id, sns: &aws_sdk_sns::Client, rows: &mongodb::Collection<Row>, conn: &mut AsyncPgConnection) -> Result<()> {
+    rows.update_one(doc! { "_id": id }, doc! { "$inc": { "n": 1 } }).await // fires
+}
+
+#[transform]
+async fn sets_a_field(id: Id, sns: &aws_sdk_sns::Client, rows: &mongodb::Collection<Row>, conn: &mut AsyncPgConnection) -> Result<()> {
+    rows.update_one(doc! { "_id": id }, doc! { "$set": { "n": 1 } }).await
+}
+
+#[transform]
+async fn diesel_inserts(id: Id, sns: &aws_sdk_sns::Client, rows: &mongodb::Collection<Row>, conn: &mut AsyncPgConnection) -> Result<()> {
+    diesel::insert_into(rows::table).values(id).execute(conn).await // fires
+}
+
+#[transform]
+async fn diesel_upserts(id: Id, sns: &aws_sdk_sns::Client, rows: &mongodb::Collection<Row>, conn: &mut AsyncPgConnection) -> Result<()> {
+    diesel::insert_into(rows::table).values(id).on_conflict_do_nothing().execute(conn).await
+}
+
+#[transform]
+async fn builds_in_steps(id: Id, http: &reqwest::Client, #[context] cx: &Context) -> Result<()> {
+    let request = http.post(URL); // fires
+    request.json(id).send().await
+}
+
+#[transform]
+async fn keys_in_steps(id: Id, http: &reqwest::Client, #[context] cx: &Context) -> Result<()> {
+    let mut request = http.post(URL);
+    request = request.header("X-Dedupe", id);
+    request.send().await
+}
+
+#[transform]
+async fn keys_the_body(id: Id, http: &reqwest::Client, #[context] cx: &Context) -> Result<()> {
+    http.post(URL).json(&json!({ "reference": cx.key() })).send().await
+}
+
+#[transform]
+async fn asks(id: Id, http: &reqwest::Client, #[context] cx: &Context) -> Result<()> {
+    http.post(format!("{BASE}/v1/embeddings")).json(id).send().await
+}
+
+#[transform]
+async fn mutates(id: Id, http: &reqwest::Client, #[context] cx: &Context) -> Result<()> {
+    http.post(GRAPHQL).json(&json!({ "query": "mutation { close }" })).send().await // fires
+}
+
+#[edge(idempotent = true)]
+async fn vouches_in_vain(id: Id, redis: &mut redis::aio::ConnectionManager) -> Result<()> {
+    redis.hincr(id, "sum", 1).await // fires
+}
+
+async fn patiently<T>(call: impl AsyncFn() -> Result<T>) -> Result<T> {
+    for _ in 0..3 {
+        if let Ok(value) = call().await {
+            return Ok(value);
+        }
+    }
+    call().await
+}
+
+#[sink]
+async fn under_other_retries(id: Id, http: &reqwest::Client, reads: &ReadPolicy) -> Result<()> {
+    (|| async { http.post(URL).send().await }).retry(backoff()).await?; // fires
+    (|| http.post(URL).send()).retry(backoff()).when(|error| error.is_connect()).await?;
+    (|| http.put(URL).send()).retry(backoff()).await?;
+    patiently(|| http.post(URL).send()).await?; // fires in the command
+    reads.call(|| http.post(URL).send()).await // fires
+}
+
+trait Ledger {
+    async fn add(&self, order: &Order) -> Result<Response>;
+}
+
+impl Ledger for Billing {
+    async fn add(&self, order: &Order) -> Result<Response> {
+        self.charge(order).await
+    }
+}
+
+#[cfg(test)]
+impl Ledger for Fake {
+    async fn add(&self, order: &Order) -> Result<Response> {}
+}
+
+#[transform]
+async fn through_a_trait<L>(order: &Order, ledger: &Arc<L>) -> Result<Response>
+where
+    L: Send + Ledger,
+{
+    ledger.add(order).await // fires in the command
+}
+
+#[transform]
+async fn adds_to_null(id: Id, db: &sqlx::PgPool) -> Result<()> {
+    sqlx::query("UPDATE users SET at = now(), points = COALESCE(points, 0) + $1").execute(db).await // fires
+}
+
+#[transform]
+async fn expects_the_duplicate(id: Id, db: &sqlx::PgPool) -> Result<()> {
+    match sqlx::query("INSERT INTO seen VALUES ($1)").execute(db).await {
+        Err(sqlx::Error::Database(error)) if error.is_unique_violation() => Ok(()),
+        other => other,
+    }
+}
+
+#[edge(idempotent = true)]
+async fn pays(id: Id, http: &reqwest::Client) -> Result<()> {
+    http.post("https://bank/v1/refunds").send().await // fires
+}
+
+fn never_sent(error: &reqwest::Error) -> bool {
+    error.is_connect()
+}
+
+#[sink]
+async fn by_a_named_test(id: Id, http: &reqwest::Client) -> Result<()> {
+    (|| http.post(URL).send()).retry(backoff()).when(never_sent).await
+}

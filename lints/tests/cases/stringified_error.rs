@@ -56,3 +56,40 @@ async fn has_a_classifier(id: Id, api: &Api) -> Result<Page, String> {
 async fn fails_on_any_error(id: Id, api: &Api) -> Result<()> {
     api.put(id).await.map_err(|e| anyhow!("{e}"))
 }
+
+#[transform]
+async fn replaces(id: Id, http: &reqwest::Client) -> Result<Page> {
+    http.get(id).send().await.map_err(|_| anyhow!("no page"))?; // fires
+    http.get(id).send().await.ok().context("no page")?; // fires
+    let Ok(reply) = http.get(id).send().await else { bail!("no page") }; // fires
+    if !reply.status().is_success() {
+        bail!("the server said {}", reply.status()); // fires
+    }
+    text_only(http).await // fires in the command
+}
+
+async fn text_only(http: &reqwest::Client) -> Result<Page> {
+    http.get(URL).send().await.map_err(|e| anyhow!("{e}"))
+}
+
+#[transform]
+async fn judges(id: Id, http: &reqwest::Client) -> Result<Page> {
+    text_only(http).await.transient()?;
+    let reply = http.get(id).send().await.map_err(|_| Judged::Http(id))?;
+    if reply.status() == StatusCode::NOT_FOUND {
+        bail!("no such page");
+    }
+    if !reply.status().is_success() {
+        return Err(anyhow!("no page")).mark(Verdict::of_http_status(reply.status()));
+    }
+    reply.json().await.map_err(|e| anyhow!("not a page: {e}"))
+}
+
+impl From<reqwest::Error> for Plain {
+    fn from(error: reqwest::Error) -> Self {
+        Self::Http(error.to_string()) // fires in the command
+    }
+}
+
+#[transform]
+async fn converts(id: Id) -> Result<Page, Plain> {}

@@ -58,3 +58,46 @@ async fn not_a_sink(row: Row, cache: &Cache) -> Row {
     let _ = cache.put(&row).await;
     row
 }
+
+async fn try_to_store(row: &Row, db: &Db) {
+    if db.insert(row).await.is_err() {
+        FAILED.inc();
+    }
+}
+
+#[sink]
+async fn through_a_helper(row: &Row, db: &Db) {
+    try_to_store(row, db).await; // fires in the command
+}
+
+#[sink]
+async fn a_helper_beside_a_checked_write(row: &Row, db: &Db) -> Result<()> {
+    try_to_store(row, db).await;
+    db.save(row).await
+}
+
+#[sink]
+async fn fails_at_the_end(rows: &[Row], db: &Db) -> Result<()> {
+    for row in rows {
+        if db.insert(row).await.is_err() {
+            failed += 1;
+        }
+    }
+    ensure!(failed == 0);
+}
+
+#[source]
+async fn never_stops(#[output] out: &mut Output<u8>) {
+    loop {
+        out.send(1).await.ok(); // fires
+    }
+}
+
+#[sink]
+async fn logs_a_bad_status(row: &Row, http: &reqwest::Client) -> Result<()> {
+    let reply = http.put(URL).json(row).send().await?; // fires
+    if !reply.status().is_success() {
+        warn!("not stored: {}", reply.status());
+    }
+    Ok(())
+}

@@ -1,7 +1,7 @@
 #[transform(node_retry = 3)] // fires
 async fn nothing_to_set_up(id: Id) -> Result<Page> {}
 
-#[transform(ordered = false)] // fires
+#[transform(ordered = false)] // fires in the command
 async fn one_at_a_time(id: Id) -> Result<Page> {}
 
 #[transform(timeout = "1s", max_failures = 10)] // fires
@@ -37,3 +37,6 @@ async fn a_body_is_setup(#[output] out: &mut Output<Page>) -> Result<()> {
 
 #[transform(node_retry = off, max_failures = 10, policy = Lenient)]
 async fn deliberate(id: Id) -> Result<Page> {}
+
+#[edge(idempotent = true, timeout = "1m", deadline = "10s")] // fires
+async fn cut_short(id: Id) -> Result<Page> {}

@@ -13,7 +13,6 @@ use steadline_syntax::{Kind, Node, Region};
 use syn::{GenericArgument, PathArguments, Type, parse_quote};
 
 use self::params::Params;
-use crate::FEATURES;
 use crate::completion::hints;
 use crate::diagnostics::raise;
 use crate::judge::judge;
@@ -21,7 +20,7 @@ use crate::original::Original;
 use crate::paths::{Runtime, local};
 
 pub(crate) fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
-    let (node, mut findings) = Node::parse(Kind::Edge, options.clone(), item.clone());
+    let (node, findings) = Node::parse(Kind::Edge, options.clone(), item.clone());
     let Some(node) = &node else {
         let errors = raise(&findings);
         return quote!(#errors #item);
@@ -38,9 +37,10 @@ pub(crate) fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
         let errors = raise(&findings);
         return quote!(#errors #(#attrs)* #vis #sig #body);
     };
-    if findings.is_empty() {
-        findings = steadline_lints::check(node, FEATURES);
-    }
+    let findings = match findings.is_empty() {
+        true => crate::lints::check(node),
+        false => raise(&findings),
+    };
 
     let judge = judge(
         &node.options,
@@ -63,7 +63,7 @@ pub(crate) fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
     sig.inputs = params.inputs;
     sig.output = parse_quote!(-> #result<#ok_type, #runtime::EdgeError<#error_type>>);
 
-    let (hints, findings) = (hints(Kind::Edge, &options, runtime), raise(&findings));
+    let hints = hints(Kind::Edge, &options, runtime);
     let start = policy::start(node, &original, runtime);
     let (vis, nested, bindings) = (&function.vis, original.nested(), params.bindings);
     let attempt = original.start(params.arguments.into_iter());

@@ -14,7 +14,6 @@ use quote::{format_ident, quote};
 use steadline_syntax::{Kind, Node, Opt};
 
 use self::constructor::Constructor;
-use crate::FEATURES;
 use crate::completion::hints;
 use crate::diagnostics::raise;
 use crate::lifetimes::Static;
@@ -43,7 +42,7 @@ pub(crate) fn expand(kind: Kind, options: TokenStream, item: TokenStream) -> Tok
     };
     let constructor = Constructor::new(&input);
     let constructor = input.original.replace_with(&match errors.as_slice() {
-        [] => constructor.build(&raise(&steadline_lints::check(node, FEATURES))),
+        [] => constructor.build(&crate::lints::check(node)),
         [first, rest @ ..] => constructor.stand_in(first, &raise(rest)),
     });
     // An editor expands again with a marker at the cursor, and looks for the same place in both

@@ -2,27 +2,29 @@
 
 mod file;
 mod nesting;
+mod program;
 
 use std::collections::{HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
-use steadline_lints::{Crate, Manifest, SourceFile, alternatives};
+use steadline_lints::{SourceFile, alternatives};
 use steadline_syntax::Region;
 use syn::ext::IdentExt;
 use syn::{Attribute, Expr, ExprLit, Item, ItemMod, Lit, Meta};
 
+pub(crate) use self::program::Loader;
 use crate::finding::Finding;
 use crate::source::{Location, Source, relative};
 
 #[derive(Default)]
-pub(crate) struct Loaded {
+struct Loaded {
     /// The text of each of `files`.
-    pub(crate) sources: Vec<Rc<Source>>,
+    sources: Vec<Rc<Source>>,
     files: Vec<SourceFile>,
     /// One for each file that could not be read. The others are checked without it.
-    pub(crate) errors: Vec<Finding>,
+    errors: Vec<Finding>,
 }
 
 /// A module whose file is still to be read.
@@ -34,19 +36,7 @@ struct Module {
     declaration: Option<Location>,
 }
 
-impl Loaded {
-    pub(crate) fn as_crate<'a>(&'a self, manifest: &'a Manifest) -> Crate<'a> {
-        Crate {
-            files: &self.files,
-            manifest,
-        }
-    }
-}
-
-/// Every span of the crate read before this one becomes invalid.
-pub(crate) fn read_crate(root_file: &Path, workspace_root: &Path) -> Result<Loaded> {
-    // proc-macro2 keeps the text of all that it has parsed, and can address only 4 GiB of it.
-    proc_macro2::extra::invalidate_current_thread_spans();
+fn read_crate(root_file: &Path, workspace_root: &Path) -> Result<Loaded> {
     let (mut loaded, mut seen) = (Loaded::default(), HashSet::new());
     let root = Module {
         path: Vec::new(),

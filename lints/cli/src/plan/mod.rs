@@ -15,16 +15,17 @@ use steadline_syntax::options::Value;
 use crate::Outcome;
 use crate::args::Selection;
 use crate::format::counted;
-use crate::load;
+use crate::load::Loader;
 use crate::source::{Location, Source};
 use crate::workspace::Workspace;
 
 pub(crate) fn run(selection: &Selection, out: &mut impl Write) -> Result<Outcome> {
     let workspace = Workspace::select(selection)?;
     let (mut shown, mut errors) = (HashSet::new(), 0);
+    let mut loader = Loader::new(&workspace);
     for target in &workspace.targets {
-        let loaded = load::read_crate(&target.root_file, &workspace.root)?;
-        let (outlines, mistakes) = loaded.as_crate(&target.manifest).outline();
+        let loaded = loader.read(target)?;
+        let (outlines, mistakes) = loaded.with_crate(&target.manifest, |krate| krate.outline());
         errors += loaded.errors.len() + mistakes.len();
         for outline in &outlines {
             let at = Location::of(

@@ -5,4 +5,5 @@ mod files;
 mod fix;
 mod output;
 mod project;
+mod reach;
 mod worst_case;

@@ -4,7 +4,7 @@ use std::io;
 
 use steadline::transform;
 
-#[transform(ordered = false)]
+#[transform(max_failures = 10)]
 async fn length(text: &str) -> io::Result<usize> {
     Ok(text.len())
 }

@@ -1,0 +1,186 @@
+//! Requests that are made with a plain HTTP client.
+
+use steadline_syntax::tree::{last_name, show};
+use syn::Expr;
+
+use super::words;
+use crate::body::Site;
+use crate::library::Protocol;
+
+/// A POST to a URL that ends in one of these asks a question, and changes nothing.
+const QUESTIONS: &[&str] = &[
+    "search",
+    "msearch",
+    "mget",
+    "query",
+    "graphql",
+    "token",
+    "oauth",
+    "oauth2",
+    "login",
+    "lookup",
+    "embed",
+    "embeddings",
+    "completions",
+    "moderations",
+    "rerank",
+    "predict",
+    "infer",
+    "inference",
+    "classify",
+    "translate",
+    "geocode",
+    "validate",
+    "verify",
+    "score",
+    "quote",
+    "analyze",
+    "count",
+];
+/// A function whose name starts with one of these only reads.
+const READERS: &[&str] = &["get", "fetch", "find", "list", "read", "load"];
+
+fn is_http(site: Site<'_>) -> bool {
+    site.may_be_driver()
+        && site
+            .library()
+            .is_none_or(|it| it.protocol == Protocol::Http)
+}
+
+/// Whether it sends a request, and gives a response whatever the status is.
+pub(crate) fn is_send(site: Site<'_>) -> bool {
+    let starts = |link: Site<'_>| {
+        link.calls(&["get", "post", "put", "patch", "delete", "request"])
+            && link.argument(0).is_some()
+    };
+    match (site.name(), site.library()) {
+        // ureq turns a bad status into an error by itself.
+        ("send" | "execute" | "get", Some(library)) if library.name.starts_with("reqwest") => {
+            site.name() != "get" || matches!(site.expr(), Expr::Call(_))
+        }
+        ("send", None) => is_http(site) && site.argument(0).is_none() && site.chain().any(starts),
+        _ => false,
+    }
+}
+
+/// What to call the request that it starts, if that is sent and is not safe to repeat.
+pub(crate) fn write(site: Site<'_>) -> Option<&'static str> {
+    let (method, url) = match site.name() {
+        name @ ("post" | "patch") => (name.to_uppercase(), site.argument(0)?),
+        "request" => (show(site.argument(0)?.expr()), site.argument(1)?),
+        _ => return None,
+    };
+    let what = match last_name(&method) {
+        "POST" => "a POST",
+        "PATCH" => "a PATCH",
+        _ => return None,
+    };
+    let sends = |step: Site<'_>| step.name().starts_with("send") || step.calls(&["execute"]);
+    let is_sent = site.consumers().any(sends)
+        || (site.library().is_some() && super::write::statement(site).into_iter().any(sends));
+    (is_http(site) && is_sent && !is_question(site, url)).then_some(what)
+}
+
+fn is_question(request: Site<'_>, url: Site<'_>) -> bool {
+    let texts: Vec<_> = request
+        .chain_end()
+        .inputs()
+        .into_iter()
+        .filter_map(Site::text)
+        .collect();
+    if texts
+        .iter()
+        .any(|text| text.trim_start().starts_with("mutation"))
+    {
+        return false;
+    }
+    let asks = |text: &String| {
+        matches!(
+            text.as_str(),
+            "grant_type" | "prompt" | "max_tokens" | "model"
+        ) || text.trim_start().starts_with("query ")
+    };
+    let is_question = |word: String| QUESTIONS.contains(&word.as_str());
+    let name = request.body.name().to_string();
+    let mut name = words(&name);
+    let by_name = name
+        .next()
+        .is_some_and(|verb| READERS.contains(&verb.as_str()) || is_question(verb));
+    let by_url = match url
+        .text()
+        .filter(|text| words(text).count() > 2 || text.contains('/'))
+    {
+        Some(text) => {
+            let path = text.split('?').next().unwrap_or_default();
+            let last = path
+                .rsplit('/')
+                .find(|it| !it.is_empty() && !it.starts_with('{'));
+            words(last.unwrap_or_default()).any(is_question)
+        }
+        None => words(&show(url.expr())).any(is_question),
+    };
+    by_url || by_name || texts.iter().any(asks)
+}
+
+/// Whether the URL of the request that it starts names a payment.
+pub(crate) fn moves_money(request: Site<'_>) -> bool {
+    const WORDS: &[&str] = &["charge", "payment", "refund", "transfer", "payout"];
+    let url = request
+        .arguments()
+        .last()
+        .map(|url| url.text().unwrap_or_else(|| show(url.expr())));
+    url.is_some_and(|url| {
+        let last = url.rsplit('/').next().unwrap_or_default();
+        request.name() == "post"
+            && words(last).any(|word| WORDS.contains(&word.trim_end_matches('s')))
+    })
+}
+
+/// What runs after a 503, if `test` looks at the status of a response.
+pub(crate) fn on_bad_status(test: Site<'_>) -> Option<Vec<Site<'_>>> {
+    let condition = match test.expr() {
+        Expr::If(_) | Expr::Match(_) => test.children().next()?,
+        _ => test.argument(0).filter(|_| test.name() == "ensure")?,
+    };
+    let is_status = |it: Site<'_>| {
+        it.source()
+            .unwrap_or(it)
+            .chain()
+            .any(|it| it.name() == "status" && it.argument(0).is_none())
+    };
+    if !condition.subtree().any(is_status) {
+        return None;
+    }
+    let names_success = |text: &str| {
+        ["is_success", "::OK", "200"]
+            .iter()
+            .any(|it| text.contains(it))
+    };
+    let text = show(condition.expr());
+    let holds = match names_success(&text) {
+        true => text.starts_with('!') || text.contains("!="),
+        false => {
+            text.contains("is_server_error")
+                || text.ends_with("400") && text.contains('>')
+                || text.ends_with("500") && text.contains('>')
+        }
+    };
+    match (test.expr(), test.branches()) {
+        (_, Some((then, _))) if holds => Some(then),
+        (_, Some((_, Some(otherwise)))) if names_success(&text) => Some(vec![otherwise]),
+        (_, Some((then, None)))
+            if names_success(&text) && matches!(then.last()?.expr(), Expr::Return(_)) =>
+        {
+            Some(
+                test.following()
+                    .filter(|it| it.parent() == test.parent())
+                    .collect(),
+            )
+        }
+        (Expr::Match(arms), _) if arms.arms.iter().any(|it| names_success(&show(&it.pat))) => {
+            Some(test.children().last().into_iter().collect())
+        }
+        (Expr::Macro(_), _) if names_success(&text) => Some(vec![test]),
+        _ => None,
+    }
+}

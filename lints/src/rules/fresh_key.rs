@@ -1,0 +1,169 @@
+use steadline_syntax::{Diagnostic, Level};
+use syn::Expr;
+
+use super::{Findings, Reach, Rule};
+use crate::analysis::{Analysis, Tracer};
+use crate::body::Site;
+use crate::library::Protocol;
+use crate::patterns::key;
+use crate::patterns::retry::Retries;
+use crate::patterns::sql::Sql;
+
+pub(super) const RULE: Rule = Rule {
+    name: "fresh_key",
+    level: Level::Warning,
+    reach: Reach::Helpers,
+    audits: true,
+    summary: "An idempotency key that is made afresh for each attempt.",
+    explanation: "\
+A key lets the other side tell a repeat from a new request. One that is random, or comes from the
+clock or the attempt's number, differs on the retry, so the write is applied twice. The same holds for
+the id of an upsert, and the name of an object that is uploaded.
+
+Use `cx.key()`, or derive the key from the item. A key that is made once and passed to an edge, or
+into a retry library, is left alone.",
+    bad: r#"#[transform]
+async fn pay(order: &Order, bank: &Bank) -> anyhow::Result<Receipt> {
+    let idempotency_key = Uuid::new_v4();
+    bank.charge_once(order, idempotency_key).await
+}"#,
+    good: r#"#[transform]
+async fn pay(order: &Order, bank: &Bank, #[context] cx: &Context) -> anyhow::Result<Receipt> {
+    bank.charge_once(order, cx.key()).await
+}"#,
+    fix: None,
+    check,
+};
+
+fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
+    let keys = Tracer::new(analysis, |site| fresh_key(analysis, site));
+    let repeated = analysis
+        .nodes()
+        .filter(|it| it.is_repeated() && !it.is_declared_write());
+    for subject in repeated {
+        keys.in_node(subject)
+            .for_each(|trace| findings.add(subject, trace.located()));
+    }
+    let retries = Retries::new(analysis);
+    findings.search(
+        analysis,
+        |it| !it.is_repeated() || it.is_declared_write(),
+        |site| {
+            let (_, operation) = retries.at(site)?;
+            Some(
+                operation
+                    .into_iter()
+                    .find_map(|step| keys.at(step))?
+                    .located(),
+            )
+        },
+    );
+}
+
+fn fresh_key<'a>(analysis: &'a Analysis<'_>, site: Site<'a>) -> Option<Diagnostic> {
+    let is_made_by_helper = |helper| {
+        let body = analysis.body(helper);
+        let last = body.sites().filter(|it| it.parent().is_none()).last();
+        body.steps().any(is_fresh)
+            && last.is_some_and(|last| {
+                last.inputs()
+                    .into_iter()
+                    .any(|it| is_fresh(it) && reaches(it, last))
+            })
+    };
+    if !is_fresh(site) && !site.helper().is_some_and(is_made_by_helper) {
+        return None;
+    }
+    let keys = site.body.sites().flat_map(|it| keys_at(analysis, it, 0));
+    keys.into_iter()
+        .any(|key| key.inputs().contains(&site) && reaches(site, key))
+        .then(|| {
+            Diagnostic::new(
+                site.region(),
+                "this gives each attempt a different idempotency key",
+            )
+            .note("the other side takes the retry for a new request, and applies it again")
+            .help("use `cx.key()`, or a key that is derived from the item")
+        })
+}
+
+fn is_fresh(site: Site<'_>) -> bool {
+    let Some(call) = site.call() else {
+        return false;
+    };
+    match call.name() {
+        "new_v4" | "now_v7" | "nanoid" | "random" | "thread_rng" | "rng" | "cuid2" => true,
+        "new" => call.path.ends_with("Ulid::new") || call.path.ends_with("ObjectId::new"),
+        "now" | "now_utc" => !site
+            .consumers()
+            .any(|next| next.calls(&["date_naive", "date", "format"])),
+        "attempt" => site
+            .operand()
+            .and_then(Site::ty)
+            .is_some_and(|ty| ty.ends_with("Context")),
+        _ => false,
+    }
+}
+
+/// False if the value is only one field of what the key comes from, or is stored and read back.
+fn reaches<'a>(fresh: Site<'a>, key: Site<'a>) -> bool {
+    let is_barrier = |outer: Site<'_>| {
+        matches!(outer.expr(), Expr::Struct(_) | Expr::Await(_))
+            || outer.calls(&["json"])
+            || ["or_insert", "get_or_", "unwrap_or"]
+                .iter()
+                .any(|it| outer.name().starts_with(it))
+    };
+    !fresh
+        .ancestors()
+        .any(|outer| is_barrier(outer) && (outer == key || !outer.contains(key)))
+}
+
+/// The expressions that `site` uses as keys, or hands to a helper that does.
+fn keys_at<'a>(analysis: &'a Analysis<'_>, site: Site<'a>, depth: u8) -> Vec<Site<'a>> {
+    const MAX_DEPTH: u8 = 2;
+    let Some(helper) = site.helper().filter(|_| depth < MAX_DEPTH) else {
+        return key::value(site)
+            .or_else(|| identity(site))
+            .into_iter()
+            .filter(|it| !it.is_logged())
+            .collect();
+    };
+    let keys = analysis
+        .body(helper)
+        .sites()
+        .flat_map(|it| keys_at(analysis, it, depth + 1));
+    let whole = |it: &Site<'_>| {
+        !it.parent()
+            .is_some_and(|it| matches!(it.expr(), Expr::Field(_)))
+    };
+    let variables = keys
+        .flat_map(Site::inputs)
+        .filter(whole)
+        .flat_map(Site::variables);
+    variables
+        .filter_map(|it| site.passed(it.parameter?))
+        .collect()
+}
+
+/// The id that makes an upsert or an upload safe to repeat.
+fn identity(site: Site<'_>) -> Option<Site<'_>> {
+    let is_upsert = |it: Site<'_>| {
+        Sql::of(it).is_some_and(|sql| {
+            sql.has(&["ON", "CONFLICT", "(", "ID", ")"]) && sql.has(&["(", "ID", ","])
+        })
+    };
+    match site.name() {
+        "bind" if is_upsert(site.operand()?) => site.argument(0),
+        "key" if site.chain().any(|link| link.name() == "put_object") => site.argument(0),
+        "put" if site.library()?.protocol == Protocol::Http => site.argument(0),
+        _ if is_upsert(site) => {
+            let values = site.argument(1)?;
+            let list = values
+                .subtree()
+                .find(|it| matches!(it.expr(), Expr::Array(_)));
+            list.map_or(Some(values), |list| list.children().next())
+        }
+        _ => None,
+    }
+}

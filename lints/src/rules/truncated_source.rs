@@ -1,0 +1,200 @@
+use steadline_syntax::{Diagnostic, Kind, Level};
+use syn::Expr;
+
+use super::{Findings, Reach, Rule};
+use crate::analysis::Analysis;
+use crate::body::{Handler, Site};
+use crate::patterns::http::on_bad_status;
+
+pub(super) const RULE: Rule = Rule {
+    name: "truncated_source",
+    level: Level::Warning,
+    reach: Reach::Helpers,
+    audits: false,
+    summary: "A source that takes a failed read for the end of its input.",
+    explanation: "\
+A source that returns `Ok` says that it has sent everything. If an error ends its loop, as with
+`while let Ok(…)` or `Err(_) => break`, the run succeeds with part of the data, and a checkpoint
+records it as finished.
+
+Return the error. A closed channel, a timeout that ends an idle source, and an arm for one particular
+error are left alone.",
+    bad: r#"#[source]
+async fn orders(#[output] out: &mut Output<Order>, api: &Api) -> anyhow::Result<()> {
+    while let Ok(Some(order)) = api.next_order().await {
+        out.send(order).await?;
+    }
+    Ok(())
+}"#,
+    good: r#"#[source]
+async fn orders(#[output] out: &mut Output<Order>, api: &Api) -> anyhow::Result<()> {
+    while let Some(order) = api.next_order().await? {
+        out.send(order).await?;
+    }
+    Ok(())
+}"#,
+    fix: None,
+    check,
+};
+
+/// First words of the names of reads that are not awaited.
+const READS: &[&str] = &["read", "next", "fetch", "deserialize"];
+/// Iterators of `Result`s.
+const READERS: &[&str] = &[
+    "lines",
+    "records",
+    "deserialize",
+    "into_records",
+    "into_deserialize",
+];
+
+fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
+    findings.search(
+        analysis,
+        |it| it.node.kind == Kind::Source,
+        |site| {
+            let ends = |read: Site<'_>| read.handlers().iter().any(|it| ends_quietly(read, it));
+            let by_status = |steps| {
+                ends_quietly(
+                    site,
+                    &Handler::Runs {
+                        steps,
+                        is_fallback: false,
+                    },
+                )
+            };
+            let ends = (is_read(site) && ends(site))
+                || records(site).any(ends)
+                || on_bad_status(site).is_some_and(by_status);
+            (ends || drops_errors(site)).then(|| {
+                Diagnostic::new(
+                    site.region(),
+                    "if this fails, the source ends as if it had read everything",
+                )
+                .note("the run would succeed with part of its input")
+                .help("return the error with `?`")
+            })
+        },
+    );
+}
+
+fn is_read(site: Site<'_>) -> bool {
+    let verb = site.name().split('_').next().unwrap_or_default();
+    let is_output = |it: Site<'_>| {
+        it.ty().is_some_and(|ty| ty.ends_with("Output"))
+            || it.variable().is_some_and(|it| it.name == "out")
+    };
+    let is_io =
+        site.parent().is_some_and(Site::awaits_io) || site.does_io() || READS.contains(&verb);
+    // A helper that is given the output also fails when the run is stopping.
+    site.call().is_some()
+        && is_io
+        && !site.calls(&["timeout", "timeout_at"])
+        && !site.children().any(is_output)
+}
+
+/// The uses of `record` in `for record in reader.records()`.
+fn records(site: Site<'_>) -> impl Iterator<Item = Site<'_>> {
+    let each = site.parent().filter(|_| site.calls(READERS));
+    let pattern = each.and_then(|each| match each.expr() {
+        Expr::ForLoop(each) => Some(&*each.pat),
+        _ => None,
+    });
+    let variables = pattern
+        .into_iter()
+        .flat_map(move |it| site.body.bound_by(it));
+    variables.flat_map(move |it| site.body.uses(it))
+}
+
+fn ends_quietly(read: Site<'_>, handler: &Handler<'_>) -> bool {
+    let is_in_loop = || read.ancestors().any(Site::is_loop);
+    match handler {
+        Handler::EndsLoop => !fails_later(read),
+        Handler::Dropped => false,
+        Handler::Replaced(value) => {
+            let is_empty =
+                value.name() == "unwrap_or_default" || value.argument(0).is_none_or(is_nothing);
+            let decides = |test: Site<'_>| {
+                test.children()
+                    .next()
+                    .is_some_and(|it| it.inputs().contains(value))
+            };
+            let stops = |test: Site<'_>| match test.branches() {
+                Some((then, _)) => is_in_loop() && then.last().is_some_and(|it| leaves(*it)),
+                None if matches!(test.expr(), Expr::ForLoop(_)) => {
+                    let items = test.children().next().and_then(|it| it.chain().last());
+                    items.is_some_and(|it| {
+                        it.source().unwrap_or(it).chain_end() == value.chain_end()
+                    })
+                }
+                None => is_in_loop() && matches!(test.expr(), Expr::While(_)),
+            };
+            let is_passed_on = value
+                .consumers()
+                .any(|it| it.name().starts_with("ok_or") || it.name().ends_with("context"));
+            let ends =
+                value.is_propagated() || read.body.steps().any(|it| stops(it) && decides(it));
+            is_empty && !is_passed_on && ends
+        }
+        Handler::Runs { steps, .. } => {
+            let all = || steps.iter().flat_map(|it| it.subtree());
+            let is_reported = all().any(|it| {
+                it.is_failure()
+                    || matches!(it.expr(), Expr::Try(_) | Expr::Assign(_) | Expr::If(_))
+                    || it.name().contains("reject")
+            });
+            let stops =
+                all().any(leaves) || (!is_in_loop() && steps.is_empty() && guards_sending(read));
+            stops && !is_reported && !fails_later(read)
+        }
+    }
+}
+
+fn leaves(site: Site<'_>) -> bool {
+    match site.expr() {
+        Expr::Break(_) | Expr::Return(_) => site
+            .children()
+            .all(|it| it.name() == "Ok" || is_nothing(it)),
+        _ => false,
+    }
+}
+
+fn is_nothing(value: Site<'_>) -> bool {
+    match value.expr() {
+        Expr::Path(name) => name.path.is_ident("None"),
+        _ => value.calls(&["new", "vec"]) && value.argument(0).is_none(),
+    }
+}
+
+/// `if let Ok(rows) = read { … send … }`, with nothing for the error.
+fn guards_sending(read: Site<'_>) -> bool {
+    let test = read.ancestors().find(|it| matches!(it.expr(), Expr::If(_)));
+    test.is_some_and(|test| {
+        test.subtree()
+            .any(|it| it.calls(&["send", "blocking_send"]) && it.argument(0).is_some())
+    })
+}
+
+/// Whether the function goes on to find out that the input was cut short, or to read it again.
+fn fails_later(read: Site<'_>) -> bool {
+    let mut loops = read.ancestors().filter(|it| it.is_loop());
+    let fails = loops
+        .next()
+        .is_some_and(|each| each.following().any(Site::is_failure));
+    fails || loops.any(|outer| matches!(outer.expr(), Expr::Loop(_)))
+}
+
+/// `lines().map_while(Result::ok)` and the like.
+fn drops_errors(site: Site<'_>) -> bool {
+    let is_ok = |it: Site<'_>| {
+        it.subtree().any(|it| it.name() == "ok" || matches!(it.expr(), Expr::Path(name) if name.path.segments.last().is_some_and(|it| it.ident == "ok")))
+    };
+    let drops = site.name() == "flatten"
+        || (site.calls(&["map_while", "filter_map", "flat_map"])
+            && site.argument(0).is_some_and(is_ok));
+    // A string's lines cannot fail, so a closure over them is dropping something else.
+    let is_direct = |it: Site<'_>| {
+        !it.is_closure() || it.subtree().filter(|it| it.call().is_some()).count() == 1
+    };
+    drops && site.arguments().all(is_direct) && site.operand().is_some_and(|it| it.calls(READERS))
+}

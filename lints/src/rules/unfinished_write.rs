@@ -1,0 +1,132 @@
+use steadline_syntax::tree::last_name;
+use steadline_syntax::{Diagnostic, Kind, Level};
+use syn::Expr;
+
+use super::{Findings, Reach, Rule};
+use crate::analysis::{Analysis, Tracer};
+use crate::body::{Site, Style};
+use crate::library::Library;
+use crate::patterns::sql::Sql;
+
+pub(super) const RULE: Rule = Rule {
+    name: "unfinished_write",
+    level: Level::Warning,
+    reach: Reach::Helpers,
+    audits: true,
+    summary: "A transaction that is never committed, or a buffer that a sink never flushes.",
+    explanation: "\
+A transaction that is dropped is rolled back, with no error. A buffered writer holds what it is given
+until it is full. Either way the function returns `Ok`, the item is settled, and its data is not there.
+
+Commit, or flush, before returning. Flushing in a `close` function is too late, since a crash comes
+first; use `batch` to flush less often. A transaction that only reads is left alone.",
+    bad: r#"#[sink(batch = 100)]
+fn append(lines: &[String], file: &mut std::io::BufWriter<File>) -> io::Result<()> {
+    file.write_all(lines.concat().as_bytes())
+}"#,
+    good: r#"#[sink(batch = 100)]
+fn append(lines: &[String], file: &mut std::io::BufWriter<File>) -> io::Result<()> {
+    file.write_all(lines.concat().as_bytes())?;
+    file.flush()
+}"#,
+    fix: None,
+    check,
+};
+
+const BEGINS: &[&str] = &[
+    "begin",
+    "transaction",
+    "unchecked_transaction",
+    "start_transaction",
+];
+const FLUSHES: &[&str] = &[
+    "flush",
+    "sync_",
+    "shutdown",
+    "finish",
+    "close",
+    "into_inner",
+];
+
+fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
+    let statements = Tracer::new(analysis, |site| Sql::of(site)?.modifies().then_some(()));
+    findings.search(
+        analysis,
+        |_| true,
+        |site| {
+            let writes = || site.following().any(|later| statements.at(later).is_some());
+            (is_never_committed(site) && writes()).then(|| {
+                Diagnostic::new(site.region(), "this transaction is never committed")
+                    .note("it is rolled back when it is dropped, with no error")
+                    .help("call `commit` on it before returning")
+            })
+        },
+    );
+
+    let writes = Tracer::new(analysis, |site| is_buffered_write(site).then_some(()));
+    let flushes = Tracer::new(analysis, |site| may_flush(site).then_some(()));
+    for subject in analysis.nodes().filter(|it| it.node.kind == Kind::Sink) {
+        if let Some(write) = writes.in_node(subject).next()
+            && flushes.in_node(subject).next().is_none()
+        {
+            let diagnostic = write
+                .diagnostic(format!("the sink `{}` never flushes what it writes", subject.name()))
+                .note("its items are settled while they are still in a buffer, where a crash loses them")
+                .help("call `flush` before returning, and use `batch` to do that less often");
+            findings.add(subject, diagnostic);
+        }
+    }
+}
+
+fn is_never_committed(begin: Site<'_>) -> bool {
+    if !begin.calls_as(Style::Method, BEGINS)
+        || begin.argument(0).is_some()
+        || !begin.may_be_driver()
+    {
+        return false;
+    }
+    // `commit` takes the transaction by value, so code that only borrows it cannot.
+    let keeps_it_open = |held: Site<'_>| {
+        held.parent().is_some_and(|user| match user.name() {
+            "commit" => false,
+            "rollback" => user
+                .ancestors()
+                .any(|it| matches!(it.expr(), Expr::If(_) | Expr::Match(_))),
+            _ => {
+                user.operand() == Some(held)
+                    || matches!(user.expr(), Expr::Reference(_) | Expr::Unary(_))
+            }
+        })
+    };
+    begin.destinations().into_iter().all(keeps_it_open)
+}
+
+fn is_buffer(site: Site<'_>) -> bool {
+    site.ty()
+        .is_some_and(|ty| Library::of(ty).is_some_and(|it| it.buffers.contains(&last_name(ty))))
+}
+
+fn is_buffered_write(site: Site<'_>) -> bool {
+    let writes = ["write", "serialize", "to_writer", "send"]
+        .iter()
+        .any(|it| site.name().starts_with(it));
+    let is_in_memory = |writer: Site<'_>| {
+        let origin = writer.source().map(|it| it.subtree()).into_iter().flatten();
+        origin
+            .into_iter()
+            .any(|it| it.ty() == Some("Vec") || it.source().unwrap_or(it).name() == "vec")
+    };
+    let writer = || site.operand().or_else(|| site.argument(0));
+    writes
+        && site.target().is_none()
+        && writer().is_some_and(|it| is_buffer(it) && !is_in_memory(it))
+}
+
+/// Code that cannot be seen may flush a buffer that it is given, or one in `self`.
+fn may_flush(site: Site<'_>) -> bool {
+    let is_self = |it: Site<'_>| it.variable().is_some_and(|it| it.name == "self");
+    let is_given_buffer = site.arguments().any(is_buffer) || site.operand().is_some_and(is_self);
+    let is_unseen = site.call().is_some() && site.target().is_none() && site.library().is_none();
+    FLUSHES.iter().any(|it| site.name().contains(it))
+        || (is_unseen && is_given_buffer && !is_buffered_write(site))
+}

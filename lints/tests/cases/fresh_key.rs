@@ -1,0 +1,68 @@
+use reqwest::Client;
+use steadline::Context;
+use uuid::Uuid;
+
+#[transform]
+async fn made_here(bill: &Bill, http: &Client, sqs: &aws_sdk_sqs::Client, #[context] cx: &Context) -> Result<()> {
+    http.post(URL).header("Idempotency-Key", Uuid::now_v7().to_string()).send().await?; // fires
+    let stamp = Utc::now().timestamp_millis(); // fires
+    let key = format!("{}-{stamp}", bill.id);
+    http.post(URL).header(IDEMPOTENCY_KEY, key).send().await?;
+    http.post(URL).json(&json!({ "sum": bill.sum, "idempotency_key": nanoid!() })).send().await?; // fires
+    http.post(URL).json(&Charge { idempotency_key: rand::random(), sum: 1 }).send().await?; // fires
+    let id = format!("{}/{}", cx.key(), cx.attempt()); // fires
+    sqs.send_message().message_deduplication_id(id).send().await?;
+    http.put(format!("{URL}/{}", Uuid::new_v4())).send().await?; // fires
+    Ok(())
+}
+
+#[edge(idempotent = true)]
+async fn upserts(bill: &Bill, db: &sqlx::PgPool) -> Result<()> {
+    sqlx::query("INSERT INTO bills (id, sum) VALUES ($1, $2) ON CONFLICT (id) DO NOTHING")
+        .bind(Uuid::new_v4()) // fires
+        .bind(bill.sum)
+        .execute(db)
+        .await
+}
+
+fn token() -> String {
+    Uuid::new_v4().to_string()
+}
+
+async fn submit(http: &Client, reference: &str) -> Result<Response> {
+    http.post(URL).header("Idempotency-Key", reference).send().await
+}
+
+async fn submit_afresh(http: &Client) -> Result<Response> {
+    submit(http, &token()).await
+}
+
+#[transform]
+async fn through_helpers(bill: &Bill, http: &Client) -> Result<Response> {
+    submit(http, &Uuid::new_v4().to_string()).await?; // fires in the command
+    submit_afresh(http).await // fires in the command
+}
+
+#[sink]
+async fn under_a_library(bill: &Bill, http: &Client) -> Result<()> {
+    let once = Uuid::new_v4().to_string();
+    (|| submit(http, &once)).retry(backoff()).await?;
+    upserts(bill, Uuid::new_v4()).await?;
+    (|| submit_afresh(http)).retry(backoff()).await // fires in the command
+}
+
+#[transform]
+async fn near_misses(bill: &Bill, http: &Client, keys: &mut Keys, #[context] cx: &Context) -> Result<()> {
+    http.post(URL).header("X-Request-Id", Uuid::new_v4()).header("Idempotency-Key", cx.key()).send().await?;
+    let event = Event { id: bill.id, at: Utc::now() };
+    submit(http, &event.id).await?;
+    submit(http, &Uuid::new_v5(&NAMESPACE, &bill.id)).await?;
+    submit(http, keys.entry(bill.id).or_insert(Uuid::new_v4())).await?;
+    submit(http, &format!("{}-{}", bill.id, Utc::now().date_naive())).await?;
+    Ok(())
+}
+
+#[transform(idempotent = false)]
+async fn never_repeated(bill: &Bill, http: &Client) -> Result<Response> {
+    submit_afresh(http).await
+}

@@ -1,0 +1,70 @@
+use std::io::BufWriter;
+
+#[sink]
+async fn no_commit(row: &Row, client: &mut tokio_postgres::Client) -> Result<()> {
+    let tx = client.transaction().await?; // fires
+    if let Err(error) = tx.execute("DELETE FROM rows", &[]).await {
+        tx.rollback().await?;
+    }
+    Ok(())
+}
+
+async fn replace(tx: &mut Transaction, row: &Row) -> Result<()> {
+    sqlx::query!("UPDATE rows SET text = $1", row.text).execute(&mut **tx).await
+}
+
+#[transform]
+async fn lends_it(row: &Row, pool: &sqlx::PgPool) -> Result<()> {
+    let mut tx = pool.begin().await?; // fires in the command
+    replace(&mut tx, row).await
+}
+
+#[transform]
+async fn near_misses(row: &Row, pool: &sqlx::PgPool) -> Result<Row> {
+    let mut tx = pool.begin().await?;
+    replace(&mut tx, row).await?;
+    tx.commit().await?;
+    let mut handed_on = pool.begin().await?;
+    replace(&mut handed_on, row).await?;
+    finish(handed_on).await?;
+    let mut dry_run = pool.begin().await?;
+    replace(&mut dry_run, row).await?;
+    dry_run.rollback().await?;
+    let mut snapshot = pool.begin().await?;
+    sqlx::query("SELECT * FROM rows").fetch_one(&mut *snapshot).await
+}
+
+#[sink]
+fn no_flush(row: &Row, #[setup(close = finish)] out: &mut BufWriter<File>) -> Result<()> {
+    writeln!(out, "{row}") // fires
+}
+
+struct Report {
+    rows: csv::Writer<File>,
+}
+
+impl Report {
+    fn add(&mut self, row: &Row) -> Result<()> {
+        self.rows.serialize(row)
+    }
+
+    fn save(&mut self) -> Result<()> {
+        self.rows.flush()
+    }
+
+    #[sink]
+    fn through_a_helper(&mut self, row: &Row) -> Result<()> {
+        self.add(row) // fires in the command
+    }
+
+    #[sink]
+    fn flushed_by_a_helper(&mut self, row: &Row, log: &mut BufWriter<File>) -> Result<()> {
+        log.write_all(row)?;
+        self.save()
+    }
+}
+
+#[sink]
+fn unbuffered(row: &[u8], file: &mut std::fs::File) -> Result<()> {
+    file.write_all(row)
+}

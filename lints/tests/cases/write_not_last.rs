@@ -1,0 +1,74 @@
+use reqwest::Client;
+use sqlx::PgPool;
+
+#[transform(idempotent = false)]
+async fn then_records(bill: &Bill, http: &Client, db: &PgPool) -> Result<()> {
+    let reply = http.post(URL).json(bill).send().await?.error_for_status()?; // fires
+    sqlx::query("UPDATE bills SET sent = true").execute(db).await?;
+    Ok(())
+}
+
+#[transform(idempotent = false)]
+async fn in_a_loop(bills: &[Bill], http: &Client) -> Result<()> {
+    for bill in bills {
+        http.post(URL).json(bill).send().await?.error_for_status()?; // fires
+    }
+    Ok(())
+}
+
+async fn submit(http: &Client) -> Result<Id> {
+    http.post(URL).send().await?.error_for_status()?.json().await
+}
+
+async fn poll(http: &Client, id: Id) -> Result<State> {
+    http.get(id.url()).send().await?.error_for_status()?.json().await
+}
+
+#[transform(idempotent = false)]
+async fn through_helpers(bill: &Bill, http: &Client) -> Result<State> {
+    let id = submit(http).await?; // fires in the command
+    poll(http, id).await
+}
+
+#[transform(idempotent = false)]
+async fn by_name(bill: &Bill, bank: &Bank, db: &Db) -> Result<()> {
+    bank.charge(bill).await?; // fires in the command
+    db.mark_paid(bill).await
+}
+
+#[transform(idempotent = false)]
+async fn reads_first(bill: &Bill, http: &Client, db: &PgPool) -> Result<Receipt> {
+    let token = http.post("https://auth/oauth/token").send().await?.text().await?;
+    poll(http, bill.id).await?;
+    let reply = http.post(URL).bearer_auth(token).send().await?.error_for_status()?;
+    let receipt = reply.json().await?;
+    if let Err(error) = sqlx::query("UPDATE bills SET sent = true").execute(db).await {
+        warn!(%error);
+    }
+    Ok(receipt)
+}
+
+#[transform(idempotent = false)]
+async fn one_or_the_other(bill: &Bill, http: &Client) -> Result<()> {
+    if bill.is_urgent {
+        return submit(http).await;
+    }
+    match bill.kind {
+        Kind::New => submit(http).await?,
+        Kind::Old => poll(http, bill.id).await?,
+    }
+}
+
+#[transform(idempotent = false)]
+async fn one_transaction(bill: &Bill, db: &PgPool) -> Result<()> {
+    let mut tx = db.begin().await?;
+    sqlx::query("UPDATE accounts SET sum = sum - 1").execute(&mut *tx).await?;
+    sqlx::query("INSERT INTO ledger VALUES (1)").execute(&mut *tx).await?;
+    tx.commit().await
+}
+
+#[transform(idempotent = false, item_retry = off)]
+async fn never_retried(bill: &Bill, http: &Client) -> Result<State> {
+    let id = submit(http).await?;
+    poll(http, id).await
+}
