@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use steadline::{Pipeline, Report, transform};
 use steadline_connectors::broker::Encoder;
 use steadline_connectors::postgres::Postgres;
-use steadline_connectors::rabbitmq::{RabbitMq, Resilience};
+use steadline_connectors::rabbitmq::RabbitMq;
 
 const ORDERS: &str = "orders";
 const REJECTED: &str = "orders.rejected";
@@ -61,7 +61,7 @@ async fn work(mq: &RabbitMq) -> anyhow::Result<Report> {
         .await?;
 
     // A second copy of a dead letter does less harm than a worker that stops.
-    let rejected = || mq.queue(REJECTED).allow_duplicates();
+    let rejected = || mq.queue(REJECTED).at_least_once();
     let unreadable = rejected().sink_with(Encoder::message().letters());
     let unpriced = rejected().sink_with(Encoder::<Order>::json().letters());
     let table = db.table("priced_orders");
@@ -79,7 +79,7 @@ async fn send(mq: &RabbitMq, orders: u32) -> anyhow::Result<Report> {
         quantity: 1 + id % 5,
         unit_cents: 250,
     });
-    let queue = mq.queue(ORDERS).allow_duplicates().sink::<Order>();
+    let queue = mq.queue(ORDERS).at_least_once().sink::<Order>();
     Ok(Pipeline::iter(orders).to(queue).run().await?)
 }
 
@@ -113,10 +113,7 @@ async fn main() -> anyhow::Result<()> {
         .with_writer(std::io::stderr)
         .init();
 
-    // A worker may well be started while the broker is away.
-    let patient = Resilience::default().opens(|preset| preset.retry_for(Duration::from_secs(60)));
-    let mq = RabbitMq::builder(&variable("AMQP_URL")?).resilience(patient);
-    let mq = mq.build()?;
+    let mq = RabbitMq::new(&variable("AMQP_URL")?)?;
     mq.declare_queue(ORDERS).await?;
     mq.declare_queue(REJECTED).await?;
 

@@ -10,7 +10,7 @@ use rdkafka::message::OwnedMessage;
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::{BaseProducer, BaseRecord, DefaultProducerContext, Producer};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
-use steadline_connectors::kafka::{Builder, Group, Kafka, Topic};
+use steadline_connectors::kafka::{Builder, Group, Kafka, Resilience, Topic};
 
 const REAL: &str = "STEADLINE_KAFKA_BROKERS";
 pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
@@ -157,6 +157,13 @@ impl Cluster {
         self.observer().commit(&all, CommitMode::Sync).unwrap();
     }
 
+    /// Leaves the group as it is once partitions have been added to a topic that had only one.
+    pub(crate) fn commit_first_partition(&self, offset: i64) {
+        let mut first = TopicPartitionList::new();
+        (first.add_partition_offset(&self.name, 0, Offset::Offset(offset))).unwrap();
+        self.observer().commit(&first, CommitMode::Sync).unwrap();
+    }
+
     /// All that a topic holds, in order within each partition.
     pub(crate) fn records(&self, topic: &str) -> Vec<OwnedMessage> {
         let observer = self.observer();
@@ -180,6 +187,11 @@ impl Cluster {
     pub(crate) fn numbers(&self) -> Vec<u64> {
         self.records(&self.name).iter().map(number).collect()
     }
+}
+
+pub(crate) fn open_once(builder: Builder, wait: Duration) -> Builder {
+    let once = Resilience::default().opens(|preset| preset.retries(0));
+    builder.connect_timeout(wait).resilience(once)
 }
 
 pub(crate) fn number(record: &OwnedMessage) -> u64 {

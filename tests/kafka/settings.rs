@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use steadline::Pipeline;
+use steadline::{Backoff, Pipeline, Verdict};
 use steadline_connectors::kafka::{Builder, Kafka, Resilience};
 
 use crate::cluster::Cluster;
-use crate::worker::{Worker, millis};
+use crate::worker::Worker;
 
 fn builder() -> Builder {
     Kafka::builder("127.0.0.1:9092")
@@ -48,11 +48,11 @@ fn a_setting_that_a_guarantee_rests_on_is_refused_under_every_name() {
 
 #[test]
 fn a_bad_setting_is_named_and_its_value_is_not_shown() {
-    let writes = |change| builder().resilience(Resilience::default().writes(change));
+    let writes = |change| builder().resilience(Resilience::default().sink(change));
     let changes: [fn(_) -> _; 3] = [
-        |it: steadline_connectors::kafka::Writes| it.retries(0),
+        |it: steadline_connectors::kafka::SinkPolicy| it.retries(0),
         |it| it.retry_for(Duration::ZERO),
-        |it| it.backoff(millis(20), millis(10)),
+        |it| it.backoff(Backoff::none()),
     ];
     let [retries, retry_for, backoff] = changes.map(writes);
     for (builder, words) in [
@@ -71,11 +71,18 @@ fn a_bad_setting_is_named_and_its_value_is_not_shown() {
         ),
         (Kafka::builder("app:hunter2@127.0.0.1:9092"), "host:port"),
         (Kafka::builder(""), "host:port"),
+        (
+            builder()
+                .root_certificates("hunter2")
+                .set("security.protocol", "SASL_PLAINTEXT"),
+            "certificates need TLS",
+        ),
         (retries, "`retries`"),
         (retry_for, "`retry_for`"),
         (backoff, "`backoff`"),
     ] {
         let error = builder.build().unwrap_err();
+        assert_eq!(error.verdict(), Verdict::Fatal);
         let shown = format!("{error} {error:?}");
         assert!(
             shown.contains(words) && !shown.contains("hunter2"),

@@ -1,12 +1,15 @@
 //! What a sink writes.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
+use futures::StreamExt;
 use rdkafka::Message as _;
+use rdkafka::message::Headers;
 use steadline::{DeadLetter, Pipeline, Verdict, sink};
 use steadline_connectors::broker::{Encoder, Message};
 
-use crate::cluster::{Cluster, number};
+use crate::cluster::{Cluster, number, until};
 
 pub(crate) type Letters = Arc<Mutex<Vec<(u64, Verdict)>>>;
 
@@ -66,4 +69,32 @@ async fn items_that_cannot_be_sent_cost_only_themselves() {
         *letters.lock().unwrap(),
         [3, 6].map(|it| (it, Verdict::Permanent))
     );
+}
+
+#[tokio::test]
+async fn a_batch_of_large_messages_is_full_long_before_it_has_a_thousand() {
+    let cluster = Cluster::any(1);
+    let large = Encoder::new(|_: &u64| Ok(Message::new(vec![0; 256 << 10])));
+    let sink = cluster.topic().sink_with(large);
+    let numbers = futures::stream::iter(0..50).chain(futures::stream::pending());
+    let mut job = Pipeline::stream(numbers).to(sink.linger(Duration::from_secs(3600)));
+    let (monitor, run) = (job.monitor(), tokio::spawn(job.run()));
+
+    until(|| (monitor.report().node(&cluster.name)).is_some_and(|it| it.delivered >= 32)).await;
+    run.abort();
+}
+
+#[tokio::test]
+async fn the_properties_of_a_message_from_rabbitmq_become_headers() {
+    let cluster = Cluster::any(1);
+    let mut message = Message::new("1");
+    message.properties.correlation_id = Some("request-1".into());
+    message.properties.priority = Some(3);
+    let sink = cluster.topic().sink_with(Encoder::message());
+    sink.call(vec![message]).await.unwrap();
+
+    let record = cluster.records(&cluster.name).remove(0);
+    let headers = record.headers().unwrap().iter();
+    let expected = [("correlation-id", &b"request-1"[..]), ("priority", b"3")];
+    assert!(headers.map(|it| (it.key, it.value.unwrap())).eq(expected));
 }

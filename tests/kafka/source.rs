@@ -270,3 +270,13 @@ async fn an_offset_that_is_gone_fails_the_run_unless_that_is_accepted() {
             .any(|it| it.contains("WARN") && it.contains("offset reset"))
     );
 }
+
+#[tokio::test]
+async fn start_at_end_reads_a_partition_that_is_added_later_from_its_start() {
+    let cluster = Cluster::any(2);
+    cluster.put(0..6);
+    cluster.commit_first_partition(2);
+    let worker = Worker::start(cluster.group().start_at_end());
+    until(|| cluster.committed() == [3, 3]).await;
+    assert_eq!(sorted(worker.stop().await), [1, 3, 4, 5]);
+}

@@ -18,7 +18,7 @@ use crate::server::Broker;
 async fn failures(answers: &[Answer], alike: bool) -> Vec<(u64, Verdict)> {
     let (broker, proxy) = (Broker::shared().await, Proxy::new().await);
     let (queue, letters) = (broker.queue().await, Store::new());
-    let hasty = Resilience::default().writes(|preset| preset.timeout(Duration::from_secs(3)));
+    let hasty = Resilience::default().sink(|preset| preset.timeout(Duration::from_secs(3)));
     let mq = proxy.builder(None).resilience(hasty).build().unwrap();
     let encoder = Encoder::new(move |&number: &u64| {
         let message = match alike {

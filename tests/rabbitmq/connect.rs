@@ -16,17 +16,21 @@ use tracing_subscriber::prelude::*;
 
 use crate::proxy::Proxy;
 use crate::rig::*;
-use crate::server::{self, Broker, id, unique_name};
+use crate::server::{self, Broker, control, id, unique_name, until};
 
 async fn send(builder: Builder, queue: &str) -> Result<(), RunError> {
     let sink = builder.build().unwrap().queue(queue).sink::<u64>();
     sink.call(vec![1]).await
 }
 
+fn few_opens() -> Resilience {
+    Resilience::default().opens(|preset| preset.retries(3))
+}
+
 #[test]
 fn a_setting_that_cannot_work_is_refused_by_name() {
     let [plain, tls] = ["amqp", "amqps"].map(|it| move || RabbitMq::builder(&format!("{it}://h")));
-    let no_time = Resilience::default().writes(|preset| preset.timeout(Duration::ZERO));
+    let no_time = Resilience::default().sink(|preset| preset.timeout(Duration::ZERO));
     for (builder, words) in [
         (RabbitMq::builder("http://u:hunter2@h"), "URL is not valid"),
         (RabbitMq::builder("amqp://u:hunter2/@h"), "percent-encoded"),
@@ -56,10 +60,16 @@ async fn a_bad_name_or_prefetch_fails_the_run_before_it_connects() {
     let mq = RabbitMq::new(&format!("amqp://{}", listener.local_addr().unwrap())).unwrap();
     for (queue, words) in [
         (mq.queue("q").prefetch(0), "`prefetch`"),
-        (mq.queue(""), "1 to 255 bytes"),
-        (mq.queue(&"q".repeat(256)), "1 to 255 bytes"),
+        (mq.queue("q").max_deliveries(19), "`max_deliveries`"),
+        (mq.queue("").prefetch(1), "1 to 255 bytes"),
+        (mq.queue(&"q".repeat(256)).prefetch(1), "1 to 255 bytes"),
     ] {
-        assert_says(&Store::new().consume(queue).end().await.unwrap_err(), words);
+        let error = Pipeline::new(queue.source::<u64>())
+            .collect()
+            .await
+            .unwrap_err();
+        assert_eq!(error.verdict(), Verdict::Fatal);
+        assert_says(&error, words);
     }
     let sink = mq.exchange("x").routing_key("\0").sink::<u64>();
     assert_says(&sink.call(vec![1]).await.unwrap_err(), "routing key");
@@ -67,10 +77,11 @@ async fn a_bad_name_or_prefetch_fails_the_run_before_it_connects() {
 }
 
 #[tokio::test]
-async fn a_server_that_never_answers_costs_four_attempts() {
+async fn each_attempt_at_a_server_that_never_answers_ends_at_the_connect_timeout() {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("amqp://{}", listener.local_addr().unwrap());
     let hasty = RabbitMq::builder(&url).connect_timeout(Duration::from_millis(50));
+    let hasty = hasty.resilience(few_opens());
     let error = hasty.build().unwrap().declare_queue("q").await.unwrap_err();
 
     assert_eq!((error.verdict(), error.attempts()), (Verdict::Exhausted, 4));
@@ -103,7 +114,8 @@ async fn what_a_repeat_cannot_change_is_tried_once() {
         let mq = RabbitMq::new(&uri.to_string()).unwrap();
         let error = mq.declare_queue("q").await.unwrap_err();
         assert_eq!((error.verdict(), error.attempts()), (Verdict::Fatal, 1));
-        assert_eq!(error.get_ref().unwrap().reply_code(), Some(code));
+        assert_eq!(error.reply_code(), Some(code));
+        assert_eq!(error.code(), Some(&*code.to_string()));
     }
     drop(broker);
 }
@@ -149,7 +161,9 @@ async fn tls_checks_the_authority_and_the_name_and_shows_the_clients_certificate
         assert_eq!(error.verdict(), Verdict::Fatal);
         assert_says(&error, words);
     }
-    send(trusting("localhost"), &queue).await.unwrap_err();
+    send(trusting("localhost").resilience(few_opens()), &queue)
+        .await
+        .unwrap_err();
     assert_eq!(broker.ready(&queue).await, 0);
 }
 
@@ -182,7 +196,8 @@ async fn no_password_and_no_part_of_a_message_is_in_any_event_or_error() {
     (tracing_subscriber::registry().with(events.with_filter(listening))).init();
     *LOG.lock().unwrap() = Some(Vec::new());
 
-    let (queue, mq) = (broker.queue().await, proxy.mq());
+    let mq = proxy.builder(None).resilience(few_opens()).build().unwrap();
+    let queue = broker.queue().await;
     let exchange = broker.exchange(&[&queue]).await;
     let private = |key: &str| Message::new("hunter2").with_id("hunter2").with_key(key);
     let publish = |message: Message| {
@@ -224,4 +239,34 @@ async fn no_password_and_no_part_of_a_message_is_in_any_event_or_error() {
         let mut lines = said.lines().chain(logged.lines());
         assert_eq!(lines.find(|line| line.contains(secret)), None);
     }
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn a_broker_that_is_away_at_the_start_is_waited_for() {
+    let (broker, proxy) = (Broker::shared().await, Proxy::new().await);
+    let (queue, to) = (broker.queue().await, Store::new());
+    proxy.script().down = true;
+    let reading = to.consume(proxy.mq().queue(&queue));
+    let writing = Running::start(Pipeline::iter([7]).to(proxy.mq().queue(&queue).sink::<u64>()));
+    until(async || proxy.script().connections > 10 || writing.task.is_finished()).await;
+    proxy.script().down = false;
+
+    writing.end().await.unwrap();
+    to.until_written(1).await;
+    reading.stop().await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn a_limit_on_connections_is_waited_out() {
+    let (broker, proxy) = (Broker::alone().await, Proxy::new().await);
+    let queue = broker.queue().await;
+    control(&["set_vhost_limits", r#"{"max-connections": 0}"#]).await;
+    let run = Running::start(Pipeline::iter([7]).to(proxy.mq().queue(&queue).sink::<u64>()));
+    until(async || proxy.script().connections > 1 || run.task.is_finished()).await;
+    control(&["clear_vhost_limits"]).await;
+
+    run.end().await.unwrap();
+    assert_eq!(broker.numbers(&queue).await, [7]);
 }

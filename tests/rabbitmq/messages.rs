@@ -2,7 +2,7 @@
 
 use std::io;
 
-use lapin::types::{AMQPValue, FieldTable};
+use lapin::types::FieldTable;
 use steadline::{Pipeline, Verdict, transform};
 use steadline_connectors::broker::{Decoder, Encoder, Message};
 use steadline_connectors::dead_letters::DeadLetterFile;
@@ -52,7 +52,6 @@ async fn an_undecodable_message_is_dead_lettered_with_its_bytes_and_then_acked()
     let (queue, bad, to) = (broker.queue().await, broker.queue().await, Store::new());
     let mut headers = FieldTable::default();
     headers.insert("tenant".into(), text("north"));
-    headers.insert("tries".into(), AMQPValue::LongInt(-3));
     let messages: [(&[u8], _); 3] = [
         (b"\xff\0", id("x").with_headers(headers)),
         (b"", id("y")),
@@ -72,11 +71,8 @@ async fn an_undecodable_message_is_dead_lettered_with_its_bytes_and_then_acked()
     };
     assert_eq!((&*first.data, &*second.data), (&b"\xff\0"[..], &b""[..]));
     assert_eq!(*first.properties.message_id(), Some("x".into()));
-    let headers = ["tenant", "tries", "steadline-version", "steadline-node"];
-    assert_eq!(
-        headers.map(|it| header(first, it)),
-        ["north", "-3", "1", &queue]
-    );
+    let headers = ["tenant", "steadline-version", "steadline-node"];
+    assert_eq!(headers.map(|it| header(first, it)), ["north", "1", &queue]);
     assert_says(&header(first, "steadline-error"), "is not JSON");
 }
 

@@ -14,7 +14,7 @@ use crate::server::{Broker, control, id, table, text, until};
 
 fn with_retries(proxy: &Proxy, retries: u32) -> RabbitMq {
     let backoff = Backoff::constant(Duration::from_millis(20));
-    let resilience = Resilience::default().reads(|preset| {
+    let resilience = Resilience::default().source(|preset| {
         preset
             .retries(retries)
             .backoff(backoff)
@@ -244,7 +244,7 @@ async fn a_relay_between_queues_loses_nothing_when_the_broker_is_killed() {
     let (from, to) = (broker.queue().await, broker.queue_of("quorum").await);
     broker.fill(&from, 0..5000).await;
     let mq = broker.mq();
-    let sink = mq.queue(&to).allow_duplicates().sink::<u64>();
+    let sink = mq.queue(&to).at_least_once().sink::<u64>();
     let sink = sink.batch(50).rate_limit(steadline::Rate::per_second(20));
     let mut job = Pipeline::new(mq.queue(&from).source::<u64>()).to(sink);
     let (monitor, run) = (job.monitor(), Running::start(job));

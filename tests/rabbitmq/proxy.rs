@@ -14,6 +14,7 @@ use tokio::task::JoinSet;
 
 use crate::server;
 
+const DECLARE: [u8; 4] = [0, 50, 0, 10];
 const PUBLISH: [u8; 4] = [0, 60, 0, 40];
 const RETURN: [u8; 4] = [0, 60, 0, 50];
 const ACK: [u8; 4] = [0, 60, 0, 80];
@@ -43,6 +44,10 @@ pub(crate) struct Script {
     pub(crate) answers: Option<(usize, Vec<Answer>)>,
     /// Acknowledgements are noted, and never reach the broker.
     pub(crate) loses_acks: bool,
+    /// Each `~` in what a client sends becomes the byte 0xFF, which lapin would not send as text.
+    pub(crate) garbles: bool,
+    /// Asking whether a queue exists takes the right to create it, as on RabbitMQ 4.2.6 and 4.3.0.
+    pub(crate) declares_for_real: bool,
     pub(crate) connections: usize,
     pub(crate) publishes: usize,
     /// The number of each acknowledgement's connection, from 1, and its tag.
@@ -134,8 +139,15 @@ async fn serve(client: TcpStream, script: &Mutex<Script>) -> io::Result<()> {
         to_broker.write_u64(from_client.read_u64().await?).await?;
         let mut publishes = 0;
         loop {
-            let frame = next(&mut from_client).await?;
-            if is(&frame, ACK) {
+            let mut frame = next(&mut from_client).await?;
+            if script().garbles {
+                let marks = frame[7..].iter_mut().filter(|it| **it == b'~');
+                marks.for_each(|it| *it = 0xff);
+            }
+            if is(&frame, DECLARE) && script().declares_for_real {
+                let flags = 14 + usize::from(frame[13]);
+                frame[flags] &= !1;
+            } else if is(&frame, ACK) {
                 script().acks.push((number, tag(&frame)));
                 if script().loses_acks {
                     continue;

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use steadline::Verdict::{Exhausted, Fatal, Permanent, Unknown};
-use steadline::{BatchSinkNode, Pipeline, RunErrorKind};
+use steadline::{BatchSink, BatchSinkNode, Pipeline, RunErrorKind};
 use steadline_connectors::broker::{Encoder, Message};
-use steadline_connectors::rabbitmq::{Exchange, MessageSink, RabbitMq, Resilience};
+use steadline_connectors::rabbitmq::{Exchange, RabbitMq, Resilience};
 use tokio::time::sleep;
 
 use crate::proxy::Proxy;
@@ -14,7 +14,7 @@ use crate::rig::*;
 use crate::server::{Broker, control, number, until, uri};
 
 /// Puts the whole input in one batch. Numbers that end in 2 get a key that reaches no queue.
-fn routed(exchange: Exchange) -> BatchSinkNode<MessageSink<u64>> {
+fn routed(exchange: Exchange) -> BatchSinkNode<impl BatchSink<Item = u64>> {
     let key = |number| if number % 10 == 2 { "bad" } else { "good" };
     let encoder = Encoder::new(move |it: &u64| Ok(Message::json(it)?.with_key(key(*it))));
     exchange.sink_with(encoder).linger(Duration::from_secs(60))
@@ -108,7 +108,7 @@ async fn with_duplicates_allowed_only_the_unconfirmed_are_sent_again_under_the_s
     let (queue, letters) = (broker.queue().await, Store::new());
     let exchange = proxy.mq().exchange(&broker.exchange(&[&queue]).await);
     proxy.script().confirm_only = Some(4);
-    let sink = routed(exchange.allow_duplicates()).dead_letters(review(letters.clone()));
+    let sink = routed(exchange.at_least_once()).dead_letters(review(letters.clone()));
     Pipeline::iter(0..7).to(sink).run().await.unwrap();
 
     assert_eq!(letters.letters(), [(2, Permanent)]);
@@ -123,7 +123,7 @@ async fn with_duplicates_allowed_only_the_unconfirmed_are_sent_again_under_the_s
 async fn a_confirm_that_times_out_is_unknown() {
     let (broker, proxy) = (Broker::shared().await, Proxy::new().await);
     let queue = broker.queue().await;
-    let hasty = Resilience::default().writes(|preset| preset.timeout(Duration::from_secs(3)));
+    let hasty = Resilience::default().sink(|preset| preset.timeout(Duration::from_secs(3)));
     let mq = proxy.builder(None).resilience(hasty).build().unwrap();
     let (sender, numbers) = feed();
     let mut job = numbers.to(mq.queue(&queue).sink::<u64>());
@@ -143,7 +143,7 @@ async fn a_confirm_that_times_out_is_unknown() {
 async fn an_outage_is_waited_out_and_never_turns_the_input_into_dead_letters() {
     let (broker, proxy) = (Broker::shared().await, Proxy::new().await);
     let (queue, letters) = (broker.queue().await, Store::new());
-    let few = Resilience::default().writes(|preset| preset.retries(5));
+    let few = Resilience::default().sink(|preset| preset.retries(5));
     let mq = proxy.builder(None).resilience(few).build().unwrap();
     let (sender, numbers) = feed();
     let sink = mq.queue(&queue).sink::<u64>();
@@ -212,14 +212,14 @@ async fn a_message_that_one_queue_took_and_another_turned_down_is_not_sent_again
 #[ignore = "needs RabbitMQ"]
 async fn a_full_queue_behind_an_exchange_does_not_drain_the_input_into_dead_letters() {
     let broker = Broker::shared().await;
-    let once = Resilience::default().writes(|preset| preset.retries(1));
+    let once = Resilience::default().sink(|preset| preset.retries(1));
     let mq = RabbitMq::builder(&uri().to_string()).resilience(once);
     let mq = mq.build().unwrap();
     for repeats in [false, true] {
         let (full, letters) = (broker.short_queue(1).await, Store::new());
         let exchange = mq.exchange(&broker.exchange(&[&full]).await);
         let exchange = if repeats {
-            exchange.allow_duplicates()
+            exchange.at_least_once()
         } else {
             exchange
         };
@@ -238,12 +238,13 @@ async fn a_deleted_queue_or_exchange_fails_the_run_and_makes_no_dead_letter() {
     for through_exchange in [false, true] {
         let (queue, letters) = (broker.queue().await, Store::new());
         let exchange = broker.exchange(&[&queue]).await;
-        let sink = match through_exchange {
-            true => broker.mq().exchange(&exchange).routing_key("good").sink(),
-            false => broker.mq().queue(&queue).sink::<u64>(),
-        };
         let (sender, numbers) = feed();
-        let run = Running::start(numbers.to(sink.dead_letters(review(letters.clone()))));
+        let (mq, review) = (broker.mq(), review(letters.clone()));
+        let by_key = mq.exchange(&exchange).routing_key("good");
+        let run = Running::start(match through_exchange {
+            true => numbers.to(by_key.sink::<u64>().dead_letters(review)),
+            false => numbers.to(mq.queue(&queue).sink::<u64>().dead_letters(review)),
+        });
         sender.send(0).unwrap();
         until(async || broker.ready(&queue).await == 1).await;
 
@@ -279,17 +280,20 @@ async fn a_message_that_cannot_be_sent_costs_only_itself() {
         })
     });
     let (queue, letters) = (broker.queue().await, Store::new());
-    let send = |numbers: std::ops::Range<u64>, queue: steadline_connectors::rabbitmq::Queue| {
-        let sink = (queue.sink_with(encoder.clone())).linger(Duration::from_secs(60));
-        let sink = sink.dead_letters(review(letters.clone()));
-        Pipeline::iter(numbers).to(sink).run()
-    };
-
-    send(0..9, broker.mq().queue(&queue)).await.unwrap();
+    let whole = Duration::from_secs(60);
+    let sink = broker
+        .mq()
+        .queue(&queue)
+        .sink_with(encoder.clone())
+        .linger(whole);
+    let job = Pipeline::iter(0..9).to(sink.dead_letters(review(letters.clone())));
+    job.run().await.unwrap();
     assert_eq!(broker.numbers(&queue).await, [0, 2, 8]);
     // This one is not large enough to go alone at first.
-    let again = broker.mq().queue(&queue).allow_duplicates();
-    send(10..13, again).await.unwrap();
+    let again = broker.mq().queue(&queue).at_least_once();
+    let sink = again.sink_with(encoder).linger(whole);
+    let job = Pipeline::iter(10..13).to(sink.dead_letters(review(letters.clone())));
+    job.run().await.unwrap();
     assert_eq!(broker.numbers(&queue).await, [11, 12]);
     let failed = [1, 3, 4, 5, 6, 7, 10].map(|it| (it, Permanent));
     assert_eq!(letters.letters(), failed);
@@ -315,4 +319,60 @@ async fn a_broker_that_is_short_of_memory_delays_the_sink_and_not_the_source() {
     assert!(was_waiting);
     assert_eq!(broker.numbers(&queue).await, upto(100));
     assert_eq!(proxy.script().connections, 2);
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn a_message_that_nobody_listens_for_can_be_allowed() {
+    let broker = Broker::shared().await;
+    let queue = broker.queue().await;
+    let exchange = broker.mq().exchange(&broker.exchange(&[&queue]).await);
+    let job = Pipeline::iter(0..4).to(routed(exchange.allow_unrouted()));
+    job.run().await.unwrap();
+    assert_eq!(broker.numbers(&queue).await, [0, 1, 3]);
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn a_nan_fails_its_item_and_is_written_as_text_in_its_dead_letter() {
+    let broker = Broker::shared().await;
+    let (queue, bad, mq) = (broker.queue().await, broker.queue().await, broker.mq());
+    let letters = mq.queue(&bad).sink_with(Encoder::<f64>::json().letters());
+    let sink = mq.queue(&queue).sink::<f64>().dead_letters(letters);
+    Pipeline::iter([1.5, f64::NAN])
+        .to(sink)
+        .run()
+        .await
+        .unwrap();
+
+    assert!(
+        broker
+            .take(&queue)
+            .await
+            .iter()
+            .map(|it| &it.data)
+            .eq([b"1.5"])
+    );
+    assert!(
+        broker
+            .take(&bad)
+            .await
+            .iter()
+            .map(|it| &it.data)
+            .eq([b"\"NaN\""])
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn a_batch_of_large_messages_is_full_long_before_it_has_a_thousand() {
+    let broker = Broker::shared().await;
+    let (queue, (sender, numbers)) = (broker.queue().await, feed());
+    let large = Encoder::new(|_: &u64| Ok(Message::new(vec![0; 256 << 10])));
+    let sink = broker.mq().queue(&queue).sink_with(large);
+    let run = Running::start(numbers.to(sink.linger(Duration::from_secs(3600))));
+    (0..50).for_each(|it| sender.send(it).unwrap());
+
+    until(async || broker.ready(&queue).await >= 32).await;
+    run.stop().await.unwrap();
 }

@@ -121,10 +121,11 @@ async fn a_stuck_pipeline_takes_only_its_prefetch() {
         let (queue, to) = (broker.queue().await, Store::with(|_| Treat::Hold));
         broker.fill(&queue, 0..1000).await;
         let source = broker.mq().queue(&queue);
-        let source = limit
-            .into_iter()
-            .fold(source, |it, limit| it.prefetch(limit));
-        let run = Running::start(Pipeline::new(source.source::<u64>()).to(store(to.clone())));
+        let numbers = match limit {
+            Some(limit) => Pipeline::new(source.prefetch(limit).source::<u64>()),
+            None => Pipeline::new(source.source::<u64>()),
+        };
+        let run = Running::start(numbers.to(store(to.clone())));
         until(async || broker.ready(&queue).await <= 1000 - taken).await;
 
         tokio::time::sleep(Duration::from_millis(500)).await;
@@ -243,4 +244,20 @@ async fn the_acks_of_a_runs_last_moment_all_take_effect() {
         until(async || broker.ready(&queue).await >= 1).await;
         assert_eq!(broker.numbers(&queue).await, [0]);
     }
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn a_stream_is_refused_before_anything_is_read() {
+    let broker = Broker::shared().await;
+    let (queue, to) = (broker.queue_of("stream").await, Store::new());
+    broker.fill(&queue, 0..10).await;
+    let error = to
+        .consume(broker.mq().queue(&queue))
+        .end()
+        .await
+        .unwrap_err();
+
+    assert_eq!((error.verdict(), to.calls().len()), (Verdict::Fatal, 0));
+    assert_says(&error, "is a stream");
 }

@@ -3,16 +3,17 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use rdkafka::mocking::MockCoordinator;
 use rdkafka::types::RDKafkaApiKey as Api;
 use rdkafka::types::RDKafkaRespErr::*;
-use steadline::{Pipeline, RunErrorKind, Verdict, transform};
+use steadline::{Backoff, Pipeline, RunErrorKind, Verdict, transform};
 use steadline_connectors::broker::{Decoder, Message};
 use steadline_connectors::kafka::{Builder, Resilience};
 use tokio::net::TcpStream;
 use tokio::time::sleep;
 
 use super::proxy::{read_frame, write_frame};
-use crate::cluster::{Cluster, sorted, until};
+use crate::cluster::{Cluster, open_once, sorted, until};
 use crate::worker::{Events, Worker, millis};
 
 #[transform(concurrency = 16, ordered = false)]
@@ -125,11 +126,11 @@ async fn a_last_commit_that_a_rebalance_overtakes_is_reported() {
 #[tokio::test]
 async fn each_outage_has_the_whole_allowance_and_one_too_long_fails_the_run() {
     let cluster = Cluster::mock(1, 1);
-    let reads = |it: steadline_connectors::kafka::Reads| {
+    let reads = |it: steadline_connectors::kafka::SourcePolicy| {
         it.retry_for(Duration::from_secs(5))
-            .backoff(millis(10), millis(100))
+            .backoff(Backoff::exponential(millis(10)).max(millis(100)))
     };
-    let group = cluster.group_with(|it| it.resilience(Resilience::default().reads(reads)));
+    let group = cluster.group_with(|it| it.resilience(Resilience::default().source(reads)));
     let mut worker = Worker::start(group);
     for number in 0..3 {
         cluster.put([number]);
@@ -209,7 +210,7 @@ async fn a_cluster_that_will_not_serve_a_source_fails_the_run() {
         let cluster = Cluster::mock(1, 1);
         cluster.put([1]);
         fault(&cluster);
-        let group = cluster.group_with(|it| it.connect_timeout(millis(2000)));
+        let group = cluster.group_with(|it| open_once(it, millis(2000)));
         let error = Worker::start(group).failure().await;
         assert_eq!(error.verdict(), verdict, "{error}");
         assert!(error.to_string().contains(words), "{error}");
@@ -235,7 +236,7 @@ async fn retention_that_overtakes_the_group_fails_the_run() {
     assert_eq!(cluster.committed(), [1]);
 }
 
-/// Writes the number 2 as no client would: with a wrong checksum, and a header whose name is not text.
+/// SinkPolicy the number 2 as no client would: with a wrong checksum, and a header whose name is not text.
 async fn put_malformed(cluster: &Cluster) {
     let record = [0, 0, 0, 1, 2, b'2', 2, 2, 0xff, 0];
     let header = [
@@ -276,4 +277,52 @@ async fn a_corrupt_batch_is_not_passed_over_and_a_bad_header_name_does_not_stop_
     worker.has_written(3).await;
     assert_eq!(sorted(worker.stop().await), [2, 3, 4]);
     assert_eq!(events.count("not UTF-8 is left out"), 1);
+}
+
+#[tokio::test]
+async fn a_source_that_cannot_reach_a_leader_or_its_coordinator_says_so_and_fails() {
+    type Fault = fn(&Cluster);
+    let faults: [(Fault, _); 3] = [
+        (
+            |it| it.faults().partition_leader(&it.name, 1, None).unwrap(),
+            "leader",
+        ),
+        (|it| it.faults().broker_down(2).unwrap(), "leader"),
+        (|it| it.faults().broker_down(3).unwrap(), "coordinator"),
+    ];
+    for (fault, words) in faults {
+        let (cluster, events) = (Cluster::mock(3, 2), Events::record());
+        let faults = cluster.faults();
+        // The mock crashes on a later version's fetch from a partition that has no leader.
+        faults.apiversion(Api::Fetch, Some(0), Some(11)).unwrap();
+        for partition in 0..2 {
+            (faults.partition_leader(&cluster.name, partition, Some(partition + 1))).unwrap();
+        }
+        (faults.coordinator(MockCoordinator::Group(cluster.name.clone()), 3)).unwrap();
+        cluster.put(0..2);
+        let hasty = Resilience::default().source(|it| it.retry_for(Duration::from_secs(4)));
+        let mut worker = Worker::start(cluster.group_with(|it| it.resilience(hasty)));
+        until(|| cluster.committed() == [1, 1]).await;
+
+        fault(&cluster);
+        let error = worker.failure().await;
+        assert_eq!(error.verdict(), Verdict::Exhausted);
+        assert!(error.to_string().contains(words), "{error}");
+        assert!(events.count("is out of reach") > 0);
+    }
+}
+
+#[tokio::test]
+async fn a_cluster_that_is_away_at_the_start_is_waited_for() {
+    let cluster = Cluster::mock(1, 1);
+    cluster.faults().broker_down(1).unwrap();
+    let topic = cluster.topic_with(|it| it.connect_timeout(millis(500)));
+    let mut worker = Worker::start(topic.clone().group(&cluster.name));
+    let writing = tokio::spawn(Pipeline::iter([7]).to(topic.sink::<u64>()).run());
+    sleep(millis(2500)).await;
+    cluster.faults().broker_up(1).unwrap();
+
+    writing.await.unwrap().unwrap();
+    worker.has_written(1).await;
+    assert_eq!(worker.stop().await, [7]);
 }

@@ -11,7 +11,7 @@ use tokio_rustls::rustls::server::WebPkiClientVerifier;
 use tokio_rustls::rustls::{RootCertStore, ServerConfig};
 
 use super::proxy::{Guard, Proxy};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, open_once};
 use crate::worker::{Events, Worker, millis};
 
 /// For the name localhost. It is its own authority, and serves the broker and the client alike.
@@ -67,7 +67,7 @@ async fn tls_checks_the_authority_and_the_name_and_shows_a_client_certificate() 
         );
     }
     let stranger = Kafka::builder(&proxy.address()).root_certificates(certificate());
-    write_one(&cluster, stranger.connect_timeout(millis(1000)))
+    write_one(&cluster, open_once(stranger, millis(1000)))
         .await
         .unwrap_err();
 

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use rdkafka::types::RDKafkaApiKey as Api;
 use rdkafka::types::RDKafkaRespErr::{self, *};
-use steadline::{Defaults, Pipeline, RunErrorKind, Verdict};
+use steadline::{Backoff, Defaults, Pipeline, RunErrorKind, Verdict};
 use steadline_connectors::broker::{Encoder, Message};
-use steadline_connectors::kafka::{Builder, Kafka, Resilience, Writes};
+use steadline_connectors::kafka::{Builder, Kafka, Resilience, SinkPolicy};
 
 use super::proxy::{Guard, Proxy};
 use crate::cluster::{Cluster, sorted, until};
@@ -17,9 +17,10 @@ const REFUSED: RDKafkaRespErr = RD_KAFKA_RESP_ERR_NOT_ENOUGH_REPLICAS;
 const IN_DOUBT: RDKafkaRespErr = RD_KAFKA_RESP_ERR_REQUEST_TIMED_OUT;
 const DISCONNECT: RDKafkaRespErr = RD_KAFKA_RESP_ERR__TRANSPORT;
 
-fn writes(builder: Builder, change: impl FnOnce(Writes) -> Writes) -> Builder {
-    let quick = |it: Writes| change(it.backoff(millis(5), millis(20)));
-    builder.resilience(Resilience::default().writes(quick))
+fn writes(builder: Builder, change: impl FnOnce(SinkPolicy) -> SinkPolicy) -> Builder {
+    let quick =
+        |it: SinkPolicy| change(it.backoff(Backoff::exponential(millis(5)).max(millis(20))));
+    builder.resilience(Resilience::default().sink(quick))
 }
 
 #[tokio::test]

@@ -7,12 +7,18 @@ use serde::Serialize;
 use steadline::{DeadLetter, Failure};
 
 use super::Message;
+use crate::json::{self, NotFinite};
 use crate::redact::redact;
+use crate::survey;
 
 const LETTER_VERSION: &str = "1";
 
 /// Brokers limit the size of a message's headers, and an error's text has no limit.
 const MAX_ERROR: usize = 2048;
+
+/// A function of the user's tells an item's size only by encoding it, so it is asked about a sample.
+/// A prime keeps the sample from falling into step with a pattern in the input.
+const SAMPLE: usize = 13;
 
 /// How a sink makes a message of each item.
 ///
@@ -23,9 +29,17 @@ const MAX_ERROR: usize = 2048;
 ///     Ok(Message::json(cents)?.with_key(region.as_str()))
 /// });
 /// ```
-pub struct Encoder<T>(Arc<Function<T>>);
+pub struct Encoder<T> {
+    encode: Arc<Function<T>>,
+    /// For a dead letter, which must be written even if its item failed for having no such form.
+    leniently: Option<fn(&T) -> Encoded>,
+    size: Arc<dyn Fn(&T) -> usize + Send + Sync>,
+    /// One item in this many is weighed.
+    stride: usize,
+}
 
-type Function<T> = dyn Fn(&T) -> Result<Message, Failure> + Send + Sync;
+type Encoded = Result<Message, Failure>;
+type Function<T> = dyn Fn(&T) -> Encoded + Send + Sync;
 
 impl<T: 'static> Encoder<T> {
     /// Writes the item as JSON.
@@ -33,7 +47,17 @@ impl<T: 'static> Encoder<T> {
     where
         T: Serialize,
     {
-        Self::new(|item| Message::json(item))
+        let leniently = |item: &T| {
+            let mut body = Vec::new();
+            match json::write(item, NotFinite::AsText, &mut body) {
+                Ok(()) => Ok(Message::of_json(body)),
+                Err(_) => Message::json(item),
+            }
+        };
+        Self {
+            leniently: Some(leniently),
+            ..Self::sized(Message::json, survey::size)
+        }
     }
 
     /// Sends the item's bytes as they are.
@@ -41,12 +65,35 @@ impl<T: 'static> Encoder<T> {
     where
         T: AsRef<[u8]>,
     {
-        Self::new(|item| Ok(Message::new(item.as_ref())))
+        Self::sized(
+            |item| Ok(Message::new(item.as_ref())),
+            |item| item.as_ref().len(),
+        )
     }
 
     /// Calls `encode`. An item that it fails on meets the sink's `on_item_failure`.
+    ///
+    /// For some items it is called twice, first to learn how large a batch would be.
     pub fn new(encode: impl Fn(&T) -> Result<Message, Failure> + Send + Sync + 'static) -> Self {
-        Self(Arc::new(encode))
+        let encode = Arc::new(encode);
+        let weighed = encode.clone();
+        let size = move |item: &T| weighed(item).map_or(0, |it| it.size());
+        Self {
+            stride: SAMPLE,
+            ..Self::sized(move |item| encode(item), size)
+        }
+    }
+
+    fn sized(
+        encode: impl Fn(&T) -> Result<Message, Failure> + Send + Sync + 'static,
+        size: impl Fn(&T) -> usize + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            encode: Arc::new(encode),
+            leniently: None,
+            size: Arc::new(size),
+            stride: 1,
+        }
     }
 
     /// An encoder for the dead letters of such items.
@@ -54,13 +101,22 @@ impl<T: 'static> Encoder<T> {
     /// A letter's message is that of its item, so it can be moved back to where the item came from.
     /// The rest is in the headers `steadline-version`, `-node`, `-index`, `-attempts`, `-verdict`,
     /// `-time` and `-error`. The error's text is cut at 2 KiB, and has neither URL queries nor
-    /// anything that looks like a credential.
+    /// anything that looks like a credential. A letter never expires: its message's `expiration` moves
+    /// to the header `steadline-expiration`.
     pub fn letters(self) -> Encoder<DeadLetter<T>> {
-        Encoder::new(move |letter: &DeadLetter<T>| {
+        let size = self.size.clone();
+        let encode = move |letter: &DeadLetter<T>| {
             let mut error = redact(format!("{:#}", letter.error));
             error.truncate(error.floor_char_boundary(MAX_ERROR));
             let time = humantime::format_rfc3339_millis(letter.time);
-            Ok((self.encode(&letter.item)?)
+            let mut message = match self.leniently {
+                Some(encode) => encode(&letter.item)?,
+                None => self.encode(&letter.item)?,
+            };
+            if let Some(expiration) = message.properties.expiration.take() {
+                message = message.with_header("steadline-expiration", expiration);
+            }
+            Ok(message
                 .with_header("steadline-version", LETTER_VERSION)
                 .with_header("steadline-node", letter.node.as_str())
                 .with_header("steadline-index", letter.index.to_string())
@@ -68,24 +124,41 @@ impl<T: 'static> Encoder<T> {
                 .with_header("steadline-verdict", letter.verdict.name())
                 .with_header("steadline-time", time.to_string())
                 .with_header("steadline-error", error))
-        })
+        };
+        Encoder::sized(encode, move |letter| size(&letter.item))
+    }
+
+    /// Says about how many bytes an item's message has.
+    pub(crate) fn scale(&self) -> impl FnMut(&T) -> usize + Send + use<T> {
+        let (size, mut places, mut last) = (self.size.clone(), (0..self.stride).cycle(), 0);
+        move |item| {
+            if places.next() == Some(0) {
+                last = size(item);
+            }
+            last
+        }
     }
 
     pub(crate) fn encode(&self, item: &T) -> Result<Message, Failure> {
-        self.0(item)
+        (self.encode)(item)
     }
 }
 
 impl Encoder<Message> {
     /// Sends a message as it is.
     pub fn message() -> Self {
-        Self::new(|message| Ok(message.clone()))
+        Self::sized(|message| Ok(message.clone()), Message::size)
     }
 }
 
 impl<T> Clone for Encoder<T> {
     fn clone(&self) -> Self {
-        Self(self.0.clone())
+        Self {
+            encode: self.encode.clone(),
+            leniently: self.leniently,
+            size: self.size.clone(),
+            stride: self.stride,
+        }
     }
 }
 

@@ -2,8 +2,8 @@
 
 use steadline::Identity;
 
-/// RabbitMQ's quorum queues count deliveries in these, and a relay carries them on to other brokers.
-const COUNTERS: [&str; 2] = ["x-delivery-count", "x-acquired-count"];
+/// RabbitMQ's quorum queues count deliveries in these, and a relay can carry them on to other brokers.
+pub(crate) const COUNTERS: [&str; 2] = ["x-delivery-count", "x-acquired-count"];
 
 /// The identity of a message that has an id.
 ///

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use steadline::{Failure, Summary};
+use steadline::Failure;
 
 /// A message as a source read it, or as a sink will send it.
 ///
@@ -21,10 +21,46 @@ pub struct Message {
     pub id: Option<String>,
     /// The body's media type.
     pub content_type: Option<Cow<'static, str>>,
-    /// Names and values.
+    /// Names and values. One of RabbitMQ's that is a number or a boolean is given as text, and a table
+    /// or an array as JSON. Unless it is changed, it is published with its own type again.
     pub headers: Vec<(String, Vec<u8>)>,
     /// It has no body at all, which in Kafka says that its key is deleted.
     pub tombstone: bool,
+    /// AMQP's other properties.
+    pub properties: Properties,
+    /// The headers that were not text, as AMQP encodes them.
+    pub(crate) typed_headers: Vec<(String, Vec<u8>)>,
+}
+
+/// The properties that a RabbitMQ message has besides its id and its content type.
+///
+/// Kafka has none of them, so there they are written as headers such as `correlation-id`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Properties {
+    /// How the body is compressed, such as `gzip`.
+    pub content_encoding: Option<String>,
+    /// The request that it answers.
+    pub correlation_id: Option<String>,
+    /// The queue that should get the answer.
+    pub reply_to: Option<String>,
+    /// How many milliseconds it may wait in a queue.
+    pub expiration: Option<String>,
+    /// What sort of message it is. AMQP calls this `type`.
+    pub kind: Option<String>,
+    /// The application that sent it.
+    pub app_id: Option<String>,
+    /// Higher goes first, in a queue that has priorities.
+    pub priority: Option<u8>,
+    /// When it was made, in seconds since 1970.
+    pub timestamp: Option<u64>,
+}
+
+impl Properties {
+    pub(crate) fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 impl Message {
@@ -40,13 +76,22 @@ impl Message {
     ///
     /// # Errors
     ///
-    /// If the item has no JSON form, as a map has none whose keys are not text.
+    /// If the item has no JSON form, as a NaN has none, nor a map whose keys are not text.
     pub fn json(item: &(impl Serialize + ?Sized)) -> Result<Self, Failure> {
-        let unfit = |cause| Summary::new("an item could not be written as JSON").of(cause);
-        Ok(Self {
+        Ok(Self::of_json(crate::json::to_vec(item)?))
+    }
+
+    pub(super) fn of_json(body: Vec<u8>) -> Self {
+        Self {
             content_type: Some("application/json".into()),
-            ..Self::new(serde_json::to_vec(item).map_err(unfit)?)
-        })
+            ..Self::new(body)
+        }
+    }
+
+    /// About how many bytes it takes to send.
+    pub(super) fn size(&self) -> usize {
+        let headers = self.headers.iter().map(|(name, it)| name.len() + it.len());
+        self.body.len() + self.key.as_ref().map_or(0, Vec::len) + headers.sum::<usize>()
     }
 
     /// A [tombstone](#structfield.tombstone) for `key`.
@@ -117,6 +162,10 @@ struct Stored {
     headers: Vec<(String, Bytes)>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     tombstone: bool,
+    #[serde(default, skip_serializing_if = "Properties::is_empty")]
+    properties: Properties,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    typed_headers: Vec<(String, Vec<u8>)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -153,6 +202,8 @@ macro_rules! convert {
                     content_type: it.content_type,
                     headers: headers.map(|(name, value)| (name, value.into())).collect(),
                     tombstone: it.tombstone,
+                    properties: it.properties,
+                    typed_headers: it.typed_headers,
                 }
             }
         }

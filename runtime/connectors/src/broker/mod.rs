@@ -11,9 +11,11 @@ mod message;
 
 pub use self::decode::Decoder;
 pub use self::encode::Encoder;
-pub use self::message::Message;
+pub use self::message::{Message, Properties};
 
 #[cfg(feature = "kafka")]
 pub(crate) use self::decode::Rejected;
+#[cfg(feature = "rabbitmq")]
+pub(crate) use self::identity::COUNTERS;
 #[cfg(any(feature = "kafka", feature = "rabbitmq"))]
 pub(crate) use self::identity::identity;

@@ -15,7 +15,7 @@ pub(crate) const NOT_FINITE: &str = "a number is NaN or infinite, which JSON can
 pub(crate) enum NotFinite {
     Fails,
     /// `"NaN"`, `"inf"` or `"-inf"`, for a dead letter, which must be written whatever it holds.
-    #[cfg_attr(not(feature = "jsonl"), expect(dead_code))]
+    #[cfg_attr(not(any(feature = "broker", feature = "jsonl")), expect(dead_code))]
     AsText,
 }
 

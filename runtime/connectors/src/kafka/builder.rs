@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::settings::{Settings, canonical};
 use super::{Error, Kafka, Resilience};
+use crate::kit::{self, CONNECT_TIMEOUT, Tls};
 
 /// How a [login](Builder::login) proves its password.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -24,6 +25,7 @@ pub enum Sasl {
 pub struct Builder {
     settings: Settings,
     protocol: &'static str,
+    tls: Tls,
 }
 
 impl Builder {
@@ -32,20 +34,23 @@ impl Builder {
             brokers: brokers.to_owned(),
             security: Vec::new(),
             named: Vec::new(),
-            connect_timeout: Duration::from_secs(30),
+            connect_timeout: CONNECT_TIMEOUT,
             resilience: Resilience::default(),
         };
-        let protocol = "plaintext";
-        Self { settings, protocol }
+        Self {
+            settings,
+            protocol: "plaintext",
+            tls: Tls::default(),
+        }
     }
 
-    /// How long a node that is opening waits for the cluster to answer; 30 seconds unless set.
+    /// How long each attempt to open a node waits for the cluster to answer; 10 seconds unless set.
     pub fn connect_timeout(mut self, timeout: Duration) -> Self {
         self.settings.connect_timeout = timeout;
         self
     }
 
-    /// Requires TLS, and checks each broker's certificate and name.
+    /// Requires TLS, and checks each broker's certificate and name. Giving a certificate does too.
     pub fn tls(mut self) -> Self {
         if self.protocol == "plaintext" {
             self.protocol = "ssl";
@@ -53,20 +58,7 @@ impl Builder {
         self
     }
 
-    /// Requires TLS, and trusts the authorities in `pem` in place of the system's.
-    pub fn root_certificates(self, pem: impl Into<Vec<u8>>) -> Self {
-        self.with_pem("ssl.ca.pem", &pem.into())
-    }
-
-    /// Requires TLS, and shows this certificate to the brokers. Both it and its key are PEM.
-    pub fn client_certificate(
-        self,
-        certificate: impl Into<Vec<u8>>,
-        key: impl Into<Vec<u8>>,
-    ) -> Self {
-        self.with_pem("ssl.certificate.pem", &certificate.into())
-            .with_pem("ssl.key.pem", &key.into())
-    }
+    kit::tls_settings!();
 
     /// Requires TLS, and logs in. To do without TLS, [set](Self::set) `security.protocol` to
     /// `sasl_plaintext`.
@@ -105,16 +97,31 @@ impl Builder {
     ///
     /// If a setting is not valid, or would break a guarantee.
     pub fn build(mut self) -> Result<Kafka, Error> {
+        if self.tls.is_set() {
+            let is_plain = |(name, it): &(String, String)| {
+                name == "security.protocol" && it.to_lowercase().ends_with("plaintext")
+            };
+            if self.settings.named.iter().any(is_plain) {
+                let problem = "certificates need TLS, but `security.protocol` is set to do without";
+                return Err(Error::setting(problem));
+            }
+            self = self.tls();
+        }
+        let (chain, key) = self.tls.identity.unzip();
+        let pems = [
+            ("ssl.ca.pem", self.tls.roots),
+            ("ssl.certificate.pem", chain),
+            ("ssl.key.pem", key),
+        ];
+        let as_text =
+            |(name, pem): (_, Option<Vec<u8>>)| Some((name, String::from_utf8_lossy(&pem?).into()));
+        self.settings
+            .security
+            .extend(pems.into_iter().filter_map(as_text));
         let protocol = ("security.protocol", self.protocol.to_owned());
         self.settings.security.push(protocol);
         self.settings.check()?;
         Ok(Kafka(Arc::new(self.settings)))
-    }
-
-    fn with_pem(mut self, name: &'static str, pem: &[u8]) -> Self {
-        let pem = String::from_utf8_lossy(pem).into_owned();
-        self.settings.security.push((name, pem));
-        self.tls()
     }
 }
 

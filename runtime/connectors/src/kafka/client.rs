@@ -4,7 +4,7 @@
 //! its own. A node only ever sends to that thread, or awaits it.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::thread::{self, Thread};
+use std::thread::{self, JoinHandle, Thread};
 use std::time::Duration;
 
 use rdkafka::config::RDKafkaLogLevel as Level;
@@ -12,7 +12,8 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use tokio::sync::oneshot;
 use tracing::{Dispatch, Span, dispatcher};
 
-use super::error::{Error, code_of};
+use super::Error;
+use super::error::{self, code_of};
 
 /// The longest that a client's thread waits before it looks around.
 pub(super) const TICK: Duration = Duration::from_millis(50);
@@ -37,10 +38,8 @@ impl ClientThread {
     ) -> Result<(Ours, Self), Error> {
         let (reply, opened) = oneshot::channel();
         let (alive, ended) = oneshot::channel();
-        let (dispatch, span) = (dispatcher::get_default(Dispatch::clone), Span::current());
-        let work = move || {
-            let (_alive, _dispatch) = (alive, dispatcher::set_default(&dispatch));
-            let _span = span.enter();
+        let thread = spawn(move || {
+            let _alive = alive;
             match open(&|| !reply.is_closed()) {
                 Ok((ours, its)) => {
                     drop(reply.send(Ok(ours)));
@@ -48,10 +47,9 @@ impl ClientThread {
                 }
                 Err(error) => drop(reply.send(Err(error))),
             }
-        };
-        let spawned = thread::Builder::new().name("kafka".into()).spawn(work);
-        let handle = spawned.map_err(|error| Error::fatal(format!("no thread: {error}")))?;
-        let thread = handle.thread().clone();
+        })?
+        .thread()
+        .clone();
         Ok((answer(opened).await?, Self { thread, ended }))
     }
 
@@ -61,12 +59,20 @@ impl ClientThread {
     }
 }
 
+/// Runs `work` on a new thread, whose events go where this one's do.
+pub(super) fn spawn(work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>, Error> {
+    let (dispatch, span) = (dispatcher::get_default(Dispatch::clone), Span::current());
+    let work = move || dispatcher::with_default(&dispatch, || span.in_scope(work));
+    let spawned = thread::Builder::new().name("kafka".into()).spawn(work);
+    spawned.map_err(|error| error::fatal(format!("no thread: {error}")))
+}
+
 pub(super) async fn answer<T>(reply: oneshot::Receiver<Result<T, Error>>) -> Result<T, Error> {
     reply.await.unwrap_or_else(|_| Err(thread_gone()))
 }
 
 pub(super) fn thread_gone() -> Error {
-    Error::fatal("the client's thread has panicked")
+    error::fatal("the client's thread has panicked")
 }
 
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

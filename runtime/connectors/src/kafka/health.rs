@@ -12,12 +12,13 @@ use rdkafka::client::Client;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use steadline::Verdict;
 
+use super::Error;
 use super::Topic;
 use super::client::{Complaint, Log, TICK};
-use super::error::{Error, code_of};
+use super::error::{self, code_of};
 
-const MIN_WAIT: Duration = Duration::from_millis(250);
-const MAX_WAIT: Duration = Duration::from_secs(5);
+pub(super) const MIN_WAIT: Duration = Duration::from_millis(250);
+pub(super) const MAX_WAIT: Duration = Duration::from_secs(5);
 
 pub(super) struct Health {
     topic: Arc<str>,
@@ -49,7 +50,7 @@ impl Health {
         while is_wanted() && !health.check(client, log)? {
             poll();
             if let Some(complaint) = log.last().filter(Complaint::is_about_security) {
-                return Err(Error::fatal(complaint.reason));
+                return Err(error::fatal(complaint.reason));
             }
         }
         (health.limit, health.is_open) = (limit, true);
@@ -85,9 +86,9 @@ impl Health {
         };
         thread::sleep(TICK);
         let lasting = if self.is_open {
-            Error::of_rights
+            error::of_rights
         } else {
-            Error::of_topic
+            error::of_topic
         };
         if let Some(error) = lasting(code) {
             return Err(error);
@@ -99,6 +100,12 @@ impl Health {
         }
         let cause = (self.cause.as_ref()).map_or_else(|| code.to_string(), |it| it.reason.clone());
         let words = format!("the cluster was out of reach for {:?}: {cause}", self.limit);
-        Err(Error::new(Verdict::Exhausted, words))
+        // Until a node is open, it is for `opens` to try again.
+        let verdict = if self.is_open {
+            Verdict::Exhausted
+        } else {
+            Verdict::Refused
+        };
+        Err(error::coded(verdict, code, words))
     }
 }

@@ -14,13 +14,17 @@ use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{Offset, TopicPartitionList};
 use steadline::Verdict;
 
+use super::Error;
 use super::Group;
 use super::client::{Log, lock, logs};
-use super::error::{Error, code_of};
+use super::error::{self, code_of};
 use super::offsets::{Offsets, Token};
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 const LOOKUP_PAUSE: Duration = Duration::from_millis(250);
+
+/// For each partition, the offset to start from, if there is one.
+type Starts = BTreeMap<i32, Option<i64>>;
 
 /// What a source shares with its consumer's thread.
 #[derive(Default)]
@@ -52,8 +56,9 @@ pub(super) struct Member {
     pub(super) group: Group,
     pub(super) ledger: Arc<Ledger>,
     pub(super) log: Log,
+    pub(super) lacks_coordinator: AtomicBool,
     assignments: AtomicU64,
-    /// What went wrong in a rebalance, which cannot return it.
+    /// What went wrong in a rebalance or on another thread, which cannot return it.
     failure: Mutex<Option<Error>>,
     /// Why partitions went without their last commit, once the run was over.
     pub(super) missed_commit: OnceLock<Code>,
@@ -93,7 +98,7 @@ impl ConsumerContext for Member {
             }
         };
         if let Err(error) = done {
-            self.fail(Error::of_client(error));
+            self.fail(error::of_client(error));
         }
     }
 }
@@ -104,6 +109,7 @@ impl Member {
             group,
             ledger,
             log: Log::default(),
+            lacks_coordinator: AtomicBool::new(false),
             assignments: AtomicU64::new(0),
             failure: Mutex::default(),
             missed_commit: OnceLock::new(),
@@ -118,7 +124,7 @@ impl Member {
         lock(&self.failure).take()
     }
 
-    fn fail(&self, error: Error) {
+    pub(super) fn fail(&self, error: Error) {
         lock(&self.failure).get_or_insert(error);
     }
 
@@ -150,20 +156,13 @@ impl Member {
         list: &mut TopicPartitionList,
     ) -> Result<(), Error> {
         let assignment = self.assignments.fetch_add(1, Relaxed) + 1;
-        let committed = self.look_up(list, |list| {
-            consumer.committed_offsets(list, LOOKUP_TIMEOUT)
-        })?;
+        let committed = self.committed(consumer, list)?;
         let mut starts = committed.clone();
-        let mut new = TopicPartitionList::new();
-        for (partition, _) in committed.iter().filter(|(_, offset)| offset.is_none()) {
-            let added = new.add_partition_offset(&self.group.topic.name, *partition, Offset::End);
-            added.map_err(Error::of_client)?;
-        }
-        if self.group.starts_at_end {
-            // The end is fixed now and committed, or the next owner would skip to a later one.
-            starts.extend(self.look_up(&new, |list| {
-                consumer.offsets_for_times(list, LOOKUP_TIMEOUT)
-            })?);
+        if self.group.starts_at_end && !starts.is_empty() && starts.values().all(Option::is_none) {
+            let mut first = self.first_offsets(consumer)?;
+            starts
+                .iter_mut()
+                .for_each(|(partition, it)| *it = first.remove(partition).flatten());
         }
 
         let mut offsets = lock(&self.ledger.offsets);
@@ -171,40 +170,64 @@ impl Member {
             offsets.assign(partition, assignment, start, committed[&partition]);
             let start = start.map_or(Offset::Beginning, Offset::Offset);
             let set = list.set_partition_offset(&self.group.topic.name, partition, start);
-            set.map_err(Error::of_client)?;
+            set.map_err(error::of_client)?;
         }
         Ok(())
     }
 
-    /// Waits for an offset, or word that there is none, for every partition in `list`.
-    fn look_up(
-        &self,
-        list: &TopicPartitionList,
-        ask: impl Fn(TopicPartitionList) -> KafkaResult<TopicPartitionList>,
-    ) -> Result<BTreeMap<i32, Option<i64>>, Error> {
-        if list.count() == 0 {
-            return Ok(BTreeMap::new());
+    /// Where `start_at_end` starts. A group that has an offset anywhere in the topic is not new, so a
+    /// partition without one was added since, and all that is in it came after the group began.
+    fn first_offsets(&self, consumer: &BaseConsumer<Self>) -> Result<Starts, Error> {
+        let topic = &self.group.topic.name;
+        let all = self.insist(|| {
+            let metadata = consumer.fetch_metadata(Some(topic), LOOKUP_TIMEOUT)?;
+            let mut all = TopicPartitionList::new();
+            for partition in metadata.topics().iter().flat_map(|it| it.partitions()) {
+                all.add_partition_offset(topic, partition.id(), Offset::End)?;
+            }
+            let none = KafkaError::MetadataFetch(Code::LeaderNotAvailable);
+            Some(all).filter(|all| all.count() > 0).ok_or(none)
+        })?;
+        let committed = self.committed(consumer, &all)?;
+        if committed.values().any(Option::is_some) {
+            return Ok(committed);
         }
+        let ends = self.insist(|| ends(consumer, &all, LOOKUP_TIMEOUT))?;
+        // For every partition, or the other members would take theirs for ones that were added.
+        if let Err(error) = consumer.commit(&ends, CommitMode::Sync) {
+            tracing::warn!(code = ?code_of(&error), "a commit failed");
+        }
+        Ok(starts(&ends))
+    }
+
+    fn committed(
+        &self,
+        consumer: &BaseConsumer<Self>,
+        list: &TopicPartitionList,
+    ) -> Result<Starts, Error> {
+        if list.count() == 0 {
+            return Ok(Starts::new());
+        }
+        let answer =
+            self.insist(|| whole(consumer.committed_offsets(list.clone(), LOOKUP_TIMEOUT)?))?;
+        Ok(starts(&answer))
+    }
+
+    /// Asks until there is an answer, for as long as an outage may last.
+    fn insist<T>(&self, ask: impl Fn() -> KafkaResult<T>) -> Result<T, Error> {
         let began = Instant::now();
         loop {
-            let answer = ask(list.clone()).and_then(|answer| {
-                let each = answer.elements().into_iter().map(|it| {
-                    let offset = it.offset().to_raw().filter(|&offset| offset >= 0);
-                    it.error().map(|()| (it.partition(), offset))
-                });
-                each.collect()
-            });
-            let code = match answer {
-                Ok(offsets) => return Ok(offsets),
+            let code = match ask() {
+                Ok(answer) => return Ok(answer),
                 Err(error) => code_of(&error),
             };
-            if let Some(error) = Error::of_rights(code) {
+            if let Some(error) = error::of_rights(code) {
                 return Err(error);
             }
-            let limit = self.group.topic.settings.resilience.reads.retry_for;
+            let limit = self.group.topic.settings.resilience.source.retry_for;
             if self.ledger.is_closed() || began.elapsed() >= limit {
                 let words = format!("the group's offsets could not be read: {code}");
-                return Err(Error::new(Verdict::Exhausted, words));
+                return Err(error::coded(Verdict::Exhausted, code, words));
             }
             thread::sleep(LOOKUP_PAUSE);
         }
@@ -234,4 +257,27 @@ impl Member {
             }
         }
     }
+}
+
+/// Asks each partition's leader where it ends.
+pub(super) fn ends(
+    consumer: &BaseConsumer<Member>,
+    partitions: &TopicPartitionList,
+    wait: Duration,
+) -> KafkaResult<TopicPartitionList> {
+    let mut list = partitions.clone();
+    list.set_all_offsets(Offset::End)?;
+    whole(consumer.offsets_for_times(list, wait)?)
+}
+
+/// An answer, unless it is an error for any of its partitions.
+fn whole(answer: TopicPartitionList) -> KafkaResult<TopicPartitionList> {
+    answer.elements().iter().try_for_each(|it| it.error())?;
+    Ok(answer)
+}
+
+fn starts(answer: &TopicPartitionList) -> Starts {
+    let each = answer.elements().into_iter();
+    each.map(|it| (it.partition(), it.offset().to_raw().filter(|&it| it >= 0)))
+        .collect()
 }

@@ -1,7 +1,7 @@
 //! Kafka: a source that commits only what is settled, and a sink on the idempotent producer.
 //!
-//! librdkafka knows the protocol, so it owns every retry. [`Resilience`] configures it, and what it
-//! gives up on is marked so that no layer of a pipeline tries again.
+//! librdkafka knows the protocol, so once a node is open it owns every retry.
+//! [`Resilience`] configures it, and what it gives up on is marked so that no layer of a pipeline tries again.
 //!
 //! ```no_run
 //! use steadline::Pipeline;
@@ -31,16 +31,16 @@ mod resilience;
 mod settings;
 mod sink;
 mod source;
+mod watch;
 
 use std::fmt;
 use std::sync::Arc;
 
 pub use self::builder::{Builder, Sasl};
-pub use self::error::Error;
-pub use self::resilience::{Reads, Resilience, Writes};
+pub use self::resilience::{Resilience, SinkPolicy, SourcePolicy};
 use self::settings::Settings;
-pub use self::sink::TopicSink;
-pub use self::source::{Group, GroupSource};
+pub use self::source::Group;
+pub use crate::Error;
 
 /// The way to one cluster. Each node that is made from it has a client of its own.
 #[derive(Clone)]
@@ -105,7 +105,7 @@ impl Topic {
             return Ok(());
         }
         let rule = "a topic's name is 1 to 249 ASCII letters, digits, `.`, `_` and `-`";
-        Err(Error::permanent(rule))
+        Err(Error::setting(rule))
     }
 }
 

@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use std::{mem, thread};
 
@@ -17,13 +18,15 @@ use rdkafka::{Message as _, Offset, TopicPartitionList};
 use steadline::Verdict;
 use tokio::sync::mpsc;
 
+use super::Error;
 use super::Group;
 use super::client::{Reply, TICK, lock};
-use super::error::{Error, code_of};
+use super::error::{self, code_of};
 use super::health::Health;
 use super::member::{Ledger, Member};
 use super::offsets::Origin;
 use super::record::{self, Name};
+use super::watch::Watch;
 use crate::broker::{Decoder, Rejected};
 
 const COMMIT_INTERVAL: Duration = Duration::from_secs(1);
@@ -102,16 +105,16 @@ impl<T> Poller<T> {
         let topic = group.topic.clone();
         let config = topic.settings.consumer(&group.name, group.skips_deleted);
         let consumer: BaseConsumer<_> =
-            (config.create_with_context(Member::new(group, ledger))).map_err(Error::of_client)?;
+            (config.create_with_context(Member::new(group, ledger))).map_err(error::of_client)?;
         let (log, limit) = (
             &consumer.context().log,
-            topic.settings.resilience.reads.retry_for,
+            topic.settings.resilience.source.retry_for,
         );
         let poll = || while consumer.poll(TICK).is_some() {};
         let health = Health::connect(consumer.client(), log, &topic, limit, is_wanted, poll)?;
         consumer
             .subscribe(&[&topic.name])
-            .map_err(Error::of_client)?;
+            .map_err(error::of_client)?;
         Ok(Self {
             consumer: Arc::new(consumer),
             health,
@@ -126,6 +129,8 @@ impl<T> Poller<T> {
 
     /// Polls until the ledger is closed, says how the last commit went, and leaves the group.
     pub(super) fn run(mut self, last_commit: Reply<()>) {
+        let watch = Watch::start(self.consumer.clone());
+        let watch = watch.map_err(|error| self.fail(error)).ok();
         let mut commit_at = Instant::now() + COMMIT_INTERVAL;
         while !self.member().ledger.is_closed() {
             self.fill();
@@ -138,6 +143,7 @@ impl<T> Poller<T> {
             }
         }
         drop(last_commit.send(self.commit_last()));
+        drop(watch);
     }
 
     fn member(&self) -> &Member {
@@ -174,7 +180,7 @@ impl<T> Poller<T> {
         let (partition, offset) = (message.partition(), message.offset());
         let item = catch_unwind(AssertUnwindSafe(|| record::decode(message, &self.decoder)));
         let item = item.map_err(|_| {
-            Error::fatal(format!(
+            error::fatal(format!(
                 "the decoder panicked at offset {offset} of partition {partition}"
             ))
         })?;
@@ -201,8 +207,8 @@ impl<T> Poller<T> {
         let complaint = self.member().log.last();
         let reason = complaint.map_or_else(|| error.to_string(), |it| it.reason);
         match error {
-            KafkaError::MessageConsumptionFatal(_) => Err(Error::fatal(reason)),
-            _ => Error::of_consumer(code_of(error), &reason).map_or(Ok(()), Err),
+            KafkaError::MessageConsumptionFatal(_) => Err(error::fatal(reason)),
+            _ => error::of_consumer(code_of(error), &reason).map_or(Ok(()), Err),
         }
     }
 
@@ -230,8 +236,8 @@ impl<T> Poller<T> {
 
     /// It is called again for a message from a partition that was assigned since.
     fn pause(&mut self) -> Result<(), Error> {
-        let assigned = self.consumer.assignment().map_err(Error::of_client)?;
-        self.consumer.pause(&assigned).map_err(Error::of_client)?;
+        let assigned = self.consumer.assignment().map_err(error::of_client)?;
+        self.consumer.pause(&assigned).map_err(error::of_client)?;
         tracing::debug!("fetching is paused until the pipeline has room");
         self.paused.push(assigned);
         Ok(())
@@ -241,12 +247,15 @@ impl<T> Poller<T> {
     fn resume(&mut self) -> Result<(), Error> {
         (self.paused.drain(..))
             .try_for_each(|list| self.consumer.resume(&list))
-            .map_err(Error::of_client)
+            .map_err(error::of_client)
     }
 
     fn commit_and_check(&mut self) -> Result<(), Error> {
         let member = self.consumer.context();
-        if !self.health.check(self.consumer.client(), &member.log)? {
+        // A commit would wait for the coordinator, and nothing would be read meanwhile.
+        if !self.health.check(self.consumer.client(), &member.log)?
+            || member.lacks_coordinator.load(Relaxed)
+        {
             return Ok(());
         }
         self.pass_markers();
@@ -256,7 +265,7 @@ impl<T> Poller<T> {
         // The next commit will cover this one's offsets.
         let code = code_of(&error);
         tracing::warn!(?code, "a commit failed");
-        Error::of_rights(code).map_or(Ok(()), Err)
+        error::of_rights(code).map_or(Ok(()), Err)
     }
 
     /// Moves past the transaction markers that follow a partition's last message. An offset that
@@ -283,7 +292,7 @@ impl<T> Poller<T> {
         let began = Instant::now();
         while let Err(error) = self.member().commit(&self.consumer) {
             let code = code_of(&error);
-            if let Some(error) = Error::of_rights(code) {
+            if let Some(error) = error::of_rights(code) {
                 return Err(error);
             } else if began.elapsed() >= LAST_COMMIT {
                 return Err(uncommitted(code));

@@ -10,8 +10,9 @@ use tokio::sync::{Mutex, mpsc, watch};
 use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, sleep};
 
+use super::Error;
 use super::client::{ClientThread, Log, TICK, logs, thread_gone};
-use super::error::{Error, code_of};
+use super::error::{self, code_of};
 use super::health::Health;
 use super::{Topic, record};
 use crate::broker::Message;
@@ -46,7 +47,7 @@ impl ProducerContext for Receipts {
 
     fn delivery(&self, result: &DeliveryResult<'_>, receipt: Box<Receipt>) {
         if let Err((error, _)) = result {
-            receipt.fail(Error::of_delivery(code_of(error)));
+            receipt.fail(error::of_delivery(code_of(error)));
         }
     }
 }
@@ -61,16 +62,15 @@ pub(super) struct Producer {
 
 impl Producer {
     pub(super) async fn open(topic: Topic) -> Result<(Self, ClientThread), Error> {
-        topic.check_name()?;
         let open = move |is_wanted: &dyn Fn() -> bool| {
             let client = topic
                 .settings
                 .producer()
                 .create_with_context(Receipts::default());
-            let client: Arc<BaseProducer<_>> = Arc::new(client.map_err(Error::of_client)?);
+            let client: Arc<BaseProducer<_>> = Arc::new(client.map_err(error::of_client)?);
             let (log, limit) = (
                 &client.context().log,
-                topic.settings.resilience.writes.retry_for,
+                topic.settings.resilience.sink.retry_for,
             );
             // Lines of the log go ahead of errors, so all of them must be read to find one.
             let poll = || {
@@ -147,7 +147,7 @@ impl Producer {
         record.payload = (!message.tombstone).then_some(&*message.body);
         record.headers = record::headers_of(message);
 
-        let (limit, mut full_since) = (self.topic.settings.resilience.writes.retry_for, None);
+        let (limit, mut full_since) = (self.topic.settings.resilience.sink.retry_for, None);
         let error = loop {
             let Err((error, returned)) = self.client.send(record) else {
                 return Ok(());
@@ -165,10 +165,12 @@ impl Producer {
                 }
                 Code::MessageSizeTooLarge => {
                     let words = "a message is larger than `message.max.bytes`";
-                    record.delivery_opaque.fail(Error::permanent(words));
+                    record
+                        .delivery_opaque
+                        .fail(Error::new(Verdict::Permanent, words));
                     return Ok(());
                 }
-                code => break Error::of_topic(code).unwrap_or_else(|| self.refusal(code)),
+                code => break error::of_topic(code).unwrap_or_else(|| self.refusal(code)),
             }
         };
         record.delivery_opaque.fail(error.clone());
@@ -177,7 +179,7 @@ impl Producer {
 
     fn refusal(&self, code: Code) -> Error {
         let reason = self.why_stopped().unwrap_or_else(|| code.to_string());
-        Error::fatal(format!("the producer takes no more messages: {reason}"))
+        error::fatal(format!("the producer takes no more messages: {reason}"))
     }
 
     fn why_stopped(&self) -> Option<String> {

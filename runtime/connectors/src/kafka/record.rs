@@ -89,21 +89,29 @@ fn headers<'a>(record: &'a BorrowedMessage<'_>) -> impl Iterator<Item = (&'a str
     })
 }
 
-fn all_headers(message: &Message) -> impl Iterator<Item = (&str, &[u8])> {
+pub(super) fn headers_of(message: &Message) -> Option<OwnedHeaders> {
+    let it = &message.properties;
+    let priority = it.priority.map(|it| it.to_string());
+    let timestamp = it.timestamp.map(|it| it.to_string());
     let fields = [
         (ID, message.id.as_deref()),
         (CONTENT_TYPE, message.content_type.as_deref()),
+        ("content-encoding", it.content_encoding.as_deref()),
+        ("correlation-id", it.correlation_id.as_deref()),
+        ("reply-to", it.reply_to.as_deref()),
+        ("expiration", it.expiration.as_deref()),
+        ("type", it.kind.as_deref()),
+        ("app-id", it.app_id.as_deref()),
+        ("priority", priority.as_deref()),
+        ("timestamp", timestamp.as_deref()),
     ];
-    let fields = (fields.into_iter()).filter_map(|(name, it)| Some((name, it?.as_bytes())));
+    let fields = (fields.iter()).filter_map(|&(name, it)| Some((name, it?.as_bytes())));
     let others = message.headers.iter().map(|(name, it)| (&**name, &**it));
-    others.chain(fields)
-}
-
-pub(super) fn headers_of(message: &Message) -> Option<OwnedHeaders> {
-    let count = all_headers(message).count();
+    let all = others.chain(fields);
+    let count = all.clone().count();
     let insert = |all: OwnedHeaders, (key, value)| {
         let value = Some(value);
         all.insert::<[u8]>(Header { key, value })
     };
-    (count > 0).then(|| all_headers(message).fold(OwnedHeaders::new_with_capacity(count), insert))
+    (count > 0).then(|| all.fold(OwnedHeaders::new_with_capacity(count), insert))
 }

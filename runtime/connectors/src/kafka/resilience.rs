@@ -1,103 +1,76 @@
 //! How the client repeats its requests.
 
-use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use rdkafka::ClientConfig;
+use steadline::{Backoff, ReadPolicy};
 
-const MILLISECOND: Duration = Duration::from_millis(1);
-const MINUTES_5: Duration = Duration::from_secs(300);
+use super::Kafka;
+use crate::kit::{self, Connector, OUTAGE, Policy, Slot, Unused};
 
-/// How librdkafka repeats its requests. The connector repeats nothing on top.
+const BACKOFF: Backoff =
+    Backoff::exponential(Duration::from_millis(100)).max(Duration::from_secs(2));
+
+/// How each kind of call is repeated.
 ///
-/// The preset retries for five minutes, which outlasts a broker's restart, and backs off
-/// exponentially from 100 ms to 2 seconds.
+/// Each attempt under `opens` makes a new client. From then on librdkafka repeats its own requests,
+/// and the connector repeats nothing on top. So `source` and `sink` have only the settings that
+/// librdkafka has.
 ///
 /// ```
 /// # use steadline_connectors::kafka::Resilience;
-/// let resilience = Resilience::default().writes(|preset| preset.retries(8));
+/// let resilience = Resilience::default().sink(|preset| preset.retries(8));
 /// ```
-#[derive(Debug, Clone)]
-#[must_use]
-pub struct Resilience {
-    pub(super) reads: Reads,
-    pub(super) writes: Writes,
+pub type Resilience = crate::Resilience<Kafka>;
+
+impl Connector for Kafka {
+    type Opens = ReadPolicy;
+    type Source = SourcePolicy;
+    type Sink = SinkPolicy;
+    type Reads = Unused;
+    type Writes = Unused;
+    type Extra = ();
+
+    fn preset() -> Resilience {
+        Resilience {
+            // `connect_timeout` ends an attempt, and says why it failed.
+            opens: kit::patient_read("kafka open").no_timeout(),
+            source: SourcePolicy {
+                retry_for: OUTAGE,
+                backoff: BACKOFF,
+            },
+            sink: SinkPolicy {
+                retry_for: OUTAGE,
+                retries: u32::MAX,
+                backoff: BACKOFF,
+            },
+            reads: Unused,
+            writes: Unused,
+            extra: (),
+        }
+    }
 }
 
 /// How a source rides out an outage.
 #[derive(Debug, Clone)]
 #[must_use]
-pub struct Reads {
+pub struct SourcePolicy {
     pub(super) retry_for: Duration,
-    backoff: RangeInclusive<Duration>,
+    backoff: Backoff,
 }
 
-/// How a sink's producer sends a message again.
-#[derive(Debug, Clone)]
-#[must_use]
-pub struct Writes {
-    pub(super) retry_for: Duration,
-    retries: u32,
-    backoff: RangeInclusive<Duration>,
-}
-
-impl Resilience {
-    /// Changes the policy for sources.
-    pub fn reads(mut self, change: impl FnOnce(Reads) -> Reads) -> Self {
-        self.reads = change(self.reads);
-        self
-    }
-
-    /// Changes the policy for sinks.
-    pub fn writes(mut self, change: impl FnOnce(Writes) -> Writes) -> Self {
-        self.writes = change(self.writes);
-        self
-    }
-
-    pub(super) fn problem(&self) -> Option<&'static str> {
-        let Self { reads, writes } = self;
-        let is_sound = |backoff: &RangeInclusive<_>| {
-            !backoff.is_empty() && *backoff.start() >= MILLISECOND && *backoff.end() <= MINUTES_5
-        };
-        if !is_sound(&reads.backoff) || !is_sound(&writes.backoff) {
-            Some("a `backoff` must rise from at least 1 millisecond to at most 5 minutes")
-        } else if writes.retries == 0 {
-            Some("the idempotent producer needs `retries` of at least 1")
-        } else if !(100..=i32::MAX as u128).contains(&writes.retry_for.as_millis()) {
-            Some("a write's `retry_for` must be from 100 milliseconds to 24 days")
-        } else {
-            None
-        }
-    }
-}
-
-impl Default for Resilience {
-    fn default() -> Self {
-        let backoff = Duration::from_millis(100)..=Duration::from_secs(2);
-        Self {
-            reads: Reads {
-                retry_for: MINUTES_5,
-                backoff: backoff.clone(),
-            },
-            writes: Writes {
-                retry_for: MINUTES_5,
-                retries: u32::MAX,
-                backoff,
-            },
-        }
-    }
-}
-
-impl Reads {
-    /// How long the cluster may be out of reach before the source fails. Each outage has all of it.
+impl SourcePolicy {
+    /// How long the cluster, a partition's leader or the group's coordinator may be out of reach
+    /// before the source fails. Each outage has all of it.
     pub fn retry_for(mut self, limit: Duration) -> Self {
         self.retry_for = limit;
         self
     }
 
-    /// The first wait before a request or a connection is tried again, and the longest.
-    pub fn backoff(mut self, first: Duration, max: Duration) -> Self {
-        self.backoff = first..=max;
+    /// The wait before a request or a connection is tried again; 100 ms to 2 seconds unless set.
+    /// librdkafka doubles it from its first delay to its longest, whatever its shape.
+    pub fn backoff(mut self, backoff: Backoff) -> Self {
+        self.backoff = backoff;
         self
     }
 
@@ -106,7 +79,24 @@ impl Reads {
     }
 }
 
-impl Writes {
+impl Policy for SourcePolicy {}
+
+impl Slot for SourcePolicy {
+    fn problem(&self) -> Option<&'static str> {
+        backoff_problem(&self.backoff)
+    }
+}
+
+/// How a sink's producer sends a message again.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct SinkPolicy {
+    pub(super) retry_for: Duration,
+    retries: u32,
+    backoff: Backoff,
+}
+
+impl SinkPolicy {
     /// How long a message may take to be acknowledged, and how long one may wait to be sent.
     pub fn retry_for(mut self, limit: Duration) -> Self {
         self.retry_for = limit;
@@ -121,9 +111,9 @@ impl Writes {
         self
     }
 
-    /// The first wait before a request or a connection is tried again, and the longest.
-    pub fn backoff(mut self, first: Duration, max: Duration) -> Self {
-        self.backoff = first..=max;
+    /// As [`SourcePolicy::backoff`].
+    pub fn backoff(mut self, backoff: Backoff) -> Self {
+        self.backoff = backoff;
         self
     }
 
@@ -135,8 +125,33 @@ impl Writes {
     }
 }
 
-fn set_backoff(config: &mut ClientConfig, backoff: &RangeInclusive<Duration>) {
-    let [first, max] = [backoff.start(), backoff.end()].map(|it| it.as_millis().to_string());
+impl Policy for SinkPolicy {}
+
+impl Slot for SinkPolicy {
+    fn problem(&self) -> Option<&'static str> {
+        if self.retries == 0 {
+            Some("the idempotent producer needs `retries` of at least 1")
+        } else if !(100..=i32::MAX as u128).contains(&self.retry_for.as_millis()) {
+            Some("`retry_for` must be from 100 milliseconds to 24 days")
+        } else {
+            backoff_problem(&self.backoff)
+        }
+    }
+}
+
+/// The first delay and the longest, in milliseconds.
+fn span(backoff: &Backoff) -> [u128; 2] {
+    [1, 64].map(|repeat| backoff.delay(repeat).as_millis())
+}
+
+fn backoff_problem(backoff: &Backoff) -> Option<&'static str> {
+    let [first, max] = span(backoff);
+    let is_sound = (1..=max).contains(&first) && max <= 300_000;
+    (!is_sound).then_some("a `backoff` must rise from at least 1 millisecond to at most 5 minutes")
+}
+
+fn set_backoff(config: &mut ClientConfig, backoff: &Backoff) {
+    let [first, max] = span(backoff).map(|it| it.to_string());
     config
         .set("retry.backoff.ms", &first)
         .set("retry.backoff.max.ms", &max)

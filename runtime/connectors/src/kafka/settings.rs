@@ -5,7 +5,7 @@ use std::time::Duration;
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
 
-use super::{Error, Resilience};
+use super::{Error, Resilience, error};
 
 /// The settings that a user may not give, under each of their names, and why.
 const RESERVED: [(&[&str], &str); 7] = [
@@ -63,7 +63,9 @@ const DEFAULTS: [(&str, &str); 3] = [
     ("socket.keepalive.enable", "true"),
 ];
 
-const CONSUMER_DEFAULTS: [(&str, &str); 3] = [
+const CONSUMER_DEFAULTS: [(&str, &str); 4] = [
+    // librdkafka means to change its default to one that only Kafka 4 speaks.
+    ("group.protocol", "classic"),
     ("check.crcs", "true"),
     ("queued.max.messages.kbytes", "16384"),
     // The default of a second leaves a fast pipeline idle each time the queue has been full.
@@ -85,15 +87,16 @@ pub(super) struct Settings {
 impl Settings {
     pub(super) fn check(&self) -> Result<(), Error> {
         if let Some(problem) = self.problem() {
-            return Err(Error::permanent(problem));
+            return Err(Error::setting(problem));
         }
+        self.resilience.check()?;
         for (name, _) in &self.named {
             if let Some((_, why)) = RESERVED.iter().find(|(names, _)| names.contains(&&**name)) {
-                return Err(Error::permanent(format!("`{name}` cannot be set: {why}")));
+                return Err(Error::setting(format!("`{name}` cannot be set: {why}")));
             }
         }
         let parsed = self.config(&[]).create_native_config();
-        parsed.map(drop).map_err(Error::of_client)
+        parsed.map(drop).map_err(error::of_client)
     }
 
     fn problem(&self) -> Option<&'static str> {
@@ -103,7 +106,7 @@ impl Settings {
         } else if self.connect_timeout.is_zero() {
             Some("a `connect_timeout` of zero would let no node open")
         } else {
-            self.resilience.problem()
+            None
         }
     }
 
@@ -111,11 +114,11 @@ impl Settings {
         let mut config = self.config(&CONSUMER_DEFAULTS);
         let strategy = "partition.assignment.strategy";
         // Under the newer protocol the broker assigns, and the client refuses a strategy.
-        let is_classic = (config.get("group.protocol")).is_none_or(|it| it == "classic");
+        let is_classic = config.get("group.protocol") == Some("classic");
         if is_classic && config.get(strategy).is_none() {
             config.set(strategy, "cooperative-sticky");
         }
-        self.resilience.reads.configure(&mut config);
+        self.resilience.source.configure(&mut config);
         // A partition is always assigned with an offset, so this is only for one that is gone.
         let reset = if skips_deleted { "earliest" } else { "error" };
         config
@@ -128,7 +131,7 @@ impl Settings {
 
     pub(super) fn producer(&self) -> ClientConfig {
         let mut config = self.config(&PRODUCER_DEFAULTS);
-        self.resilience.writes.configure(&mut config);
+        self.resilience.sink.configure(&mut config);
         config.set("enable.idempotence", "true").set("acks", "all");
         config
     }

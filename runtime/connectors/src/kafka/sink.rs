@@ -1,6 +1,5 @@
 //! The sink: each item is settled once every in-sync replica has its message.
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,12 +17,15 @@ const CONCURRENCY: usize = 16;
 
 impl Topic {
     /// Writes each item as JSON, with no key.
-    pub fn sink<T: Serialize + Sync + 'static>(self) -> BatchSinkNode<TopicSink<T>> {
+    pub fn sink<T: Serialize + Sync + 'static>(self) -> BatchSinkNode<impl BatchSink<Item = T>> {
         self.sink_with(Encoder::json())
     }
 
     /// Writes the message that `encoder` makes of each item.
-    pub fn sink_with<T: Sync + 'static>(self, encoder: Encoder<T>) -> BatchSinkNode<TopicSink<T>> {
+    pub fn sink_with<T: Sync + 'static>(
+        self,
+        encoder: Encoder<T>,
+    ) -> BatchSinkNode<impl BatchSink<Item = T>> {
         let name = self.name.to_string();
         let sink = TopicSink {
             topic: self,
@@ -36,8 +38,7 @@ impl Topic {
     }
 }
 
-/// The body of a sink made from a [`Topic`].
-pub struct TopicSink<T> {
+struct TopicSink<T> {
     topic: Topic,
     encoder: Encoder<T>,
     producer: Option<Arc<Producer>>,
@@ -48,9 +49,15 @@ impl<T: Sync + 'static> BatchSink for TopicSink<T> {
     type Item = T;
 
     async fn open(&mut self, _: &Setup) -> Result<(), Failure> {
-        let (producer, client) = Producer::open(self.topic.clone()).await?;
+        self.topic.check_name()?;
+        let opens = &self.topic.settings.resilience.opens;
+        let (producer, client) = opens.call(|| Producer::open(self.topic.clone())).await?;
         (self.producer, self.client) = (Some(Arc::new(producer)), Some(client));
         Ok(())
+    }
+
+    fn scale(&self) -> impl FnMut(&T) -> usize + Send + use<T> + 'static {
+        self.encoder.scale()
     }
 
     async fn write(&mut self, batch: &[T], cx: &Context) -> Result<(), Failure> {
@@ -86,11 +93,5 @@ impl<T: Sync + 'static> BatchSink for TopicSink<T> {
             client.end().await;
         }
         Ok(())
-    }
-}
-
-impl<T> fmt::Debug for TopicSink<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("TopicSink").field(&self.topic.name).finish()
     }
 }

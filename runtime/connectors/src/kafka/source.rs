@@ -1,7 +1,6 @@
 //! The source: a topic, read as one member of a group.
 
 use std::convert::Infallible;
-use std::fmt;
 use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
@@ -49,7 +48,8 @@ impl Topic {
 }
 
 impl Group {
-    /// Where the group has no offset yet, reads only what comes from now on, not from the start.
+    /// If the group has never read the topic, reads only what comes from now on. A partition that is
+    /// added later is still read from its start.
     pub fn start_at_end(mut self) -> Self {
         self.starts_at_end = true;
         self
@@ -70,12 +70,17 @@ impl Group {
     }
 
     /// Sends each message's body, read as JSON.
-    pub fn source<T: DeserializeOwned + Send + 'static>(self) -> SourceNode<GroupSource<T>> {
+    pub fn source<T: DeserializeOwned + Send + 'static>(
+        self,
+    ) -> SourceNode<impl Source<Item = T, Raw = Message>> {
         self.source_with(Decoder::json())
     }
 
     /// Sends what `decoder` makes of each message. It is called on the consumer's own thread.
-    pub fn source_with<T: Send + 'static>(self, decoder: Decoder<T>) -> SourceNode<GroupSource<T>> {
+    pub fn source_with<T: Send + 'static>(
+        self,
+        decoder: Decoder<T>,
+    ) -> SourceNode<impl Source<Item = T, Raw = Message>> {
         let name = self.topic.name.to_string();
         let source = GroupSource {
             group: self,
@@ -86,8 +91,7 @@ impl Group {
     }
 }
 
-/// The body of a source made from a [`Group`].
-pub struct GroupSource<T> {
+struct GroupSource<T> {
     group: Group,
     decoder: Arc<Decoder<T>>,
     open: Option<Open<T>>,
@@ -98,6 +102,25 @@ struct Open<T> {
     chunks: mpsc::Receiver<Chunk<T>>,
     last_commit: oneshot::Receiver<Result<(), Error>>,
     client: ClientThread,
+}
+
+impl<T: Send + 'static> Open<T> {
+    async fn new(group: Group, decoder: Arc<Decoder<T>>) -> Result<Self, Error> {
+        let (sender, chunks) = mpsc::channel(CHUNKS);
+        let (reply, last_commit) = oneshot::channel();
+        let open = move |is_wanted: &dyn Fn() -> bool| {
+            let ledger = Arc::<Ledger>::default();
+            let poller = Poller::open(group, decoder, ledger.clone(), sender, is_wanted)?;
+            Ok((Closing(ledger), poller))
+        };
+        let (ledger, client) = ClientThread::start(open, |poller| poller.run(reply)).await?;
+        Ok(Self {
+            ledger,
+            chunks,
+            last_commit,
+            client,
+        })
+    }
 }
 
 /// Closes the ledger however the run ends, which has the thread commit and leave the group.
@@ -116,23 +139,12 @@ impl<T: Send + 'static> Source for GroupSource<T> {
     async fn open(&mut self, _: &Setup) -> Result<(), Failure> {
         self.group.topic.check_name()?;
         if self.group.name.is_empty() {
-            return Err(Error::permanent("a group's name cannot be empty").into());
+            return Err(Error::setting("a group's name cannot be empty").into());
         }
-        let (group, decoder) = (self.group.clone(), self.decoder.clone());
-        let (sender, chunks) = mpsc::channel(CHUNKS);
-        let (reply, last_commit) = oneshot::channel();
-        let open = move |is_wanted: &dyn Fn() -> bool| {
-            let ledger = Arc::<Ledger>::default();
-            let poller = Poller::open(group, decoder, ledger.clone(), sender, is_wanted)?;
-            Ok((Closing(ledger), poller))
-        };
-        let (ledger, client) = ClientThread::start(open, |poller| poller.run(reply)).await?;
-        self.open = Some(Open {
-            ledger,
-            chunks,
-            last_commit,
-            client,
-        });
+        let opens = &self.group.topic.settings.resilience.opens;
+        let (group, decoder) = (&self.group, &self.decoder);
+        let open = || Open::new(group.clone(), decoder.clone());
+        self.open = Some(opens.call(open).await?);
         Ok(())
     }
 
@@ -187,10 +199,4 @@ fn undecodable(origin: Origin) -> Summary {
     Summary::new(format!(
         "the message at offset {offset} of partition {partition} was rejected"
     ))
-}
-
-impl<T> fmt::Debug for GroupSource<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.group.fmt(f)
-    }
 }

@@ -1,22 +1,24 @@
 //! One connection, with one channel on it.
 
-use std::net::{Shutdown, TcpStream};
+use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use lapin::options::{ExchangeDeclareOptions, QueueDeclareOptions};
+use lapin::options::{ConfirmSelectOptions, ExchangeDeclareOptions, QueueDeclareOptions};
 use lapin::protocol::constants::REPLY_SUCCESS;
 use lapin::types::{FieldTable, ShortString};
 use lapin::uri::AMQPUri;
 use lapin::{Channel, Connection, Event, ExchangeKind};
 use steadline::Verdict;
+use tokio::net::lookup_host;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
-use super::error::{Error, Judged};
+use super::error::{ACCESS_REFUSED, Judged, connecting};
 use super::transport;
+use crate::Error;
 
 pub(super) const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -37,9 +39,24 @@ pub(super) struct Link {
 }
 
 impl Link {
+    /// Tries each of the host's addresses.
     pub(super) async fn open(server: &Server) -> Result<Self, Error> {
+        let authority = &server.uri.authority;
+        let addresses = lookup_host((authority.host.as_str(), authority.port)).await;
+        let mut last = Error::new(Verdict::Refused, "the broker's name has no address");
+        for address in addresses.map_err(connecting)? {
+            match Self::open_at(server, address).await {
+                Err(error) if error.verdict() != Verdict::Fatal => last = error,
+                opened => return opened,
+            }
+        }
+        Err(last)
+    }
+
+    async fn open_at(server: &Server, address: SocketAddr) -> Result<Self, Error> {
         let open = async {
-            let (connection, socket) = transport::connect(&server.uri, server.tls.as_ref()).await?;
+            let (uri, tls) = (&server.uri, server.tls.as_ref());
+            let (connection, socket) = transport::connect(uri, address, tls).await?;
             let mut _watcher = JoinSet::new();
             _watcher.spawn(report_blocks(connection.events_listener()));
             Ok(Self {
@@ -69,6 +86,35 @@ impl Link {
         self.connection.create_channel().await.judged()
     }
 
+    /// Has the broker confirm what is published.
+    pub(super) async fn confirming(self) -> Result<Self, Error> {
+        let confirms = self.channel.confirm_select(ConfirmSelectOptions::default());
+        confirms.await.judged().map(|()| self)
+    }
+
+    /// Fails if the queue is known to be missing.
+    pub(super) async fn expect_queue(self, name: &ShortString) -> Result<Self, Error> {
+        let found = self.find_queue(name).await;
+        self.expect(found).await
+    }
+
+    /// Fails if the exchange is known to be missing.
+    pub(super) async fn expect_exchange(self, name: &ShortString) -> Result<Self, Error> {
+        let found = self.find_exchange(name).await;
+        self.expect(found).await
+    }
+
+    /// Some brokers let a user consume and publish, but not ask. The first use then shows the answer.
+    async fn expect(mut self, found: Result<(), Error>) -> Result<Self, Error> {
+        match found {
+            Err(error) if error.reply_code() == Some(ACCESS_REFUSED) => {
+                self.channel = self.another_channel().await?;
+            }
+            found => found?,
+        }
+        Ok(self)
+    }
+
     /// If the queue is missing, the broker closes the channel.
     pub(super) async fn find_queue(&self, name: &ShortString) -> Result<(), Error> {
         let passive = QueueDeclareOptions {
@@ -79,8 +125,7 @@ impl Link {
         found.await.judged().map(drop)
     }
 
-    /// As [`find_queue`](Self::find_queue).
-    pub(super) async fn find_exchange(&self, name: &ShortString) -> Result<(), Error> {
+    async fn find_exchange(&self, name: &ShortString) -> Result<(), Error> {
         let passive = ExchangeDeclareOptions {
             passive: true,
             ..ExchangeDeclareOptions::default()

@@ -21,8 +21,12 @@
 
 mod builder;
 mod error;
+mod frames;
+mod headers;
+mod intake;
 mod link;
 mod publish;
+mod renewal;
 mod returns;
 mod sink;
 mod source;
@@ -37,15 +41,12 @@ use std::sync::Arc;
 
 use lapin::options::QueueDeclareOptions;
 use lapin::types::FieldTable;
-use steadline::EdgeError;
 
 pub use self::builder::{Builder, Resilience};
-pub use self::error::Error;
 use self::error::Judged;
 use self::link::{Link, Server};
-pub use self::sink::MessageSink;
-pub use self::source::QueueSource;
-pub use self::target::{Exchange, Queue};
+pub use self::target::{Exchange, ForSink, ForSource, Queue};
+pub use crate::Error;
 
 /// The way to one broker. Nodes that are made from it connect when their run starts.
 #[derive(Clone)]
@@ -86,7 +87,7 @@ impl RabbitMq {
     /// # Errors
     ///
     /// If the broker cannot be reached, or refuses.
-    pub async fn declare_queue(&self, name: &str) -> Result<(), EdgeError<Error>> {
+    pub async fn declare_queue(&self, name: &str) -> Result<(), Error> {
         let declare = async || {
             let (name, link) = (wire::name(name)?, self.connect().await?);
             // Declaring a queue that exists with other arguments would fail.
@@ -99,7 +100,7 @@ impl RabbitMq {
             link.close().await;
             Ok::<_, Error>(())
         };
-        self.0.resilience.opens.call(&declare).await
+        Ok(self.0.resilience.opens.call(&declare).await?)
     }
 
     async fn connect(&self) -> Result<Link, Error> {

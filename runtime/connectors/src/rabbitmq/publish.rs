@@ -9,23 +9,26 @@ use lapin::Confirmation;
 use lapin::message::BasicReturnMessage;
 use lapin::options::BasicPublishOptions;
 use lapin::types::ShortString;
-use steadline::{Failure, Verdict};
+use steadline::Verdict;
 
-use super::error::{Error, Judged, PRECONDITION_FAILED};
+use super::error::{Judged, NO_ROUTE, PRECONDITION_FAILED, reply};
 use super::link::Link;
 use super::returns::{self, Returned};
 use super::wire::{self, Outgoing};
-
-const NO_ROUTE: u16 = 312;
+use crate::Error;
 
 /// The broker answers a message that is too large by closing the channel, which would leave its
 /// neighbours in doubt. So one of this size, which is far below the usual limits, goes alone.
 const LARGE: usize = 1024 * 1024;
 
-const MANDATORY: BasicPublishOptions = BasicPublishOptions {
-    mandatory: true,
-    immediate: false,
-};
+/// Where messages go, and what the broker's answers mean there.
+#[derive(Clone, Default)]
+pub(super) struct Manner {
+    /// With none, each message goes straight to the queue that its routing key names.
+    pub(super) exchange: Option<ShortString>,
+    pub(super) nack_means_full: bool,
+    pub(super) allows_unrouted: bool,
+}
 
 /// A message of a batch, and what is known of it so far.
 pub(super) struct Parcel {
@@ -34,7 +37,7 @@ pub(super) struct Parcel {
     goes_alone: bool,
     /// Some attempt may have put it in a queue.
     pub(super) in_doubt: bool,
-    pub(super) outcome: Option<Result<(), Failure>>,
+    pub(super) outcome: Option<Result<(), Error>>,
 }
 
 impl Parcel {
@@ -54,12 +57,9 @@ pub(super) fn rounds(parcels: &mut [Parcel]) -> impl Iterator<Item = &mut [Parce
 }
 
 /// `Ok` if every parcel has an outcome. If this is dropped, the parcels still say what is known.
-///
-/// With no `exchange`, each message goes straight to the queue that its routing key names.
 pub(super) async fn publish(
     link: &mut Link,
-    exchange: Option<&ShortString>,
-    nack_means_full: bool,
+    manner: &Manner,
     parcels: &mut [Parcel],
 ) -> Result<(), Error> {
     if link.is_blocked() {
@@ -69,6 +69,11 @@ pub(super) async fn publish(
     let (channel, alone) = (&link.channel, parcels.len() == 1);
     link.awaits_answers = true;
 
+    let exchange = manner.exchange.as_ref();
+    let options = BasicPublishOptions {
+        mandatory: !manner.allows_unrouted,
+        immediate: false,
+    };
     let mut round = Round {
         exchange,
         flights: Vec::with_capacity(parcels.len()),
@@ -85,7 +90,7 @@ pub(super) async fn publish(
             let write = channel.basic_publish(
                 exchange.cloned().unwrap_or_default(),
                 message.routing_key.clone(),
-                MANDATORY,
+                options,
                 &message.body,
                 message.properties.clone(),
             );
@@ -114,7 +119,7 @@ pub(super) async fn publish(
             Ok(false) => {
                 // The same answer comes from a queue that crashed after storing the message, and
                 // from an exchange with one queue that took it and another that did not.
-                *flight.in_doubt = flight.was_in_doubt || !nack_means_full;
+                *flight.in_doubt = flight.was_in_doubt || !manner.nack_means_full;
                 let words = "the broker turned a message down, as it does when a queue is full or \
                              has crashed";
                 trouble.get_or_insert_with(|| Error::new(Verdict::Refused, words));
@@ -126,11 +131,11 @@ pub(super) async fn publish(
             }
             // What the broker has against the message itself, it had at any earlier attempt too.
             Err(error) if alone => {
-                *flight.outcome = Some(Err(error.meaning(Verdict::Permanent).into()));
+                *flight.outcome = Some(Err(error.with_verdict(Verdict::Permanent)));
             }
             Err(error) => {
                 *flight.goes_alone = true;
-                trouble = Some(error.meaning(Verdict::Transient));
+                trouble = Some(error.with_verdict(Verdict::Transient));
             }
         }
     }
@@ -149,7 +154,7 @@ struct Flight<'a, F: Future> {
     was_in_doubt: bool,
     goes_alone: &'a mut bool,
     in_doubt: &'a mut bool,
-    outcome: &'a mut Option<Result<(), Failure>>,
+    outcome: &'a mut Option<Result<(), Error>>,
 }
 
 impl<F: Future<Output = lapin::Result<Confirmation>>> Flight<'_, F> {
@@ -199,8 +204,7 @@ impl<F: Future<Output = lapin::Result<Confirmation>>> Drop for Round<'_, F> {
                 Returned::Perhaps if !is_complete => *flight.outcome = None,
                 Returned::Perhaps | Returned::Yes => {
                     let in_doubt = flight.was_in_doubt || returned == Returned::Perhaps;
-                    let error = unroutable(self.exchange, in_doubt).with_reply_code(NO_ROUTE);
-                    *flight.outcome = Some(Err(error.into()));
+                    *flight.outcome = Some(Err(unroutable(self.exchange, in_doubt)));
                 }
             }
         }
@@ -210,9 +214,9 @@ impl<F: Future<Output = lapin::Result<Confirmation>>> Drop for Round<'_, F> {
 fn unroutable(exchange: Option<&ShortString>, in_doubt: bool) -> Error {
     let unbound = "no queue is bound for a message's key";
     match exchange {
-        Some(_) if in_doubt => Error::new(Verdict::Unknown, unbound),
-        Some(_) => Error::new(Verdict::Permanent, unbound),
+        Some(_) if in_doubt => reply(Verdict::Unknown, NO_ROUTE, unbound),
+        Some(_) => reply(Verdict::Permanent, NO_ROUTE, unbound),
         // That is no message's fault, and must not turn the input into dead letters.
-        None => Error::new(Verdict::Fatal, "the queue no longer exists"),
+        None => reply(Verdict::Fatal, NO_ROUTE, "the queue does not exist"),
     }
 }

@@ -1,30 +1,31 @@
 //! The sink: each message of a batch has an outcome of its own, and only what is safe is repeated.
 
-use std::fmt;
 use std::time::Duration;
 
-use lapin::options::ConfirmSelectOptions;
 use lapin::types::ShortString;
 use steadline::{
     BatchSink, BatchSinkNode, Context, EdgeError, Failure, Marked, Node, Setup, Verdict,
 };
 
-use super::RabbitMq;
-use super::error::{Error, Judged};
 use super::link::Link;
-use super::publish::{Parcel, publish, rounds};
+use super::publish::{Manner, Parcel, publish, rounds};
 use super::wire::{self, Outgoing};
+use super::{Error, RabbitMq};
 use crate::broker::Encoder;
 
 const BATCH: usize = 1_000;
 
 pub(super) enum Route {
-    Queue { waits_when_full: bool },
-    Exchange { key: Option<String> },
+    Queue {
+        waits_when_full: bool,
+    },
+    Exchange {
+        key: Option<String>,
+        allows_unrouted: bool,
+    },
 }
 
-/// The body of a sink made from a [`Queue`](super::Queue) or an [`Exchange`](super::Exchange).
-pub struct MessageSink<T> {
+pub(super) struct MessageSink<T> {
     mq: RabbitMq,
     address: Result<Address, Error>,
     duplicates: bool,
@@ -34,37 +35,41 @@ pub struct MessageSink<T> {
 
 #[derive(Clone)]
 struct Address {
-    exchange: Option<ShortString>,
+    manner: Manner,
     routing_key: Option<ShortString>,
-    waits_when_full: bool,
 }
 
 impl Address {
     fn new(name: &str, route: Route) -> Result<Self, Error> {
-        let name = Some(wire::name(name)?);
-        Ok(match route {
-            Route::Queue { waits_when_full } => Self {
-                waits_when_full,
-                exchange: None,
-                routing_key: name,
-            },
-            Route::Exchange { key } => Self {
-                waits_when_full: false,
-                exchange: name,
-                routing_key: (key.map(|key| wire::short("a routing key", key))).transpose()?,
-            },
+        let (name, mut manner) = (Some(wire::name(name)?), Manner::default());
+        let routing_key = match route {
+            Route::Queue { waits_when_full } => {
+                manner.nack_means_full = waits_when_full;
+                name
+            }
+            Route::Exchange {
+                key,
+                allows_unrouted,
+            } => {
+                (manner.exchange, manner.allows_unrouted) = (name, allows_unrouted);
+                let key = key.map(|key| wire::short("a routing key", key)).transpose();
+                key.map_err(|error| error.with_verdict(Verdict::Fatal))?
+            }
+        };
+        Ok(Self {
+            manner,
+            routing_key,
         })
     }
 
     async fn connect(&self, mq: &RabbitMq) -> Result<Link, Error> {
         let link = mq.connect().await?;
-        match (&self.exchange, &self.routing_key) {
-            (Some(exchange), _) => link.find_exchange(exchange).await?,
-            (None, Some(queue)) => link.find_queue(queue).await?,
-            (None, None) => {}
-        }
-        let confirms = link.channel.confirm_select(ConfirmSelectOptions::default());
-        confirms.await.judged().map(|()| link)
+        let link = match (&self.manner.exchange, &self.routing_key) {
+            (Some(exchange), _) => link.expect_exchange(exchange).await?,
+            (None, Some(queue)) => link.expect_queue(queue).await?,
+            (None, None) => link,
+        };
+        link.confirming().await
     }
 }
 
@@ -94,8 +99,7 @@ impl<T: Sync + 'static> MessageSink<T> {
                 Some(link) => link,
                 None => address.connect(&self.mq).await?,
             };
-            let exchange = address.exchange.as_ref();
-            let published = publish(&mut link, exchange, address.waits_when_full, round).await;
+            let published = publish(&mut link, &address.manner, round).await;
             self.link = Some(link);
             published?;
         }
@@ -110,7 +114,7 @@ impl<T: Sync + 'static> MessageSink<T> {
     ) {
         let mq = self.mq.clone();
         // Keyed, since what may be repeated is decided here, for each message.
-        let start = || mq.0.resilience.writes.start_keyed();
+        let start = || mq.0.resilience.sink.start_keyed();
         let mut call = start();
         while !parcels.is_empty() {
             let result = call.attempt(self.attempt(address, &mut parcels)).await;
@@ -124,7 +128,7 @@ impl<T: Sync + 'static> MessageSink<T> {
                         .filter(|_| parcel.in_doubt)
                         .map(|it| Err(in_doubt(it)))
                 };
-                let outcome = parcel.outcome.take().or_else(doubt);
+                let outcome = parcel.outcome.take().map(|it| Ok(it?)).or_else(doubt);
                 outcome.map(|it| outcomes[parcel.place] = it).is_none()
             });
 
@@ -170,6 +174,10 @@ impl<T: Sync + 'static> BatchSink for MessageSink<T> {
         Ok(())
     }
 
+    fn scale(&self) -> impl FnMut(&T) -> usize + Send + use<T> + 'static {
+        self.encoder.scale()
+    }
+
     async fn write(&mut self, batch: &[T], cx: &Context) -> Result<(), Failure> {
         let address = self.address.clone()?;
         let mut outcomes = vec![Ok(()); batch.len()];
@@ -200,11 +208,5 @@ impl<T: Sync + 'static> BatchSink for MessageSink<T> {
             link.close().await;
         }
         Ok(())
-    }
-}
-
-impl<T> fmt::Debug for MessageSink<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("MessageSink").finish_non_exhaustive()
     }
 }

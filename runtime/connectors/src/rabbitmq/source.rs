@@ -1,53 +1,69 @@
 //! The source: a queue's messages, through any number of connections.
 
 use std::convert::Infallible;
-use std::fmt;
 use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
 use lapin::types::ShortString;
-use steadline::{Closed, Failure, Output, Settlement, Setup, Source, Tracked, Verdict};
+use steadline::{Failure, Output, Settlement, Setup, Source, Verdict};
 use tokio::time::{Instant, timeout};
 
+use super::intake::{End, Intake, Seen};
 use super::link::{CLOSE_TIMEOUT, Link};
+use super::renewal::{Purpose, Received, Renewer};
 use super::subscription::{Acks, Subscription};
-use super::unacked::{Arrival, Token};
 use super::{Error, RabbitMq, wire};
 use crate::broker::{Decoder, Message};
 
 /// A subscription that is lost sooner than this, having brought nothing new, did not end the outage.
 const HEALTHY: Duration = Duration::from_secs(2);
 
-/// The body of a source made from a [`Queue`](super::Queue).
-pub struct QueueSource<T> {
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Limits {
+    pub(super) prefetch: Option<u16>,
+    pub(super) max_deliveries: Option<u8>,
+}
+
+impl Limits {
+    pub(super) const DEFAULT: Self = Self {
+        prefetch: None,
+        max_deliveries: Some(10),
+    };
+
+    fn check(self) -> Result<(), Error> {
+        if self.prefetch == Some(0) {
+            Err(Error::setting(
+                "a `prefetch` of zero would let no message in",
+            ))
+        } else if self
+            .max_deliveries
+            .is_some_and(|it| !(3..=18).contains(&it))
+        {
+            let problem = "`max_deliveries` must be from 3 to 18, since a quorum queue drops a \
+                           message that has been returned 20 times";
+            Err(Error::setting(problem))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+pub(super) struct QueueSource<T> {
     mq: RabbitMq,
     queue: Result<ShortString, Error>,
-    prefetch: Option<u16>,
+    limits: Limits,
     decoder: Decoder<T>,
     link: Option<Link>,
     acks: Arc<Acks>,
 }
 
-type Outlet<'a, T> = Tracked<'a, T, Token, Message>;
-
-/// How a subscription ended.
-struct Lost {
-    error: Error,
-    was_healthy: bool,
-}
-
 impl<T> QueueSource<T> {
-    pub(super) fn new(
-        mq: RabbitMq,
-        queue: &str,
-        prefetch: Option<u16>,
-        decoder: Decoder<T>,
-    ) -> Self {
+    pub(super) fn new(mq: RabbitMq, queue: &str, limits: Limits, decoder: Decoder<T>) -> Self {
         Self {
             mq,
             queue: wire::name(queue),
-            prefetch,
+            limits,
             decoder,
             link: None,
             acks: Arc::default(),
@@ -59,52 +75,23 @@ impl<T> QueueSource<T> {
             Some(link) => link,
             None => self.mq.connect().await?,
         };
-        let queue = self.queue.clone()?;
-        let subscription = Subscription::start(&link.channel, &queue, self.prefetch, acks).await?;
+        let (queue, prefetch) = (self.queue.clone()?, self.limits.prefetch);
+        let subscription = Subscription::start(&link.channel, &queue, prefetch, acks).await?;
         self.link = Some(link);
         Ok(subscription)
     }
 
-    async fn forward(
-        &self,
-        mut subscription: Subscription<'_>,
-        acks: &Acks,
-        out: &mut Outlet<'_, T>,
-    ) -> Result<Lost, Closed> {
-        let (began, mut brought_news) = (Instant::now(), false);
-        let error = loop {
-            let delivery = match subscription.next().await {
-                Ok(delivery) => delivery,
-                Err(error) => break error,
-            };
-            let (tag, again) = (delivery.delivery_tag, delivery.redelivered);
-            let identity = wire::identity(&delivery);
-            let arrival = (acks.if_open()).map(|mut it| it.unacked.arrived(tag, identity, again));
-            let token = match arrival {
-                Some(Arrival::New(token)) => token,
-                Some(Arrival::Done(token)) => {
-                    acks.settle(vec![token]).await;
-                    continue;
-                }
-                // What a lost channel has left in the client's buffer will be delivered again.
-                Some(Arrival::Held) | None => continue,
-            };
-            brought_news |= !again;
-            let item = (self.decoder).decode(&delivery.data, || wire::incoming(&delivery));
-            match (item, identity) {
-                (Ok(item), Some(identity)) => out.send(item, identity, token).await?,
-                (Ok(item), None) => out.send_anonymous(item, token).await?,
-                (Err(bad), _) => out.reject(bad.message, bad.error, token).await?,
+    /// Closing the channel returns what was fetched and never looked at, which counts against it too.
+    async fn wind_up(&self) -> Option<()> {
+        let unread = self.acks.flush().await;
+        let max = self.limits.max_deliveries?.into();
+        let mut renewer = Renewer::new(&self.mq, self.queue.as_ref().ok()?, &self.acks);
+        for it in unread.into_iter().map(Received::from) {
+            if it.returns >= max {
+                renewer.renew(&it.delivery, Purpose::FreshStart).await;
             }
-        };
-        Ok(Lost {
-            // Whatever ended it, such as a `consumer_timeout`, subscribing again shows if it lasts.
-            error: match error.reply_code() {
-                Some(_) => error.meaning(Verdict::Transient),
-                None => error,
-            },
-            was_healthy: brought_news || began.elapsed() >= HEALTHY,
-        })
+        }
+        Some(())
     }
 }
 
@@ -114,13 +101,8 @@ impl<T: Send + 'static> Source for QueueSource<T> {
 
     async fn open(&mut self, _: &Setup) -> Result<(), Failure> {
         let (mq, queue) = (&self.mq, &self.queue.clone()?);
-        if self.prefetch == Some(0) {
-            return Err(Error::setting("a `prefetch` of zero would let no message in").into());
-        }
-        let open = || async move {
-            let link = mq.connect().await?;
-            link.find_queue(queue).await.map(|()| link)
-        };
+        self.limits.check()?;
+        let open = || async move { mq.connect().await?.expect_queue(queue).await };
         self.link = Some(mq.0.resilience.opens.call(open).await?);
         Ok(())
     }
@@ -139,20 +121,35 @@ impl<T: Send + 'static> Source for QueueSource<T> {
             }
         });
 
-        let policy = &mq.0.resilience.reads;
+        let policy = &mq.0.resilience.source;
         let mut outage = policy.start();
         loop {
             let error = match outage.attempt(self.subscribe(&acks)).await {
                 Ok(subscription) => {
-                    let lost = self.forward(subscription, &acks, &mut out).await?;
+                    let began = Instant::now();
+                    let mut intake = Intake {
+                        subscription,
+                        acks: &acks,
+                        decoder: &self.decoder,
+                        out: &mut out,
+                        renewer: Renewer::new(&mq, &self.queue.clone()?, &acks),
+                        max_deliveries: self.limits.max_deliveries,
+                        seen: Seen::default(),
+                    };
+                    let lost = match intake.run().await {
+                        End::Closed(closed) => return Err(closed.into()),
+                        // Whatever the broker said, subscribing again shows whether it lasts.
+                        End::Lost(it) if it.code().is_some() => it.with_verdict(Verdict::Transient),
+                        End::Lost(it) => it,
+                    };
+                    if intake.seen.news || began.elapsed() >= HEALTHY {
+                        outage = policy.start();
+                    }
+                    drop(intake);
                     // Closing the channel is what returns its messages, if the broker has not.
                     acks.lose_channel();
                     self.link = None;
-                    if lost.was_healthy {
-                        outage = policy.start();
-                    }
-                    let lost = ready(Err::<Infallible, _>(lost.error));
-                    let Err(error) = outage.attempt(lost).await;
+                    let Err(error) = outage.attempt(ready(Err::<Infallible, _>(lost))).await;
                     error
                 }
                 Err(error) => error,
@@ -163,15 +160,9 @@ impl<T: Send + 'static> Source for QueueSource<T> {
 
     async fn close(&mut self, _: bool) -> Result<(), Failure> {
         if let Some(link) = self.link.take() {
-            let _ = timeout(CLOSE_TIMEOUT, self.acks.flush()).await;
+            let _ = timeout(CLOSE_TIMEOUT, self.wind_up()).await;
             link.close().await;
         }
         Ok(())
-    }
-}
-
-impl<T> fmt::Debug for QueueSource<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("QueueSource").finish_non_exhaustive()
     }
 }

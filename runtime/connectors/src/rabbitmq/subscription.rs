@@ -16,13 +16,15 @@ use futures_util::future::join_all;
 use futures_util::{FutureExt, StreamExt};
 use lapin::message::Delivery;
 use lapin::options::{BasicAckOptions, BasicCancelOptions, BasicConsumeOptions, BasicQosOptions};
-use lapin::types::{FieldTable, ShortString};
+use lapin::types::{AMQPValue, FieldTable, ShortString};
 use lapin::{Channel, Consumer};
 use steadline::Verdict;
+use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::error::{Error, Judged};
-use super::unacked::{Ack, Token, Unacked};
+use super::error::Judged;
+use super::unacked::{Ack, Arrival, Token, Unacked};
+use crate::Error;
 
 const FIRST_PREFETCH: u16 = 256;
 
@@ -39,6 +41,7 @@ pub(super) struct Acks {
     state: Mutex<State>,
     /// Held from working acks out to sending them, since a tag acknowledged twice closes a channel.
     turn: tokio::sync::Mutex<()>,
+    sent: Notify,
 }
 
 #[derive(Default)]
@@ -84,15 +87,43 @@ impl Acks {
         let send = |Ack { tag, multiple }| channel.basic_ack(tag, BasicAckOptions { multiple });
         // An ack fails only with its channel. The reader then reconnects, and the message comes again.
         join_all(acks.into_iter().map(send)).await;
+        self.sent.notify_one();
+    }
+
+    /// Acknowledges a delivery that the pipeline is not given.
+    pub(super) async fn discard(&self, tag: u64) {
+        let arrival = (self.if_open()).map(|mut it| it.unacked.arrived(tag, None, false));
+        if let Some(Arrival::New(token)) = arrival {
+            self.settle(vec![token]).await;
+        }
+    }
+
+    /// Waits up to `limit` for all but this many deliveries to have been acknowledged.
+    pub(super) async fn owes_at_most(&self, deliveries: usize, limit: Duration) -> bool {
+        let paid = async {
+            while self.lock().unacked.owed() > deliveries {
+                self.sent.notified().await;
+            }
+            drop(self.turn.lock().await);
+        };
+        timeout(limit, paid).await.is_ok()
     }
 
     /// While a quorum queue is busy its acks wait in the broker's end of the channel, and are lost
     /// if that is closed. Cancelling the consumer sends them on, and waits for the queue.
-    pub(super) async fn flush(&self) {
+    ///
+    /// Returns the deliveries that were never read.
+    pub(super) async fn flush(&self) -> Vec<Delivery> {
         let open = (self.if_open()).and_then(|mut it| it.channel.clone().zip(it.consumer.take()));
-        if let Some((channel, consumer)) = open {
-            let _ = cancel(&channel, &consumer).await;
+        let mut unread = Vec::new();
+        if let Some((channel, mut consumer)) = open
+            && cancel(&channel, &consumer).await.is_ok()
+        {
+            while let Some(Some(Ok(delivery))) = consumer.next().now_or_never() {
+                unread.push(delivery);
+            }
         }
+        unread
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -145,8 +176,15 @@ impl<'a> Subscription<'a> {
         if self.may_grow && self.prefetch < AMPLE_PREFETCH {
             self.time_lot();
         }
-        let cancelled = || Error::new(Verdict::Transient, "the broker cancelled the consumer");
-        next.ok_or_else(cancelled)?.judged()
+        received(next)
+    }
+
+    /// The next delivery, if it comes in time without a larger prefetch.
+    pub(super) async fn next_within(&mut self, limit: Duration) -> Option<Result<Delivery, Error>> {
+        timeout(limit, self.consumer.next())
+            .await
+            .ok()
+            .map(received)
     }
 
     fn time_lot(&mut self) {
@@ -200,10 +238,17 @@ impl<'a> Subscription<'a> {
     }
 }
 
+fn received(next: Option<lapin::Result<Delivery>>) -> Result<Delivery, Error> {
+    let cancelled = || Error::new(Verdict::Transient, "the broker cancelled the consumer");
+    next.ok_or_else(cancelled)?.judged()
+}
+
 async fn consume(channel: &Channel, queue: ShortString, prefetch: u16) -> Result<Consumer, Error> {
     let limited = channel.basic_qos(prefetch, BasicQosOptions::default());
     limited.await.judged()?;
-    let (options, arguments) = (BasicConsumeOptions::default(), FieldTable::default());
+    let (options, mut arguments) = (BasicConsumeOptions::default(), FieldTable::default());
+    // This is every consumer's priority anyway. A stream refuses it, and nothing else gives one away.
+    arguments.insert("x-priority".into(), AMQPValue::LongInt(0));
     let consumer = channel.basic_consume(queue, ShortString::default(), options, arguments);
     consumer.await.judged()
 }

@@ -3,7 +3,7 @@
 use std::future::ready;
 use std::io;
 use std::net::{self, SocketAddr};
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use async_compat::Compat;
@@ -13,46 +13,27 @@ use async_rs::{Runtime, Tokio};
 use futures_util::Stream;
 use lapin::uri::AMQPUri;
 use lapin::{AsyncTcpStream, Connection, ConnectionProperties};
-use rustls::ClientConfig;
-use rustls::crypto::aws_lc_rs;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
-use rustls_platform_verifier::BuilderVerifierExt;
+use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
-use super::error::{Error, Judged};
-use crate::tls::authorities;
-
-pub(super) fn tls(
-    roots: Option<&[u8]>,
-    identity: Option<&(Vec<u8>, Vec<u8>)>,
-) -> Result<TlsConnector, Error> {
-    let unusable = |error| Error::setting(format!("TLS could not be set up: {error}"));
-    let config = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()));
-    let config = (config.with_safe_default_protocol_versions()).map_err(unusable)?;
-    let config = match roots {
-        Some(pem) => config.with_root_certificates(authorities(pem).map_err(Error::setting)?),
-        None => config.with_platform_verifier().map_err(unusable)?,
-    };
-    let Some((chain, key)) = identity else {
-        return Ok(Arc::new(config.with_no_client_auth()).into());
-    };
-    let not_pem = |_| Error::setting("`client_certificate` takes a chain and a key in PEM form");
-    let chain = CertificateDer::pem_slice_iter(chain).collect::<Result<_, _>>();
-    let key = PrivateKeyDer::from_pem_slice(key).map_err(not_pem)?;
-    let config = config.with_client_auth_cert(chain.map_err(not_pem)?, key);
-    Ok(Arc::new(config.map_err(unusable)?).into())
-}
+use super::error::{Judged, connecting};
+use super::frames::Mended;
+use crate::Error;
 
 /// Also gives a handle on the socket, since lapin can end a connection only by asking the broker.
 pub(super) async fn connect(
     uri: &AMQPUri,
+    address: SocketAddr,
     tls: Option<&TlsConnector>,
 ) -> Result<(Connection, net::TcpStream), Error> {
-    let (stream, socket) = dial(uri, tls).await.map_err(Error::connecting)?;
-    let stream = Mutex::new(Some(AsyncTcpStream::Plain(Compat::new(stream))));
+    let (stream, socket) = dial(&uri.authority.host, address, tls)
+        .await
+        .map_err(connecting)?;
+    let stream = Mutex::new(Some(AsyncTcpStream::Plain(Compat::new(Mended::new(
+        stream,
+    )))));
     let hand_over = async move |_, _| {
         let stream = stream.lock().ok().and_then(|mut stream| stream.take());
         stream.ok_or_else(|| io::Error::from(io::ErrorKind::NotConnected).into())
@@ -67,18 +48,18 @@ pub(super) async fn connect(
 }
 
 async fn dial(
-    uri: &AMQPUri,
+    host: &str,
+    address: SocketAddr,
     tls: Option<&TlsConnector>,
 ) -> io::Result<(Box<dyn Duplex>, net::TcpStream)> {
-    let host = &uri.authority.host;
-    let tcp = TcpStream::connect((host.as_str(), uri.authority.port)).await?;
+    let tcp = TcpStream::connect(address).await?;
     tcp.set_nodelay(true)?;
     let socket = tcp.into_std()?;
     let tcp = TcpStream::from_std(socket.try_clone()?)?;
     let Some(tls) = tls else {
         return Ok((Box::new(tcp), socket));
     };
-    let name = ServerName::try_from(host.clone())
+    let name = ServerName::try_from(host.to_owned())
         .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
     Ok((Box::new(tls.connect(name, tcp).await?), socket))
 }
@@ -92,7 +73,7 @@ impl<S: AsyncRead + AsyncWrite + Send + Unpin> Duplex for S {}
 struct Timers(Tokio);
 
 impl Reactor for Timers {
-    type TcpStream = Compat<Box<dyn Duplex>>;
+    type TcpStream = Compat<Mended<Box<dyn Duplex>>>;
     type Sleep = tokio::time::Sleep;
 
     fn sleep(&self, duration: Duration) -> Self::Sleep {

@@ -136,6 +136,10 @@ impl Unacked {
         };
     }
 
+    pub(super) fn owed(&self) -> usize {
+        self.owed.len()
+    }
+
     /// How many deliveries count against the present consumer's prefetch.
     pub(super) fn owed_to_consumer(&self) -> usize {
         self.owed_to_consumer

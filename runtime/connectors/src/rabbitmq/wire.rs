@@ -1,21 +1,18 @@
 //! Between a [`Message`] and AMQP's form of it.
 
+use std::fmt::Display;
+
 use lapin::BasicProperties;
 use lapin::message::Delivery;
 use lapin::types::{AMQPValue, FieldTable, ShortString, is_sendable_short_string};
 use steadline::{Identity, Key, Verdict};
 
 use super::Error;
+use super::headers::{self, escaped, raw_name, scalar};
 use super::returns::Likeness;
-use crate::broker::{self, Message};
+use crate::broker::{self, Message, Properties};
 
 const PERSISTENT: u8 = 2;
-
-/// A message's properties must fit in one frame, which is 128 KiB on a broker as it comes.
-const MAX_HEADERS: usize = 64 * 1024;
-
-/// What the encoding of a header adds to its name and value.
-const HEADER_OVERHEAD: usize = 6;
 
 /// The name of a queue or an exchange.
 pub(super) fn name(name: &str) -> Result<ShortString, Error> {
@@ -24,7 +21,7 @@ pub(super) fn name(name: &str) -> Result<ShortString, Error> {
     (usable.then(|| name.into())).ok_or_else(|| Error::setting(problem))
 }
 
-pub(super) fn short(what: &str, text: impl Into<Vec<u8>>) -> Result<ShortString, Error> {
+pub(super) fn short(what: impl Display, text: impl Into<Vec<u8>>) -> Result<ShortString, Error> {
     match String::from_utf8(text.into()) {
         Ok(text) if is_sendable_short_string(&text) => Ok(text.into()),
         _ => {
@@ -75,7 +72,7 @@ fn digest(value: &AMQPValue) -> Identity {
     match value {
         AMQPValue::FieldArray(it) => it.as_slice().iter().map(digest).fold(kind, Identity::and),
         AMQPValue::FieldTable(it) => fields(it).fold(kind, |all, (name, it)| all.and(name).and(it)),
-        _ => kind.and(&scalar(value).unwrap_or_default()),
+        _ => kind.and(&scalar(value)),
     }
 }
 
@@ -86,38 +83,32 @@ pub(super) fn likeness(key: &ShortString, properties: &BasicProperties, body: &[
 }
 
 pub(super) fn incoming(delivery: &Delivery) -> Message {
-    let properties = &delivery.properties;
-    let headers = properties.headers().iter().flat_map(FieldTable::inner);
-    let headers = headers.filter_map(|(name, value)| Some((name.to_string(), scalar(value)?)));
-    Message {
+    let it = &delivery.properties;
+    let text = |text: &Option<ShortString>| text.clone().map(String::from);
+    let mut message = Message {
         key: Some(delivery.routing_key.as_str().into()),
-        id: properties.message_id().clone().map(String::from),
-        content_type: (properties.content_type().as_ref()).map(|it| it.to_string().into()),
-        headers: headers.collect(),
+        id: text(it.message_id()),
+        content_type: text(it.content_type()).map(Into::into),
+        properties: Properties {
+            content_encoding: text(it.content_encoding()),
+            correlation_id: text(it.correlation_id()),
+            reply_to: text(it.reply_to()),
+            expiration: text(it.expiration()),
+            kind: text(it.kind()),
+            app_id: text(it.app_id()),
+            priority: *it.priority(),
+            timestamp: *it.timestamp(),
+        },
         ..Message::new(delivery.data.clone())
-    }
-}
-
-fn scalar(value: &AMQPValue) -> Option<Vec<u8>> {
-    let text = match value {
-        AMQPValue::LongString(bytes) => return Some(bytes.as_bytes().to_vec()),
-        AMQPValue::ByteArray(bytes) => return Some(bytes.as_slice().to_vec()),
-        AMQPValue::ShortString(it) => it.to_string(),
-        AMQPValue::Boolean(it) => it.to_string(),
-        AMQPValue::ShortShortInt(it) => it.to_string(),
-        AMQPValue::ShortShortUInt(it) => it.to_string(),
-        AMQPValue::ShortInt(it) => it.to_string(),
-        AMQPValue::ShortUInt(it) => it.to_string(),
-        AMQPValue::LongInt(it) => it.to_string(),
-        AMQPValue::LongUInt(it) => it.to_string(),
-        AMQPValue::LongLongInt(it) => it.to_string(),
-        AMQPValue::Timestamp(it) => it.to_string(),
-        AMQPValue::Float(it) => it.to_string(),
-        AMQPValue::Double(it) => it.to_string(),
-        AMQPValue::DecimalValue(it) => format!("{}e-{}", it.value, it.scale),
-        AMQPValue::FieldArray(_) | AMQPValue::FieldTable(_) | AMQPValue::Void => return None,
     };
-    Some(text.into_bytes())
+    if let Some(table) = it.headers() {
+        headers::read(table, &mut message);
+    }
+    match text(it.user_id()) {
+        // The broker takes no name in that property but the publisher's own.
+        Some(user) => message.with_header("steadline-user-id", user),
+        None => message,
+    }
 }
 
 /// A message that the client and the broker will both take, as far as can be told from here.
@@ -129,20 +120,66 @@ pub(super) struct Outgoing {
 
 impl Outgoing {
     pub(super) fn new(
-        message: Message,
+        mut message: Message,
         routing_key: Option<&ShortString>,
         key: Key,
     ) -> Result<Self, Error> {
-        let id = message.id.filter(|id| !id.is_empty());
-        let id = short("a message's id", id.unwrap_or_else(|| key.to_string()))?;
-        let mut properties = BasicProperties::default()
-            .with_delivery_mode(PERSISTENT)
-            .with_message_id(id);
-        if let Some(text) = message.content_type {
-            properties = properties.with_content_type(short("a content type", text.into_owned())?);
+        let (id, it) = (message.id.filter(|id| !id.is_empty()), message.properties);
+        let texts: [(_, _, fn(_, _) -> _); _] = [
+            (
+                "message-id",
+                id.or_else(|| Some(key.to_string())),
+                BasicProperties::with_message_id,
+            ),
+            (
+                "content-type",
+                message.content_type.map(Into::into),
+                BasicProperties::with_content_type,
+            ),
+            (
+                "content-encoding",
+                it.content_encoding,
+                BasicProperties::with_content_encoding,
+            ),
+            (
+                "correlation-id",
+                it.correlation_id,
+                BasicProperties::with_correlation_id,
+            ),
+            ("reply-to", it.reply_to, BasicProperties::with_reply_to),
+            (
+                "expiration",
+                it.expiration,
+                BasicProperties::with_expiration,
+            ),
+            ("type", it.kind, BasicProperties::with_type),
+            ("app-id", it.app_id, BasicProperties::with_app_id),
+        ];
+        let mut properties = BasicProperties::default().with_delivery_mode(PERSISTENT);
+        for (name, text, set) in texts {
+            let text = match text {
+                None => continue,
+                // lapin reads a NUL, as in an id that is a number in binary, but does not write one.
+                Some(text) if text.contains('\0') => {
+                    let readable = escaped(text.as_bytes());
+                    message.headers.push((raw_name(name), text.into()));
+                    readable
+                }
+                Some(text) => short(format_args!("a message's {name}"), text)?,
+            };
+            properties = set(properties, text);
         }
-        if !message.headers.is_empty() {
-            properties = properties.with_headers(table(message.headers)?);
+        properties = it
+            .priority
+            .into_iter()
+            .fold(properties, BasicProperties::with_priority);
+        properties = it
+            .timestamp
+            .into_iter()
+            .fold(properties, BasicProperties::with_timestamp);
+        let headers = headers::write(message.headers, &message.typed_headers)?;
+        if !headers.inner().is_empty() {
+            properties = properties.with_headers(headers);
         }
         let routing_key = match routing_key {
             Some(fixed) => fixed.clone(),
@@ -158,20 +195,4 @@ impl Outgoing {
     pub(super) fn likeness(&self) -> Likeness {
         likeness(&self.routing_key, &self.properties, &self.body)
     }
-}
-
-fn table(headers: Vec<(String, Vec<u8>)>) -> Result<FieldTable, Error> {
-    let refuse = |words| Err(Error::new(Verdict::Permanent, words));
-    let (mut table, mut size) = (FieldTable::default(), 0);
-    for (name, value) in headers {
-        size += name.len() + value.len() + HEADER_OVERHEAD;
-        if size > MAX_HEADERS {
-            return refuse("a message's headers are larger than 64 KiB");
-        } else if name == "CC" || name == "BCC" {
-            return refuse("the broker keeps the headers `CC` and `BCC` for routing");
-        }
-        let name = short("a header's name", name)?;
-        table.insert(name, AMQPValue::LongString(value.into()));
-    }
-    Ok(table)
 }
