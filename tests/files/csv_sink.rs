@@ -2,10 +2,10 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use steadline::{OnItemFailure, Pipeline};
+use steadline::{OnItemFailure, Pipeline, Verdict};
 use steadline_connectors::csv::{self, Audience, Writer};
 
-use crate::support::{Folder, complaint, read};
+use crate::support::{Folder, complaint, read, sale};
 
 async fn written(items: Value, audience: Audience, options: fn(Writer) -> Writer) -> String {
     let folder = Folder::new();
@@ -73,6 +73,47 @@ async fn a_delimiter_that_cannot_work_is_refused() {
         .run()
         .await;
     assert!(complaint(result).starts_with("the `delimiter` must be"));
+}
+
+#[tokio::test]
+async fn appended_rows_go_under_the_header_that_the_file_has() {
+    let folder = Folder::new();
+    let append = async |name, audience, items: Vec<_>| {
+        let sink = csv::append(folder.path(name), audience);
+        Pipeline::iter(items).to(sink).run().await.unwrap();
+        folder.read(name)
+    };
+    append("new", Audience::Spreadsheet, vec![]).await;
+    append("new", Audience::Spreadsheet, vec![sale("A", 1)]).await;
+    assert_eq!(
+        append("new", Audience::Spreadsheet, vec![sale("B", 2)]).await,
+        "\u{feff}\"city\",\"unit_count\"\r\n\"A\",1\r\n\"B\",2\r\n"
+    );
+    folder.write("old", "unit_count,note,city\n1,x,A\n");
+    assert_eq!(
+        append("old", Audience::Program, vec![sale("B", 2)]).await,
+        "unit_count,note,city\n1,x,A\n2,,B\n"
+    );
+}
+
+#[tokio::test]
+async fn a_file_that_rows_would_spoil_is_not_appended_to() {
+    for (text, expected) in [
+        ("city;unit_count\nA;1\n", "has another header"),
+        ("city,price\nA,1\n", "has another header"),
+        (
+            "city,unit_count\nA,1",
+            "ends with a row that has no line end",
+        ),
+    ] {
+        let folder = Folder::new();
+        let sink = csv::append(folder.write("out", text), Audience::Program);
+        let job = Pipeline::iter([sale("B", 2)]).to(sink.on_item_failure(OnItemFailure::Skip));
+        let result = job.run().await;
+        assert_eq!(result.as_ref().unwrap_err().verdict(), Verdict::Fatal);
+        assert!(complaint(result).starts_with(expected));
+        assert_eq!(folder.read("out"), text);
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize, Serialize)]

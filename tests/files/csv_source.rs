@@ -2,22 +2,13 @@ use std::collections::BTreeMap;
 use std::io::{self, Read};
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use steadline::{OnItemFailure, Pipeline, RunError, RunErrorKind};
+use steadline::{OnItemFailure, Pipeline, RunErrorKind};
 use steadline_connectors::csv::Reader;
 
-use crate::support::{Folder, Reject, Sale, chain, complaint, read, reject, sale, utf16};
-
-type Outcome<T> = Result<(Vec<T>, Vec<Reject>), RunError>;
-
-async fn rows<T: DeserializeOwned + Send + 'static>(
-    bytes: impl AsRef<[u8]>,
-    options: fn(Reader) -> Reader,
-) -> Outcome<T> {
-    let folder = Folder::new();
-    read(options(Reader::new(folder.write("in.csv", bytes))).source()).await
-}
+use crate::support::{
+    Folder, Outcome, Reject, Sale, chain, complaint, read, reject, rows, sale, utf16,
+};
 
 async fn sales(bytes: impl AsRef<[u8]>) -> Outcome<Sale> {
     rows(bytes, |reader| reader).await
@@ -78,7 +69,11 @@ async fn a_malformed_row_is_rejected_with_its_line_and_text() {
                 "column `unit_count`: the number is out of range",
             ),
             reject(12, "city,unit_count", "the row repeats the header"),
-            reject(13, "G,1.000", &in_digits),
+            reject(
+                13,
+                "G,1.000",
+                &format!("{in_digits}; if '.' separates thousands, set `thousands`"),
+            ),
             reject(16, "H,1.2E+9", &in_digits),
             reject(
                 17,
@@ -229,7 +224,8 @@ async fn cells_take_the_type_of_their_field_and_errors_quote_no_value() {
     assert_eq!(items, [mixed(1.5, true, Some(Size::Small))]);
     let messages: Vec<_> = rejects.iter().map(|it| &it.2).collect();
     let expected = [
-        "column `price`: expected a number with no comma; if it marks decimals, set `decimal_comma`",
+        "column `price`: expected a number, written out in 0-9 with no separators or units; if the \
+         comma marks decimals, set `decimal_comma`",
         "column `paid`: expected true or false",
         "column `size`: expected one of `Small`",
         "column `price`: the number is out of range",

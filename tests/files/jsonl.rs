@@ -108,7 +108,7 @@ async fn a_file_that_is_cut_short_while_it_is_read_fails_the_run() {
     });
     assert_eq!(
         complaint(read(reader.source::<Sale>()).await),
-        "cannot be read"
+        "cannot be read: the file was cut short while it was being read"
     );
 }
 

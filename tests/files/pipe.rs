@@ -132,8 +132,8 @@ fn a_silent_pipe_does_not_hold_up_the_runtime_and_is_let_go() {
         ended.send(first.unwrap().unwrap())
     });
     let mut pipe = File::options().write(true).open(path).unwrap();
-    pipe.write_all(b"1\n").unwrap();
-    assert_eq!(end.recv_timeout(PATIENCE), Ok(1));
+    pipe.write_all(b"10\n").unwrap();
+    assert_eq!(end.recv_timeout(PATIENCE), Ok(10));
 
     // Blank lines fill no block, so only the end of the run can stop these.
     let error = (0..100_000).find_map(|_| {

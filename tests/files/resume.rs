@@ -5,6 +5,7 @@ use std::future::pending;
 use std::path::PathBuf;
 use std::{fs, io};
 
+use steadline::OnItemFailure::{Fail, Skip};
 use steadline::{Context, DeadLetter, Failure, Job, Mark, Node, Pipeline, Sink, transform};
 use steadline_connectors::csv::{self, Audience};
 use steadline_connectors::dead_letters::DeadLetterFile;
@@ -225,17 +226,62 @@ async fn a_job_that_ends_just_before_or_after_its_rename_still_finishes() {
 }
 
 #[tokio::test]
-async fn a_resumed_csv_file_keeps_its_columns() {
+async fn a_resumed_csv_file_keeps_its_columns_and_its_style() {
+    for mode in [|it| it, csv::Writer::append] {
+        let folder = Folder::new();
+        folder.write("in", "{\"a\":1,\"b\":2}\nmalformed\n{\"b\":3}\n");
+        let run = |action, audience, delimiter| {
+            let source = jsonl::source::<BTreeMap<String, u32>>(folder.path("in"));
+            let writer = csv::Writer::new(folder.path("out"), audience).delimiter(delimiter);
+            Pipeline::new(source.on_item_failure(action))
+                .to(mode(writer).sink())
+                .checkpoint(folder.path("checkpoint"))
+                .run()
+        };
+        run(Fail, Audience::Program, b',').await.unwrap_err();
+        for (audience, delimiter) in [(Audience::Spreadsheet, b','), (Audience::Program, b';')] {
+            let refusal = complaint(run(Skip, audience, delimiter).await);
+            assert!(refusal.starts_with("was begun with another delimiter or audience"));
+        }
+        run(Skip, Audience::Program, b',').await.unwrap();
+        assert_eq!(folder.read("out"), "a,b\n1,2\n,3\n");
+    }
+}
+
+#[tokio::test]
+async fn a_position_counts_a_sequence_of_bad_bytes_as_one() {
     let folder = Folder::new();
-    folder.write("in", "{\"a\":1,\"b\":2}\nmalformed\n{\"b\":3}\n");
-    let run = |action| {
-        let source = jsonl::source::<BTreeMap<String, u32>>(folder.path("in"));
-        Pipeline::new(source.on_item_failure(action))
-            .to(csv::sink(folder.path("out"), Audience::Program))
+    folder.write("in", b"\xf0\x9f\x98\n1\n2\n3\n");
+    let run = |last| {
+        Pipeline::new(jsonl::source::<u32>(folder.path("in")).on_item_failure(Skip))
+            .then(stop_at(last))
+            .to(jsonl::sink(folder.path("out")))
             .checkpoint(folder.path("checkpoint"))
             .run()
     };
-    run(steadline::OnItemFailure::Fail).await.unwrap_err();
-    run(steadline::OnItemFailure::Skip).await.unwrap();
-    assert_eq!(folder.read("out"), "a,b\n1,2\n,3\n");
+    run(2).await.unwrap_err();
+    assert!(folder.read("checkpoint").contains("\"position\":4}"));
+    run(0).await.unwrap();
+    assert_eq!(folder.read("out"), "1\n2\n3\n");
+}
+
+#[tokio::test]
+async fn a_job_resumes_between_the_empty_lines_that_are_nulls() {
+    let folder = Folder::new();
+    folder.write("in", "a\r\n\r\n\r\n\r\n7\r\n\r\n");
+    let run = |last| {
+        let mut count = 0;
+        Pipeline::new(csv::Reader::new(folder.path("in")).psql().source())
+            .map(move |(cell,): (Option<u32>,)| {
+                count += 1;
+                cell.unwrap_or(count)
+            })
+            .then(stop_at(last))
+            .to(jsonl::sink(folder.path("out")))
+            .checkpoint(folder.path("checkpoint"))
+            .run()
+    };
+    run(3).await.unwrap_err();
+    run(0).await.unwrap();
+    assert_eq!(folder.read("out"), "1\n2\n1\n7\n3\n");
 }

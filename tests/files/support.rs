@@ -4,9 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use steadline::{DeadLetter, Pipeline, RunError, Source, SourceNode, sink};
 use steadline_connectors::FileError;
+use steadline_connectors::csv::Reader;
 use tempfile::TempDir;
 
 #[derive(Debug, Clone, PartialEq, Deserialize, Serialize)]
@@ -69,13 +71,28 @@ fn note(letter: DeadLetter<String>, rejects: &Mutex<Vec<Reject>>) {
     rejects.lock().unwrap().push(reject);
 }
 
-pub(crate) async fn read<S: Source<Raw = String>>(
-    source: SourceNode<S>,
-) -> Result<(Vec<S::Item>, Vec<Reject>), RunError> {
+pub(crate) type Outcome<T> = Result<(Vec<T>, Vec<Reject>), RunError>;
+
+pub(crate) async fn read<S: Source<Raw = String>>(source: SourceNode<S>) -> Outcome<S::Item> {
     let rejects = Arc::new(Mutex::default());
     let source = source.dead_letters(note(rejects.clone()));
     let items = Pipeline::new(source).collect().await?;
     Ok((items, std::mem::take(&mut *rejects.lock().unwrap())))
+}
+
+pub(crate) async fn rows<T: DeserializeOwned + Send + 'static>(
+    bytes: impl AsRef<[u8]>,
+    options: fn(Reader) -> Reader,
+) -> Outcome<T> {
+    let folder = Folder::new();
+    read(options(Reader::new(folder.write("in.csv", bytes))).source()).await
+}
+
+/// The items of a CSV file, of which no row may be rejected.
+pub(crate) async fn all_rows<T: DeserializeOwned + Send + 'static>(text: &str) -> Vec<T> {
+    let (items, rejects) = rows(text, |reader| reader).await.unwrap();
+    assert_eq!(rejects, []);
+    items
 }
 
 /// What the `FileError` that ended a run says, after the file's name and the line.

@@ -7,31 +7,113 @@ use std::str::FromStr;
 use serde::de::{Deserializer, IntoDeserializer, Visitor};
 use serde::forward_to_deserialize_any;
 
-use super::de::{Mismatch, methods};
+use super::de::{Column, Columns, Mismatch, methods};
+use super::notation::{holds, whole_digits};
+use super::untyped::Offer;
+
+/// What programs commonly write for a missing value.
+const MISSING: [&str; 8] = ["NA", "N/A", "#N/A", "\\N", "NULL", "None", "nil", "-"];
+
+/// What a row holds in one column.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Content<'a> {
+    /// It has no value if it is empty.
+    Usual(&'a str),
+    /// It is a value even if it is empty.
+    Value(&'a str),
+    /// The file says that there is no value.
+    Missing,
+    /// The row ends before this column.
+    Absent,
+}
+
+impl<'a> Content<'a> {
+    #[inline]
+    pub(super) fn text(self) -> &'a str {
+        match self {
+            Self::Usual(text) | Self::Value(text) => text,
+            Self::Missing | Self::Absent => "",
+        }
+    }
+
+    #[inline]
+    fn is_none(self) -> bool {
+        matches!(self, Self::Usual("") | Self::Missing | Self::Absent)
+    }
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct Cell<'a> {
-    pub(super) text: &'a str,
-    pub(super) decimal_comma: bool,
+    pub(super) content: Content<'a>,
+    pub(super) column: &'a Column,
+    pub(super) columns: &'a Columns,
 }
 
-impl Cell<'_> {
+impl<'a> Cell<'a> {
+    /// Its address tells it from every other cell of the row, even if it is empty.
+    pub(super) fn text(self) -> &'a str {
+        match self.content.text() {
+            "" => &self.column.name[..0],
+            text => text,
+        }
+    }
+
+    /// Says which cell an error is about, and which setting would read it.
+    #[cold]
+    pub(super) fn blame(self, mismatch: Mismatch) -> Mismatch {
+        let mut unfit = match mismatch {
+            Mismatch::Value(_) if self.content == Content::Absent => return Mismatch::Short,
+            Mismatch::Value(unfit) if unfit.place.is_none() => unfit,
+            other => return other,
+        };
+        let (name, text) = (&self.column.name, self.content.text());
+        let hint = if MISSING.iter().any(|it| it.eq_ignore_ascii_case(text)) {
+            "; if the cell stands for a missing value, set `missing`".to_owned()
+        } else {
+            self.columns.notation.hint(text)
+        };
+        let reason = match self.content {
+            Content::Missing => "the value is missing, and the field is not an `Option`",
+            _ => &unfit.why.reason,
+        };
+        unfit.why.reason = format!("column `{name}`: {reason}{hint}").into();
+        unfit.place = Some(self.column.place);
+        Mismatch::Value(unfit)
+    }
+
+    #[inline]
+    fn string(self) -> Result<&'a str, Mismatch> {
+        match self.content {
+            Content::Usual(text) | Content::Value(text) => Ok(text),
+            Content::Missing | Content::Absent => Err(self.not("text")),
+        }
+    }
+
     #[inline]
     fn integer<N: FromStr<Err = ParseIntError>>(self) -> Result<N, Mismatch> {
-        self.text.parse().or_else(|_| {
-            let text = self.text.trim();
-            let digits = whole_digits(text, if self.decimal_comma { ',' } else { '.' });
-            let parsed = digits.as_deref().unwrap_or(text).parse();
-            parsed.map_err(|error: ParseIntError| match error.kind() {
-                IntErrorKind::PosOverflow | IntErrorKind::NegOverflow => out_of_range(),
-                _ => self.not_number(&format!("a whole number ({})", type_name::<N>())),
-            })
+        self.content
+            .text()
+            .parse()
+            .or_else(|_| self.unusual_integer())
+    }
+
+    #[inline(never)]
+    fn unusual_integer<N: FromStr<Err = ParseIntError>>(self) -> Result<N, Mismatch> {
+        let text = self
+            .columns
+            .notation
+            .plain(self.content.text())
+            .unwrap_or_default();
+        let parsed = whole_digits(&text).as_deref().unwrap_or(&text).parse();
+        parsed.map_err(|error: ParseIntError| match error.kind() {
+            IntErrorKind::PosOverflow | IntErrorKind::NegOverflow => out_of_range(),
+            _ => self.not_number(&format!("a whole number ({})", type_name::<N>())),
         })
     }
 
     #[inline]
     fn float<N: FromStr + Into<f64> + Copy>(self) -> Result<N, Mismatch> {
-        match (!self.decimal_comma).then(|| self.text.parse::<N>()) {
+        match (!self.columns.notation.decimal_comma).then(|| self.content.text().parse::<N>()) {
             Some(Ok(number)) if number.into().is_finite() => Ok(number),
             _ => self.unusual_float(),
         }
@@ -39,54 +121,109 @@ impl Cell<'_> {
 
     #[inline(never)]
     fn unusual_float<N: FromStr + Into<f64> + Copy>(self) -> Result<N, Mismatch> {
-        let text = self.text.trim();
-        let parsed = match self.decimal_comma {
-            false => text.parse::<N>(),
-            true if text.contains('.') => return Err(self.not("a number with no point")),
-            true => text.replace(',', ".").parse(),
-        };
-        match parsed {
+        let text = self.columns.notation.plain(self.content.text());
+        let text = text.ok_or_else(|| self.misplaced_mark())?;
+        match text.parse::<N>() {
             Ok(it) if it.into().is_infinite() && text.contains(char::is_numeric) => {
                 Err(out_of_range())
             }
             Ok(number) => Ok(number),
-            Err(_) if text.contains(',') && !self.decimal_comma => {
-                Err(self.not("a number with no comma; if it marks decimals, set `decimal_comma`"))
-            }
             Err(_) => Err(self.not_number("a number")),
         }
     }
 
     fn bool(self) -> Result<bool, Mismatch> {
-        let is = |word: &str| self.text.trim().eq_ignore_ascii_case(word);
+        let is = |word: &str| self.content.text().trim().eq_ignore_ascii_case(word);
         match (is("true") || is("1"), is("false") || is("0")) {
             (false, false) => Err(self.not("true or false")),
             (truth, _) => Ok(truth),
         }
     }
 
-    /// For a type that takes anything. `007` and a number too long to hold stay text.
-    fn guess<'de, V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
-        let digits = self.text.strip_prefix('-').unwrap_or(self.text).as_bytes();
+    /// For a type that does not say what it wants.
+    fn untyped<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Mismatch> {
+        let (state, text) = (&self.column.untyped, self.text());
+        let offer = state.ask(self.content.is_none(), &self.columns.has_untried);
+        match (offer, self.content) {
+            (Offer::SampleText(sample), _) => visitor.visit_str(sample),
+            (Offer::SampleFloat, _) => visitor.visit_f64(1.5),
+            (Offer::SampleNone, _) => visitor.visit_none(),
+            // Or a note below the table would be a row.
+            (_, Content::Absent) if state.takes_anything() => Err(Mismatch::Short),
+            (_, Content::Missing | Content::Absent) => visitor.visit_none(),
+            (Offer::Typed | Offer::Rounded, Content::Usual("")) => visitor.visit_none(),
+            (_, Content::Usual("")) if state.is_optional() => visitor.visit_none(),
+            (Offer::Text, _) => visitor.visit_borrowed_str(text),
+            (Offer::Digits, _) => match self.columns.notation.plain(text) {
+                Some(digits) if digits != text => visitor.visit_str(&digits),
+                Some(_) => visitor.visit_borrowed_str(text),
+                None => Err(self.misplaced_mark()),
+            },
+            (Offer::Guess, _) => self.guess(visitor),
+            (Offer::Typed | Offer::Rounded, _) => self.typed(offer == Offer::Rounded, visitor),
+        }
+    }
+
+    /// `007`, and a number that is too long to hold, stay text.
+    fn guess<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Mismatch> {
+        let text = self.text();
+        let digits = text.strip_prefix('-').unwrap_or(text).as_bytes();
         let numeric = matches!(digits, [b'1'..=b'9', ..] | [b'0'] | [b'0', b'.' | b',', ..]);
-        if let Ok(truth) = self.text.parse() {
+        let plain = self
+            .columns
+            .notation
+            .plain(text)
+            .filter(|_| numeric)
+            .unwrap_or_default();
+        if let Ok(truth) = text.parse() {
             visitor.visit_bool(truth)
-        } else if numeric && let Ok(number) = self.text.parse() {
+        } else if let Ok(number) = plain.parse() {
             visitor.visit_u64(number)
-        } else if numeric && let Ok(number) = self.text.parse() {
+        } else if let Ok(number) = plain.parse() {
             visitor.visit_i64(number)
-        } else if (numeric && self.text.contains(['.', ',']))
-            && let Ok(number) = self.float()
+        } else if plain.contains('.')
+            && let Ok(number) = plain.parse::<f64>()
+            && (number.is_finite() && holds(number, &plain))
         {
             visitor.visit_f64(number)
         } else {
-            visitor.visit_str(self.text)
+            visitor.visit_borrowed_str(text)
+        }
+    }
+
+    /// Anything but text, if that can be.
+    fn typed<V: Visitor<'a>>(self, rounded: bool, visitor: V) -> Result<V::Value, Mismatch> {
+        if let Ok(number) = self.integer() {
+            visitor.visit_u64(number)
+        } else if let Ok(number) = self.integer() {
+            visitor.visit_i64(number)
+        } else if let Ok(number) = self.float()
+            && (rounded
+                || self
+                    .columns
+                    .notation
+                    .plain(self.text())
+                    .is_some_and(|it| holds(number, &it)))
+        {
+            visitor.visit_f64(number)
+        } else if let Ok(truth) = self.bool() {
+            visitor.visit_bool(truth)
+        } else {
+            visitor.visit_borrowed_str(self.text())
+        }
+    }
+
+    #[cold]
+    fn misplaced_mark(self) -> Mismatch {
+        match self.columns.notation.thousands {
+            Some(_) => self.not("a number whose thousands are in groups of three"),
+            None => self.not("a number with no point"),
         }
     }
 
     #[cold]
     fn not_number(self, expected: &str) -> Mismatch {
-        match self.text.contains(char::is_numeric) {
+        match self.content.text().contains(char::is_numeric) {
             true => self.not(&format!(
                 "{expected}, written out in 0-9 with no separators or units"
             )),
@@ -96,38 +233,22 @@ impl Cell<'_> {
 
     #[cold]
     fn not(self, expected: &str) -> Mismatch {
-        let empty = if self.text.is_empty() {
-            ", but it is empty"
-        } else {
-            ""
-        };
-        Mismatch::value(format!("expected {expected}{empty}"))
+        match self.content.text() {
+            "" => Mismatch::value(format!("expected {expected}, but it is empty")),
+            _ => Mismatch::value(format!("expected {expected}")),
+        }
     }
-}
-
-/// The digits of a whole number that is written as `12.0` or `1.25e2`. Not of `1.000`, which may be
-/// a thousand, nor of `1.2e9`, which a spreadsheet has rounded.
-fn whole_digits(text: &str, point: char) -> Option<String> {
-    let (number, exponent) = match text.split_once(['e', 'E']) {
-        Some((number, exponent)) => (number, Some(exponent.parse().ok()?)),
-        None => (text, None),
-    };
-    let (whole, fraction) = number.split_once(point).unwrap_or((number, ""));
-    let (moved, rest) = fraction.split_at_checked(exponent.unwrap_or(0))?;
-    let may_be_thousands = exponent.is_none() && rest.len() == 3;
-    let is_whole = rest.bytes().all(|digit| digit == b'0') && !may_be_thousands;
-    is_whole.then(|| format!("{whole}{moved}"))
 }
 
 fn out_of_range() -> Mismatch {
     Mismatch::value("the number is out of range")
 }
 
-impl<'de> Deserializer<'de> for Cell<'_> {
+impl<'de> Deserializer<'de> for Cell<'de> {
     type Error = Mismatch;
 
     methods! { self, visitor;
-        deserialize_any() => self.guess(visitor),
+        deserialize_any() => self.untyped(visitor),
         deserialize_bool() => visitor.visit_bool(self.bool()?),
         deserialize_i8() => visitor.visit_i8(self.integer()?),
         deserialize_i16() => visitor.visit_i16(self.integer()?),
@@ -142,16 +263,16 @@ impl<'de> Deserializer<'de> for Cell<'_> {
         deserialize_f32() => visitor.visit_f32(self.float()?),
         deserialize_f64() => visitor.visit_f64(self.float()?),
         deserialize_char() | deserialize_str() | deserialize_string() | deserialize_identifier() =>
-            visitor.visit_str(self.text),
-        deserialize_bytes() | deserialize_byte_buf() => visitor.visit_bytes(self.text.as_bytes()),
-        deserialize_option() => match self.text {
-            "" => visitor.visit_none(),
-            _ => visitor.visit_some(self),
+            visitor.visit_str(self.string()?),
+        deserialize_bytes() | deserialize_byte_buf() => visitor.visit_bytes(self.string()?.as_bytes()),
+        deserialize_option() => match self.content.is_none() {
+            true => visitor.visit_none(),
+            false => visitor.visit_some(self),
         },
         deserialize_unit() | deserialize_unit_struct(&str) | deserialize_ignored_any() =>
             visitor.visit_unit(),
         deserialize_newtype_struct(&str) => visitor.visit_newtype_struct(self),
-        deserialize_enum(&str, &[&str]) => visitor.visit_enum(self.text.into_deserializer()),
+        deserialize_enum(&str, &[&str]) => visitor.visit_enum(self.string()?.into_deserializer()),
     }
 
     forward_to_deserialize_any! { seq tuple tuple_struct map struct }

@@ -4,7 +4,7 @@
 //! their names, and refuses a spreadsheet's `TRUE`.
 
 use std::borrow::Cow;
-use std::{fmt, slice};
+use std::{cell, fmt, slice};
 
 use serde::de::{
     self, DeserializeOwned, DeserializeSeed, Deserializer, Expected, IntoDeserializer, MapAccess,
@@ -13,12 +13,23 @@ use serde::de::{
 use serde::forward_to_deserialize_any;
 
 use super::Fault;
-use super::cell::Cell;
+use super::cell::{Cell, Content};
+use super::notation::Notation;
+use super::untyped::Untyped;
 use crate::file::Unfit;
+
+/// The columns that have a name, in the file's order.
+pub(super) struct Columns {
+    pub(super) list: Vec<Column>,
+    pub(super) notation: Notation,
+    /// One has been asked for without a type, and has yet to be tried with samples.
+    pub(super) has_untried: cell::Cell<bool>,
+}
 
 pub(super) struct Column {
     pub(super) place: usize,
     pub(super) name: String,
+    pub(super) untyped: Untyped,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -26,31 +37,43 @@ pub(super) enum Mismatch {
     /// No row under this header can fit.
     #[error(transparent)]
     Header(Fault),
-    #[error(transparent)]
-    Value(Unfit),
+    #[error("the row ends before a cell that is not optional")]
+    Short,
+    #[error("{}", .0.why)]
+    Value(Box<UnfitCell>),
+}
+
+#[derive(Debug)]
+pub(super) struct UnfitCell {
+    pub(super) why: Unfit,
+    /// The cell's place, once that is known.
+    pub(super) place: Option<usize>,
+    /// The address of the text that was refused, if it was text.
+    pub(super) text: Option<usize>,
 }
 
 impl Mismatch {
     pub(super) fn value(reason: impl Into<Cow<'static, str>>) -> Self {
-        Self::Value(Unfit::new(reason))
+        Self::new(Unfit::new(reason), None)
     }
 
-    #[cold]
-    fn in_column(mut self, column: &Column) -> Self {
-        if let Self::Value(Unfit { reason, .. }) = &mut self {
-            *reason = format!("column `{}`: {reason}", column.name).into();
-        }
-        self
+    fn new(why: Unfit, text: Option<usize>) -> Self {
+        let place = None;
+        Self::Value(Box::new(UnfitCell { why, place, text }))
     }
 }
 
 impl de::Error for Mismatch {
     fn custom<T: fmt::Display>(message: T) -> Self {
-        Self::Value(Unfit::refused(message))
+        Self::new(Unfit::refused(message), None)
     }
 
-    fn invalid_type(_: Unexpected<'_>, expected: &dyn Expected) -> Self {
-        Self::value(format!("expected {expected}"))
+    fn invalid_type(found: Unexpected<'_>, expected: &dyn Expected) -> Self {
+        let text = match found {
+            Unexpected::Str(text) => Some(text.as_ptr().addr()),
+            _ => None,
+        };
+        Self::new(Unfit::new(format!("expected {expected}")), text)
     }
 
     fn invalid_value(found: Unexpected<'_>, expected: &dyn Expected) -> Self {
@@ -70,17 +93,32 @@ impl de::Error for Mismatch {
     }
 }
 
-#[inline]
-pub(super) fn from_row<'a, T: DeserializeOwned>(
-    columns: &[Column],
-    cell: impl Fn(usize) -> &'a str,
-    decimal_comma: bool,
-) -> Result<T, Mismatch> {
-    T::deserialize(Row {
-        columns: columns.iter(),
-        cell,
-        decimal_comma,
-    })
+impl Columns {
+    /// Reads a row with what is known so far. [`read`](Self::read) also learns from it.
+    #[inline]
+    pub(super) fn read_once<'a, T: DeserializeOwned>(
+        &'a self,
+        content: &impl Fn(usize) -> Content<'a>,
+    ) -> Result<T, Mismatch> {
+        T::deserialize(Row {
+            columns: self,
+            unread: self.list.iter(),
+            content,
+        })
+    }
+
+    #[inline]
+    pub(super) fn cell<'a>(
+        &'a self,
+        column: &'a Column,
+        content: &impl Fn(usize) -> Content<'a>,
+    ) -> Cell<'a> {
+        Cell {
+            content: content(column.place),
+            column,
+            columns: self,
+        }
+    }
 }
 
 /// Writes `deserialize_*` methods, each from its extra parameters' types and its body.
@@ -143,14 +181,30 @@ impl<'de> Deserializer<'de> for &mut Shape {
     }
 }
 
-struct Row<'c, F> {
-    columns: slice::Iter<'c, Column>,
-    cell: F,
-    decimal_comma: bool,
+struct Row<'a, F> {
+    columns: &'a Columns,
+    unread: slice::Iter<'a, Column>,
+    content: F,
 }
 
-impl<'de, 'a, F: Fn(usize) -> &'a str> Deserializer<'de> for Row<'_, F> {
+impl<'de, F: Fn(usize) -> Content<'de>> Deserializer<'de> for Row<'de, F> {
     type Error = Mismatch;
+
+    /// A struct is not told of the cells that a row leaves out, so its defaults apply.
+    #[inline]
+    fn deserialize_struct<V: Visitor<'de>>(
+        mut self,
+        _: &str,
+        _: &[&str],
+        visitor: V,
+    ) -> Result<V::Value, Mismatch> {
+        while let [.., last] = self.unread.as_slice()
+            && matches!((self.content)(last.place), Content::Absent)
+        {
+            self.unread.next_back();
+        }
+        visitor.visit_map(self)
+    }
 
     methods! { self, visitor;
         deserialize_any() => visitor.visit_map(self),
@@ -161,11 +215,11 @@ impl<'de, 'a, F: Fn(usize) -> &'a str> Deserializer<'de> for Row<'_, F> {
 
     forward_to_deserialize_any! {
         bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option
-        unit unit_struct map struct enum identifier ignored_any
+        unit unit_struct map enum identifier ignored_any
     }
 }
 
-impl<'de, 'a, F: Fn(usize) -> &'a str> SeqAccess<'de> for Row<'_, F> {
+impl<'de, F: Fn(usize) -> Content<'de>> SeqAccess<'de> for Row<'de, F> {
     type Error = Mismatch;
 
     #[inline]
@@ -173,18 +227,15 @@ impl<'de, 'a, F: Fn(usize) -> &'a str> SeqAccess<'de> for Row<'_, F> {
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, Mismatch> {
-        let value = self.columns.next().map(|column| {
-            let cell = Cell {
-                text: (self.cell)(column.place),
-                decimal_comma: self.decimal_comma,
-            };
-            seed.deserialize(cell).map_err(|it| it.in_column(column))
+        let value = self.unread.next().map(|column| {
+            let cell = self.columns.cell(column, &self.content);
+            seed.deserialize(cell).map_err(|it| cell.blame(it))
         });
         value.transpose()
     }
 }
 
-impl<'de, 'a, F: Fn(usize) -> &'a str> MapAccess<'de> for Row<'_, F> {
+impl<'de, F: Fn(usize) -> Content<'de>> MapAccess<'de> for Row<'de, F> {
     type Error = Mismatch;
 
     #[inline]
@@ -192,7 +243,7 @@ impl<'de, 'a, F: Fn(usize) -> &'a str> MapAccess<'de> for Row<'_, F> {
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, Mismatch> {
-        let column = self.columns.as_slice().first();
+        let column = self.unread.as_slice().first();
         let key = column.map(|column| seed.deserialize(column.name.as_str().into_deserializer()));
         key.transpose()
     }

@@ -5,8 +5,9 @@ use std::collections::HashSet;
 
 use serde::de::DeserializeOwned;
 
-use super::de::{self, Column, Mismatch, Shape};
-use super::rows::Rows;
+use super::cell::Content;
+use super::de::{Column, Columns, Mismatch, Shape};
+use super::rows::{Rows, Syntax};
 use super::{Fault, Reader, check_delimiter};
 use crate::file::Problem;
 
@@ -19,8 +20,10 @@ pub(super) struct Header {
     pub(super) end: u64,
     /// Its cells as they are written.
     pub(super) cells: Vec<String>,
-    /// The columns that have a name.
-    pub(super) columns: Vec<Column>,
+    pub(super) columns: Columns,
+    /// Whether a row may have more cells, if they are empty. Not in a file whose last column is
+    /// sometimes empty, where a stray delimiter would look the same.
+    pub(super) allows_trailing: bool,
 }
 
 /// The first rows, as one delimiter splits them.
@@ -41,7 +44,8 @@ impl Header {
             Some(delimiter) => vec![check_delimiter(delimiter)?],
             None => DELIMITERS.to_vec(),
         };
-        let sample = |delimiter| Sample::new(text, delimiter, reader.header_line.unwrap_or(1));
+        let sample =
+            |delimiter| Sample::new(text, delimiter, reader.header_line.unwrap_or(1), reader);
         let samples: Vec<_> = delimiters.into_iter().map(sample).collect();
         let shape = Shape::of::<T>();
 
@@ -49,9 +53,9 @@ impl Header {
             Some(names) => Self::given(names, &samples, shape, reader),
             None => Self::among::<T>(&samples, shape, reader),
         };
-        let header = header.and_then(|header| header.check::<T>(reader));
+        let header = header.and_then(|header| header.check::<T>(&samples));
         // UTF-16 with no byte-order mark is valid UTF-8, with a NUL beside each letter.
-        let garbled = |it: &[u8]| it.contains(&0) || it.contains(&0xff);
+        let garbled = |it: &[u8]| it.contains(&0) || str::from_utf8(it).is_err();
         let first_line = text.split(|byte| matches!(byte, b'\n' | b'\r')).next();
         match header {
             Ok(header) if !header.cells.iter().any(|it| garbled(it.as_bytes())) => Ok(header),
@@ -69,14 +73,22 @@ impl Header {
     ) -> Option<Result<Self, Problem>> {
         let found = Self::find::<T>(lines, reader);
         let has_row = found.as_ref().is_ok_and(|header| {
-            let below = Sample::new(&lines[header.end as usize..], header.delimiter, 1);
-            (below.rows.iter()).any(|row| header.allows_width(row.cells.len()))
+            let below = Sample::new(&lines[header.end as usize..], header.delimiter, 1, reader);
+            // A header that was found by its names needs no row of its own width to bear it out.
+            let is_named = !Shape::of::<T>().fields.is_empty() && reader.columns.is_none();
+            let widths = header.named_width()..=header.cells.len();
+            (below.rows.iter()).any(|row| {
+                (is_named && row.cells.len() > 1)
+                    || widths.contains(&row.cells.len())
+                    || widths.contains(&row.extent())
+            })
         });
         let (delimiter, from) = (
             reader.delimiter.unwrap_or(b','),
             reader.header_line.unwrap_or(1),
         );
-        (has_row || Sample::new(lines, delimiter, from).rows.len() == SAMPLE_ROWS).then_some(found)
+        (has_row || Sample::new(lines, delimiter, from, reader).rows.len() == SAMPLE_ROWS)
+            .then_some(found)
     }
 
     /// The header of a file that has none, or in place of the one on `header_line`.
@@ -92,7 +104,7 @@ impl Header {
             Some(_) => sample.rows.first().ok_or(Fault::Empty)?.end,
             None => 0,
         };
-        Self::new(sample.delimiter, names, end, shape)
+        Self::new(sample.delimiter, names, end, shape, reader)
     }
 
     fn among<T: DeserializeOwned>(
@@ -109,20 +121,22 @@ impl Header {
             fields => by_names(samples, depth, fields)?,
         };
         let Row { cells, line, end } = &sample.rows[place];
-        let header = Self::new(sample.delimiter, cells, *end, shape)?;
+        let header = Self::new(sample.delimiter, cells, *end, shape, reader)?;
         let is_data = |row: &Row| {
             let filled = row.filled() > 1 || cells.len() == 1;
-            let cell = |place: usize| &*row.cells[place];
+            let content = |place: usize| Content::Usual(&row.cells[place]);
             (filled && row.cells.len() == cells.len())
-                && de::from_row::<T>(&header.columns, cell, reader.decimal_comma).is_ok()
+                && header.columns.read_once::<T>(&content).is_ok()
         };
         if sample.rows[..place].iter().any(is_data) {
             return Err(Fault::DataAboveHeader(*line));
         }
         // With no names to go by, only its looks say that this row is the header.
         if shape.fields.is_empty() && reader.header_line.is_none() {
-            let takes_words = de::from_row::<T>(&header.columns, |_| "x", false).is_ok();
-            if !takes_words && is_data(&sample.rows[place]) {
+            let takes_words = (header.columns.read_once::<T>(&|_| Content::Usual("x"))).is_ok();
+            if let Some(wider) = sample.wider_table(place) {
+                return Err(Fault::WiderTable(*line, wider.line));
+            } else if !takes_words && is_data(&sample.rows[place]) {
                 return Err(Fault::HeaderIsData(*line));
             } else if (cells.split(String::is_empty).filter(|run| !run.is_empty())).count() > 1 {
                 return Err(Fault::GapsInHeader(*line));
@@ -131,7 +145,13 @@ impl Header {
         Ok(header)
     }
 
-    fn new(delimiter: u8, cells: &[String], end: u64, shape: Shape) -> Result<Self, Fault> {
+    fn new(
+        delimiter: u8,
+        cells: &[String],
+        end: u64,
+        shape: Shape,
+        reader: &Reader,
+    ) -> Result<Self, Fault> {
         let Shape { fields, by_place } = shape;
         let (mut columns, mut seen) = (Vec::new(), HashSet::new());
         // A field with a column of exactly its name takes no other.
@@ -151,29 +171,46 @@ impl Header {
             } else if repeated && fields.contains(&name) {
                 return Err(Fault::RepeatedColumn(name.to_owned()));
             }
-            let name = name.to_owned();
-            columns.push(Column { place, name });
+            let (name, untyped) = (name.to_owned(), Default::default());
+            columns.push(Column {
+                place,
+                name,
+                untyped,
+            });
         }
         Ok(Self {
             delimiter,
             end,
             cells: cells.to_vec(),
-            columns,
+            columns: Columns {
+                list: columns,
+                notation: reader.notation,
+                has_untried: false.into(),
+            },
+            allows_trailing: true,
         })
     }
 
     /// Tries a row of ones, which most types accept, to find a missing column before the run starts.
-    fn check<T: DeserializeOwned>(self, reader: &Reader) -> Result<Self, Fault> {
-        match de::from_row::<T>(&self.columns, |_| "1", reader.decimal_comma) {
+    fn check<T: DeserializeOwned>(mut self, samples: &[Sample]) -> Result<Self, Fault> {
+        let samples = samples.iter().filter(|it| it.delimiter == self.delimiter);
+        let mut below = samples
+            .flat_map(|it| &it.rows)
+            .filter(|it| it.end > self.end);
+        let width = self.cells.len();
+        self.allows_trailing = !below.any(|row| row.cells.len() == width && row.extent() < width);
+        match self.columns.read_once::<T>(&|_| Content::Usual("1")) {
             Err(Mismatch::Header(fault)) => Err(fault),
             _ => Ok(self),
         }
     }
 
-    /// Whether a row may have this many cells. Unnamed columns at the end can be left out.
-    pub(super) fn allows_width(&self, width: usize) -> bool {
-        let named = self.columns.last().map_or(0, |column| column.place + 1);
-        (named..=self.cells.len()).contains(&width)
+    /// How many cells it has, without the unnamed ones at its end.
+    pub(super) fn named_width(&self) -> usize {
+        self.columns
+            .list
+            .last()
+            .map_or(0, |column| column.place + 1)
     }
 }
 
@@ -222,8 +259,12 @@ fn by_shape(samples: &[Sample], depth: usize) -> Result<(&Sample, usize), Fault>
 }
 
 impl Sample {
-    fn new(text: &[u8], delimiter: u8, from_line: u64) -> Self {
-        let mut parsed = Rows::new(text, delimiter, true, usize::MAX);
+    fn new(text: &[u8], delimiter: u8, from_line: u64, reader: &Reader) -> Self {
+        let syntax = Syntax {
+            keep_spaces: false,
+            ..reader.syntax
+        };
+        let mut parsed = Rows::new(text, delimiter, syntax, usize::MAX);
         let mut rows = Vec::new();
         while rows.len() < SAMPLE_ROWS && parsed.advance().unwrap_or(false) {
             let line = parsed.line();
@@ -245,6 +286,15 @@ impl Sample {
         Self { delimiter, rows }
     }
 
+    /// The first row that reaches further than the one at `place`, if most of those after it do too.
+    fn wider_table(&self, place: usize) -> Option<&Row> {
+        let is_wider = |row: &&Row| row.extent() > self.rows[place].extent();
+        let first = place + self.rows[place..].iter().position(|row| is_wider(&row))?;
+        let rest = &self.rows[first..];
+        let wider = rest.iter().filter(is_wider).count();
+        (wider > 1 && wider * 2 > rest.len()).then(|| &rest[0])
+    }
+
     fn rows_of_width(&self, width: usize) -> usize {
         let widths = self.rows.iter().map(|row| row.cells.len());
         widths.filter(|&it| it == width).count()
@@ -255,6 +305,12 @@ impl Row {
     /// A data frame leaves its first column unnamed. A title would be in that cell.
     fn has_index_column(&self) -> bool {
         matches!(&self.cells[..], [first, _] if first.is_empty())
+    }
+
+    /// How many cells it has, without the empty ones at its end.
+    fn extent(&self) -> usize {
+        let last = self.cells.iter().rposition(|cell| !cell.is_empty());
+        last.map_or(0, |place| place + 1)
     }
 
     fn filled(&self) -> usize {

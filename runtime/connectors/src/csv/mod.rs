@@ -23,10 +23,13 @@
 mod cell;
 mod de;
 mod header;
+mod notation;
 mod reader;
 mod rows;
 mod ser;
+mod table;
 mod tape;
+mod untyped;
 mod writer;
 
 use std::path::PathBuf;
@@ -37,6 +40,7 @@ use steadline::{BatchSink, BatchSinkNode, Source, SourceNode};
 
 pub use self::reader::Reader;
 pub use self::writer::{Audience, Writer};
+pub use crate::Error;
 
 /// Reads a `T` from each row. [`Reader`] has the options.
 ///
@@ -51,12 +55,23 @@ pub fn source<T: DeserializeOwned + Send + 'static>(
 
 /// Writes a header, and one row for each item. [`Writer`] has the options.
 ///
-/// The rows go to `NAME.partial`, which takes the place of `NAME` only when the run completes.
+/// The rows go to `NAME.partial`, which takes the place of `NAME` only when the run completes. So
+/// it refuses the items of a queue, which need [`append`].
 pub fn sink<T: Serialize + Sync + 'static>(
     path: impl Into<PathBuf>,
     audience: Audience,
 ) -> BatchSinkNode<impl BatchSink<Item = T>> {
     Writer::new(path, audience).sink()
+}
+
+/// Adds one row for each item to the end of a file, under the header that the file has. Each is on
+/// disk before it is settled, so this is the sink for input that cannot be read again, such as a
+/// queue. [`Writer::append`] has the options.
+pub fn append<T: Serialize + Sync + 'static>(
+    path: impl Into<PathBuf>,
+    audience: Audience,
+) -> BatchSinkNode<impl BatchSink<Item = T>> {
+    Writer::new(path, audience).append().sink()
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -90,8 +105,33 @@ pub(crate) enum Fault {
     Unnamed,
     #[error("the row should have {expected} fields, and has {found}")]
     Width { found: usize, expected: usize },
-    #[error("a quote in field {0} is not closed, or has text outside it")]
-    Quote(usize),
+    /// The field, and whether the file may have no quoting.
+    #[error(
+        "a quote in field {field} is not closed, or has text outside it{hint}",
+        field = .0,
+        hint = if *.1 { "; if the file has no quoting, set `quoting(false)`" } else { "" }
+    )]
+    Quote(usize, bool),
+    #[error(
+        "quotes join several lines, each of which could be a row; set `quoting(false)` if they are \
+         rows, or `quoting(true)` if they are one"
+    )]
+    JoinedRows,
+    #[error(
+        "the rows from line {1} on are wider than line {0}; set `header_line({1})`, or \
+         `header_line({0})` if that is the header"
+    )]
+    WiderTable(u64, u64),
+    #[error("`thousands` is the same as the decimal mark, which `decimal_comma` chooses")]
+    BadThousands,
+    #[error(
+        "has another header than these rows need, or another `delimiter`; add them to a new file"
+    )]
+    OtherHeader,
+    #[error(
+        "ends with a row that has no line end, and may be cut short; end that row, or remove it"
+    )]
+    UnendedRow,
     #[error("the row repeats the header")]
     RepeatedHeader,
     #[error("the last row reads as a total; if it is data, set `keep_total`")]

@@ -50,6 +50,11 @@ impl<R> Tape<R> {
         }
     }
 
+    /// Whether the record that ends at this offset has a line end. The last of a file may have none.
+    pub(super) fn has_line_end(&self, end: u64) -> bool {
+        matches!(self.kept[..self.place(end)], [.., b'\n' | b'\r'])
+    }
+
     /// If not, the current record surely has none.
     pub(super) fn may_have_quote(&self) -> bool {
         self.quotes_end > self.record_from
@@ -59,14 +64,10 @@ impl<R> Tape<R> {
     pub(super) fn line(&mut self) -> u64 {
         let offset = self.first_byte();
         let text = &self.kept[self.place(self.lines.offset)..self.place(offset)];
-        let count = |byte| memchr::memchr_iter(byte, text).count();
-        let (returns, feeds) = (count(b'\r'), count(b'\n'));
-        let whole = (returns > 0).then(|| text.windows(2).filter(|it| it == b"\r\n").count());
         let parted = self.lines.previous == b'\r' && text.starts_with(b"\n");
         self.lines = LineCount {
             offset,
-            line: self.lines.line + (returns + feeds - whole.unwrap_or(0)) as u64
-                - u64::from(parted),
+            line: self.lines.line + line_ends(text) - u64::from(parted),
             previous: text.last().copied().unwrap_or(self.lines.previous),
         };
         self.lines.line
@@ -86,6 +87,13 @@ impl<R> Tape<R> {
     fn place(&self, offset: u64) -> usize {
         (offset - self.kept_from) as usize
     }
+}
+
+pub(super) fn line_ends(text: &[u8]) -> u64 {
+    let count = |byte| memchr::memchr_iter(byte, text).count();
+    let (returns, feeds) = (count(b'\r'), count(b'\n'));
+    let whole = (returns > 0).then(|| text.windows(2).filter(|it| it == b"\r\n").count());
+    (returns + feeds - whole.unwrap_or(0)) as u64
 }
 
 impl<R: BufRead> Tape<R> {

@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use serde::Serialize;
 use steadline::{BatchSink, BatchSinkNode};
 
+use super::rows::{Rows, Syntax};
 use super::ser::{Cell, Kind, Row};
 use super::{Fault, check_delimiter};
-use crate::file::{Encode, Mode, Preamble, Problem, Target, Unfit};
+use crate::file::{Encode, Kept, Layout, Mode, Preamble, Problem, Target, Unfit};
 use crate::survey;
 
 /// Who will open a CSV file. No one form is right for both.
@@ -28,6 +29,7 @@ pub struct Writer {
     path: PathBuf,
     style: Style,
     columns: Option<Vec<String>>,
+    mode: Mode,
 }
 
 impl Writer {
@@ -40,6 +42,7 @@ impl Writer {
                 delimiter: b',',
             },
             columns: None,
+            mode: Mode::Replace,
         }
     }
 
@@ -56,11 +59,18 @@ impl Writer {
         self
     }
 
+    /// Adds to the file, as [`csv::append`](super::append) does.
+    pub fn append(mut self) -> Self {
+        self.mode = Mode::Append { private: false };
+        self
+    }
+
     /// The node, which is named after the file.
     pub fn sink<T: Serialize + Sync + 'static>(self) -> BatchSinkNode<impl BatchSink<Item = T>> {
-        Target::new(self.path, Mode::Replace).sink(Encoder {
+        Target::new(self.path, self.mode).sink(Encoder {
             style: self.style,
             columns: self.columns,
+            is_unproven: false,
             row: Row::default(),
         })
     }
@@ -70,6 +80,8 @@ struct Encoder {
     style: Style,
     /// `None` until the first item with named fields.
     columns: Option<Vec<String>>,
+    /// The columns are those that the file had, and no item has fitted them yet.
+    is_unproven: bool,
     row: Row,
 }
 
@@ -78,9 +90,24 @@ impl<T: Serialize> Encode<T> for Encoder {
         survey::size(item)
     }
 
-    fn open(&mut self, columns: Option<Vec<String>>) -> Result<(), Problem> {
-        self.columns = columns.or(self.columns.take());
-        Ok(check_delimiter(self.style.delimiter).map(drop)?)
+    fn open(&mut self, kept: Kept) -> Result<(), Problem> {
+        check_delimiter(self.style.delimiter)?;
+        if kept.layout.style.is_some_and(|it| it != self.style.name()) {
+            return Err(Problem::OtherStyle);
+        }
+        if let Some(columns) = kept.layout.columns {
+            self.columns = Some(columns);
+        } else if let Some(header) = self.style.header(&kept.start)? {
+            if self.columns.as_ref().is_some_and(|it| *it != header) {
+                return Err(Fault::OtherHeader.into());
+            }
+            self.is_unproven = self.columns.replace(header).is_none();
+        }
+        // Unlike half a line of JSON, half a row can pass for a whole one.
+        match kept.has_line_end {
+            true => Ok(()),
+            false => Err(Fault::UnendedRow.into()),
+        }
     }
 
     fn encode(&mut self, item: &T, out: &mut Vec<u8>) -> Result<(), Problem> {
@@ -95,8 +122,12 @@ impl<T: Serialize> Encode<T> for Encoder {
                 if names().eq(columns.iter().map(|name| Some(&**name))) {
                     self.style.row(cells, out);
                 } else {
-                    self.style
-                        .row(arrange(&self.row, columns)?.into_iter(), out);
+                    let arranged =
+                        arrange(&self.row, columns).map_err(|unfit| match self.is_unproven {
+                            true => Fault::OtherHeader.into(),
+                            false => Problem::from(unfit),
+                        });
+                    self.style.row(arranged?.into_iter(), out);
                 }
             }
             Some(columns) if columns.len() != cells.len() => {
@@ -106,21 +137,23 @@ impl<T: Serialize> Encode<T> for Encoder {
             Some(_) => self.style.row(cells, out),
             None => return Err(Fault::Unnamed.into()),
         }
+        self.is_unproven = false;
         Ok(())
     }
 
     fn preamble(&self) -> Preamble {
         let mut bytes = Vec::new();
-        if self.style.audience == Audience::Spreadsheet {
-            bytes.extend("\u{feff}".bytes());
-        }
         if let Some(columns) = &self.columns {
+            if self.style.audience == Audience::Spreadsheet {
+                bytes.extend("\u{feff}".bytes());
+            }
             let kind = Kind::Text;
             let names = columns.iter().map(|text| Cell { text, kind });
             self.style.row(names, &mut bytes);
         }
-        let columns = self.columns.clone();
-        Preamble { bytes, columns }
+        let (columns, style) = (self.columns.clone(), Some(self.style.name()));
+        let layout = Layout { columns, style };
+        Preamble { bytes, layout }
     }
 }
 
@@ -148,6 +181,32 @@ struct Style {
 }
 
 impl Style {
+    /// What a checkpoint knows it by.
+    fn name(self) -> String {
+        let audience = match self.audience {
+            Audience::Program => "program",
+            Audience::Spreadsheet => "spreadsheet",
+        };
+        format!("{audience}{}", char::from(self.delimiter))
+    }
+
+    /// The names in the first row of a file that starts with these bytes, if it has a row.
+    fn header(self, start: &[u8]) -> Result<Option<Vec<String>>, Problem> {
+        let start = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start);
+        let mut rows = Rows::new(start, self.delimiter, Syntax::default(), usize::MAX);
+        if !rows.advance()? {
+            return Ok(None);
+        }
+        rows.check()?;
+        let name = |cell: &str| match cell.strip_prefix('\'') {
+            Some(text) if self.audience == Audience::Spreadsheet && is_formula(text) => {
+                text.to_owned()
+            }
+            _ => cell.to_owned(),
+        };
+        Ok(Some(rows.cells().map(name).collect()))
+    }
+
     fn row<'a>(self, cells: impl Iterator<Item = Cell<'a>>, out: &mut Vec<u8>) {
         let (start, mut empty) = (out.len(), true);
         for (place, cell) in cells.enumerate() {

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use steadline::{Source, SourceNode, Verdict};
 
 use super::{VERSION, short_name};
-use crate::file::{self, Entry, Input, Problem, input_options, malformed};
+use crate::file::{self, Entry, Input, Problem, input_options};
 use crate::jsonl::{Lines, from_line};
 
 /// Sends the items of one type from a [`DeadLetterFile`](super::DeadLetterFile) again.
@@ -97,14 +97,17 @@ impl Replay {
     ) -> SourceNode<impl Source<Item = T, Raw = String> + use<T>> {
         let (mut wanted, tally) = (self.wanted.clone(), self.tally.clone());
         wanted.type_name.get_or_insert_with(short_name::<T>);
-        file::source(self.input.clone(), move |text, input| {
+        let max_record = self.input.max_record;
+        file::source(self.input.clone(), move |text, _| {
             tally.unknown.store(0, Relaxed);
             tally.others.store(0, Relaxed);
             let sieve = Sieve {
                 wanted: wanted.clone(),
                 tally: tally.clone(),
             };
-            Ok(Lines::new(text, input, move |line: &[u8]| sieve.sift(line)))
+            Ok(Lines::new(text, max_record, move |line: &[u8]| {
+                sieve.sift(line)
+            }))
         })
     }
 
@@ -133,7 +136,7 @@ impl Sieve {
             Ok(Versioned { version }) if version != VERSION => Err(Problem::Version(version)),
             versioned => {
                 let item = versioned.and_then(|_| self.item(line)).transpose();
-                Ok(item.map(|item| item.map_err(|problem| malformed(line, problem))))
+                Ok(item.map(|item| item.map_err(Box::new)))
             }
         }
     }

@@ -9,20 +9,34 @@ use std::sync::Arc;
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::marks::{Batch, Marks};
-use super::snapshot::{self, Likeness, Snapshot};
+use super::snapshot::{self, Layout, Likeness, Snapshot};
 use super::working::WorkingFile;
 use super::{Preamble, Problem, disk};
 
 /// Syncing after this much lets the disk work while lines are made, and leaves little for the end.
 const SYNC_EARLY: u64 = 2 << 20;
+/// How much of a file's start is enough to hold its header.
+const START: u64 = 1 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mode {
     /// Writes `NAME.partial`, and renames it when the run completes.
     Replace,
     /// Adds to the file itself, and syncs every write. A `private` file is its owner's alone.
-    #[cfg_attr(not(feature = "jsonl"), expect(dead_code))]
     Append { private: bool },
+}
+
+/// What a file already holds, and will keep.
+#[cfg_attr(
+    not(feature = "csv"),
+    expect(dead_code, reason = "only CSV has a header")
+)]
+pub(crate) struct Kept {
+    /// What a checkpoint has of it.
+    pub(crate) layout: Layout,
+    pub(crate) start: Vec<u8>,
+    /// An empty file has one too.
+    pub(crate) has_line_end: bool,
 }
 
 #[derive(Debug)]
@@ -43,7 +57,7 @@ pub(super) struct Destination {
     /// The length of the lines that were written whole.
     length: u64,
     marks: Marks,
-    columns: Option<Vec<String>>,
+    preamble: Preamble,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -65,6 +79,8 @@ impl Destination {
         // A rename would replace a device, and a link would send the lines somewhere else.
         if disk::is_special(&path) || disk::is_special(&working) {
             return Err(Problem::NotRegular);
+        } else if mode == Mode::Replace && disk::is_locked(&path) {
+            return Err(Problem::InUse);
         }
         Ok(Self {
             file: disk::open_locked(&working)?.map(|it| WorkingFile::new(it).into()),
@@ -77,7 +93,29 @@ impl Destination {
             phase: Phase::Untouched,
             length: 0,
             marks: Marks::default(),
-            columns: None,
+            preamble: Preamble::default(),
+        })
+    }
+
+    /// The files that it writes.
+    pub(super) fn files(&self) -> [PathBuf; 2] {
+        match self.mode {
+            Mode::Replace => [self.path.clone(), self.working.clone()],
+            Mode::Append { .. } => [self.path.clone(), self.claim()],
+        }
+    }
+
+    pub(super) fn kept(&self) -> io::Result<Kept> {
+        let Snapshot { prefix, layout, .. } = self.snapshot_before_start()?;
+        let read = |place| match (self.mode, &self.file) {
+            (Mode::Append { .. }, Some(file)) => snapshot::read(file, place),
+            _ => Ok(Vec::new()),
+        };
+        let last = read(prefix.saturating_sub(1)..prefix)?;
+        Ok(Kept {
+            layout,
+            start: read(0..prefix.min(START))?,
+            has_line_end: matches!(last[..], [] | [b'\n' | b'\r']),
         })
     }
 
@@ -127,8 +165,10 @@ impl Destination {
             Some(file) => file.clone(),
             None => {
                 let file = disk::create_locked(&self.working, permissions.as_ref())?;
-                // Another run has made it since this one looked, and a rollback would lose that.
-                if self.job.is_some() && file.metadata()?.len() > 0 {
+                // Another run has made it since this one looked. A rollback would lose its lines.
+                if (self.job.is_some() && file.metadata()?.len() > 0)
+                    || (self.mode != Mode::Replace && !preamble.fits(&file)?)
+                {
                     return Err(Problem::InUse);
                 }
                 self.file.insert(WorkingFile::new(file).into()).clone()
@@ -157,11 +197,32 @@ impl Destination {
         }
         (&**file).write_all(opening)?;
         self.length = length + opening.len() as u64;
-        (self.phase, self.columns) = (Phase::Writing, preamble.columns);
+        (self.phase, self.preamble) = (Phase::Writing, preamble);
         Ok(())
     }
 
+    /// Starts again at the path, if an appended file has been moved, deleted or emptied, as happens
+    /// to logs. What it held is no longer this job's to take back.
+    fn follow(&mut self) -> Result<(), Problem> {
+        let (Mode::Append { .. }, Phase::Writing, Some(file)) = (self.mode, self.phase, &self.file)
+        else {
+            return Ok(());
+        };
+        if !disk::is_at(file, &self.path)? {
+            let next = disk::create_locked(&self.path, self.permissions().as_ref())?;
+            if !self.preamble.fits(&next)? {
+                return Err(Problem::Replaced);
+            }
+            self.file = Some(WorkingFile::new(next).into());
+        } else if file.metadata()?.len() == self.length {
+            return Ok(());
+        }
+        (self.phase, self.saved, self.marks) = (Phase::Untouched, None, Marks::default());
+        self.start(self.preamble.clone())
+    }
+
     pub(super) fn write(&mut self, lines: &[u8], marks: Option<Batch>) -> Result<(), Problem> {
+        self.follow()?;
         let file = match (self.phase, &self.file) {
             (Phase::Writing, Some(file)) => file,
             (Phase::Finished, _) => return Err(Problem::OutputChanged),
@@ -170,7 +231,8 @@ impl Destination {
         self.phase = Phase::Torn;
         let mut end: &File = file;
         end.seek(SeekFrom::End(0))?;
-        end.write_all(lines)?;
+        // Half a line would be in the way of the next run that appends.
+        (end.write_all(lines)).inspect_err(|_| drop(file.set_len(self.length)))?;
         let (latest, synced) = &self.early_sync;
         if self.mode != Mode::Replace {
             file.sync(File::sync_data)?;
@@ -195,13 +257,14 @@ impl Destination {
     pub(super) fn snapshot(
         &mut self,
         watermark: u64,
-    ) -> io::Result<(Snapshot, Option<Arc<WorkingFile>>)> {
+    ) -> Result<(Snapshot, Option<Arc<WorkingFile>>), Problem> {
+        self.follow()?;
         let (Phase::Writing | Phase::Torn, Some(file)) = (self.phase, &self.file) else {
             return Ok((self.snapshot_before_start()?, None));
         };
         let (prefix, late) = self.marks.split(watermark).unwrap_or((self.length, vec![]));
         let mut snapshot = Snapshot::take(file, prefix, late)?;
-        snapshot.columns = self.columns.clone();
+        snapshot.layout = self.preamble.layout.clone();
         Ok((snapshot, Some(file.clone())))
     }
 
@@ -218,10 +281,16 @@ impl Destination {
     pub(super) fn finish(&mut self) -> Result<(), Problem> {
         match (self.phase, &self.file) {
             (Phase::Finished, _) => return Ok(()),
+            (Phase::Writing, Some(file))
+                if self.mode == Mode::Replace && !disk::is_at(file, &self.working)? =>
+            {
+                return Err(Problem::Replaced);
+            }
             (Phase::Writing, Some(file)) => file.sync(File::sync_all)?,
             _ => return Err(Problem::Torn),
         }
         match self.mode {
+            Mode::Replace if disk::is_locked(&self.path) => return Err(Problem::InUse),
             Mode::Replace => {
                 fs::rename(&self.working, &self.path)?;
                 self.phase = Phase::Finished;

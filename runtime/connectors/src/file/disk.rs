@@ -73,6 +73,25 @@ fn locked(file: File) -> Result<File, Problem> {
     }
 }
 
+/// Whether another writer has the file open.
+pub(super) fn is_locked(path: &Path) -> bool {
+    File::open(path).is_ok_and(|it| matches!(it.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
+/// Whether `path` still names this open file. Only Unix can tell it from one that took its place.
+pub(super) fn is_at(file: &File, path: &Path) -> io::Result<bool> {
+    let (open, Some(named)) = (file.metadata()?, found(fs::metadata(path))?) else {
+        return Ok(false);
+    };
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::MetadataExt;
+        Ok((open.dev(), open.ino()) == (named.dev(), named.ino()))
+    }
+    #[cfg(not(unix))]
+    Ok(open.len() == named.len())
+}
+
 /// Replaces a small file's text, or removes the file.
 pub(super) fn set_text(path: &Path, text: Option<&str>) -> io::Result<()> {
     if found(fs::read(path))?.as_deref() == text.map(str::as_bytes) {

@@ -3,54 +3,46 @@
 use std::borrow::Cow;
 use std::error::Error;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::{fmt, io};
 
-use steadline::{Classify, Summary};
+use steadline::{Classify, Failure, Summary, Verdict};
 
-/// A file that cannot be read or written, or a record in it that is malformed.
+/// A file that cannot be read or written, or a record in it that is malformed. It is the cause of a
+/// file node's [`Error`](crate::Error), and is found with `downcast_ref`.
 ///
 /// It names the file, the line and the column, and never quotes a value. An [`io::Error`], or the
-/// message of your own `Serialize` or `Deserialize`, is its [`source`](Error::source).
+/// message of your own `Serialize` or `Deserialize`, is in turn its cause.
 #[derive(Classify)]
 pub struct FileError {
-    located: Arc<Located>,
-    /// Events and reports find it here. It is kept from `source()`, where it would only repeat.
-    source: Summary,
-}
-
-#[derive(Debug)]
-struct Located {
     path: PathBuf,
     line: Option<u64>,
-    problem: Problem,
+    source: Problem,
 }
 
 impl FileError {
     /// The file.
     pub fn path(&self) -> &Path {
-        &self.located.path
+        &self.path
     }
 
     /// The line on which the record starts, from 1, if the error is about one record.
     pub fn line(&self) -> Option<u64> {
-        self.located.line
+        self.line
     }
 }
 
 impl fmt::Display for FileError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(&self.located, f)
-    }
-}
-
-impl fmt::Display for Located {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.path.display())?;
         if let Some(line) = self.line {
             write!(f, ", line {line}")?;
         }
-        write!(f, ": {}", self.problem)
+        write!(f, ": {}", self.source)?;
+        match self.source.io() {
+            Some(cause) if is_private(cause) => write!(f, ": {}", cause.kind()),
+            Some(cause) => write!(f, ": {cause}"),
+            None => Ok(()),
+        }
     }
 }
 
@@ -61,14 +53,11 @@ impl fmt::Debug for FileError {
 }
 
 impl Error for FileError {
+    /// It leaves out a cause whose text it has shown.
     fn source(&self) -> Option<&(dyn Error + 'static)> {
-        self.located.source()
-    }
-}
-
-impl Error for Located {
-    fn source(&self) -> Option<&(dyn Error + 'static)> {
-        self.problem.source()
+        self.source
+            .source()
+            .filter(|_| self.source.io().is_none_or(is_private))
     }
 }
 
@@ -90,6 +79,21 @@ pub(crate) enum Problem {
     NotRegular,
     #[error("is being written by another run or node")]
     InUse,
+    #[error("is also written by the job's checkpoint; give each a path of its own")]
+    IsCheckpoint,
+    #[error(
+        "would last only if the run completed, but its items come from a source that discards them \
+         as they are written, such as a queue; use `append` in place of `sink`"
+    )]
+    NotLasting,
+    #[error("has been moved or replaced while it was being written")]
+    Replaced,
+    #[cfg(feature = "csv")]
+    #[error(
+        "was begun with another delimiter or audience; use those again, or delete the checkpoint to \
+         start again"
+    )]
+    OtherStyle,
     #[error("is not a regular file, so a job with a checkpoint could not read it again")]
     NotResumable,
     #[error(
@@ -118,27 +122,38 @@ pub(crate) enum Problem {
 }
 
 impl Problem {
-    pub(crate) fn at(self, path: &Path, line: impl Into<Option<u64>>) -> FileError {
-        let located = Arc::new(Located {
-            path: path.to_owned(),
-            line: line.into(),
-            problem: self,
-        });
-        let words = match &located.problem {
-            Self::Read(cause) | Self::Write(cause) => format!("{located}: {}", public_words(cause)),
-            _ => located.to_string(),
-        };
-        let source = Summary::new(words).of(located.clone());
-        FileError { located, source }
+    /// The error of a whole file. It is no item's fault, so it is never `Permanent`.
+    pub(crate) fn at(self, path: &Path, line: impl Into<Option<u64>>) -> crate::Error {
+        let judged = (self.io()).map(|it| Failure::from(io::Error::from(it.kind())).verdict());
+        let verdict = judged.filter(|&it| it != Verdict::Permanent);
+        self.judged(verdict.unwrap_or(Verdict::Fatal), path, line.into())
+    }
+
+    /// The error of one record or item.
+    pub(super) fn of_item(self, path: &Path, line: Option<u64>) -> crate::Error {
+        match self {
+            #[cfg(feature = "csv")]
+            Self::Csv(crate::csv::Fault::OtherHeader) => self.at(path, line),
+            _ => self.judged(Verdict::Permanent, path, line),
+        }
+    }
+
+    fn judged(self, verdict: Verdict, path: &Path, line: Option<u64>) -> crate::Error {
+        let (path, source) = (path.to_owned(), self);
+        crate::Error::of(verdict, FileError { path, line, source })
+    }
+
+    fn io(&self) -> Option<&io::Error> {
+        match self {
+            Self::Read(cause) | Self::Write(cause) => Some(cause),
+            _ => None,
+        }
     }
 }
 
 /// An adapter's own message may quote what it read.
-fn public_words(error: &io::Error) -> String {
-    match error.get_ref() {
-        Some(inner) if !inner.is::<Summary>() => error.kind().to_string(),
-        _ => error.to_string(),
-    }
+fn is_private(error: &io::Error) -> bool {
+    error.get_ref().is_some_and(|inner| !inner.is::<Summary>())
 }
 
 /// Why a record and a type do not fit each other.

@@ -13,7 +13,7 @@ use twox_hash::XxHash3_64;
 
 use super::meter::{Meter, Metered};
 use super::pipe::{Bell, Pipe};
-use super::{Problem, Text};
+use super::{Problem, Text, text};
 
 type Bytes = Box<dyn Read + Send>;
 
@@ -48,18 +48,22 @@ impl Input {
         let fingerprint = fingerprint.transpose().map_err(Problem::Read)?;
         // Pipes and the like have no length.
         let meter = Meter::new(Some(metadata.len()).filter(|&it| it > 0 && metadata.is_file()));
-        let is_pipe = pipe.is_some();
         let bytes: Bytes = match pipe {
             Some(bell) => Box::new(Pipe(file, bell)),
             None => Box::new(Metered(file, meter.clone())),
         };
-        let text = Text::new((self.through)(bytes), encoding, meter, is_pipe);
-        Ok(Opened { text, fingerprint })
+        let text = text::decode((self.through)(bytes), encoding, &meter);
+        Ok(Opened {
+            text,
+            meter,
+            fingerprint,
+        })
     }
 }
 
 pub(super) struct Opened {
     pub(super) text: Text,
+    pub(super) meter: Arc<Meter>,
     pub(super) fingerprint: Option<Fingerprint>,
 }
 

@@ -3,8 +3,8 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use steadline::Summary;
 
@@ -13,6 +13,7 @@ pub(super) struct Meter {
     length: Option<u64>,
     bytes_read: AtomicU64,
     text_read: AtomicU64,
+    transcoded: AtomicBool,
 }
 
 impl Meter {
@@ -21,11 +22,21 @@ impl Meter {
             length,
             bytes_read: AtomicU64::new(0),
             text_read: AtomicU64::new(0),
+            transcoded: AtomicBool::new(false),
         })
     }
 
     pub(super) fn note_text(&self, bytes: usize) {
         self.text_read.fetch_add(bytes as u64, Relaxed);
+    }
+
+    pub(super) fn note_transcoded(&self) {
+        self.transcoded.store(true, Relaxed);
+    }
+
+    /// Whether the text is other than the file's own bytes. It is known once any has been read.
+    pub(super) fn is_transcoded(&self) -> bool {
+        self.transcoded.load(Relaxed)
     }
 
     /// How long the whole text will be, if the rest decodes as the start did.

@@ -10,6 +10,7 @@ mod input;
 mod marks;
 mod meter;
 mod pipe;
+mod reservation;
 mod sink;
 mod snapshot;
 mod source;
@@ -21,12 +22,13 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use steadline::Failure;
 
-pub(crate) use destination::Mode;
+pub(crate) use destination::{Kept, Mode};
 pub use error::FileError;
 pub(crate) use error::{Problem, Unfit};
 pub(crate) use input::{Input, input_options};
 pub(crate) use sink::{Encode, Preamble, Target};
-pub(crate) use source::{Entry, Records, malformed, source};
+pub(crate) use snapshot::Layout;
+pub(crate) use source::{Entry, Records, source};
 pub(crate) use text::Text;
 
 /// A file's node is named after the file.

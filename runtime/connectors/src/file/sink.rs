@@ -7,22 +7,24 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
+use steadline::checkpoint::Resume;
 use steadline::{BatchSink, BatchSinkNode, Context, Failure, Mark, Node, Setup};
 use tokio::task::spawn_blocking;
 
 use super::destination::Destination;
 use super::marks::Batch;
-use super::snapshot::Snapshot;
-use super::{Mode, Problem, lock, node_name, off_thread};
+use super::reservation::Reservation;
+use super::snapshot::{self, Snapshot};
+use super::{Kept, Layout, Mode, Problem, disk, lock, node_name, off_thread};
 
 const BATCH: usize = 4096;
 const LINGER: Duration = Duration::from_millis(10);
 
 /// Turns items into lines.
 pub(crate) trait Encode<T>: Send + 'static {
-    /// Refuses options that cannot work. A resumed file has its `columns` already.
-    fn open(&mut self, columns: Option<Vec<String>>) -> Result<(), Problem> {
-        drop(columns);
+    /// Refuses options that cannot work, or that do not suit what the file already holds.
+    fn open(&mut self, kept: Kept) -> Result<(), Problem> {
+        drop(kept);
         Ok(())
     }
 
@@ -38,11 +40,20 @@ pub(crate) trait Encode<T>: Send + 'static {
     }
 }
 
-/// What a new file starts with, and the columns that it names.
-#[derive(Default)]
+/// What a new file starts with.
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Preamble {
     pub(crate) bytes: Vec<u8>,
-    pub(crate) columns: Option<Vec<String>>,
+    pub(crate) layout: Layout,
+}
+
+impl Preamble {
+    /// Whether a file is empty, or starts with it.
+    pub(super) fn fits(&self, file: &File) -> io::Result<bool> {
+        let length = file.metadata()?.len();
+        Ok(length == 0
+            || snapshot::read(file, 0..length.min(self.bytes.len() as u64))? == self.bytes)
+    }
 }
 
 type Shared = Arc<Mutex<Destination>>;
@@ -73,6 +84,7 @@ impl Target {
             target: self,
             encoder,
             destination: None,
+            reservation: None,
             resumable: false,
             started: false,
             lines: Vec::new(),
@@ -80,6 +92,10 @@ impl Target {
             item: PhantomData,
         };
         Node::batch_sink(name, BATCH, sink).linger(LINGER)
+    }
+
+    pub(super) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.open, &other.open)
     }
 
     fn open(&self, job: Option<String>, saved: Option<Snapshot>) -> Result<Shared, Problem> {
@@ -99,6 +115,7 @@ struct FileSink<T, E> {
     target: Target,
     encoder: E,
     destination: Option<Shared>,
+    reservation: Option<Arc<Reservation>>,
     resumable: bool,
     started: bool,
     /// The latest batch. They are kept for their capacity.
@@ -141,9 +158,25 @@ impl<T: Sync + 'static, E: Encode<T>> BatchSink for FileSink<T, E> {
         let saved = resume.as_ref().map(|it| it.saved::<Snapshot>(setup.node()));
         let saved = saved.transpose()?.flatten();
         let job = resume.as_ref().map(|it| it.job().to_owned());
-        let checked = (self.encoder).open(saved.as_ref().and_then(|it| it.columns.clone()));
-        let open = move || checked.and_then(|()| target.open(job, saved));
-        let destination = off_thread(&self.target.path, open).await?;
+        let checkpoint = resume.as_ref().map_or(Vec::new(), Resume::files);
+        let open = move || {
+            let shared = target.open(job, saved)?;
+            let files = lock(&shared).files();
+            if checkpoint
+                .iter()
+                .flat_map(|it| disk::resolve(it))
+                .any(|it| files.contains(&it))
+            {
+                return Err(Problem::IsCheckpoint);
+            }
+            let kept = lock(&shared).kept()?;
+            Ok((shared, files, kept))
+        };
+        let (destination, files, kept) = off_thread(&self.target.path, open).await?;
+        // Not on the other thread, which can outlast a run that is refused.
+        let reserved =
+            (self.encoder.open(kept)).and_then(|()| Reservation::new(files, self.target.clone()));
+        self.reservation = Some(reserved.map_err(|it| it.at(&self.target.path, None))?);
         if let Some(resume) = resume {
             resume.on_save(setup.node(), saver(destination.clone(), &self.target));
             self.resumable = true;
@@ -153,12 +186,16 @@ impl<T: Sync + 'static, E: Encode<T>> BatchSink for FileSink<T, E> {
     }
 
     async fn write(&mut self, batch: &[T], cx: &Context) -> Result<(), Failure> {
+        // The next run would empty the working file, and nothing would send these items again.
+        if self.target.mode == Mode::Replace && cx.is_tracked() {
+            return Err(Problem::NotLasting.at(&self.target.path, None).into());
+        }
         self.lines.clear();
         self.lengths.clear();
         for item in batch {
             let start = self.lines.len();
             let encoded = self.encoder.encode(item, &mut self.lines);
-            encoded.map_err(|problem| problem.at(&self.target.path, None))?;
+            encoded.map_err(|problem| problem.of_item(&self.target.path, None))?;
             self.lengths.push(self.lines.len() - start);
         }
         let ordinals = cx.places().map(|place| place.ordinal);
@@ -173,7 +210,7 @@ impl<T: Sync + 'static, E: Encode<T>> BatchSink for FileSink<T, E> {
         if completed {
             self.on_disk(Destination::finish).await?;
         }
-        self.destination = None;
+        (self.destination, self.reservation) = (None, None);
         Ok(())
     }
 }

@@ -16,11 +16,20 @@ const TAIL: u64 = 4096;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct Snapshot {
-    prefix: u64,
+    pub(super) prefix: u64,
     tail_hash: u64,
     late: String,
-    /// The names in the file's header.
-    pub(super) columns: Option<Vec<String>>,
+    #[serde(flatten)]
+    pub(super) layout: Layout,
+}
+
+/// What every later line of a file must agree with.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Layout {
+    /// The names in its header.
+    pub(crate) columns: Option<Vec<String>>,
+    /// The options that it is written with, in the format's own words.
+    pub(crate) style: Option<String>,
 }
 
 /// How a file compares with a snapshot.
@@ -41,7 +50,7 @@ impl Snapshot {
             prefix,
             tail_hash: tail_hash(file, prefix)?,
             late: String::from_utf8(lines).map_err(io::Error::other)?,
-            columns: None,
+            layout: Layout::default(),
         })
     }
 

@@ -2,8 +2,9 @@
 //! Reading further ahead was slower, since the threads then contend for the allocator. A pipe's
 //! block is also sent as far as it has got whenever the pipe is about to be read.
 //!
-//! A record's position is the offset of its end in the decoded text. A resumed run splits the text
-//! again as far as that, which works in any encoding and through any adapter.
+//! A record's position is the offset of its end in the decoded text, in which a sequence of bytes
+//! that are not text counts as one. A resumed run splits the text again as far as that, which works
+//! in any encoding and through any adapter.
 
 use std::future::poll_fn;
 use std::path::Path;
@@ -19,7 +20,8 @@ use tokio::sync::mpsc;
 use super::input::{Fingerprint, Opened};
 use super::meter::Meter;
 use super::pipe::start_reading;
-use super::{FileError, Input, Problem, Text, lock, node_name, off_thread};
+use super::{Input, Problem, Text, lock, node_name, off_thread, text};
+use crate::Error;
 
 /// A block ends with whichever of these it reaches first.
 const BLOCK_RECORDS: usize = 4096;
@@ -29,11 +31,17 @@ const BLOCK_BYTES: u64 = 256 << 10;
 pub(crate) trait Records: Send + 'static {
     type Item: Send + 'static;
 
+    /// Whether a record that is passed over could have been an item, so that the report counts it.
+    const COUNTS_PASSED_OVER: bool = false;
+
     /// Moves to the next record, or returns `false` at the end.
     fn advance(&mut self) -> Result<bool, Problem>;
 
     /// What the current record holds, or `None` if it is to be passed over.
     fn parse(&mut self) -> Result<Option<Entry<Self::Item>>, Problem>;
+
+    /// The current record as it is written.
+    fn raw(&self) -> &[u8];
 
     /// The line on which the current record starts.
     fn line(&mut self) -> u64;
@@ -42,17 +50,13 @@ pub(crate) trait Records: Send + 'static {
     fn offset(&self) -> u64;
 }
 
-/// An item, or a malformed record's text and what is wrong with it.
-pub(crate) type Entry<T> = Result<T, Box<(String, Problem)>>;
+/// An item, or what is wrong with a malformed record.
+pub(crate) type Entry<T> = Result<T, Box<Problem>>;
 
-#[cold]
-pub(crate) fn malformed(raw: &[u8], problem: Problem) -> Box<(String, Problem)> {
-    Box::new((String::from_utf8_lossy(raw).into(), problem))
-}
-
+/// `begin` is given the text, and whether it is a pipe's, of which more may be long in coming.
 pub(crate) fn source<R: Records>(
     input: Input,
-    begin: impl Fn(Text, &Input) -> Result<R, Problem> + Send + Sync + 'static,
+    begin: impl Fn(Text, bool) -> Result<R, Problem> + Send + Sync + 'static,
 ) -> SourceNode<impl Source<Item = R::Item, Raw = String>> {
     let name = node_name(&input.path);
     let source = FileSource {
@@ -79,7 +83,7 @@ struct Open<R> {
 impl<R, Begin> Source for FileSource<R, Begin>
 where
     R: Records,
-    Begin: Fn(Text, &Input) -> Result<R, Problem> + Send + Sync + 'static,
+    Begin: Fn(Text, bool) -> Result<R, Problem> + Send + Sync + 'static,
 {
     type Item = R::Item;
     type Raw = String;
@@ -95,11 +99,15 @@ where
         let is_pipe = !metadata.await?.is_file();
         let (rope, bell) = mpsc::channel(1);
         let opening = start_reading(is_pipe, move || {
-            let Opened { text, fingerprint } = input.open(resumable, is_pipe.then_some(rope))?;
+            let Opened {
+                text,
+                meter,
+                fingerprint,
+            } = input.open(resumable, is_pipe.then_some(rope))?;
             if saved.is_some() && saved != fingerprint {
                 return Err(Problem::InputChanged);
             }
-            Ok((text.meter(), begin(text, &input)?, fingerprint))
+            Ok((meter, begin(text, is_pipe)?, fingerprint))
         })?;
         let (meter, records, fingerprint) =
             (opening.await?).map_err(|problem| problem.at(&self.input.path, None))?;
@@ -128,6 +136,8 @@ where
             records,
             path: self.input.path.as_path().into(),
             skip_to: out.resume_after().copied().unwrap_or(0),
+            excess: 0,
+            meter: meter.clone(),
             is_pipe,
         };
         let mut parsing = pin!(cursor.parse_into(&parsed)?);
@@ -160,13 +170,17 @@ where
 struct Block<T> {
     items: Vec<(T, u64)>,
     rejected: Vec<Rejected>,
+    /// How many were passed over after the last that was rejected.
+    passed_over: u64,
 }
 
 struct Rejected {
     /// How many of the block's items come before it.
     after: usize,
+    /// How many were passed over since the one before it.
+    passed_over: u64,
     raw: String,
-    error: FileError,
+    error: Error,
     end: u64,
 }
 
@@ -190,6 +204,10 @@ impl<T> Block<T> {
                     out.progress(done, length.max(done));
                 }
             }
+            let last = || mem::take(&mut self.passed_over);
+            if let records @ 1.. = next.as_ref().map_or_else(last, |it| it.passed_over) {
+                out.count_skipped(records);
+            }
             match next {
                 Some(it) => out.reject(it.raw, it.error, it.end).await?,
                 None => return Ok(()),
@@ -203,6 +221,7 @@ impl<T> Default for Block<T> {
         Self {
             items: Vec::new(),
             rejected: Vec::new(),
+            passed_over: 0,
         }
     }
 }
@@ -212,11 +231,14 @@ struct Cursor<R> {
     path: Arc<Path>,
     /// The position of the last record that an earlier run settled.
     skip_to: u64,
+    /// How far the offset is ahead of the position, for the bytes so far that are not text.
+    excess: u64,
+    meter: Arc<Meter>,
     is_pipe: bool,
 }
 
 /// What follows a block: more records, the end, or an error.
-type Rest<R> = Result<Option<Cursor<R>>, FileError>;
+type Rest<R> = Result<Option<Cursor<R>>, Error>;
 
 impl<R: Records> Cursor<R> {
     /// Starts on the next block.
@@ -227,42 +249,67 @@ impl<R: Records> Cursor<R> {
         let block = block.clone();
         start_reading(self.is_pipe, move || match self.fill(&block) {
             Ok(more) => Ok(more.then_some(self)),
-            Err(problem) => Err(self.locate(problem)),
+            Err(problem) => Err(problem.at(&self.path, self.records.line())),
         })
     }
 
     /// Returns `false` at the end of the file.
     fn fill(&mut self, block: &Mutex<Block<R::Item>>) -> Result<bool, Problem> {
-        let mut offset = self.records.offset();
-        let (limit, mut count, mut held) = (offset + BLOCK_BYTES, 0, None);
-        while count < BLOCK_RECORDS && offset < limit {
-            let (skipping, more) = (offset < self.skip_to, self.records.advance()?);
-            offset = self.records.offset();
-            if skipping && (!more || offset > self.skip_to) {
-                return Err(Problem::InputChanged);
+        let mut position = self.position();
+        let (limit, mut count, mut held) = (position + BLOCK_BYTES, 0, None);
+        while count < BLOCK_RECORDS && position < limit {
+            let more = self.records.advance()?;
+            if position < self.skip_to {
+                if more {
+                    self.is_damaged();
+                }
+                position = self.position();
+                if !more || position > self.skip_to {
+                    return Err(Problem::InputChanged);
+                }
+                continue;
             } else if !more {
                 return Ok(false);
-            } else if !skipping && let Some(entry) = self.records.parse()? {
-                let block = held.get_or_insert_with(|| lock(block));
-                let after = block.items.len();
-                match entry {
-                    Ok(item) => block.items.push((item, offset)),
-                    Err(record) => block.rejected.push(Rejected {
-                        after,
-                        raw: record.0,
-                        error: self.locate(record.1),
-                        end: offset,
-                    }),
-                }
-                count += 1;
-                // A pipe's records are taken while it waits for the next.
-                held.take_if(|_| self.is_pipe);
             }
+            let mut entry = self.records.parse()?;
+            // A format finds bytes that are not UTF-8 by itself, but not those that were replaced.
+            if (matches!(entry, Some(Err(_))) || self.meter.is_transcoded()) && self.is_damaged() {
+                entry = Some(Err(Problem::NotText.into()));
+            }
+            position = self.position();
+            let block = held.get_or_insert_with(|| lock(block));
+            match entry {
+                Some(Ok(item)) => block.items.push((item, position)),
+                Some(Err(problem)) => self.reject(*problem, block),
+                None => block.passed_over += u64::from(R::COUNTS_PASSED_OVER),
+            }
+            count += 1;
+            // A pipe's records are taken while it waits for the next.
+            held.take_if(|_| self.is_pipe);
         }
         Ok(true)
     }
 
-    fn locate(&mut self, problem: Problem) -> FileError {
-        problem.at(&self.path, self.records.line())
+    #[inline]
+    fn position(&self) -> u64 {
+        self.records.offset() - self.excess
+    }
+
+    /// Whether the current record has bytes that are not text. The position allows for them.
+    fn is_damaged(&mut self) -> bool {
+        let damage = text::damage(self.records.raw(), self.meter.is_transcoded());
+        self.excess += damage.unwrap_or(0);
+        damage.is_some()
+    }
+
+    #[cold]
+    fn reject(&mut self, problem: Problem, block: &mut Block<R::Item>) {
+        block.rejected.push(Rejected {
+            after: block.items.len(),
+            passed_over: mem::take(&mut block.passed_over),
+            raw: text::escaped(self.records.raw()),
+            error: problem.of_item(&self.path, Some(self.records.line())),
+            end: self.position(),
+        });
     }
 }

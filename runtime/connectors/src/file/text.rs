@@ -1,94 +1,84 @@
-//! A file's bytes as UTF-8.
+//! A file's bytes as UTF-8, and what becomes of those that are not text.
+//!
+//! A file in UTF-8 is passed on as it is, so a record that is not text still has its bytes.
 
-use std::io::{self, BufRead, BufReader, Read};
-use std::ops::Range;
+use std::fmt::Write;
+use std::io::{self, BufReader, Read};
 use std::sync::Arc;
 
-use encoding_rs::{Decoder, DecoderResult, Encoding};
+use encoding_rs::{Encoding, UTF_8};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::meter::Meter;
 
-const BUFFER: usize = 64 << 10;
+const REPLACEMENT: &[u8] = "\u{fffd}".as_bytes();
 
-/// Stands for bytes that the encoding does not allow. Unlike U+FFFD it is not valid UTF-8, so the
-/// record that holds it cannot pass for text.
-const NOT_TEXT: u8 = 0xff;
+pub(crate) type Text = BufReader<Box<dyn Read + Send>>;
 
-pub(crate) struct Text {
-    bytes: BufReader<Box<dyn Read + Send>>,
-    decoder: Decoder,
-    decoded: Box<[u8]>,
-    unread: Range<usize>,
-    ended: bool,
-    meter: Arc<Meter>,
-    is_pipe: bool,
-}
-
-impl Text {
-    /// A byte-order mark overrides `encoding`.
-    pub(super) fn new(
-        bytes: Box<dyn Read + Send>,
-        encoding: &'static Encoding,
-        meter: Arc<Meter>,
-        is_pipe: bool,
-    ) -> Self {
-        Self {
-            bytes: BufReader::with_capacity(BUFFER, bytes),
-            decoder: encoding.new_decoder(),
-            decoded: vec![0; BUFFER + 1].into(),
-            unread: 0..0,
-            ended: false,
-            meter,
-            is_pipe,
+/// A byte-order mark overrides `encoding`.
+pub(super) fn decode(
+    bytes: Box<dyn Read + Send>,
+    encoding: &'static Encoding,
+    meter: &Arc<Meter>,
+) -> Text {
+    let encoding = Some(encoding).filter(|&it| it != UTF_8);
+    let (mut first, before, after) = (Some(encoding), meter.clone(), meter.clone());
+    let bytes = Watched(bytes, move |read: &[u8]| {
+        // Only UTF-16's mark starts with one of these.
+        if (first.take()).is_some_and(|it| it.is_some() || matches!(read, [0xfe | 0xff, ..])) {
+            before.note_transcoded();
         }
-    }
-
-    /// Whether more text may be long in coming.
-    #[cfg_attr(
-        not(feature = "csv"),
-        expect(dead_code, reason = "only CSV looks ahead")
-    )]
-    pub(crate) fn is_pipe(&self) -> bool {
-        self.is_pipe
-    }
-
-    pub(super) fn meter(&self) -> Arc<Meter> {
-        self.meter.clone()
-    }
+    });
+    let text = DecodeReaderBytesBuilder::new()
+        .encoding(encoding)
+        .utf8_passthru(encoding.is_none())
+        .bom_override(true)
+        .strip_bom(true)
+        .build(bytes);
+    let text = Watched(text, move |read: &[u8]| after.note_text(read.len()));
+    BufReader::with_capacity(64 << 10, Box::new(text))
 }
 
-impl BufRead for Text {
-    fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        while self.unread.is_empty() && !self.ended {
-            let bytes = match self.bytes.fill_buf() {
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-                bytes => bytes?,
-            };
-            let (last, room) = (bytes.is_empty(), &mut self.decoded[..BUFFER]);
-            let (result, read, written) = self
-                .decoder
-                .decode_to_utf8_without_replacement(bytes, room, last);
-            self.bytes.consume(read);
-            self.meter.note_text(written);
-            self.unread = 0..written;
-            self.ended = last && result == DecoderResult::InputEmpty;
-            if let DecoderResult::Malformed(..) = result {
-                self.decoded[written] = NOT_TEXT;
-                self.unread.end += 1;
+struct Watched<R, F>(R, F);
+
+impl<R: Read, F: FnMut(&[u8])> Read for Watched<R, F> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            match self.0.read(buffer) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                read => return read.inspect(|&read| self.1(&buffer[..read])),
             }
         }
-        Ok(&self.decoded[self.unread.clone()])
-    }
-
-    fn consume(&mut self, bytes: usize) {
-        self.unread.start += bytes;
     }
 }
 
-impl Read for Text {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let read = self.fill_buf()?.read(buffer)?;
-        self.consume(read);
-        Ok(read)
+/// `None` if `record` is text. Otherwise, how much longer it is than if each sequence of bad bytes
+/// were one byte. The decoder of a `transcoded` file has written U+FFFD for each.
+pub(super) fn damage(record: &[u8], transcoded: bool) -> Option<u64> {
+    if transcoded {
+        let starts = memchr::memchr_iter(REPLACEMENT[0], record);
+        let count = starts
+            .filter(|&at| record[at..].starts_with(REPLACEMENT))
+            .count();
+        return (count > 0).then_some((count * (REPLACEMENT.len() - 1)) as u64);
     }
+    str::from_utf8(record).err()?;
+    let lengths = record.utf8_chunks().map(|it| it.invalid().len() as u64);
+    Some(lengths.map(|it| it.saturating_sub(1)).sum())
+}
+
+/// A record as text from which its bytes can be had again. If it is not text, each bad byte is
+/// written as `\xFC`, and each backslash is doubled.
+pub(super) fn escaped(record: &[u8]) -> String {
+    if let Ok(text) = str::from_utf8(record) {
+        return text.to_owned();
+    }
+    let mut text = String::new();
+    for chunk in record.utf8_chunks() {
+        text += &chunk.valid().replace('\\', r"\\");
+        for byte in chunk.invalid() {
+            _ = write!(text, r"\x{byte:02X}");
+        }
+    }
+    text
 }

@@ -2,7 +2,7 @@
 
 use std::io::BufRead;
 
-use crate::file::{Entry, Input, Problem, Records, Text};
+use crate::file::{Entry, Problem, Records, Text};
 
 /// Records that are one line each. A line ends with LF, CRLF or CR.
 pub(crate) struct Lines<Parse> {
@@ -16,11 +16,11 @@ pub(crate) struct Lines<Parse> {
 }
 
 impl<Parse> Lines<Parse> {
-    pub(crate) fn new(text: Text, input: &Input, parse: Parse) -> Self {
+    pub(crate) fn new(text: Text, max_record: usize, parse: Parse) -> Self {
         Self {
             text,
             parse,
-            max_record: input.max_record,
+            max_record,
             line: Vec::new(),
             number: 0,
             offset: 0,
@@ -62,12 +62,14 @@ where
     }
 
     fn parse(&mut self) -> Result<Option<Entry<T>>, Problem> {
-        // Files that were joined end to end keep their byte-order marks.
-        let line = self.line.strip_prefix("\u{feff}".as_bytes());
-        match line.unwrap_or(&self.line) {
+        match without_mark(&self.line) {
             line if line.trim_ascii().is_empty() => Ok(None),
             line => (self.parse)(line),
         }
+    }
+
+    fn raw(&self) -> &[u8] {
+        without_mark(&self.line)
     }
 
     fn line(&mut self) -> u64 {
@@ -77,4 +79,9 @@ where
     fn offset(&self) -> u64 {
         self.offset
     }
+}
+
+/// Files that were joined end to end keep their byte-order marks.
+fn without_mark(line: &[u8]) -> &[u8] {
+    line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line)
 }

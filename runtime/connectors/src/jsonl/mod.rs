@@ -31,7 +31,8 @@ use steadline::{BatchSink, BatchSinkNode, Source, SourceNode};
 
 pub(crate) use self::json::{from_line, to_line};
 pub(crate) use self::lines::Lines;
-use crate::file::{self, Encode, Input, Mode, Problem, Target, input_options, malformed};
+pub use crate::Error;
+use crate::file::{self, Encode, Input, Mode, Problem, Target, input_options};
 use crate::json::NotFinite;
 use crate::survey;
 
@@ -45,7 +46,8 @@ pub fn source<T: DeserializeOwned + Send + 'static>(
 
 /// Writes one line for each item.
 ///
-/// The lines go to `NAME.partial`, which takes the place of `NAME` only when the run completes.
+/// The lines go to `NAME.partial`, which takes the place of `NAME` only when the run completes. So
+/// it refuses the items of a queue, which need [`append`].
 pub fn sink<T: Serialize + Sync + 'static>(
     path: impl Into<PathBuf>,
 ) -> BatchSinkNode<impl BatchSink<Item = T>> {
@@ -81,9 +83,10 @@ impl Reader {
     pub fn source<T: DeserializeOwned + Send + 'static>(
         self,
     ) -> SourceNode<impl Source<Item = T, Raw = String>> {
-        let parse = |line: &[u8]| Ok(Some(from_line(line).map_err(|it| malformed(line, it))));
-        file::source(self.input, move |text, input| {
-            Ok(Lines::new(text, input, parse))
+        let parse = |line: &[u8]| Ok(Some(from_line(line).map_err(Box::new)));
+        let max_record = self.input.max_record;
+        file::source(self.input, move |text, _| {
+            Ok(Lines::new(text, max_record, parse))
         })
     }
 }

@@ -1,0 +1,192 @@
+//! Learns what a column is wanted as, where the item's type does not say.
+//!
+//! A decimal does not say, and serde hides the type of a flattened field. `42` may then be wanted as
+//! text, and `19.90` must not pass through a float. So a row that fails is offered in other forms,
+//! and the first row that fits is tried with samples in each such column. What that shows is kept,
+//! so most rows are read once.
+
+use std::cell::Cell;
+
+use serde::de::DeserializeOwned;
+
+use super::cell::Content;
+use super::de::{Column, Columns, Mismatch};
+
+/// Each costs a few readings of a row, and only a map has more.
+const MAX_TRIED: usize = 256;
+
+/// The form in which a cell is given.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Offer {
+    /// What it looks like.
+    #[default]
+    Guess,
+    Text,
+    /// Text, with the marks of a number as Rust writes them.
+    Digits,
+    /// A number, a truth value or nothing, wherever that loses no digit.
+    Typed,
+    /// The same, even if it does. This holds for one row.
+    Rounded,
+    SampleText(&'static str),
+    SampleFloat,
+    SampleNone,
+}
+
+/// A row with no value in a column may show less, since a variant of an enum can ignore the column.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+enum Seen {
+    #[default]
+    Nothing,
+    NoValue,
+    Value,
+}
+
+/// What is known of one column.
+#[derive(Default)]
+pub(super) struct Untyped {
+    offer: Cell<Offer>,
+    /// What it held when it was last asked for without a type, and when it was tried with samples.
+    asked: Cell<Seen>,
+    tried: Cell<Seen>,
+    optional: Cell<bool>,
+    takes_anything: Cell<bool>,
+}
+
+impl Untyped {
+    pub(super) fn ask(&self, is_none: bool, has_untried: &Cell<bool>) -> Offer {
+        self.asked
+            .set(if is_none { Seen::NoValue } else { Seen::Value });
+        if self.is_untried() {
+            has_untried.set(true);
+        }
+        self.offer.get()
+    }
+
+    pub(super) fn is_optional(&self) -> bool {
+        self.optional.get()
+    }
+
+    pub(super) fn takes_anything(&self) -> bool {
+        self.takes_anything.get()
+    }
+
+    fn is_untried(&self) -> bool {
+        self.tried.get() < self.asked.get()
+    }
+
+    /// `fits` reads a row that fits as it is.
+    fn try_samples(&self, fits: impl Fn() -> bool) {
+        let working = self.offer.get();
+        let takes = |sample| {
+            self.offer.set(sample);
+            fits()
+        };
+        let (word, float) = (takes(Offer::SampleText("x")), takes(Offer::SampleFloat));
+        self.takes_anything.set(word && float);
+        self.optional
+            .set(!(word && float) && takes(Offer::SampleNone));
+        self.offer.set(match (word, float) {
+            (true, true) => Offer::Guess,
+            (true, false) => Offer::Text,
+            (false, true) if takes(Offer::SampleText("1.5")) => Offer::Digits,
+            (false, _) => working,
+        });
+    }
+}
+
+impl Columns {
+    /// Reads a row as a `T`.
+    #[inline]
+    pub(super) fn read<'a, T: DeserializeOwned>(
+        &'a self,
+        content: impl Fn(usize) -> Content<'a>,
+    ) -> Result<T, Mismatch> {
+        match self.read_once(&content) {
+            Ok(item) if !self.has_untried.get() => Ok(item),
+            first => self.read_again(&content, first),
+        }
+    }
+
+    #[inline(never)]
+    fn read_again<'a, T: DeserializeOwned>(
+        &'a self,
+        content: &impl Fn(usize) -> Content<'a>,
+        first: Result<T, Mismatch>,
+    ) -> Result<T, Mismatch> {
+        let untyped = self
+            .list
+            .iter()
+            .filter(|it| it.untyped.asked.get() > Seen::Nothing);
+        let before: Vec<_> = self.list.iter().map(|it| it.untyped.offer.get()).collect();
+        let states = || {
+            self.list
+                .iter()
+                .map(|it| &it.untyped)
+                .zip(before.iter().copied())
+        };
+        if let Err(mismatch) = self.search(content, first, untyped.clone()) {
+            states().for_each(|(state, before)| state.offer.set(before));
+            return Err(mismatch);
+        }
+
+        let mut left = MAX_TRIED;
+        for (state, before) in states() {
+            let changed = ![before, Offer::Rounded].contains(&state.offer.get());
+            if left > 0 && (changed || state.is_untried()) {
+                state.try_samples(|| self.read_once::<T>(content).is_ok());
+                left -= 1;
+            }
+            if state.is_untried() {
+                state.tried.set(state.asked.get());
+            }
+        }
+        let item = self.read_once(content);
+        self.has_untried.set(false);
+        for (state, before) in states().filter(|(it, _)| it.offer.get() == Offer::Rounded) {
+            state.offer.set(if before == Offer::Digits {
+                before
+            } else {
+                Offer::Typed
+            });
+        }
+        item
+    }
+
+    /// Changes the offers until the row fits. A refusal of text shows which cell it is about, and no
+    /// other does, so after any other every column starts again from text.
+    fn search<'a, T: DeserializeOwned>(
+        &'a self,
+        content: &impl Fn(usize) -> Content<'a>,
+        mut result: Result<T, Mismatch>,
+        untyped: impl Iterator<Item = &'a Column> + Clone,
+    ) -> Result<(), Mismatch> {
+        let mut from_text = false;
+        while let Err(mismatch) = result {
+            let Mismatch::Value(unfit) = &mismatch else {
+                return Err(mismatch);
+            };
+            let mut cells = untyped.clone().map(|it| self.cell(it, content));
+            let refused = unfit.text.and_then(|address| match unfit.place {
+                Some(place) => cells.find(|it| it.column.place == place),
+                None => cells.find(|it| it.text().as_ptr().addr() == address),
+            });
+            match refused.map(|cell| (cell, &cell.column.untyped.offer)) {
+                Some((cell, offer)) => offer.set(match offer.get() {
+                    Offer::Rounded => return Err(cell.blame(mismatch)),
+                    Offer::Typed | Offer::Digits => Offer::Rounded,
+                    _ => Offer::Typed,
+                }),
+                None if from_text || untyped.clone().next().is_none() => return Err(mismatch),
+                None => {
+                    from_text = true;
+                    let offers = untyped.clone().map(|it| &it.untyped.offer);
+                    let others = offers.filter(|it| it.get() != Offer::Digits);
+                    others.for_each(|offer| offer.set(Offer::Text));
+                }
+            }
+            result = self.read_once(content);
+        }
+        Ok(())
+    }
+}

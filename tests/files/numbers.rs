@@ -1,0 +1,181 @@
+//! No number loses digits on its way in, and none turns into something else on its way out.
+
+use std::collections::BTreeMap;
+
+use bigdecimal::BigDecimal;
+use rust_decimal::Decimal;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use steadline::Pipeline;
+use steadline_connectors::broker::Message;
+use steadline_connectors::dead_letters::DeadLetterFile;
+use steadline_connectors::jsonl;
+
+use crate::support::{Folder, all_rows, json_lines, read};
+
+const AMOUNTS: [&str; 7] = [
+    "12345678901234567.89",
+    "19.90",
+    "0.1",
+    "12345678.123456789",
+    "-0.000000000000000000012",
+    "123456789012345678901234",
+    "7",
+];
+
+#[derive(Debug, Deserialize)]
+struct Payment<N> {
+    amount: N,
+    rate: f64,
+}
+
+#[derive(Debug, Deserialize)]
+struct Flattened {
+    #[serde(flatten)]
+    payment: Payment<Decimal>,
+    #[serde(flatten)]
+    rest: BTreeMap<String, Value>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(tag = "kind")]
+enum Tagged {
+    Paid(Payment<Decimal>),
+}
+
+fn csv_payments() -> String {
+    let rows = AMOUNTS.map(|it| format!("Paid,{it},0.10000000000000001,2.50\n"));
+    format!("kind,amount,rate,fee\n{}", rows.concat())
+}
+
+fn json_payment(amount: &str) -> String {
+    format!(r#"{{"kind":"Paid","amount": {amount},"rate":0.10000000000000001,"fee":2.50}}"#)
+}
+
+async fn all_lines<T: DeserializeOwned + Send + 'static>(text: &str) -> Vec<T> {
+    let folder = Folder::new();
+    let (items, rejects) = read(jsonl::source(folder.write("in", text))).await.unwrap();
+    assert_eq!(rejects, []);
+    items
+}
+
+async fn json_payments<T: DeserializeOwned + Send + 'static>() -> Vec<T> {
+    all_lines(&AMOUNTS.map(json_payment).join("\n")).await
+}
+
+#[track_caller]
+fn assert_exact(payments: impl IntoIterator<Item = Payment<Decimal>>) {
+    let found = payments
+        .into_iter()
+        .map(|it| (it.amount.to_string(), it.rate));
+    assert_eq!(
+        Vec::from_iter(found),
+        AMOUNTS.map(|it| (it.to_owned(), 0.1))
+    );
+}
+
+#[tokio::test]
+async fn a_decimal_in_a_csv_cell_has_the_digits_that_were_written() {
+    assert_exact(all_rows(&csv_payments()).await);
+}
+
+#[tokio::test]
+async fn a_decimal_in_json_has_the_digits_that_were_written() {
+    assert_exact(json_payments().await);
+    let nested = all_lines::<Vec<(f64, Option<Decimal>)>>(r#"[[1.50,1.50],[2,null],[3,"3.10"]]"#);
+    assert_eq!(
+        format!("{:?}", nested.await),
+        "[[(1.5, Some(1.50)), (2.0, None), (3.0, Some(3.10))]]"
+    );
+}
+
+#[test]
+fn a_decimal_in_a_message_has_the_digits_that_were_written() {
+    assert_exact(AMOUNTS.map(|it| Message::new(json_payment(it)).parse().unwrap()));
+}
+
+#[tokio::test]
+async fn so_has_a_decimal_that_serde_buffers_and_its_neighbours_stay_numbers() {
+    for found in [
+        all_rows::<Flattened>(&csv_payments()).await,
+        json_payments().await,
+    ] {
+        assert!(found.iter().all(|it| it.rest["fee"] == json!(2.5)));
+        assert_exact(found.into_iter().map(|it| it.payment));
+    }
+    for found in [all_rows(&csv_payments()).await, json_payments().await] {
+        assert_exact(found.into_iter().map(|Tagged::Paid(it)| it));
+    }
+}
+
+#[tokio::test]
+async fn so_has_any_other_number_that_takes_text() {
+    let expected = AMOUNTS.map(|it| it.parse::<BigDecimal>().unwrap());
+    for found in [all_rows(&csv_payments()).await, json_payments().await] {
+        let amounts = found.into_iter().map(|it: Payment<BigDecimal>| it.amount);
+        assert_eq!(Vec::from_iter(amounts), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_type_that_takes_anything_is_given_a_number_as_a_number() {
+    #[derive(Debug, PartialEq, Deserialize)]
+    #[serde(untagged)]
+    enum Either {
+        Text(String),
+        Number(f64),
+    }
+
+    let expected = [(Either::Number(19.9), json!(19.9))];
+    assert_eq!(
+        all_rows::<(Either, Value)>("a,b\n19.90,19.90\n").await,
+        expected
+    );
+    assert_eq!(
+        all_lines::<(Either, Value)>("[19.90,19.90]").await,
+        expected
+    );
+}
+
+#[tokio::test]
+async fn a_whole_number_in_json_may_have_a_point() {
+    #[derive(Debug, Deserialize)]
+    struct Outer {
+        #[serde(flatten)]
+        counts: BTreeMap<String, u32>,
+    }
+
+    assert_eq!(
+        all_lines::<i64>("12.0\n-3.000\n1.25e2").await,
+        [12, -3, 125]
+    );
+    assert_eq!(all_lines::<Outer>(r#"{"n":12.0}"#).await[0].counts["n"], 12);
+
+    let folder = Folder::new();
+    let path = folder.write("in", "12.5\n9007199254740993.0\n-1.0\n");
+    let (items, rejects) = read(jsonl::source::<u64>(path)).await.unwrap();
+    assert_eq!((items.len(), rejects.len()), (0, 3));
+}
+
+#[tokio::test]
+async fn an_item_with_no_finite_number_fails_and_its_letter_shows_why() {
+    #[derive(Serialize)]
+    struct Reading(Option<u8>, Vec<f32>, f64);
+
+    let folder = Folder::new();
+    let readings = [
+        Reading(None, vec![1.0], f64::NAN),
+        Reading(None, vec![2.0], 0.5),
+        Reading(None, vec![f32::NEG_INFINITY], f64::INFINITY),
+    ];
+    let letters = DeadLetterFile::new(folder.path("dead"));
+    let sink = jsonl::sink(folder.path("out")).dead_letters(letters.sink());
+    Pipeline::iter(readings).to(sink).run().await.unwrap();
+    assert_eq!(folder.read("out"), "[null,[2.0],0.5]\n");
+
+    let letters = json_lines(&folder.path("dead"));
+    assert_eq!(letters[0]["item"], json!([null, [1.0], "NaN"]));
+    assert_eq!(letters[1]["item"], json!([null, ["-inf"], "inf"]));
+    assert!(letters[0]["error"].as_str().unwrap().contains("NaN"));
+}
