@@ -257,10 +257,19 @@ impl<'a> Builder<'a> {
                 self.bound_in(&each.pat, source, |builder| builder.visit_block(&each.body));
             }
             Expr::Closure(closure) => self.scoped(|builder| {
+                // In `rows.iter().map(|row| …)`, a row is as much the item as the rows are.
+                let adapter = Site::new(&builder.body, id).parent();
+                let receiver =
+                    adapter.filter(|it| matches!(it.expr(), Expr::MethodCall(_)) && it.id + 1 < id);
+                let from_item = receiver.is_some_and(|it| it.at(it.id + 1).uses_item());
+                let first = builder.body.variables.len();
                 closure
                     .inputs
                     .iter()
                     .for_each(|input| builder.bind(input, None, None));
+                builder.body.variables[first..]
+                    .iter_mut()
+                    .for_each(|it| it.from_item = from_item);
                 builder.visit_expr(&closure.body);
             }),
             Expr::If(_) | Expr::While(_) => self.scoped(|builder| visit::visit_expr(builder, expr)),

@@ -76,8 +76,10 @@ impl<'a> Site<'a> {
             let patterns = site.patterns();
             let is_test = |it: &&Pat| has_variant(it, "Ok") || has_variant(it, "Err");
             let opens = |it: &&Pat| is_test(it) || has_variant(it, "Some");
-            let is_inspected =
-                !matches!(site.position(), Position::Let(_)) && !patterns.iter().any(opens);
+            let is_inspected = match site.position() {
+                Position::Let(pattern) => matches!(pattern, Pat::Struct(_)),
+                _ => !patterns.iter().any(opens),
+            };
             if is_inspected || site.is_discarded() || (!unwrap && patterns.iter().any(is_test)) {
                 ends.push(site);
                 continue;

@@ -69,7 +69,7 @@ pub(crate) struct Variable<'a> {
     pub(crate) is_error: bool,
     /// The expressions that name it.
     uses: Vec<usize>,
-    ty: Option<String>,
+    pub(crate) ty: Option<String>,
 }
 
 pub(crate) struct Call {

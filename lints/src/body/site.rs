@@ -2,7 +2,7 @@
 
 use std::iter::successors;
 
-use syn::{Expr, Pat};
+use syn::{Expr, ImplItem, Pat};
 
 use super::{Body, Call, Entry, Position, Style, Variable};
 use crate::analysis::{Definition, FunctionId};
@@ -231,6 +231,24 @@ impl<'a> Site<'a> {
             Expr::Reference(_) => site.children().next()?.value(),
             Expr::Macro(_) if site.calls(&["format", "concat"]) => site.argument(0)?.value(),
             _ if site.variable().is_some() => None,
+            Expr::Path(name) if name.path.segments.first()?.ident == "Self" => {
+                let name = &name.path.segments.last()?.ident;
+                let constant = self
+                    .body
+                    .function
+                    .owner?
+                    .items
+                    .iter()
+                    .find_map(|item| match item {
+                        ImplItem::Const(constant) if constant.ident == *name => {
+                            Some(&constant.expr)
+                        }
+                        _ => None,
+                    });
+                self.body
+                    .index
+                    .evaluate(self.body.function.scope, constant?)
+            }
             Expr::MethodCall(_) if site.calls(&["as_str", "to_string", "to_owned", "into"]) => {
                 site.operand()?.value()
             }

@@ -34,6 +34,7 @@ const HANDLES: &[&str] = &[
     "establish",
     "lock",
     "open",
+    "session",
     "transaction",
 ];
 

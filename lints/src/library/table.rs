@@ -131,6 +131,7 @@ pub(crate) static LIBRARIES: &[Library] = &[
         name: "reqwest",
         crates: &["reqwest"],
         protocol: Protocol::Http,
+        synchronous: &["send"],
         clients: &[(
             "an HTTP client",
             &[
@@ -171,6 +172,7 @@ pub(crate) static LIBRARIES: &[Library] = &[
         name: "ureq",
         crates: &["ureq"],
         protocol: Protocol::Http,
+        synchronous: UREQ_METHODS,
         blocking: &[("ureq", UREQ_METHODS), ("ureq::Agent", UREQ_METHODS)],
         errors: Errors::Partly,
         ..PLAIN

@@ -67,7 +67,9 @@ pub(crate) fn is_send(site: Site<'_>) -> bool {
 pub(crate) fn write(site: Site<'_>) -> Option<&'static str> {
     let (method, url) = match site.name() {
         name @ ("post" | "patch") => (name.to_uppercase(), site.argument(0)?),
-        "request" => (show(site.argument(0)?.expr()), site.argument(1)?),
+        name if name == "request" || is_builder(site) => {
+            (show(site.argument(0)?.expr()), site.argument(1)?)
+        }
         _ => return None,
     };
     let what = match last_name(&method) {
@@ -78,7 +80,29 @@ pub(crate) fn write(site: Site<'_>) -> Option<&'static str> {
     let sends = |step: Site<'_>| step.name().starts_with("send") || step.calls(&["execute"]);
     let is_sent = site.consumers().any(sends)
         || (site.library().is_some() && super::write::statement(site).into_iter().any(sends));
-    (is_http(site) && is_sent && !is_question(site, url)).then_some(what)
+    ((is_http(site) || is_builder(site)) && is_sent && !is_question(site, url)).then_some(what)
+}
+
+/// Whether it is a helper that starts a request, and leaves the rest to its caller.
+fn is_builder(site: Site<'_>) -> bool {
+    site.target().is_some()
+        && site
+            .ty()
+            .is_some_and(|ty| ty.starts_with("reqwest") && ty.ends_with("RequestBuilder"))
+}
+
+/// Whether it gives a helper the path of a question, as in `api.post("/search", query)`.
+pub(crate) fn passes_question(call: Site<'_>) -> bool {
+    let mut texts = call.arguments().filter_map(Site::text);
+    call.helper().is_some() && texts.any(|text| text.contains('/') && ends_in_question(&text))
+}
+
+fn ends_in_question(url: &str) -> bool {
+    let path = url.split('?').next().unwrap_or_default();
+    let last = path
+        .rsplit('/')
+        .find(|it| !it.is_empty() && !it.starts_with('{'));
+    words(last.unwrap_or_default()).any(|word| QUESTIONS.contains(&word.as_str()))
 }
 
 fn is_question(request: Site<'_>, url: Site<'_>) -> bool {
@@ -110,13 +134,7 @@ fn is_question(request: Site<'_>, url: Site<'_>) -> bool {
         .text()
         .filter(|text| words(text).count() > 2 || text.contains('/'))
     {
-        Some(text) => {
-            let path = text.split('?').next().unwrap_or_default();
-            let last = path
-                .rsplit('/')
-                .find(|it| !it.is_empty() && !it.starts_with('{'));
-            words(last.unwrap_or_default()).any(is_question)
-        }
+        Some(text) => ends_in_question(&text),
         None => words(&show(url.expr())).any(is_question),
     };
     by_url || by_name || texts.iter().any(asks)

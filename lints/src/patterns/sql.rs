@@ -44,7 +44,10 @@ impl Sql {
     pub(crate) fn new(text: &str) -> Self {
         let is_word = |c: char| c.is_alphanumeric() || "_$:#".contains(c);
         let mut tokens = Vec::new();
-        for piece in text
+        let lines = text.lines().filter_map(|line| line.split("--").next());
+        for piece in lines
+            .collect::<Vec<_>>()
+            .join(" ")
             .to_uppercase()
             .replace(['"', '`'], "")
             .split_inclusive(|c| !is_word(c))
@@ -90,7 +93,9 @@ impl Sql {
     }
 
     pub(crate) fn is_plain_insert(&self) -> bool {
-        self.starts_with("INSERT") && self.has(&["INSERT", "INTO"]) && !self.handles_conflicts()
+        (self.starts_with("INSERT") || self.starts_with("WITH"))
+            && self.has(&["INSERT", "INTO"])
+            && !self.handles_conflicts()
     }
 
     /// Whether it sets a column from its old value, with no condition that a repeat would fail.

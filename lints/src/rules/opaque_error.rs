@@ -1,6 +1,6 @@
 use std::collections::HashSet;
 
-use syn::{Attribute, Fields, Item};
+use syn::{Attribute, Field, Fields, Item};
 
 use super::{Findings, Reach, Rule};
 use crate::analysis::{Analysis, Index, Subject, TypeDefinition};
@@ -41,9 +41,12 @@ enum LoadError {
 async fn load(path: &Path) -> Result<String, LoadError> {
     Ok(tokio::fs::read_to_string(path).await?)
 }"#,
-    fix: Some("Derives `Classify` for the type that hides the error."),
+    fix: Some("Derives `Classify` for a type that hides the error behind `transparent`."),
     check,
 };
+
+/// Where an error is kept out of the chain of causes, and whether `transparent` does it.
+type Hiding = (Region, bool);
 
 fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
     let index = analysis.index;
@@ -84,7 +87,7 @@ fn diagnostic(
     subject: Subject<'_>,
     definition: TypeDefinition<'_>,
     name: &str,
-    hiding: Region,
+    (hiding, is_transparent): Hiding,
     inner: &str,
 ) -> Diagnostic {
     let steadline = subject.body.index.manifest.name_of("steadline");
@@ -100,13 +103,21 @@ fn diagnostic(
         format!("`{name}` hides a `{inner}` from classification"),
     )
     .note("the error is not in the chain of causes, so a timeout inside it is `Permanent`")
-    .help(format!("derive `{steadline}::Classify` for `{name}`"))
-    .fix(derive.filter(|_| steadline == "steadline").map(|list| {
-        Edit::Append(
-            list.delimiter.span().open(),
-            "steadline::Classify, ".to_owned(),
-        )
-    }));
+    .help(if is_transparent {
+        format!("derive `{steadline}::Classify` for `{name}`")
+    } else {
+        "mark the field `#[source]`, or return it from `Error::source`".to_owned()
+    })
+    .fix(
+        derive
+            .filter(|_| is_transparent && steadline == "steadline")
+            .map(|list| {
+                Edit::Append(
+                    list.delimiter.span().open(),
+                    "steadline::Classify, ".to_owned(),
+                )
+            }),
+    );
     diagnostic.related.push(Related {
         file: subject.body.function.file,
         region: subject.name().span().into(),
@@ -115,14 +126,19 @@ fn diagnostic(
     diagnostic
 }
 
-/// The type in each variant of one field, with what keeps it out of the chain of causes.
+/// The error in each variant, with what keeps it out of the chain of causes.
 fn wrapped_errors(
     index: &Index<'_>,
     definition: TypeDefinition<'_>,
     has_no_source: bool,
-) -> Vec<(Option<Region>, String)> {
+) -> Vec<(Option<Hiding>, String)> {
     let wrapped = |attrs: &[Attribute], fields: &Fields| {
-        let field = fields.iter().next().filter(|_| fields.len() == 1)?;
+        let is_error = |field: &&Field| {
+            index
+                .type_path(definition.scope, &field.ty)
+                .is_some_and(|it| Library::is_known_error(&it))
+        };
+        let field = fields.iter().find(|it| fields.len() == 1 || is_error(it))?;
         let is_source = field.ident.as_ref().is_some_and(|name| name == "source")
             || field
                 .attrs
@@ -134,10 +150,10 @@ fn wrapped_errors(
                     .parse_args::<syn::Ident>()
                     .is_ok_and(|it| it == "transparent") =>
             {
-                Some(Region::of(attr))
+                Some((Region::of(attr), true))
             }
-            Some(_) => (!is_source).then(|| Region::of(&field.ty)),
-            None => has_no_source.then(|| Region::of(&field.ty)),
+            Some(_) => (!is_source).then(|| (Region::of(&field.ty), false)),
+            None => has_no_source.then(|| (Region::of(&field.ty), false)),
         };
         Some((hiding, index.type_path(definition.scope, &field.ty)?))
     };

@@ -4,6 +4,7 @@ use steadline_syntax::{Diagnostic, Kind, Level, Opt};
 use super::{Findings, Reach, Rule};
 use crate::analysis::{Analysis, Tracer};
 use crate::body::Site;
+use crate::patterns::http::passes_question;
 use crate::patterns::key;
 use crate::patterns::retry::{Layered, Retries, has_layers, layered};
 use crate::patterns::write::{Write, is_unprotected};
@@ -43,7 +44,12 @@ const WHY: &str = "a timeout or a lost reply does not mean that the write failed
 
 fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
     let writes = Tracer::new(analysis, Write::at).only(is_unprotected);
-    let unkeyed = |site| writes.at(site).filter(|_| !is_given_key(analysis, site));
+    let unkeyed = |site| {
+        writes.at(site).filter(|it| {
+            !it.sites()
+                .any(|step| passes_question(step) || is_given_key(analysis, step))
+        })
+    };
     let repeated = analysis
         .nodes()
         .filter(|it| it.is_repeated() && !it.is_declared_write());

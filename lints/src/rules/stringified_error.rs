@@ -1,10 +1,10 @@
-use steadline_syntax::tree::is_variant;
+use steadline_syntax::tree::{is_variant, show};
 use steadline_syntax::{Diagnostic, Kind, Level};
 use syn::Expr;
 
 use super::{Findings, Reach, Rule};
 use crate::analysis::{Analysis, Tracer};
-use crate::body::{Handler, Site, Style};
+use crate::body::{Body, Handler, Site, Style};
 use crate::library::Library;
 use crate::patterns::http::on_bad_status;
 
@@ -92,22 +92,13 @@ fn conversions(analysis: &Analysis<'_>, findings: &mut Findings) {
         .filter(|&id| index.functions[id].sig.ident == "from")
         .map(|id| analysis.body(id))
     {
-        let Some((error, target)) = body.variables.first().zip(index.self_type(body.function))
-        else {
-            continue;
-        };
-        let is_known = body
-            .uses(error)
-            .any(|it| it.ty().is_some_and(Library::is_known_error));
-        let texts: Option<Vec<_>> = body
-            .uses(error)
-            .filter(|it| !it.is_logged())
-            .map(formatter)
-            .collect();
-        let text = texts.and_then(|texts| texts.first().copied());
+        let target = index.self_type(body.function);
         let mut nodes = analysis.nodes().filter(|it| it.relies_on_verdicts());
-        if let Some(text) = text.filter(|_| is_known && !analysis.is_classified(&target))
-            && let Some(subject) = nodes.find(|it| it.error_type().as_ref() == Some(&target))
+        if let Some(text) = formats_its_parameter(analysis, body)
+            && target
+                .as_ref()
+                .is_some_and(|it| !analysis.is_classified(it))
+            && let Some(subject) = nodes.find(|it| it.error_type() == target)
         {
             findings.add_for(
                 subject,
@@ -118,9 +109,21 @@ fn conversions(analysis: &Analysis<'_>, findings: &mut Findings) {
     }
 }
 
+/// Where a function turns the error that it is given into text, if it does nothing else with it.
+fn formats_its_parameter<'a>(analysis: &Analysis<'_>, body: &'a Body<'a>) -> Option<Site<'a>> {
+    let error = body.variables.first()?;
+    let is_known = error.ty.as_deref().is_some_and(Library::is_known_error);
+    let uses = body.uses(error).filter(|it| !it.is_logged());
+    let text = uses.map(formatter).collect::<Option<Vec<_>>>()?.pop()?;
+    (is_known && !body.steps().any(|it| analysis.gives_verdict(it))).then_some(text)
+}
+
 /// Whether it is the `Result` of a call that may fail for a while.
 fn is_io_result(result: Site<'_>) -> bool {
-    let result = result.source().unwrap_or(result);
+    let mut links = result.source().unwrap_or(result).chain();
+    let Some(result) = links.find(|it| !it.calls(&["and_then", "map", "inspect_err"])) else {
+        return false;
+    };
     let is_reply = |call: Site<'_>| call.calls(&["json", "timeout"]);
     result.name() == "error_for_status"
         || (result.does_io() && !result.operand().is_some_and(is_reply))
@@ -229,17 +232,20 @@ fn stringified<'a>(analysis: &Analysis<'_>, handler: Site<'a>) -> Option<Site<'a
         Expr::MethodCall(_) if handler.calls(&["map_err"]) && handler.is_propagated() => {
             let closure = handler.argument(0)?;
             let Expr::Closure(syntax) = closure.expr() else {
-                return None;
+                let converter = analysis.body(closure.function()?);
+                let is_lost = is_io_result(handler.operand()?)
+                    && formats_its_parameter(analysis, converter).is_some();
+                return is_lost.then_some(closure);
             };
             (handler.operand()?, syntax.inputs.first()?, closure)
         }
         Expr::Match(test) => {
-            // An earlier arm with a guard may have dealt with the errors that can pass.
-            let arm = test
-                .arms
-                .iter()
-                .find(|arm| is_variant(&arm.pat, "Err"))
-                .filter(|_| test.arms.len() == 2)?;
+            // An earlier arm may have dealt with the errors that can pass, unless it is for a miss.
+            let mut arms = test.arms.iter().filter(|arm| is_variant(&arm.pat, "Err"));
+            let arm = arms.next_back()?;
+            if !arms.all(|arm| show(&arm.pat).contains("NotFound")) {
+                return None;
+            }
             let scope = handler.child(&arm.body)?;
             scope.subtree().any(Site::is_failure).then_some((
                 handler.children().next()?,

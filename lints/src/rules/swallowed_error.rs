@@ -137,7 +137,7 @@ fn stores_elsewhere<'a>(write: Site<'a>, is_lost: &dyn Fn(Site<'a>) -> bool) -> 
     let others = write
         .body
         .steps()
-        .filter(|it| it.runs_inline() && it.chain_end() != write.chain_end());
+        .filter(|it| it.runs_inline() && !it.chain_end().contains(write));
     others
         .filter(|it| it.call().is_some() && (it.is_future() || is_write(*it)))
         .any(|other| {

@@ -4,6 +4,7 @@ use syn::Expr;
 use super::{Findings, Reach, Rule};
 use crate::analysis::Analysis;
 use crate::body::{Handler, Site};
+use crate::library::Protocol;
 use crate::patterns::http::on_bad_status;
 
 pub(super) const RULE: Rule = Rule {
@@ -89,7 +90,15 @@ fn is_read(site: Site<'_>) -> bool {
     // A helper that is given the output also fails when the run is stopping.
     site.call().is_some()
         && is_io
-        && !site.calls(&["timeout", "timeout_at"])
+        && (site.is_driver()
+            || !site.calls(&[
+                "timeout",
+                "timeout_at",
+                "recv",
+                "recv_timeout",
+                "blocking_recv",
+                "recv_async",
+            ]))
         && !site.children().any(is_output)
 }
 
@@ -132,8 +141,8 @@ fn ends_quietly(read: Site<'_>, handler: &Handler<'_>) -> bool {
             let is_passed_on = value
                 .consumers()
                 .any(|it| it.name().starts_with("ok_or") || it.name().ends_with("context"));
-            let ends =
-                value.is_propagated() || read.body.steps().any(|it| stops(it) && decides(it));
+            let ends = (value.is_propagated() && !is_local(read))
+                || read.body.steps().any(|it| stops(it) && decides(it));
             is_empty && !is_passed_on && ends
         }
         Handler::Runs { steps, .. } => {
@@ -143,11 +152,24 @@ fn ends_quietly(read: Site<'_>, handler: &Handler<'_>) -> bool {
                     || matches!(it.expr(), Expr::Try(_) | Expr::Assign(_) | Expr::If(_))
                     || it.name().contains("reject")
             });
-            let stops =
-                all().any(leaves) || (!is_in_loop() && steps.is_empty() && guards_sending(read));
+            let gives_nothing = all()
+                .find(|it| !it.is_logged() && !matches!(it.expr(), Expr::Block(_)))
+                .is_some_and(|it| {
+                    is_nothing(it) || (it.name() == "Ok" && it.arguments().all(is_nothing))
+                });
+            let is_result = read.ancestors().last().is_some_and(Site::is_tail) && !is_in_loop();
+            let stops = all().any(leaves)
+                || (gives_nothing && is_result && !is_local(read))
+                || (!is_in_loop() && steps.is_empty() && guards_sending(read));
             stops && !is_reported && !fails_later(read)
         }
     }
+}
+
+/// A helper that finds nothing on disk is more likely to be loading a cursor than the input.
+fn is_local(read: Site<'_>) -> bool {
+    read.library()
+        .is_some_and(|it| it.protocol == Protocol::Local)
 }
 
 fn leaves(site: Site<'_>) -> bool {
@@ -162,6 +184,7 @@ fn leaves(site: Site<'_>) -> bool {
 fn is_nothing(value: Site<'_>) -> bool {
     match value.expr() {
         Expr::Path(name) => name.path.is_ident("None"),
+        Expr::Lit(_) => value.value().and_then(|it| it.count()) == Some(0),
         _ => value.calls(&["new", "vec"]) && value.argument(0).is_none(),
     }
 }

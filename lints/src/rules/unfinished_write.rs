@@ -7,6 +7,7 @@ use crate::analysis::{Analysis, Tracer};
 use crate::body::{Site, Style};
 use crate::library::Library;
 use crate::patterns::sql::Sql;
+use crate::patterns::write::has_write_verb;
 
 pub(super) const RULE: Rule = Rule {
     name: "unfinished_write",
@@ -49,7 +50,7 @@ const FLUSHES: &[&str] = &[
 ];
 
 fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
-    let statements = Tracer::new(analysis, |site| Sql::of(site)?.modifies().then_some(()));
+    let statements = Tracer::new(analysis, |site| may_modify(site).then_some(()));
     findings.search(
         analysis,
         |_| true,
@@ -78,12 +79,28 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
     }
 }
 
+fn may_modify(site: Site<'_>) -> bool {
+    match site.chain().find_map(Sql::of) {
+        Some(sql) => sql.modifies(),
+        None => site.is_driver() && has_write_verb(site),
+    }
+}
+
 fn is_never_committed(begin: Site<'_>) -> bool {
     if !begin.calls_as(Style::Method, BEGINS)
         || begin.argument(0).is_some()
         || !begin.may_be_driver()
     {
         return false;
+    }
+    // MongoDB keeps a transaction in its session.
+    if begin.name() == "start_transaction" && begin.chain_end().is_discarded() {
+        let may_commit = |it: Site<'_>| {
+            it.name().contains("commit")
+                || it.name().starts_with("and_run")
+                || it.helper().is_some_and(|_| it.is_future())
+        };
+        return !begin.following().any(may_commit);
     }
     // `commit` takes the transaction by value, so code that only borrows it cannot.
     let keeps_it_open = |held: Site<'_>| {

@@ -266,3 +266,29 @@ fn never_sent(error: &reqwest::Error) -> bool {
 async fn by_a_named_test(id: Id, http: &reqwest::Client) -> Result<()> {
     (|| http.post(URL).send()).retry(backoff()).when(never_sent).await
 }
+
+impl Billing {
+    const LOG: &str = "-- one row for each try
+        WITH new AS (SELECT 1) INSERT INTO log SELECT * FROM new";
+
+    fn start(&self, method: Method, path: &str) -> reqwest::RequestBuilder {}
+
+    async fn ask(&self, path: &str) -> Result<Response> {
+        self.http.post(path).send().await
+    }
+
+    #[transform]
+    async fn logs(&self, id: Id, db: &sqlx::PgPool) -> Result<()> {
+        sqlx::query(Self::LOG).execute(db).await // fires in the command
+    }
+
+    #[transform]
+    async fn finishes_a_request(&self, id: Id) -> Result<Response> {
+        self.start(Method::POST, "/orders").send().await // fires in the command
+    }
+
+    #[transform]
+    async fn only_asks(&self, id: Id) -> Result<Response> {
+        self.ask("/v2/search").await
+    }
+}

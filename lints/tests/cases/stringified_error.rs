@@ -93,3 +93,17 @@ impl From<reqwest::Error> for Plain {
 
 #[transform]
 async fn converts(id: Id) -> Result<Page, Plain> {}
+
+fn describe(error: sqlx::Error) -> anyhow::Error {
+    anyhow!("the query failed: {error}")
+}
+
+#[transform]
+async fn other_forms(id: Id, db: &sqlx::PgPool) -> Result<Row> {
+    sqlx::query(SQL).execute(db).await.map_err(describe)?; // fires in the command
+    match sqlx::query(SQL).fetch_one(db).await {
+        Ok(row) => Ok(row),
+        Err(sqlx::Error::RowNotFound) => bail!("no row"),
+        Err(error) => bail!("no row: {error}"), // fires
+    }
+}

@@ -101,3 +101,8 @@ async fn logs_a_bad_status(row: &Row, http: &reqwest::Client) -> Result<()> {
     }
     Ok(())
 }
+
+#[sink]
+async fn in_a_closure(rows: &[Row], db: &Db) {
+    stream::iter(rows).for_each(|row| async move { _ = db.insert(row).await }).await; // fires
+}

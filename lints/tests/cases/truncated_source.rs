@@ -99,3 +99,20 @@ fn records(#[output] out: &mut Output<Row>, reader: &mut csv::Reader<File>) -> R
     }
     Ok(())
 }
+
+async fn page_or_nothing(api: &Api) -> Vec<Row> {
+    match api.page().await {
+        Ok(rows) => rows,
+        Err(_) => Vec::new(),
+    }
+}
+
+async fn saved_cursor() -> Option<String> {
+    tokio::fs::read_to_string(CURSOR).await.ok()
+}
+
+#[source]
+async fn empty_pages(#[output] out: &mut Output<Row>, api: &Api) -> Result<()> {
+    api.seek(saved_cursor().await).await?;
+    out.send(page_or_nothing(api).await).await // fires in the command
+}

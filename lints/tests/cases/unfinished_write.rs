@@ -68,3 +68,9 @@ impl Report {
 fn unbuffered(row: &[u8], file: &mut std::fs::File) -> Result<()> {
     file.write_all(row)
 }
+
+#[sink]
+async fn in_a_session(row: &Row, session: &mut mongodb::ClientSession, rows: &mongodb::Collection<Row>) -> Result<()> {
+    session.start_transaction().await?; // fires
+    rows.insert_one(row).session(session).await
+}
