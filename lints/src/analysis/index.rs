@@ -292,19 +292,20 @@ impl<'a> Index<'a> {
         const WRAPPERS: &[&str] = &[
             "Arc", "Rc", "Box", "Mutex", "RwLock", "Option", "Result", "State",
         ];
-        if let Some(inner) = WRAPPERS
-            .iter()
-            .find_map(|wrapper| arguments_of(ty, wrapper).filter(|it| !it.is_empty()))
-        {
-            return self.written_type_path(scope, inner.first()?);
-        }
         match bare_type(ty) {
             Type::Reference(reference) => self.written_type_path(scope, &reference.elem),
             Type::Path(path) => {
+                let last = path.path.segments.last()?;
+                if last.arguments.is_none() {
+                    return Some(self.resolve(scope, &path.path));
+                }
+                let name = last.ident.to_string();
+                let inner = || self.written_type_path(scope, arguments_of(ty, &name)?.first()?);
+                if WRAPPERS.contains(&name.as_str()) {
+                    return inner();
+                }
                 // A generated client, such as tonic's, is known by the transport that it wraps.
-                let name = path.path.segments.last()?.ident.to_string();
-                let transport = arguments_of(ty, &name).filter(|_| name.ends_with("Client"));
-                let transport = transport.and_then(|it| self.written_type_path(scope, it.first()?));
+                let transport = name.ends_with("Client").then(inner).flatten();
                 let transport =
                     transport.filter(|it| Library::of(it).is_some_and(Library::is_driver));
                 Some(transport.unwrap_or_else(|| self.resolve(scope, &path.path)))

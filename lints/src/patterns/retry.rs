@@ -158,9 +158,10 @@ fn named(site: Site<'_>, paths: fn(&Library) -> &[&str]) -> Option<&'static str>
 }
 
 pub(crate) fn foreign_retry(site: Site<'_>) -> Option<ForeignRetry> {
-    library(site)
-        .or_else(|| layer(site))
-        .or_else(|| retry_loop(site))
+    match site.call() {
+        Some(_) => library(site).or_else(|| layer(site)),
+        None => retry_loop(site),
+    }
 }
 
 fn library(site: Site<'_>) -> Option<ForeignRetry> {

@@ -228,8 +228,11 @@ fn status_as_text<'a>(analysis: &Analysis<'_>, test: Site<'a>) -> Option<Site<'a
 
 /// The expression that formats the error which `handler` deals with.
 fn stringified<'a>(analysis: &Analysis<'_>, handler: Site<'a>) -> Option<Site<'a>> {
+    if handler.call().is_some() && handler.name() != "map_err" {
+        return None;
+    }
     let (result, pattern, scope) = match handler.expr() {
-        Expr::MethodCall(_) if handler.calls(&["map_err"]) && handler.is_propagated() => {
+        Expr::MethodCall(_) if handler.is_propagated() => {
             let closure = handler.argument(0)?;
             let Expr::Closure(syntax) = closure.expr() else {
                 let converter = analysis.body(closure.function()?);
