@@ -54,13 +54,19 @@ async fn a_file_that_was_cut_short_or_has_a_footer_gives_no_false_row() {
     assert_eq!(items, [noted(1, 25, None)]);
     assert_eq!(rejects[0].2, "the row should have 3 fields, and has 2");
 
-    let text = "a,b\n1,2\nSource: our own count\n";
+    let text = "name,note\nLa Paz\n```\n# end\nSource: us\nCounted by us\n";
+    let (items, rejects) = rows::<(String, Option<String>)>(text, |it| it)
+        .await
+        .unwrap();
+    assert_eq!((items, rejects.len()), (vec![("La Paz".into(), None)], 4));
+
+    let text = "a,b\n1,TRUE\nEnd\n";
     let (items, rejects) = rows::<BTreeMap<String, Value>>(text, |it| it)
         .await
         .unwrap();
     assert_eq!(
         (json!(items), rejects.len()),
-        (json!([{"a": 1, "b": 2}]), 1)
+        (json!([{"a": 1, "b": true}]), 1)
     );
 }
 

@@ -40,8 +40,8 @@ struct Flattened {
 
 #[derive(Debug, Deserialize)]
 #[serde(tag = "kind")]
-enum Tagged {
-    Paid(Payment<Decimal>),
+enum Tagged<N> {
+    Paid(Payment<N>),
 }
 
 fn csv_payments() -> String {
@@ -114,6 +114,10 @@ async fn so_has_any_other_number_that_takes_text() {
     let expected = AMOUNTS.map(|it| it.parse::<BigDecimal>().unwrap());
     for found in [all_rows(&csv_payments()).await, json_payments().await] {
         let amounts = found.into_iter().map(|it: Payment<BigDecimal>| it.amount);
+        assert_eq!(Vec::from_iter(amounts), expected);
+    }
+    for found in [all_rows(&csv_payments()).await, json_payments().await] {
+        let amounts = (found.into_iter()).map(|Tagged::<BigDecimal>::Paid(it)| it.amount);
         assert_eq!(Vec::from_iter(amounts), expected);
     }
 }

@@ -175,7 +175,9 @@ impl<'a> Cell<'a> {
             .plain(text)
             .filter(|_| numeric)
             .unwrap_or_default();
-        if let Ok(truth) = text.parse() {
+        if text.starts_with(char::is_alphabetic)
+            && let Ok(truth) = self.bool()
+        {
             visitor.visit_bool(truth)
         } else if let Ok(number) = plain.parse() {
             visitor.visit_u64(number)

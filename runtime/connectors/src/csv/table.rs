@@ -124,8 +124,7 @@ impl<T: DeserializeOwned> Table<T> {
             let mut extra = rows.cells().skip(header.cells.len());
             return header.allows_trailing && extra.all(str::is_empty);
         }
-        let first = rows.cell(0);
-        let is_note = rows.width() == 1 && (first.contains(": ") || first.split(' ').count() > 2);
+        let is_note = rows.width() == 1 && is_note(rows.cell(0));
         !self.is_short() || (!is_note && (self.is_ragged || rows.has_line_end()))
     }
 
@@ -155,6 +154,15 @@ impl<T: DeserializeOwned> Table<T> {
             Content::Usual(text)
         }
     }
+}
+
+/// A sentence, a comment or a rule, such as people put around a table.
+fn is_note(text: &str) -> bool {
+    !text
+        .trim_start_matches(['-', '+'])
+        .starts_with(char::is_alphanumeric)
+        || text.contains(": ")
+        || text.split(' ').count() > 2
 }
 
 /// A label such as `Total`, with nothing but numbers beside it.

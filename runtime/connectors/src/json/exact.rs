@@ -7,7 +7,6 @@
 use std::any::type_name;
 use std::cell::{Cell, RefCell};
 use std::fmt;
-use std::ops::Range;
 
 use serde::Deserialize;
 use serde::de::{
@@ -69,8 +68,8 @@ pub(super) struct Pass {
 
 pub(super) struct Float {
     call: usize,
-    /// The address and length of its text, once a second pass has seen that.
-    text: Option<(usize, usize)>,
+    /// Of its text, once a second pass has seen that.
+    pub(super) address: usize,
     pub(super) offer: Offer,
 }
 
@@ -79,14 +78,6 @@ pub(super) enum Offer {
     Number,
     Digits,
     Word,
-}
-
-impl Float {
-    pub(super) fn within(&self, text: &[u8]) -> Option<Range<usize>> {
-        let (address, length) = self.text?;
-        let start = address - text.as_ptr().addr();
-        Some(start..start + length)
-    }
 }
 
 impl Pass {
@@ -172,7 +163,7 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Exact<'_, D> {
         let offer = if is_known {
             pass.met.set(met + 1);
             let float = &mut pass.floats.borrow_mut()[met];
-            float.text = Some((text.as_ptr().addr(), text.len()));
+            float.address = text.as_ptr().addr();
             float.offer
         } else if text.starts_with(|it| matches!(it, '-' | '0'..='9'))
             && text.parse::<i64>().is_err()
@@ -242,8 +233,12 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for Visiting<'_, V> {
             Wants::Integer => true,
             Wants::Other => false,
             Wants::Anything(call, Taste::Other) => {
-                let (text, offer) = (None, Offer::Number);
-                pass.floats.borrow_mut().push(Float { call, text, offer });
+                let (address, offer) = (0, Offer::Number);
+                pass.floats.borrow_mut().push(Float {
+                    call,
+                    address,
+                    offer,
+                });
                 pass.whole_numbers
             }
             Wants::Anything(_, taste) => {

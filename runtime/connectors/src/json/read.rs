@@ -1,11 +1,14 @@
 //! Reads a value, more than once if that is what it takes to keep its digits.
 //!
 //! For a flattened field, or a tagged or untagged enum, serde first reads into a buffer that holds
-//! a fraction as an `f64`, and so hides which type is waiting for it. If that would change a number,
-//! the whole value is tried with the number as text. A type that takes its digits, and would not take
-//! a word in their place, is a decimal.
+//! a fraction as an `f64`, and so hides which type is waiting for it. So the whole value is tried with
+//! the fractions under each key as text. A type that takes their digits, and would not take a word in
+//! their place, is a decimal. A key that has shown no decimal is tried again only for a number that
+//! `f64` would change.
 
-use std::collections::HashMap;
+use std::any::type_name;
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
 
 use serde::Deserialize;
 use serde_json::Deserializer;
@@ -18,6 +21,19 @@ use super::field::shown_path;
 
 /// Each key costs two more passes, so the numbers under any further keys are tried as one.
 const MAX_KEYS: usize = 32;
+/// A type with more keys than this has a map, whose further keys are taken to be like the others.
+const MAX_PLAIN_KEYS: usize = 1024;
+
+type Keys = HashSet<Box<[u8]>>;
+
+thread_local! {
+    /// For each type's name, the keys under which no decimal has been waiting.
+    static PLAIN_KEYS: RefCell<HashMap<&'static str, Keys>> = RefCell::default();
+}
+
+fn with_plain_keys<T, U>(work: impl FnOnce(&mut Keys) -> U) -> U {
+    PLAIN_KEYS.with_borrow_mut(|types| work(types.entry(type_name::<T>()).or_default()))
+}
 
 /// `open` starts on `text` again each time that it is called.
 #[inline]
@@ -57,20 +73,34 @@ fn read_again<'a, T: Deserialize<'a>, R: Read<'a>>(
         pass.offer_whole_numbers();
         result = attempt(open, &mut pass);
     }
-    let mut tokens = text.split(|byte| b",:[]{}".contains(byte));
-    if result.is_ok() && tokens.any(|token| is_changed_by_f64(token.trim_ascii())) {
+    let doubtful = match result {
+        Ok(_) => with_plain_keys::<T, _>(|plain| doubtful_numbers(text, plain)),
+        Err(_) => Vec::new(),
+    };
+    if !doubtful.is_empty() {
         // This pass finds the text of each float that the first has met.
         result = attempt(open, &mut pass);
-        for group in changed_by_key(text, pass.floats()) {
+        let mut plain: HashSet<_> = doubtful.iter().map(|it| it.key).collect();
+        for group in by_key(&doubtful, pass.floats()) {
             let mut with = |offer| {
-                group.iter().for_each(|&it| pass.floats()[it].offer = offer);
-                attempt::<T, R>(open, &mut pass)
+                group
+                    .iter()
+                    .for_each(|it| pass.floats()[it.0].offer = offer);
+                attempt::<T, R>(open, &mut pass).ok()
             };
-            match with(Offer::Word).err().map(|_| with(Offer::Digits)) {
-                Some(Ok(exact)) => result = Ok(exact),
-                _ => (group.iter()).for_each(|&it| pass.floats()[it].offer = Offer::Number),
+            let exact = with(Offer::Word).map_or_else(|| with(Offer::Digits), |_| None);
+            for (place, key) in group {
+                match exact {
+                    Some(_) => _ = plain.remove(key),
+                    None => pass.floats()[place].offer = Offer::Number,
+                }
             }
+            result = exact.map_or(result, Ok);
         }
+        with_plain_keys::<T, _>(|known| {
+            let room = MAX_PLAIN_KEYS - known.len();
+            known.extend(plain.into_iter().take(room).map(Box::from));
+        });
     }
     result.map_err(|error| {
         let (mut json, mut track) = (open(), Track::new());
@@ -81,37 +111,53 @@ fn read_again<'a, T: Deserialize<'a>, R: Read<'a>>(
     })
 }
 
-/// Whether this is a number that would have other digits after a trip through `f64`.
-fn is_changed_by_f64(token: &[u8]) -> bool {
-    let padded = || token.ends_with(b"0") && !token.ends_with(b".0") && token.contains(&b'.');
-    matches!(token, [b'-' | b'0'..=b'9', ..])
-        && (token.len() > f64::DIGITS as usize || padded())
-        && str::from_utf8(token).is_ok_and(|token| {
-            token.parse::<i64>().is_err()
-                && token.parse().is_ok_and(|it: f64| it.to_string() != token)
-        })
+struct Number<'a> {
+    /// The key that it follows, as that is written.
+    key: &'a [u8],
+    address: usize,
 }
 
-/// The places in `floats` of those that `f64` changes, grouped by the key that they follow.
-fn changed_by_key(text: &[u8], floats: &[Float]) -> Vec<Vec<usize>> {
-    let (mut groups, mut keys) = (Vec::<Vec<usize>>::new(), HashMap::new());
-    let (mut key, mut seen) = (None, 0);
-    for (place, float) in floats.iter().enumerate() {
-        let Some(token) = float
-            .within(text)
-            .filter(|it| is_changed_by_f64(&text[it.clone()]))
-        else {
-            continue;
-        };
-        let mut parts = text[seen..token.start].rsplitn(2, |&byte| byte == b':');
-        if let Some(before) = parts.nth(1) {
-            key = before.rsplit(|&byte| byte == b'"').nth(1);
+/// The fractions that may be meant for a decimal. Any that are inside a string do no harm.
+fn doubtful_numbers<'a>(text: &'a [u8], plain: &Keys) -> Vec<Number<'a>> {
+    let is_mark = |byte: &u8| matches!(byte, b',' | b':' | b'[' | b']' | b'{' | b'}');
+    let (mut numbers, mut key, mut is_plain) = (Vec::new(), &text[..0], None);
+    for part in text.split_inclusive(is_mark) {
+        let token = part.split(is_mark).next().unwrap_or(part).trim_ascii();
+        if part.ends_with(b":") {
+            (key, is_plain) = (token, None);
+        } else if let [b'-' | b'0'..=b'9', .., b'0'..=b'9'] = token
+            && let Ok(token) = str::from_utf8(token)
+            && token.parse::<i64>().is_err()
+        {
+            let known = || plain.len() == MAX_PLAIN_KEYS || plain.contains(key);
+            if !*is_plain.get_or_insert_with(known) || is_changed_by_f64(token) {
+                let address = token.as_ptr().addr();
+                numbers.push(Number { key, address });
+            }
         }
-        seen = token.end;
-        let next = keys.len().min(MAX_KEYS);
-        let group = *keys.entry(key).or_insert(next);
-        groups.resize_with(groups.len().max(group + 1), Vec::new);
-        groups[group].push(place);
+    }
+    numbers
+}
+
+/// Whether a number would have other digits after a trip through `f64`.
+fn is_changed_by_f64(number: &str) -> bool {
+    let is_padded = number.ends_with('0') && !number.ends_with(".0") && number.contains('.');
+    (is_padded || number.len() > f64::DIGITS as usize)
+        && number
+            .parse()
+            .is_ok_and(|float: f64| float.to_string() != number)
+}
+
+/// The place in `floats`, and the key, of each that is among `numbers`, in a group for each key.
+fn by_key<'a>(numbers: &[Number<'a>], floats: &[Float]) -> Vec<Vec<(usize, &'a [u8])>> {
+    let (mut groups, mut keys) = (Vec::<Vec<_>>::new(), HashMap::new());
+    for (place, float) in floats.iter().enumerate() {
+        if let Ok(found) = numbers.binary_search_by_key(&float.address, |it| it.address) {
+            let (key, next) = (numbers[found].key, keys.len().min(MAX_KEYS));
+            let group = *keys.entry(key).or_insert(next);
+            groups.resize_with(groups.len().max(group + 1), Vec::new);
+            groups[group].push((place, key));
+        }
     }
     groups
 }
