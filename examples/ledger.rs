@@ -9,7 +9,7 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::{Context, bail, ensure};
-use steadline::{EdgeError, Verdict};
+use steadline::Verdict;
 use steadline_connectors::postgres::tokio_postgres::config::{Config, Host};
 use steadline_connectors::postgres::{Error, Postgres};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, copy, sink};
@@ -17,7 +17,7 @@ use tokio::net::{TcpListener, TcpStream};
 
 const EVENTS: i64 = 100;
 
-async fn append(db: &Postgres, way: &str, event: i64) -> Result<u64, EdgeError<Error>> {
+async fn append(db: &Postgres, way: &str, event: i64) -> Result<u64, Error> {
     db.commit(async |tx| {
         let insert = "INSERT INTO ledger (way, event) VALUES ($1, $2)";
         Ok(tx.execute(insert, &[&way, &event]).await?)

@@ -4,12 +4,12 @@ use std::io;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
-use steadline::{EdgeError, Verdict, transform};
+use steadline::{Verdict, transform};
 use steadline_connectors::postgres::{Error, IsolationLevel, Postgres, Resilience};
 use tokio::sync::Barrier;
 
 use crate::proxy::{Fault, Proxy, Step};
-use crate::server::{EVENTS, Schema, impatient, port};
+use crate::server::{EVENTS, Schema, home, impatient, port};
 
 const LATE: Fault = Fault::Late(Duration::from_millis(400));
 
@@ -22,7 +22,7 @@ const AT_COMMIT: [(Fault, bool); 4] = [
 ];
 
 /// Gives the number of the run that was committed.
-async fn append(db: &Postgres, id: i64) -> Result<i64, EdgeError<Error>> {
+pub(crate) async fn append(db: &Postgres, id: i64) -> Result<i64, Error> {
     let runs = AtomicI64::new(0);
     db.commit(async |tx| {
         tx.execute("INSERT INTO events VALUES ($1)", &[&id]).await?;
@@ -31,12 +31,12 @@ async fn append(db: &Postgres, id: i64) -> Result<i64, EdgeError<Error>> {
     .await
 }
 
-async fn run(db: &Postgres, statements: &str) -> Result<(), EdgeError<Error>> {
+async fn run(db: &Postgres, statements: &str) -> Result<(), Error> {
     db.commit(async |tx| Ok(tx.batch_execute(statements).await?))
         .await
 }
 
-fn outcome<T: std::fmt::Debug>(result: Result<T, EdgeError<Error>>) -> (Verdict, u32) {
+fn outcome<T: std::fmt::Debug>(result: Result<T, Error>) -> (Verdict, u32) {
     let error = result.unwrap_err();
     (error.verdict(), error.attempts())
 }
@@ -142,7 +142,7 @@ async fn work_is_not_committed_without_its_token() {
         .run("ALTER TABLE steadline_tokens ADD CHECK (number < 2)")
         .await;
     let error = append(&db, 2).await.unwrap_err();
-    assert_eq!(error.get_ref().unwrap().sqlstate(), Some("23514"));
+    assert_eq!(error.sqlstate(), Some("23514"));
     assert_eq!(schema.ids().await, [1]);
 }
 
@@ -167,7 +167,7 @@ async fn the_token_table_stays_small_and_states_its_format() {
         .run("COMMENT ON TABLE steadline_tokens IS 'steadline format 2'")
         .await;
     let error = append(&schema.db().with_tokens(), 52).await.unwrap_err();
-    assert!(error.get_ref().unwrap().to_string().contains("format"));
+    assert!(error.to_string().contains("format"));
     assert_eq!(schema.ids().await, Vec::from_iter(0..52));
 }
 
@@ -187,7 +187,7 @@ async fn the_servers_code_decides_what_is_repeated() {
     let schema = Schema::new(EVENTS).await;
     let db = schema.db();
     let repeated =
-        "40000 40001 40P01 53000 53100 53200 53300 53400 55000 55006 55P03 57P03 58000 58030";
+        "40000 40001 40P01 53000 53100 53200 53300 53400 25006 55006 55P03 57P03 58000 58030";
     let cases = [
         (repeated, (Verdict::Exhausted, 4)),
         (
@@ -195,14 +195,12 @@ async fn the_servers_code_decides_what_is_repeated() {
             (Verdict::Unknown, 1),
         ),
         ("22012 23505 42601", (Verdict::Permanent, 1)),
+        ("2200H 28000 54000 55000", (Verdict::Fatal, 1)),
     ];
     for (codes, expected) in cases {
         let each = codes.split(' ').map(async |code| {
             let result = run(&db, &raise(code)).await;
-            assert_eq!(
-                result.as_ref().unwrap_err().get_ref().unwrap().sqlstate(),
-                Some(code)
-            );
+            assert_eq!(result.as_ref().unwrap_err().sqlstate(), Some(code));
             assert_eq!(outcome(result), expected, "{code}");
         });
         futures::future::join_all(each).await;
@@ -275,7 +273,7 @@ async fn a_commit_that_would_silently_roll_back_is_an_error() {
         });
         let error = swallowing.await.unwrap_err();
         assert_eq!(error.verdict(), Verdict::Permanent);
-        assert!(error.get_ref().unwrap().to_string().contains("rolled back"));
+        assert!(error.to_string().contains("rolled back"));
 
         let failed_copy = db.commit(async |tx| {
             tx.batch_execute("INSERT INTO events VALUES (1)").await?;
@@ -353,7 +351,8 @@ async fn a_connection_that_timed_out_is_not_used_again() {
         .connections(1)
         .build()
         .unwrap();
-    assert!(append(&db, 1).await.unwrap_err().timed_out());
+    let stalled = append(&db, 1).await.unwrap_err().to_string();
+    assert!(stalled.contains("timed out"), "{stalled}");
     append(&db, 2).await.unwrap();
 
     let slow = run(&db, "INSERT INTO events VALUES (3); SELECT pg_sleep(600)").await;
@@ -382,6 +381,28 @@ async fn a_read_outlives_lost_connections_and_cannot_write() {
     assert_eq!(proxy.faults(), faults);
     let write = ask("INSERT INTO events VALUES (1) RETURNING id").await;
     assert_eq!(outcome(write), (Verdict::Permanent, 1));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_cached_statement_lasts_until_its_table_is_altered() {
+    let schema = Schema::new(EVENTS).await;
+    // With TLS, which is part of how a connection finds out that it has no pooler.
+    let authority = std::fs::read(home().join("ca.crt")).unwrap();
+    let url = format!("{} host=localhost sslmode=require", schema.url(port()));
+    let db = Postgres::builder(&url).root_certificates(authority);
+    let db = db.connections(1).build().unwrap();
+    let ask = async || {
+        let read = db.read(async |tx| {
+            let statement = tx.prepare_cached("TABLE events").await?;
+            tx.execute(&statement, &[]).await?;
+            Ok(format!("{statement:?}"))
+        });
+        read.await.unwrap()
+    };
+    assert_eq!(ask().await, ask().await);
+    schema.run("ALTER TABLE events ADD note text").await;
+    assert!(ask().await.contains("note"));
 }
 
 #[transform(item_retry = 5)]

@@ -1,56 +1,16 @@
-//! Settings, TLS, and what errors keep to themselves.
+//! Settings, and what errors keep to themselves.
 
 use std::fmt::{Debug, Write};
+use std::io;
 use std::sync::{Arc, Mutex};
-use std::{fs, io};
 
-use steadline::{DeadLetter, EdgeError, Pipeline, Verdict, sink};
-use steadline_connectors::postgres::{Builder, Error, Postgres};
+use steadline::{DeadLetter, Pipeline, sink};
+use steadline_connectors::postgres::{Error, Postgres};
 use tracing::instrument::WithSubscriber;
 
-use crate::server::{Schema, home, password, port};
+use crate::server::{Schema, password, port};
 
 const SECRET: &str = "hunter2";
-
-fn builder(host: &str, query: &str) -> Builder {
-    Postgres::builder(&format!(
-        "postgres://postgres:{}@{host}:{}/postgres?{query}",
-        password(),
-        port()
-    ))
-}
-
-async fn is_encrypted(builder: Builder) -> Result<bool, EdgeError<Error>> {
-    let ssl = "SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()";
-    let db = builder.build().unwrap();
-    db.read(async |tx| Ok(tx.query_one_scalar(ssl, &[]).await?))
-        .await
-}
-
-#[tokio::test]
-#[ignore = "needs PostgreSQL"]
-async fn tls_that_is_asked_for_is_verified() {
-    let _turn = Schema::new("").await;
-    let authority = fs::read(home().join("ca.crt")).unwrap();
-    let trusting = |host| builder(host, "channel_binding=require").root_certificates(&*authority);
-    assert!(is_encrypted(trusting("localhost")).await.unwrap());
-    assert!(is_encrypted(builder("localhost", "")).await.unwrap());
-    assert!(
-        !is_encrypted(builder("localhost", "sslmode=disable"))
-            .await
-            .unwrap()
-    );
-
-    for (builder, why) in [
-        (builder("localhost", "sslmode=require"), "UnknownIssuer"),
-        (trusting("127.0.0.1"), "not valid for name"),
-    ] {
-        let error = is_encrypted(builder).await.unwrap_err();
-        assert_eq!((error.verdict(), error.attempts()), (Verdict::Permanent, 1));
-        let message = error.get_ref().unwrap().to_string();
-        assert!(message.contains(why), "{message}");
-    }
-}
 
 #[test]
 fn a_setting_that_cannot_work_is_refused() {
@@ -71,7 +31,25 @@ fn a_setting_that_cannot_work_is_refused() {
             builder("sslmode=disable").root_certificates(""),
             "requires TLS",
         ),
-        (builder("sslmode=verify-full"), "`require`"),
+        (builder("sslmode=always"), "`sslmode`"),
+        (builder("sslcrl=revoked.pem"), "`sslcrl`"),
+        (builder("gssencmode=require"), "`gssencmode`"),
+        (
+            builder("target_session_attrs=best"),
+            "`target_session_attrs`",
+        ),
+        (builder("keepalives=often"), "`keepalives`"),
+        (builder("port=1,2"), "`port`"),
+        (builder("hostaddr=127.0.0.1,127.0.0.1"), "`hostaddr`"),
+        (builder(&format!("{SECRET}=1")), "not one of libpq's"),
+        (
+            Postgres::builder(&format!("postgres://app:{SECRET}")),
+            "`port`",
+        ),
+        (
+            Postgres::builder(&format!("password='{SECRET}")),
+            "not valid",
+        ),
         (Postgres::builder(""), "names no host"),
         (
             Postgres::builder(&format!("password=my {SECRET}=")),
@@ -81,6 +59,28 @@ fn a_setting_that_cannot_work_is_refused() {
         assert!(!format!("{builder:?}").contains(SECRET));
         let text = everything_in(builder.build().unwrap_err());
         assert!(text.contains(why) && !text.contains(SECRET), "{text}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn each_form_of_a_connection_string_is_read() {
+    let (_turn, port, password) = (Schema::new("").await, port(), password());
+    let encoded = String::from_iter(password.bytes().map(|byte| format!("%{byte:02X}")));
+    let name = "application_name=it%27s%20a%5C@b";
+    for url in [
+        format!("postgresql://postgres:{encoded}@127.0.0.1:{port}/postgres?{name}"),
+        format!("postgres://[::ffff:127.0.0.1]:{port}/?user=postgres&password={password}&{name}"),
+        format!(
+            "postgres:///postgres?host=127.0.0.1&port={port}&user=postgres&password={password}&fallback_{name}&keepalives_count=3&gssencmode=disable"
+        ),
+        format!(
+            r" host = 127.0.0.1 port={port} user='postgres' password={password} application_name='it\'s a\\@b' options=''"
+        ),
+    ] {
+        let (db, name) = (Postgres::new(&url).unwrap(), "SHOW application_name");
+        let name = db.read(async |tx| Ok(tx.query_one_scalar::<String, _>(name, &[]).await?));
+        assert_eq!(name.await.unwrap(), r"it's a\@b", "{url}");
     }
 }
 

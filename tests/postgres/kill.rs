@@ -12,10 +12,9 @@ use steadline::{OnItemFailure, Pipeline, transform};
 use steadline_connectors::csv;
 use steadline_connectors::postgres::Postgres;
 use tempfile::tempdir;
-use tokio::process::Command;
 use tokio::time::sleep;
 
-use crate::server::{Schema, port};
+use crate::server::{Schema, another_process, port};
 use crate::sink::events;
 use crate::source::{ids, numbers};
 
@@ -59,7 +58,7 @@ async fn expand(id: &i64, stall_at: i64) -> Vec<i64> {
 async fn job(input: Input, folder: &Path, url: &str, table: &str, stall_at: i64) {
     let db = Postgres::new(url).unwrap();
     let file = || Pipeline::new(csv::source(folder.join("in.csv"))).map(|line: Line| line.id);
-    let query = || Pipeline::new(ids(db.scan("SELECT id FROM numbers", &["id"]).page(300)));
+    let query = || Pipeline::new(ids(db.scan("SELECT id FROM numbers", ["id"]).page(300)));
     let rows = |ids: Pipeline<i64>| ids.then(expand(stall_at)).flatten();
     let rows = match input {
         Input::File => rows(file()),
@@ -102,17 +101,12 @@ async fn killed_often_is_as_undisturbed(test: &str, input: Input) {
     for kill in 0..KILLS {
         // However late the kill comes, the job cannot have finished.
         let stall_at = (kill + 2) * ITEMS_A_RUN;
-        let mut command = Command::new(env::current_exe().unwrap());
-        command.args([test, "--exact", "--ignored", "--nocapture"]);
+        let mut command = another_process(test);
         command
             .env(FOLDER, folder)
             .env(URL, &url)
             .env(STALL_AT, stall_at.to_string());
-        let mut child = command
-            .stdout(Stdio::null())
-            .kill_on_drop(true)
-            .spawn()
-            .unwrap();
+        let mut child = command.stdout(Stdio::null()).spawn().unwrap();
 
         let rows = kill * ITEMS_A_RUN + random.i64(0..ITEMS_A_RUN);
         // More than the last run can have left in flight, so this one has written too.
@@ -170,4 +164,23 @@ async fn a_query_to_a_table() {
 #[ignore = "needs PostgreSQL"]
 async fn merged_sources_to_a_table() {
     killed_often_is_as_undisturbed("kill::merged_sources_to_a_table", Input::Merged).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_job_that_the_first_release_began_is_finished() {
+    let schema = Schema::new(&(numbers(120) + include_str!("stored/format-1.sql"))).await;
+    let folder = tempdir().unwrap();
+    let checkpoint = include_str!("stored/format-1.checkpoint");
+    fs::write(folder.path().join("events"), checkpoint).unwrap();
+    job(
+        Input::Query,
+        folder.path(),
+        &schema.url(port()),
+        "events",
+        120,
+    )
+    .await;
+    let rows = (0..120).flat_map(|id| (0..id % 3).map(move |part| id * 2 + part));
+    assert_eq!(schema.ids().await, Vec::from_iter(rows));
 }

@@ -49,6 +49,7 @@ pub(crate) enum Fault {
 struct Script {
     choose: Box<dyn FnMut(Step) -> Option<Fault> + Send>,
     seen: Vec<(Step, Option<Fault>)>,
+    era: u32,
 }
 
 pub(crate) struct Proxy {
@@ -62,7 +63,11 @@ impl Proxy {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let port = listener.local_addr().unwrap().port();
         let (choose, seen) = (Box::new(choose), Vec::new());
-        let script = Arc::new(Mutex::new(Script { choose, seen }));
+        let script = Arc::new(Mutex::new(Script {
+            choose,
+            seen,
+            era: 0,
+        }));
         let (shared, mut _task) = (script.clone(), JoinSet::new());
         _task.spawn(async move {
             let mut connections = JoinSet::new();
@@ -85,6 +90,11 @@ impl Proxy {
         Self::new(move |step| faults.pop_front_if(|(at, _)| *at == step)?.1).await
     }
 
+    /// Has each connection that is open now break at its next message, as a NAT that forgot it would.
+    pub(crate) fn forget_connections(&self) {
+        self.script.lock().unwrap().era += 1;
+    }
+
     pub(crate) fn count(&self, step: Step) -> usize {
         let script = self.script.lock().unwrap();
         script.seen.iter().filter(|(at, _)| *at == step).count()
@@ -104,7 +114,7 @@ async fn serve(client: TcpStream, script: Arc<Mutex<Script>>) -> io::Result<()> 
     let (from_server, mut to_server) = server.into_split();
     let [mut from_client, mut from_server] = [from_client, from_server].map(BufReader::new);
 
-    let mut process = 0;
+    let (mut process, era) = (0, script.lock().unwrap().era);
     let replies = async {
         loop {
             let message = read_message(&mut from_server, 1).await?;
@@ -120,6 +130,9 @@ async fn serve(client: TcpStream, script: Arc<Mutex<Script>>) -> io::Result<()> 
         let mut tag = 0;
         loop {
             let message = read_message(&mut from_client, std::mem::replace(&mut tag, 1)).await?;
+            if script.lock().unwrap().era != era {
+                return Ok((Fault::DropBefore, message));
+            }
             let fault = step_of(&message).and_then(|step| {
                 let mut script = script.lock().unwrap();
                 let fault = (script.choose)(step);

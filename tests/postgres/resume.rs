@@ -16,7 +16,7 @@ use crate::source::{ids, message, numbers};
 /// Copies numbers below `limit` to `events`, as the three ids from three times each.
 async fn copy(db: &Postgres, limit: i64, checkpoint: Checkpoint) -> Result<Report, RunError> {
     let scan = db
-        .scan("SELECT id FROM numbers WHERE id < $1", &["id"])
+        .scan("SELECT id FROM numbers WHERE id < $1", ["id"])
         .bind(limit);
     let sink = events(db.table("events")).batch(10);
     Pipeline::new(ids(scan.page(7)))
@@ -176,7 +176,7 @@ async fn a_row_is_recognised_however_late_it_comes_again() {
 }
 
 fn all_numbers(db: &Postgres) -> Pipeline<i64> {
-    Pipeline::new(ids(db.scan("SELECT id FROM numbers", &["id"])))
+    Pipeline::new(ids(db.scan("SELECT id FROM numbers", ["id"])))
 }
 
 fn rebatched(ids: Pipeline<i64>) -> Pipeline<i64> {
@@ -232,7 +232,7 @@ async fn a_key_a_branch_of_its_own_or_consent_lets_such_a_job_run() {
     let [keyed, updated, lax] = rebatched(batched).broadcast();
     let job = (plain.to(events(db.table("events"))))
         .and(keyed.to(db.table("keyed").insert_or_ignore(["id"], |id: &i64| [id])))
-        .and(updated.to(db.table("updated").upsert(&["id"], ["id"], |id: &i64| [id])))
+        .and(updated.to(db.table("updated").upsert(["id"], ["id"], |id: &i64| [id])))
         .and(lax.to(events(db.table("lax").at_least_once())));
     job.checkpoint(folder.path().join("job"))
         .run()
@@ -240,5 +240,33 @@ async fn a_key_a_branch_of_its_own_or_consent_lets_such_a_job_run() {
         .unwrap();
     for table in ["events", "keyed", "updated", "lax"] {
         assert_eq!(schema.count(table).await, 20);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn such_a_job_fails_a_row_that_its_key_would_let_in_twice() {
+    for (nulls, upsert, written) in [
+        ("", true, 4),
+        ("", false, 4),
+        ("NULLS NOT DISTINCT", true, 5),
+    ] {
+        let table = format!("CREATE TABLE keyed (id bigint UNIQUE {nulls})");
+        let (schema, folder) = (
+            Schema::new(&(numbers(5) + &table)).await,
+            tempdir().unwrap(),
+        );
+        let (db, id) = (schema.db(), |id: &i64| Some(*id).filter(|&id| id != 2));
+        let table = db.table("keyed").computed("id", id);
+        let sink = match upsert {
+            true => table.upsert(["id"], [], |_| []),
+            false => table.insert_or_ignore([], |_| []),
+        };
+        let letters = Letters::default();
+        let job = rebatched(all_numbers(&db)).to(sink.dead_letters(keep(letters.clone())));
+        let job = job.checkpoint(folder.path().join("job"));
+        job.run().await.unwrap();
+        assert_eq!(schema.count("keyed").await, written);
+        assert_eq!(letters.lock().unwrap().len() as i64, 5 - written);
     }
 }

@@ -14,7 +14,7 @@ use tokio_postgres::{Client, Config, NoTls};
 /// A test that crashes the server has it to itself. No test may hold two turns at once.
 static SERVER: RwLock<()> = RwLock::const_new(());
 
-fn variable(name: &str) -> String {
+pub(crate) fn variable(name: &str) -> String {
     env::var(name).unwrap_or_else(|_| panic!("{name} is not set; run `tests/services postgres`"))
 }
 
@@ -38,16 +38,35 @@ pub(crate) fn password() -> String {
 
 /// Ends every process of the server at once, so that it has to recover from its log.
 pub(crate) async fn crash() {
-    control(&["stop", "--mode", "immediate"]).await;
+    control("control", &["stop", "--mode", "immediate"]).await;
 }
 
 pub(crate) async fn start() {
-    control(&["start"]).await;
+    control("control", &["start"]).await;
 }
 
-async fn control(arguments: &[&str]) {
-    let mut control = Command::new(home().join("control"));
+pub(crate) async fn control(script: &str, arguments: &[&str]) {
+    let mut control = Command::new(home().join(script));
     assert!(control.args(arguments).status().await.unwrap().success());
+}
+
+/// A copy of this program that runs only `test`.
+pub(crate) fn another_process(test: &str) -> Command {
+    let mut command = Command::new(env::current_exe().unwrap());
+    command.args([test, "--exact", "--ignored", "--nocapture"]);
+    command.kill_on_drop(true);
+    command
+}
+
+/// Runs `command`, and gives what it printed after the word `result`.
+pub(crate) async fn result_of(command: &mut Command) -> String {
+    let output = command.output().await.unwrap();
+    let printed = String::from_utf8(output.stdout).unwrap();
+    let result = printed
+        .split_once("result ")
+        .filter(|_| output.status.success());
+    let (_, result) = result.unwrap_or_else(|| panic!("{}", output.stderr.escape_ascii()));
+    result.lines().next().unwrap().to_owned()
 }
 
 /// A connection that does not go through the connector.
@@ -116,20 +135,20 @@ impl Schema {
         self.column("SELECT id FROM events ORDER BY id").await
     }
 
-    /// Waits until this many of the connector's sessions meet `condition`.
-    pub(crate) async fn until_sessions(&self, sessions: i64, condition: &str) {
-        let from = format!(
-            "pg_stat_activity WHERE application_name = '{}' AND {condition}",
-            self.name
-        );
+    pub(crate) async fn until_count(&self, from: &str, count: i64) {
         let wait = async {
-            while self.count(&from).await != sessions {
+            while self.count(from).await != count {
                 sleep(Duration::from_millis(10)).await;
             }
         };
-        timeout(Duration::from_secs(20), wait)
-            .await
-            .expect(condition);
+        timeout(Duration::from_secs(20), wait).await.expect(from);
+    }
+
+    /// Waits until this many of the connector's sessions meet `condition`.
+    pub(crate) async fn until_sessions(&self, sessions: i64, condition: &str) {
+        let name = &self.name;
+        let from = format!("pg_stat_activity WHERE application_name = '{name}' AND {condition}");
+        self.until_count(&from, sessions).await;
     }
 
     /// Waits until no commit can still land.
@@ -146,8 +165,8 @@ pub(crate) fn impatient(url: &str) -> Builder {
     let limit = Duration::from_secs(1);
     let resilience = Resilience::default()
         .writes(|it| it.timeout(limit))
-        .pages(|it| it.timeout(limit))
-        .batches(|it| it.timeout(limit));
+        .source(|it| it.timeout(limit))
+        .sink(|it| it.timeout(limit));
     let builder = Postgres::builder(url).resilience(resilience);
     builder.idle_timeout(limit * 3 / 2)
 }

@@ -24,7 +24,7 @@ pub(crate) fn events(table: Table) -> BatchSinkNode<TableSink<i64, 1>> {
 }
 
 /// Writes the ids below `count`, with dead letters.
-async fn load(
+pub(crate) async fn load(
     sink: BatchSinkNode<TableSink<i64, 1>>,
     count: i64,
 ) -> (Result<Report, RunError>, Vec<(i64, Verdict)>) {
@@ -35,7 +35,7 @@ async fn load(
 }
 
 /// A trigger that runs `body` for each new event.
-fn trigger(body: &str) -> String {
+pub(crate) fn trigger(body: &str) -> String {
     format!(
         "{EVENTS} CREATE SEQUENCE calls;
         CREATE FUNCTION hook() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {body} RETURN NEW; END $$;
@@ -81,7 +81,7 @@ async fn a_batch_that_loses_a_race_is_sent_again_whole() {
 #[ignore = "needs PostgreSQL"]
 async fn a_full_disk_makes_no_dead_letters() {
     let schema = Schema::new(&trigger("RAISE disk_full;")).await;
-    let resilience = Resilience::default().batches(|it| it.retries(5));
+    let resilience = Resilience::default().sink(|it| it.retries(5));
     let db = Postgres::builder(&schema.url(port()))
         .resilience(resilience)
         .build()
@@ -229,7 +229,7 @@ async fn upsert_keeps_the_last_row_of_a_key() {
         .connections(1)
         .build()
         .unwrap();
-    let upsert = |key| {
+    let upsert = |key: &'static [&str]| {
         db.table("pairs")
             .upsert(key, ["id", "name"], |it: &Pair| [&it.0, &it.1])
     };
@@ -263,6 +263,65 @@ async fn upsert_keeps_the_last_row_of_a_key() {
     }
 }
 
+type Version = (i64, Option<i32>, i64);
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn upsert_newer_keeps_the_highest_version_in_any_order_and_batching() {
+    let schema = Schema::new("CREATE TABLE states (id bigint PRIMARY KEY, v int, n bigint)").await;
+    let (db, mut random) = (schema.db(), fastrand::Rng::with_seed(1));
+    let sink = |version| {
+        let (table, columns) = (db.table("states"), ["id", "v", "n"]);
+        table.upsert_newer(["id"], version, columns, |it: &Version| {
+            [&it.0, &it.1, &it.2]
+        })
+    };
+    for (count, batch) in [(40, 1), (60, 7), (500, 500)] {
+        schema.run("TRUNCATE states").await;
+        let item = |n| (n % 10, Some(random.i32(0..5)).filter(|&it| it > 0), n);
+        let items: Vec<Version> = (0..count).map(item).collect();
+        let newest = |id| items.iter().filter(|it| it.0 == id).max().unwrap().2;
+        let sink = sink("v").batch(batch).linger(Duration::from_secs(600));
+        sink.call(items.clone()).await.unwrap();
+        let kept = schema.column::<i64>("SELECT n FROM states ORDER BY id");
+        assert_eq!(kept.await, Vec::from_iter((0..10).map(newest)));
+    }
+    for version in ["id", "missing"] {
+        let error = sink(version).call(vec![(0, None, 0)]).await.unwrap_err();
+        assert!(
+            error.to_string().contains("version of an upsert"),
+            "{error}"
+        );
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_role_that_may_only_insert_writes_to_a_table_a_view_and_under_row_security() {
+    let tables = "CREATE TABLE events (id bigint); CREATE VIEW seen AS TABLE events;
+        CREATE TABLE guarded (id bigint); ALTER TABLE guarded ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY open ON guarded FOR INSERT WITH CHECK (true)";
+    let schema = Schema::new(tables).await;
+    let role = &schema.name;
+    let grant = format!(
+        "CREATE ROLE {role} LOGIN PASSWORD 'x'; GRANT USAGE, CREATE ON SCHEMA {role} TO {role};
+        GRANT INSERT ON events, seen, guarded TO {role}"
+    );
+    schema.run(&grant).await;
+    let url = format!(
+        "{} dbname=postgres user={role} password=x",
+        schema.url(port())
+    );
+    for table in ["events", "seen", "guarded"] {
+        let sink = events(Postgres::new(&url).unwrap().table(table));
+        sink.call(vec![1]).await.unwrap();
+    }
+    assert_eq!(
+        (schema.count("events").await, schema.count("guarded").await),
+        (2, 1)
+    );
+}
+
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn names_and_values_stay_text() {
@@ -270,12 +329,12 @@ async fn names_and_values_stay_text() {
         Schema::new(r#"CREATE TABLE "My ""t"".x; --" ("select"")" text PRIMARY KEY)"#).await;
     let (db, column, value) = (schema.db(), "select\")", "'); --\t\\.\n");
     let table = db.table("My \"t\".x; --").in_schema(&schema.name);
-    let sink = table.upsert(&[column], [column], |it: &&str| [it]);
+    let sink = table.upsert([column], [column], |it: &&str| [it]);
     sink.call(vec![value, value]).await.unwrap();
 
     let scan = db.scan(
         r#"SELECT * FROM "My ""t"".x; --" WHERE "select"")" = $1"#,
-        &[column],
+        [column],
     );
     let rows = scan
         .bind(value)

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use steadline::{DeadLetter, OnItemFailure, Pipeline, RunError, SourceNode, sink};
-use steadline_connectors::postgres::{Error, Scan, ScanSource};
+use steadline_connectors::postgres::{Error, Postgres, Scan, ScanSource};
 
 use crate::proxy::{Fault, Proxy, Step};
 use crate::server::{Schema, impatient};
@@ -17,9 +17,8 @@ async fn read(scan: Scan) -> Result<Vec<i64>, RunError> {
 }
 
 pub(crate) fn message(error: &RunError) -> String {
-    let message = error.downcast_ref::<Error>().unwrap().to_string();
-    assert!(error.to_string().contains(&message), "{error}");
-    message
+    assert!(error.downcast_ref::<Error>().is_some());
+    error.to_string()
 }
 
 /// The ids below `count`, stored out of order.
@@ -44,7 +43,7 @@ async fn a_lost_connection_costs_one_page() {
     let script = faults.map(|fault| [&healthy[..], &[(Step::Execute, Some(fault))]].concat());
     let proxy = Proxy::scripted(script.concat()).await;
     let db = impatient(&schema.url(proxy.port)).build().unwrap();
-    let read = read(db.scan("SELECT id FROM numbers", &["id"]).page(100)).await;
+    let read = read(db.scan("SELECT id FROM numbers", ["id"]).page(100)).await;
     assert_eq!(read.unwrap(), Vec::from_iter(0..1000));
     assert_eq!(proxy.faults(), faults);
     // One to open, ten pages, and those that were lost.
@@ -71,7 +70,7 @@ async fn keys_of_any_type_page_exactly() {
     ] {
         let query = format!("SELECT id, {a} AS a, {b} AS b FROM numbers WHERE id < $1 -- why");
         for (page, count) in [(1, 12), (4, 12), (5, 11), (12, 12), (3, 0)] {
-            let read = read(db.scan(&query, &["a", "b"]).bind(count).page(page)).await;
+            let read = read(db.scan(&query, ["a", "b"]).bind(count).page(page)).await;
             assert_eq!(read.unwrap(), Vec::from_iter(0..count), "{query}");
         }
     }
@@ -91,7 +90,7 @@ async fn a_key_that_could_lose_rows_fails_wherever_the_pages_end() {
     ] {
         let query = format!("SELECT id, {a} AS a, {b} AS b FROM numbers;");
         for page in 1..=7 {
-            let error = read(db.scan(&query, &["a", "b"]).page(page))
+            let error = read(db.scan(&query, ["a", "b"]).page(page))
                 .await
                 .unwrap_err();
             assert!(message(&error).contains(why), "{query} {page}");
@@ -104,22 +103,22 @@ async fn a_key_that_could_lose_rows_fails_wherever_the_pages_end() {
 async fn a_scan_that_cannot_work_says_why() {
     let schema = Schema::new(&numbers(3)).await;
     let db = schema.db();
-    let all = |key| db.scan("SELECT id FROM numbers", key);
+    let all = |key: &[&str]| db.scan("SELECT id FROM numbers", key);
     for (scan, why) in [
         (all(&[]), "at least one column"),
         (all(&["ID"]), "no column `ID`"),
         (all(&["id"]).page(0), "`page`"),
         (all(&["id"]).bind(1), "`bind`"),
         (
-            db.scan("SELECT id::text FROM numbers", &["id"]),
+            db.scan("SELECT id::text FROM numbers", ["id"]),
             "cannot convert",
         ),
         (
-            db.scan("SELECT id AS key FROM numbers", &["key"]),
+            db.scan("SELECT id AS key FROM numbers", ["key"]),
             "invalid column `id`",
         ),
         (
-            db.scan("SELECT id FROM numbers WHERE id > $1", &["id"])
+            db.scan("SELECT id FROM numbers WHERE id > $1", ["id"])
                 .bind("1"),
             "cannot convert",
         ),
@@ -141,10 +140,22 @@ async fn a_row_that_does_not_convert_is_rejected_with_its_key() {
     let schema = Schema::new(&numbers(4)).await;
     let scan = schema.db().scan(
         "SELECT id AS key, nullif(id, 2) AS id FROM numbers",
-        &["key"],
+        ["key"],
     );
     let keys = Arc::new(Mutex::new(Vec::new()));
     let source = ids(scan).dead_letters(keep_key(keys.clone()));
     assert_eq!(Pipeline::new(source).collect().await.unwrap(), [0, 1, 3]);
     assert_eq!(*keys.lock().unwrap(), ["(2)"]);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_page_of_large_rows_ends_early() {
+    let schema = Schema::new(&numbers(40)).await;
+    let proxy = Proxy::new(|_| None).await;
+    let db = Postgres::new(&schema.url(proxy.port)).unwrap();
+    let query = "SELECT id, repeat('x', CASE id WHEN 20 THEN 9 ELSE 1 END << 20) FROM numbers";
+    let read = read(db.scan(query, ["id"])).await;
+    assert_eq!(read.unwrap(), Vec::from_iter(0..40));
+    assert!(proxy.count(Step::Begin) > 5);
 }

@@ -32,8 +32,6 @@ mod redact;
     feature = "jsonl"
 ))]
 mod survey;
-#[cfg(any(feature = "postgres", feature = "rabbitmq"))]
-mod tls;
 
 #[cfg(any(feature = "csv", feature = "jsonl"))]
 pub use file::FileError;

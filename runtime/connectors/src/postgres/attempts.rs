@@ -4,12 +4,13 @@ use std::pin::pin;
 use std::time::SystemTime;
 
 use futures_util::future::{join, maybe_done, poll_immediate};
-use steadline::{Call, EdgeError, Failure, ReadPolicy, Verdict, WritePolicy};
+use steadline::{Call, Failure, ReadPolicy, Verdict, WritePolicy};
 
-use super::error::{Error, Problem};
+use super::error::{Judge, Problem, error};
 use super::tokens::{self, Token, Tokens};
 use super::transaction::{Transaction, Work};
 use super::{Postgres, sql};
+use crate::Error;
 
 /// What a commit with a token keeps between its attempts, any of which may be cut off.
 struct Progress<T> {
@@ -19,15 +20,19 @@ struct Progress<T> {
 }
 
 impl Postgres {
-    pub(super) async fn read_under<T, W>(
-        &self,
-        policy: &ReadPolicy,
-        work: W,
-    ) -> Result<T, EdgeError<Error>>
+    pub(super) async fn read_under<T, W>(&self, policy: &ReadPolicy, work: W) -> Result<T, Error>
     where
         W: AsyncFn(&Transaction) -> Result<T, Failure> + for<'a> Work<'a, T>,
     {
-        repeat(policy.start(), || self.try_read(&work), Error::judge).await
+        repeat(policy.start(), || self.try_read(&work), as_it_says).await
+    }
+
+    /// A read that a node depends on, whose failure is therefore no item's fault.
+    pub(super) async fn read_for_node<T, W>(&self, policy: &ReadPolicy, work: W) -> Result<T, Error>
+    where
+        W: AsyncFn(&Transaction) -> Result<T, Failure> + for<'a> Work<'a, T>,
+    {
+        self.read_under(policy, work).await.map_err(never_an_items)
     }
 
     async fn try_read<T>(&self, work: &impl for<'a> Work<'a, T>) -> Result<T, Error> {
@@ -39,15 +44,19 @@ impl Postgres {
                 tx.roll_back().await;
                 Ok(value)
             }
-            Err(failure) => Err(tx.abandon(failure).await.0),
+            Err(failure) => {
+                let mut error = error(failure);
+                // Here it is no sign of a failover.
+                if error.is_read_only() {
+                    error = error.with_verdict(Verdict::Permanent);
+                }
+                tx.abandon(&error).await;
+                Err(error)
+            }
         }
     }
 
-    pub(super) async fn commit_under<T, W>(
-        &self,
-        policy: &WritePolicy,
-        work: W,
-    ) -> Result<T, EdgeError<Error>>
+    pub(super) async fn commit_under<T, W>(&self, policy: &WritePolicy, work: W) -> Result<T, Error>
     where
         W: AsyncFn(&Transaction) -> Result<T, Failure> + for<'a> Work<'a, T>,
     {
@@ -58,19 +67,20 @@ impl Postgres {
     }
 
     /// Commits work on our own tables that does no harm twice, so it is repeated like a read.
-    pub(super) async fn housekeep<T, W>(&self, work: W) -> Result<T, EdgeError<Error>>
+    pub(super) async fn housekeep<T, W>(&self, work: W) -> Result<T, Error>
     where
         W: AsyncFn(&Transaction) -> Result<T, Failure> + for<'a> Work<'a, T>,
     {
         let attempt = || self.try_commit(&work);
-        repeat(self.shared.resilience.reads.start(), attempt, Error::judge).await
+        let done = repeat(self.shared.resilience.opens.start(), attempt, as_it_says);
+        done.await.map_err(never_an_items)
     }
 
     async fn commit_without_token<T>(
         &self,
         policy: &WritePolicy,
         work: &impl for<'a> Work<'a, T>,
-    ) -> Result<T, EdgeError<Error>> {
+    ) -> Result<T, Error> {
         // Said outright, so that no rule of the user's can have it repeated.
         let judge = |error: &Error| match error.verdict() {
             Verdict::Transient => Some(Verdict::Unknown),
@@ -90,7 +100,7 @@ impl Postgres {
         &self,
         policy: &WritePolicy,
         work: &impl for<'a> Work<'a, T>,
-    ) -> Result<T, EdgeError<Error>> {
+    ) -> Result<T, Error> {
         let mut progress = Progress {
             token: None,
             in_doubt: None,
@@ -98,7 +108,7 @@ impl Postgres {
         let mut call = policy.start_keyed();
         let result = loop {
             let attempt = self.try_with_token(&mut progress, work);
-            let error = match call.attempt_with(attempt, Error::judge).await {
+            let error = match call.attempt_with(attempt, as_it_says).await {
                 Ok(value) => break Ok(value),
                 Err(error) => error,
             };
@@ -112,7 +122,7 @@ impl Postgres {
                 }
             }
             if let Err(error) = call.retry(error).await {
-                break Err(error);
+                break Err(error.into());
             }
         };
         // A token in doubt may still be locked, and would hold up the next commit.
@@ -145,7 +155,11 @@ impl Postgres {
         };
         let (tx, value) = match worked {
             Ok(result) => conclude(tx, result).await?,
-            Err(failure) => return Err(tx.abandon(failure).await.0),
+            Err(failure) => {
+                let error = error(failure);
+                tx.abandon(&error).await;
+                return Err(error);
+            }
         };
         progress.in_doubt = Some((value, SystemTime::now()));
         match tx.commit().await {
@@ -172,8 +186,8 @@ impl Postgres {
         let token = kept.insert(tokens.take(tx).await?);
         let statement = Tokens::prepare(tx).await?;
         let not_begun = {
-            let mut claim = pin!(maybe_done(tokens.claim(tx, &statement, token)));
-            match join(tx.batch_execute(&begin), poll_immediate(&mut claim)).await {
+            let mut claim = pin!(maybe_done(tokens.claim(tx, statement.as_ref(), token)));
+            match join(tx.session().begin(&begin), poll_immediate(&mut claim)).await {
                 (Err(error), _) => error,
                 (Ok(()), _) => {
                     let (result, ()) = join(work(tx), &mut claim).await;
@@ -198,13 +212,27 @@ impl Postgres {
         token: &Token,
     ) -> Result<bool, tokio_postgres::Error> {
         let statement = Tokens::prepare(tx).await?;
-        tx.batch_execute(&sql::begin(self.isolation)).await?;
-        self.shared.tokens.claim(tx, &statement, token).await
+        tx.session().begin(&sql::begin(self.isolation)).await?;
+        self.shared
+            .tokens
+            .claim(tx, statement.as_ref(), token)
+            .await
     }
 }
 
 fn token_lost() -> Error {
-    Error::new(Problem::TokenLost).meaning(Verdict::Unknown)
+    error(Problem::TokenLost).with_verdict(Verdict::Unknown)
+}
+
+fn as_it_says(error: &Error) -> Option<Verdict> {
+    Some(error.verdict())
+}
+
+fn never_an_items(error: Error) -> Error {
+    match error.verdict() {
+        Verdict::Permanent => error.with_verdict(Verdict::Fatal),
+        _ => error,
+    }
 }
 
 /// Rolls back work that has failed.
@@ -212,14 +240,14 @@ async fn conclude<T>(
     tx: Transaction,
     result: Result<T, Failure>,
 ) -> Result<(Transaction, T), Error> {
-    let failure = match result {
+    let error = match result {
         Ok(value) => return Ok((tx, value)),
-        Err(failure) => failure,
+        Err(failure) => error(failure),
     };
-    Err(match tx.abandon(failure).await {
-        (error, true) if error.is_decoding() => error.meaning(Verdict::Refused),
-        (error, true) => error.harmless(),
-        (error, false) => error,
+    Err(match tx.abandon(&error).await {
+        true if error.is_decoding() => error.with_verdict(Verdict::Refused),
+        true => error.harmless(),
+        false => error,
     })
 }
 
@@ -227,7 +255,7 @@ async fn repeat<T, F: Future<Output = Result<T, Error>>>(
     mut call: Call<'_>,
     attempt: impl Fn() -> F,
     judge: fn(&Error) -> Option<Verdict>,
-) -> Result<T, EdgeError<Error>> {
+) -> Result<T, Error> {
     loop {
         match call.attempt_with(attempt(), judge).await {
             Ok(value) => return Ok(value),

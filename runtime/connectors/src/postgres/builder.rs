@@ -4,21 +4,22 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio_postgres::Config;
-
-use super::error::{Error, Problem};
+use super::conninfo::Conninfo;
+use super::hosts::Hosts;
 use super::pool::Pool;
 use super::tokens::Tokens;
-use super::{Postgres, Resilience, Shared, tls};
+use super::{Postgres, Resilience, Shared};
+use crate::Error;
+use crate::kit::{CONNECT_TIMEOUT, Tls, tls_settings};
 
 /// The settings of a [`Postgres`] pool.
 #[must_use]
 pub struct Builder {
     url: String,
     connections: usize,
-    connect_timeout: Duration,
+    connect_timeout: Option<Duration>,
     idle_timeout: Duration,
-    roots: Option<Vec<u8>>,
+    tls: Tls,
     resilience: Resilience,
 }
 
@@ -27,9 +28,9 @@ impl Builder {
         Self {
             url: url.to_owned(),
             connections: 16,
-            connect_timeout: Duration::from_secs(10),
+            connect_timeout: None,
             idle_timeout: Duration::from_secs(20),
-            roots: None,
+            tls: Tls::default(),
             resilience: Resilience::default(),
         }
     }
@@ -40,11 +41,12 @@ impl Builder {
         self
     }
 
-    /// The longest wait for a connection and the start of its transaction; 10 seconds unless set.
+    /// The longest wait for each of a free connection, a new one to one address, and the start of a
+    /// transaction. Unless set, it is the connection string's, or else 10 seconds.
     ///
     /// Keep it below a policy's timeout: a commit that this one ends is known to have done nothing.
     pub fn connect_timeout(mut self, timeout: Duration) -> Self {
-        self.connect_timeout = timeout;
+        self.connect_timeout = Some(timeout);
         self
     }
 
@@ -55,11 +57,7 @@ impl Builder {
         self
     }
 
-    /// Requires TLS, and trusts the authorities in `pem` in place of the system's.
-    pub fn root_certificates(mut self, pem: impl Into<Vec<u8>>) -> Self {
-        self.roots = Some(pem.into());
-        self
-    }
+    tls_settings!();
 
     /// Replaces the [preset](Resilience::default).
     pub fn resilience(mut self, resilience: Resilience) -> Self {
@@ -74,16 +72,16 @@ impl Builder {
     /// If the URL, a certificate or a setting is not valid.
     pub fn build(self) -> Result<Postgres, Error> {
         if let Some(problem) = self.problem() {
-            return Err(Problem::Setting(problem).into());
+            return Err(Error::setting(problem));
         }
-        let mut config: Config = self.url.parse().map_err(|_| Problem::Url)?;
-        if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
-            let problem = "the connection string names no host: write `postgres://user:password@host:port/database`";
-            return Err(Problem::Setting(problem).into());
-        }
-        let tls = tls::connector(&mut config, self.roots.as_deref())?;
+        self.resilience.check()?;
+        let info = Conninfo::read(&self.url)?;
+        let seconds = info.parse::<i32>("connect_timeout")?.filter(|&it| it > 0);
+        let in_url = seconds.map(|it| Duration::from_secs(it.unsigned_abs().into()));
+        let patience = self.connect_timeout.or(in_url).unwrap_or(CONNECT_TIMEOUT);
+        let hosts = Hosts::new(&info, &self.tls, patience)?;
         let shared = Shared {
-            pool: Pool::new(config, tls, self.connections, self.connect_timeout),
+            pool: Pool::new(hosts, self.connections, patience),
             tokens: Tokens::new(self.idle_timeout),
             resilience: self.resilience,
         };
@@ -97,12 +95,12 @@ impl Builder {
     fn problem(&self) -> Option<&'static str> {
         if !(1..=100_000).contains(&self.connections) {
             Some("`connections` must be from 1 to 100,000")
-        } else if self.connect_timeout.is_zero() {
+        } else if self.connect_timeout == Some(Duration::ZERO) {
             Some("a `connect_timeout` of zero would let no connection open")
         } else if !(1..=i32::MAX as u128).contains(&self.idle_timeout.as_millis()) {
             Some("`idle_timeout` must be from 1 millisecond to 24 days")
         } else {
-            self.resilience.problem()
+            None
         }
     }
 }

@@ -1,27 +1,18 @@
 //! Errors that say what went wrong without quoting a row or a credential.
 
 use std::error::Error as StdError;
-use std::fmt;
 use std::time::Duration;
+use std::{fmt, io};
 
-use steadline::{Classify, Failure, Summary, Verdict};
-use tokio_postgres::error::{DbError, ErrorPosition};
-use tokio_postgres::types::WrongType;
+use steadline::{Classify, Failure, Verdict};
+use tokio_postgres::error::{DbError, ErrorPosition, SqlState};
+use tokio_postgres::types::{Type, WrongType};
 
-/// A failed attempt, or a setting that cannot work.
-///
-/// The server's own words can quote a row, so they are shown only where they cannot, and are never
-/// among the [sources](StdError::source). [`answer`](Self::answer) has them in full.
-#[derive(Classify)]
-pub struct Error {
-    cause: Cause,
-    verdict: Verdict,
-    /// Events and reports find this error's words here, and rules find its cause behind them.
-    source: Summary,
-}
+use crate::Error;
 
-/// It displays only what is safe to log.
-#[derive(Debug, Clone, Classify)]
+/// It displays only what is safe to log. The server's own words can quote a row, so they are shown
+/// only where they cannot, and are never among the sources.
+#[derive(Debug, Classify)]
 struct Cause(Failure);
 
 /// A fault that the connector itself finds.
@@ -29,12 +20,10 @@ struct Cause(Failure);
 pub(super) enum Problem {
     #[error("{0}")]
     Setting(&'static str),
-    #[error(
-        "the connection string is not valid: write `postgres://user:password@host:port/database` with special characters percent-encoded; `sslmode` is `disable`, `prefer` or `require` (which verifies, like `verify-full`), and `root_certificates` stands for `sslrootcert`"
-    )]
-    Url,
-    #[error("TLS could not be set up: {0}")]
-    Tls(#[from] rustls::Error),
+    #[error("no address was found for the host: {0}")]
+    NoAddress(io::Error),
+    #[error("no host is of the kind that `target_session_attrs` asks for")]
+    WrongKind,
     #[error("no connection was ready within {0:?}")]
     NoConnection(Duration),
     #[error("the server's replies are out of step with the requests")]
@@ -53,6 +42,18 @@ pub(super) enum Problem {
     DottedTable(String),
     #[error("column {0}: {1}")]
     ColumnType(String, WrongType),
+    #[error("column {0}: a value could not be converted to the column's type")]
+    Value(String, #[source] Box<dyn StdError + Send + Sync>),
+    #[error("the type of column {0} has changed from {1} to {2} since the run began")]
+    TypeChanged(String, Type, Type),
+    #[error(
+        "`only_new` does not go with `{0}`, which would see only a part of the rows in each run, or leave some out"
+    )]
+    NeedsAllRows(String),
+    #[error(
+        "`only_new` needs the primary, since a standby cannot tell which rows are still being written; add `target_session_attrs=primary` if there are several hosts"
+    )]
+    Standby,
     #[error("the query has no column `{0}` for its key")]
     NoKeyColumn(String),
     #[error(
@@ -75,69 +76,76 @@ pub(super) enum Problem {
         "a resumed job would write its rows twice, since it cannot recognise them because of `{0}`; use `upsert` or `insert_or_ignore` with a unique index over all rows, on columns that the sink writes, or accept repeated rows with `at_least_once`"
     )]
     WouldRepeat(String),
+    #[error(
+        "the row has NULL in its key, so a resumed job would write it twice; give it a key, or accept repeated rows with `at_least_once`"
+    )]
+    NullWouldRepeat,
+}
+
+impl Problem {
+    /// For one that is no item's fault.
+    pub(super) fn fatal(self) -> Error {
+        error(self).with_verdict(Verdict::Fatal)
+    }
 }
 
 impl Error {
-    /// What the server answered, if it did. Its message and detail may hold a row's values.
+    /// What PostgreSQL answered, if it did. Its message and detail may hold a row's values.
     pub fn answer(&self) -> Option<&DbError> {
         self.downcast_ref()
     }
 
-    /// The five-character code of the server's answer.
+    /// The five-character code of PostgreSQL's answer.
     pub fn sqlstate(&self) -> Option<&str> {
         Some(self.answer()?.code().code())
     }
+}
 
-    /// The outermost cause of type `E`, such as the error that a unit of work returned.
-    pub fn downcast_ref<E: StdError + 'static>(&self) -> Option<&E> {
-        self.cause.0.downcast_ref()
-    }
+pub(super) fn error(failure: impl Into<Failure>) -> Error {
+    let cause = Cause(failure.into());
+    let answer = cause.0.downcast_ref::<DbError>();
+    let code = answer.map(|answer| answer.code().code().to_owned());
+    let verdict = match answer {
+        Some(answer) if is_stale_statement(answer) => Verdict::Refused,
+        Some(answer) if is_poolers_refusal(answer) => Verdict::Fatal,
+        _ => cause.0.verdict(),
+    };
+    let error = Error::of(verdict, cause);
+    code.into_iter().fold(error, Error::with_code)
+}
 
-    pub(super) fn new(failure: impl Into<Failure>) -> Self {
-        let cause = Cause(failure.into());
-        Self {
-            verdict: cause.0.verdict(),
-            source: Summary::new(cause.to_string()).of(cause.clone()),
-            cause,
-        }
-    }
-
-    pub(super) fn verdict(&self) -> Verdict {
-        self.verdict
-    }
-
-    pub(super) fn judge(&self) -> Option<Verdict> {
-        Some(self.verdict)
-    }
-
-    pub(super) fn meaning(self, verdict: Verdict) -> Self {
-        Self { verdict, ..self }
-    }
-
+/// What the connector needs to know about its own errors.
+pub(super) trait Judge {
     /// For a failure that is known to have had no effect.
-    pub(super) fn harmless(self) -> Self {
-        match self.verdict {
-            Verdict::Transient => self.meaning(Verdict::Refused),
+    fn harmless(self) -> Self;
+
+    /// A dropped table or a revoked right is no row's fault, and must not turn a node's input into
+    /// dead letters.
+    fn unless_about_a_row(self) -> Self;
+
+    /// Whether the connection or the statement was torn down.
+    fn is_teardown(&self) -> bool;
+
+    fn is_read_only(&self) -> bool;
+
+    fn is_stale_statement(&self) -> bool;
+
+    fn is_decoding(&self) -> bool;
+
+    /// Whether a column was asked for by a name or a type that no row will have.
+    fn is_wrong_column(&self) -> bool;
+}
+
+impl Judge for Error {
+    fn harmless(self) -> Self {
+        match self.verdict() {
+            Verdict::Transient => self.with_verdict(Verdict::Refused),
             _ => self,
         }
     }
 
-    /// Whether the connection or the statement was torn down.
-    pub(super) fn is_teardown(&self) -> bool {
-        self.verdict == Verdict::Transient && self.cause.driver().is_some() && !self.is_decoding()
-    }
-
-    pub(super) fn is_connecting(&self) -> bool {
-        self.cause.driver_says("error connecting")
-    }
-
-    pub(super) fn is_decoding(&self) -> bool {
-        self.cause.driver_says("error deserializing")
-    }
-
-    /// Whether other rows could fare better, as they cannot when the table is missing.
-    pub(super) fn is_about_a_row(&self) -> bool {
-        match self.answer() {
+    fn unless_about_a_row(self) -> Self {
+        let is_about_a_row = match self.answer() {
             // Bad data, a constraint, a key twice, a size limit, a view's check or a trigger.
             Some(answer) => {
                 matches!(
@@ -145,13 +153,37 @@ impl Error {
                     "21" | "22" | "23" | "27" | "44" | "54" | "P0"
                 ) || is_raised(answer)
             }
-            None => self.cause.driver_says("error serializing") && !self.cause.is_wrong_type(),
+            None => matches!(
+                self.downcast_ref(),
+                Some(Problem::Value(..) | Problem::NullWouldRepeat)
+            ),
+        };
+        match self.verdict() {
+            Verdict::Permanent if !is_about_a_row => self.with_verdict(Verdict::Fatal),
+            _ => self,
         }
     }
 
-    /// Whether a column was asked for by a name or a type that no row will have.
-    pub(super) fn is_wrong_column(&self) -> bool {
-        self.cause.is_wrong_type() || self.cause.driver_says("invalid column")
+    fn is_teardown(&self) -> bool {
+        let is_drivers = self.downcast_ref::<tokio_postgres::Error>().is_some();
+        self.verdict() == Verdict::Transient && is_drivers && !self.is_decoding()
+    }
+
+    fn is_read_only(&self) -> bool {
+        self.sqlstate() == Some(SqlState::READ_ONLY_SQL_TRANSACTION.code())
+    }
+
+    fn is_stale_statement(&self) -> bool {
+        self.answer().is_some_and(is_stale_statement)
+    }
+
+    fn is_decoding(&self) -> bool {
+        (self.downcast_ref::<Cause>()).is_some_and(|it| it.driver_says("error deserializing"))
+    }
+
+    fn is_wrong_column(&self) -> bool {
+        let cause = self.downcast_ref::<Cause>();
+        cause.is_some_and(|it| it.is_wrong_type() || it.driver_says("invalid column"))
     }
 }
 
@@ -191,16 +223,36 @@ fn is_raised(answer: &DbError) -> bool {
     answer.routine() == Some("exec_stmt_raise")
 }
 
+/// A prepared statement is gone, or a table has been altered under it.
+fn is_stale_statement(answer: &DbError) -> bool {
+    match answer.code().code() {
+        "0A000" => answer.routine() == Some("RevalidateCachedQuery"),
+        code => matches!(code, "26000" | "42P05") && !is_raised(answer),
+    }
+}
+
+/// PgBouncer gives one code for all its own errors, and names no routine.
+fn is_poolers(answer: &DbError) -> bool {
+    *answer.code() == SqlState::PROTOCOL_VIOLATION && answer.routine().is_none()
+}
+
+fn is_poolers_refusal(answer: &DbError) -> bool {
+    let refusals = ["authentication failed", "no such", "unsupported startup"];
+    is_poolers(answer) && (refusals.iter()).any(|words| answer.message().contains(words))
+}
+
 /// Whether the message holds nothing but fixed words and the names of objects.
 fn has_public_message(answer: &DbError) -> bool {
     let public = match (class(answer), answer.code().code()) {
         ("21" | "23" | "25" | "3D" | "40" | "53" | "57", _) => true,
-        (_, "42501" | "42P10" | "428C9" | "55P03") => true,
+        (_, "2200H" | "26000" | "42501" | "42P10" | "428C9" | "55000" | "55P03") => true,
+        // The server has stopped for want of transaction ids.
+        (_, "54000") => answer.routine().is_some_and(|it| it.starts_with("GetNew")),
         // A missing table, column or function, unless it was a value that named it.
         (_, "42P01" | "42703" | "42883") => {
             matches!(answer.position(), Some(ErrorPosition::Original(_)))
         }
-        _ => false,
+        _ => is_stale_statement(answer) || is_poolers(answer),
     };
     public && !is_raised(answer)
 }
@@ -215,6 +267,7 @@ fn describe(answer: &DbError, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         "22" => ": a value is not valid for its type or its column",
         "28" => ": the user or the password was not accepted",
         "42" => ": the statement is not valid",
+        "54" => ": a value or a statement is too large",
         _ => "",
     })?;
     match answer.position() {
@@ -223,19 +276,15 @@ fn describe(answer: &DbError, f: &mut fmt::Formatter<'_>) -> fmt::Result {
     }
 }
 
-impl From<Problem> for Error {
-    fn from(problem: Problem) -> Self {
-        Self::new(problem)
+impl StdError for Cause {
+    /// Only an error of the user's own.
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        let described = self.0.downcast_ref::<DbError>().is_some()
+            || self.driver().is_some()
+            || self.0.downcast_ref::<Problem>().is_some();
+        (!described).then(|| self.0.as_ref() as _)
     }
 }
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.source.fmt(f)
-    }
-}
-
-impl StdError for Cause {}
 
 impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -245,26 +294,15 @@ impl fmt::Display for Cause {
             problem.fmt(f)
         } else if let Some(driver) = self.driver() {
             driver.fmt(f)?;
-            (self.public_cause()).map_or(Ok(()), |cause| write!(f, ": {cause}"))
+            (self.public_cause()).map_or(Ok(()), |cause| write!(f, ": {cause}"))?;
+            if self.driver_says("error performing TLS") && self.0.verdict() == Verdict::Fatal {
+                f.write_str("; if the server's certificate is a private one, give its authority with `sslrootcert`, and add `sslmode=verify-ca` if it has another name. To connect unchecked, or without TLS, write `sslmode=prefer`")?;
+            }
+            Ok(())
         } else if let Some(mismatch) = self.0.downcast_ref::<WrongType>() {
             mismatch.fmt(f)
         } else {
             write!(f, "your function failed ({})", self.0.summary())
         }
-    }
-}
-
-impl fmt::Debug for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "postgres::Error({self})")
-    }
-}
-
-impl StdError for Error {
-    fn source(&self) -> Option<&(dyn StdError + 'static)> {
-        let described = self.answer().is_some()
-            || self.cause.driver().is_some()
-            || self.downcast_ref::<Problem>().is_some();
-        (!described).then(|| self.cause.0.as_ref() as _)
     }
 }

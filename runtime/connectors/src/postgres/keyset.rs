@@ -4,17 +4,22 @@
 //! both, with the server's own idea of equality, and a key that could lose rows fails the run.
 
 use std::error::Error;
+use std::pin::pin;
 
 use bytes::BytesMut;
+use futures_util::TryStreamExt;
 use futures_util::future::try_join;
 use serde::{Deserialize, Serialize};
 use steadline::{Failure, Identity};
-use tokio_postgres::Row;
 use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
+use tokio_postgres::{Row, Statement};
 
 use super::error::Problem;
 use super::sql::quote;
 use super::transaction::Transaction;
+
+/// A page ends once its rows come to this many bytes.
+const PAGE_BYTES: usize = 8 << 20;
 
 /// What the user asked for.
 pub(super) struct Query {
@@ -41,17 +46,17 @@ pub(super) struct Fingerprint {
 
 pub(super) struct Keyset {
     pub(super) fingerprint: Fingerprint,
-    key_columns: Vec<usize>,
-    /// Of the user's parameters and then of the key.
-    types: Vec<Type>,
-    first_page: String,
-    next_page: String,
-    finds_nulls: String,
+    from: String,
+    /// The quoted names of the key's columns.
+    names: Vec<String>,
+    parameter_types: Vec<Type>,
+    key_types: Vec<Type>,
 }
 
 pub(super) struct Page {
     pub(super) rows: Vec<(Row, Key)>,
-    pub(super) is_last: bool,
+    /// How many rows to ask for next; `None` after the last page.
+    pub(super) next_size: Option<usize>,
 }
 
 impl Keyset {
@@ -62,7 +67,7 @@ impl Keyset {
             query.text.trim_end().trim_end_matches(';')
         );
         let described = tx.prepare(&format!("SELECT * {from}")).await?;
-        let (columns, mut types) = (described.columns(), described.params().to_vec());
+        let types = described.params().to_vec();
         if types.len() != query.parameters.len() {
             return Err(Problem::Setting("a scan needs one `bind` for each parameter").into());
         }
@@ -75,78 +80,157 @@ impl Keyset {
             key: Vec::new(),
         };
 
-        let (mut key_columns, mut names, mut last) = (Vec::new(), Vec::new(), Vec::new());
+        let mut key_types = Vec::new();
         for name in &query.key {
-            let column = columns.iter().position(|column| column.name() == name);
-            let column = column.ok_or_else(|| Problem::NoKeyColumn(name.clone()))?;
-            let type_ = columns[column].type_();
+            let (_, type_) = column(&described, name)?;
             fingerprint.key.push((name.clone(), type_.to_string()));
-            types.push(type_.clone());
-            key_columns.push(column);
-            names.push(quote(name));
-            last.push(format!("${}", types.len()));
+            key_types.push(type_.clone());
         }
-
-        let key = names.join(", ");
-        // One row more than a page shows whether the page ends in a tie.
-        let page = |filter: &str| {
-            format!(
-                "SELECT *, rank() OVER (ORDER BY {key}) AS \"steadline rank\",
-                    ROW({key})::text AS \"steadline key\"
-                FROM (SELECT * {from} {filter} ORDER BY {key} LIMIT {limit}) AS page ORDER BY {key}",
-                limit = query.page + 1,
-            )
-        };
         Ok(Self {
             fingerprint,
-            key_columns,
-            types,
-            first_page: page(""),
-            next_page: page(&format!("WHERE ({key}) > ({})", last.join(", "))),
-            finds_nulls: finds_nulls(&from, &names, &last),
+            from,
+            names: query.key.iter().map(|name| quote(name)).collect(),
+            parameter_types: types,
+            key_types,
         })
     }
 
+    /// Up to `size` rows whose keys are above `after`, and not above `until`.
     pub(super) async fn page(
         &self,
         tx: &Transaction,
         query: &Query,
         after: Option<&Key>,
+        until: Option<&Key>,
+        size: usize,
     ) -> Result<Page, Failure> {
-        let parameters = query.parameters.iter().map(|it| &**it as _);
-        let key = after.into_iter().flatten().map(|it| it as _);
-        let values: Vec<&(dyn ToSql + Sync)> = parameters.chain(key).collect();
-        let types = &self.types[..values.len().min(self.types.len())];
-        let ask = async |text: &String| tx.query(&tx.prepare_as(text, types).await?, &values).await;
-        let (mut rows, nulls) = match after {
-            None => (ask(&self.first_page).await?, Vec::new()),
-            Some(_) => try_join(ask(&self.next_page), ask(&self.finds_nulls)).await?,
+        let (from, key) = (&self.from, self.names.join(", "));
+        let (mut values, mut types) = (query.values(), self.parameter_types.clone());
+        let (mut filter, mut nulls) = ("WHERE true".to_owned(), None);
+        for (bound, operator) in [(after, ">"), (until, "<=")] {
+            let Some(bound) = bound else { continue };
+            let numbers =
+                Vec::from_iter((1..=bound.len()).map(|it| format!("${}", types.len() + it)));
+            values.extend(bound.iter().map(|it| it as &(dyn ToSql + Sync)));
+            types.extend_from_slice(&self.key_types);
+            filter += &format!(" AND ({key}) {operator} ({})", numbers.join(", "));
+            nulls.get_or_insert_with(|| finds_nulls(from, &self.names, &numbers));
+        }
+        // One row more than a page shows whether the page ends in a tie.
+        let page = format!(
+            "SELECT *, rank() OVER (ORDER BY {key}) AS \"steadline rank\",
+                ROW({key})::text AS \"steadline key\"
+            FROM (SELECT * {from} {filter} ORDER BY {key} LIMIT {limit}) AS page ORDER BY {key}",
+            limit = size + 1,
+        );
+        let prepare_nulls = async {
+            match &nulls {
+                Some(nulls) => tx.session().prepare(nulls, &types).await.map(Some),
+                None => Ok(None),
+            }
         };
-        if !nulls.is_empty() {
+        let (page, nulls) = try_join(tx.session().prepare(&page, &types), prepare_nulls).await?;
+        let key_columns = self.key_columns(&page, query)?;
+        let has_nulls = async {
+            match &nulls {
+                Some(nulls) => Ok(!tx.query(nulls, &values).await?.is_empty()),
+                None => Ok(false),
+            }
+        };
+        let ((mut rows, bytes), has_nulls) = try_join(fetch(tx, &page, &values), has_nulls).await?;
+        if has_nulls {
             return Err(Problem::KeyIsNull.into());
         }
 
-        let keys = (rows.iter().zip(1..)).map(|(row, rank)| self.key_of(row, rank));
-        let keys: Vec<_> = keys.collect::<Result<_, _>>()?;
-        let is_last = rows.len() <= query.page;
-        rows.truncate(query.page);
+        let mut keys = Vec::with_capacity(rows.len());
+        for (row, rank) in rows.iter().zip(1_i64..) {
+            keys.push(key_of(row, &key_columns)?);
+            if row.try_get::<_, i64>(row.len() - 2)? != rank {
+                return Err(Problem::KeyNotUnique.into());
+            }
+        }
+        let mut next_size = None;
+        if rows.len() > size || is_full(&rows, bytes) {
+            rows.pop();
+            // Each size is a statement of its own, so there are few.
+            let fits = PAGE_BYTES.saturating_mul(rows.len()) / bytes.max(1);
+            next_size = Some(query.page.min(1 << fits.max(1).ilog2()));
+        }
         let rows = rows.into_iter().zip(keys).collect();
-        Ok(Page { rows, is_last })
+        Ok(Page { rows, next_size })
     }
 
-    fn key_of(&self, row: &Row, rank: i64) -> Result<Key, Failure> {
-        let mut key = Key::with_capacity(self.key_columns.len());
-        for &column in &self.key_columns {
-            key.push(
-                row.try_get::<_, Option<_>>(column)?
-                    .ok_or(Problem::KeyIsNull)?,
-            );
-        }
-        if row.try_get::<_, i64>(row.len() - 2)? != rank {
-            return Err(Problem::KeyNotUnique.into());
-        }
-        Ok(key)
+    /// The highest key of all.
+    pub(super) async fn highest(
+        &self,
+        tx: &Transaction,
+        query: &Query,
+    ) -> Result<Option<Key>, Failure> {
+        let (from, key, order) = (
+            &self.from,
+            self.names.join(", "),
+            self.names.join(" DESC, "),
+        );
+        let text = format!("SELECT {key} {from} ORDER BY {order} DESC LIMIT 1");
+        let statement = tx.prepare_typed(&text, &self.parameter_types).await?;
+        let key_columns = self.key_columns(&statement, query)?;
+        let row = tx.query_opt(&statement, &query.values()).await?;
+        row.map(|row| key_of(&row, &key_columns)).transpose()
     }
+
+    pub(super) fn starts_with_integer(&self) -> bool {
+        [Type::INT2, Type::INT4, Type::INT8].contains(&self.key_types[0])
+    }
+
+    /// Where the key is in the rows of `statement`, whose table may have been altered.
+    fn key_columns(&self, statement: &Statement, query: &Query) -> Result<Vec<usize>, Problem> {
+        let place = |(name, then): (&String, &Type)| match column(statement, name)? {
+            (place, now) if now.oid() == then.oid() => Ok(place),
+            (_, now) => Err(Problem::TypeChanged(quote(name), then.clone(), now.clone())),
+        };
+        query.key.iter().zip(&self.key_types).map(place).collect()
+    }
+}
+
+impl Query {
+    fn values(&self) -> Vec<&(dyn ToSql + Sync)> {
+        self.parameters.iter().map(|it| &**it as _).collect()
+    }
+}
+
+fn column<'a>(statement: &'a Statement, name: &str) -> Result<(usize, &'a Type), Problem> {
+    let mut columns = statement.columns().iter().enumerate();
+    let column = columns.find(|(_, column)| column.name() == name);
+    let (place, column) = column.ok_or_else(|| Problem::NoKeyColumn(name.to_owned()))?;
+    Ok((place, column.type_()))
+}
+
+/// The rows of a page until it is full, and their bytes.
+async fn fetch(
+    tx: &Transaction,
+    page: &Statement,
+    values: &[&(dyn ToSql + Sync)],
+) -> Result<(Vec<Row>, usize), tokio_postgres::Error> {
+    let mut stream = pin!(tx.query_raw(page, values.to_vec()).await?);
+    let (mut rows, mut bytes) = (Vec::new(), 0);
+    while !is_full(&rows, bytes)
+        && let Some(row) = stream.try_next().await?
+    {
+        bytes += row.raw_size_bytes();
+        rows.push(row);
+    }
+    Ok((rows, bytes))
+}
+
+/// The last row is only there to show a tie, so it takes two to make headway.
+fn is_full(rows: &[Row], bytes: usize) -> bool {
+    rows.len() > 1 && bytes > PAGE_BYTES
+}
+
+fn key_of(row: &Row, columns: &[usize]) -> Result<Key, Failure> {
+    let part =
+        |&column: &usize| Ok((row.try_get::<_, Option<_>>(column)?).ok_or(Problem::KeyIsNull)?);
+    columns.iter().map(part).collect()
 }
 
 /// A row's count would not do: the table may gain or lose rows between one run and the next.

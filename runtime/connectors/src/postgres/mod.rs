@@ -21,33 +21,75 @@
 
 mod attempts;
 mod builder;
-mod copy;
+mod conninfo;
 mod error;
+mod frontier;
+mod hosts;
 mod keyset;
+mod parameters;
 mod places;
 mod pool;
-mod resilience;
+mod process_id;
+mod references;
+mod rows;
+mod session;
 mod sink;
 mod source;
 mod sql;
+mod table;
 mod tls;
 mod tokens;
 mod transaction;
+mod verifier;
+mod writer;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use steadline::{EdgeError, Failure};
+use steadline::{Failure, ReadPolicy, WritePolicy};
 pub use tokio_postgres::{self, IsolationLevel, Row};
 
 pub use self::builder::Builder;
-pub use self::error::Error;
 use self::pool::Pool;
-pub use self::resilience::Resilience;
-pub use self::sink::{Table, TableSink};
+pub use self::rows::Computed;
+pub use self::sink::TableSink;
 pub use self::source::{Scan, ScanSource};
+pub use self::table::Table;
 use self::tokens::Tokens;
 pub use self::transaction::{Transaction, Work};
+pub use crate::Error;
+use crate::kit::{Connector, patient_read, patient_write};
+
+/// How each kind of call is repeated. The driver and the pool repeat nothing themselves.
+///
+/// `reads` is for [`Postgres::read`] and `writes` for [`Postgres::commit`]. `source` is for each
+/// page of a scan, and `sink` for each batch. Each attempt has 30 seconds.
+///
+/// ```
+/// # use steadline_connectors::postgres::Resilience;
+/// let resilience = Resilience::default().reads(|preset| preset.retries(8));
+/// ```
+pub type Resilience = crate::Resilience<Postgres>;
+
+impl Connector for Postgres {
+    type Opens = ReadPolicy;
+    type Source = ReadPolicy;
+    type Sink = WritePolicy;
+    type Reads = ReadPolicy;
+    type Writes = WritePolicy;
+    type Extra = ();
+
+    fn preset() -> Resilience {
+        Resilience {
+            opens: patient_read("postgres open"),
+            source: patient_read("postgres page"),
+            sink: patient_write("postgres batch"),
+            reads: ReadPolicy::new().name("postgres read"),
+            writes: WritePolicy::new().name("postgres commit"),
+            extra: (),
+        }
+    }
+}
 
 /// A pool of connections to one database. Clones share it.
 #[derive(Clone)]
@@ -65,6 +107,9 @@ struct Shared {
 
 impl Postgres {
     /// A pool with the default settings, for a URL or a `key=value` string. It connects when used.
+    ///
+    /// What the string leaves out is taken from libpq's environment variables, such as `PGHOST` and
+    /// `PGPASSWORD`, so it may be empty.
     ///
     /// # Errors
     ///
@@ -104,10 +149,7 @@ impl Postgres {
     /// # Errors
     ///
     /// The last attempt's error, with the verdict for the whole call.
-    pub fn read<T: Send, W>(
-        &self,
-        work: W,
-    ) -> impl Future<Output = Result<T, EdgeError<Error>>> + Send
+    pub fn read<T: Send, W>(&self, work: W) -> impl Future<Output = Result<T, Error>> + Send
     where
         W: AsyncFn(&Transaction) -> Result<T, Failure> + for<'a> Work<'a, T>,
     {
@@ -121,12 +163,8 @@ impl Postgres {
     ///
     /// # Errors
     ///
-    /// `Unknown` if the work may have been committed. `Exhausted` and `Permanent` mean that it was
-    /// not.
-    pub fn commit<T: Send, W>(
-        &self,
-        work: W,
-    ) -> impl Future<Output = Result<T, EdgeError<Error>>> + Send
+    /// `Unknown` if the work may have been committed. Any other verdict means that it was not.
+    pub fn commit<T: Send, W>(&self, work: W) -> impl Future<Output = Result<T, Error>> + Send
     where
         W: AsyncFn(&Transaction) -> Result<T, Failure> + for<'a> Work<'a, T>,
     {
@@ -142,8 +180,8 @@ impl Postgres {
     ///
     /// The source adds the ordering and the paging, so `query` needs neither. The key must be unique
     /// and never NULL, or the run fails. Without an index on it, each page reads the whole table.
-    pub fn scan(&self, query: &str, key: &[&str]) -> Scan {
-        Scan::new(self, query, key)
+    pub fn scan<'a>(&self, query: &str, key: impl AsRef<[&'a str]>) -> Scan {
+        Scan::new(self, query, key.as_ref())
     }
 }
 
@@ -154,4 +192,8 @@ impl fmt::Debug for Postgres {
             .field("tokens", &self.uses_tokens)
             .finish_non_exhaustive()
     }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,83 +1,91 @@
-//! TLS through rustls.
+//! What `sslmode` and the certificates come to for one host.
 
 use std::sync::Arc;
 
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{self, WebPkiSupportedAlgorithms, aws_lc_rs};
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
-use rustls_platform_verifier::BuilderVerifierExt;
-use tokio_postgres::Config;
 use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::error::Problem;
-use crate::tls::authorities;
+use super::conninfo::{Conninfo, invalid, unusable};
+use super::verifier::Verifier;
+use crate::Error;
+use crate::kit::Tls;
 
-pub(super) fn connector(
-    config: &mut Config,
-    roots: Option<&[u8]>,
-) -> Result<MakeRustlsConnect, Problem> {
-    let provider = Arc::new(aws_lc_rs::default_provider());
-    let algorithms = provider.signature_verification_algorithms;
-    let tls =
-        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-    let tls = match (config.get_ssl_mode(), roots) {
-        (SslMode::Disable, Some(_)) => {
-            let problem = "`root_certificates` requires TLS, but the URL says `sslmode=disable`";
-            return Err(Problem::Setting(problem));
-        }
-        (_, Some(pem)) => {
-            config.ssl_mode(SslMode::Require);
-            tls.with_root_certificates(authorities(pem).map_err(Problem::Setting)?)
-        }
-        (SslMode::Disable | SslMode::Prefer, None) => tls
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(AnyServer(algorithms))),
-        (_, None) => tls.with_platform_verifier()?,
-    };
-    let mut tls = tls.with_no_client_auth();
-    // The server insists on this with `sslnegotiation=direct`.
-    tls.alpn_protocols = vec![b"postgresql".to_vec()];
-    Ok(MakeRustlsConnect::new(tls))
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reach {
+    Socket,
+    Loopback,
+    Network,
 }
 
-/// For `sslmode=prefer`, which settles for no TLS at all. An impostor would simply offer none, so a
-/// check would stop only honest servers with a certificate of their own making.
-#[derive(Debug)]
-struct AnyServer(WebPkiSupportedAlgorithms);
+#[derive(Clone, Copy, PartialEq)]
+enum Check {
+    /// For `prefer`, which settles for no TLS at all. An impostor would simply offer none, so a
+    /// check would stop only honest servers with a certificate of their own making.
+    Nothing,
+    Authority,
+    AuthorityAndName,
+}
 
-impl ServerCertVerifier for AnyServer {
-    fn verify_server_cert(
-        &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        Ok(ServerCertVerified::assertion())
+/// `given` holds the builder's certificates, which take the place of the connection string's.
+pub(super) fn connector(
+    info: &Conninfo,
+    given: &Tls,
+    reach: Reach,
+) -> Result<(SslMode, MakeRustlsConnect), Error> {
+    let asked = info.get("sslmode");
+    if asked == Some("disable") && given.is_set() {
+        let problem = "a certificate requires TLS, but `sslmode` is `disable`";
+        return Err(Error::setting(problem));
     }
+    let is_plain = asked == Some("disable") || reach == Reach::Socket;
+    let tls = match is_plain {
+        true => Tls::default(),
+        false => certificates(info, given)?,
+    };
+    let has_roots_file = tls.roots.is_some() && given.roots.is_none();
+    let names_roots = info.get("sslrootcert").is_some();
+    let (mode, check) = match asked {
+        _ if is_plain => (SslMode::Disable, Check::Nothing),
+        None if reach == Reach::Loopback && !names_roots && !given.is_set() => {
+            (SslMode::Prefer, Check::Nothing)
+        }
+        Some("allow" | "prefer") if !given.is_set() => (SslMode::Prefer, Check::Nothing),
+        Some("require") if has_roots_file => (SslMode::Require, Check::Authority),
+        Some("verify-ca") if tls.roots.is_some() => (SslMode::Require, Check::Authority),
+        // Anybody can get a certificate for some name from one of the system's authorities.
+        Some("verify-ca") => {
+            return Err(unusable("sslrootcert", "must name a file for `verify-ca`"));
+        }
+        None | Some("allow" | "prefer" | "require" | "verify-full") => {
+            (SslMode::Require, Check::AuthorityAndName)
+        }
+        Some(_) => return Err(invalid("sslmode")),
+    };
+    let mut config = match (check, tls.roots.as_deref().zip(tls.authorities()?)) {
+        (Check::Nothing, _) => tls.client_config_with(Arc::new(Verifier::of_nothing()))?,
+        (_, Some((pem, roots))) => {
+            let verifier = Verifier::new(pem, roots, check == Check::AuthorityAndName);
+            tls.client_config_with(Arc::new(verifier))?
+        }
+        (_, None) => tls.client_config()?,
+    };
+    // The server insists on this with `sslnegotiation=direct`.
+    config.alpn_protocols = vec![b"postgresql".to_vec()];
+    Ok((mode, MakeRustlsConnect::new(config)))
+}
 
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls12_signature(message, certificate, signature, &self.0)
+fn certificates(info: &Conninfo, given: &Tls) -> Result<Tls, Error> {
+    let mut tls = given.clone();
+    if tls.roots.is_none() && info.get("sslrootcert") != Some("system") {
+        tls.roots = info.file("sslrootcert", ".postgresql/root.crt")?;
     }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls13_signature(message, certificate, signature, &self.0)
+    if tls.identity.is_none()
+        && let Some(chain) = info.file("sslcert", ".postgresql/postgresql.crt")?
+    {
+        let key = info.file("sslkey", ".postgresql/postgresql.key")?;
+        let key =
+            key.ok_or_else(|| unusable("sslkey", "must name the client certificate's key"))?;
+        tls.identity = Some((chain, key));
     }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
-    }
+    Ok(tls)
 }

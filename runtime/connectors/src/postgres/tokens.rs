@@ -8,13 +8,14 @@
 //! table has a row for each commit in progress at the busiest moment, not for each commit.
 
 use std::mem;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
 use steadline::Failure;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Statement};
 
+use super::lock;
 use super::sql::OwnTable;
 use super::transaction::Transaction;
 
@@ -26,6 +27,8 @@ const TABLE: OwnTable = OwnTable {
 const CLAIM: &str = "INSERT INTO steadline_tokens AS old
     SELECT $1::uuid, $2, now() WHERE set_config('idle_in_transaction_session_timeout', $3, true) <> ''
     ON CONFLICT (writer) DO UPDATE SET number = $2, used_at = now() WHERE old.number < $2";
+
+const CLAIM_TYPES: [Type; 3] = [Type::TEXT, Type::INT8, Type::TEXT];
 
 const PRUNE: &str = "DELETE FROM steadline_tokens WHERE writer IN (
     SELECT writer FROM steadline_tokens
@@ -64,11 +67,11 @@ impl Tokens {
 
     /// A token that no commit has used. `client` must have no transaction open.
     pub(super) async fn take(&self, client: &Client) -> Result<Token, Failure> {
-        if let Some(token) = self.spare().unused.pop() {
+        if let Some(token) = lock(&self.spare).unused.pop() {
             return Ok(token);
         }
         TABLE.ensure(client).await?;
-        let retired = mem::take(&mut self.spare().retired);
+        let retired = mem::take(&mut lock(&self.spare).retired);
         (client.execute_typed(PRUNE, &[(&retired, Type::TEXT_ARRAY)])).await?;
         let mut writer = [0; 16];
         getrandom::fill(&mut writer)?;
@@ -80,31 +83,40 @@ impl Tokens {
 
     pub(super) fn put_back(&self, mut token: Token) {
         token.number += 1;
-        self.spare().unused.push(token);
+        lock(&self.spare).unused.push(token);
     }
 
     /// For a token that no commit in doubt depends on.
     pub(super) fn retire(&self, token: Token) {
-        self.spare().retired.push(token.writer);
+        lock(&self.spare).retired.push(token.writer);
     }
 
-    /// The statement for [`claim`](Self::claim). Planning it costs more than running it.
-    pub(super) async fn prepare(tx: &Transaction) -> Result<Statement, tokio_postgres::Error> {
-        (tx.prepare_as(CLAIM, &[Type::TEXT, Type::INT8, Type::TEXT])).await
+    /// The statement for [`claim`](Self::claim), since planning it costs more than running it. A
+    /// shared session can keep none from before the transaction.
+    pub(super) async fn prepare(
+        tx: &Transaction,
+    ) -> Result<Option<Statement>, tokio_postgres::Error> {
+        match tx.session() {
+            session if session.is_shared => Ok(None),
+            session => session.prepare(CLAIM, &CLAIM_TYPES).await.map(Some),
+        }
     }
 
     /// Writes `token`; `false` if an earlier transaction has committed it. The first poll sends it.
     pub(super) async fn claim(
         &self,
         client: &Client,
-        statement: &Statement,
+        statement: Option<&Statement>,
         token: &Token,
     ) -> Result<bool, tokio_postgres::Error> {
         let values: [&(dyn ToSql + Sync); _] = [&token.writer, &token.number, &self.idle_timeout];
-        Ok(client.execute(statement, &values).await? == 1)
-    }
-
-    fn spare(&self) -> MutexGuard<'_, Spare> {
-        self.spare.lock().unwrap_or_else(PoisonError::into_inner)
+        let written = match statement {
+            Some(statement) => client.execute(statement, &values).await?,
+            None => {
+                let typed = Vec::from_iter(values.into_iter().zip(CLAIM_TYPES));
+                client.execute_typed(CLAIM, &typed).await?
+            }
+        };
+        Ok(written == 1)
     }
 }

@@ -1,0 +1,155 @@
+//! Finds the bad rows of a batch whose rows refer to each other.
+//!
+//! To halve such a batch as it comes would part good rows from those that they need. So each row is
+//! first put after those that it refers to, and the rows of a cycle are kept together.
+
+use std::collections::HashMap;
+
+use steadline::Verdict;
+use tokio_postgres::error::SqlState;
+
+use super::rows::{Key, Rows};
+use super::transaction::Transaction;
+use super::writer::Target;
+use crate::Error;
+
+const FOREIGN_KEYS: &str = "SELECT array_agg(own.attname::text), array_agg(other.attname::text)
+    FROM pg_constraint AS key, unnest(conkey, confkey) AS pair (own, other),
+        pg_attribute AS own, pg_attribute AS other
+    WHERE contype = 'f' AND conrelid = $1::text::regclass AND confrelid = conrelid
+        AND (own.attrelid, own.attnum) = (conrelid, pair.own)
+        AND (other.attrelid, other.attnum) = (conrelid, pair.other)
+    GROUP BY key.oid";
+
+pub(super) struct References {
+    /// The columns that refer, and those that they refer to.
+    foreign_keys: Vec<(Key, Key)>,
+    upsert_key: Option<Key>,
+}
+
+impl References {
+    /// `None` if no column that the sink writes refers to another.
+    pub(super) async fn of(
+        tx: &Transaction,
+        target: &Target,
+    ) -> Result<Option<Self>, tokio_postgres::Error> {
+        let mut foreign_keys = Vec::new();
+        for row in tx.query(FOREIGN_KEYS, &[&target.table]).await? {
+            let (own, other) = (target.key(row.try_get(0)?), target.key(row.try_get(1)?));
+            foreign_keys.extend(own.zip(other));
+        }
+        Ok((!foreign_keys.is_empty()).then(|| Self {
+            foreign_keys,
+            upsert_key: target.upsert_key(),
+        }))
+    }
+
+    /// Commits as many of `rows` as can be, and gives the error of each of the others.
+    pub(super) async fn sift<F: Future<Output = Result<(), Error>>>(
+        &self,
+        batch: &Rows<'_>,
+        mut rows: Vec<usize>,
+        commit: impl Fn(Vec<usize>) -> F,
+    ) -> HashMap<usize, Error> {
+        let (mut failed, mut last_written) = (HashMap::new(), HashMap::new());
+        let upsert_key = |row| batch.value(row, self.upsert_key.as_ref()?);
+        while !rows.is_empty() {
+            let mut untried = vec![self.groups(batch, &rows)];
+            while let Some(mut groups) = untried.pop() {
+                let part = groups.concat();
+                let error = match commit(part.clone()).await {
+                    Ok(()) => {
+                        for row in part {
+                            failed.remove(&row);
+                            last_written.extend(upsert_key(row).map(|key| (key, row)));
+                        }
+                        continue;
+                    }
+                    Err(error) => error,
+                };
+                let blame = |row| (row, error.clone());
+                match error.verdict() {
+                    Verdict::Permanent if part.len() > 1 => {
+                        if let [_] = groups[..] {
+                            groups = part.into_iter().map(|row| vec![row]).collect();
+                        }
+                        untried.extend([groups.split_off(groups.len() / 2), groups]);
+                    }
+                    Verdict::Permanent | Verdict::Unknown => {
+                        failed.extend(part.into_iter().map(blame))
+                    }
+                    _ => {
+                        failed.extend(part.into_iter().chain(untried.concat().concat()).map(blame));
+                        return failed;
+                    }
+                }
+            }
+            // What a row lacked may be there now, or in a cycle that no longer holds a bad row.
+            let before = rows.len();
+            rows.retain(|&row| {
+                let later = upsert_key(row).and_then(|key| last_written.get(&key));
+                let lacked = Some(SqlState::FOREIGN_KEY_VIOLATION.code());
+                failed.get(&row).is_some_and(|it| it.code() == lacked) && later < Some(&row)
+            });
+            if rows.len() == before {
+                break;
+            }
+        }
+        failed
+    }
+
+    /// `rows` in groups that each need only themselves and earlier groups.
+    fn groups(&self, batch: &Rows<'_>, rows: &[usize]) -> Vec<Vec<usize>> {
+        let mut needs = vec![Vec::new(); rows.len()];
+        let values = |key| {
+            (rows.iter().enumerate())
+                .filter_map(move |(at, &row)| Some((batch.value(row, key)?, at)))
+        };
+        for (own, other) in &self.foreign_keys {
+            let first: HashMap<_, _> = values(other).rev().collect();
+            values(own).for_each(|(value, at)| needs[at].extend(first.get(&value)));
+        }
+        // Rows with one key keep their order.
+        for key in (self.foreign_keys.iter().map(|(_, other)| other)).chain(&self.upsert_key) {
+            let mut last = HashMap::new();
+            values(key).for_each(|(value, at)| needs[at].extend(last.insert(value, at)));
+        }
+        let mut groups = components(&needs);
+        for group in &mut groups {
+            group.sort_unstable();
+            group.iter_mut().for_each(|at| *at = rows[*at]);
+        }
+        groups
+    }
+}
+
+/// The strongly connected components of a graph, each after all that it reaches (Kosaraju).
+fn components(edges: &[Vec<usize>]) -> Vec<Vec<usize>> {
+    let mut reversed = vec![Vec::new(); edges.len()];
+    for (from, targets) in edges.iter().enumerate() {
+        targets.iter().for_each(|&to| reversed[to].push(from));
+    }
+    let finished = walks(&reversed, (0..edges.len()).rev()).concat();
+    walks(edges, finished.into_iter().rev())
+}
+
+/// For each start that no earlier walk has reached, what it reaches, in the order of finishing.
+fn walks(edges: &[Vec<usize>], starts: impl Iterator<Item = usize>) -> Vec<Vec<usize>> {
+    let mut seen = vec![false; edges.len()];
+    let mut is_new = |node: usize| !std::mem::replace(&mut seen[node], true);
+    let walk = |start| {
+        let mut path = is_new(start).then(|| vec![(start, edges[start].iter())])?;
+        let mut finished = Vec::new();
+        while let Some((node, targets)) = path.last_mut() {
+            match targets.find(|&&next| is_new(next)) {
+                Some(&next) => path.push((next, edges[next].iter())),
+                None => {
+                    finished.push(*node);
+                    path.pop();
+                }
+            }
+        }
+        Some(finished)
+    };
+    starts.filter_map(walk).collect()
+}

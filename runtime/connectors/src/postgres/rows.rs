@@ -1,0 +1,237 @@
+//! Turns items into rows in the binary format of COPY, once for all attempts at a batch.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::Range;
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+use tokio_postgres::types::{IsNull, Kind, ToSql, Type, WrongType};
+
+use super::error::{Problem, error};
+use crate::Error;
+
+/// The values of an item's columns.
+pub(super) type Values<T, const N: usize> = fn(&T) -> [&(dyn ToSql + Sync); N];
+
+type Compute<T> = Box<dyn Fn(&T, &mut dyn FnMut(&dyn ToSql)) + Send + Sync>;
+
+/// The columns that [`Table::computed`](super::Table::computed) has been given.
+pub struct Computed<T> {
+    pub(super) names: Vec<String>,
+    values: Vec<Compute<T>>,
+}
+
+impl<T> Computed<T> {
+    pub(super) fn and<V: ToSql>(
+        mut self,
+        name: &str,
+        value: impl Fn(&T) -> V + Send + Sync + 'static,
+    ) -> Self {
+        self.names.push(name.to_owned());
+        (self.values).push(Box::new(move |item, take| take(&value(item))));
+        self
+    }
+}
+
+impl<T> From<()> for Computed<T> {
+    fn from((): ()) -> Self {
+        Self {
+            names: Vec::new(),
+            values: Vec::new(),
+        }
+    }
+}
+
+impl<T> fmt::Debug for Computed<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Computed").field(&self.names).finish()
+    }
+}
+
+/// Where the values of a row come from.
+pub(super) struct Mapping<T, const N: usize> {
+    pub(super) values: Values<T, N>,
+    pub(super) computed: Computed<T>,
+}
+
+/// A column of the table. Its name is quoted.
+#[derive(Clone)]
+pub(super) struct Column {
+    pub(super) name: String,
+    pub(super) type_: Type,
+}
+
+/// The places of some of the columns.
+pub(super) type Key = Vec<usize>;
+
+/// Writes rows. The first tells it which columns are given as text.
+pub(super) struct Encoder<'a> {
+    columns: &'a [Column],
+    as_text: Vec<bool>,
+    buffer: BytesMut,
+}
+
+impl<'a> Encoder<'a> {
+    pub(super) fn new(columns: &'a [Column]) -> Self {
+        Self {
+            columns,
+            as_text: Vec::new(),
+            buffer: BytesMut::new(),
+        }
+    }
+
+    pub(super) fn encode<T, const N: usize>(
+        mut self,
+        mapping: &Mapping<T, N>,
+        items: &[T],
+    ) -> Rows<'a> {
+        let (mut rows, mut failed) = (Vec::with_capacity(items.len()), BTreeMap::new());
+        for item in items {
+            let start = self.buffer.len();
+            self.buffer.put_i16(self.columns.len() as i16);
+            mapping.each(item, |place, value| {
+                if let Err(problem) = self.cell(place, value) {
+                    failed.entry(rows.len()).or_insert(error(problem));
+                }
+            });
+            rows.push(start..self.buffer.len());
+        }
+        // The binary form of an enum's value is its label.
+        let is_enum = |column: &Column| matches!(column.type_.kind(), Kind::Enum(_));
+        let as_text = self.as_text.iter().zip(self.columns);
+        Rows {
+            columns: self.columns,
+            as_text: as_text.map(|(text, it)| *text && !is_enum(it)).collect(),
+            buffer: self.buffer.freeze(),
+            rows,
+            failed,
+        }
+    }
+
+    fn cell(&mut self, place: usize, value: &dyn ToSql) -> Result<(), Problem> {
+        let (column, start) = (&self.columns[place], self.buffer.len());
+        if place == self.as_text.len() {
+            let fits = |type_| {
+                let tried = value.to_sql_checked(type_, &mut BytesMut::new());
+                !tried.is_err_and(|error| error.is::<WrongType>())
+            };
+            self.as_text.push(!fits(&column.type_) && fits(&Type::TEXT));
+        }
+        let type_ = match self.as_text[place] {
+            true => &Type::TEXT,
+            false => &column.type_,
+        };
+        self.buffer.put_i32(-1);
+        let length = match value.to_sql_checked(type_, &mut self.buffer) {
+            Ok(IsNull::Yes) => Ok(-1),
+            Ok(IsNull::No) => i32::try_from(self.buffer.len() - start - 4).map_err(Box::from),
+            Err(error) => Err(error),
+        };
+        let length = length.map_err(|error| {
+            self.buffer.truncate(start + 4);
+            match error.downcast() {
+                Ok(mismatch) => Problem::ColumnType(column.name.clone(), *mismatch),
+                Err(error) => Problem::Value(column.name.clone(), error),
+            }
+        })?;
+        self.buffer[start..][..4].copy_from_slice(&length.to_be_bytes());
+        Ok(())
+    }
+}
+
+impl<T, const N: usize> Mapping<T, N> {
+    fn each(&self, item: &T, mut take: impl FnMut(usize, &dyn ToSql)) {
+        for (place, value) in (self.values)(item).into_iter().enumerate() {
+            take(place, value);
+        }
+        for (place, compute) in (N..).zip(&self.computed.values) {
+            compute(item, &mut |value| take(place, value));
+        }
+    }
+
+    /// About how many bytes the row of `item` has. A value can tell only by being written.
+    pub(super) fn bytes(&self, item: &T, columns: &[Column], scratch: &mut BytesMut) -> usize {
+        scratch.clear();
+        self.each(item, |place, value| {
+            if (value.to_sql_checked(&columns[place].type_, scratch)).is_err() {
+                _ = value.to_sql_checked(&Type::TEXT, scratch);
+            }
+        });
+        scratch.len()
+    }
+}
+
+/// The rows of a batch, each known by its item's place in it.
+pub(super) struct Rows<'a> {
+    columns: &'a [Column],
+    as_text: Vec<bool>,
+    buffer: Bytes,
+    rows: Vec<Range<usize>>,
+    failed: BTreeMap<usize, Error>,
+}
+
+impl Rows<'_> {
+    /// Whether the server has to parse some values, which binary COPY does not do.
+    pub(super) fn has_text(&self) -> bool {
+        self.as_text.contains(&true)
+    }
+
+    /// Fails if one of `rows` must not be sent.
+    pub(super) fn check(&self, rows: &[usize]) -> Result<(), Error> {
+        let failed = rows.iter().find_map(|row| self.failed.get(row));
+        failed.cloned().map_or(Ok(()), Err)
+    }
+
+    /// The bytes of `rows`, a run of neighbours at a time.
+    pub(super) fn runs(&self, rows: &[usize]) -> Vec<Bytes> {
+        let runs = rows.chunk_by(|row, next| row + 1 == *next);
+        let bytes = |run: &[usize]| self.rows[run[0]].start..self.rows[run[run.len() - 1]].end;
+        runs.map(|run| self.buffer.slice(bytes(run))).collect()
+    }
+
+    /// What a row has in `key`, to compare. `None` if that holds a NULL, and so equals no other.
+    pub(super) fn value(&self, row: usize, key: &Key) -> Option<Vec<Vec<u8>>> {
+        let cell = |&place: &usize| self.cells(row).nth(place)?.comparable();
+        key.iter().map(cell).collect()
+    }
+
+    /// Fails each row that has a NULL in every one of `keys`.
+    pub(super) fn require_one_of(&mut self, keys: &[Key]) {
+        for row in 0..self.rows.len() {
+            if keys.iter().all(|key| self.value(row, key).is_none()) {
+                let failed = self.failed.entry(row);
+                failed.or_insert_with(|| error(Problem::NullWouldRepeat));
+            }
+        }
+    }
+
+    pub(super) fn cells(&self, row: usize) -> impl Iterator<Item = Cell<'_>> {
+        let mut rest = &self.buffer[self.rows[row].clone()][2..];
+        (self.columns.iter().zip(&self.as_text)).map(move |(column, &is_text)| {
+            let length = usize::try_from(rest.get_i32()).ok();
+            Cell {
+                bytes: length.and_then(|length| rest.split_off(..length)),
+                type_: &column.type_,
+                is_text,
+            }
+        })
+    }
+}
+
+/// One value of a row.
+pub(super) struct Cell<'a> {
+    pub(super) bytes: Option<&'a [u8]>,
+    pub(super) type_: &'a Type,
+    pub(super) is_text: bool,
+}
+
+impl Cell<'_> {
+    /// Bytes that are equal if the values are, even as integers of two sizes; `None` for NULL.
+    fn comparable(&self) -> Option<Vec<u8>> {
+        let mut bytes = self.bytes?;
+        if self.is_text || ![Type::INT2, Type::INT4, Type::INT8].contains(self.type_) {
+            return Some(bytes.to_vec());
+        }
+        Some(bytes.get_int(bytes.len().min(8)).to_string().into())
+    }
+}

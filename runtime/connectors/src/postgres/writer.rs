@@ -1,0 +1,238 @@
+//! Writes rows to a table: with binary COPY where it can, and otherwise with one `INSERT`.
+//!
+//! COPY has no `ON CONFLICT`, parses no text in its binary form, and takes neither a view nor a table
+//! with row-level security.
+
+use std::pin::pin;
+
+use bytes::Bytes;
+use futures_util::SinkExt;
+use futures_util::future::join;
+use steadline::Failure;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::{Error, Statement};
+
+use super::error::Problem;
+use super::parameters::Layout;
+use super::rows::{Column, Key, Rows};
+use super::sql::quote;
+use super::transaction::Transaction;
+
+/// The column that keeps the order of the rows.
+const ORDER: &str = "\"steadline order\"";
+/// The server starts on a message of COPY only once it has all of it.
+const MESSAGE: usize = 32 << 10;
+
+/// Where rows go. Every name is quoted already.
+pub(super) struct Target {
+    pub(super) table: String,
+    pub(super) columns: Vec<String>,
+    pub(super) on_conflict: OnConflict,
+}
+
+pub(super) enum OnConflict {
+    Fail,
+    Ignore,
+    Update {
+        key: Vec<String>,
+        version: Option<String>,
+    },
+}
+
+/// The constraints that `ON CONFLICT` heeds and that cover every row: the columns of each, and
+/// whether it takes NULLs as equal, which older servers do not say.
+const KEYS: &str = "SELECT ARRAY(SELECT attname::text FROM pg_attribute
+        WHERE attrelid = indrelid AND attnum = ANY (indkey[0:indnkeyatts - 1]) AND attgenerated = ''),
+    to_jsonb(pg_index) @> '{\"indnullsnotdistinct\": true}'
+    FROM pg_index WHERE indrelid = $1::text::regclass AND (indisunique OR indisexclusion)
+    AND indisvalid AND indpred IS NULL";
+
+const TAKES_COPY: &str = "SELECT relkind <> 'v' AND NOT row_security_active(oid)
+    FROM pg_class WHERE oid = $1::text::regclass";
+
+impl Target {
+    /// `None` unless the sink writes all of these columns.
+    pub(super) fn key(&self, names: Vec<&str>) -> Option<Key> {
+        names.into_iter().map(|it| self.place(&quote(it))).collect()
+    }
+
+    pub(super) fn upsert_key(&self) -> Option<Key> {
+        match &self.on_conflict {
+            OnConflict::Update { key, .. } => key.iter().map(|it| self.place(it)).collect(),
+            _ => None,
+        }
+    }
+
+    fn place(&self, quoted: &str) -> Option<usize> {
+        self.columns.iter().position(|column| column == quoted)
+    }
+
+    /// A row that is written again is in the table once if it has no NULL in one of these keys.
+    /// None rests on a column that is filled in afresh for each row, as a serial key is.
+    pub(super) async fn keys_against_repeats(&self, tx: &Transaction) -> Result<Vec<Key>, Error> {
+        if let OnConflict::Fail = self.on_conflict {
+            return Ok(Vec::new());
+        }
+        // The server refuses an upsert whose key has no unique index.
+        let mut keys = Vec::from_iter(self.upsert_key());
+        for row in tx.query(KEYS, &[&self.table]).await? {
+            let takes_nulls: bool = row.try_get(1)?;
+            let key = self.key(row.try_get(0)?);
+            keys.extend(key.map(|key| if takes_nulls { Key::new() } else { key }));
+        }
+        Ok(keys)
+    }
+
+    pub(super) fn problem(&self) -> Option<&'static str> {
+        let OnConflict::Update { key, version } = &self.on_conflict else {
+            return (self.columns.is_empty()).then_some("a sink needs at least one column");
+        };
+        let is_written = |name| self.columns.contains(name);
+        if key.is_empty() || !key.iter().all(is_written) {
+            return Some("the key of an upsert must be one or more of its columns");
+        }
+        let is_sound = |name| is_written(name) && !key.contains(name);
+        (!version.iter().all(is_sound))
+            .then_some("the version of an upsert must be one of its columns, outside its key")
+    }
+
+    /// What goes before the rows in an `INSERT`, and what after.
+    fn insert(&self) -> (String, String) {
+        let (table, columns) = (&self.table, self.columns.join(", "));
+        // COPY also takes the given value for an identity column.
+        let insert = format!("INSERT INTO {table} AS stored ({columns}) OVERRIDING SYSTEM VALUE");
+        let (key, version) = match &self.on_conflict {
+            OnConflict::Fail => return (insert, String::new()),
+            OnConflict::Ignore => return (insert, "ON CONFLICT DO NOTHING".to_owned()),
+            OnConflict::Update { key, version } => (key, version),
+        };
+        let others = self.columns.iter().filter(|column| !key.contains(column));
+        let updates: Vec<_> = others.map(|it| format!("{it} = excluded.{it}")).collect();
+        let mut action = match updates.is_empty() {
+            true => "NOTHING".to_owned(),
+            false => format!("UPDATE SET {}", updates.join(", ")),
+        };
+        let mut best = format!("{ORDER} DESC");
+        if let Some(it) = version {
+            action += &format!(" WHERE stored.{it} IS NULL OR stored.{it} <= excluded.{it}");
+            best = format!("{it} DESC NULLS LAST, {best}");
+        }
+        // A statement may change a row only once, so the best of each key stands for all of them.
+        // `DISTINCT` takes NULLs as equal, and a unique index does not.
+        let key = key.join(", ");
+        let group = format!("{key}, CASE WHEN num_nulls({key}) > 0 THEN {ORDER} END");
+        (
+            format!("{insert} SELECT DISTINCT ON ({group}) {columns} FROM ("),
+            format!(
+                ") AS given ({columns}, {ORDER}) ORDER BY {group}, {best}
+                ON CONFLICT ({key}) DO {action}"
+            ),
+        )
+    }
+}
+
+pub(super) struct Writer {
+    pub(super) columns: Vec<Column>,
+    describe: String,
+    copy: Option<String>,
+    insert: (String, String),
+    layout: Layout,
+    numbers_rows: bool,
+}
+
+impl Writer {
+    pub(super) async fn new(tx: &Transaction, target: &Target) -> Result<Self, Error> {
+        let (table, names) = (&target.table, target.columns.join(", "));
+        // It is only ever prepared, which needs no right to read the table.
+        let describe = format!("SELECT {names} FROM {table}");
+        let described = tx.prepare(&describe).await?;
+        let columns = target.columns.iter().zip(described.columns());
+        let columns = columns.map(|(name, column)| Column {
+            name: name.clone(),
+            type_: column.type_().clone(),
+        });
+        let columns = Vec::from_iter(columns);
+        let copies = matches!(target.on_conflict, OnConflict::Fail)
+            && tx.query_one_scalar(TAKES_COPY, &[table]).await?;
+        Ok(Self {
+            layout: Layout::new(tx, &columns).await?,
+            columns,
+            describe,
+            copy: copies.then(|| format!("COPY {table} ({names}) FROM STDIN (FORMAT binary)")),
+            insert: target.insert(),
+            numbers_rows: matches!(target.on_conflict, OnConflict::Update { .. }),
+        })
+    }
+
+    /// Fails if a column no longer has the type for which rows are encoded. Binary COPY would take
+    /// the same bytes for another value. The table cannot be altered again until `tx` ends.
+    pub(super) async fn check_types(&self, tx: &Transaction) -> Result<(), Failure> {
+        self.compare(&tx.prepare(&self.describe).await?)
+    }
+
+    fn compare(&self, described: &Statement) -> Result<(), Failure> {
+        let now = described.columns().iter().map(|column| column.type_());
+        let mut columns = self.columns.iter().zip(now);
+        match columns.find(|(column, now)| column.type_.oid() != now.oid()) {
+            Some((Column { name, type_ }, now)) => {
+                Err(Problem::TypeChanged(name.clone(), type_.clone(), now.clone()).into())
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// The types are checked along with the write, so that it costs no round trip. If the write
+    /// fails, the check may not have been made.
+    pub(super) async fn write(
+        &self,
+        tx: &Transaction,
+        batch: &Rows<'_>,
+        rows: &[usize],
+    ) -> Result<(), Failure> {
+        let write = async {
+            match self.copy.as_ref().filter(|_| !batch.has_text()) {
+                Some(copy) => copy_in(tx, copy, batch.runs(rows)).await,
+                None => self.insert(tx, batch, rows).await,
+            }
+        };
+        match join(tx.prepare(&self.describe), write).await {
+            (Ok(described), written) => self.compare(&described).and(written.map_err(Into::into)),
+            (Err(error), Err(cause))
+                if error.code() == Some(&SqlState::IN_FAILED_SQL_TRANSACTION) =>
+            {
+                Err(cause.into())
+            }
+            (Err(error), _) => Err(error.into()),
+        }
+    }
+
+    async fn insert(
+        &self,
+        tx: &Transaction,
+        batch: &Rows<'_>,
+        rows: &[usize],
+    ) -> Result<(), Error> {
+        let (head, tail) = &self.insert;
+        for rows in rows.chunks(self.layout.max_rows()) {
+            let given = self.layout.give(batch, rows, self.numbers_rows);
+            let statement = format!("{head} {} {tail}", given.query);
+            tx.execute_typed(&statement, &given.parameters()).await?;
+        }
+        Ok(())
+    }
+}
+
+async fn copy_in(tx: &Transaction, copy: &str, runs: Vec<Bytes>) -> Result<(), Error> {
+    // The signature, no flags and no extension; and a count of -1 columns.
+    const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
+    const TRAILER: &[u8] = b"\xff\xff";
+    let mut sink = pin!(tx.copy_in(&tx.prepare_cached(copy).await?).await?);
+    sink.feed(Bytes::from_static(HEADER)).await?;
+    for mut run in runs {
+        while !run.is_empty() {
+            sink.feed(run.split_to(run.len().min(MESSAGE))).await?;
+        }
+    }
+    sink.feed(Bytes::from_static(TRAILER)).await?;
+    sink.finish().await.map(drop)
+}
