@@ -68,7 +68,7 @@ async fn exactly_the_unroutable_messages_of_a_batch_fail() {
 
 #[tokio::test]
 #[ignore = "needs RabbitMQ"]
-async fn a_fixed_routing_key_wins_and_an_unroutable_message_fails_the_run() {
+async fn a_fixed_routing_key_wins_and_a_route_that_no_message_chose_is_no_messages_fault() {
     let broker = Broker::shared().await;
     let queue = broker.queue().await;
     let exchange = broker.exchange(&[&queue]).await;
@@ -78,9 +78,12 @@ async fn a_fixed_routing_key_wins_and_an_unroutable_message_fails_the_run() {
     };
 
     send("good").await.unwrap();
-    let error = send("other").await.unwrap_err();
-    assert_eq!((error.verdict(), error.index()), (Permanent, Some(0)));
-    assert_says(&error, "no queue is bound");
+    let keyless = broker.mq().exchange(&exchange).sink::<u64>();
+    let keyless = Pipeline::iter(0..3).to(keyless).run();
+    for error in [send("other").await, keyless.await].map(Result::unwrap_err) {
+        assert_eq!((error.verdict(), error.index()), (Fatal, Some(0)));
+        assert_says(&error, "no queue is bound");
+    }
     assert_eq!(broker.numbers(&queue).await, upto(3));
 }
 

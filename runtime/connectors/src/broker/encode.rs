@@ -129,6 +129,7 @@ impl<T: 'static> Encoder<T> {
     }
 
     /// Says about how many bytes an item's message has.
+    #[allow(dead_code, reason = "the feature can be on without any broker")]
     pub(crate) fn scale(&self) -> impl FnMut(&T) -> usize + Send + use<T> {
         let (size, mut places, mut last) = (self.size.clone(), (0..self.stride).cycle(), 0);
         move |item| {

@@ -204,19 +204,23 @@ impl<F: Future<Output = lapin::Result<Confirmation>>> Drop for Round<'_, F> {
                 Returned::Perhaps if !is_complete => *flight.outcome = None,
                 Returned::Perhaps | Returned::Yes => {
                     let in_doubt = flight.was_in_doubt || returned == Returned::Perhaps;
-                    *flight.outcome = Some(Err(unroutable(self.exchange, in_doubt)));
+                    *flight.outcome =
+                        Some(Err(unroutable(self.exchange, flight.message, in_doubt)));
                 }
             }
         }
     }
 }
 
-fn unroutable(exchange: Option<&ShortString>, in_doubt: bool) -> Error {
-    let unbound = "no queue is bound for a message's key";
-    match exchange {
-        Some(_) if in_doubt => reply(Verdict::Unknown, NO_ROUTE, unbound),
-        Some(_) => reply(Verdict::Permanent, NO_ROUTE, unbound),
+fn unroutable(exchange: Option<&ShortString>, message: &Outgoing, in_doubt: bool) -> Error {
+    let verdict = match (message.routes_itself, in_doubt) {
         // That is no message's fault, and must not turn the input into dead letters.
-        None => reply(Verdict::Fatal, NO_ROUTE, "the queue does not exist"),
+        (false, _) => Verdict::Fatal,
+        (true, true) => Verdict::Unknown,
+        (true, false) => Verdict::Permanent,
+    };
+    match exchange {
+        Some(_) => reply(verdict, NO_ROUTE, "no queue is bound for a message's key"),
+        None => reply(verdict, NO_ROUTE, "the queue does not exist"),
     }
 }

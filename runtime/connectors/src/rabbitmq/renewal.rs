@@ -129,6 +129,7 @@ fn copy_of(delivery: &Delivery, queue: &ShortString, purpose: Purpose) -> Outgoi
         routing_key: queue.clone(),
         properties: without_user_id(properties).with_headers(headers.into()),
         body: delivery.data.clone(),
+        routes_itself: false,
     }
 }
 

@@ -116,6 +116,8 @@ pub(super) struct Outgoing {
     pub(super) routing_key: ShortString,
     pub(super) properties: BasicProperties,
     pub(super) body: Vec<u8>,
+    /// Its own key or headers decide where it goes, so another message could fare differently.
+    pub(super) routes_itself: bool,
 }
 
 impl Outgoing {
@@ -181,6 +183,8 @@ impl Outgoing {
         if !headers.inner().is_empty() {
             properties = properties.with_headers(headers);
         }
+        let has_key = message.key.as_ref().is_some_and(|key| !key.is_empty());
+        let routes_itself = routing_key.is_none() && (has_key || properties.headers().is_some());
         let routing_key = match routing_key {
             Some(fixed) => fixed.clone(),
             None => short("a routing key", message.key.unwrap_or_default())?,
@@ -189,6 +193,7 @@ impl Outgoing {
             routing_key,
             properties,
             body: message.body,
+            routes_itself,
         })
     }
 
