@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use steadline::Verdict::{Exhausted, Fatal, Permanent, Unknown};
-use steadline::{BatchSink, BatchSinkNode, Pipeline, RunErrorKind};
+use steadline::{BatchSinkNode, Pipeline, RunErrorKind};
 use steadline_connectors::broker::{Encoder, Message};
-use steadline_connectors::rabbitmq::{Exchange, RabbitMq, Resilience};
+use steadline_connectors::rabbitmq::{Exchange, MessageSink, RabbitMq, Resilience};
 use tokio::time::sleep;
 
 use crate::proxy::Proxy;
@@ -14,7 +14,7 @@ use crate::rig::*;
 use crate::server::{Broker, control, number, until, uri};
 
 /// Puts the whole input in one batch. Numbers that end in 2 get a key that reaches no queue.
-fn routed(exchange: Exchange) -> BatchSinkNode<impl BatchSink<Item = u64>> {
+fn routed(exchange: Exchange) -> BatchSinkNode<MessageSink<u64>> {
     let key = |number| if number % 10 == 2 { "bad" } else { "good" };
     let encoder = Encoder::new(move |it: &u64| Ok(Message::json(it)?.with_key(key(*it))));
     exchange.sink_with(encoder).linger(Duration::from_secs(60))
@@ -241,13 +241,12 @@ async fn a_deleted_queue_or_exchange_fails_the_run_and_makes_no_dead_letter() {
     for through_exchange in [false, true] {
         let (queue, letters) = (broker.queue().await, Store::new());
         let exchange = broker.exchange(&[&queue]).await;
+        let sink = match through_exchange {
+            true => broker.mq().exchange(&exchange).routing_key("good").sink(),
+            false => broker.mq().queue(&queue).sink::<u64>(),
+        };
         let (sender, numbers) = feed();
-        let (mq, review) = (broker.mq(), review(letters.clone()));
-        let by_key = mq.exchange(&exchange).routing_key("good");
-        let run = Running::start(match through_exchange {
-            true => numbers.to(by_key.sink::<u64>().dead_letters(review)),
-            false => numbers.to(mq.queue(&queue).sink::<u64>().dead_letters(review)),
-        });
+        let run = Running::start(numbers.to(sink.dead_letters(review(letters.clone()))));
         sender.send(0).unwrap();
         until(async || broker.ready(&queue).await == 1).await;
 

@@ -35,11 +35,4 @@ mod survey;
 
 #[cfg(any(feature = "csv", feature = "jsonl"))]
 pub use file::FileError;
-pub use kit::Error;
-#[cfg(any(
-    feature = "http",
-    feature = "kafka",
-    feature = "postgres",
-    feature = "rabbitmq"
-))]
-pub use kit::Resilience;
+pub use kit::{Error, Resilience};

@@ -39,7 +39,8 @@ use std::sync::Arc;
 pub use self::builder::{Builder, Sasl};
 pub use self::resilience::{Resilience, SinkPolicy, SourcePolicy};
 use self::settings::Settings;
-pub use self::source::Group;
+pub use self::sink::TopicSink;
+pub use self::source::{Group, GroupSource};
 pub use crate::Error;
 
 /// The way to one cluster. Each node that is made from it has a client of its own.

@@ -1,5 +1,6 @@
 //! The sink: each item is settled once every in-sync replica has its message.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,15 +18,12 @@ const CONCURRENCY: usize = 16;
 
 impl Topic {
     /// Writes each item as JSON, with no key.
-    pub fn sink<T: Serialize + Sync + 'static>(self) -> BatchSinkNode<impl BatchSink<Item = T>> {
+    pub fn sink<T: Serialize + Sync + 'static>(self) -> BatchSinkNode<TopicSink<T>> {
         self.sink_with(Encoder::json())
     }
 
     /// Writes the message that `encoder` makes of each item.
-    pub fn sink_with<T: Sync + 'static>(
-        self,
-        encoder: Encoder<T>,
-    ) -> BatchSinkNode<impl BatchSink<Item = T>> {
+    pub fn sink_with<T: Sync + 'static>(self, encoder: Encoder<T>) -> BatchSinkNode<TopicSink<T>> {
         let name = self.name.to_string();
         let sink = TopicSink {
             topic: self,
@@ -38,7 +36,8 @@ impl Topic {
     }
 }
 
-struct TopicSink<T> {
+/// The body of a sink made from a [`Topic`].
+pub struct TopicSink<T> {
     topic: Topic,
     encoder: Encoder<T>,
     producer: Option<Arc<Producer>>,
@@ -93,5 +92,11 @@ impl<T: Sync + 'static> BatchSink for TopicSink<T> {
             client.end().await;
         }
         Ok(())
+    }
+}
+
+impl<T> fmt::Debug for TopicSink<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TopicSink").finish_non_exhaustive()
     }
 }

@@ -1,6 +1,7 @@
 //! The source: a topic, read as one member of a group.
 
 use std::convert::Infallible;
+use std::fmt;
 use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
@@ -70,17 +71,12 @@ impl Group {
     }
 
     /// Sends each message's body, read as JSON.
-    pub fn source<T: DeserializeOwned + Send + 'static>(
-        self,
-    ) -> SourceNode<impl Source<Item = T, Raw = Message>> {
+    pub fn source<T: DeserializeOwned + Send + 'static>(self) -> SourceNode<GroupSource<T>> {
         self.source_with(Decoder::json())
     }
 
     /// Sends what `decoder` makes of each message. It is called on the consumer's own thread.
-    pub fn source_with<T: Send + 'static>(
-        self,
-        decoder: Decoder<T>,
-    ) -> SourceNode<impl Source<Item = T, Raw = Message>> {
+    pub fn source_with<T: Send + 'static>(self, decoder: Decoder<T>) -> SourceNode<GroupSource<T>> {
         let name = self.topic.name.to_string();
         let source = GroupSource {
             group: self,
@@ -91,7 +87,8 @@ impl Group {
     }
 }
 
-struct GroupSource<T> {
+/// The body of a source made from a [`Group`].
+pub struct GroupSource<T> {
     group: Group,
     decoder: Arc<Decoder<T>>,
     open: Option<Open<T>>,
@@ -199,4 +196,10 @@ fn undecodable(origin: Origin) -> Summary {
     Summary::new(format!(
         "the message at offset {offset} of partition {partition} was rejected"
     ))
+}
+
+impl<T> fmt::Debug for GroupSource<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("GroupSource").finish_non_exhaustive()
+    }
 }

@@ -1,7 +1,5 @@
 //! How a connector repeats its calls.
 
-#![allow(dead_code, reason = "each connector uses some of this")]
-
 use std::fmt::Debug;
 use std::time::Duration;
 

@@ -1,7 +1,5 @@
 //! Whom a client trusts, and what it shows of itself.
 
-#![allow(dead_code, reason = "each connector uses some of this")]
-
 use std::time::Duration;
 
 /// The longest wait for one connection to one address, unless set.

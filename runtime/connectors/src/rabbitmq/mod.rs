@@ -45,6 +45,8 @@ use lapin::types::FieldTable;
 pub use self::builder::{Builder, Resilience};
 use self::error::Judged;
 use self::link::{Link, Server};
+pub use self::sink::MessageSink;
+pub use self::source::QueueSource;
 pub use self::target::{Exchange, ForSink, ForSource, Queue};
 pub use crate::Error;
 

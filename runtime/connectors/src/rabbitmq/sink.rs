@@ -1,5 +1,6 @@
 //! The sink: each message of a batch has an outcome of its own, and only what is safe is repeated.
 
+use std::fmt;
 use std::time::Duration;
 
 use lapin::types::ShortString;
@@ -25,7 +26,8 @@ pub(super) enum Route {
     },
 }
 
-pub(super) struct MessageSink<T> {
+/// The body of a sink made from a [`Queue`](super::Queue) or an [`Exchange`](super::Exchange).
+pub struct MessageSink<T> {
     mq: RabbitMq,
     address: Result<Address, Error>,
     duplicates: bool,
@@ -208,5 +210,11 @@ impl<T: Sync + 'static> BatchSink for MessageSink<T> {
             link.close().await;
         }
         Ok(())
+    }
+}
+
+impl<T> fmt::Debug for MessageSink<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("MessageSink").finish_non_exhaustive()
     }
 }

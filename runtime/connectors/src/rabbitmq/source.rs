@@ -1,6 +1,7 @@
 //! The source: a queue's messages, through any number of connections.
 
 use std::convert::Infallible;
+use std::fmt;
 use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
@@ -49,7 +50,8 @@ impl Limits {
     }
 }
 
-pub(super) struct QueueSource<T> {
+/// The body of a source made from a [`Queue`](super::Queue).
+pub struct QueueSource<T> {
     mq: RabbitMq,
     queue: Result<ShortString, Error>,
     limits: Limits,
@@ -164,5 +166,11 @@ impl<T: Send + 'static> Source for QueueSource<T> {
             link.close().await;
         }
         Ok(())
+    }
+}
+
+impl<T> fmt::Debug for QueueSource<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("QueueSource").finish_non_exhaustive()
     }
 }

@@ -4,12 +4,12 @@ use std::marker::PhantomData;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use steadline::{BatchSink, BatchSinkNode, Node, Source, SourceNode};
+use steadline::{BatchSinkNode, Node, SourceNode};
 
 use super::RabbitMq;
 use super::sink::{MessageSink, Route};
 use super::source::{Limits, QueueSource};
-use crate::broker::{Decoder, Encoder, Message};
+use crate::broker::{Decoder, Encoder};
 
 /// A queue, on its way to being a source or a sink. Made by [`RabbitMq::queue`].
 ///
@@ -138,7 +138,7 @@ impl<Side> Queue<Side> {
     }
 
     /// A source that reads each message as JSON. It runs until the run is stopped.
-    pub fn source<T>(self) -> SourceNode<impl Source<Item = T, Raw = Message>>
+    pub fn source<T>(self) -> SourceNode<QueueSource<T>>
     where
         Side: CanBeSource,
         T: DeserializeOwned + Send + 'static,
@@ -147,10 +147,7 @@ impl<Side> Queue<Side> {
     }
 
     /// A source that reads each message with `decoder`.
-    pub fn source_with<T: Send + 'static>(
-        self,
-        decoder: Decoder<T>,
-    ) -> SourceNode<impl Source<Item = T, Raw = Message>>
+    pub fn source_with<T: Send + 'static>(self, decoder: Decoder<T>) -> SourceNode<QueueSource<T>>
     where
         Side: CanBeSource,
     {
@@ -160,7 +157,7 @@ impl<Side> Queue<Side> {
     }
 
     /// A sink that publishes each item to this queue as JSON.
-    pub fn sink<T: Serialize + Sync + 'static>(self) -> BatchSinkNode<impl BatchSink<Item = T>>
+    pub fn sink<T: Serialize + Sync + 'static>(self) -> BatchSinkNode<MessageSink<T>>
     where
         Side: CanBeSink,
     {
@@ -168,10 +165,7 @@ impl<Side> Queue<Side> {
     }
 
     /// A sink that publishes what `encoder` makes of each item, whatever its key.
-    pub fn sink_with<T: Sync + 'static>(
-        self,
-        encoder: Encoder<T>,
-    ) -> BatchSinkNode<impl BatchSink<Item = T>>
+    pub fn sink_with<T: Sync + 'static>(self, encoder: Encoder<T>) -> BatchSinkNode<MessageSink<T>>
     where
         Side: CanBeSink,
     {
@@ -230,7 +224,7 @@ impl Exchange {
     }
 
     /// A sink that publishes each item as JSON. One that reaches no queue fails.
-    pub fn sink<T: Serialize + Sync + 'static>(self) -> BatchSinkNode<impl BatchSink<Item = T>> {
+    pub fn sink<T: Serialize + Sync + 'static>(self) -> BatchSinkNode<MessageSink<T>> {
         self.sink_with(Encoder::json())
     }
 
@@ -238,7 +232,7 @@ impl Exchange {
     pub fn sink_with<T: Sync + 'static>(
         self,
         encoder: Encoder<T>,
-    ) -> BatchSinkNode<impl BatchSink<Item = T>> {
+    ) -> BatchSinkNode<MessageSink<T>> {
         let route = Route::Exchange {
             key: self.key,
             allows_unrouted: self.allows_unrouted,
