@@ -6,6 +6,7 @@ use lapin::types::FieldTable;
 use steadline::{Pipeline, Verdict, transform};
 use steadline_connectors::broker::{Decoder, Encoder, Message};
 use steadline_connectors::dead_letters::DeadLetterFile;
+use steadline_connectors::{csv, jsonl};
 
 use crate::rig::*;
 use crate::server::{Broker, header, id, text, until};
@@ -137,4 +138,46 @@ async fn bytes_and_whole_messages_pass_through_unchanged() {
     whole.call(vec![message.clone()]).await.unwrap();
     let read = Pipeline::new(mq.queue(&queue).source_with(Decoder::message()));
     assert_eq!(read.take(1).collect().await.unwrap(), [message]);
+}
+
+#[derive(serde::Serialize)]
+struct Row {
+    n: u64,
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn what_is_acknowledged_into_a_file_is_still_there_after_the_next_run() {
+    let (broker, folder) = (Broker::shared().await, tempfile::tempdir().unwrap());
+    let queue = broker.queue().await;
+    let numbers = || Pipeline::new(broker.mq().queue(&queue).source::<u64>()).map(|n| Row { n });
+    let [lines, table] = ["out.jsonl", "out.csv"].map(|name| folder.path().join(name));
+
+    broker.fill(&queue, 0..4).await;
+    for job in [
+        numbers().to(jsonl::sink(&lines)),
+        numbers().to(csv::sink(&table, csv::Audience::Program)),
+    ] {
+        assert_says(&Running::start(job).end().await.unwrap_err(), "append");
+    }
+    until(async || broker.counts(&queue).await == (4, 0)).await;
+
+    let read = |path| std::fs::read_to_string(path).unwrap_or_default();
+    for run in 1..=2 {
+        let job = Running::start(numbers().to(jsonl::append(&lines)));
+        until(async || read(&lines).lines().count() == 4 * run).await;
+        job.stop().await.unwrap();
+        broker.fill(&queue, 10..14).await;
+        let job = Running::start(numbers().to(csv::append(&table, csv::Audience::Program)));
+        until(async || read(&table).lines().count() == 1 + 4 * run).await;
+        job.stop().await.unwrap();
+        assert_eq!(broker.ready(&queue).await, 0);
+        broker.fill(&queue, 4..8).await;
+    }
+    assert!(
+        read(&lines)
+            .lines()
+            .eq((0..8).map(|it| format!(r#"{{"n":{it}}}"#)))
+    );
+    assert_eq!(read(&table), format!("n\n{}", "10\n11\n12\n13\n".repeat(2)));
 }
