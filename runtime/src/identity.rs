@@ -41,6 +41,11 @@ impl Identity {
         NonZeroU128::new(self.0.get().wrapping_add(part.into().0.get())).map_or(self, Self)
     }
 
+    /// A random number for one repeat of one subject, with this as the seed.
+    pub(crate) fn draw(self, subject: u64, repeat: u32) -> u64 {
+        self.and(subject).and(u64::from(repeat)).low_bits()
+    }
+
     pub(crate) fn low_bits(self) -> u64 {
         self.0.get() as u64
     }

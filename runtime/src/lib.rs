@@ -15,62 +15,61 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![forbid(unsafe_code)]
 
-mod backoff;
-mod breaker;
-mod cause;
+// Each module uses only those in earlier groups, or above it in its own.
+mod check;
+mod identity;
+mod sync;
+mod time;
+
+mod failure;
+mod resilience;
+
+mod edge;
+mod options;
+mod settle;
+
+mod run;
+
+mod flow;
+mod schedule;
+
+mod call;
+
+mod source;
+mod state;
+mod steps;
+
+mod node;
+mod pipeline;
+
 #[cfg(feature = "checkpoint")]
 pub mod checkpoint;
-mod context;
-mod dead_letter;
-mod edge;
-mod engine;
-mod error;
-mod event;
 #[doc(hidden)]
 pub mod expansion;
-mod failure;
-mod identity;
-mod limiter;
+#[cfg(all(test, steadline_loom))]
+mod interleavings;
 mod monitor;
-mod node;
-mod options;
-mod outcomes;
-mod output;
-mod pipeline;
-mod policy;
-mod repeats;
-mod report;
-mod settle;
-mod sync;
 #[cfg(feature = "testing")]
 pub mod testing;
-mod time;
-mod verdict;
-mod writes;
 
 pub use steadline_macros::{Classify, aggregate, edge, join, sink, source, transform};
 
-pub use crate::backoff::{Backoff, Jitter};
-pub use crate::breaker::{Breaker, BreakerState, CircuitBreaker, WhenOpen};
-pub use crate::cause::AnyError;
-pub use crate::context::{Context, Setup};
-pub use crate::dead_letter::DeadLetter;
+pub use crate::call::DeadLetter;
 pub use crate::edge::{Call, EdgeError, ReadPolicy, RetryBudget, WritePolicy};
-pub use crate::error::{RunError, RunErrorKind};
-pub use crate::failure::Failure;
+pub use crate::failure::{AnyError, Classify, Failure, Mark, Marked, Summary, Verdict};
 pub use crate::identity::{Identity, Key};
-pub use crate::limiter::{Rate, RateLimiter};
 pub use crate::monitor::Monitor;
 pub use crate::node::{
     BatchSink, BatchSinkNode, Letters, Node, Sink, SinkNode, Source, SourceNode, Transform,
     TransformNode, kind,
 };
 pub use crate::options::{Defaults, ItemRetry, MaxFailures, NodeRestart, NodeRetry, OnItemFailure};
-pub use crate::output::{Closed, Output, Tracked};
 pub use crate::pipeline::{Job, Pipeline, PipelineStream, Routes};
-pub use crate::policy::{
-    ItemDecision, ItemFailure, NodeDecision, NodeFailure, Policy, RestartDecision, RestartFailure,
+pub use crate::resilience::{
+    Backoff, Breaker, BreakerState, CircuitBreaker, ItemDecision, ItemFailure, Jitter,
+    NodeDecision, NodeFailure, Policy, Rate, RateLimiter, RestartDecision, RestartFailure,
+    WhenOpen, spawn,
 };
-pub use crate::report::{NodeReport, NodeState, Report};
+pub use crate::run::{Context, NodeReport, NodeState, Report, RunError, RunErrorKind, Setup};
 pub use crate::settle::Settlement;
-pub use crate::verdict::{Classify, Mark, Marked, Summary, Verdict};
+pub use crate::source::{Closed, Output, Tracked};

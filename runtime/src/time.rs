@@ -1,8 +1,7 @@
 //! Clock reads and timers, made as rarely as they can be.
 
-use std::future::Future;
 use std::pin::{Pin, pin};
-use std::task::Context;
+use std::task::{Context, Waker};
 use std::time::Duration;
 
 use tokio::task::coop::unconstrained;
@@ -24,17 +23,12 @@ pub(crate) fn earliest(a: Option<Instant>, b: Option<Instant>) -> Option<Instant
 
 /// One reading of the clock, taken on first use and shared by a whole polling pass.
 #[derive(Default)]
-pub(crate) struct Clock(Option<Instant>);
+pub(crate) struct Clock(pub(crate) Option<Instant>);
 
 impl Clock {
     #[inline]
     pub(crate) fn now(&mut self) -> Instant {
         *self.0.get_or_insert_with(Instant::now)
-    }
-
-    #[inline]
-    pub(crate) fn forget(&mut self) {
-        self.0 = None;
     }
 }
 
@@ -45,26 +39,23 @@ impl Clock {
 #[derive(Default)]
 pub(crate) struct Alarm {
     sleep: Option<Pin<Box<Sleep>>>,
-    set_for: Option<Instant>,
+    set_for: Option<(Instant, Waker)>,
 }
 
 impl Alarm {
     /// Wakes the task by `deadline`. Returns true, and does not, if the alarm has just rung.
     pub(crate) fn rang(&mut self, deadline: Instant, cx: &mut Context<'_>) -> bool {
-        let sleep = self
-            .sleep
-            .get_or_insert_with(|| Box::pin(sleep_until(deadline)));
-        let rang = if self.set_for.is_some_and(|at| at <= deadline) {
-            sleep.is_elapsed()
-        } else {
-            self.set_for = Some(deadline);
-            sleep.as_mut().reset(deadline);
-            // With its cooperative budget spent, a task would not be registered.
-            pin!(unconstrained(sleep.as_mut())).poll(cx).is_ready()
+        let sleep = (self.sleep).get_or_insert_with(|| Box::pin(sleep_until(deadline)));
+        let rang = match &self.set_for {
+            Some((at, task)) if *at <= deadline && task.will_wake(cx.waker()) => sleep.is_elapsed(),
+            _ => {
+                self.set_for = Some((deadline, cx.waker().clone()));
+                sleep.as_mut().reset(deadline);
+                // With its cooperative budget spent, a task would not be registered.
+                pin!(unconstrained(sleep.as_mut())).poll(cx).is_ready()
+            }
         };
-        if rang {
-            self.set_for = None;
-        }
+        self.set_for.take_if(|_| rang);
         rang
     }
 }

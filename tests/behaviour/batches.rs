@@ -161,7 +161,7 @@ async fn writes_in_flight_end_before_a_failed_sink_does() {
 
 /// A caller that saw only `Refused` would think it safe to run the job again.
 #[tokio::test(start_paused = true)]
-async fn a_write_in_doubt_outranks_an_earlier_failure_of_the_same_sink() {
+async fn a_cancelled_write_is_reported_beside_the_failure_that_cancelled_it() {
     let faults = || {
         Faults::new()
             .latency(ms(10))
@@ -174,6 +174,10 @@ async fn a_write_in_doubt_outranks_an_earlier_failure_of_the_same_sink() {
     let batched = rig.finish(numbers(2).to(rig.bulk(1).concurrency(2))).await;
 
     for error in [single.unwrap_err(), batched.unwrap_err()] {
-        assert_eq!((error.verdict(), error.index()), (Unknown, Some(1)));
+        assert_eq!((error.verdict(), error.index()), (Refused, Some(0)));
+        assert!(
+            error.to_string().ends_with("may have been applied"),
+            "{error}"
+        );
     }
 }

@@ -154,3 +154,23 @@ async fn no_item_or_text_of_an_error_is_in_an_event_a_report_or_our_errors() {
         assert!(format!("{:#}", anyhow::Error::new(error)).contains(SECRET));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_edge_reports_its_breaker_as_a_node_does() {
+    let (lines, _listening) = listen();
+    let policy = steadline::ReadPolicy::new().retries(0);
+    let policy = policy.circuit_breaker(fail_after(1));
+    let service = Faults::new().fail([0], 1, Transient);
+    for _ in 0..2 {
+        _ = policy.call(|| service.call(0, async {})).await;
+        tokio::time::sleep(secs(1)).await;
+    }
+    assert_eq!(
+        lines.values(),
+        [
+            r#"WARN steadline: breaker opened node="edge" delay=1s"#,
+            r#"INFO steadline: breaker is probing node="edge""#,
+            r#"INFO steadline: breaker closed node="edge""#,
+        ]
+    );
+}

@@ -96,7 +96,8 @@ async fn a_write_that_a_restart_would_cut_off_forbids_the_restart() {
     let error = rig.run(numbers(2).then(post)).await.unwrap_err();
 
     assert_eq!((&*rig.calls(), rig.now()), ("0@0 1@0", 5010));
-    assert_eq!((error.verdict(), error.index()), (Unknown, Some(1)));
+    assert_eq!((error.verdict(), error.index()), (Refused, Some(0)));
+    assert_eq!(error.report().node("post").unwrap().unknown, 1);
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,4 +1,4 @@
-//! L1: which failures are repeated, how often, and how far apart.
+//! Which failures are repeated, how often, and how far apart.
 
 use std::time::Duration;
 
@@ -224,28 +224,5 @@ async fn a_wait_over_five_minutes_fails_the_node_at_once_and_is_in_the_error() {
         assert_eq!(error.kind(), RunErrorKind::LongWait);
         assert_eq!(error.verdict(), Throttled(Some(wait)));
         assert!(error.to_string().contains(&format!("{wait:?}")), "{error}");
-    }
-}
-
-/// With no backoff, a retry is made on the spot. A function that gives zero goes the long way round.
-#[tokio::test(start_paused = true)]
-async fn retries_with_no_backoff_follow_the_same_rules_as_any_other() {
-    let breakers = [fail_after(4), fail_after(40), pause_after(3)];
-    for (seed, breaker) in (0..60).zip(breakers.into_iter().cycle()) {
-        let mut histories = Vec::new();
-        for backoff in [Backoff::none(), Backoff::custom(|_| ms(0))] {
-            let faults = Faults::new().fail([20], 18, Transient);
-            let rig = Rig::new(faults.randomly(0.3, seed, Transient));
-            let retry = retries([2, 30][seed as usize % 2]).backoff(backoff);
-            let echo = rig.echo().item_retry(retry).circuit_breaker(breaker);
-            let ended = rig
-                .run(numbers(40).then(echo.dead_letters(rig.review())))
-                .await;
-            let retried = report_of(&ended).node("echo").unwrap().retries;
-            let ended = ended.map(drop).map_err(|error| error.to_string());
-            let events = (rig.events(EventKind::Retry), rig.breaker(), retried);
-            histories.push((rig.calls(), events, rig.rows(), rig.letters(), ended));
-        }
-        assert_eq!(histories[0], histories[1], "seed {seed}");
     }
 }

@@ -1,4 +1,4 @@
-//! L2: a failed transform is reopened, and resumes at the first item with no outcome.
+//! A failed transform is reopened, and resumes at the first item with no outcome.
 
 use steadline::OnItemFailure::Skip;
 use steadline::Verdict::*;
@@ -325,4 +325,29 @@ async fn a_restart_is_abandoned_when_a_later_node_fails() {
         (error.node(), &*rig.calls(), rig.now()),
         ("store", "0@0 1@0", 300)
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn healthy_time_gives_restarts_back() {
+    for (lull, survives) in [(secs(7 * 24 * 3600), true), (secs(60), false)] {
+        let rig = Rig {
+            source: Faults::new().latency(lull),
+            ..Rig::new(Faults::new().fail(0..8, 1, Broken))
+        };
+        let job = Pipeline::new(rig.feed(8)).then(rig.echo().node_restart(3));
+        assert_eq!(job.to(rig.store()).run().await.is_ok(), survives);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_that_is_too_long_is_reported_as_such_when_opening_and_when_reopening() {
+    for from in [ms(0), ms(1)] {
+        let rig = Rig {
+            opens: Faults::new().during(from..secs(9), Throttled(Some(secs(86_400)))),
+            ..Rig::new(Faults::new().fail([0], 1, Broken))
+        };
+        let echo = rig.echo().node_restart(restarts(2));
+        let error = rig.run(numbers(1).then(echo)).await.unwrap_err();
+        assert_eq!(error.kind(), RunErrorKind::LongWait);
+    }
 }

@@ -444,3 +444,39 @@ async fn every_run_saves_before_it_reads() {
     }
     assert_eq!(saves.values(), [0, 2, 2]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn one_slow_item_among_overlapping_batches_does_not_stop_the_others() {
+    let slow = Faults::new().poison([7], Fault::Slow(secs(600)));
+    let (folder, rig) = (Folder::new(), Rig::new(slow.latency(ms(100))));
+    let parts = input(300).map(|item| vec![item * 3, item * 3 + 1, item * 3 + 2]);
+    let echo = rig.echo().concurrency(4).ordered(false);
+    let batched = parts.flatten().then(echo).batch(4, secs(1)).flatten();
+    folder.run(batched.to(rig.store())).await.unwrap();
+
+    let rows = rig.seen.rows.timed();
+    assert_eq!(rows.iter().filter(|(_, at)| *at < secs(60)).count(), 899);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lingering_batch_goes_early_when_it_holds_the_source_back() {
+    let (folder, rig) = (Folder::new(), Rig::default());
+    let rare = input(1_100_000).filter(|&item| item == 0);
+    let job = rare.to(rig.bulk(100).linger(secs(600)));
+    folder.run(job).await.unwrap();
+    assert!(rig.now() < 1000, "{}", rig.now());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_run_that_is_dropped_can_be_started_again_at_once() {
+    let folder = Folder::new();
+    for round in 0..40 {
+        let job = input(u64::MAX).discard();
+        let run = job
+            .checkpoint(Checkpoint::new(folder.path()).every(ms(1)))
+            .run();
+        if let Ok(ended) = timeout(ms(round % 8), run).await {
+            panic!("{ended:?}");
+        }
+    }
+}

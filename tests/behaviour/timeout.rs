@@ -110,3 +110,16 @@ async fn after_many_quick_calls_a_timeout_is_never_early_and_barely_late() {
     let waited = hung_at.get().unwrap().elapsed();
     assert!((secs(2)..=ms(2003)).contains(&waited), "{waited:?}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_hangs_is_warned_of_after_a_minute_and_then_ever_more_rarely() {
+    for concurrency in [1, 2] {
+        let rig = Rig::new(Faults::new().poison([1], Fault::Slow(secs(600))));
+        let echo = rig.echo().concurrency(concurrency);
+        rig.run(numbers(3).then(echo)).await.unwrap();
+        assert_eq!(
+            rig.events(steadline::testing::EventKind::Slow),
+            "1@60000 1@120000 1@240000 1@480000"
+        );
+    }
+}

@@ -4,15 +4,17 @@ use std::sync::Arc;
 
 use steadline::{
     Backoff, Breaker, CircuitBreaker, DeadLetter, ItemRetry, Job, Node, NodeRestart, NodeRetry,
-    OnItemFailure, Pipeline, Rate, WhenOpen,
+    OnItemFailure, Pipeline, Rate, WhenOpen, kind,
 };
 
 use crate::case::{
-    self, BACKOFF_GROWTH, Case, Deal, Fate, Fault, Flow, Fork, ForkEnding, Guard, Layer, Meeting,
-    Step,
+    self, BACKOFF_GROWTH, Case, Deal, Fate, Fault, Flow, Fork, ForkEnding, Form, Guard, Layer,
+    Meeting, Step,
 };
 use crate::journal::{NodeId, Role};
-use crate::nodes::{Judge, Reader, Scripted, call_with, fold, inner_join, left_join};
+use crate::nodes::{
+    Judge, Reader, Scripted, blocking, call_with, fold, inner_join, left_join, open, owning,
+};
 use crate::world::{Actor, Function, Item, World};
 
 pub(crate) fn job(case: &Case, world: &Arc<World>) -> Job {
@@ -194,10 +196,25 @@ impl Builder<'_> {
             Step::Transform(ref spec) => {
                 let role = Role::Transform(*spec.clone());
                 tail.then(world, "transform", role, |items, actor| {
-                    if spec.idempotent {
-                        self.transform::<true>(items, &actor, spec)
-                    } else {
-                        self.transform::<false>(items, &actor, spec)
+                    let (owner, node) = (actor.clone(), spec.node.clone());
+                    let setup = move || open(owner.clone(), node.clone());
+                    macro_rules! then {
+                        (by hand, $idempotent:literal) => {
+                            then!(Node::transform(
+                                "",
+                                Scripted::<Item, $idempotent>::new(&actor, &spec.node)
+                            ))
+                        };
+                        ($node:expr) => {{
+                            let node = self.transform($node, &actor, spec);
+                            with_fate!(actor, spec.node, |node| items.then(node))
+                        }};
+                    }
+                    match (spec.form, spec.idempotent) {
+                        (Form::Owns, _) => then!(owning(setup)),
+                        (Form::Blocking, _) => then!(blocking(setup)),
+                        (_, true) => then!(by hand, true),
+                        (_, false) => then!(by hand, false),
                     }
                 })
             }
@@ -327,15 +344,14 @@ impl Builder<'_> {
         )
     }
 
-    fn transform<const IDEMPOTENT: bool>(
+    fn transform<B>(
         &self,
-        pipeline: Pipeline<Item>,
+        node: Node<kind::Transform, B>,
         actor: &Actor,
         spec: &case::Transform,
-    ) -> Pipeline<Item> {
+    ) -> Node<kind::Transform, B> {
         let world = self.world;
         let restart = layer!(NodeRestart, spec.restart, world);
-        let node = Node::transform("", Scripted::<Item, IDEMPOTENT>::new(actor, &spec.node));
         let mut node = paced!(node, actor, &spec.node)
             .item_retry(layer!(ItemRetry, spec.retry, world))
             .node_restart((spec.reset_after).map_or(restart, |it| restart.reset_after(it)))
@@ -344,12 +360,11 @@ impl Builder<'_> {
         if spec.slack.is_some() {
             node = node.window(spec.window());
         }
-        let node = match spec.guard {
+        match spec.guard {
             Guard::None => node,
             Guard::Own(own) => node.circuit_breaker(breaker(own, world)),
             Guard::Shared => node.circuit_breaker(&self.shared),
-        };
-        with_fate!(actor, spec.node, |node| pipeline.then(node))
+        }
     }
 
     fn sink(&self, Tail(pipeline, after): Tail, spec: &case::Sink) -> Job {

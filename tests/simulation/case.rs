@@ -9,6 +9,8 @@ pub(crate) struct Case {
     /// What the transforms that ask for a shared breaker share.
     pub(crate) shared_breaker: Breaker,
     pub(crate) stop: Stop,
+    /// It has a checkpoint, and is run again when it has ended.
+    pub(crate) resumes: bool,
     pub(crate) seed: u64,
 }
 
@@ -70,6 +72,7 @@ pub(crate) enum Step {
 #[derive(Debug, Clone)]
 pub(crate) struct Transform {
     pub(crate) node: Node,
+    pub(crate) form: Form,
     pub(crate) retry: Layer,
     pub(crate) restart: Layer,
     pub(crate) reset_after: Option<u64>,
@@ -79,6 +82,18 @@ pub(crate) struct Transform {
     pub(crate) ordered: bool,
     /// How much larger than the concurrency the window is.
     pub(crate) slack: Option<usize>,
+}
+
+/// How a transform is written.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Form {
+    Borrows,
+    Owns,
+    Blocking,
+    /// Its call is an edge that has no retries.
+    Reads,
+    /// It makes a write through an edge before its call.
+    Writes,
 }
 
 /// A fan-out, with the steps of each of its two branches.

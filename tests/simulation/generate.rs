@@ -10,8 +10,9 @@ use proptest::sample::select;
 use steadline::{Jitter, Verdict};
 
 use crate::case::{
-    Aggregate, Batch, Breaker, Case, Deal, Fate, Fault, Flow, Fork, ForkEnding, Guard, HANG, Join,
-    Layer, Meeting, Node, Outage, Policy, Script, Sink, Source, Step, Stop, Temper, Transform,
+    Aggregate, Batch, Breaker, Case, Deal, Fate, Fault, Flow, Fork, ForkEnding, Form, Guard, HANG,
+    Join, Layer, Meeting, Node, Outage, Policy, Script, Sink, Source, Step, Stop, Temper,
+    Transform,
 };
 
 type Any<T> = BoxedStrategy<T>;
@@ -205,7 +206,31 @@ fn transform(weather: Weather) -> Any<Transform> {
             (guard.boxed(), fate(weather))
         }
     };
-    fields!(Transform {
+    let form = match wild {
+        true => one_of([
+            Form::Borrows,
+            Form::Borrows,
+            Form::Owns,
+            Form::Blocking,
+            Form::Reads,
+            Form::Writes,
+        ]),
+        false => one_of([
+            Form::Borrows,
+            Form::Borrows,
+            Form::Owns,
+            Form::Blocking,
+            Form::Reads,
+        ]),
+    };
+    // The forms that an attribute makes are idempotent, and a plain function has no timeout.
+    let possible = |mut it: Transform| {
+        it.idempotent |= matches!(it.form, Form::Owns | Form::Blocking | Form::Reads);
+        it.timeout.take_if(|_| it.form == Form::Blocking);
+        it
+    };
+    let transform = fields!(Transform {
+        form: form,
         node: node(weather, fate),
         retry: layer(one_of([0, 1, 3])),
         restart: layer(one_of([0, 0, 2, 20])),
@@ -215,7 +240,8 @@ fn transform(weather: Weather) -> Any<Transform> {
         idempotent: maybe(wild, 0.25, Just(())).prop_map(|it| it.is_none()),
         ordered: prop::bool::weighted(0.6),
         slack: weighted(0.5, one_of([0_usize, 1, 5])),
-    })
+    });
+    transform.prop_map(possible).boxed()
 }
 
 fn step(weather: Weather) -> Any<Step> {
@@ -226,6 +252,8 @@ fn step(weather: Weather) -> Any<Step> {
         1 => (1..4_u64).prop_map(|most| Step::Flatten { most }),
         1 => (1..6_usize, one_of([0, 20, 2_000]))
             .prop_map(|(size, linger)| Step::Batch { size, linger }),
+        1 => maybe(!matches!(weather, Weather::Outages | Weather::Poison), 0.5, one_of([3, 0, 1, 20]))
+            .prop_map(|count| count.map_or(Step::Map { panics_at: None }, |count| Step::Take { count })),
         6 => transform(weather).prop_map(|it| Step::Transform(Box::new(it))),
     ]
     .boxed()
@@ -298,8 +326,7 @@ fn steps(weather: Weather, depth: u32) -> Any<Vec<Step>> {
     };
     let simple = || {
         prop_oneof![
-            5 => step(weather),
-            1 => one_of([3, 0, 1, 20]).prop_map(|count| Step::Take { count }),
+            6 => step(weather),
             2 => aggregate(weather).prop_map(|it| Step::Aggregate(Box::new(it))),
         ]
     };
@@ -370,6 +397,7 @@ fn case(weather: Weather, depth: u32) -> Any<Case> {
         } else {
             stop()
         },
+        resumes: Just(false),
         seed: any::<u64>().no_shrink(),
     })
 }

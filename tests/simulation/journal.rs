@@ -63,6 +63,8 @@ pub(crate) struct Log {
     /// How many of a source's records were taken, and whether that was all of them.
     pub(crate) accepted: usize,
     pub(crate) exhausted: bool,
+    /// The first record that a source with a checkpoint was to read.
+    pub(crate) resumed_at: Option<usize>,
 }
 
 #[derive(Debug, Clone, Default)]

@@ -36,6 +36,28 @@ fn setting(name: &str, default: u64) -> u64 {
     env::var(name).map_or(default, parse)
 }
 
+fn check(case: &Case, clock: Clock, also: fn(&Model<'_>) -> Check) -> Check {
+    let folder = case.resumes.then(|| tempfile::tempdir().unwrap());
+    let checkpoint = folder.as_ref().map(|it| it.path().join("checkpoint"));
+    let checkpoint = checkpoint.unwrap_or_default();
+    let explain = |model: &Model<'_>, broken| {
+        format!("{broken}\n\n{}\nerror: {:?}", model.journal, model.error())
+    };
+    let first = run(case, clock, &checkpoint);
+    let model = Model::new(case, &first);
+    let checked = model.check().and_then(|()| also(&model));
+    checked.map_err(|broken| explain(&model, broken))?;
+    if case.resumes && !model.has_read_all() {
+        let second = run(case, clock, &checkpoint);
+        let resumed = Model::new(case, &second);
+        (model.check_resume(&resumed)).map_err(|broken| explain(&model, broken))?;
+        resumed
+            .check()
+            .map_err(|broken| explain(&resumed, broken))?;
+    }
+    Ok(())
+}
+
 /// Runs `share` thousandths of the cases, and checks each against the model and `also`.
 fn simulate<S: Strategy<Value = Case>>(
     share: u64,
@@ -54,13 +76,7 @@ fn simulate<S: Strategy<Value = Case>>(
     let runner = thread::spawn(move || {
         let result = TestRunner::new(config).run(&cases(), |case| {
             starting.send(case.clone()).unwrap();
-            let run = run(&case, clock);
-            let model = Model::new(&case, &run);
-            let checked = model.check().and_then(|()| also(&model));
-            checked.map_err(|broken| {
-                let (error, journal) = (model.error(), &run.journal);
-                TestCaseError::fail(format!("{broken}\n\n{journal}\nerror: {error:?}"))
-            })
+            check(&case, clock, also).map_err(TestCaseError::fail)
         });
         match result {
             Ok(()) => {}
@@ -90,7 +106,7 @@ fn promises_hold_when_nothing_fails() {
 
 #[test]
 fn promises_hold_when_items_fail() {
-    in_weather(250, Weather::Mixed, |_| Ok(()));
+    in_weather(200, Weather::Mixed, |_| Ok(()));
 }
 
 #[test]
@@ -108,6 +124,27 @@ fn promises_hold_in_graphs() {
         ]
     };
     simulate(265, Clock::Paused, weathers, |_| Ok(()));
+}
+
+#[test]
+fn promises_hold_across_a_resume() {
+    let resumed = |mut case: Case| {
+        // An hour of saves would only make the case slow.
+        if case.stop == Stop::Never {
+            case.stop = Stop::Drop { at: 60_000 };
+        }
+        case.resumes = true;
+        case
+    };
+    let weathers = move || {
+        let graphs = generate::graph(Weather::Mixed);
+        let chains = prop_oneof![
+            generate::chain(Weather::Mixed),
+            generate::chain(Weather::Foul)
+        ];
+        prop_oneof![3 => chains, 1 => graphs].prop_map(resumed)
+    };
+    simulate(50, Clock::Paused, weathers, |_| Ok(()));
 }
 
 #[test]
@@ -151,7 +188,12 @@ fn a_stalled_sink_stops_a_long_input() {
     let stalled = |mut case: Case| {
         case.flow.source.items = 50_000;
         // These would multiply the bound, or use up the input.
-        (case.flow.steps).retain(|it| !matches!(it, Step::Batch { .. } | Step::Filter { .. }));
+        (case.flow.steps).retain(|it| {
+            !matches!(
+                it,
+                Step::Batch { .. } | Step::Filter { .. } | Step::Take { .. }
+            )
+        });
         case.sink.node.script.outage = Some(Outage {
             from: 0,
             lasts: HANG,

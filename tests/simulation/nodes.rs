@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use steadline::{
     BatchSink, Context, DeadLetter, Failure, ItemDecision, ItemFailure, NodeDecision, NodeFailure,
-    Output, Policy, RestartDecision, RestartFailure, Settlement, Setup, Sink, Source, Transform,
-    Verdict, aggregate, join,
+    Output, Policy, ReadPolicy, RestartDecision, RestartFailure, Settlement, Setup, Sink, Source,
+    Transform, Verdict, WritePolicy, aggregate, join, transform,
 };
 
-use crate::case::{self, Fault, Script, Temper};
+use crate::case::{self, Fault, Form, Script, Temper};
 use crate::journal::{Call, ItemId, Letter};
 use crate::world::{Actor, Function, Item};
 
@@ -68,6 +68,12 @@ impl<T: Cargo, const FLAG: bool> Scripted<T, FLAG> {
     }
 
     async fn act(&self, mut call: Call, cx: &Context, outputs: u64) -> Result<Vec<Item>, Failure> {
+        let plan = self.plan(&mut call, cx);
+        (self.actor.perform(Function::Body, call, plan, outputs)).await
+    }
+
+    /// How long a call will take, and what it will meet.
+    fn plan(&self, call: &mut Call, cx: &Context) -> (u64, Option<Fault>) {
         let Self { actor, script, .. } = self;
         let (index, number) = (cx.index(), actor.log(|log| log.calls.len()));
         let places = index..index + call.items.len() as u64;
@@ -84,8 +90,7 @@ impl<T: Cargo, const FLAG: bool> Scripted<T, FLAG> {
             .or(flaky.map(|(_, it)| it.1));
 
         call.key = Some(cx.key());
-        let latency = actor.roll(script.latency + 1, number);
-        (actor.perform(Function::Body, call, (latency, fault), outputs)).await
+        (actor.roll(script.latency + 1, number), fault)
     }
 
     async fn tend(&self, function: Function, fault: Option<Fault>) -> Result<(), Failure> {
@@ -131,7 +136,16 @@ impl<const FLAG: bool> Transform for Scripted<Item, FLAG> {
     const IDEMPOTENT: bool = FLAG;
 
     async fn call(&mut self, item: &Item, cx: &Context) -> Result<Item, Failure> {
-        Ok(self.work(slice::from_ref(item), cx, 1).await?.remove(0))
+        let work = || self.work(slice::from_ref(item), cx, 1);
+        let mut made = match self.actor.log(|log| log.transform().map(|it| it.form)) {
+            Some(Form::Reads) => ReadPolicy::new().retries(0).no_timeout().call(work).await?,
+            Some(Form::Writes) => {
+                WritePolicy::new().call(async || io::Result::Ok(())).await?;
+                work().await?
+            }
+            _ => work().await?,
+        };
+        Ok(made.remove(0))
     }
 
     resources!();
@@ -158,7 +172,40 @@ impl<T: Cargo, const FLAG: bool> BatchSink for Scripted<T, FLAG> {
     resources!();
 }
 
-type Plain = Scripted<Item, false>;
+pub(crate) type Plain = Scripted<Item, false>;
+
+pub(crate) async fn open(actor: Actor, spec: case::Node) -> Result<Plain, Failure> {
+    let node = Plain::new(&actor, &spec);
+    node.opening().await.map(|()| node)
+}
+
+async fn close(node: Plain, completed: bool) -> Result<(), Failure> {
+    node.closing(completed).await
+}
+
+#[transform]
+pub(crate) async fn owning(
+    item: Item,
+    #[setup(close = close)] node: &Plain,
+    #[context] cx: &Context,
+) -> Result<Item, Failure> {
+    Ok(node.work(&[item], cx, 1).await?.remove(0))
+}
+
+#[transform(blocking)]
+pub(crate) fn blocking(
+    item: &Item,
+    #[setup(close = close)] node: &Plain,
+    #[context] cx: &Context,
+) -> Result<Item, Failure> {
+    let mut call = call_with(slice::from_ref(item), cx.index());
+    let (_, fault) = node.plan(&mut call, cx);
+    Ok(node
+        .actor
+        .begin(Function::Body, call)
+        .end(fault, 1)?
+        .remove(0))
+}
 
 #[aggregate]
 pub(crate) async fn fold(
@@ -204,11 +251,14 @@ async fn pair(
     Ok(node.act(call, cx, 1).await?.remove(0))
 }
 
-/// A tracked source. Each record is a call, which turns it into an item or finds it malformed.
+/// A source that tracks its items or, with a checkpoint, gives their positions.
+///
+/// Each record is a call, which turns it into an item or finds it malformed.
 pub(crate) struct Reader {
     node: Plain,
     source: case::Source,
     reads: usize,
+    has_checkpoint: bool,
 }
 
 impl Reader {
@@ -217,6 +267,7 @@ impl Reader {
             node: Scripted::new(actor, &source.node),
             source: source.clone(),
             reads: 0,
+            has_checkpoint: false,
         }
     }
 }
@@ -237,44 +288,75 @@ async fn take_back(
     taken.await.map(drop)
 }
 
+impl Reader {
+    /// The raw record at `index`, and its item unless it is malformed. The run began at `first`.
+    async fn record(&self, index: u64, first: u64) -> Result<(Item, Option<Item>), Failure> {
+        let (actor, source) = (&self.node.actor, &self.source);
+        let fails = (source.fails).filter(|&(at, times, _)| at == index && self.reads <= times);
+        let pause =
+            actor.roll(source.lull + 1, index) * u64::from(actor.chance(25, ("pause", index)));
+        if pause > 0 || fails.is_some() {
+            let plan = (pause, fails.map(|it| it.2));
+            (actor.perform(Function::Chore, Call::default(), plan, 0)).await?;
+        }
+        let raw = actor.world.item(&mut actor.world.journal(), None);
+        let call = call_with(slice::from_ref(&raw), index - first);
+        let malformed = actor.chance(source.malformed, ("malformed", index));
+        let fault = malformed.then_some(Fault::Error(Verdict::Permanent));
+        let made = actor.begin(Function::Body, call).end(fault, 1);
+        Ok((raw, made.ok().and_then(|mut made| made.pop())))
+    }
+
+    async fn send_tracked(&self, out: &mut Output<Item, Item>) -> Result<(), Failure> {
+        let (actor, source) = (&self.node.actor, &self.source);
+        let (taker, acks) = (actor.clone(), (source.ack_time, source.ack_fails_at));
+        let mut out = out.track(move |tokens, how| take_back(taker.clone(), acks, tokens, how));
+        for index in 0..source.items {
+            let (raw, item) = self.record(index, 0).await?;
+            let token = raw.id;
+            match item {
+                None => out.reject(raw, io::Error::other("malformed"), token).await,
+                Some(item) if source.identities => out.send(item, index, token).await,
+                Some(item) => out.send_anonymous(item, token).await,
+            }?;
+            actor.log(|log| log.accepted += 1);
+        }
+        Ok(())
+    }
+
+    async fn send_positioned(&self, out: &mut Output<Item, Item>) -> Result<(), Failure> {
+        let mut out = out.positions::<u64>()?;
+        let first = out.resume_after().map_or(0, |last| last + 1);
+        self.node
+            .actor
+            .log(|log| log.resumed_at = Some(first as usize));
+        for index in first..self.source.items {
+            match self.record(index, first).await? {
+                (raw, None) => out.reject(raw, io::Error::other("malformed"), index).await,
+                (_, Some(item)) => out.send(item, index).await,
+            }?;
+            self.node.actor.log(|log| log.accepted += 1);
+        }
+        Ok(())
+    }
+}
+
 impl Source for Reader {
     type Item = Item;
     type Raw = Item;
 
     async fn read(&mut self, out: &mut Output<Item, Item>) -> Result<(), Failure> {
         self.reads += 1;
-        let (actor, source) = (&self.node.actor, &self.source);
-        let (taker, acks) = (actor.clone(), (source.ack_time, source.ack_fails_at));
-        let mut out = out.track(move |tokens, how| take_back(taker.clone(), acks, tokens, how));
-        for index in 0..source.items {
-            let fails = (source.fails).filter(|&(at, times, _)| at == index && self.reads <= times);
-            let pause = actor.roll(source.lull + 1, index);
-            let pause = if actor.chance(25, ("pause", index)) {
-                pause
-            } else {
-                0
-            };
-            if pause > 0 || fails.is_some() {
-                let plan = (pause, fails.map(|it| it.2));
-                (actor.perform(Function::Chore, Call::default(), plan, 0)).await?;
-            }
-
-            let raw = actor.world.item(&mut actor.world.journal(), None);
-            let (token, call) = (raw.id, call_with(slice::from_ref(&raw), index));
-            let malformed = actor.chance(source.malformed, ("malformed", index));
-            let fault = malformed.then_some(Fault::Error(Verdict::Permanent));
-            match actor.begin(Function::Body, call).end(fault, 1) {
-                Err(_) => out.reject(raw, io::Error::other("malformed"), token).await,
-                Ok(mut made) if source.identities => out.send(made.remove(0), index, token).await,
-                Ok(mut made) => out.send_anonymous(made.remove(0), token).await,
-            }?;
-            actor.log(|log| log.accepted += 1);
+        match self.has_checkpoint {
+            true => self.send_positioned(out).await?,
+            false => self.send_tracked(out).await?,
         }
-        actor.log(|log| log.exhausted = true);
+        self.node.actor.log(|log| log.exhausted = true);
         Ok(())
     }
 
-    async fn open(&mut self, _: &Setup) -> Result<(), Failure> {
+    async fn open(&mut self, setup: &Setup) -> Result<(), Failure> {
+        self.has_checkpoint = setup.resume().is_some();
         self.node.opening().await
     }
 

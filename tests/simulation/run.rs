@@ -1,9 +1,11 @@
 //! Runs one case.
 
 use std::mem;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use steadline::checkpoint::Checkpoint;
 use steadline::{Report, RunError};
 use tokio::runtime::{Builder, Handle};
 use tokio::task::yield_now;
@@ -32,7 +34,7 @@ pub(crate) struct Run {
     pub(crate) left: [usize; 3],
 }
 
-pub(crate) fn run(case: &Case, clock: Clock) -> Run {
+pub(crate) fn run(case: &Case, clock: Clock, checkpoint: &Path) -> Run {
     let mut builder = match clock {
         Clock::Paused => Builder::new_current_thread(),
         Clock::Real => Builder::new_multi_thread(),
@@ -41,7 +43,7 @@ pub(crate) fn run(case: &Case, clock: Clock) -> Run {
     let runtime = builder.start_paused(clock == Clock::Paused).build();
     runtime.unwrap().block_on(async {
         let world = World::new(clock, case.seed);
-        let end = timeout(FOR_EVER, drive(case, &world)).await;
+        let end = timeout(FOR_EVER, drive(case, &world, checkpoint)).await;
         let ended = world.elapsed();
 
         let tasks = || Handle::current().metrics().num_alive_tasks();
@@ -66,8 +68,11 @@ pub(crate) fn run(case: &Case, clock: Clock) -> Run {
     })
 }
 
-async fn drive(case: &Case, world: &Arc<World>) -> End {
-    let job = build::job(case, world);
+async fn drive(case: &Case, world: &Arc<World>, checkpoint: &Path) -> End {
+    let mut job = build::job(case, world);
+    if case.resumes {
+        job = job.checkpoint(Checkpoint::new(checkpoint).every(world.span(2_000)));
+    }
     let signal = async |at| {
         world.wait(at).await;
         let journal = &mut *world.journal();

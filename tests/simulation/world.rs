@@ -110,6 +110,7 @@ impl World {
             keyed: Default::default(),
             accepted: 0,
             exhausted: false,
+            resumed_at: None,
         });
         let world = self.clone();
         Actor { world, id }

@@ -33,8 +33,8 @@ use std::time::Duration;
 pub use positioned::Positioned;
 pub use resume::Resume;
 
-use crate::context::{Context, Setup};
 use crate::pipeline::Job;
+use crate::run::{Context, Setup};
 
 /// Where a job keeps its progress. A path converts to this type.
 #[derive(Debug, Clone)]
@@ -74,7 +74,7 @@ impl Job {
     /// that has finished does nothing when it is run again, unless a source reads only what is new.
     pub fn checkpoint(mut self, checkpoint: impl Into<Checkpoint>) -> Self {
         let checkpoint = checkpoint.into();
-        self.plan.journal = Some(Box::new(|outline| {
+        self.plan.checkpoint = Some(Box::new(|outline| {
             Box::pin(Resume::load(checkpoint, outline))
         }));
         self
@@ -99,16 +99,11 @@ impl Context {
     /// The place of each item of this call, in order.
     pub fn places(&self) -> impl ExactSizeIterator<Item = Place> {
         (0..self.items).map(|item| {
-            let ticket = self
-                .tickets
-                .get(item)
-                .copied()
-                .flatten()
-                .unwrap_or_default();
-            let identity = ticket.identity.filter(|_| ticket.claim.is_some());
+            let meta = self.metas.get(item).copied().flatten().unwrap_or_default();
+            let identity = meta.identity.filter(|_| meta.claim.is_some());
             Place {
-                ordinal: ticket.ordinal,
-                part: identity.map(|it| if ticket.derived { it.low_bits() | 1 } else { 0 }),
+                ordinal: meta.ordinal,
+                part: identity.map(|it| if meta.derived { it.low_bits() | 1 } else { 0 }),
             }
         })
     }

@@ -13,12 +13,11 @@ use tokio::time::sleep;
 
 use super::Resume;
 use super::watermark::{Positions, Source};
-use crate::cause::DynError;
-use crate::engine::Outbox;
-use crate::failure::Failure;
+use crate::failure::{DynError, Failure};
+use crate::flow::Chunk;
 use crate::identity::Identity;
-use crate::output::{Closed, Output};
-use crate::settle::{Claim, Ticket};
+use crate::settle::{Claim, ItemMeta};
+use crate::source::{Closed, Output};
 use crate::sync::{Mutex, lock};
 
 /// An [`Output`] whose items each have a position. Made by [`Output::positions`].
@@ -112,9 +111,9 @@ impl<T, P, Raw> Positioned<'_, T, P, Raw> {
     /// Sends one item.
     #[inline]
     pub async fn send(&mut self, item: T, position: P) -> Result<(), Closed> {
-        self.keep_close().await;
-        let ticket = || Some(self.tracker.as_mut()?.ticket(position));
-        self.out.put(item, ticket).await
+        self.keep_close().await?;
+        let meta = || Some(self.tracker.as_mut()?.meta(position));
+        self.out.put(item, meta).await
     }
 
     /// Waits for room, and sends as many of `items` as fit, at least one if there is any. It is
@@ -125,16 +124,14 @@ impl<T, P, Raw> Positioned<'_, T, P, Raw> {
         &mut self,
         items: &mut impl ExactSizeIterator<Item = (T, P)>,
     ) -> Result<(), Closed> {
-        self.keep_close().await;
-        let fill = |outbox: &mut Outbox<T, Raw>, room| {
-            let (count, items) = (items.len().min(room), items.take(room));
-            match &mut self.tracker {
-                Some(tracker) => tracker.issue(items, |item, it| outbox.push(item, Some(&it))),
-                None => _ = outbox.extend(items.map(|(item, _)| item)),
+        self.keep_close().await?;
+        let fill = |chunk: &mut Chunk<T>, room| match &mut self.tracker {
+            Some(tracker) => {
+                tracker.issue(items.take(room), |item, it| chunk.push(item, Some(&it)))
             }
-            count
+            None => chunk.items.extend(items.take(room).map(|(item, _)| item)),
         };
-        self.out.put_burst(fill).await
+        self.out.put_burst(fill).await.map(drop)
     }
 
     /// Sends an item that has an identity of its own, such as a primary key.
@@ -149,16 +146,16 @@ impl<T, P, Raw> Positioned<'_, T, P, Raw> {
         position: P,
     ) -> Result<(), Closed> {
         let identity = identity.into();
-        self.keep_close().await;
-        let ticket = || {
+        self.keep_close().await?;
+        let meta = || {
             let tracker = self.tracker.as_mut()?;
-            Some(Ticket {
+            Some(ItemMeta {
                 identity: Some(tracker.identity.and(identity)),
                 derived: true,
-                ..tracker.ticket(position)
+                ..tracker.meta(position)
             })
         };
-        self.out.put(item, ticket).await
+        self.out.put(item, meta).await
     }
 
     /// Reports a malformed record. Once it is skipped or dead-lettered, no later run reads it.
@@ -169,9 +166,9 @@ impl<T, P, Raw> Positioned<'_, T, P, Raw> {
         position: P,
     ) -> Result<(), Closed> {
         let (raw, error) = (raw.into(), error.into());
-        self.keep_close().await;
-        let ticket = || Some(self.tracker.as_mut()?.ticket(position));
-        self.out.put_rejected(raw, error, ticket).await
+        self.keep_close().await?;
+        let meta = || Some(self.tracker.as_mut()?.meta(position));
+        self.out.put_rejected(raw, error, meta).await
     }
 
     /// [`send`](Self::send), for a source that is a plain function. It panics in async code.
@@ -200,12 +197,14 @@ impl<T, P, Raw> Positioned<'_, T, P, Raw> {
     }
 
     #[inline]
-    async fn keep_close(&mut self) {
+    async fn keep_close(&mut self) -> Result<(), Closed> {
         while let Some(tracker) = self.tracker.as_mut().filter(|it| it.too_far_ahead) {
-            Box::pin(sleep(Duration::from_millis(10))).await;
-            let open = lock(&tracker.resume.0.watermark.0);
-            tracker.too_far_ahead = open.is_full() && !self.out.env.run.is_stopping();
+            // A batch that lingers may be what holds the watermark.
+            self.out.env.run.wake_all();
+            Box::pin(self.out.wait_for(sleep(Duration::from_millis(10)))).await?;
+            tracker.too_far_ahead = lock(&tracker.resume.0.watermark.0).is_full();
         }
+        Ok(())
     }
 }
 
@@ -237,15 +236,15 @@ impl<P: Serialize + Send + 'static> Tracker<P> {
 
 impl<P> Tracker<P> {
     #[inline]
-    fn ticket(&mut self, position: P) -> Ticket {
-        let mut ticket = Ticket::default();
-        self.issue([((), position)].into_iter(), |(), it| ticket = it);
-        ticket
+    fn meta(&mut self, position: P) -> ItemMeta {
+        let mut meta = ItemMeta::default();
+        self.issue([((), position)].into_iter(), |(), it| meta = it);
+        meta
     }
 
-    /// Gives each of `items` to `take`, with its ticket.
+    /// Gives each of `items` to `take`, with its meta.
     #[inline]
-    fn issue<T>(&mut self, items: impl Iterator<Item = (T, P)>, mut take: impl FnMut(T, Ticket)) {
+    fn issue<T>(&mut self, items: impl Iterator<Item = (T, P)>, mut take: impl FnMut(T, ItemMeta)) {
         let shared = &*self.resume.0;
         let mut identity = || {
             self.sent += 1;
@@ -253,11 +252,11 @@ impl<P> Tracker<P> {
         };
         if shared.outline.stateful {
             for (item, _) in items {
-                let ticket = Ticket {
+                let meta = ItemMeta {
                     identity: identity(),
-                    ..Ticket::default()
+                    ..ItemMeta::default()
                 };
-                take(item, ticket);
+                take(item, meta);
             }
             return;
         }
@@ -265,14 +264,14 @@ impl<P> Tracker<P> {
         for (item, position) in items {
             queue.open.push_back(position);
             let ordinal = open.issue(self.source);
-            let ticket = Ticket {
+            let meta = ItemMeta {
                 identity: identity(),
-                claim: Some(Claim::in_journal(ordinal)),
+                claim: Some(Claim::in_checkpoint(ordinal)),
                 ordinal,
                 // Several sources share the ordinals, in an order that changes from run to run.
                 derived: shared.outline.sources > 1,
             };
-            take(item, ticket);
+            take(item, meta);
         }
         self.too_far_ahead = open.is_full();
     }

@@ -3,24 +3,29 @@
 use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::sync::{Arc, TryLockError};
+use std::sync::{Arc, RwLock, TryLockError};
 use std::time::Duration;
 use std::{fmt, io};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::{RawValue, to_raw_value};
+use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
 
 use super::Checkpoint;
 use super::file::{CheckpointFile, Phase, Saved, SavedSource};
 use super::watermark::Watermark;
-use crate::engine::{BoxFuture, Journal, Moment, Outline, Run};
 use crate::failure::Failure;
-use crate::settle::Book;
+use crate::run::{BoxFuture, CheckpointStore, Found, Moment, Outline, Run};
+use crate::settle::AckTracker;
 use crate::sync::{AtomicBool, AtomicU64, Mutex, Ordering, lock};
 
 type Saver = Box<dyn FnMut(u64) -> io::Result<Box<RawValue>> + Send>;
+
+/// A run that is dropped keeps its lock until its thread has finished with the file. The next run
+/// in this process waits here for that, and does not find the checkpoint in use.
+static FILE_WORK: RwLock<()> = RwLock::new(());
 
 /// The checkpoint of the running job, from [`Setup::resume`](crate::Setup::resume).
 #[derive(Clone)]
@@ -45,12 +50,14 @@ impl Resume {
     pub(super) async fn load(
         checkpoint: Checkpoint,
         outline: Outline,
-    ) -> Result<Arc<dyn Journal>, Failure> {
-        let (file, mut written) = spawn_blocking(|| {
-            let file = CheckpointFile::lock(checkpoint.path)?;
-            file.read().map(|saved| (file, saved))
-        })
-        .await??;
+    ) -> Result<Arc<dyn CheckpointStore>, Failure> {
+        let (sender, loaded) = oneshot::channel();
+        spawn_blocking(move || {
+            let _alone = FILE_WORK.write();
+            let file = CheckpointFile::lock(checkpoint.path);
+            drop(sender.send(file.and_then(|file| Ok((file.read()?, file)))));
+        });
+        let (mut written, file) = loaded.await??;
         let found = match written.take_if(|it| it.has_next_job()) {
             Some(finished) => finished.into_next_job(),
             None => (written.clone()).unwrap_or_else(|| Saved::new_job(outline.ends.clone())),
@@ -76,8 +83,8 @@ impl Resume {
     }
 
     pub(super) fn of(run: &Run) -> Option<Self> {
-        let journal: Arc<dyn Any + Send + Sync> = run.journal.clone()?;
-        journal.downcast().ok().map(Self)
+        let checkpoint: Arc<dyn Any + Send + Sync> = run.checkpoint.clone()?;
+        checkpoint.downcast().ok().map(Self)
     }
 
     /// Names this job: a UUID, the same in each of its runs, and new once the checkpoint is deleted.
@@ -218,8 +225,8 @@ impl Shared {
     }
 }
 
-impl Journal for Shared {
-    fn book(&self) -> Arc<dyn Book> {
+impl CheckpointStore for Shared {
+    fn tracker(&self) -> Arc<dyn AckTracker> {
         self.watermark.clone()
     }
 
@@ -227,20 +234,17 @@ impl Journal for Shared {
         self.interval
     }
 
-    fn items_done(&self) -> u64 {
-        self.found.sources.values().map(|source| source.items).sum()
-    }
-
-    fn has_read_all(&self) -> bool {
-        self.found.phase != Phase::Reading
-    }
-
-    fn is_finished(&self) -> bool {
-        self.found.phase == Phase::Finished
+    fn found(&self) -> Found {
+        Found {
+            items: self.found.sources.values().map(|source| source.items).sum(),
+            read_all: self.found.phase != Phase::Reading,
+            finished: self.found.phase == Phase::Finished,
+        }
     }
 
     fn record(self: Arc<Self>, moment: Moment) -> BoxFuture<Result<(), Failure>> {
         let save = move || {
+            let _working = FILE_WORK.read();
             let saved = self.save(moment);
             self.unlock_if_released();
             saved
@@ -253,8 +257,8 @@ impl Journal for Shared {
         open.watermark == self.on_disk.load(Ordering::Acquire) && open.drain_if_tied()
     }
 
-    fn is_draining(&self) -> bool {
-        lock(&self.watermark.0).draining
+    fn is_full(&self) -> bool {
+        lock(&self.watermark.0).is_full()
     }
 
     fn release(&self) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::value::RawValue;
 
-use crate::settle::{Book, Claim};
+use crate::settle::{AckTracker, Claim};
 use crate::sync::{Mutex, lock};
 
 /// How far the sources may read past an item that is not settled. It bounds the positions in memory.
@@ -37,7 +37,11 @@ pub(super) struct Open {
     /// How many of the first entries are known to be settled.
     settled: usize,
     /// Batches that overlap have left the watermark nowhere to stop, so the sources wait.
-    pub(super) draining: bool,
+    draining: bool,
+    /// The first unsettled ordinal at the last save, and for how many saves it has been that.
+    stuck_at: (u64, u32),
+    /// How many of those a drain waits for. It grows, since items may just be slow.
+    patience: u32,
 }
 
 struct Entry {
@@ -55,6 +59,8 @@ impl Watermark {
             entries: VecDeque::new(),
             settled: 0,
             draining: false,
+            stuck_at: (watermark, 0),
+            patience: 1,
         }))
     }
 }
@@ -82,9 +88,16 @@ impl Open {
         self.draining || self.entries.len() >= MAX_AHEAD
     }
 
-    /// Begins to drain if the items at the watermark are settled, and only their ties hold it.
+    /// For a save that finds the watermark where it was. Drains while items are being settled and
+    /// only their ties hold it. If one slow item holds it, a drain would only stop the others.
     pub(super) fn drain_if_tied(&mut self) -> bool {
-        self.draining |= self.settled > 0;
+        let (first, (before, saves)) = (self.watermark + self.settled as u64, self.stuck_at);
+        self.stuck_at = (first, if first == before { saves + 1 } else { 0 });
+        if first != before {
+            self.draining |= self.settled > 0;
+        } else if self.draining && saves + 1 >= self.patience {
+            (self.draining, self.patience) = (false, self.patience.saturating_mul(2));
+        }
         self.draining
     }
 
@@ -106,7 +119,9 @@ impl Open {
             }
         }
         self.settled -= passed;
-        self.draining &= passed == 0;
+        if passed > 0 {
+            (self.draining, self.patience) = (false, 1);
+        }
         self.watermark += passed as u64;
         let mut passed = self.entries.drain(..passed).map(|it| it.source).peekable();
         while let Some(number) = passed.next() {
@@ -118,7 +133,7 @@ impl Open {
     }
 }
 
-impl Book for Watermark {
+impl AckTracker for Watermark {
     fn hold(&self, claims: &[Claim]) {
         let open = &mut *lock(&self.0);
         for claim in claims {
@@ -144,6 +159,4 @@ impl Book for Watermark {
             later.for_each(|entry| entry.tied = true);
         }
     }
-
-    fn abandon(&self) {}
 }

@@ -1,109 +1,72 @@
-//! Leave to make an attempt: from the other side, the breaker and the limiter, in that order.
+//! How long a call waits at its gate, and when it gives up there.
 
-use std::future::poll_fn;
-use std::pin::pin;
-use std::task::Poll;
-
-use tokio::time::{Instant, sleep_until};
+use std::task::{Context, Poll};
 
 use super::Call;
 use super::error::Stop;
-use crate::breaker::{Breaker, Permit, Refusal};
-use crate::engine::MAX_THROTTLE;
-use crate::event::{Event, EventKind, LONG_WAIT};
-use crate::time::{Clock, after};
+use crate::resilience::{Denied, is_too_long};
+use crate::time::{Clock, after, earliest};
 
 impl Call<'_> {
-    /// Begins an attempt, if leave for it is at hand or needs no clock.
+    /// Whether an attempt has been admitted already, or nothing could hold it back.
     #[inline(always)]
-    pub(super) fn begin_at_once(&mut self) -> bool {
-        let status = (self.terms.breaker.as_ref()).map_or_else(Default::default, Breaker::status);
+    pub(super) fn is_admitted(&mut self) -> bool {
+        let (config, status) = (self.config, self.config.gate.status());
         self.epoch = status.epoch();
-        let admitted = match &*self.trouble {
-            Some(trouble) => trouble.admitted.is_some(),
-            None => {
-                status.is_closed() && self.terms.is_plain && self.overrides.suit(&self.terms.limits)
+        match &*self.state {
+            Some(state) => state.admitted.is_some(),
+            None => status.is_closed() && config.is_plain && self.overrides.suit(&config.limits),
+        }
+    }
+
+    /// Waits for a permit, and keeps it for the next attempt.
+    #[cold]
+    pub(super) fn poll_admit(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Stop>> {
+        if let Some(problem) = self.limits().problem("").or(self.config.invalid_guard) {
+            return Poll::Ready(Err(Stop::Invalid(problem)));
+        }
+        let (gate, name) = (&self.config.gate, self.name());
+        let stop = loop {
+            let mut clock = Clock::default();
+            let now = clock.now();
+            let deadline = self.deadline(now);
+            let too_late = |time| deadline.is_some_and(|deadline| deadline <= time);
+            let state = self.state();
+            // Of the many calls at a breaker, only the one that changes it reports the change.
+            state.waiter.seen = gate.status();
+            let admitted = gate.admit(&mut state.waiter, &mut clock, cx.waker());
+            let mut event = gate.news(&mut state.waiter, &mut clock);
+            let until = match admitted {
+                Ok(permit) => {
+                    (state.admitted, state.paused_since) = (Some(permit), None);
+                    None
+                }
+                Err(Denied::Open) => break Stop::Breaker,
+                Err(Denied::Asked(until)) if is_too_long(until - now) || too_late(until) => {
+                    break Stop::Asked(until - now);
+                }
+                Err(Denied::Turn(until)) if too_late(until) => break Stop::Deadline,
+                Err(Denied::Asked(until) | Denied::Turn(until)) => {
+                    event = event.or_else(|| state.waiter.report_wait(until, now));
+                    Some(until)
+                }
+                Err(Denied::Paused(until)) => {
+                    let since = *state.paused_since.get_or_insert(now);
+                    let limit = gate.pause().map(|it| after(since, it.max_pause));
+                    match earliest(limit, deadline) {
+                        Some(limit) if limit <= now => break Stop::Breaker,
+                        limit => earliest(limit, Some(until)),
+                    }
+                }
+            };
+            event.inspect(|event| event.trace(name));
+            match until {
+                None => return Poll::Ready(Ok(())),
+                Some(until) if !state.alarm.rang(until, cx) => return Poll::Pending,
+                Some(_) => {}
             }
         };
-        if admitted {
-            self.begin();
-        }
-        admitted
-    }
-
-    /// Waits for leave, and keeps it for the next attempt.
-    pub(super) async fn admit(&mut self) -> Result<(), Stop> {
-        let permit = self.wait_for_leave().await?;
-        self.trouble().admitted = Some(permit);
-        Ok(())
-    }
-
-    async fn wait_for_leave(&mut self) -> Result<Permit, Stop> {
-        if let Some(problem) = self.limits().problem("").or(self.terms.invalid_guard) {
-            return Err(Stop::Invalid(problem));
-        }
-        if let Some(time) = self.trouble().not_before.take() {
-            let asked = time - Instant::now();
-            if asked > MAX_THROTTLE || self.wait_until(time).await.is_err() {
-                return Err(Stop::Asked(asked));
-            }
-        }
-        let Some(breaker) = &self.terms.breaker else {
-            return self.take_turn().await.map(|()| Permit::default());
-        };
-        loop {
-            let permit = self.pass(breaker).await?;
-            self.take_turn().await?;
-            // The breaker may have opened during the wait for a turn.
-            let status = breaker.status();
-            if status.is_closed() || status.epoch() == permit.epoch() {
-                return Ok(permit);
-            }
-        }
-    }
-
-    async fn take_turn(&mut self) -> Result<(), Stop> {
-        match &self.terms.limiter {
-            Some(limiter) => self.wait_until(limiter.reserve(Instant::now())).await,
-            None => Ok(()),
-        }
-    }
-
-    async fn wait_until(&mut self, time: Instant) -> Result<(), Stop> {
-        let now = Instant::now();
-        if time <= now {
-            return Ok(());
-        } else if self.outlasts_deadline(now, time) {
-            return Err(Stop::Deadline);
-        } else if time - now >= LONG_WAIT {
-            let event = Event::new(EventKind::Wait).delay(time - now);
-            event.trace(self.name());
-        }
-        sleep_until(time).await;
-        Ok(())
-    }
-
-    async fn pass(&mut self, breaker: &Breaker) -> Result<Permit, Stop> {
-        let options = breaker.options();
-        if !options.pauses() {
-            return (breaker.admit(&mut Clock::default(), None)).map_err(|_| Stop::Breaker);
-        }
-        let now = Instant::now();
-        let patience = after(now, options.max_pause);
-        let patience = self.deadline(now).map_or(patience, |it| it.min(patience));
-        let mut timer = pin!(sleep_until(patience));
-        poll_fn(|cx| {
-            loop {
-                let mut clock = Clock::default();
-                let until = match breaker.admit(&mut clock, Some(cx.waker())) {
-                    Ok(permit) => return Poll::Ready(Ok(permit)),
-                    Err(_) if patience <= clock.now() => return Poll::Ready(Err(Stop::Breaker)),
-                    Err(Refusal::Open { until } | Refusal::Probing { until }) => until,
-                };
-                timer.as_mut().reset(until.min(patience));
-                std::task::ready!(timer.as_mut().poll(cx));
-            }
-        })
-        .await
+        self.state().waiter.place = None;
+        Poll::Ready(Err(stop))
     }
 }

@@ -1,6 +1,6 @@
 //! A bound on retries as a share of the calls that succeed.
 
-use crate::options::check::when;
+use crate::check::when;
 use crate::sync::{Arc, AtomicU64, Ordering};
 
 /// What one retry costs. The balance is kept in millionths, so that it fits an atomic.

@@ -1,24 +1,23 @@
 //! One call, from its first attempt to its verdict.
 
+use std::future::poll_fn;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use std::{fmt, mem};
 
 use tokio::task::yield_now;
 use tokio::time::{Instant, sleep};
 
-use super::attempt::Attempt;
+use super::attempt::AttemptFuture;
+use super::cold_option::ColdOption;
 use super::error::Stop;
-use super::policy::Terms;
-use super::rare::Rare;
+use super::policy::EdgeConfig;
 use super::{EdgeError, Limits, Overrides};
-use crate::breaker::{Outcome, Permit};
-use crate::cause::AnyError;
-use crate::engine::MAX_THROTTLE;
-use crate::event::{Event, EventKind};
-use crate::failure::{Failure, Fault};
-use crate::time::{Clock, after, earliest};
-use crate::verdict::Verdict;
-use crate::writes::{Claim, Writes};
+use crate::failure::{AnyError, Failure, Fault, Verdict};
+use crate::resilience::{
+    Event, EventKind, Outcome, Permit, Retry, Scope, Stopwatch, Waiter, Write, Writes, is_too_long,
+};
+use crate::time::{Alarm, Clock, after};
 
 /// What a second attempt would do if the first had landed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -47,25 +46,27 @@ pub(super) enum Effect {
 /// ```
 #[must_use]
 pub struct Call<'a> {
-    pub(super) terms: &'a Terms,
+    pub(super) config: &'a EdgeConfig,
     pub(super) overrides: &'static Overrides,
     effect: Effect,
     attempts: u32,
-    claim: Claim,
+    write: Write,
     /// The breaker's epoch when an attempt was admitted at once.
     pub(super) epoch: u64,
-    pub(super) trouble: Rare<Box<Trouble>>,
+    pub(super) state: ColdOption<Box<RetryState>>,
 }
 
 /// What only a call that has waited or failed needs.
 #[derive(Default)]
-pub(super) struct Trouble {
+pub(super) struct RetryState {
     /// What came before the first wait or failure took too little time to read the clock for.
     began: Option<Instant>,
-    pub(super) not_before: Option<Instant>,
-    /// Leave for the next attempt, which `retry` gets while it still has an error to give up with.
+    pub(super) waiter: Waiter,
+    pub(super) alarm: Alarm,
+    pub(super) paused_since: Option<Instant>,
+    /// The permit for the next attempt, which `retry` gets while it still has an error to give up with.
     pub(super) admitted: Option<Permit>,
-    /// Leave for the latest attempt. If that fails, it is kept until it is known whether the call has.
+    /// That of the latest attempt. A failed one's is kept until it is known whether the call fails.
     pub(super) permit: Option<Permit>,
     /// Some attempt was not simply turned away.
     reached: bool,
@@ -77,15 +78,19 @@ pub(super) struct Trouble {
 
 impl<'a> Call<'a> {
     #[inline]
-    pub(super) fn new(terms: &'a Terms, overrides: &'static Overrides, effect: Effect) -> Self {
+    pub(super) fn new(
+        config: &'a EdgeConfig,
+        overrides: &'static Overrides,
+        effect: Effect,
+    ) -> Self {
         Self {
-            terms,
+            config,
             overrides,
             effect,
             attempts: 0,
-            claim: Claim::default(),
+            write: Write::default(),
             epoch: 0,
-            trouble: Rare::NONE,
+            state: ColdOption::NONE,
         }
     }
 
@@ -103,7 +108,7 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Waits for leave to make an attempt, and runs `attempt` under the timeout.
+    /// Waits until an attempt is admitted, and runs `attempt` under the timeout.
     ///
     /// # Errors
     ///
@@ -140,64 +145,59 @@ impl<'a> Call<'a> {
         attempt: impl Future<Output = Result<T, E>>,
         judge: impl FnOnce(E) -> Failure,
     ) -> impl Future<Output = Result<T, EdgeError<E>>> {
-        Attempt::new(self, attempt, judge)
+        AttemptFuture::new(self, attempt, judge)
     }
 
     pub(super) fn name(&self) -> &'static str {
-        self.overrides.name.unwrap_or(self.terms.name)
+        self.overrides.name.unwrap_or(self.config.name)
     }
 
     #[inline]
     pub(super) fn limits(&self) -> Limits {
-        self.overrides.over(self.terms.limits)
+        self.overrides.over(self.config.limits)
     }
 
-    pub(super) fn trouble(&mut self) -> &mut Trouble {
-        self.trouble.get_or_insert_default()
+    pub(super) fn state(&mut self) -> &mut RetryState {
+        self.state.get_or_insert_default()
     }
 
-    /// Counts an attempt that has been admitted.
+    /// Counts an attempt that has been admitted, unless it is a write that must not be made.
     #[inline]
-    pub(super) fn begin(&mut self) {
+    pub(super) fn begin(&mut self) -> bool {
+        if self.effect != Effect::Idempotent && !self.write.begin() {
+            return false;
+        }
         self.attempts = self.attempts.saturating_add(1);
-        if self.effect != Effect::Idempotent {
-            self.claim.hold();
+        if let Some(state) = &mut *self.state {
+            state.permit = state.admitted.take();
         }
-        if let Some(trouble) = &mut *self.trouble {
-            trouble.permit = trouble.admitted.take();
-        }
+        true
     }
 
-    /// When an attempt that has to wait from now on is ended.
-    pub(super) fn cut_off_at(&mut self) -> Option<Instant> {
-        self.limits().timeout.or(self.limits().deadline)?;
-        let now = Instant::now();
-        let timeout = self.limits().timeout.map(|timeout| after(now, timeout));
-        earliest(timeout, self.deadline(now))
+    /// For an attempt that has to wait from now on: its timeout, or the deadline if that is sooner.
+    pub(super) fn stopwatch(&mut self) -> Option<Stopwatch> {
+        let (limits, now) = (self.limits(), Instant::now());
+        let attempt = limits.timeout.map(|it| Stopwatch::new(now, Some(it)));
+        let call = (limits.deadline).map(|it| Stopwatch::new(self.began(now), Some(it)));
+        call.into_iter().chain(attempt).min_by_key(Stopwatch::ends)
+    }
+
+    fn began(&mut self, now: Instant) -> Instant {
+        *self.state().began.get_or_insert(now)
     }
 
     pub(super) fn deadline(&mut self, now: Instant) -> Option<Instant> {
         let deadline = self.limits().deadline?;
-        Some(after(*self.trouble().began.get_or_insert(now), deadline))
-    }
-
-    pub(super) fn outlasts_deadline(&mut self, now: Instant, until: Instant) -> bool {
-        self.deadline(now).is_some_and(|deadline| deadline <= until)
+        Some(after(self.began(now), deadline))
     }
 
     #[inline(always)]
     pub(super) fn succeeded(&mut self) {
-        self.claim.confirm();
-        let Terms {
-            breaker, budget, ..
-        } = self.terms;
-        if breaker
-            .as_ref()
-            .is_some_and(|it| !it.status().ignores_success())
-        {
+        self.write.confirm();
+        if !self.config.gate.status().ignores_success() {
             self.weigh_success();
         }
-        if let Some(budget) = budget {
+        if let Some(budget) = &self.config.budget {
             budget.earn();
         }
     }
@@ -209,56 +209,41 @@ impl<'a> Call<'a> {
     }
 
     fn take_permit(&mut self) -> Permit {
-        let waited_for = self.trouble.as_mut().and_then(|it| it.permit.take());
+        let waited_for = self.state.as_mut().and_then(|it| it.permit.take());
         waited_for.unwrap_or_else(|| Permit::in_epoch(self.epoch))
     }
 
     fn weigh(&self, permit: Permit, outcome: Outcome) {
-        if let Some(breaker) = &self.terms.breaker {
-            let before = breaker.status();
-            breaker.record(permit, outcome, &mut Clock::default());
-            if breaker.status().epoch() != before.epoch() {
-                Event::new(EventKind::Breaker(breaker.state())).trace(self.name());
-            }
-        }
-    }
-
-    #[cold]
-    pub(super) fn timed_out(&mut self) -> Failure {
-        let now = Instant::now();
-        let deadline = (self.limits().deadline).filter(|_| self.outlasts_deadline(now, now));
-        let limit = deadline.or(self.limits().timeout).unwrap_or_default();
-        Failure::with(Fault::TimedOut(limit), Verdict::Transient)
+        let (gate, clock) = (&self.config.gate, &mut Clock::default());
+        let mut waiter = Waiter::at(gate);
+        gate.record(permit, outcome, clock);
+        gate.news(&mut waiter, clock)
+            .inspect(|it| it.trace(self.name()));
     }
 
     #[cold]
     pub(super) fn failed<E>(&mut self, mut failure: Failure, inner: Writes) -> EdgeError<E> {
-        let is_clean =
-            |failure: &Failure| failure.left_no_trace() || failure.verdict() == Verdict::Permanent;
-        let was_clean = is_clean(&failure);
-        let ruled = self.terms.rules.ask(&failure);
+        let had_landed = failure.may_have_landed();
+        let ruled = self.config.rules.ask(&failure);
         if let Some(verdict) = ruled {
             failure = failure.into_verdict(verdict);
         }
         let verdict = failure.verdict();
         let (permit, effect, exclusive) =
-            (self.take_permit(), self.effect, self.terms.rules.exclusive);
-        let trouble = self.trouble();
-        trouble.permit = verdict.counts_against_breaker().then_some(permit);
-        trouble.reached |= !failure.left_no_trace();
+            (self.take_permit(), self.effect, self.config.rules.exclusive);
+        let state = self.state();
+        state.permit = verdict.counts_against_breaker().then_some(permit);
+        state.reached |= !failure.left_no_trace();
 
         // A rule can stop a repeat without settling what happened. Only by asking for a plain write
         // to be repeated does it vouch that nothing did.
         let vouched = effect == Effect::Once && failure.left_no_trace();
-        let had_no_effect = vouched || (was_clean && is_clean(&failure));
-        trouble.in_doubt |= effect != Effect::Idempotent && !had_no_effect;
-        let unsafe_to_repeat = inner.any() || (effect == Effect::Once && trouble.in_doubt);
-        if unsafe_to_repeat && verdict != Verdict::Fatal {
-            failure = failure.into_verdict(Verdict::Unknown);
-        }
-        trouble.repeatable = failure.verdict().may_pass() && (ruled.is_some() || !exclusive);
-        if !trouble.in_doubt {
-            self.claim.release();
+        let had_no_effect = vouched || !(had_landed || failure.may_have_landed());
+        state.in_doubt |= effect != Effect::Idempotent && !had_no_effect;
+        let failure = inner.guard(failure, effect == Effect::Once && state.in_doubt);
+        state.repeatable = failure.verdict().is_retryable() && (ruled.is_some() || !exclusive);
+        if !state.in_doubt {
+            self.write.release();
         }
         EdgeError::new(self.name(), self.attempts, failure)
     }
@@ -269,7 +254,7 @@ impl<'a> Call<'a> {
             Stop::Invalid(problem) => Failure::stated(problem),
             _ => Failure::with(Fault::NotAdmitted, Verdict::Refused),
         };
-        self.trouble().repeatable = false;
+        self.state().repeatable = false;
         let error = EdgeError::new(self.name(), self.attempts, failure);
         self.give_up(error, Some(stop))
     }
@@ -286,7 +271,7 @@ impl<'a> Call<'a> {
     ) -> impl Future<Output = Result<(), EdgeError<E>>> {
         // Boxed, so that a call that succeeds does not carry this state.
         Box::pin(async move {
-            let waited = match mem::take(&mut self.trouble().repeatable) {
+            let waited = match mem::take(&mut self.state().repeatable) {
                 true => self.wait_to_retry(error.failure()).await.map_err(Some),
                 false => Err(None),
             };
@@ -296,22 +281,28 @@ impl<'a> Call<'a> {
 
     async fn wait_to_retry(&mut self, failure: &Failure) -> Result<(), Stop> {
         let now = Instant::now();
-        let held = self
-            .trouble()
-            .not_before
-            .map_or(Duration::ZERO, |time| time - now);
-        let asked = failure.verdict().wait().max(held);
-        let delay = self.limits().delay(self.attempts).max(asked);
-        if asked > MAX_THROTTLE {
+        let not_before = self.state().waiter.not_before;
+        let held = not_before.map_or(Duration::ZERO, |time| time - now);
+        let (limits, asked) = (self.limits(), failure.verdict().wait().max(held));
+        if is_too_long(asked) {
             return Err(Stop::Asked(asked));
-        } else if self.attempts > self.limits().schedule.repeats {
-            return Err(Stop::Attempts);
-        } else if self.outlasts_deadline(now, after(now, delay)) {
+        }
+        let retry = Retry {
+            schedule: &limits.schedule,
+            failure,
+            failures: self.attempts,
+            stalled: self.attempts,
+            safe: true,
+            curable: true,
+        };
+        let delay = retry.delay(None, |repeat| limits.random(repeat));
+        let delay = delay.ok_or(Stop::Attempts)?.max(held);
+        if self.deadline(now).is_some_and(|it| it <= after(now, delay)) {
             return Err(Stop::Deadline);
-        } else if (self.terms.budget.as_ref()).is_some_and(|budget| !budget.spend()) {
+        } else if (self.config.budget.as_ref()).is_some_and(|budget| !budget.spend()) {
             return Err(Stop::Budget);
         }
-        if let Some(probe) = self.trouble().permit.take_if(|permit| permit.is_probe()) {
+        if let Some(probe) = self.state().permit.take_if(|permit| permit.is_probe()) {
             self.weigh(probe, Outcome::Failure);
         }
 
@@ -321,34 +312,33 @@ impl<'a> Call<'a> {
             Duration::ZERO => yield_now().await,
             _ => sleep(delay).await,
         }
-        self.admit().await?;
-        crate::repeats::note();
+        poll_fn(|cx| self.poll_admit(cx)).await?;
+        Scope::with(|scope| scope.node.retries.fetch_add(1, Relaxed));
         Ok(())
     }
 
     fn give_up<E>(&mut self, error: EdgeError<E>, stop: Option<Stop>) -> EdgeError<E> {
-        if let Some(permit) = self.trouble().permit.take() {
+        if let Some(permit) = self.state().permit.take() {
             self.weigh(permit, Outcome::Failure);
         }
         let verdict = match (error.verdict(), stop) {
             (Verdict::Fatal, _) => Verdict::Fatal,
-            _ if self.trouble().in_doubt => Verdict::Unknown,
+            _ if self.state().in_doubt => Verdict::Unknown,
             // No layer sleeps this long, so the verdict can stay, and fail the node with the wait.
-            (_, Some(Stop::Asked(wait))) if wait > MAX_THROTTLE => Verdict::Throttled(Some(wait)),
-            (verdict, _) if verdict.may_pass() && verdict.wait() <= MAX_THROTTLE => {
+            (_, Some(Stop::Asked(wait))) if is_too_long(wait) => Verdict::Throttled(Some(wait)),
+            (verdict, _) if verdict.is_retryable() && !is_too_long(verdict.wait()) => {
                 Verdict::Exhausted
             }
             (verdict, _) => verdict,
         };
-        error.conclude(verdict, !self.trouble().reached, stop)
+        error.conclude(verdict, !self.state().reached, stop)
     }
 
     /// Holds the next attempt back until `time`, as the other side has asked of all its callers.
     ///
     /// The wait counts against the deadline, and not against the timeout.
     pub fn not_before(&mut self, time: Instant) {
-        let trouble = self.trouble();
-        trouble.not_before = trouble.not_before.max(Some(time));
+        self.state().waiter.hold_until(time);
     }
 
     /// Records proof that no attempt so far has taken effect, such as a token that was not found.
@@ -356,9 +346,9 @@ impl<'a> Call<'a> {
     /// Call it on a keyed write between `attempt` and `retry`. If the call then fails, it is not
     /// `Unknown`, and the node around it may be repeated.
     pub fn nothing_landed(&mut self) {
-        self.trouble().in_doubt = false;
-        self.trouble().reached = false;
-        self.claim.release();
+        self.state().in_doubt = false;
+        self.state().reached = false;
+        self.write.release();
     }
 }
 

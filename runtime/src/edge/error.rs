@@ -5,8 +5,7 @@ use std::marker::PhantomData;
 use std::time::Duration;
 use std::{fmt, io};
 
-use crate::failure::{Failure, Fault};
-use crate::verdict::{Stamp, Verdict};
+use crate::failure::{Failure, Fault, Stamp, Verdict};
 
 /// An edge call that failed: its last error, its attempts, and its verdict as a mark.
 ///

@@ -3,11 +3,9 @@
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
-use siphasher::sip::SipHasher13;
-
-use crate::backoff::{Backoff, Jitter, Schedule};
-use crate::options::check::{Rule, first_problem, when};
-use crate::repeats;
+use crate::check::{Rule, first_problem, when};
+use crate::identity::Identity;
+use crate::resilience::{Backoff, Jitter, Schedule, Scope};
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Limits {
@@ -128,10 +126,9 @@ impl Limits {
         ]
     }
 
-    pub(super) fn delay(&self, repeat: u32) -> Duration {
-        self.schedule.delay(repeat, || match self.seed {
-            Some(seed) => SipHasher13::new_with_keys(seed, repeat.into()).hash(&[]),
-            None => repeats::draw().unwrap_or_else(|| RandomState::new().hash_one(repeat)),
-        })
+    pub(super) fn random(&self, repeat: u32) -> u64 {
+        let own = self.seed.map(|seed| Identity::from(seed).draw(0, repeat));
+        let seeded = own.or_else(|| Scope::with(Scope::draw)?);
+        seeded.unwrap_or_else(|| RandomState::new().hash_one(repeat))
     }
 }

@@ -8,10 +8,10 @@ mod admit;
 mod attempt;
 mod budget;
 mod call;
+mod cold_option;
 mod error;
 mod limits;
 mod policy;
-mod rare;
 mod rules;
 
 pub use budget::RetryBudget;

@@ -6,20 +6,16 @@ use std::time::Duration;
 use super::call::Effect;
 use super::rules::Rules;
 use super::{Call, EdgeError, Limits, Overrides, RetryBudget};
-use crate::backoff::{Backoff, Jitter};
-use crate::breaker::Breaker;
-use crate::cause::AnyError;
-use crate::limiter::RateLimiter;
-use crate::options::check::first_problem;
-use crate::verdict::Verdict;
+use crate::check::first_problem;
+use crate::failure::{AnyError, Verdict};
+use crate::resilience::{Backoff, Breaker, Gate, Jitter, RateLimiter};
 
 /// What both kinds of policy hold.
 #[derive(Debug, Clone)]
-pub(super) struct Terms {
+pub(super) struct EdgeConfig {
     pub(super) name: &'static str,
     pub(super) limits: Limits,
-    pub(super) breaker: Option<Breaker>,
-    pub(super) limiter: Option<RateLimiter>,
+    pub(super) gate: Gate,
     pub(super) budget: Option<RetryBudget>,
     pub(super) rules: Rules,
     /// What is wrong with the breaker, the limiter or the budget.
@@ -28,7 +24,7 @@ pub(super) struct Terms {
     pub(super) is_plain: bool,
 }
 
-impl Terms {
+impl EdgeConfig {
     const fn problem(&self) -> Option<&'static str> {
         match self.limits.problem("") {
             None => self.invalid_guard,
@@ -37,13 +33,13 @@ impl Terms {
     }
 
     const fn check(&mut self) {
-        self.is_plain = self.limiter.is_none() && self.problem().is_none();
+        self.is_plain = self.gate.limiter.is_none() && self.problem().is_none();
     }
 
     fn check_guards(&mut self) {
         let breaker = |breaker: &Breaker| first_problem(&breaker.options().rules(), "", &[]);
-        self.invalid_guard = (self.breaker.as_ref().and_then(breaker))
-            .or_else(|| self.limiter.as_ref()?.rate().problem())
+        self.invalid_guard = (self.gate.breaker.as_ref().and_then(breaker))
+            .or_else(|| self.gate.limiter.as_ref()?.rate().problem())
             .or_else(|| self.budget.as_ref()?.problem());
         self.check();
     }
@@ -57,16 +53,15 @@ macro_rules! policy {
         /// attempt. Clones share the breaker, the limiter and the budget.
         #[derive(Debug, Clone)]
         #[must_use]
-        pub struct $name(Terms);
+        pub struct $name(EdgeConfig);
 
         impl $name {
             /// The default policy.
             pub const fn new() -> Self {
-                Self(Terms {
+                Self(EdgeConfig {
                     name: "edge",
                     limits: Limits::DEFAULT,
-                    breaker: None,
-                    limiter: None,
+                    gate: Gate { breaker: None, limiter: None },
                     budget: None,
                     rules: Rules::new(false),
                     invalid_guard: None,
@@ -133,14 +128,14 @@ macro_rules! policy {
             /// While it is open, a call fails as [`Verdict::Exhausted`], or waits if the breaker
             /// is set to pause.
             pub fn circuit_breaker(mut self, breaker: impl Into<Breaker>) -> Self {
-                self.0.breaker = Some(breaker.into());
+                self.0.gate.breaker = Some(breaker.into());
                 self.0.check_guards();
                 self
             }
 
             /// Makes each attempt wait for its turn.
             pub fn rate_limit(mut self, limiter: impl Into<RateLimiter>) -> Self {
-                self.0.limiter = Some(limiter.into());
+                self.0.gate.limiter = Some(limiter.into());
                 self.0.check_guards();
                 self
             }
@@ -175,7 +170,7 @@ macro_rules! policy {
 
             /// The breaker that it asks, if it has one.
             pub fn breaker(&self) -> Option<&Breaker> {
-                self.0.breaker.as_ref()
+                self.0.gate.breaker.as_ref()
             }
 
             /// What is wrong with the settings. With a problem, every call fails as `Fatal`.

@@ -4,8 +4,7 @@ use std::error::Error;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::failure::Failure;
-use crate::verdict::Verdict;
+use crate::failure::{Failure, Verdict};
 
 type Rule = Arc<dyn Fn(&Failure) -> Option<Verdict> + Send + Sync>;
 

@@ -5,8 +5,8 @@
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use crate::backoff::Backoff;
 use crate::options::{ItemRetry, MaxFailures, NodeRestart, NodeRetry, Options};
+use crate::resilience::Backoff;
 
 impl Options {
     /// Fails the build, at the caller, if anything is wrong with the option at `path`.

@@ -3,8 +3,8 @@
 use std::error::Error;
 use std::time::Duration;
 
-pub use crate::verdict::Registration;
-use crate::verdict::{Classify, Verdict, judge};
+pub use crate::failure::Registration;
+use crate::failure::{Classify, Verdict, judge};
 
 /// The verdict of a variant that has none of its own.
 pub fn classify(wrapped: &(dyn Error + 'static)) -> Option<Verdict> {

@@ -6,7 +6,7 @@
 use std::error::Error;
 use std::ops::Deref;
 
-use crate::cause::DynError;
+use crate::failure::DynError;
 
 type Found<'a> = Option<&'a (dyn Error + 'static)>;
 

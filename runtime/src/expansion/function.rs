@@ -1,21 +1,21 @@
 //! Makes a node's [`Body`] from its state and a closure that calls the annotated function.
 //!
 //! The closure is bounded twice: by `AsyncFn`, from which the compiler infers its arguments, and by
-//! [`Call`], which can say that its future is `Send` for every lifetime.
+//! [`CallFn`], which can say that its future is `Send` for every lifetime.
 
 use std::marker::PhantomData;
 
 use super::params::Params;
-use crate::context::{Context, Setup};
 use crate::failure::Failure;
 use crate::node::{Body, Given, Lent, Node, Pass, kind};
 use crate::options::{Options, Role};
+use crate::run::{Context, Setup};
 
-pub trait Call<'a, P: 'a, Arg, Out>: Fn(&'a mut P, Arg, &'a Context) -> Self::Future {
+pub trait CallFn<'a, P: 'a, Arg, Out>: Fn(&'a mut P, Arg, &'a Context) -> Self::Future {
     type Future: Future<Output = Result<Out, Failure>> + Send + 'a;
 }
 
-impl<'a, P: 'a, Arg, Out, F, Fut> Call<'a, P, Arg, Out> for F
+impl<'a, P: 'a, Arg, Out, F, Fut> CallFn<'a, P, Arg, Out> for F
 where
     F: Fn(&'a mut P, Arg, &'a Context) -> Fut,
     Fut: Future<Output = Result<Out, Failure>> + Send + 'a,
@@ -35,7 +35,7 @@ where
     Item: ?Sized + 'static,
     Out: Send + 'static,
     P: Params,
-    F: for<'a> Call<'a, P, How::Arg<'a>, Out> + Copy + Send + 'static,
+    F: for<'a> CallFn<'a, P, How::Arg<'a>, Out> + Copy + Send + 'static,
 {
     type Item = Item;
     type Pass = How;
@@ -81,7 +81,7 @@ impl Maker {
         Out: Send + 'static,
         P: Params,
         F: AsyncFn(&mut P, &Item, &Context) -> Result<Out, Failure> + Copy + Send + 'static,
-        F: for<'a> Call<'a, P, &'a Item, Out>, // A call may move between threads.
+        F: for<'a> CallFn<'a, P, &'a Item, Out>, // A call may move between threads.
     {
         let types = PhantomData;
         Function::<Lent, Item, Out, P, F> {
@@ -105,7 +105,7 @@ impl Maker {
             + Copy
             + Send
             + 'static,
-        F: for<'a> Call<'a, P, &'a mut Option<Item>, Out>, // A call may move between threads.
+        F: for<'a> CallFn<'a, P, &'a mut Option<Item>, Out>, // A call may move between threads.
     {
         let types = PhantomData;
         Function::<Given, Item, Out, P, F> {
@@ -127,7 +127,7 @@ impl Maker {
         Out: Send + 'static,
         P: Params,
         F: AsyncFn(&mut P, How::Arg<'_>, &Context) -> Result<Out, Failure> + Copy + Send + 'static,
-        F: for<'a> Call<'a, P, How::Arg<'a>, Out>, // A call may move between threads.
+        F: for<'a> CallFn<'a, P, How::Arg<'a>, Out>, // A call may move between threads.
     {
         let types = PhantomData;
         Function::<How, Item, Out, P, F> {

@@ -43,7 +43,7 @@ pub fn partner<T: ?Sized>(right: Option<&T>) -> &T {
     right.expect("an inner join has a right item")
 }
 
-/// A source's outlet, which its lane holds for as long as it runs.
+/// A source's outlet, which its frame holds for as long as it runs.
 pub fn outlet<T>(held: &mut Option<T>) -> &mut T {
     held.as_mut().expect("a source has its output")
 }

@@ -9,10 +9,8 @@ use std::ops::Deref;
 
 use super::checks::NotAResult;
 use super::function::{Maker, Unfit};
-use crate::cause::{AnyError, Plain, Wrapper};
-use crate::context::Context;
-use crate::failure::Failure;
-use crate::verdict::{Classify, Verdict};
+use crate::failure::{AnyError, Classify, Failure, Plain, Verdict, Wrapper};
+use crate::run::Context;
 
 /// Stands for the type `T`.
 pub struct Probe<T>(PhantomData<fn() -> T>);

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::params::{Exclusive, Params, Shared};
-use crate::engine::BoxFuture;
 use crate::failure::Failure;
+use crate::run::BoxFuture;
 
 /// What opens a `#[setup]` resource: a closure such as `|| async { … }`.
 #[diagnostic::on_unimplemented(

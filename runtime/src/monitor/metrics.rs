@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use metrics::{counter, gauge, histogram};
 
-use crate::event::{Event, EventKind};
 use crate::pipeline::Job;
-use crate::report::{NodeReport, Report};
+use crate::resilience::{Event, EventKind};
+use crate::run::{NodeReport, Report};
 
 type Count = fn(&NodeReport) -> u64;
 
@@ -51,7 +51,7 @@ fn publish(report: &Report, published: &Report) {
     }
 }
 
-fn observe(node: &str, event: &Event<'_>) {
+fn observe(node: &str, event: &Event) {
     let layer = match event.kind {
         EventKind::Retry => "item_retry",
         EventKind::Restart => "node_restart",

@@ -8,9 +8,8 @@ mod progress;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use crate::engine::Gauges;
 use crate::pipeline::Job;
-use crate::report::Report;
+use crate::run::{Gauges, Report};
 
 /// A view of a run from outside, from [`Job::monitor`]. Looking costs the run nothing.
 #[derive(Clone, Default)]
@@ -21,10 +20,6 @@ impl Monitor {
     /// run starts.
     pub fn report(&self) -> Report {
         self.0.get().map(Gauges::report).unwrap_or_default()
-    }
-
-    pub(crate) fn attach(&self, gauges: Gauges) {
-        _ = self.0.set(gauges);
     }
 }
 
@@ -38,7 +33,7 @@ impl Job {
     /// A handle that shows this job's counts and states while it runs, and afterwards.
     pub fn monitor(&mut self) -> Monitor {
         let monitor = Monitor::default();
-        self.plan.monitors.push(monitor.clone());
+        self.plan.monitors.push(monitor.0.clone());
         monitor
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use indicatif::{HumanCount, MultiProgress, ProgressBar, ProgressState, ProgressStyle};
 
 use crate::pipeline::Job;
-use crate::report::{NodeReport, NodeState, Report};
+use crate::run::{NodeReport, NodeState, Report};
 
 impl Job {
     /// Draws a line for each node on standard error, with its rate and state, and a bar with the

@@ -3,9 +3,9 @@
 use std::borrow::Borrow;
 use std::marker::PhantomData;
 
-use crate::context::{Context, Setup};
-use crate::engine::Worker;
+use crate::call::Worker;
 use crate::failure::Failure;
+use crate::run::{Context, Setup};
 
 /// The function and state of a node of kind `K`. The attributes implement it.
 pub trait Body<K>: Send + Sized + 'static {
@@ -27,8 +27,8 @@ pub trait Body<K>: Send + Sized + 'static {
     ) -> impl Future<Output = Result<Self::Output, Failure>> + Send + 'a;
 
     #[doc(hidden)]
-    fn bytes_from(&self) -> BytesFrom<Self::Pass, Self::Item> {
-        Box::new(|_, _| 0)
+    fn bytes_from(&self) -> Option<BytesFrom<Self::Pass, Self::Item>> {
+        None
     }
 
     #[doc(hidden)]

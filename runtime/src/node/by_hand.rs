@@ -5,10 +5,10 @@ use std::future::ready;
 
 use super::body::{Body, BytesFrom, Given, Lent};
 use super::{BatchSinkNode, Node, SinkNode, SourceNode, TransformNode, kind};
-use crate::context::{Context, Setup};
 use crate::failure::Failure;
 use crate::options::{Options, Role};
-use crate::output::Output;
+use crate::run::{Context, Setup};
+use crate::source::Output;
 
 macro_rules! resources {
     () => {
@@ -188,9 +188,9 @@ borrowing_body!(Transform::call(N::Item) -> N::Output);
 borrowing_body!(Sink::write(N::Item) -> ());
 borrowing_body!(
     BatchSink::write([N::Item]) -> (),
-    fn bytes_from(&self) -> BytesFrom<Lent, [N::Item]> {
+    fn bytes_from(&self) -> Option<BytesFrom<Lent, [N::Item]>> {
         let mut scale = self.scale();
-        Box::new(move |batch, first| batch[first..].iter().map(&mut scale).sum())
+        Some(Box::new(move |batch, first| batch[first..].iter().map(&mut scale).sum()))
     }
 );
 
@@ -205,7 +205,8 @@ impl<N: Source> Body<kind::Source> for N {
         out: <Given as super::Pass<Self::Item>>::Arg<'a>,
         _: &'a Context,
     ) -> Result<(), Failure> {
-        self.read(crate::expansion::outlet(out)).await
+        self.read(out.as_mut().expect("a source has its output"))
+            .await
     }
 
     fn fork(&self) -> Option<Self> {

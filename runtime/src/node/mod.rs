@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use body::{Body, Given, Lent};
-pub(crate) use body::{Fits, Pass};
+pub(crate) use body::{Bound, Fits, Pass};
 pub(crate) use bounds::IsSource;
 use bounds::{CanRepeat, HasAttempts, TakesBatches, TakesItems};
 pub use by_hand::{BatchSink, Sink, Source, Transform};
@@ -23,17 +23,13 @@ pub(crate) use stateful::{IsAggregate, IsJoin};
 pub(crate) use wiring::{HasLetterSink, IsSink};
 pub use wiring::{Letters, NeedsLetters, NoLetters};
 
-use crate::breaker::Breaker;
-use crate::dead_letter::DeadLetter;
-use crate::error::RunError;
-use crate::limiter::RateLimiter;
+use crate::call::DeadLetter;
 use crate::options::{
     ItemRetry, MaxFailures, NodeRestart, NodeRetry, OnItemFailure, Options, Overlay, Role, Settings,
 };
-use crate::pipeline::Pipeline;
-use crate::policy::Policy;
+use crate::resilience::{Breaker, Policy, RateLimiter};
 
-/// A source, a transform or a sink, ready to join a [`Pipeline`].
+/// A source, a transform or a sink, ready to join a [`Pipeline`](crate::Pipeline).
 ///
 /// Its methods set options whose values are known only at run time. They override the attribute,
 /// and are checked in the same way before any item is read.
@@ -217,39 +213,10 @@ impl<K, B, L> Node<K, B, L> {
     }
 
     /// A failure that would be skipped or dead-lettered is what a test of one item wants to see.
-    fn failing(self) -> Node<K, B> {
+    pub(crate) fn failing(self) -> Node<K, B> {
         let mut node = self.on_item_failure(OnItemFailure::Fail);
         node.settings.options.max_failures = MaxFailures::new(0);
         node
-    }
-}
-
-impl<B: Body<kind::Transform>, L> TransformNode<B, L> {
-    /// Runs one item through the node, with its retries, for a unit test.
-    ///
-    /// An item that a pipeline would skip or dead-letter is an error here.
-    pub async fn call<T: Fits<B::Item, B::Pass>>(self, item: T) -> Result<B::Output, RunError> {
-        let outputs = Pipeline::iter([item]).then(self.failing()).collect().await;
-        Ok(outputs?.pop().expect("one item gives one output"))
-    }
-}
-
-impl<B: Body<kind::Sink, Output = ()>, L> SinkNode<B, L> {
-    /// Writes one item, for a unit test.
-    pub async fn call<T: Fits<B::Item, B::Pass>>(self, item: T) -> Result<(), RunError> {
-        let job = Pipeline::iter([item]).to(self.failing());
-        job.run().await.map(drop)
-    }
-}
-
-impl<B: Body<kind::BatchSink, Output = ()>, L> BatchSinkNode<B, L> {
-    /// Writes `items`, for a unit test.
-    pub async fn call<T: Send + 'static>(self, items: Vec<T>) -> Result<(), RunError>
-    where
-        Vec<T>: Fits<B::Item, B::Pass>,
-    {
-        let job = Pipeline::iter(items).to(self.failing());
-        job.run().await.map(drop)
     }
 }
 

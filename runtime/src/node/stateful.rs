@@ -1,13 +1,11 @@
-//! Aggregates and joins: how their arguments are passed, their own options, and their wiring.
+//! Aggregates and joins: how their arguments are passed, and their own options.
 
-use std::hash::Hash;
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use super::body::{Body, Bound, Fits, Lent, Pass};
-use super::wiring::LetterLink;
-use super::{HasLetterSink, Node, kind};
-use crate::engine::{self, Fold, Match, NodePlan, Plan, Receiver, Side, drive, link};
+use super::body::{Fits, Lent, Pass};
+use super::{Node, kind};
+use crate::state::{Fold, Match};
 
 /// The function takes its item as `How` says, and an accumulator.
 pub struct Folding<How, Acc>(PhantomData<(How, Acc)>);
@@ -112,60 +110,5 @@ impl<K, B, L> Node<K, B, L> {
         K: HoldsState,
     {
         self.set(|it| it.max_state = limit)
-    }
-}
-
-impl<K: 'static, B: Body<K>, L> Node<K, B, L> {
-    pub(crate) fn wire_aggregate<T, Key, Acc>(
-        self,
-        input: Receiver<T>,
-        key: impl FnMut(&T) -> Key + Send + 'static,
-        plan: &mut Plan,
-    ) -> Receiver<(Key, Acc)>
-    where
-        T: Send + 'static,
-        Key: Hash + Eq + Send + 'static,
-        Acc: Default + Send + 'static,
-        Fold<T, Acc>: Fits<B::Item, B::Pass>,
-        B: Body<K, Output = ()>,
-        L: HasLetterSink<T>,
-    {
-        let (output, receiver) = link();
-        let LetterLink { nodes, sender } = self.letters.into_link();
-        let worker = Bound::<K, B, _>::new(self.body);
-        let start = |env| {
-            drive(
-                engine::aggregate(worker, key, (input, output), sender, &env),
-                env,
-            )
-        };
-        plan.add(NodePlan::new(self.settings, start), nodes);
-        receiver
-    }
-
-    pub(crate) fn wire_join<T, R, Key>(
-        self,
-        left: Side<T, impl FnMut(&T) -> Key + Send + 'static>,
-        right: Side<R, impl FnMut(&R) -> Key + Send + 'static>,
-        plan: &mut Plan,
-    ) -> Receiver<B::Output>
-    where
-        T: Send + 'static,
-        R: Send + 'static,
-        Key: Hash + Eq + Send + 'static,
-        Match<T, R>: Fits<B::Item, B::Pass>,
-        L: HasLetterSink<T>,
-    {
-        let (output, receiver) = link();
-        let LetterLink { nodes, sender } = self.letters.into_link();
-        let worker = Bound::<K, B, _>::new(self.body);
-        let start = |env| {
-            drive(
-                engine::join(worker, (left, right), output, sender, &env),
-                env,
-            )
-        };
-        plan.add(NodePlan::new(self.settings, start), nodes);
-        receiver
     }
 }

@@ -1,13 +1,15 @@
 //! Joins a node to its links, and to its dead-letter sink.
 
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use super::body::{Body, Bound, Fits, Given};
 use super::{Node, kind};
-use crate::dead_letter::DeadLetter;
-use crate::engine::{self, NodePlan, Plan, Receiver, Sender, drive, link};
+use crate::call::{Batches, DeadLetter, Delivery, Shape, Singles, Worker, call_node};
+use crate::flow::{Inlet, Input, Scale, Sender, link};
 use crate::options::Settings;
-use crate::output::Output;
+use crate::run::{NodeEnv, NodePlan, Plan, Task};
+use crate::source::{Output, source};
 
 /// The node has no dead-letter sink, and needs none.
 #[derive(Debug)]
@@ -22,8 +24,8 @@ pub struct Letters<T>(LetterLink<T>);
 
 /// The nodes that take a node's dead letters, and the way to them.
 pub struct LetterLink<T> {
-    pub(super) nodes: Vec<NodePlan>,
-    pub(super) sender: Option<Sender<DeadLetter<T>>>,
+    nodes: Vec<NodePlan>,
+    sender: Option<Sender<DeadLetter<T>>>,
 }
 
 #[diagnostic::on_unimplemented(
@@ -62,7 +64,7 @@ impl<T: Send + 'static> Letters<T> {
     {
         let (sender, receiver) = link();
         let mut plan = Plan::default();
-        sink.wire_sink(receiver, &mut plan);
+        sink.wire_sink(receiver.into(), &mut plan);
         Self(LetterLink {
             nodes: plan.nodes,
             sender: Some(sender),
@@ -73,7 +75,7 @@ impl<T: Send + 'static> Letters<T> {
 /// A sink's place in a plan.
 pub struct SinkWiring<T> {
     settings: Settings,
-    input: Receiver<T>,
+    input: Input<T>,
     letters: Option<Sender<DeadLetter<T>>>,
 }
 
@@ -101,22 +103,12 @@ impl<T: Send + 'static> IsSink<T> for kind::Sink {
     type Unit = T;
     type Nothing = ();
 
-    fn wire<B>(
-        body: B,
-        SinkWiring {
-            settings,
-            input,
-            letters,
-        }: SinkWiring<T>,
-    ) -> Wired
+    fn wire<B>(body: B, wiring: SinkWiring<T>) -> Wired
     where
         B: Body<Self, Output = ()>,
         T: Fits<B::Item, B::Pass>,
     {
-        let worker = Bound::<Self, B, T>::new(body);
-        Wired(NodePlan::new(settings, move |env| {
-            drive(engine::stage(worker, input, None, letters, &env), env)
-        }))
+        wiring.to(Bound::<Self, B, T>::new(body), Singles)
     }
 }
 
@@ -125,74 +117,80 @@ impl<T: Send + 'static> IsSink<T> for kind::BatchSink {
     type Unit = Vec<T>;
     type Nothing = ();
 
-    fn wire<B>(
-        body: B,
-        SinkWiring {
-            settings,
-            input,
-            letters,
-        }: SinkWiring<T>,
-    ) -> Wired
+    fn wire<B>(body: B, mut wiring: SinkWiring<T>) -> Wired
     where
         B: Body<Self, Output = ()>,
         Vec<T>: Fits<B::Item, B::Pass>,
     {
-        let mut bytes_from = body.bytes_from();
-        let worker = Bound::<Self, B, Vec<T>>::new(body);
-        Wired(NodePlan::new(settings, move |env| {
-            let bytes_from = Box::new(move |batch: &mut Vec<T>, first| {
+        let scale = body.bytes_from().map(|mut bytes_from| -> Scale<T> {
+            Box::new(move |batch, first| {
                 let mut held = Some(std::mem::take(batch));
                 let bytes = bytes_from(Fits::pass(&mut held), first);
                 *batch = held.unwrap_or_default();
                 bytes
-            });
-            drive(
-                engine::batch_sink(worker, bytes_from, input, letters, &env),
-                env,
-            )
+            })
+        });
+        wiring.settings.takes_batches = true;
+        wiring.to(Bound::<Self, B, Vec<T>>::new(body), Batches::new(scale))
+    }
+}
+
+impl<T: Send + 'static> SinkWiring<T> {
+    fn to<W: Worker<Out = ()>>(self, worker: W, shape: impl Shape<W, Item = T>) -> Wired {
+        Wired(NodePlan::task(self.settings, |env| {
+            let delivery = Delivery::new(None, self.letters, env);
+            call_node(worker, shape, Inlet::new(self.input, env), delivery)
         }))
     }
 }
 
 impl<K: 'static, B: Body<K>, L> Node<K, B, L> {
-    pub(crate) fn wire_source<T, Raw>(self, plan: &mut Plan) -> Receiver<T>
+    /// Adds the node's task to `plan`, and returns what the next node reads from.
+    pub(crate) fn wire<Item, Out: Send + 'static, In, T: Task>(
+        self,
+        plan: &mut Plan,
+        task: impl FnOnce(Bound<K, B, In>, Delivery<Item, Out>, &Arc<NodeEnv>) -> T + Send + 'static,
+    ) -> Input<Out>
+    where
+        Item: Send + 'static,
+        L: HasLetterSink<Item>,
+    {
+        let (output, receiver) = link();
+        let (body, LetterLink { nodes, sender }) = (self.body, self.letters.into_link());
+        let task = |env: &_| {
+            task(
+                Bound::new(body),
+                Delivery::new(Some(output), sender, env),
+                env,
+            )
+        };
+        plan.add(NodePlan::task(self.settings, task), nodes);
+        receiver.into()
+    }
+
+    pub(crate) fn wire_source<T, Raw>(self, plan: &mut Plan) -> Input<T>
     where
         T: Send + 'static,
         Raw: Send + 'static,
         B: Body<K, Item = Output<T, Raw>, Pass = Given, Output = ()>,
         L: HasLetterSink<Raw>,
     {
-        let (output, receiver) = link();
-        let LetterLink { nodes, sender } = self.letters.into_link();
-        let worker = Bound::<K, B, Output<T, Raw>>::new(self.body);
-        let start = move |env| drive(engine::source(worker, output, sender, &env), env);
-        plan.add(NodePlan::new(self.settings, start), nodes);
-        receiver
+        self.wire(plan, |worker: Bound<K, B, B::Item>, delivery, _| {
+            source(worker, delivery)
+        })
     }
 
-    pub(crate) fn wire_transform<T>(
-        self,
-        input: Receiver<T>,
-        plan: &mut Plan,
-    ) -> Receiver<B::Output>
+    pub(crate) fn wire_transform<T>(self, input: Input<T>, plan: &mut Plan) -> Input<B::Output>
     where
         T: Fits<B::Item, B::Pass>,
         L: HasLetterSink<T>,
     {
-        let (output, receiver) = link();
-        let LetterLink { nodes, sender } = self.letters.into_link();
-        let worker = Bound::<K, B, T>::new(self.body);
-        let start = move |env| {
-            drive(
-                engine::stage(worker, input, Some(output), sender, &env),
-                env,
-            )
-        };
-        plan.add(NodePlan::new(self.settings, start), nodes);
-        receiver
+        self.wire(plan, |worker: Bound<K, B, T>, delivery, env| {
+            call_node(worker, Singles, Inlet::new(input, env), delivery)
+        })
     }
 
-    pub(crate) fn wire_sink<T>(self, input: Receiver<T>, plan: &mut Plan)
+    pub(crate) fn wire_sink<T>(self, input: Input<T>, plan: &mut Plan)
     where
         K: IsSink<T, Unit: Fits<B::Item, B::Pass>>,
         B: Body<K, Output = K::Nothing>,

@@ -4,12 +4,9 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Defaults, Fate, ItemRetry, NodeRestart, NodeRetry, OnItemFailure, Options};
-use crate::backoff::Schedule;
-use crate::breaker::{Breaker, CircuitBreaker};
-use crate::limiter::RateLimiter;
-use crate::policy::DynPolicy;
-use crate::verdict::Verdict;
+use super::{Defaults, FailureAction, ItemRetry, NodeRestart, NodeRetry, OnItemFailure, Options};
+use crate::failure::Verdict;
+use crate::resilience::{Breaker, DynPolicy, Gate, RateLimiter, Schedule};
 
 /// A node's place in a pipeline.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -42,6 +39,7 @@ pub(crate) struct Settings {
     pub(crate) can_keep_item: bool,
     /// A source that is known to be of no use with a checkpoint.
     pub(crate) lacks_positions: bool,
+    pub(crate) takes_batches: bool,
 }
 
 /// A node's options with every default filled in. What its role cannot take is off.
@@ -51,10 +49,9 @@ pub(crate) struct Config {
     pub(crate) node_restart: Schedule,
     pub(crate) reset_after: u64,
     pub(crate) node_retry: Schedule,
-    pub(crate) breaker: Option<Breaker>,
-    pub(crate) limiter: Option<RateLimiter>,
+    pub(crate) gate: Gate,
     pub(crate) policy: Option<Arc<dyn DynPolicy>>,
-    pub(crate) on_item_failure: Fate,
+    pub(crate) on_item_failure: FailureAction,
     pub(crate) max_total: u64,
     pub(crate) max_in_a_row: u64,
     pub(crate) timeout: Option<Duration>,
@@ -63,6 +60,7 @@ pub(crate) struct Config {
     pub(crate) blocking: bool,
     pub(crate) ordered: bool,
     pub(crate) window: usize,
+    pub(crate) takes_batches: bool,
     pub(crate) batch: usize,
     pub(crate) linger: Duration,
     pub(crate) split: bool,
@@ -86,6 +84,7 @@ impl Settings {
             dead_letters: false,
             can_keep_item: true,
             lacks_positions: false,
+            takes_batches: false,
         }
     }
 
@@ -120,13 +119,15 @@ impl Settings {
             node_restart: node_restart.layer.schedule(Duration::from_secs(1)),
             reset_after: node_restart.reset_after.unwrap_or(10_000),
             node_retry: node_retry.schedule(Duration::from_secs(1)),
-            breaker: self.breaker.clone().or_else(|| breaker.map(Breaker::new)),
-            limiter: (self.limiter.clone()).or_else(|| options.rate_limit.map(RateLimiter::new)),
+            gate: Gate {
+                breaker: self.breaker.clone().or_else(|| breaker.map(Breaker::new)),
+                limiter: (self.limiter.clone()).or_else(|| options.rate_limit.map(Into::into)),
+            },
             policy,
             on_item_failure: match options.on_item_failure {
-                _ if self.dead_letters => Fate::DeadLetter,
-                OnItemFailure::Skip => Fate::Skip,
-                OnItemFailure::Fail => Fate::Fail,
+                _ if self.dead_letters => FailureAction::DeadLetter,
+                OnItemFailure::Skip => FailureAction::Skip,
+                OnItemFailure::Fail => FailureAction::Fail,
             },
             max_total: options.max_failures.total.unwrap_or(u64::MAX),
             max_in_a_row: options.max_failures.in_a_row.unwrap_or(100),
@@ -135,7 +136,11 @@ impl Settings {
             concurrency: options.concurrency,
             blocking: options.blocking,
             ordered: transform && options.ordered,
-            window: options.window.unwrap_or(window.max(options.concurrency)),
+            window: match transform {
+                true => options.window.unwrap_or(window.max(options.concurrency)),
+                false => usize::MAX,
+            },
+            takes_batches: self.takes_batches,
             batch: options.batch,
             linger: options.linger,
             split: options.split,
@@ -192,24 +197,20 @@ impl Settings {
 }
 
 impl Config {
-    pub(crate) fn is_sink(&self) -> bool {
-        matches!(self.role, Role::Sink | Role::LetterSink)
+    /// Whether each call is itself a write that must not be made twice.
+    pub(crate) fn writes(&self) -> bool {
+        !self.idempotent || matches!(self.role, Role::Sink | Role::LetterSink)
     }
 
     /// Whether an item that failed with `verdict` may be skipped or dead-lettered.
-    pub(crate) fn permits(&self, fate: Fate, verdict: Verdict) -> bool {
-        match (fate, verdict) {
-            (Fate::Fail, _) | (_, Verdict::Broken | Verdict::Fatal) => false,
-            (_, Verdict::Unknown) => fate == Fate::DeadLetter,
+    pub(crate) fn permits(&self, action: FailureAction, verdict: Verdict) -> bool {
+        match (action, verdict) {
+            (FailureAction::Fail, _) | (_, Verdict::Broken | Verdict::Fatal) => false,
+            (FailureAction::DeadLetter, _) if self.on_item_failure != action => false,
+            (_, Verdict::Unknown) => action == FailureAction::DeadLetter,
             (_, Verdict::Permanent) => true,
             // Other nodes have no breaker, so an outage would drain the whole input.
             _ => self.role == Role::Transform,
         }
-    }
-
-    /// The breaker's options, if the node waits out an outage.
-    pub(crate) fn pause(&self) -> Option<&CircuitBreaker> {
-        let options = self.breaker.as_ref()?.options();
-        options.pauses().then_some(options)
     }
 }

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{ItemRetry, NodeRestart, NodeRetry, Options, Overlay};
-use crate::breaker::CircuitBreaker;
-use crate::policy::{DynPolicy, Policy};
+use crate::resilience::{CircuitBreaker, DynPolicy, Policy};
 
 /// Options for a whole pipeline. A node's attribute and its methods override them, and a node that
 /// cannot take one, such as a sink for `item_retry`, is passed over.

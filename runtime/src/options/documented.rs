@@ -4,12 +4,11 @@
 use std::fmt::Debug;
 
 use steadline_syntax::Kind;
-use steadline_syntax::options::{Curve, OPTIONS, Spec, Value};
+use steadline_syntax::options::{Curve, OPTIONS, Opt, Spec, Value};
 
 use super::{Config, Defaults, ItemRetry, NodeRestart, NodeRetry, Options, Role, Settings};
-use crate::backoff::{Backoff, Schedule};
-use crate::breaker::CircuitBreaker;
 use crate::edge::Limits;
+use crate::resilience::{Backoff, CircuitBreaker, Schedule};
 
 fn text(value: impl Debug) -> String {
     format!("{value:?}").to_lowercase()
@@ -34,8 +33,8 @@ fn stated(spec: &Spec) -> Option<String> {
                 Value::Duration(duration) => Some(*duration),
                 _ => None,
             };
-            let backoff = Backoff::exponential(part("base")?);
-            delays(part("max").map_or(backoff, |max| backoff.max(max)))
+            let backoff = Backoff::exponential(part(Opt::Base)?);
+            delays(part(Opt::Max).map_or(backoff, |max| backoff.max(max)))
         }
         _ => panic!("no way to compare the default of `{}`", spec.name),
     })
@@ -63,7 +62,7 @@ fn of_option(option: &Spec) -> String {
         "item_retry" => of_schedule(config.item_retry, "retries"),
         "node_restart" => of_schedule(config.node_restart, "restarts"),
         "node_retry" => of_schedule(config.node_retry, "retries"),
-        "circuit_breaker" => or_off(config.breaker),
+        "circuit_breaker" => or_off(config.gate.breaker),
         "on_item_failure" => text(config.on_item_failure),
         "timeout" => or_off(config.timeout),
         "idempotent" => text(config.idempotent),

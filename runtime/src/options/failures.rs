@@ -2,7 +2,7 @@
 
 /// What a node does with an item that is not retried, or has run out of retries.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Fate {
+pub(crate) enum FailureAction {
     Fail,
     Skip,
     DeadLetter,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::backoff::{Backoff, Jitter, Schedule};
+use crate::resilience::{Backoff, Jitter, Schedule};
 
 /// What was set for one layer. Anything else is inherited.
 #[derive(Debug, Clone, Copy)]

@@ -3,7 +3,7 @@
 //! An attribute becomes a constant [`Options`]. The methods on a node change it, and when the run
 //! starts it is laid over the pipeline's [`Defaults`] to give the [`Config`] that the engine reads.
 
-pub(crate) mod check;
+mod check;
 mod config;
 mod defaults;
 #[cfg(test)]
@@ -15,13 +15,12 @@ use std::time::Duration;
 
 pub(crate) use config::{Config, Role, Settings};
 pub use defaults::Defaults;
-pub(crate) use failures::Fate;
+pub(crate) use failures::FailureAction;
 pub use failures::{MaxFailures, OnItemFailure};
 pub(crate) use layers::Overlay;
 pub use layers::{ItemRetry, NodeRestart, NodeRetry};
 
-use crate::breaker::CircuitBreaker;
-use crate::limiter::Rate;
+use crate::resilience::{CircuitBreaker, Rate};
 
 /// What was written for one node. `None` means that an option was not set.
 #[derive(Debug, Clone, Copy)]

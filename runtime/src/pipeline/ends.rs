@@ -4,12 +4,9 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use super::{Job, Pipeline};
-use crate::context::Context;
-use crate::engine::BoxFuture;
-use crate::error::RunError;
 use crate::failure::Failure;
 use crate::node::{Node, Sink};
-use crate::report::Report;
+use crate::run::{BoxFuture, Context, Report, RunError};
 
 /// Nothing implements it. It turns "no method named `run`" into advice.
 #[diagnostic::on_unimplemented(

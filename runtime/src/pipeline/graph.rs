@@ -1,33 +1,32 @@
 //! Pipelines that split and meet.
 
-use std::fmt;
-use std::mem;
+use std::{fmt, mem};
 
-use super::{Job, Pipeline};
-use crate::engine::{self, Deal, Demand, Fork, NodePlan, Predicate, Sender, drive, fan_out, link};
+use super::{Job, Pipeline, add_step};
+use crate::flow::{Inlet, Sender, link};
 use crate::options::{Options, Role, Settings};
+use crate::run::{BranchDone, Fork, NodePlan};
+use crate::steps::{FanOut, FanOutMode, Merge, Predicate, Take};
 use crate::sync::{Arc, Mutex, lock};
 
 impl<T: Send + 'static> Pipeline<T> {
     /// Yields the items of both pipelines as they come. Each side keeps its own order.
     pub fn merge(self, other: Self) -> Self {
-        let (output, tail) = link();
-        let mut plan = self.plan.and(other.plan);
-        let start = |env| drive(engine::merge([self.tail, other.tail], output, &env), env);
-        plan.add(NodePlan::new(Settings::step("merge"), start), Vec::new());
-        Self { plan, tail }
+        add_step(self.plan.and(other.plan), Settings::step("merge"), |env| {
+            Merge([self.tail, other.tail].map(|it| Inlet::new(it, env)))
+        })
     }
 
     /// Gives a clone of every item to each of `N` branches: `let [a, b] = orders.broadcast();`.
     ///
-    /// The slowest branch sets the pace, and an item is settled once it is in all of them. Every
+    /// The slowest branch sets the burst, and an item is settled once it is in all of them. Every
     /// branch must be part of the job that is run; see [`Job::and`].
     pub fn broadcast<const N: usize>(self) -> [Self; N]
     where
         T: Clone,
     {
         const { assert!(N > 0, "a broadcast needs at least one branch") };
-        let fan = self.fan("broadcast", |_| Deal::Broadcast(T::clone));
+        let fan = self.fan("broadcast", |_| FanOutMode::Broadcast(T::clone));
         std::array::from_fn(|_| fan.branch())
     }
 
@@ -47,33 +46,30 @@ impl<T: Send + 'static> Pipeline<T> {
     /// # }
     /// ```
     pub fn route(self) -> Routes<T> {
-        Routes(self.fan("route", Deal::Route))
+        Routes(self.fan("route", FanOutMode::Route))
     }
 
     /// Yields the first `count` items, and then stops what is upstream.
     ///
     /// Items that were read ahead are reported as unsettled, and their tokens come back abandoned.
     pub fn take(self, count: u64) -> Self {
-        let demands = self.plan.demands.clone();
+        let branches = self.plan.branches.clone();
         let settings = Settings::new("take", Role::Stateful, Options::DEFAULT);
-        self.step(settings, move |_| engine::Take::new(count, demands))
+        self.step(settings, move |inlet| Take {
+            inlet,
+            left: count,
+            branches,
+        })
     }
 
-    fn fan(mut self, name: &'static str, deal: fn(Vec<Predicate<T>>) -> Deal<T>) -> Fan<T> {
+    fn fan(mut self, name: &'static str, mode: fn(Vec<Predicate<T>>) -> FanOutMode<T>) -> Fan<T> {
         let table = Arc::new(Mutex::new(Table::default()));
-        let (filled, upstream) = (table.clone(), mem::take(&mut self.plan.demands));
-        let start = move |env| {
-            let Table {
-                branches,
-                predicates,
-            } = mem::take(&mut *lock(&filled));
-            drive(
-                fan_out(deal(predicates), self.tail, branches, upstream, &env),
-                env,
-            )
-        };
-        self.plan
-            .add(NodePlan::new(Settings::step(name), start), Vec::new());
+        let (filled, upstream) = (table.clone(), mem::take(&mut self.plan.branches));
+        let fan_out = NodePlan::task(Settings::step(name), move |env| {
+            let (table, inlet) = (mem::take(&mut *lock(&filled)), Inlet::new(self.tail, env));
+            FanOut::new(mode(table.predicates), inlet, table.branches, upstream)
+        });
+        self.plan.add(fan_out, Vec::new());
         let fork = Fork::new(self.plan, name);
         Fan { fork, table }
     }
@@ -86,7 +82,7 @@ struct Fan<T> {
 }
 
 struct Table<T> {
-    branches: Vec<(Sender<T>, Demand)>,
+    branches: Vec<(Sender<T>, BranchDone)>,
     predicates: Vec<Predicate<T>>,
 }
 
@@ -99,12 +95,13 @@ impl<T> Default for Table<T> {
     }
 }
 
-impl<T> Fan<T> {
+impl<T: Send + 'static> Fan<T> {
     fn branch(&self) -> Pipeline<T> {
-        let ((sender, tail), demand) = (link(), Demand::default());
-        lock(&self.table).branches.push((sender, demand.clone()));
+        let ((sender, tail), done) = (link(), BranchDone::default());
+        lock(&self.table).branches.push((sender, done.clone()));
         let mut plan = self.fork.branch();
-        plan.demands.push(demand);
+        plan.branches.push(done);
+        let tail = tail.into();
         Pipeline { plan, tail }
     }
 }
@@ -113,7 +110,7 @@ impl<T> Fan<T> {
 #[must_use = "add branches with `.when(..)`"]
 pub struct Routes<T>(Fan<T>);
 
-impl<T> Routes<T> {
+impl<T: Send + 'static> Routes<T> {
     /// A branch for the items that pass `predicate` and no earlier one.
     pub fn when(&mut self, predicate: impl FnMut(&T) -> bool + Send + 'static) -> Pipeline<T> {
         lock(&self.0.table).predicates.push(Box::new(predicate));

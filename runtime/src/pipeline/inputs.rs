@@ -6,7 +6,7 @@ use futures_core::Stream;
 
 use crate::failure::Failure;
 use crate::node::{Node, Source, SourceNode};
-use crate::output::Output;
+use crate::source::Output;
 
 pub(super) fn node<S: Source>(name: &'static str, source: S) -> SourceNode<S> {
     let mut node = Node::source(name, source);

@@ -3,10 +3,8 @@
 use std::future::pending;
 use std::time::Duration;
 
-use crate::engine::{BoxFuture, Plan, supervise};
-use crate::error::RunError;
 use crate::options::Defaults;
-use crate::report::Report;
+use crate::run::{BoxFuture, Plan, Report, RunError, supervise};
 
 /// A pipeline that ends in a sink.
 #[derive(Debug)]

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::fmt::Write;
 
 use super::{Job, Pipeline};
-use crate::engine::{Plan, unique_names};
-use crate::options::{Config, Defaults, Fate, Role};
+use crate::options::{Config, Defaults, FailureAction, Role};
+use crate::run::{Plan, unique_names};
 
 impl Job {
     /// The job as a [Mermaid](https://mermaid.js.org) flowchart, with each node's effective options.
@@ -85,14 +85,14 @@ fn describe(config: &Config) -> Vec<String> {
             format!("{layer} {}", schedule.repeats),
         );
     }
-    if let Some(breaker) = config.breaker.as_ref().map(|it| it.options()) {
+    if let Some(breaker) = config.gate.breaker.as_ref().map(|it| it.options()) {
         let action = if breaker.pauses() { "pauses" } else { "fails" };
         line(true, format!("breaker {action} after {}", breaker.failures));
     }
     if let Some(timeout) = config.timeout {
         line(true, format!("timeout {timeout:?}"));
     }
-    if let Some(limiter) = &config.limiter {
+    if let Some(limiter) = &config.gate.limiter {
         line(true, format!("rate limit {}", limiter.rate()));
     }
     let unordered = config.role == Role::Transform && !config.ordered;
@@ -105,7 +105,7 @@ fn describe(config: &Config) -> Vec<String> {
     line(config.split, "split".into());
     line(!config.idempotent, "not idempotent".into());
     line(
-        config.on_item_failure == Fate::Skip,
+        config.on_item_failure == FailureAction::Skip,
         "skips failures".into(),
     );
     line(

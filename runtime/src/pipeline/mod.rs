@@ -5,12 +5,13 @@ mod graph;
 mod inputs;
 mod job;
 mod mermaid;
+mod single_call;
 mod stateful;
 mod stream;
 mod then;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_core::Stream;
@@ -20,21 +21,23 @@ pub use stream::PipelineStream;
 use tokio::sync::oneshot;
 
 use self::then::IsTransform;
-use crate::engine::{self, Env, NodePlan, Plan, Receiver, Sender, Step, drive, link};
-use crate::error::RunError;
+use crate::flow::{Batcher, Inlet, Input};
 use crate::node::{Body, Fits, Given, HasLetterSink, IsSink, IsSource, Node};
 use crate::options::{Defaults, Options, Role, Settings};
-use crate::output::Output;
+use crate::run::{NodeEnv, NodePlan, Plan, RunError};
+use crate::source::Output;
+use crate::steps::{Batch, Collect, FlatMap, Fused, Step};
 
 /// A source and the nodes after it, yielding items of type `T`.
 ///
 /// End it with [`to`](Self::to), [`discard`](Self::discard), [`collect`](Self::collect) or
 /// [`into_stream`](Self::into_stream). It runs on the caller's tokio runtime,
-/// with one task for each node.
+/// with a task for each node. `map`, `filter`, `flatten`, `batch`, `take` and `merge` run on the task
+/// of the node after them.
 #[must_use = "a pipeline does nothing until it is run"]
 pub struct Pipeline<T> {
     pub(crate) plan: Plan,
-    tail: Receiver<T>,
+    tail: Input<T>,
 }
 
 /// An item that holds others: a `Vec` or an `Option`.
@@ -88,14 +91,16 @@ impl<T: Send + 'static> Pipeline<T> {
     /// Changes each item with a quick function that cannot fail.
     pub fn map<U: Send + 'static>(
         self,
-        change: impl FnMut(T) -> U + Send + 'static,
+        mut change: impl FnMut(T) -> U + Send + 'static,
     ) -> Pipeline<U> {
-        self.step(Settings::step("map"), |_| engine::Map(change))
+        let change = move |item| [change(item)];
+        self.step(Settings::step("map"), |it| FlatMap::new(it, change, false))
     }
 
     /// Keeps the items that pass `keep`. The others are settled, and reported as skipped.
-    pub fn filter(self, keep: impl FnMut(&T) -> bool + Send + 'static) -> Self {
-        self.step(Settings::step("filter"), |_| engine::Filter(keep))
+    pub fn filter(self, mut keep: impl FnMut(&T) -> bool + Send + 'static) -> Self {
+        let keep = move |item| keep(&item).then_some(item);
+        self.step(Settings::step("filter"), |it| FlatMap::new(it, keep, false))
     }
 
     /// Yields the contents of each `Vec` or `Option`. An item is settled once all of its parts are.
@@ -103,7 +108,9 @@ impl<T: Send + 'static> Pipeline<T> {
     where
         T: Flatten,
     {
-        self.step(Settings::step("flatten"), |_| engine::Expand)
+        self.step(Settings::step("flatten"), |it| {
+            FlatMap::new(it, |parts| parts, true)
+        })
     }
 
     /// Gathers items into `Vec`s of `size`. One that is not full goes after `linger`.
@@ -113,10 +120,8 @@ impl<T: Send + 'static> Pipeline<T> {
             linger,
             ..Options::DEFAULT
         };
-        self.step(
-            Settings::new("batch", Role::Step, options),
-            engine::Batch::new,
-        )
+        let settings = Settings::new("batch", Role::Step, options);
+        self.step(settings, |it| Batch(it, Batcher::new(None)))
     }
 
     /// Sets options for every node of the pipeline, before this call or after it.
@@ -145,9 +150,12 @@ impl<T: Send + 'static> Pipeline<T> {
     /// Runs the pipeline and returns all of its items. They are settled once the last has arrived.
     pub async fn collect(self) -> Result<Vec<T>, RunError> {
         let (sender, items) = oneshot::channel();
-        let plan = self.add_step(Settings::step("collect"), None, |_| {
-            engine::Collect::new(sender)
+        let Self { mut plan, tail } = self;
+        let collect = NodePlan::task(Settings::step("collect"), |env| Collect {
+            inlet: Inlet::new(tail, env),
+            result: Some(sender),
         });
+        plan.add(collect, Vec::new());
         Job { plan }.run().await?;
         Ok(items
             .await
@@ -159,27 +167,28 @@ impl<T: Send + 'static> Pipeline<T> {
         PipelineStream::new(self.plan, self.tail)
     }
 
-    fn step<S: Step<T>>(
+    fn step<S: Step>(
         self,
         settings: Settings,
-        step: impl FnOnce(&Env) -> S + Send + 'static,
+        step: impl FnOnce(Inlet<T>) -> S + Send + 'static,
     ) -> Pipeline<S::Out> {
-        let (output, tail) = link();
-        let plan = self.add_step(settings, Some(output), step);
-        Pipeline { plan, tail }
+        add_step(self.plan, settings, |env| step(Inlet::new(self.tail, env)))
     }
+}
 
-    fn add_step<S: Step<T>>(
-        self,
-        settings: Settings,
-        output: Option<Sender<S::Out>>,
-        step: impl FnOnce(&Env) -> S + Send + 'static,
-    ) -> Plan {
-        let Self { mut plan, tail } = self;
-        let start = |env: Arc<Env>| drive(engine::step(step(&env), tail, output, &env), env);
-        plan.add(NodePlan::new(settings, start), Vec::new());
-        plan
-    }
+fn add_step<S: Step>(
+    mut plan: Plan,
+    settings: Settings,
+    step: impl FnOnce(&Arc<NodeEnv>) -> S + Send + 'static,
+) -> Pipeline<S::Out> {
+    let started = Arc::new(OnceLock::new());
+    plan.add(NodePlan::step(settings, started.clone()), Vec::new());
+    let tail = Input(Box::new(move || {
+        let env = started.get().expect("nodes start in order").clone();
+        let step = step(&env);
+        Box::new(Fused { step, env })
+    }));
+    Pipeline { plan, tail }
 }
 
 impl<T> fmt::Debug for Pipeline<T> {

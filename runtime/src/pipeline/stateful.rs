@@ -3,10 +3,11 @@
 use std::hash::Hash;
 
 use super::Pipeline;
-use crate::engine::Side;
+use crate::flow::Inlet;
 use crate::node::{
-    Body, Fits, Folding, HasLetterSink, IsAggregate, IsJoin, Joining, Lent, Node, Pass,
+    Body, Bound, Fits, Folding, HasLetterSink, IsAggregate, IsJoin, Joining, Lent, Node, Pass,
 };
+use crate::state::{self, Fold, Match, Side};
 
 impl<T: Send + 'static> Pipeline<T> {
     /// Folds the items of each key with an [`#[aggregate]`](macro@crate::aggregate) function, and
@@ -25,7 +26,12 @@ impl<T: Send + 'static> Pipeline<T> {
         T: Fits<B::Item, How>,
         L: HasLetterSink<T>,
     {
-        let tail = aggregate.wire_aggregate(self.tail, key, &mut self.plan);
+        let tail = aggregate.wire(
+            &mut self.plan,
+            |worker: Bound<K, B, Fold<T, Acc>>, delivery, env| {
+                state::aggregate(worker, key, Inlet::new(self.tail, env), delivery)
+            },
+        );
         let plan = self.plan;
         Pipeline { plan, tail }
     }
@@ -62,7 +68,12 @@ impl<T: Send + 'static> Pipeline<T> {
             key: right_key,
         };
         let mut plan = self.plan.and(right.plan);
-        let tail = join.wire_join(left_side, right_side, &mut plan);
+        let tail = join.wire(
+            &mut plan,
+            |worker: Bound<K, B, Match<T, R>>, delivery, _| {
+                state::join(worker, (left_side, right_side), delivery)
+            },
+        );
         Pipeline { plan, tail }
     }
 }

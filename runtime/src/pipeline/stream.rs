@@ -9,13 +9,10 @@ use futures_core::Stream;
 use tokio::sync::oneshot;
 
 use super::Job;
-use crate::engine::{
-    BoxFuture, Closer, Env, Inlet, NodePlan, Outlet, Pace, Plan, Receiver, Task, drive,
-};
-use crate::error::{Halt, RunError};
+use crate::flow::{Burst, Inlet, Input};
 use crate::options::Settings;
-use crate::report::Report;
-use crate::settle::Ticket;
+use crate::run::{BoxFuture, NodeEnv, NodeError, NodePlan, Plan, Report, RunError, Task};
+use crate::settle::ItemMeta;
 
 /// The items of a running pipeline. Made by [`Pipeline::into_stream`](crate::Pipeline::into_stream).
 ///
@@ -35,54 +32,43 @@ enum State<T> {
 
 struct Reader<T> {
     inlet: Inlet<T>,
-    settled: Outlet<()>,
-    pace: Pace,
-    /// The ticket of the item that the caller has, if it has one.
-    lent: Option<Option<Ticket>>,
+    burst: Burst,
+    /// The metadata of the item that the caller has, if it has one.
+    lent: Option<Option<ItemMeta>>,
     /// Dropped last, which lets the run end.
     _reading: oneshot::Sender<()>,
 }
 
 /// Stands for the caller among the run's tasks.
-struct Caller {
+struct Consumer {
     reading: oneshot::Receiver<()>,
-    env: Arc<Env>,
+    env: Arc<NodeEnv>,
 }
 
-impl Task for Caller {
-    async fn work(&mut self) -> Result<(), Halt> {
+impl Task for Consumer {
+    async fn work(&mut self) -> Result<(), NodeError> {
         self.env.run.node_is_set_up();
         _ = (&mut self.reading).await;
         Ok(())
     }
-
-    fn finish(self) -> Option<Closer> {
-        None
-    }
 }
 
 impl<T: Send + 'static> PipelineStream<T> {
-    pub(super) fn new(mut plan: Plan, tail: Receiver<T>) -> Self {
+    pub(super) fn new(mut plan: Plan, tail: Input<T>) -> Self {
         let (started, starting) = oneshot::channel();
-        let start = move |env: Arc<Env>| {
+        let start = move |env: &Arc<NodeEnv>| {
             let (_reading, reading) = oneshot::channel();
             drop(started.send(Reader {
-                inlet: Inlet::new(tail, &env),
-                settled: Outlet::new(None, &env),
-                pace: Pace::new(env.run.started),
+                inlet: Inlet::new(tail, env),
+                burst: Burst::new(env.run.started),
                 lent: None,
                 _reading,
             }));
-            drive(
-                Caller {
-                    reading,
-                    env: env.clone(),
-                },
-                env,
-            )
+            let env = env.clone();
+            Consumer { reading, env }
         };
         let settings = Settings::step("into_stream");
-        plan.add(NodePlan::new(settings, start), Vec::new());
+        plan.add(NodePlan::task(settings, start), Vec::new());
         Self {
             run: Some(Box::pin(Job { plan }.run())),
             state: State::Starting(starting),
@@ -107,16 +93,16 @@ impl<T> PipelineStream<T> {
 }
 
 impl<T> Reader<T> {
-    fn poll_next(&mut self, cx: &Context<'_>) -> Poll<Option<T>> {
-        if let Some(ticket) = self.lent.take() {
-            self.settled.push((), ticket.as_ref());
-            self.settled.flush();
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<T>> {
+        if let Some(meta) = self.lent.take() {
+            self.inlet.env.counters.delivered.add(1);
+            self.inlet.env.run.ledger.settle(meta.map(Some).as_slice());
         }
-        self.inlet.available(&self.pace, cx);
-        if let Some((item, ticket)) = self.inlet.pop() {
-            self.lent = Some(ticket);
-            self.pace.spend(1);
-            self.pace.end_burst();
+        self.inlet.available(self.burst.capacity(), cx);
+        if let Some((item, meta)) = self.inlet.unread.pop() {
+            self.lent = Some(meta);
+            self.burst.spend(1);
+            self.burst.end_burst();
             return Poll::Ready(Some(item));
         }
         self.inlet

@@ -1,6 +1,6 @@
 //! Settlement: how a source learns that everything that came from an item is done.
 //!
-//! An item that its source tracks travels with a [`Claim`] on an entry in a book. Flattening adds
+//! An item that its source tracks travels with a [`Claim`] on an entry in a tracker. Flattening adds
 //! claims, batching gathers them into a group, and writing, skipping or filtering releases them.
 //! When an entry's last claim is released, its token goes back to the source. A claim that is merely
 //! dropped releases nothing, so no fault can settle an item early.
@@ -14,13 +14,13 @@ use entries::Entries;
 pub use tokens::Settlement;
 pub(crate) use tokens::Tokens;
 
-use crate::error::Unwritten;
+use crate::failure::Failure;
 use crate::identity::Identity;
 use crate::sync::{Arc, Mutex, lock};
 
 /// What travels beside an item that has an identity or is tracked.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Ticket {
+pub(crate) struct ItemMeta {
     pub(crate) identity: Option<Identity>,
     pub(crate) claim: Option<Claim>,
     /// Its source item's place in the job, if there is a checkpoint.
@@ -30,8 +30,8 @@ pub(crate) struct Ticket {
     pub(crate) derived: bool,
 }
 
-impl Ticket {
-    /// The ticket of one of several items that come from this one.
+impl ItemMeta {
+    /// The meta of one of several items that come from this one.
     pub(crate) fn part(self, part: impl Into<Identity>) -> Self {
         Self {
             identity: self.identity.map(|whole| whole.and(part)),
@@ -41,36 +41,49 @@ impl Ticket {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Claim {
-    book: u32,
+    tracker: u32,
     pub(crate) entry: u32,
 }
 
 impl Claim {
     #[cfg(feature = "checkpoint")]
-    pub(crate) fn in_journal(ordinal: u64) -> Self {
-        let (book, entry) = (JOURNAL, ordinal as u32);
-        Self { book, entry }
+    pub(crate) fn in_checkpoint(ordinal: u64) -> Self {
+        let (tracker, entry) = (CHECKPOINT, ordinal as u32);
+        Self { tracker, entry }
     }
 }
 
-pub(crate) fn claim_of(ticket: Option<Ticket>) -> Option<Claim> {
-    ticket?.claim
+pub(crate) fn claim_of(meta: Option<ItemMeta>) -> Option<Claim> {
+    meta?.claim
 }
 
-pub(crate) fn claims_of(tickets: &[Option<Ticket>]) -> impl Iterator<Item = Claim> {
-    tickets.iter().filter_map(|ticket| ticket.as_ref()?.claim)
+pub(crate) fn claims_of(metas: &[Option<ItemMeta>]) -> impl Iterator<Item = Claim> {
+    metas.iter().filter_map(|meta| meta.as_ref()?.claim)
 }
 
-/// The entries of one tracker, whatever its type of token.
-pub(crate) trait Book: Send + Sync {
+/// The unsettled items of one source, whatever its type of token.
+pub(crate) trait AckTracker: Send + Sync {
     fn hold(&self, claims: &[Claim]);
     fn release(&self, claims: &[Claim]);
-    fn abandon(&self);
+    fn abandon(&self) {}
+
+    /// The most items that its source may have unsettled.
+    fn limit(&self) -> Option<usize> {
+        None
+    }
 
     /// The items will be written as one.
     fn tie(&self, _claims: &[Claim]) {}
+}
+
+/// The failure that a dead letter was to record.
+#[derive(Clone)]
+pub(crate) struct Unwritten {
+    pub(crate) node: Arc<str>,
+    pub(crate) index: u64,
+    pub(crate) failure: Failure,
 }
 
 /// Several claims that are released together.
@@ -80,41 +93,41 @@ struct Group {
 }
 
 const GROUPS: u32 = 0;
-const JOURNAL: u32 = u32::MAX;
+const CHECKPOINT: u32 = u32::MAX;
 
-/// Every book of one run.
+/// Every tracker of one run.
 pub(crate) struct Ledger {
-    journal: Option<Arc<dyn Book>>,
-    books: Mutex<Books>,
+    checkpoint: Option<Arc<dyn AckTracker>>,
+    trackers: Mutex<Trackers>,
     groups: Mutex<Entries<Group>>,
 }
 
 #[derive(Default)]
-struct Books {
-    open: HashMap<u32, Arc<dyn Book>>,
+struct Trackers {
+    open: HashMap<u32, Arc<dyn AckTracker>>,
     last: u32,
 }
 
 impl Ledger {
-    pub(crate) fn new(journal: Option<Arc<dyn Book>>) -> Self {
+    pub(crate) fn new(checkpoint: Option<Arc<dyn AckTracker>>) -> Self {
         Self {
-            journal,
-            books: Mutex::default(),
+            checkpoint,
+            trackers: Mutex::default(),
             groups: Mutex::default(),
         }
     }
 
     pub(crate) fn open<K: Send + 'static>(&self) -> Arc<Tokens<K>> {
-        let mut books = lock(&self.books);
-        books.last += 1;
-        let number = books.last;
+        let mut trackers = lock(&self.trackers);
+        trackers.last += 1;
+        let number = trackers.last;
         let tokens = Arc::new(Tokens::new(number));
-        books.open.insert(number, tokens.clone());
+        trackers.open.insert(number, tokens.clone());
         tokens
     }
 
     pub(crate) fn forget<K>(&self, tokens: &Tokens<K>) {
-        lock(&self.books).open.remove(&tokens.number());
+        lock(&self.trackers).open.remove(&tokens.number());
     }
 
     /// One claim that stands for all of `claims`.
@@ -123,39 +136,48 @@ impl Ledger {
             [] => None,
             [only] => Some(only),
             _ => {
-                if let Some(journal) = &self.journal {
-                    journal.tie(&self.positions(&claims));
+                if let Some(checkpoint) = &self.checkpoint {
+                    let mut positions = self.ungroup(claims.iter().copied());
+                    positions.retain(|it| it.tracker == CHECKPOINT);
+                    checkpoint.tie(&positions);
                 }
                 Some(self.insert(claims, None))
             }
         }
     }
 
-    /// The claims on positions among `claims`, and within the groups among them.
-    fn positions(&self, claims: &[Claim]) -> Vec<Claim> {
-        let (groups, mut unseen) = (lock(&self.groups), claims.to_vec());
-        let mut positions = Vec::with_capacity(claims.len());
+    /// `claims`, with each group replaced by what it stands for.
+    fn ungroup(&self, claims: impl IntoIterator<Item = Claim>) -> Vec<Claim> {
+        let (groups, mut unseen) = (lock(&self.groups), Vec::from_iter(claims));
+        let mut plain = Vec::with_capacity(unseen.len());
         while let Some(claim) = unseen.pop() {
-            match claim.book {
-                JOURNAL => positions.push(claim),
+            match claim.tracker {
                 GROUPS => unseen.extend(groups.get(claim.entry).iter().flat_map(|it| &it.claims)),
-                _ => {}
+                _ => plain.push(claim),
             }
         }
-        positions
+        plain
     }
 
     /// Whether releasing `claim` can hand a token back to a source.
     pub(crate) fn holds_token(&self, claim: Claim) -> bool {
-        let (groups, mut unseen) = (lock(&self.groups), vec![claim]);
-        while let Some(claim) = unseen.pop() {
-            match claim.book {
-                JOURNAL => {}
-                GROUPS => unseen.extend(groups.get(claim.entry).iter().flat_map(|it| &it.claims)),
-                _ => return true,
-            }
-        }
-        false
+        (self.ungroup([claim]).iter()).any(|it| it.tracker != CHECKPOINT)
+    }
+
+    /// The limit of a source that can send nothing more until one of `claims` is released.
+    pub(crate) fn limit_reached_by(
+        &self,
+        claims: impl IntoIterator<Item = Claim>,
+    ) -> Option<usize> {
+        let mut claims = self.ungroup(claims);
+        claims.sort_unstable();
+        claims.dedup();
+        let mut by_source = claims.chunk_by(|a, b| a.tracker == b.tracker);
+        by_source.find_map(|held| {
+            self.tracker(held[0].tracker)?
+                .limit()
+                .filter(|&it| it <= held.len())
+        })
     }
 
     /// The claim of a dead letter. It remembers the failure, in case the letter cannot be written.
@@ -164,34 +186,42 @@ impl Ledger {
     }
 
     pub(crate) fn unwritten(&self, claim: Claim) -> Option<Unwritten> {
-        let groups = (claim.book == GROUPS).then(|| lock(&self.groups))?;
+        let groups = (claim.tracker == GROUPS).then(|| lock(&self.groups))?;
         groups.get(claim.entry)?.letter.clone()
     }
 
     fn insert(&self, claims: Vec<Claim>, letter: Option<Unwritten>) -> Claim {
         let entry = lock(&self.groups).insert(Group { claims, letter });
-        let book = GROUPS;
-        Claim { book, entry }
+        let tracker = GROUPS;
+        Claim { tracker, entry }
     }
 
     /// Makes a second copy of each claim valid. This must precede handing the copy on.
     pub(crate) fn hold(&self, claims: &[Claim]) {
-        for claims in claims.chunk_by(|a, b| a.book == b.book) {
-            if claims[0].book == GROUPS {
+        for claims in claims.chunk_by(|a, b| a.tracker == b.tracker) {
+            if claims[0].tracker == GROUPS {
                 lock(&self.groups).hold(claims);
-            } else if let Some(book) = self.book(claims[0].book) {
-                book.hold(claims);
+            } else if let Some(tracker) = self.tracker(claims[0].tracker) {
+                tracker.hold(claims);
             }
+        }
+    }
+
+    /// Releases the claims of items that are done with.
+    #[inline]
+    pub(crate) fn settle(&self, metas: &[Option<ItemMeta>]) {
+        if !metas.is_empty() {
+            self.release(&claims_of(metas).collect::<Vec<_>>());
         }
     }
 
     pub(crate) fn release(&self, claims: &[Claim]) {
         let mut freed = Vec::new();
-        for claims in claims.chunk_by(|a, b| a.book == b.book) {
-            if claims[0].book == GROUPS {
+        for claims in claims.chunk_by(|a, b| a.tracker == b.tracker) {
+            if claims[0].tracker == GROUPS {
                 lock(&self.groups).release(claims, |group| freed.extend(group.claims));
-            } else if let Some(book) = self.book(claims[0].book) {
-                book.release(claims);
+            } else if let Some(tracker) = self.tracker(claims[0].tracker) {
+                tracker.release(claims);
             }
         }
         if !freed.is_empty() {
@@ -201,14 +231,14 @@ impl Ledger {
 
     /// Hands back every token that is still out. No node is running by now.
     pub(crate) fn abandon(&self) {
-        let books: Vec<_> = lock(&self.books).open.values().cloned().collect();
-        books.iter().for_each(|book| book.abandon());
+        let trackers: Vec<_> = lock(&self.trackers).open.values().cloned().collect();
+        trackers.iter().for_each(|tracker| tracker.abandon());
     }
 
-    fn book(&self, number: u32) -> Option<Arc<dyn Book>> {
+    fn tracker(&self, number: u32) -> Option<Arc<dyn AckTracker>> {
         match number {
-            JOURNAL => self.journal.clone(),
-            _ => lock(&self.books).open.get(&number).cloned(),
+            CHECKPOINT => self.checkpoint.clone(),
+            _ => lock(&self.trackers).open.get(&number).cloned(),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::mem;
 use tokio::sync::Notify;
 
 use super::entries::Entries;
-use super::{Book, Claim};
+use super::{AckTracker, Claim};
 use crate::sync::{Mutex, lock};
 
 /// How many settled tokens may wait for a source's callback before the source waits too.
@@ -33,6 +33,7 @@ struct State<K> {
     /// The source will send no more.
     sealed: bool,
     abandoned: bool,
+    limit: Option<usize>,
 }
 
 impl<K> Tokens<K> {
@@ -44,6 +45,7 @@ impl<K> Tokens<K> {
                 settled: Vec::new(),
                 sealed: false,
                 abandoned: false,
+                limit: None,
             }),
             changed: Notify::new(),
             taken: Notify::new(),
@@ -58,14 +60,18 @@ impl<K> Tokens<K> {
     #[inline]
     pub(crate) fn issue(&self, token: K) -> (Claim, bool) {
         let mut state = lock(&self.state);
-        let (book, entry) = (self.number, state.out.insert(token));
-        (Claim { book, entry }, state.settled.len() >= MAX_SETTLED)
+        let (tracker, entry) = (self.number, state.out.insert(token));
+        (Claim { tracker, entry }, state.settled.len() >= MAX_SETTLED)
     }
 
     pub(crate) async fn catch_up(&self) {
         while lock(&self.state).settled.len() >= MAX_SETTLED {
             self.taken.notified().await;
         }
+    }
+
+    pub(crate) fn set_limit(&self, limit: usize) {
+        lock(&self.state).limit = Some(limit);
     }
 
     pub(crate) fn seal(&self) {
@@ -95,7 +101,7 @@ impl<K> Tokens<K> {
     }
 }
 
-impl<K: Send> Book for Tokens<K> {
+impl<K: Send> AckTracker for Tokens<K> {
     fn hold(&self, claims: &[Claim]) {
         let mut state = lock(&self.state);
         if !state.abandoned {
@@ -109,6 +115,10 @@ impl<K: Send> Book for Tokens<K> {
             state.out.release(claims, |token| state.settled.push(token));
             self.changed.notify_one();
         }
+    }
+
+    fn limit(&self) -> Option<usize> {
+        lock(&self.state).limit
     }
 
     fn abandon(&self) {

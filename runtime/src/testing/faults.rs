@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
+use crate::failure::{Marked, Verdict};
 use crate::identity::Identity;
 use crate::sync::{Arc, Mutex, lock};
-use crate::verdict::{Marked, Verdict};
 
 /// What goes wrong with one call. A [`Verdict`] converts to [`Fault::Fail`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -32,4 +32,4 @@ mod recorder;
 pub use faults::{Call, Fault, Faults};
 pub use recorder::{Event, Recorder};
 
-pub use crate::event::EventKind;
+pub use crate::resilience::EventKind;

@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::engine::Plan;
-use crate::event::{self, EventKind};
-use crate::failure::Failure;
+use crate::failure::{Failure, Verdict};
 use crate::pipeline::{Job, Pipeline};
+use crate::resilience::{self, EventKind};
+use crate::run::Plan;
 use crate::sync::{Arc, Mutex, lock};
-use crate::verdict::Verdict;
 
 /// Something that a node did about a failure, as it was also told to `tracing`.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -65,14 +64,14 @@ impl Recorder {
         plan.observe(Arc::new(move |node, event| recorder.keep(node, event)));
     }
 
-    fn keep(&self, node: &str, event: &event::Event<'_>) {
+    fn keep(&self, node: &str, event: &resilience::Event) {
         lock(&self.events).push(Event {
             kind: event.kind,
             at: self.started.elapsed(),
             node: node.to_owned(),
             index: event.index,
             attempt: event.attempt,
-            verdict: event.failure.map(Failure::verdict),
+            verdict: event.failure.as_ref().map(Failure::verdict),
             delay: event.delay,
         });
     }

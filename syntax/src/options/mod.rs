@@ -130,10 +130,7 @@ impl Settings {
     }
 
     /// The value of the setting with this name.
-    pub fn value<K>(&self, opt: K) -> Option<&Value>
-    where
-        Opt: PartialEq<K>,
-    {
+    pub fn value(&self, opt: Opt) -> Option<&Value> {
         self.iter()
             .find(|setting| setting.spec.opt == opt)
             .map(|setting| &setting.value)

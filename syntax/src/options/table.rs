@@ -72,12 +72,6 @@ names! {
     Window = "window",
 }
 
-impl PartialEq<&str> for Opt {
-    fn eq(&self, name: &&str) -> bool {
-        self.name() == *name
-    }
-}
-
 const NODES: &[Kind] = &[Source, Transform, Sink, Aggregate, Join];
 const OFF: &[&str] = &["off"];
 

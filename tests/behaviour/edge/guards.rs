@@ -140,3 +140,46 @@ async fn bad_settings_fail_before_any_attempt() {
     }
     assert_eq!(service.calls(), 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_overloaded_limiter_still_serves_its_rate() {
+    let limited = READS.rate_limit(Rate::per_second(10));
+    for (policy, patience) in [(limited.clone().deadline(secs(1)), 9), (limited, 1)] {
+        let service = Service::new(&[Fine]);
+        let offered = (0..400).map(async |call| {
+            sleep(Duration::from_millis(call * 50)).await;
+            timeout(secs(patience), policy.call(|| service.ask())).await
+        });
+        join_all(offered).await;
+        assert!(
+            (200..=211).contains(&service.calls()),
+            "{}",
+            service.calls()
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_nobody_polls_does_not_block_the_limiter() {
+    let (policy, service) = (READS.rate_limit(Rate::per_second(1)), Service::new(&[Fine]));
+    policy.call(|| service.ask()).await.unwrap();
+    let mut neglected = Box::pin(policy.call(|| service.ask()));
+    assert!(futures::poll!(&mut neglected).is_pending());
+    policy.call(|| service.ask()).await.unwrap();
+    assert_eq!(service.times(), [0, 2000]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn calls_beside_a_probe_wait_for_it_as_a_nodes_items_do() {
+    let policy = READS.retries(0).circuit_breaker(breaker(1, WhenOpen::Fail));
+    let service = Service::new(&[RESET, Fine]);
+    policy.call(|| service.ask()).await.unwrap_err();
+    sleep(secs(30)).await;
+    let slowly = || async {
+        sleep(secs(1)).await;
+        service.ask().await
+    };
+    let results = join_all([policy.call(slowly), policy.call(slowly)]).await;
+    assert!(results.iter().all(Result::is_ok));
+    assert_eq!(service.times(), [0, 31_000, 32_000]);
+}

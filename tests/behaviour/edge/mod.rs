@@ -2,6 +2,7 @@
 
 mod attribute;
 mod guards;
+mod nested;
 mod reads;
 mod writes;
 

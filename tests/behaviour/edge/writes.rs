@@ -44,7 +44,7 @@ async fn a_keyed_write_repeats_like_a_read_and_remembers_its_doubt() {
     }
 }
 
-type Script = fn(Service) -> BoxFuture<'static, io::Result<usize>>;
+pub(super) type Script = fn(Service) -> BoxFuture<'static, io::Result<usize>>;
 
 #[transform(item_retry = 2, timeout = "10m")]
 async fn scripted(_item: &u8, script: Script, service: Service) -> io::Result<usize> {
@@ -57,7 +57,7 @@ async fn declared_write(_item: &u8, service: &Service) -> io::Result<usize> {
 }
 
 /// The verdict with which a node that runs `script` fails, and the calls that the service got.
-async fn in_node(replies: &[Reply], script: Script) -> (Verdict, usize) {
+pub(super) async fn in_node(replies: &[Reply], script: Script) -> (Verdict, usize) {
     let service = Service::new(replies);
     let pipeline = Pipeline::iter([0]).then(scripted(script, service.clone()));
     let error = pipeline.collect().await.unwrap_err();

@@ -1,6 +1,7 @@
 //! Every item has one outcome, in order, and the report and the error tell the truth about it.
 
 use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
 
 use steadline::{NodeReport, RunErrorKind, Verdict};
 
@@ -129,7 +130,7 @@ impl Model<'_> {
             "only {lettered} letters were written"
         );
         // On real threads, a node may be too slow to have its last word within the grace.
-        if !self.is_paused() && self.was_cut_short() {
+        if !self.is_in_step(node) && self.was_cut_short() {
             return Ok(());
         }
         ensure!(
@@ -246,7 +247,7 @@ impl Model<'_> {
             });
             ensure!(true_to_life, "the error does not describe a failed item");
         }
-        self.check_downstream()
+        self.check_downstream(blamed)
     }
 
     pub(super) fn could_fail(&self, node: &Seen<'_>) -> bool {
@@ -260,13 +261,20 @@ impl Model<'_> {
             || (shares(node) && self.nodes.iter().any(|it| shares(it) && it.has_fault()))
     }
 
-    /// A node with no trouble at it or after it finishes all that it was given.
-    fn check_downstream(&self) -> Check {
+    /// A node with no trouble at it or after it finishes all that it was given. Unless it follows
+    /// the node that failed, it has only five seconds for that.
+    fn check_downstream(&self, failed: &Seen<'_>) -> Check {
         let mut troubled = HashSet::new();
         for node in self.nodes.iter().rev() {
             // An aggregate or a join keeps back what would be partial.
             let keeps_back = node.log.is_stateful() || self.feeds_a_take(node);
-            if keeps_back || self.could_fail(node) || troubled.contains(&node.id) {
+            let owner = match node.log.role {
+                Role::Letters(_, owner) => owner,
+                _ => node.id,
+            };
+            let is_late = self.run.ended >= Duration::from_secs(5)
+                && !self.leads_to(failed, &|it| it.id == owner);
+            if keeps_back || is_late || self.could_fail(node) || troubled.contains(&node.id) {
                 troubled.extend(&node.log.after);
                 if let Role::Letters(_, owner) = node.log.role {
                     troubled.insert(owner);

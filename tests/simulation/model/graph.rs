@@ -68,7 +68,7 @@ impl Model<'_> {
     }
 
     /// Whether `holds` for `node` or for any node after it.
-    fn leads_to(&self, node: &Seen<'_>, holds: &impl Fn(&Seen<'_>) -> bool) -> bool {
+    pub(super) fn leads_to(&self, node: &Seen<'_>, holds: &impl Fn(&Seen<'_>) -> bool) -> bool {
         holds(node)
             || node
                 .next
@@ -197,7 +197,7 @@ impl Model<'_> {
 }
 
 impl Seen<'_> {
-    fn is_take(&self) -> bool {
+    pub(super) fn is_take(&self) -> bool {
         matches!(self.log.role, Role::Step(Step::Take { .. }))
     }
 

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use steadline::{Report, RunError, RunErrorKind, Verdict};
 
-use crate::case::{Case, Fate};
+use crate::case::{Case, Fate, Form, HANG};
 use crate::journal::{Call, Ending, ItemId, Journal, Log, NodeId, Role};
 use crate::run::{End, Run};
 use crate::world::Clock;
@@ -145,6 +145,11 @@ impl<'a> Model<'a> {
         call.is_done().then_some(call)
     }
 
+    /// Whether the node's calls and its task can be told apart in time.
+    fn is_in_step(&self, node: &Seen<'_>) -> bool {
+        self.is_paused() && node.form() != Form::Blocking
+    }
+
     fn is_paused(&self) -> bool {
         self.run.clock == Clock::Paused
     }
@@ -153,6 +158,10 @@ impl<'a> Model<'a> {
 impl Seen<'_> {
     fn timed_out(&self, call: &Call) -> bool {
         call.ending == Ending::Cut && self.timeout.is_some_and(|limit| call.took() >= limit)
+    }
+
+    fn form(&self) -> Form {
+        self.log.transform().map_or(Form::Borrows, |it| it.form)
     }
 
     fn is_idempotent(&self) -> bool {
@@ -166,6 +175,17 @@ impl Seen<'_> {
             Ending::Cut if self.log.sink().is_some() => Verdict::Unknown,
             Ending::Cut => Verdict::Transient,
             Ending::Failed(verdict) => verdict,
+        };
+        let is_long = verdict == Verdict::Throttled(Some(Duration::from_millis(HANG)));
+        let verdict = match (self.form(), verdict) {
+            (_, Verdict::Fatal) => verdict,
+            (Form::Writes, _) => Verdict::Unknown,
+            (Form::Reads, Verdict::Refused | Verdict::Transient | Verdict::Throttled(_))
+                if call.ending != Ending::Cut && !is_long =>
+            {
+                Verdict::Exhausted
+            }
+            _ => verdict,
         };
         let may_have_landed = matches!(verdict, Verdict::Transient | Verdict::Exhausted);
         Some(if may_have_landed && !self.is_idempotent() {

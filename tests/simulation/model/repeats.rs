@@ -120,7 +120,12 @@ impl Seen<'_> {
             ensure!(restarts == 0, "is opened again after reading");
             return Ok(());
         };
-        let rounds = 1 + (transform.reset_after).map_or(0, |it| self.items.len() / it as usize);
+        let hours = log
+            .openings
+            .last()
+            .map_or(0, |it| it.began.time.as_secs() / 3600) as usize;
+        let rounds =
+            1 + hours + (transform.reset_after).map_or(0, |it| self.items.len() / it as usize);
         let allowed = rounds * transform.restart.repeats as usize;
         ensure!(
             node.is_wilful() || restarts <= allowed,

@@ -117,7 +117,43 @@ impl Model<'_> {
         (sources.flat_map(|it| it.items.keys())).all(|&token| resolutions.0[token].is_some())
     }
 
+    /// Whether a run after this one may find nothing to read.
+    pub(crate) fn has_read_all(&self) -> bool {
+        let mut sources = self.nodes.iter().filter(|it| it.log.is_source());
+        self.is_all_done() && sources.all(|it| it.log.exhausted || self.feeds_a_take(it))
+    }
+
+    /// The next run passes over only what this one was done with, and after a clean stop all of that.
+    pub(crate) fn check_resume(&self, next: &Model<'_>) -> Check {
+        let Resolutions(resolutions) = self.resolutions();
+        let has_state = self
+            .nodes
+            .iter()
+            .any(|it| it.log.is_stateful() || it.is_take());
+        for (source, again) in self.nodes.iter().zip(&next.nodes) {
+            let Some(first) = again.log.resumed_at else {
+                continue;
+            };
+            let is_done = |call: &&Call| resolutions[call.items[0]].is_some();
+            let done = source.log.calls.iter().take_while(is_done).count();
+            ensure!(
+                first <= done,
+                "resumes at {first}, though only {done} were done"
+            );
+            ensure!(
+                has_state || !self.succeeded() || first == source.log.accepted,
+                "resumes at {first} after a clean stop"
+            );
+        }
+        let finished = next.report().is_some_and(|it| it.already_finished());
+        ensure!(!finished, "is taken to have finished");
+        Ok(())
+    }
+
     pub(super) fn check_settlement(&self) -> Check {
+        if self.case.resumes {
+            return Ok(());
+        }
         let Resolutions(resolutions) = self.resolutions();
         let mut back = vec![None; resolutions.len()];
         for &(token, settlement, at) in &self.journal.returned {

@@ -21,7 +21,7 @@ const LAST_WORD: Duration = millis(50);
 impl Model<'_> {
     pub(super) fn check_timing(&self, node: &Seen<'_>) -> Check {
         node.check_window()?;
-        if !self.is_paused() {
+        if !self.is_in_step(node) {
             return Ok(());
         }
         let calls = &node.log.calls;
@@ -41,7 +41,7 @@ impl Model<'_> {
                 call.items
             );
 
-            if let Ending::Failed(Verdict::Throttled(Some(wait))) = call.ending {
+            if let Some(Verdict::Throttled(Some(wait))) = node.verdict(call) {
                 let next = calls.get(calls.partition_point(|it| it.began < call.ended));
                 let early = next.is_some_and(|it| it.began.time < call.ended.time + wait);
                 ensure!(!early, "does not wait after {:?} is throttled", call.items);

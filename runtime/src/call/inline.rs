@@ -1,0 +1,83 @@
+//! The runner for concurrency 1, under a grant: call, push, repeat.
+
+use std::task::Context;
+
+use super::delivery::Delivery;
+use super::{Frame, Interrupt, Unfinished, Watch, Worker};
+use crate::flow::Unread;
+use crate::resilience::Status;
+use crate::run::NodeEnv;
+use crate::schedule::Grant;
+
+pub(super) struct Inline<'a, Item, W: Worker> {
+    pub(super) unread: &'a mut Unread<W::In>,
+    pub(super) delivery: &'a mut Delivery<Item, W::Out>,
+    pub(super) watch: &'a mut Watch,
+    pub(super) env: &'a NodeEnv,
+    pub(super) grant: Grant,
+    /// The gate's status under the grant, or one that it never has if the call has waited or its
+    /// item has metadata. So after most calls, one comparison shows that there is nothing to do.
+    pub(super) expected: Status,
+    /// The index after the last item.
+    pub(super) end: u64,
+}
+
+impl<Item, W: Worker> Inline<'_, Item, W> {
+    /// Starts with the item that is in `frame`, and leaves the frame at the first item that has not
+    /// succeeded.
+    #[inline]
+    pub(super) async fn run(mut self, frame: &mut Frame<W>) -> Result<(), Unfinished> {
+        let config = &*self.env.config;
+        self.watch.stopwatch = None;
+        if !frame.cx.metas.is_empty() {
+            self.expected = Status::NEVER;
+        }
+        loop {
+            let result = if W::NEVER_WAITS {
+                frame.attempt_now()
+            } else {
+                frame.attempt(|index, cx| self.waiting(index, cx)).await
+            };
+            // What outlives an `await` is read from memory at each use, and this does not.
+            let frame = &mut *frame;
+            let output = result.map_err(|stopped| stopped.conclude(config))?;
+            self.delivery.outlet.chunk.items.push(output);
+            frame.cx.index += 1;
+            let more = frame.cx.index != self.end;
+            let goes_on = match config.gate.status() == self.expected {
+                true => more,
+                false => self.tidy_up(&mut frame.cx, more),
+            };
+            if !goes_on {
+                frame.item = None;
+                return Ok(());
+            }
+            frame.item = self.unread.items.next();
+        }
+    }
+
+    #[inline(never)]
+    fn waiting(&mut self, index: u64, cx: &mut Context<'_>) -> Option<Interrupt> {
+        self.expected = Status::NEVER;
+        self.delivery.outlet.flush();
+        (self.watch).poll(self.env, index, self.delivery.is_closed(), cx)
+    }
+
+    /// Says whether the next item may follow.
+    #[inline(never)]
+    fn tidy_up(&mut self, cx: &mut crate::run::Context, more: bool) -> bool {
+        if let Some(meta) = cx.meta() {
+            self.delivery.outlet.chunk.label(meta);
+        }
+        self.watch.stopwatch = None;
+        let stop = self.env.stop(self.delivery.is_closed());
+        let goes_on = more && !stop.unwanted && self.env.config.gate.status() == self.grant.0;
+        if goes_on {
+            if !self.unread.has_metas() {
+                self.expected = self.grant.0;
+            }
+            self.unread.pop_meta_into(&mut cx.metas);
+        }
+        goes_on
+    }
+}

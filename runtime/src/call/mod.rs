@@ -1,0 +1,29 @@
+//! Calls the user's functions. Nothing here decides: the [`Scheduler`](crate::schedule::Scheduler)
+//! does, and three runners make the calls: inline, in slots, or on threads.
+//!
+//! A node's task is generic over its function, so a call is dispatched statically. Success is the
+//! only path that is tuned. It allocates nothing, and reads the clock once for a burst of items.
+
+mod attempt;
+mod dead_letter;
+mod delivery;
+mod inline;
+mod node;
+mod ready_set;
+mod set_aside;
+mod setup;
+mod shape;
+mod slots;
+mod threads;
+mod watch;
+
+pub(crate) use attempt::{Frame, Interrupt, Stopped, Unfinished, Worker};
+pub use dead_letter::DeadLetter;
+pub(crate) use delivery::Delivery;
+pub(crate) use node::call_node;
+#[cfg(all(test, steadline_loom))]
+pub(crate) use ready_set::ReadySet;
+pub(crate) use setup::{NodeRetries, closer, discard, set_up};
+pub(crate) use shape::{Batches, Shape, Singles};
+pub(crate) use threads::on_thread;
+pub(crate) use watch::Watch;

@@ -1,0 +1,480 @@
+//! The task of a transform or a sink. It holds the items, and does what its [`Scheduler`] says.
+//!
+//! It works in rounds. A round takes the results of calls that have ended, starts what it may, and
+//! hands on what is finished. It never waits in between, so calls in flight are always polled.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::{iter, mem};
+
+use foldhash::HashMap;
+use tokio::task::coop::has_budget_remaining;
+use tokio::time::{Instant, sleep_until};
+
+use super::delivery::Outcome;
+use super::inline::Inline;
+use super::set_aside::Rejected;
+use super::setup::open;
+use super::shape::Shape;
+use super::slots::{Completion, RunCall, Slots, run_call};
+use super::threads::Share;
+use super::{Delivery, Frame, Unfinished, Watch, Worker, closer, discard, set_up};
+use crate::flow::{Burst, End, Inlet, TICK};
+use crate::resilience::Answer;
+use crate::run::{Closer, NodeEnv, NodeError, Stop, Task, Waiting, unless};
+use crate::schedule::{Action, Attempt, Failed, Grant, Scheduler, Supply};
+use crate::settle::{ItemMeta, claim_of};
+use crate::time::{Alarm, Clock, earliest};
+
+pub(crate) fn call_node<W: Worker, S: Shape<W>>(
+    worker: W,
+    shape: S,
+    inlet: Inlet<S::Item>,
+    delivery: Delivery<S::Item, W::Out>,
+) -> impl Task + use<W, S> {
+    let env = inlet.env.clone();
+    CallNode {
+        scheduler: Scheduler::new(env.name.clone(), env.config.clone(), env.seed()),
+        inlet,
+        shape,
+        delivery,
+        kept: HashMap::default(),
+        answers: Vec::new(),
+        slots: Slots::new(worker, run_call::<W>, &env),
+        watch: Watch::default(),
+        burst: Burst::new(env.run.started),
+        steps: 0,
+        follows: None,
+        shared_at: env.run.started,
+        look_at: None,
+        alarm: Alarm::default(),
+        clock: Clock::default(),
+        task: Waker::noop().clone(),
+        env,
+    }
+}
+
+struct CallNode<W: Worker, S: Shape<W>, R: RunCall<W>> {
+    scheduler: Scheduler,
+    inlet: Inlet<S::Item>,
+    shape: S,
+    delivery: Delivery<S::Item, W::Out>,
+    /// The items that have had a call and have no outcome. A call may have consumed one.
+    kept: HashMap<u64, (Option<S::Item>, Option<ItemMeta>)>,
+    answers: Vec<(Option<u64>, Answer)>,
+    slots: Slots<W, R>,
+    watch: Watch,
+    burst: Burst,
+    /// How many calls this round has polled.
+    steps: usize,
+    /// The grant that the slots work under in this round, and how many more calls it is good for.
+    follows: Option<(Grant, usize)>,
+    /// When items were last shared with threads, and when the node will look at their results by
+    /// itself, so that no thread need wake it for each.
+    shared_at: Instant,
+    look_at: Option<Instant>,
+    alarm: Alarm,
+    clock: Clock,
+    task: Waker,
+    env: Arc<NodeEnv>,
+}
+
+/// What a round cannot do without waiting.
+enum Next {
+    Yield,
+    Inline(Grant, usize),
+    Reopen(Instant),
+    End(Result<(), NodeError>),
+}
+
+impl<W: Worker, S: Shape<W>, R: RunCall<W>> Task for CallNode<W, S, R> {
+    async fn work(&mut self) -> Result<(), NodeError> {
+        self.task = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
+        let worker = self.slots.worker().as_mut().expect("no call has begun");
+        if !set_up(worker, &self.env).await? {
+            return Ok(());
+        }
+        loop {
+            match poll_fn(|cx| self.poll(cx)).await {
+                Next::Yield => self.burst.maybe_yield(self.inlet.has_more()).await,
+                Next::Inline(grant, count) => self.run_inline(grant, count).await,
+                Next::Reopen(at) => Box::pin(self.reopen(at)).await,
+                Next::End(result) => return result,
+            }
+        }
+    }
+
+    fn interrupt(&mut self, error: NodeError) -> NodeError {
+        let (task, cut_off) = (self.task.clone(), Stop::CUT_OFF);
+        let cx = &mut Context::from_waker(&task);
+        self.take_back();
+        let own = loop {
+            let action = (self.scheduler).next(Supply::None, cut_off, &mut self.clock, &task);
+            if let Some(Next::End(own)) = self.perform(action, cx) {
+                break own.err();
+            }
+        };
+        own.filter(|own| !error.outranks(own)).unwrap_or(error)
+    }
+
+    fn finish(mut self) -> Option<Closer> {
+        self.env.counters.unknown.set(self.scheduler.in_doubt);
+        self.delivery.end(End::Interrupted);
+        self.slots.worker().take().map(closer)
+    }
+}
+
+impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
+    #[inline]
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Next> {
+        if self.burst.left() == 0 && !self.env.run.is_cut_off() {
+            return Poll::Ready(Next::Yield);
+        }
+        let config = &self.env.config;
+        if config.concurrency == 1
+            && !config.blocking
+            && S::arguments(&mut self.inlet.unread).is_some()
+            && self.scheduler.is_idle()
+            && let Some(grant) = self.scheduler.grant(self.stop())
+        {
+            self.env.counters.set_waiting(Waiting::No);
+            let available = self.inlet.available(self.burst.capacity(), cx);
+            match available.min(self.burst.left()) {
+                0 if self.inlet.end().is_some() => {}
+                0 => return self.burst.wait(),
+                count => match self.delivery.room(cx) {
+                    0 => return self.burst.wait(),
+                    room => return Poll::Ready(Next::Inline(grant, count.min(room))),
+                },
+            }
+        }
+        self.round(cx)
+    }
+
+    #[inline]
+    async fn run_inline(&mut self, grant: Grant, count: usize) {
+        let (first, frame) = (self.inlet.next_index(), self.slots.next_frame(&self.task));
+        let Some(unread) = S::arguments(&mut self.inlet.unread) else {
+            return;
+        };
+        frame.load(first, unread);
+        self.watch.untimed_until = self.burst.fast_until();
+        let inline = Inline {
+            unread,
+            delivery: &mut self.delivery,
+            watch: &mut self.watch,
+            env: &self.env,
+            grant,
+            expected: grant.0,
+            end: first + count as u64,
+        };
+        let result = inline.run(frame).await;
+        let (index, successes) = (frame.cx.index, frame.cx.index - first);
+        self.delivery.delivered += successes;
+        self.delivery.outlet.flush();
+        self.scheduler.succeeded_under(grant, successes);
+        self.burst.spend(successes.max(1) as usize);
+        if let Err(unfinished) = result {
+            let attempt = self.scheduler.began_under(grant, index);
+            self.keep(0, attempt, unfinished);
+        }
+    }
+
+    #[inline(never)]
+    fn round(&mut self, cx: &mut Context<'_>) -> Poll<Next> {
+        (self.clock, self.follows, self.steps) = (Clock::default(), None, 0);
+        self.take_back();
+        self.poll_calls(cx);
+        let (limit, mut wake_at) = (self.steps + self.burst.left(), None);
+        let mut next = None;
+        while next.is_none() && (self.steps < limit || self.env.run.is_cut_off()) {
+            self.poll_answers(cx);
+            let (supply, stop) = (self.supply(cx), self.stop());
+            match (self.scheduler).next(supply, stop, &mut self.clock, cx.waker()) {
+                Action::Wait(until) => {
+                    wake_at = until;
+                    break;
+                }
+                action => next = self.perform(action, cx),
+            }
+        }
+        self.delivery.outlet.flush();
+        self.env.counters.unknown.set(self.scheduler.in_doubt);
+        self.env.counters.set_waiting(self.scheduler.waiting());
+        if let Some(next) = next {
+            return Poll::Ready(next);
+        }
+        wake_at = earliest(wake_at, self.slots.start_stopwatches());
+        if self.steps == 0 && W::NEVER_WAITS {
+            wake_at = earliest(wake_at, self.share(cx));
+        }
+        if self.steps == 0 && !wake_at.is_some_and(|at| self.alarm.rang(at, cx)) {
+            return self.burst.wait();
+        }
+        self.burst.spend(self.steps.max(1));
+        Poll::Ready(Next::Yield)
+    }
+
+    fn perform(&mut self, action: Action, cx: &mut Context<'_>) -> Option<Next> {
+        self.follows = None;
+        match action {
+            Action::Call(attempt) => self.start(attempt, cx),
+            Action::Settle(index, items) => {
+                let metas: Vec<_> = take(&mut self.kept, index, items).map(|it| it.1).collect();
+                self.delivery.settle(items, &metas);
+            }
+            Action::SetAside(failed, action) => {
+                let items = take(&mut self.kept, failed.index, failed.items);
+                for (index, (item, meta)) in (failed.index..).zip(items) {
+                    let failed = Failed {
+                        index,
+                        ..failed.clone()
+                    };
+                    let rejected = Rejected {
+                        failed,
+                        action,
+                        item,
+                        meta,
+                    };
+                    self.delivery
+                        .put(index, Outcome::Rejected(Box::new(rejected)));
+                }
+            }
+            Action::Ask(index, query) => {
+                let answer = self.env.config.policy.clone()?.ask(query);
+                self.answers.push((index, answer));
+            }
+            Action::Emit(event) => self.env.emit(event),
+            Action::Cancel(cancel) => {
+                for slot in self.slots.cancel(cancel) {
+                    self.poll_slot(slot, cx);
+                }
+            }
+            Action::Close(error) => {
+                // In this order, so that the node before this one knows why it is closed.
+                error
+                    .into_iter()
+                    .for_each(|it| self.env.fail_run(self.with_claim(it)));
+                self.inlet.close();
+            }
+            Action::Reopen(at) => return Some(Next::Reopen(at)),
+            Action::Wait(_) => {}
+            Action::End(result) => {
+                if let Some(end) = self.inlet.end().filter(|_| self.scheduler.is_finished()) {
+                    self.delivery.end(end);
+                }
+                return Some(Next::End(result.map_err(|error| self.with_claim(error))));
+            }
+        }
+        None
+    }
+
+    fn with_claim(&self, error: NodeError) -> NodeError {
+        let kept = error.index.and_then(|index| self.kept.get(&index));
+        let claim = kept.and_then(|(_, meta)| claim_of(*meta));
+        NodeError { claim, ..error }
+    }
+
+    #[inline]
+    fn stop(&self) -> Stop {
+        self.env.stop(self.delivery.is_closed())
+    }
+
+    #[inline]
+    fn next_index(&self) -> u64 {
+        self.inlet.next_index() - self.shape.gathered() as u64
+    }
+
+    #[inline]
+    fn window_room(&self) -> usize {
+        self.env.config.window - (self.next_index() - self.delivery.delivered) as usize
+    }
+
+    fn supply(&mut self, cx: &mut Context<'_>) -> Supply {
+        match self.shape.ready(&mut self.inlet, self.burst.capacity(), cx) {
+            0 if self.inlet.end().is_some() => Supply::Ended,
+            items if items == 0 || self.window_room() == 0 => Supply::None,
+            _ if self.delivery.room(cx) == 0 => Supply::Blocked,
+            items => Supply::Ready(self.next_index(), items),
+        }
+    }
+
+    /// A grant, and how many items have room in the window and downstream.
+    #[inline(never)]
+    fn grant(&mut self, cx: &Context<'_>) -> Option<(Grant, usize)> {
+        let grant = self.scheduler.grant(self.stop())?;
+        Some((grant, self.window_room().min(self.delivery.room(cx))))
+    }
+
+    fn start(&mut self, attempt: Attempt, cx: &mut Context<'_>) {
+        let frame = self.slots.next_frame(&self.task);
+        if let Some((number, previous)) = attempt.repeat() {
+            self.env.counters.retries.add(1);
+            let Frame { item, cx, .. } = frame;
+            cx.metas.clear();
+            let items = take(&mut self.kept, attempt.index, attempt.items);
+            *item = S::pack(items.filter_map(|(item, meta)| {
+                cx.metas.push(meta);
+                item
+            }));
+            (cx.index, cx.items) = (attempt.index, attempt.items);
+            (cx.attempt, cx.previous) = (number, Some(previous));
+        } else {
+            self.shape.load(attempt.index, &mut self.inlet, frame);
+        }
+        let slot = self.slots.start(attempt);
+        self.poll_slot(slot, cx);
+    }
+
+    fn poll_calls(&mut self, cx: &mut Context<'_>) {
+        // A sweep that is resumed has missed the slots behind it, so another must follow.
+        self.steps += usize::from(self.slots.ready.is_mid_sweep());
+        while let Some(slot) = self.slots.ready.next() {
+            self.poll_slot(slot, cx);
+            // With tokio's budget spent, a call that is polled only asks to be polled again.
+            if self.steps >= self.burst.left() || !has_budget_remaining() {
+                break;
+            }
+        }
+        for slot in self.slots.time_out(&mut self.clock) {
+            self.follows = None;
+            self.poll_slot(slot, cx);
+        }
+    }
+
+    /// Under a grant, a success is followed at once by the next items, in the same slot.
+    #[inline]
+    fn poll_slot(&mut self, slot: usize, cx: &mut Context<'_>) {
+        self.steps += 1;
+        if self.follows.is_none() {
+            let left = self.burst.left().saturating_sub(self.steps);
+            self.follows = self.grant(cx).map(|(grant, room)| (grant, room.min(left)));
+        }
+        let completion = self.slots.poll(slot, |frame, attempt, output| {
+            let Some((grant, left @ 1..)) = &mut self.follows else {
+                return Some(output);
+            };
+            let items = self.shape.ready(&mut self.inlet, self.burst.capacity(), cx);
+            if items == 0 || !self.scheduler.covers(*grant, attempt) {
+                return Some(output);
+            }
+            (*left, self.steps) = (*left - 1, self.steps + 1);
+            let index = self.inlet.next_index() - self.shape.gathered() as u64;
+            self.scheduler.follow(attempt, index, items);
+            self.shape.deliver(frame, output, &mut self.delivery);
+            self.shape.load(index, &mut self.inlet, frame);
+            None
+        });
+        if let Some(Completion {
+            slot,
+            attempt,
+            result,
+        }) = completion
+        {
+            self.follows = None;
+            match (result, self.slots.frame(slot)) {
+                (Ok(output), Some(frame)) => {
+                    self.shape.deliver(frame, output, &mut self.delivery);
+                    self.scheduler.succeeded(attempt, &mut self.clock);
+                }
+                (Ok(_), None) => unreachable!("a call that succeeds returns its frame"),
+                (Err(unfinished), _) => self.keep(slot, attempt, unfinished),
+            }
+        }
+    }
+
+    /// Takes the items of a call that has not succeeded out of its slot.
+    #[cold]
+    fn keep(&mut self, slot: usize, attempt: Attempt, unfinished: Unfinished) {
+        let frame = self.slots.frame(slot);
+        let left = frame.map(|it| (it.item.take(), mem::take(&mut it.cx.metas)));
+        let (argument, metas) = left.unwrap_or_default();
+        let kept = argument.is_some();
+        let (mut items, mut metas) = (argument.into_iter().flat_map(S::unpack), metas.into_iter());
+        let next = || (items.next(), metas.next().flatten());
+        (self.kept).extend(
+            (attempt.index..)
+                .zip(iter::repeat_with(next))
+                .take(attempt.items),
+        );
+        // The call may have run for a while, and a wait must be counted from its end.
+        self.clock = Clock::default();
+        match unfinished {
+            Unfinished::Failed(failure) => {
+                self.scheduler
+                    .failed(attempt, failure, kept, &mut self.clock)
+            }
+            Unfinished::Cancelled { in_doubt } => self.scheduler.cancelled(attempt, in_doubt, kept),
+        }
+    }
+
+    fn poll_answers(&mut self, cx: &mut Context<'_>) {
+        self.answers.retain_mut(|(index, answer)| {
+            let answered = |it| self.scheduler.answered(*index, it, &mut Clock::default());
+            answer.as_mut().poll(cx).map(answered).is_pending()
+        });
+    }
+
+    /// Lets the threads of a `blocking` node go on to the next items. Says when to look again.
+    fn share(&mut self, cx: &mut Context<'_>) -> Option<Instant> {
+        let threads = self.slots.in_flight();
+        let queue =
+            (self.slots.queue.clone()).filter(|_| threads == self.env.config.concurrency)?;
+        let (grant, room) = self.grant(cx)?;
+        let capacity = self.burst.capacity();
+        if self.inlet.unread.len() < capacity.of::<S::Item>().min(room) {
+            self.inlet.top_up(capacity, cx);
+        }
+        let first = self.inlet.next_index();
+        let items = S::arguments(&mut self.inlet.unread)?;
+        self.shared_at = self.clock.now();
+        self.look_at.take_if(|time| *time <= self.shared_at);
+        let share = Share {
+            grant,
+            indices: first..first + items.len().min(room) as u64,
+            wake_below: self.look_at.map_or(u64::MAX, |_| threads as u64),
+            task: Some(cx.waker().clone()),
+        };
+        queue.share(items, share);
+        self.look_at
+    }
+
+    /// Ends the sharing, so that the threads are left with one call each.
+    fn take_back(&mut self) {
+        let (Some(queue), Some(items)) = (&self.slots.queue, S::arguments(&mut self.inlet.unread))
+        else {
+            return;
+        };
+        for it in queue.take_back(items) {
+            let next = self.scheduler.began_under(it.grant, it.next_index);
+            let attempt = mem::replace(self.slots.attempt(it.slot), next);
+            (self.delivery).put_output(attempt.index, it.output, it.meta.as_ref());
+            self.scheduler.succeeded(attempt, &mut self.clock);
+            self.steps += 1;
+            // A paused clock stands still while a thread works, so its alarm would never ring.
+            let now = self.clock.now();
+            self.look_at = (now > self.shared_at).then(|| now + TICK);
+        }
+    }
+
+    async fn reopen(&mut self, at: Instant) {
+        let (env, delivery) = (&self.env, &mut self.delivery);
+        let worker = self.slots.worker().as_mut().expect("no call is in flight");
+        env.counters.set_waiting(Waiting::Backoff);
+        let reopening = async {
+            discard(worker, env).await;
+            sleep_until(at).await;
+            env.counters.restarts.add(1);
+            open(worker, env).await.map(drop)
+        };
+        let unwanted = move || env.stop(delivery.is_closed()).unwanted;
+        if let Some(result) = unless(unwanted, reopening).await {
+            self.scheduler.reopened(result, &mut Clock::default());
+        }
+    }
+}
+
+fn take<T>(kept: &mut HashMap<u64, T>, index: u64, items: usize) -> impl Iterator<Item = T> {
+    (index..index + items as u64).filter_map(|index| kept.remove(&index))
+}

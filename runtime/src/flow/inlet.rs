@@ -1,0 +1,113 @@
+//! Where a node reads its items.
+
+use std::mem;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use super::link::Receiver;
+use super::{Capacity, Chunk, End, Unread, Upstream};
+use crate::run::{NodeEnv, NodeError, RunErrorKind};
+
+/// What a node will read from, once the run starts.
+pub(crate) struct Input<T>(pub(crate) Box<dyn FnOnce() -> Box<dyn Upstream<T>> + Send>);
+
+impl<T: Send + 'static> From<Receiver<T>> for Input<T> {
+    fn from(receiver: Receiver<T>) -> Self {
+        Self(Box::new(|| Box::new(receiver)))
+    }
+}
+
+pub(crate) struct Inlet<T> {
+    pub(crate) unread: Unread<T>,
+    /// Items that come after `unread`.
+    ahead: Chunk<T>,
+    /// How many items have entered `unread` in all.
+    received: u64,
+    /// What it reads from, or how that has ended.
+    upstream: Result<Box<dyn Upstream<T>>, End>,
+    pub(crate) env: Arc<NodeEnv>,
+}
+
+impl<T> Inlet<T> {
+    pub(crate) fn new(input: Input<T>, env: &Arc<NodeEnv>) -> Self {
+        Self {
+            unread: Unread::default(),
+            ahead: Chunk::default(),
+            received: 0,
+            upstream: Ok(input.0()),
+            env: env.clone(),
+        }
+    }
+
+    /// How many items can be popped. If none, the task is woken when that changes.
+    #[inline]
+    pub(crate) fn available(&mut self, capacity: Capacity, cx: &mut Context<'_>) -> usize {
+        if self.unread.len() == 0 {
+            self.top_up(capacity, cx);
+        }
+        self.unread.len()
+    }
+
+    /// Adds whatever has come to the unread items. It copies those, so they should be few.
+    pub(crate) fn top_up(&mut self, capacity: Capacity, cx: &mut Context<'_>) {
+        if self.read_ahead(capacity, cx) > 0 {
+            self.received += self.ahead.len() as u64;
+            self.unread.append(&mut self.ahead);
+        }
+    }
+
+    /// Takes in whatever has come, and says how many items now wait behind the unread ones.
+    pub(crate) fn read_ahead(&mut self, capacity: Capacity, cx: &mut Context<'_>) -> usize {
+        let before = self.ahead.len();
+        if let Ok(upstream) = &mut self.upstream
+            && let Poll::Ready(end) = upstream.poll_chunk(&mut self.ahead, capacity, cx)
+        {
+            let count = self.ahead.len() - before;
+            self.env.counters.read.add(count as u64);
+            if let Some(end) = end {
+                self.upstream = Err(end);
+            }
+        }
+        self.ahead.len()
+    }
+
+    #[inline]
+    pub(crate) fn has_more(&self) -> bool {
+        self.unread.len() > 0
+    }
+
+    /// The index of the item that would be popped next.
+    #[inline]
+    pub(crate) fn next_index(&self) -> u64 {
+        self.received - self.unread.len() as u64
+    }
+
+    /// How the input ended, once every item has been popped.
+    #[inline]
+    pub(crate) fn end(&self) -> Option<End> {
+        let end = self.upstream.as_ref().err().copied();
+        end.filter(|_| !self.has_more() && self.ahead.is_empty())
+    }
+
+    /// Puts a panic down to the item that was popped last.
+    pub(crate) fn blame(&self, error: NodeError) -> NodeError {
+        let panicked = error.kind == RunErrorKind::Failed;
+        let index = self.next_index().checked_sub(1).filter(|_| panicked);
+        NodeError { index, ..error }
+    }
+
+    /// Tells the node before this one to stop. What it had handed over counts as read.
+    pub(crate) fn close(&mut self) {
+        if let Ok(upstream) = &mut self.upstream {
+            self.env.counters.read.add(upstream.close() as u64);
+            drop(mem::replace(&mut self.upstream, Err(End::Interrupted)));
+            self.env.run.wake_all();
+        }
+    }
+}
+
+impl<T> Drop for Inlet<T> {
+    fn drop(&mut self) {
+        self.close();
+    }
+}

@@ -1,0 +1,17 @@
+//! How items get from one node to the next: in chunks, through bounded links.
+
+mod batcher;
+mod burst;
+mod chunk;
+mod inlet;
+mod link;
+mod outlet;
+
+pub(crate) use batcher::{Batcher, Scale};
+pub(crate) use burst::{Burst, TICK};
+pub(crate) use chunk::{Chunk, Unread};
+pub(crate) use inlet::{Inlet, Input};
+#[cfg(all(test, steadline_loom))]
+pub(crate) use link::Receiver;
+pub(crate) use link::{Capacity, End, Sender, Upstream, link};
+pub(crate) use outlet::Outlet;

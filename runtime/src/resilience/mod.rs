@@ -1,0 +1,32 @@
+//! The rules that nodes and edges share: when a call may start, how long it may take, and whether
+//! it is made again.
+
+mod backoff;
+mod breaker;
+mod event;
+mod gate;
+mod limiter;
+mod policy;
+mod retry;
+mod scope;
+mod timeout;
+mod write_guard;
+
+pub(crate) use backoff::Schedule;
+pub use backoff::{Backoff, Jitter};
+pub use breaker::{Breaker, BreakerState, CircuitBreaker, WhenOpen};
+pub(crate) use breaker::{Outcome, Permit, Status};
+pub(crate) use event::Event;
+#[cfg_attr(not(feature = "testing"), allow(unreachable_pub))]
+pub use event::EventKind;
+pub(crate) use gate::{Denied, Gate, Waiter};
+pub use limiter::{Rate, RateLimiter};
+pub(crate) use policy::{Answer, DynPolicy, Query, Question};
+pub use policy::{
+    ItemDecision, ItemFailure, NodeDecision, NodeFailure, Policy, RestartDecision, RestartFailure,
+};
+pub(crate) use retry::{Retry, is_too_long};
+pub use scope::spawn;
+pub(crate) use scope::{NodeScope, Scope};
+pub(crate) use timeout::Stopwatch;
+pub(crate) use write_guard::{Relay, Write, Writes};

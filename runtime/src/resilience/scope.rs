@@ -1,0 +1,76 @@
+//! What an edge knows of the node on whose task it runs.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use tokio::task::{JoinError, JoinSet};
+use tracing::Instrument;
+
+use super::Relay;
+use super::write_guard::Tally;
+use crate::identity::Identity;
+
+tokio::task_local! {
+    static SCOPE: Scope;
+}
+
+#[derive(Clone)]
+pub(crate) struct Scope {
+    pub(crate) node: Arc<NodeScope>,
+    pub(crate) writes: Arc<Tally>,
+}
+
+#[derive(Default)]
+pub(crate) struct NodeScope {
+    /// The repeats that the node's edges have made.
+    pub(crate) retries: AtomicU64,
+    /// The pipeline's seed, which their jitter follows.
+    pub(crate) seed: Option<Identity>,
+    pub(crate) draws: AtomicU64,
+}
+
+impl Scope {
+    pub(crate) fn with<T>(read: impl FnOnce(&Self) -> T) -> Option<T> {
+        SCOPE.try_with(read).ok()
+    }
+
+    pub(crate) fn around<F: Future>(self, task: F) -> impl Future<Output = F::Output> {
+        SCOPE.scope(self, task.in_current_span())
+    }
+
+    pub(crate) fn enter<T>(self, work: impl FnOnce() -> T) -> T {
+        SCOPE.sync_scope(self, work)
+    }
+
+    /// The node's next random number, if its pipeline has a seed.
+    pub(crate) fn draw(&self) -> Option<u64> {
+        let seed = self.node.seed?;
+        Some(seed.and(self.node.draws.fetch_add(1, Relaxed)).low_bits())
+    }
+}
+
+/// Runs `task` on a task of its own, as part of the current attempt of a node or an edge.
+///
+/// Unlike with `tokio::spawn`, a non-idempotent edge that it calls keeps that attempt from being
+/// repeated. Dropping the result ends the task, so that no write comes after the attempt.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), tokio::task::JoinError> {
+/// let sum = steadline::spawn(async { 1 + 1 });
+/// assert_eq!(sum.await?, 2);
+/// # Ok(())
+/// # }
+/// ```
+pub fn spawn<T: Send + 'static>(
+    task: impl Future<Output = T> + Send + 'static,
+) -> impl Future<Output = Result<T, JoinError>> + Send + 'static {
+    let (relay, mut tasks) = (Relay::new(), JoinSet::new());
+    let scope = Scope {
+        node: Scope::with(|scope| scope.node.clone()).unwrap_or_default(),
+        writes: relay.tally.clone(),
+    };
+    tasks.spawn(scope.around(task));
+    relay.during(async move { tasks.join_next().await.expect("the set has one task") })
+}

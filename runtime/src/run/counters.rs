@@ -1,0 +1,153 @@
+//! A run's counts and states, which its nodes write and anyone may read.
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{NodeReport, NodeState, Report};
+use crate::failure::Failure;
+use crate::options::Role;
+use crate::resilience::NodeScope;
+use crate::sync::{Arc, AtomicU64, Ordering};
+
+/// A number that one node writes, so that adding needs no atomic exchange.
+#[derive(Default)]
+pub(crate) struct Counter(AtomicU64);
+
+impl Counter {
+    #[inline]
+    pub(crate) fn add(&self, count: u64) {
+        self.set(self.get() + count);
+    }
+
+    #[inline]
+    pub(crate) fn set(&self, count: u64) {
+        self.0.store(count, Ordering::Release);
+    }
+
+    #[inline]
+    pub(crate) fn get(&self) -> u64 {
+        self.0.load(Ordering::Acquire)
+    }
+}
+
+/// Aligned so that two nodes on two threads never write to one cache line.
+#[derive(Default)]
+#[repr(align(128))]
+pub(crate) struct Counters {
+    pub(crate) read: Counter,
+    pub(crate) delivered: Counter,
+    pub(crate) skipped: Counter,
+    pub(crate) unknown: Counter,
+    pub(crate) retries: Counter,
+    pub(crate) restarts: Counter,
+    /// One more than the nanoseconds for which the node ran, once it has ended.
+    ended: Counter,
+    /// How far a source has got, out of `input_total`.
+    pub(crate) input_done: Counter,
+    pub(crate) input_total: Counter,
+    blocked: Counter,
+    waiting: Counter,
+    first_failure: OnceLock<String>,
+}
+
+/// What, other than its neighbours, a node is waiting for.
+#[derive(Clone, Copy)]
+pub(crate) enum Waiting {
+    No,
+    Backoff,
+    Pause,
+}
+
+impl Counters {
+    #[inline]
+    pub(crate) fn set_blocked(&self, blocked: bool) {
+        self.blocked.set(blocked.into());
+    }
+
+    #[inline]
+    pub(crate) fn set_waiting(&self, waiting: Waiting) {
+        self.waiting.set(waiting as u64);
+    }
+
+    pub(crate) fn note_failed_item(&self, failure: &Failure) {
+        let words = || format!("{}: {}", failure.verdict(), failure.summary());
+        self.first_failure.get_or_init(words);
+    }
+
+    pub(crate) fn end(&self, elapsed: Duration) {
+        if self.ended.get() == 0 {
+            self.ended.set(elapsed.as_nanos() as u64 + 1);
+        }
+    }
+
+    fn state(&self, busy: bool) -> NodeState {
+        match self.waiting.get() {
+            _ if self.ended.get() > 0 => NodeState::Ended,
+            waiting if waiting == Waiting::Pause as u64 => NodeState::Paused,
+            waiting if waiting == Waiting::Backoff as u64 => NodeState::BackingOff,
+            _ if self.blocked.get() > 0 => NodeState::Blocked,
+            _ if busy => NodeState::Working,
+            _ => NodeState::Idle,
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Gauges {
+    pub(super) nodes: Arc<[NodeGauges]>,
+    pub(super) started: Instant,
+    pub(super) resumed: Option<u64>,
+}
+
+pub(super) struct NodeGauges {
+    pub(super) name: Arc<str>,
+    pub(super) role: Role,
+    pub(super) counters: Arc<Counters>,
+    pub(super) edges: Arc<NodeScope>,
+    /// The counts of its dead-letter sink, and of that one's. A letter counts once it is written.
+    pub(super) letters: Vec<Arc<Counters>>,
+}
+
+impl Gauges {
+    pub(crate) fn report(&self) -> Report {
+        let running = self.started.elapsed();
+        let nodes: Vec<_> = self.nodes.iter().map(|node| node.report(running)).collect();
+        Report {
+            elapsed: nodes.iter().map(|it| it.elapsed).max().unwrap_or_default(),
+            nodes,
+            resumed: self.resumed,
+            ..Report::default()
+        }
+    }
+}
+
+impl NodeGauges {
+    fn report(&self, running: Duration) -> NodeReport {
+        let counters = &self.counters;
+        let (delivered, skipped) = (counters.delivered.get(), counters.skipped.get());
+        let dead_lettered = self.letters.iter().map(|sink| sink.delivered.get()).sum();
+        // Loaded last, so that it covers the others even while the node is running.
+        let read = counters.read.get();
+        let unsettled = read - delivered - skipped - dead_lettered;
+        let (done, total) = (counters.input_done.get(), counters.input_total.get());
+        let ended = counters.ended.get().checked_sub(1);
+        NodeReport {
+            name: self.name.to_string(),
+            read,
+            delivered,
+            skipped,
+            dead_lettered,
+            unsettled,
+            unknown: counters.unknown.get(),
+            retries: counters.retries.get() + self.edges.retries.load(Ordering::Relaxed),
+            restarts: counters.restarts.get(),
+            elapsed: ended.map_or(running, Duration::from_nanos),
+            state: counters.state(self.role == Role::Source || unsettled > 0),
+            progress: (total > 0).then(|| (done as f64 / total as f64).min(1.0)),
+            first_failure: counters.first_failure.get().cloned(),
+            takes_letters: self.role == Role::LetterSink,
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! One node's name, options and counts, for the length of a run.
+
+use tokio::time::sleep;
+
+use super::counters::Counters;
+use super::shared::Run;
+use super::{DRAIN, NodeError, Stop, Waiting};
+use crate::identity::Identity;
+use crate::options::Config;
+use crate::resilience::{Event, EventKind, Scope};
+use crate::sync::{Arc, lock};
+
+pub(crate) struct NodeEnv {
+    pub(crate) name: Arc<str>,
+    pub(crate) identity: Identity,
+    /// Its number in the plan.
+    pub(super) number: u64,
+    pub(crate) config: Arc<Config>,
+    pub(crate) counters: Arc<Counters>,
+    pub(crate) scope: Scope,
+    pub(crate) run: Arc<Run>,
+}
+
+impl NodeEnv {
+    pub(crate) fn emit(&self, event: Event) {
+        if matches!(event.kind, EventKind::Restart | EventKind::NodeRetry) {
+            self.counters.set_waiting(Waiting::Backoff);
+        }
+        event.trace(&self.name);
+        if let Some(observer) = &self.run.observer {
+            observer(&self.name, &event);
+        }
+    }
+
+    /// What the node's jitter derives from, so that it never depends on the order in which tasks ran.
+    pub(crate) fn seed(&self) -> Identity {
+        self.run.seed.unwrap_or(self.run.id).and(self.identity)
+    }
+
+    /// Fails the run, and reports that.
+    pub(crate) fn fail(&self, error: NodeError) {
+        let event = Event::failed(EventKind::Failed, &error.failure, error.attempts);
+        self.emit(event.index(error.index));
+        self.fail_run(error);
+    }
+
+    /// The nodes after this one finish what they were given. The others get a few seconds.
+    pub(crate) fn fail_run(&self, error: NodeError) {
+        if self.run.fail(&self.name, error) && !self.run.is_cut_off() {
+            let (run, number) = (self.run.clone(), self.number);
+            lock(&self.run.chores).spawn(async move {
+                sleep(DRAIN).await;
+                run.abandon_all_but_followers_of(number);
+            });
+        }
+    }
+
+    /// `closed` says that the next node or the dead-letter sink has gone.
+    #[inline]
+    pub(crate) fn stop(&self, closed: bool) -> Stop {
+        if !closed && !self.run.is_stopping() {
+            return Stop::default();
+        }
+        let cut_off = self.run.is_cut_off();
+        let unwanted = closed || cut_off || self.run.has_abandoned(self.number);
+        Stop {
+            unwanted,
+            failed: unwanted && self.run.has_failed(),
+            cut_off,
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! Checks a plan, and prepares its run. Nothing has been read or opened when this refuses one.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::checkpoint::{self, Outline};
+use super::counters::{Gauges, NodeGauges};
+use super::plan::{Watcher, unique_names};
+use super::shared::Run;
+use super::{
+    BoxFuture, Closer, NodeEnv, NodeError, NodePlan, NodeReport, Plan, Report, RunError,
+    RunErrorKind,
+};
+use crate::identity::Identity;
+use crate::options::Role;
+use crate::resilience::{NodeScope, Relay, Scope};
+
+pub(super) struct Launch {
+    pub(super) run: Arc<Run>,
+    pub(super) tasks: Vec<(Arc<NodeEnv>, BoxFuture<Option<Closer>>)>,
+    pub(super) gauges: Gauges,
+    pub(super) watchers: Vec<Watcher>,
+}
+
+pub(super) async fn launch(plan: Plan, relay: &Relay) -> Result<Launch, RunError> {
+    let (mut plan, unconnected) = plan.gather();
+    let names = unique_names(plan.nodes.iter().map(|node| &*node.settings.name));
+    let refuse = |name: &str, error| refusal(&names, name, error);
+    if let Some(name) = unconnected {
+        return Err(refuse(
+            name,
+            NodeError::invalid(
+                "one of its branches is not part of this job, so its items would be lost; end every branch with a sink, and combine the jobs with `.and(..)`",
+            ),
+        ));
+    }
+    if let Some(problem) = plan.defaults.problem() {
+        return Err(refuse("defaults", NodeError::invalid(problem)));
+    }
+    let mut configs = Vec::with_capacity(names.len());
+    for (node, name) in plan.nodes.iter().zip(&names) {
+        if plan.checkpoint.is_some() && node.settings.lacks_positions {
+            return Err(refuse(name, NodeError::invalid(checkpoint::NO_POSITIONS)));
+        }
+        let config = node.settings.resolve(&plan.defaults);
+        configs.push(config.map_err(|problem| refuse(name, NodeError::invalid(problem)))?);
+    }
+    let mut store = None;
+    if let Some(open) = plan.checkpoint {
+        let refuse = |it| {
+            refuse(
+                checkpoint::NAME,
+                NodeError::new(RunErrorKind::Checkpoint, it),
+            )
+        };
+        store = Some(open(outline(&plan.nodes, &names)).await.map_err(refuse)?);
+    }
+
+    let found = store.as_ref().map(|it| it.found()).unwrap_or_default();
+    // The sources of a finished job still get to say that their input has changed.
+    let runs = |node: &NodePlan| !found.finished || node.settings.role == Role::Source;
+    let count = plan.nodes.iter().filter(|node| runs(node)).count();
+    let mut run = Run::new(count, plan.seed, plan.observer, store);
+    let graph = plan.nodes.iter_mut();
+    run.graph = graph
+        .map(|it| (it.number, std::mem::take(&mut it.inputs)))
+        .collect();
+    let run = Arc::new(run);
+
+    let (mut tasks, mut nodes) = (Vec::with_capacity(count), Vec::with_capacity(names.len()));
+    for ((node, config), name) in plan.nodes.into_iter().zip(configs).zip(names) {
+        let identity = Identity::from(&*name);
+        let edges = Arc::new(NodeScope {
+            seed: run.seed.map(|seed| seed.and(identity)),
+            ..NodeScope::default()
+        });
+        nodes.push(NodeGauges {
+            name: name.clone(),
+            role: config.role,
+            counters: node.counters.clone(),
+            edges: edges.clone(),
+            letters: node.letters.clone(),
+        });
+        if !runs(&node) {
+            node.counters.end(std::time::Duration::ZERO);
+            continue;
+        }
+        let env = Arc::new(NodeEnv {
+            name,
+            identity,
+            number: node.number,
+            config: Arc::new(config),
+            counters: node.counters,
+            scope: Scope {
+                node: edges,
+                writes: relay.tally.clone(),
+            },
+            run: run.clone(),
+        });
+        tasks.extend((node.start)(env.clone()).map(|task| (env, task)));
+    }
+    let gauges = Gauges {
+        nodes: nodes.into(),
+        started: run.started,
+        resumed: (found.read_all || found.items > 0).then_some(found.items),
+    };
+    for monitor in plan.monitors {
+        _ = monitor.set(gauges.clone());
+    }
+    let watchers = plan.watchers;
+    Ok(Launch {
+        run,
+        tasks,
+        gauges,
+        watchers,
+    })
+}
+
+fn outline(nodes: &[NodePlan], names: &[Arc<str>]) -> Outline {
+    let named = |role| {
+        let nodes = nodes.iter().zip(names);
+        nodes
+            .filter(move |(node, _)| node.settings.role == role)
+            .map(|(_, name)| name.to_string())
+    };
+    let mut ends: Vec<_> = [Role::Source, Role::Stateful, Role::Sink]
+        .into_iter()
+        .flat_map(named)
+        .collect();
+    ends.sort();
+
+    let mut all = nodes.iter().zip(names);
+    let stateful =
+        all.find_map(|(node, name)| (node.settings.role == Role::Stateful).then_some(name));
+    let (mut batched_by, mut obscured) = (BTreeMap::new(), Vec::new());
+    for (node, name) in nodes.iter().zip(names) {
+        let upstream = (node.inputs.iter()).find_map(|input| batched_by.get(input).copied());
+        let batches = node.settings.role == Role::Step && node.settings.options.batch > 1;
+        batched_by.extend((upstream.or(batches.then_some(name))).map(|it| (node.number, it)));
+        obscured.extend((stateful.or(upstream)).map(|cause| (name.clone(), cause.clone())));
+    }
+    Outline {
+        ends,
+        sources: named(Role::Source).count(),
+        stateful: stateful.is_some(),
+        obscured,
+    }
+}
+
+fn refusal(names: &[Arc<str>], name: &str, error: NodeError) -> RunError {
+    let row = |name: &Arc<str>| NodeReport {
+        name: name.to_string(),
+        ..NodeReport::default()
+    };
+    let report = Report {
+        nodes: names.iter().map(row).collect(),
+        ..Report::default()
+    };
+    RunError::new(name.into(), error, None, report)
+}

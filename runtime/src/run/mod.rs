@@ -1,0 +1,31 @@
+//! A run as a whole: its plan, its tasks, what they share, and how it ends.
+
+mod checkpoint;
+mod context;
+mod counters;
+mod env;
+mod error;
+mod launch;
+mod plan;
+mod report;
+mod shared;
+mod shutdown;
+mod supervisor;
+mod task;
+
+pub(crate) use checkpoint::{CheckpointStore, Moment, NO_POSITIONS};
+#[cfg(feature = "checkpoint")]
+pub(crate) use checkpoint::{Found, Outline};
+pub use context::{Context, Setup};
+pub(crate) use counters::{Gauges, Waiting};
+pub(crate) use env::NodeEnv;
+pub(crate) use error::NodeError;
+pub use error::{RunError, RunErrorKind};
+pub(crate) use plan::{BranchDone, Fork, NodePlan, Plan, unique_names};
+pub use report::{NodeReport, NodeState, Report};
+#[cfg(any(feature = "checkpoint", all(test, steadline_loom)))]
+pub(crate) use shared::Run;
+pub(crate) use shared::unless;
+pub(crate) use shutdown::{Cancel, DRAIN, Drain, Stop};
+pub(crate) use supervisor::supervise;
+pub(crate) use task::{BoxFuture, Closer, Task};

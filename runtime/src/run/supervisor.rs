@@ -1,0 +1,187 @@
+//! Starts a run's tasks, and ends the run: work, then tokens, then resources.
+
+use std::future::poll_fn;
+use std::mem;
+use std::pin::pin;
+use std::task::Poll;
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use super::launch::{Launch, launch};
+use super::plan::Watcher;
+use super::shared::Run;
+use super::shutdown::shut_down;
+use super::{Closer, Gauges, Moment, NodeEnv, NodeError, Plan, Report, RunError, RunErrorKind};
+use crate::failure::Failure;
+use crate::resilience::Relay;
+use crate::sync::{Arc, Mutex, lock};
+
+const WATCH_INTERVAL: Duration = Duration::from_millis(100);
+
+/// Runs `plan`. When `signal` completes, the run stops reading and has `grace` to finish.
+pub(crate) async fn supervise(
+    plan: Plan,
+    signal: impl Future,
+    grace: Duration,
+) -> Result<Report, RunError> {
+    // A run inside another node's attempt makes its writes for that attempt.
+    let relay = Relay::new();
+    let mut supervisor = Supervisor::start(launch(plan, &relay).await?);
+    let run = supervisor.run.clone();
+    let in_time = relay.during(async {
+        let (mut end, mut signal) = (pin!(supervisor.end()), pin!(signal));
+        let signalled = poll_fn(|cx| match signal.as_mut().poll(cx) {
+            Poll::Ready(_) => Poll::Ready(true),
+            Poll::Pending => end.as_mut().poll(cx).map(|()| false),
+        });
+        !signalled.await || shut_down(&run, end, grace).await
+    });
+    if !in_time.await {
+        run.fail(supervisor.awaited(), NodeError::out_of_grace());
+    }
+    supervisor.result()
+}
+
+struct Supervisor {
+    run: Arc<Run>,
+    nodes: Vec<Supervised>,
+    tasks: JoinSet<(usize, Option<Closer>)>,
+    gauges: Gauges,
+    watchers: Arc<Mutex<Vec<Watcher>>>,
+}
+
+struct Supervised {
+    env: Arc<NodeEnv>,
+    running: bool,
+    closer: Option<Closer>,
+    closed: bool,
+}
+
+fn show(watchers: &Mutex<Vec<Watcher>>, report: &Report) {
+    lock(watchers).iter_mut().for_each(|watch| watch(report));
+}
+
+impl Supervisor {
+    fn start(launch: Launch) -> Self {
+        let Launch { run, gauges, .. } = launch;
+        let supervised = |(env, _): &(Arc<NodeEnv>, _)| Supervised {
+            env: env.clone(),
+            running: true,
+            closer: None,
+            closed: false,
+        };
+        let nodes = launch.tasks.iter().map(supervised).collect();
+        let mut tasks = JoinSet::new();
+        // Last first, so that a source usually finds the others already set up.
+        for (place, (_, task)) in launch.tasks.into_iter().enumerate().rev() {
+            tasks.spawn(async move { (place, task.await) });
+        }
+        if let Some(checkpoint) = &run.checkpoint {
+            lock(&run.chores).spawn(run.clone().record_regularly(checkpoint.interval()));
+        }
+        let watched = !launch.watchers.is_empty();
+        let watchers = Arc::new(Mutex::new(launch.watchers));
+        if watched {
+            let (watchers, gauges) = (watchers.clone(), gauges.clone());
+            lock(&run.chores).spawn(async move {
+                loop {
+                    sleep(WATCH_INTERVAL).await;
+                    show(&watchers, &gauges.report());
+                }
+            });
+        }
+        Self {
+            run,
+            nodes,
+            tasks,
+            gauges,
+            watchers,
+        }
+    }
+
+    async fn end(&mut self) {
+        while let Some(joined) = self.tasks.join_next().await {
+            match joined {
+                Ok((place, closer)) => {
+                    self.nodes[place].running = false;
+                    self.nodes[place].closer = closer;
+                }
+                // Only a `Drop` that panics, or the runtime shutting down, gets past a task's frame.
+                Err(error) => {
+                    let error = NodeError::new(RunErrorKind::Failed, Failure::new(error));
+                    self.run.fail(self.awaited(), error);
+                }
+            }
+        }
+
+        // A node that found the next one gone has ended quietly, with whatever it held.
+        let report = self.run.is_cut_off().then(|| self.gauges.report());
+        if let Some(node) = (report.iter().flat_map(Report::nodes)).find(|it| it.unsettled > 0) {
+            (self.run).fail(&node.name.as_str().into(), NodeError::out_of_grace());
+        }
+
+        self.run.ledger.abandon();
+        let mut returns = mem::take(&mut *lock(&self.run.returns));
+        while returns.join_next().await.is_some() {}
+
+        let mut chores = mem::take(&mut *lock(&self.run.chores));
+        chores.shutdown().await;
+        let run = &*self.run;
+        let completed = || run.failure().is_none() && !run.has_input_left();
+        run.record(if completed() {
+            Moment::AllSettled
+        } else {
+            Moment::Progress
+        })
+        .await;
+        for node in &mut self.nodes {
+            if let Some(close) = node.closer.take()
+                && let Err(failure) = close(completed()).await
+            {
+                node.env.fail(NodeError::new(RunErrorKind::Close, failure));
+            }
+            node.closed = true;
+        }
+        if completed() {
+            run.record(Moment::Closed).await;
+        }
+    }
+
+    /// The node that the run is waiting for.
+    fn awaited(&self) -> &Arc<str> {
+        let running = self.nodes.iter().find(|node| node.running);
+        let node = running.or_else(|| self.nodes.iter().find(|node| !node.closed));
+        &node.unwrap_or(&self.nodes[0]).env.name
+    }
+
+    fn result(&self) -> Result<Report, RunError> {
+        let failure = self.run.failure();
+        let stopped_first = |error: &NodeError| error.kind == RunErrorKind::OutOfGrace;
+        let report = Report {
+            already_finished: self.run.found().finished,
+            elapsed: self.run.started.elapsed(),
+            stopped: self.run.has_input_left()
+                && failure
+                    .as_ref()
+                    .is_none_or(|(_, error)| stopped_first(error)),
+            ..self.gauges.report()
+        };
+        show(&self.watchers, &report);
+        let Some((node, error)) = failure else {
+            return Ok(report);
+        };
+        let letter = error.claim.and_then(|it| self.run.ledger.unwritten(it));
+        Err(RunError::new(node, error, letter, report))
+    }
+}
+
+impl Drop for Supervisor {
+    fn drop(&mut self) {
+        self.tasks.abort_all();
+        self.run.shut_down();
+        let elapsed = self.run.started.elapsed();
+        (self.gauges.nodes.iter()).for_each(|node| node.counters.end(elapsed));
+    }
+}

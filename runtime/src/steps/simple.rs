@@ -1,0 +1,222 @@
+//! `map`, `filter`, `flatten`, `batch`, `take` and `merge`.
+
+use std::task::Context;
+use std::{mem, vec};
+
+use super::Step;
+use crate::flow::{Batcher, Capacity, Chunk, End, Inlet};
+use crate::identity::Identity;
+use crate::run::{BranchDone, NodeEnv, NodeError};
+use crate::settle::{Claim, ItemMeta, claims_of};
+
+/// Turns each item into any number: one for `map`, one or none for `filter`, its parts for `flatten`.
+pub(crate) struct FlatMap<T, F> {
+    inlet: Inlet<T>,
+    change: F,
+    /// Each result is a part of its item, with an identity of its own.
+    parts: bool,
+    /// Of the items since the last account: how many gave something and how many nothing, the
+    /// claims that were copied, and those that are done with.
+    counts: [u64; 2],
+    held: Vec<Claim>,
+    released: Vec<Claim>,
+}
+
+impl<T, F> FlatMap<T, F> {
+    pub(crate) fn new(inlet: Inlet<T>, change: F, parts: bool) -> Self {
+        Self {
+            inlet,
+            change,
+            parts,
+            counts: [0; 2],
+            held: Vec::new(),
+            released: Vec::new(),
+        }
+    }
+
+    fn account(&mut self) {
+        let ([delivered, skipped], env) = (mem::take(&mut self.counts), &self.inlet.env);
+        env.counters.delivered.add(delivered);
+        env.counters.skipped.add(skipped);
+        env.run.ledger.hold(&mem::take(&mut self.held));
+        env.run.ledger.release(&mem::take(&mut self.released));
+    }
+}
+
+/// The loop for items with no metadata. As arguments, its vectors are known not to overlap.
+#[inline(never)]
+fn flat_map<T, Results: IntoIterator>(
+    items: &mut vec::IntoIter<T>,
+    mut change: impl FnMut(T) -> Results,
+    results: &mut Vec<Results::Item>,
+    limit: usize,
+    [delivered, skipped]: &mut [u64; 2],
+) {
+    while results.len() < limit
+        && let Some(item) = items.next()
+    {
+        let before = results.len();
+        results.extend(change(item));
+        let gave = u64::from(results.len() > before);
+        (*delivered, *skipped) = (*delivered + gave, *skipped + 1 - gave);
+    }
+}
+
+impl<T, F, Results> Step for FlatMap<T, F>
+where
+    T: Send + 'static,
+    F: FnMut(T) -> Results + Send + 'static,
+    Results: IntoIterator,
+{
+    type Out = Results::Item;
+
+    fn advance(
+        &mut self,
+        chunk: &mut Chunk<Self::Out>,
+        capacity: Capacity,
+        cx: &mut Context<'_>,
+    ) -> Option<End> {
+        let (first, limit) = (chunk.len(), chunk.len() + capacity.of::<Self::Out>());
+        // The reader may need many parts at once, which is no reason to queue as many wholes.
+        let capacity = if self.parts {
+            Capacity::new(capacity.wanted)
+        } else {
+            capacity
+        };
+        if self.inlet.available(capacity, cx) == 0 {
+            return self.inlet.end();
+        }
+        let unread = &mut self.inlet.unread;
+        while chunk.len() < limit && unread.has_metas() {
+            let (Some((item, meta)), before) = (unread.pop(), chunk.len()) else {
+                break;
+            };
+            for (place, result) in (0_u64..).zip((self.change)(item)) {
+                let part = meta.map(|it| if self.parts { it.part(place) } else { it });
+                chunk.push(result, part.as_ref());
+                self.held
+                    .extend(part.and_then(|it| it.claim).filter(|_| place > 0));
+            }
+            let left_out = chunk.len() == before;
+            self.released
+                .extend(meta.and_then(|it| it.claim).filter(|_| left_out));
+            self.counts[usize::from(left_out)] += 1;
+        }
+        let (change, counts) = (&mut self.change, &mut self.counts);
+        flat_map(&mut unread.items, change, &mut chunk.items, limit, counts);
+        self.account();
+        if chunk.len() == first {
+            // There may be more to read, but other tasks get their turn first.
+            cx.waker().wake_by_ref();
+        }
+        self.inlet.end()
+    }
+
+    fn interrupt(&mut self, error: NodeError) -> NodeError {
+        self.account();
+        self.inlet.blame(error)
+    }
+}
+
+pub(crate) struct Batch<T>(pub(crate) Inlet<T>, pub(crate) Batcher<T>);
+
+impl<T: Send + 'static> Step for Batch<T> {
+    type Out = Vec<T>;
+
+    fn advance(
+        &mut self,
+        chunk: &mut Chunk<Vec<T>>,
+        Capacity { wanted, .. }: Capacity,
+        cx: &mut Context<'_>,
+    ) -> Option<End> {
+        let Self(inlet, batcher) = self;
+        // The next batch builds up in the link while the reader is busy with this one.
+        let size = inlet.env.config.batch;
+        let capacity = Capacity {
+            wanted: wanted.saturating_mul(size),
+            least: Capacity::new(0).least.max(size),
+        };
+        let limit = chunk.len() + wanted;
+        while chunk.len() < limit && batcher.is_ready(inlet, capacity, cx) {
+            let batch = batcher.take(Chunk::default());
+            inlet.env.counters.delivered.add(batch.len() as u64);
+            let meta = merged(&batch, &inlet.env);
+            chunk.push(batch.items, meta.as_ref());
+        }
+        inlet.end().filter(|_| batcher.len() == 0)
+    }
+}
+
+/// The metadata of a whole batch. It has an identity only if all of its items have.
+fn merged<T>(batch: &Chunk<T>, env: &NodeEnv) -> Option<ItemMeta> {
+    let mut identities = (0..batch.len()).map(|place| batch.meta(place)?.identity);
+    Some(ItemMeta {
+        ordinal: batch.metas.iter().flatten().map(|it| it.ordinal).min()?,
+        identity: identities.try_fold(env.identity, |all, next| Some(Identity::and(all, next?))),
+        claim: env.run.ledger.group(claims_of(&batch.metas).collect()),
+        derived: true,
+    })
+}
+
+pub(crate) struct Take<T> {
+    pub(crate) inlet: Inlet<T>,
+    pub(crate) left: u64,
+    pub(crate) branches: Vec<BranchDone>,
+}
+
+impl<T: Send + 'static> Step for Take<T> {
+    type Out = T;
+
+    fn advance(
+        &mut self,
+        chunk: &mut Chunk<T>,
+        capacity: Capacity,
+        cx: &mut Context<'_>,
+    ) -> Option<End> {
+        let left = usize::try_from(self.left).unwrap_or(usize::MAX);
+        let capacity = Capacity {
+            wanted: capacity.wanted.min(left),
+            least: capacity.least.min(left),
+        };
+        let count = if left > 0 {
+            self.inlet.available(capacity, cx).min(left)
+        } else {
+            0
+        };
+        chunk.take_from(&mut self.inlet.unread, count);
+        self.inlet.env.counters.delivered.add(count as u64);
+        self.left -= count as u64;
+        if self.left > 0 {
+            return self.inlet.end();
+        }
+        self.branches.iter().for_each(BranchDone::set);
+        Some(End::Complete)
+    }
+}
+
+pub(crate) struct Merge<T>(pub(crate) [Inlet<T>; 2]);
+
+impl<T: Send + 'static> Step for Merge<T> {
+    type Out = T;
+
+    fn advance(
+        &mut self,
+        chunk: &mut Chunk<T>,
+        capacity: Capacity,
+        cx: &mut Context<'_>,
+    ) -> Option<End> {
+        for (side, inlet) in (0_u64..).zip(&mut self.0) {
+            let count = inlet.available(capacity, cx).min(capacity.of::<T>());
+            for meta in chunk
+                .take_from(&mut inlet.unread, count)
+                .iter_mut()
+                .flatten()
+            {
+                // Both sides may carry copies of one item, which are two items from here on.
+                *meta = meta.part(side);
+            }
+            inlet.env.counters.delivered.add(count as u64);
+        }
+        self.0[0].end().min(self.0[1].end())
+    }
+}
