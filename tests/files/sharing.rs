@@ -148,6 +148,28 @@ async fn letters_go_to_their_path_after_their_file_is_moved_deleted_or_emptied()
     }
 }
 
+#[source]
+async fn moved_midway(#[output] out: &mut Output<Sale>, path: PathBuf) -> anyhow::Result<()> {
+    out.send(sale("Oslo", 1)).await?;
+    until_it_holds(path.clone(), "Oslo").await;
+    tokio::fs::rename(&path, path.with_extension("old")).await?;
+    Ok(out.send(sale("Bern", 2)).await?)
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_table_that_is_moved_away_starts_again_with_its_header_or_is_not_published() {
+    let folder = Folder::new();
+    let sales = |name| Pipeline::new(moved_midway(folder.path(name)));
+    let job = sales("log").to(csv::append(folder.path("log"), Audience::Program));
+    job.run().await.unwrap();
+    assert_eq!(folder.read("log.old"), "city,unit_count\nOslo,1\n");
+    assert_eq!(folder.read("log"), "city,unit_count\nBern,2\n");
+
+    let job = sales("out.partial").to(csv::sink(folder.path("out"), Audience::Program));
+    assert!(complaint(job.run().await).starts_with("has been moved"));
+}
+
 static ALIVE: AtomicUsize = AtomicUsize::new(0);
 static MOST_ALIVE: AtomicUsize = AtomicUsize::new(0);
 
