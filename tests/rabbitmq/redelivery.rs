@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use lapin::types::AMQPValue;
 use lapin::uri::AMQPUri;
-use steadline::{DeadLetter, Job, Pipeline, sink};
+use steadline::{DeadLetter, Job, OnItemFailure, Pipeline, sink};
 use steadline_connectors::broker::{Decoder, Message};
 use steadline_connectors::rabbitmq::RabbitMq;
 
@@ -196,4 +196,25 @@ async fn a_user_who_may_only_read_gets_every_message() {
     to.release();
     assert_eq!(supervise(job, |_| to.written().len() >= 5).await, [""; 0]);
     assert_eq!(to.written(), upto(5));
+}
+
+/// With no other message to try, an outage cannot be told from a message that is at fault.
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn skip_never_drops_a_message_for_having_been_delivered_too_often() {
+    let broker = Broker::shared().await;
+    let (queue, to) = (
+        broker.queue_of("quorum").await,
+        Store::with(|_| Treat::Refuse),
+    );
+    broker.fill(&queue, [7]).await;
+    let job = || {
+        let source = broker.mq().queue(&queue).max_deliveries(3).source::<u64>();
+        Pipeline::new(source.on_item_failure(OnItemFailure::Skip)).to(store(to.clone()))
+    };
+    let errors = supervise(job, |failures| failures == 4).await;
+    assert_says(&errors[3], "delivered too often");
+
+    to.release();
+    supervise(job, |_| to.written() == [7]).await;
 }
