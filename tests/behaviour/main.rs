@@ -29,6 +29,7 @@ mod report;
 mod restart;
 mod resume;
 mod rig;
+mod services;
 mod settlement;
 mod setup;
 mod shutdown;

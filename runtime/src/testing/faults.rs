@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
+use super::{check_share, draw, pass};
 use crate::failure::{Marked, Verdict};
 use crate::identity::Identity;
 use crate::sync::{Arc, Mutex, lock};
@@ -136,10 +137,7 @@ impl Faults {
     ///
     /// If `share` is not between 0 and 1.
     pub fn randomly(self, share: f64, seed: u64, fault: impl Into<Fault>) -> Self {
-        assert!(
-            (0.0..=1.0).contains(&share),
-            "`share` must be between 0 and 1; write 0.05 for one call in twenty"
-        );
+        check_share(share);
         self.rule(When::Randomly { share, seed }, fault)
     }
 
@@ -163,9 +161,7 @@ impl Faults {
     /// If the script says [`Fault::Panic`].
     pub async fn call<F: IntoFuture>(&self, item: u64, dependency: F) -> Result<F::Output, Marked> {
         let fault = self.begin(item);
-        if !self.latency.is_zero() {
-            sleep(self.latency).await;
-        }
+        pass(self.latency).await;
         let verdict = match fault {
             None => return Ok(dependency.await),
             Some(Fault::Slow(delay)) => {
@@ -195,8 +191,7 @@ impl Faults {
                     When::Turns(turns) => turns.get(&item).is_some_and(|it| it.contains(&turn)),
                     When::During(period) => period.contains(&at),
                     When::Randomly { share, seed } => {
-                        let draw = Identity::from(*seed).and(rule).and(item).and(turn);
-                        f64::from(draw.low_bits() as u32) < share * 2_f64.powi(32)
+                        draw(Identity::from(*seed).and(rule).and(item).and(turn)) < *share
                     }
                 };
                 applies.then_some(*fault)

@@ -1,8 +1,9 @@
 //! Tests how a pipeline meets failure. Needs the feature `testing`.
 //!
 //! [`Faults`] stands between a node and its dependency, fails calls to a script, and records them.
-//! A [`Recorder`] keeps what the runtime did about it. Both use tokio's clock, so with
-//! `#[tokio::test(start_paused = true)]` a long outage takes no real time.
+//! A [`Service`] simulates a whole dependency, with its limits and outages. A [`Recorder`] keeps what
+//! the runtime did about it. All use tokio's clock, so with `#[tokio::test(start_paused = true)]` a
+//! long outage takes no real time.
 //!
 //! ```
 //! use steadline::testing::{EventKind, Faults, Recorder};
@@ -27,9 +28,36 @@
 //! ```
 
 mod faults;
+mod limit;
 mod recorder;
+mod service;
+
+use std::time::Duration;
 
 pub use faults::{Call, Fault, Faults};
+pub use limit::Limit;
 pub use recorder::{Event, Recorder};
+pub use service::Service;
 
+use crate::identity::Identity;
 pub use crate::resilience::EventKind;
+
+/// A number from 0 up to 1 that is as good as random, and depends only on `of`.
+fn draw(of: Identity) -> f64 {
+    f64::from(of.low_bits() as u32) / 2_f64.powi(32)
+}
+
+#[track_caller]
+fn check_share(share: f64) {
+    assert!(
+        (0.0..=1.0).contains(&share),
+        "`share` must be between 0 and 1; write 0.05 for one call in twenty"
+    );
+}
+
+/// Sleeps, unless `time` is zero: even that sleep would yield, until the timer's next tick.
+async fn pass(time: Duration) {
+    if !time.is_zero() {
+        tokio::time::sleep(time).await;
+    }
+}
