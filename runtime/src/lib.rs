@@ -17,6 +17,7 @@
 
 // Each module uses only those in earlier groups, or above it in its own.
 mod check;
+mod cold_option;
 mod identity;
 mod sync;
 mod time;
@@ -63,7 +64,9 @@ pub use crate::node::{
     BatchSink, BatchSinkNode, Letters, Node, Sink, SinkNode, Source, SourceNode, Transform,
     TransformNode, kind,
 };
-pub use crate::options::{Defaults, ItemRetry, MaxFailures, NodeRestart, NodeRetry, OnItemFailure};
+pub use crate::options::{
+    Concurrency, Defaults, ItemRetry, MaxFailures, NodeRestart, NodeRetry, OnItemFailure,
+};
 pub use crate::pipeline::{Job, Pipeline, PipelineStream, Routes};
 pub use crate::resilience::{
     Backoff, Breaker, BreakerState, CircuitBreaker, ItemDecision, ItemFailure, Jitter,

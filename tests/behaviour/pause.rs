@@ -86,7 +86,7 @@ async fn only_a_failure_that_counts_and_can_be_repeated_is_held() {
             Refused | Transient | Exhausted => ("0@0 0@100 0@200", vec![]),
             Throttled(_) => ("0@0 0@100", vec![0]),
             Permanent | Unknown => ("0@0", vec![0]),
-            Broken | Fatal => ("0@0", vec![]),
+            _ => ("0@0", vec![]),
         };
         assert_eq!((&*rig.calls(), rig.letters()), expected, "{verdict}");
     }

@@ -72,7 +72,7 @@ impl<In, Out> Delivery<In, Out> {
         self.delivered += 1;
         match outcome {
             Outcome::Output(output, meta) => self.outlet.chunk.push(output, meta.as_ref()),
-            Outcome::Rejected(rejected) => self.set_aside.carry_out(*rejected),
+            Outcome::Rejected(rejected) => self.set_aside.hold(*rejected),
         }
     }
 
@@ -100,7 +100,8 @@ impl<In, Out> Delivery<In, Out> {
     }
 
     pub(crate) fn end(&mut self, end: End) {
+        self.outlet.flush();
+        let end = self.set_aside.end(end);
         self.outlet.end(end);
-        self.set_aside.end(end);
     }
 }

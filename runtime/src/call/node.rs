@@ -35,7 +35,12 @@ pub(crate) fn call_node<W: Worker, S: Shape<W>>(
 ) -> impl Task + use<W, S> {
     let env = inlet.env.clone();
     CallNode {
-        scheduler: Scheduler::new(env.name.clone(), env.config.clone(), env.seed()),
+        scheduler: Scheduler::new(
+            env.name.clone(),
+            env.config.clone(),
+            env.seed(),
+            delivery.set_aside.earlier,
+        ),
         inlet,
         shape,
         delivery,
@@ -120,6 +125,7 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> Task for CallNode<W, S, R> {
 
     fn finish(mut self) -> Option<Closer> {
         self.env.counters.unknown.set(self.scheduler.in_doubt);
+        self.delivery.set_aside.row_is_void = self.scheduler.allowance.row_is_void;
         self.delivery.end(End::Interrupted);
         self.slots.worker().take().map(closer)
     }
@@ -136,6 +142,7 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
             && !config.blocking
             && S::arguments(&mut self.inlet.unread).is_some()
             && self.scheduler.is_idle()
+            && !self.delivery.set_aside.is_holding()
             && let Some(grant) = self.scheduler.grant(self.stop())
         {
             self.env.counters.set_waiting(Waiting::No);
@@ -201,7 +208,16 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
         }
         self.delivery.outlet.flush();
         self.env.counters.unknown.set(self.scheduler.in_doubt);
-        self.env.counters.set_waiting(self.scheduler.waiting());
+        let waiting = self.scheduler.waiting();
+        self.env.counters.set_waiting(waiting);
+        if self.env.config.auto_concurrency {
+            self.env
+                .counters
+                .concurrency
+                .set(self.scheduler.limit() as u64);
+        }
+        let is_idle = self.scheduler.is_idle() && waiting == Waiting::No;
+        (self.delivery.set_aside).poll(self.scheduler.proven, is_idle, cx);
         if let Some(next) = next {
             return Poll::Ready(next);
         }
@@ -232,6 +248,7 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
                         ..failed.clone()
                     };
                     let rejected = Rejected {
+                        after: index,
                         failed,
                         action,
                         item,

@@ -1,19 +1,36 @@
 //! Carries out skips and dead letters, for every kind of node.
+//!
+//! Each waits for a later item to succeed. If none does, the fault is not the items', as with a wrong
+//! address or a closed account, and they stay unsettled for the next run.
 
-use std::sync::Arc;
+use std::collections::VecDeque;
+use std::mem;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::task::Context;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
+
+use tokio::time::Instant;
 
 use super::DeadLetter;
+use crate::failure::Verdict;
 use crate::flow::{Chunk, End, Sender};
 use crate::options::FailureAction;
 use crate::resilience::{Event, EventKind};
-use crate::run::{NodeEnv, NodeError};
-use crate::schedule::{Allowance, Failed};
+use crate::run::{NodeEnv, NodeError, RunErrorKind};
+use crate::schedule::{Allowance, Failed, Totals};
 use crate::settle::{ItemMeta, Unwritten, claim_of};
+use crate::time::Alarm;
+
+/// A node that has had nothing to do for this long waits no longer for a success.
+const IDLE: Duration = Duration::from_secs(3);
+const MOST_HELD: usize = 10_000;
+/// An input that ends with this many failures and no success fails the run.
+const ALL_FAILED: u64 = 20;
 
 /// One item that is to be skipped or dead-lettered.
 pub(super) struct Rejected<T> {
+    /// It waits until the node's progress has gone past this.
+    pub(super) after: u64,
     pub(super) failed: Failed,
     pub(super) action: FailureAction,
     /// `None` if the call consumed it.
@@ -27,15 +44,52 @@ pub(crate) struct SetAside<T> {
     full: bool,
     /// For a node that has no scheduler.
     allowance: Allowance,
+    pub(super) earlier: Totals,
+    /// The ordinals of the items that a checkpoint has yet to count.
+    uncounted: Option<Arc<Mutex<Vec<u64>>>>,
+    held: VecDeque<Rejected<T>>,
+    pub(super) row_is_void: bool,
+    /// How many items have come here, and the first.
+    seen: (u64, Option<Failed>),
+    idle_since: Option<Instant>,
+    alarm: Alarm,
     env: Arc<NodeEnv>,
 }
 
 impl<T> SetAside<T> {
     pub(super) fn new(letters: Option<Sender<DeadLetter<T>>>, env: &Arc<NodeEnv>) -> Self {
+        let limits = &env.config.max_failures;
+        let checkpoint = env.run.checkpoint.as_ref();
+        let checkpoint = checkpoint.filter(|_| limits.total.is_some() || limits.share.is_some());
+        let uncounted = checkpoint.map(|_| Arc::<Mutex<Vec<u64>>>::default());
+        let earlier = checkpoint
+            .zip(uncounted.clone())
+            .map(|(checkpoint, uncounted)| {
+                let (counters, mut counted) = (env.counters.clone(), 0);
+                // Those past the watermark will be read again, and counted then.
+                let count = move |watermark| {
+                    let mut uncounted = uncounted.lock().unwrap_or_else(PoisonError::into_inner);
+                    counted += uncounted.extract_if(.., |it| *it < watermark).count() as u64;
+                    [counted, counted + counters.delivered.get()]
+                };
+                checkpoint.keep_counts(format!("failures of {}", env.name), Box::new(count))
+            });
+        let [set_aside, outcomes] = earlier.unwrap_or_default();
+        let earlier = Totals {
+            set_aside,
+            outcomes,
+        };
         Self {
             letters,
             full: false,
-            allowance: Allowance::default(),
+            allowance: Allowance::after(earlier),
+            earlier,
+            uncounted,
+            held: VecDeque::new(),
+            row_is_void: false,
+            seen: (0, None),
+            idle_since: None,
+            alarm: Alarm::default(),
             env: env.clone(),
         }
     }
@@ -50,8 +104,12 @@ impl<T> SetAside<T> {
         successes: u64,
     ) -> Result<(), NodeError> {
         let action = self.env.config.on_item_failure;
-        (self.allowance).spend(&self.env.config, action, &failed, successes)?;
-        self.carry_out(Rejected {
+        self.release(successes);
+        let spent = (self.allowance).spend(&self.env.config, action, &failed, successes);
+        self.row_is_void = self.allowance.row_is_void;
+        spent?;
+        self.hold(Rejected {
+            after: successes,
             failed,
             action,
             item,
@@ -61,7 +119,53 @@ impl<T> SetAside<T> {
     }
 
     #[cold]
-    pub(super) fn carry_out(&mut self, rejected: Rejected<T>) {
+    pub(super) fn hold(&mut self, rejected: Rejected<T>) {
+        self.seen.0 += 1;
+        self.seen.1.get_or_insert_with(|| rejected.failed.clone());
+        self.idle_since = None;
+        // A write in doubt must be on record, or the next run would make it again.
+        if rejected.failed.failure.verdict() == Verdict::Unknown {
+            return self.carry_out(rejected);
+        }
+        self.held.push_back(rejected);
+        if self.env.config.max_failures.longest_row() > MOST_HELD as u64
+            || self.held.len() > MOST_HELD
+        {
+            self.release(u64::MAX);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_holding(&self) -> bool {
+        !self.held.is_empty()
+    }
+
+    #[inline]
+    pub(crate) fn release(&mut self, progress: u64) {
+        while let Some(rejected) = self.held.pop_front_if(|it| it.after < progress) {
+            self.carry_out(rejected);
+        }
+    }
+
+    /// Carries out what the node's `progress` has confirmed, or all once it has been idle a while.
+    #[inline]
+    pub(crate) fn poll(&mut self, progress: u64, is_idle: bool, cx: &mut Context<'_>) {
+        self.release(progress);
+        if !self.is_holding() || !is_idle || self.row_is_void {
+            self.idle_since = None;
+            return;
+        }
+        let until = *self.idle_since.get_or_insert_with(Instant::now) + IDLE;
+        while self.is_holding() && self.alarm.rang(until, cx) {
+            self.release(if Instant::now() < until { 0 } else { u64::MAX });
+        }
+    }
+
+    #[cold]
+    fn carry_out(&mut self, rejected: Rejected<T>) {
+        if let Some((uncounted, meta)) = self.uncounted.as_ref().zip(rejected.meta) {
+            (uncounted.lock().unwrap_or_else(PoisonError::into_inner)).push(meta.ordinal);
+        }
         let (env, failed, meta) = (&*self.env, &rejected.failed, &rejected.meta);
         let (index, attempts, failure) = (failed.index, failed.attempts, &failed.failure);
         let event = |kind| Event::failed(kind, failure, attempts).index(index);
@@ -110,7 +214,20 @@ impl<T> SetAside<T> {
         self.letters.as_ref().is_some_and(Sender::is_closed)
     }
 
-    pub(super) fn end(&self, end: End) {
+    /// Says how the node's output ends.
+    pub(super) fn end(&mut self, mut end: End) -> End {
+        let (env, (count, first)) = (&self.env, mem::take(&mut self.seen));
+        let has_worked = env.counters.delivered.get() > 0 || env.run.found().items > 0;
+        let is_judged = end == End::Complete && env.config.max_failures.in_a_row.is_none();
+        if let Some(first) = first.filter(|_| is_judged && !has_worked && count >= ALL_FAILED) {
+            env.fail(first.error(RunErrorKind::NoSuccess));
+            (end, self.row_is_void) = (End::Interrupted, true);
+        }
+        if self.row_is_void || self.is_closed() {
+            self.held.clear();
+        }
+        self.release(u64::MAX);
         self.letters.iter().for_each(|letters| letters.end(end));
+        end
     }
 }

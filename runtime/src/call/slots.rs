@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::ready_set::ReadySet;
 use super::threads::{ThreadQueue, run_blocking};
 use super::{Frame, Interrupt, Unfinished, Worker};
-use crate::resilience::Stopwatch;
+use crate::resilience::{Stopwatch, with_expected_key};
 use crate::run::{Cancel, NodeEnv};
 use crate::schedule::Attempt;
 use crate::sync::{Arc, AtomicU8, Ordering};
@@ -104,6 +104,8 @@ struct Slot<W: Worker, F> {
     frame: Option<Box<SlotFrame<W>>>,
     future: Pin<Box<Option<F>>>,
     attempt: Option<Attempt>,
+    /// The key that a repeat has yet to send.
+    key: Option<u64>,
     stopwatch: Option<Stopwatch>,
     interrupt: InterruptFlag,
     waker: Waker,
@@ -177,6 +179,7 @@ impl<W: Worker, R: RunCall<W>> Slots<W, R> {
             })),
             future: Box::pin(None),
             attempt: None,
+            key: None,
             stopwatch: None,
             waker: self.ready.add(task),
         });
@@ -189,7 +192,7 @@ impl<W: Worker, R: RunCall<W>> Slots<W, R> {
         let place = self.idle.pop_front().expect("the frame has a slot");
         let slot = &mut self.slots[place];
         slot.interrupt.set(None);
-        slot.attempt = Some(attempt);
+        (slot.key, slot.attempt) = (attempt.key(), Some(attempt));
         slot.future.set(slot.frame.take().map(&self.run_call));
         self.untimed.push(place);
         place
@@ -206,7 +209,12 @@ impl<W: Worker, R: RunCall<W>> Slots<W, R> {
         let slot = &mut self.slots[place];
         let (attempt, mut cx) = (slot.attempt.as_mut()?, Context::from_waker(&slot.waker));
         let (frame, result) = loop {
-            match slot.future.as_mut().as_pin_mut()?.poll(&mut cx) {
+            let future = slot.future.as_mut().as_pin_mut()?;
+            let polled = match slot.key {
+                None => future.poll(&mut cx),
+                Some(_) => with_expected_key(&mut slot.key, || future.poll(&mut cx)),
+            };
+            match polled {
                 Poll::Pending => return None,
                 Poll::Ready((Some(mut owned), Ok(output))) => {
                     if let Some(output) = follow(&mut owned.frame, attempt, output) {
@@ -261,6 +269,7 @@ impl<W: Worker, R: RunCall<W>> Slots<W, R> {
         let (env, mut due) = (self.env.clone(), None);
         let timed_out = self.interrupt(|stopwatch, index| {
             let Ok(warning) = stopwatch.as_mut()?.check(clock.now()) else {
+                *stopwatch = None;
                 return Some(Interrupt::Timeout);
             };
             warning.into_iter().for_each(|it| env.emit(it.index(index)));

@@ -252,6 +252,25 @@ impl CheckpointStore for Shared {
         Box::pin(async move { spawn_blocking(save).await? })
     }
 
+    fn keep_counts(
+        &self,
+        key: String,
+        mut counts: Box<dyn FnMut(u64) -> [u64; 2] + Send>,
+    ) -> [u64; 2] {
+        let saved = self
+            .found
+            .state
+            .get(&key)
+            .and_then(|it| serde_json::from_str(it.get()).ok());
+        let earlier: [u64; 2] = saved.unwrap_or_default();
+        let saver = move |watermark| {
+            let now = counts(watermark);
+            Ok(to_raw_value(&[earlier[0] + now[0], earlier[1] + now[1]])?)
+        };
+        lock(&self.savers).insert(key, Box::new(saver));
+        earlier
+    }
+
     fn drain_if_stuck(&self) -> bool {
         let mut open = lock(&self.watermark.0);
         open.watermark == self.on_disk.load(Ordering::Acquire) && open.drain_if_tied()

@@ -1,10 +1,13 @@
 //! How long a call waits at its gate, and when it gives up there.
 
 use std::task::{Context, Poll};
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 use super::Call;
 use super::error::Stop;
-use crate::resilience::{Denied, is_too_long};
+use crate::resilience::{Denied, Scope, is_too_long};
 use crate::time::{Clock, after, earliest};
 
 impl Call<'_> {
@@ -48,6 +51,7 @@ impl Call<'_> {
                 Err(Denied::Turn(until)) if too_late(until) => break Stop::Deadline,
                 Err(Denied::Asked(until) | Denied::Turn(until)) => {
                     event = event.or_else(|| state.waiter.report_wait(until, now));
+                    state.queue_until(until, now);
                     Some(until)
                 }
                 Err(Denied::Paused(until)) => {
@@ -62,11 +66,48 @@ impl Call<'_> {
             event.inspect(|event| event.trace(name));
             match until {
                 None => return Poll::Ready(Ok(())),
-                Some(until) if !state.alarm.rang(until, cx) => return Poll::Pending,
+                Some(until) if !state.alarm.rang(until, cx) => {
+                    self.leave_note();
+                    return Poll::Pending;
+                }
                 Some(_) => {}
             }
         };
         self.state().waiter.place = None;
         Poll::Ready(Err(stop))
+    }
+
+    /// A node's `rate_limit` counts the retries of its edges.
+    pub(super) fn poll_nodes_turn(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let own = self.config.gate.limiter.as_ref();
+        let limiter = Scope::with(|scope| scope.node.limiter.clone()).flatten();
+        let Some(limiter) =
+            limiter.filter(|it| it.is_active() && !own.is_some_and(|own| own.is(it)))
+        else {
+            return Poll::Ready(());
+        };
+        let state = self.state();
+        while let Err((place, until)) =
+            limiter.take_turn(state.place.take(), Instant::now(), cx.waker())
+        {
+            state.place = Some(place);
+            state.queue_until(until, Instant::now());
+            if !state.alarm.rang(until, cx) {
+                return Poll::Pending;
+            }
+        }
+        Poll::Ready(())
+    }
+
+    /// Tells the edge's own pace, or else its node's.
+    pub(super) fn note_throttle(&self, began: Option<Instant>, wait: Option<Duration>) {
+        let (own, now) = (self.config.gate.limiter.as_ref(), Instant::now());
+        let nodes = Scope::with(|scope| {
+            own.inspect(|&it| _ = scope.node.edge_limiter.set(it.clone()));
+            scope.node.limiter.clone()
+        });
+        if let Some(limiter) = own.or(nodes.flatten().as_ref()) {
+            limiter.throttled(began.or(Some(now)), wait, 1, now);
+        }
     }
 }

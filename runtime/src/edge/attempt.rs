@@ -8,11 +8,10 @@ use std::task::{Context, Poll, ready};
 use pin_project_lite::pin_project;
 use tokio::time::Instant;
 
-use super::cold_option::ColdOption;
-use super::error::Stop;
 use super::{Call, EdgeError};
+use crate::cold_option::ColdOption;
 use crate::failure::Failure;
-use crate::resilience::{Stopwatch, Writes};
+use crate::resilience::{Overtime, Stopwatch, Writes};
 use crate::time::Alarm;
 
 pin_project! {
@@ -24,6 +23,7 @@ pin_project! {
         begun: bool,
         writes: Writes,
         timer: ColdOption<(Stopwatch, Alarm)>,
+        overtime: ColdOption<Box<Overtime>>,
     }
 }
 
@@ -37,6 +37,7 @@ impl<'c, 'a, F, J> AttemptFuture<'c, 'a, F, J> {
             begun: false,
             writes: Writes::default(),
             timer: ColdOption::NONE,
+            overtime: ColdOption::NONE,
         }
     }
 }
@@ -57,12 +58,10 @@ where
             if !call.is_admitted() {
                 ready!(call.poll_admit(cx)).map_err(|stop| call.never_admitted(stop))?;
             }
-            if !call.begin() {
-                let stop = Stop::Invalid("the attempt that this write is part of has ended");
-                return Poll::Ready(Err(call.never_admitted(stop)));
-            }
+            call.begin().map_err(|stop| call.never_admitted(stop))?;
             *this.begun = true;
         }
+        this.overtime.iter().for_each(|it| it.before_poll());
         let baseline = this.writes.baseline();
         let failure = match this.work.as_mut().as_pin_mut().expect(ENDED).poll(cx) {
             Poll::Ready(Ok(value)) => {
@@ -72,20 +71,30 @@ where
             Poll::Ready(Err(error)) => this.judge.take().expect(ENDED)(error),
             Poll::Pending => {
                 *this.writes = Writes::since(baseline);
-                ready!(poll_timeout(call, this.timer, cx))
+                ready!(poll_timeout(call, this.timer, this.overtime, cx))
             }
         };
         // A task that the attempt has spawned reports its writes when it is dropped.
         this.work.set(None);
-        Poll::Ready(Err(call.failed(failure, Writes::since(baseline))))
+        Poll::Ready(Err(call.failed(
+            failure,
+            Writes::since(baseline),
+            this.timer.as_ref().map(|it| it.0.began),
+        )))
     }
 }
 
 fn poll_timeout(
     call: &mut Call<'_>,
     timer: &mut Option<(Stopwatch, Alarm)>,
+    overtime: &mut Option<Box<Overtime>>,
     cx: &mut Context<'_>,
 ) -> Poll<Failure> {
+    let ended = overtime.as_mut().map(|it| it.after_poll(cx));
+    call.leave_note();
+    if let Some(ended) = ended {
+        return ended;
+    }
     if timer.is_none() {
         *timer = call.stopwatch().map(|it| (it, Alarm::default()));
     }
@@ -94,7 +103,12 @@ fn poll_timeout(
     {
         match stopwatch.check(Instant::now()) {
             Ok(warning) => _ = warning.inspect(|it| it.trace(call.name())),
-            Err(timed_out) => return Poll::Ready(timed_out),
+            // A deadline counts every wait.
+            Err(timed_out) if call.limits().deadline.is_some() => return Poll::Ready(timed_out),
+            Err(timed_out) => {
+                *overtime = Some(Overtime::begin(timed_out, cx));
+                break;
+            }
         }
     }
     Poll::Pending

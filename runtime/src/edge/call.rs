@@ -1,7 +1,9 @@
 //! One call, from its first attempt to its verdict.
 
 use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
 use std::time::Duration;
 use std::{fmt, mem};
 
@@ -9,13 +11,14 @@ use tokio::task::yield_now;
 use tokio::time::{Instant, sleep};
 
 use super::attempt::AttemptFuture;
-use super::cold_option::ColdOption;
 use super::error::Stop;
 use super::policy::EdgeConfig;
 use super::{EdgeError, Limits, Overrides};
+use crate::cold_option::ColdOption;
 use crate::failure::{AnyError, Failure, Fault, Verdict};
 use crate::resilience::{
-    Event, EventKind, Outcome, Permit, Retry, Scope, Stopwatch, Waiter, Write, Writes, is_too_long,
+    Event, EventKind, Note, Outcome, Permit, Place, Retry, Scope, Stopwatch, Waiter, Write, Writes,
+    is_too_long,
 };
 use crate::time::{Alarm, Clock, after};
 
@@ -74,6 +77,22 @@ pub(super) struct RetryState {
     repeatable: bool,
     /// Whether a failed attempt at a write may have landed.
     in_doubt: bool,
+    /// The digest of the idempotency key that it sends, if it has been told.
+    pub(super) key: Option<u64>,
+    /// Its place at its node's limiter.
+    pub(super) place: Option<Place>,
+    /// For how long it has waited for turns, and the end of the latest such wait.
+    queued: (Duration, Option<Instant>),
+}
+
+impl RetryState {
+    pub(super) fn queue_until(&mut self, until: Instant, now: Instant) {
+        let unspent = self.queued.1.map_or(Duration::ZERO, |end| end - now);
+        self.queued = (
+            self.queued.0.saturating_sub(unspent) + (until - now),
+            Some(until),
+        );
+    }
 }
 
 impl<'a> Call<'a> {
@@ -163,15 +182,33 @@ impl<'a> Call<'a> {
 
     /// Counts an attempt that has been admitted, unless it is a write that must not be made.
     #[inline]
-    pub(super) fn begin(&mut self) -> bool {
-        if self.effect != Effect::Idempotent && !self.write.begin() {
-            return false;
+    pub(super) fn begin(&mut self) -> Result<(), Stop> {
+        if self.effect != Effect::Idempotent {
+            if !Write::is_expected(self.state.as_ref().and_then(|it| it.key)) {
+                return Err(Stop::OtherKey);
+            } else if !self.write.begin() {
+                return Err(Stop::Invalid(
+                    "the attempt that this write is part of has ended",
+                ));
+            }
         }
         self.attempts = self.attempts.saturating_add(1);
         if let Some(state) = &mut *self.state {
             state.permit = state.admitted.take();
         }
-        true
+        Ok(())
+    }
+
+    /// Tells an attempt around this call, should its time be up, what it would be cutting off.
+    pub(super) fn leave_note(&self) {
+        if let Some(state) = &*self.state {
+            let note = Note {
+                queued: state.queued.0,
+                retried: self.attempts > 1,
+                key: state.key.filter(|_| self.write.is_counted()),
+            };
+            note.leave();
+        }
     }
 
     /// For an attempt that has to wait from now on: its timeout, or the deadline if that is sooner.
@@ -222,13 +259,21 @@ impl<'a> Call<'a> {
     }
 
     #[cold]
-    pub(super) fn failed<E>(&mut self, mut failure: Failure, inner: Writes) -> EdgeError<E> {
+    pub(super) fn failed<E>(
+        &mut self,
+        mut failure: Failure,
+        inner: Writes,
+        began: Option<Instant>,
+    ) -> EdgeError<E> {
         let had_landed = failure.may_have_landed();
         let ruled = self.config.rules.ask(&failure);
         if let Some(verdict) = ruled {
             failure = failure.into_verdict(verdict);
         }
         let verdict = failure.verdict();
+        if let (Verdict::Throttled(wait), false) = (verdict, failure.is_of_edge()) {
+            self.note_throttle(began, wait);
+        }
         let (permit, effect, exclusive) =
             (self.take_permit(), self.effect, self.config.rules.exclusive);
         let state = self.state();
@@ -252,6 +297,7 @@ impl<'a> Call<'a> {
     pub(super) fn never_admitted<E>(&mut self, stop: Stop) -> EdgeError<E> {
         let failure = match stop {
             Stop::Invalid(problem) => Failure::stated(problem),
+            Stop::OtherKey => Failure::with(Fault::OtherKey, Verdict::Unknown),
             _ => Failure::with(Fault::NotAdmitted, Verdict::Refused),
         };
         self.state().repeatable = false;
@@ -308,10 +354,24 @@ impl<'a> Call<'a> {
 
         let event = Event::failed(EventKind::Retry, failure, self.attempts);
         event.delay(delay).trace(self.name());
-        match delay {
-            Duration::ZERO => yield_now().await,
-            _ => sleep(delay).await,
-        }
+        let mut backoff = pin!(async {
+            match delay {
+                Duration::ZERO => yield_now().await,
+                _ => sleep(delay).await,
+            }
+        });
+        let mut is_over = false;
+        poll_fn(|cx| {
+            is_over = is_over || backoff.as_mut().poll(cx).is_ready();
+            let polled = if is_over {
+                self.poll_nodes_turn(cx)
+            } else {
+                Poll::Pending
+            };
+            self.leave_note();
+            polled
+        })
+        .await;
         poll_fn(|cx| self.poll_admit(cx)).await?;
         Scope::with(|scope| scope.node.retries.fetch_add(1, Relaxed));
         Ok(())
@@ -324,14 +384,23 @@ impl<'a> Call<'a> {
         let verdict = match (error.verdict(), stop) {
             (Verdict::Fatal, _) => Verdict::Fatal,
             _ if self.state().in_doubt => Verdict::Unknown,
-            // No layer sleeps this long, so the verdict can stay, and fail the node with the wait.
-            (_, Some(Stop::Asked(wait))) if is_too_long(wait) => Verdict::Throttled(Some(wait)),
+            // A throttle is for the node to wait out, and costs the item nothing.
+            (_, Some(Stop::Asked(wait))) if is_too_long(wait) || !self.state().reached => {
+                Verdict::Throttled(Some(wait))
+            }
+            (verdict @ Verdict::Throttled(_), _) if !self.state().reached => verdict,
+            // The item is at fault, and has had its attempts.
+            (Verdict::Unusable, Some(_)) => Verdict::Permanent,
             (verdict, _) if verdict.is_retryable() && !is_too_long(verdict.wait()) => {
                 Verdict::Exhausted
             }
             (verdict, _) => verdict,
         };
-        error.conclude(verdict, !self.state().reached, stop)
+        let is_counted = self.write.is_counted();
+        let state = self.state();
+        // Only a call that ran out of attempts or time is worth making again.
+        let key = state.key.filter(|_| is_counted && stop.is_some());
+        error.conclude(verdict, !state.reached, stop).with_key(key)
     }
 
     /// Holds the next attempt back until `time`, as the other side has asked of all its callers.

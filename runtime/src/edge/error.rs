@@ -31,17 +31,19 @@ pub(super) enum Stop {
     Breaker,
     Asked(Duration),
     Invalid(&'static str),
+    OtherKey,
 }
 
 impl<E> EdgeError<E> {
     pub(super) fn new(name: &'static str, attempts: u32, failure: Failure) -> Self {
-        let inner = Inner {
+        let mut inner = Inner {
             name,
             attempts,
             stop: None,
             wait: Some(failure.verdict().wait()).filter(|wait| !wait.is_zero()),
             stamp: Stamp::over(failure),
         };
+        inner.stamp.is_of_edge = true;
         Self(Box::new(inner), PhantomData)
     }
 
@@ -55,12 +57,18 @@ impl<E> EdgeError<E> {
         self
     }
 
+    pub(super) fn with_key(mut self, key: Option<u64>) -> Self {
+        self.0.stamp.failure = self.0.stamp.failure.with_key(key);
+        self
+    }
+
     pub(super) fn failure(&self) -> &Failure {
         &self.0.stamp.failure
     }
 
     /// What the failure means to the layers above: `Exhausted` if the call ran out of attempts or
-    /// time, `Unknown` if a write may have landed, and otherwise the error's own verdict.
+    /// time, `Throttled` if each was turned away and the last throttled, `Unknown` if a write may have
+    /// landed, and otherwise the error's own verdict.
     pub fn verdict(&self) -> Verdict {
         self.failure().verdict()
     }
@@ -111,7 +119,7 @@ impl<E> fmt::Display for EdgeError<E> {
             Some(Stop::Deadline) => f.write_str("; its deadline leaves no time")?,
             Some(Stop::Budget) => f.write_str("; its retry budget is spent")?,
             Some(Stop::Breaker) => f.write_str("; its circuit breaker is open")?,
-            Some(Stop::Attempts | Stop::Asked(_) | Stop::Invalid(_)) | None => {}
+            Some(Stop::Attempts | Stop::Asked(_) | Stop::Invalid(_) | Stop::OtherKey) | None => {}
         }
         if let Some(wait) = self.0.wait {
             write!(f, "; it was asked to wait {wait:.0?}")?;

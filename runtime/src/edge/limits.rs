@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::check::{Rule, first_problem, when};
 use crate::identity::Identity;
-use crate::resilience::{Backoff, Jitter, Schedule, Scope};
+use crate::resilience::{Backoff, Jitter, LONGEST_EDGE_WAIT, Schedule, Scope};
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Limits {
@@ -88,6 +88,7 @@ impl Limits {
             repeats: 3,
             backoff: Backoff::exponential(Duration::from_millis(50)),
             jitter: Jitter::Full,
+            max_wait: LONGEST_EDGE_WAIT,
         },
         timeout: Some(Duration::from_secs(30)),
         deadline: None,

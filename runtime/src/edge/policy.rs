@@ -1,6 +1,7 @@
 //! How reads and writes are repeated. They are two types, so that tuning one cannot loosen the other.
 
 use std::error::Error;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use super::call::Effect;
@@ -39,7 +40,7 @@ impl EdgeConfig {
     fn check_guards(&mut self) {
         let breaker = |breaker: &Breaker| first_problem(&breaker.options().rules(), "", &[]);
         self.invalid_guard = (self.gate.breaker.as_ref().and_then(breaker))
-            .or_else(|| self.gate.limiter.as_ref()?.rate().problem())
+            .or_else(|| self.gate.limiter.as_ref()?.rate()?.problem())
             .or_else(|| self.budget.as_ref()?.problem());
         self.check();
     }
@@ -133,7 +134,8 @@ macro_rules! policy {
                 self
             }
 
-            /// Makes each attempt wait for its turn.
+            /// Makes each attempt wait for its turn. With [`RateLimiter::auto`], calls keep to the
+            /// service's own pace.
             pub fn rate_limit(mut self, limiter: impl Into<RateLimiter>) -> Self {
                 self.0.gate.limiter = Some(limiter.into());
                 self.0.check_guards();
@@ -171,6 +173,11 @@ macro_rules! policy {
             /// The breaker that it asks, if it has one.
             pub fn breaker(&self) -> Option<&Breaker> {
                 self.0.gate.breaker.as_ref()
+            }
+
+            /// The limiter at which it waits, if it has one.
+            pub fn limiter(&self) -> Option<&RateLimiter> {
+                self.0.gate.limiter.as_ref()
             }
 
             /// What is wrong with the settings. With a problem, every call fails as `Fatal`.
@@ -240,8 +247,8 @@ impl WritePolicy {
     /// Like [`call`](Self::call), for a write that sends the same key or token with each attempt,
     /// so that the other side applies it once.
     ///
-    /// It repeats what a read would. The node around it would make a new key, so it is still not
-    /// repeated once the write may have landed.
+    /// It repeats what a read would. The node around it might make a new key, so it is still not
+    /// repeated once the write may have landed; [`call_with_key`](Self::call_with_key) allows that.
     ///
     /// # Errors
     ///
@@ -258,5 +265,29 @@ impl WritePolicy {
     #[inline]
     pub fn start_keyed(&self) -> Call<'_> {
         Call::new(&self.0, &Overrides::NONE, Effect::Keyed)
+    }
+
+    /// Like [`call_keyed`](Self::call_keyed), and is told the key.
+    ///
+    /// If it runs out of attempts, a transform that pauses holds its item and repeats it, as it would
+    /// a read. A repeat that brings another key is not sent, and fails as `Unknown`.
+    ///
+    /// # Errors
+    ///
+    /// The last attempt's error, marked `Unknown` if any attempt may have landed.
+    pub fn call_with_key<T, E: AnyError<Kind>, Kind, F: Future<Output = Result<T, E>>>(
+        &self,
+        key: impl Hash,
+        attempt: impl FnMut() -> F,
+    ) -> impl Future<Output = Result<T, EdgeError<E>>> {
+        self.start_with_key(key).run(attempt)
+    }
+
+    /// Begins a [call with a key](Self::call_with_key) whose loop you write yourself.
+    pub fn start_with_key(&self, key: impl Hash) -> Call<'_> {
+        let (mut call, mut digest) = (self.start_keyed(), DefaultHasher::new());
+        key.hash(&mut digest);
+        call.state().key = Some(digest.finish());
+        call
     }
 }

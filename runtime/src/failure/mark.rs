@@ -17,6 +17,7 @@ pub(crate) struct Stamp {
     pub(crate) failure: Failure,
     /// Every attempt of the call that it marks was turned away.
     pub(crate) only_refused: bool,
+    pub(crate) is_of_edge: bool,
     /// The link above has already shown the error's own message.
     shown: bool,
 }
@@ -26,6 +27,7 @@ impl Stamp {
         Self {
             failure,
             only_refused: false,
+            is_of_edge: false,
             shown: false,
         }
     }
@@ -89,6 +91,7 @@ impl fmt::Display for Stamp {
             Verdict::Permanent => "a repeat would fail the same way",
             Verdict::Broken => "the resource has to be opened again",
             Verdict::Unknown => "it may have been applied",
+            Verdict::Unusable => "the answer was of no use",
             Verdict::Fatal => "no later item can succeed",
         };
         write!(f, "{verdict}: {meaning}")
@@ -145,6 +148,7 @@ pub trait Mark<T, Kind>: Sized {
         refused => Refused,
         transient => Transient,
         exhausted => Exhausted,
+        unusable => Unusable,
         permanent => Permanent,
         broken => Broken,
         unknown => Unknown,

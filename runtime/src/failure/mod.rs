@@ -48,6 +48,8 @@ struct Inner {
     verdict: Verdict,
     cause: Arc<dyn Cause>,
     type_name: &'static str,
+    /// The digest of the idempotency key of the write that it leaves in doubt.
+    key: Option<u64>,
 }
 
 /// A failure that the runtime itself raises. Its text is safe to log.
@@ -61,6 +63,8 @@ pub(crate) enum Fault {
     Panicked(#[source] PanicMessage),
     #[error("no call is admitted")]
     NotAdmitted,
+    #[error("a repeat did not bring the key of the write that is in doubt, and was not sent")]
+    OtherKey,
     #[error("{0}")]
     Stated(Cow<'static, str>),
 }
@@ -90,6 +94,7 @@ impl Failure {
             verdict,
             cause: Arc::new(error.into_cause()),
             type_name: type_name::<E>(),
+            key: None,
         }))
     }
 
@@ -175,6 +180,28 @@ impl Failure {
     pub(crate) fn into_verdict(mut self, verdict: Verdict) -> Self {
         self.0.verdict = verdict;
         self
+    }
+
+    pub(crate) fn with_key(mut self, key: Option<u64>) -> Self {
+        self.0.key = key;
+        self
+    }
+
+    pub(crate) fn key(&self) -> Option<u64> {
+        self.0.key
+    }
+
+    fn stamps(&self) -> impl Iterator<Item = &Stamp> {
+        links(self.as_ref()).filter_map(|link| link.downcast_ref())
+    }
+
+    /// Its own key, or that of the edge call that it comes from.
+    pub(crate) fn find_key(&self) -> Option<u64> {
+        (self.key()).or_else(|| self.stamps().find_map(|it| it.failure.key()))
+    }
+
+    pub(crate) fn is_of_edge(&self) -> bool {
+        self.stamps().any(|it| it.is_of_edge)
     }
 
     pub(crate) fn is_clone_of(&self, other: &Self) -> bool {

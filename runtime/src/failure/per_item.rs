@@ -43,7 +43,7 @@ impl Failure {
             Verdict::Fatal => 1,
             Verdict::Transient | Verdict::Exhausted | Verdict::Broken => 2,
             Verdict::Refused | Verdict::Throttled(_) => 3,
-            Verdict::Permanent => 4,
+            Verdict::Unusable | Verdict::Permanent => 4,
         });
         let Some(worst) = worst.cloned() else {
             return Ok(());

@@ -10,14 +10,16 @@ use super::{Stamp, chain, links, recognise};
 ///
 /// | Verdict | Item and node retry | Breaker | Restart | `skip`, `dead_letter` |
 /// |---|---|---|---|---|
-/// | `Refused`, `Transient` | yes | counts | yes | yes |
-/// | `Throttled` | yes | neutral | yes | yes |
-/// | `Exhausted` | no | counts | yes | yes |
+/// | `Refused`, `Transient` | yes | counts | yes | with evidence |
+/// | `Throttled` | yes, and spends no item retry | neutral | yes | with evidence |
+/// | `Exhausted` | no | counts | yes | with evidence |
+/// | `Unusable` | yes | neutral | yes | yes |
 /// | `Permanent` | no | neutral | yes | yes |
 /// | `Broken` | node retry only | neutral | yes | no |
 /// | `Unknown` | no | counts | no | dead letter only |
 /// | `Fatal` | no | neutral | no | no |
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Verdict {
     /// It may pass, and nothing was done: a refused connection, a deadlock that was rolled back.
     Refused,
@@ -27,6 +29,9 @@ pub enum Verdict {
     Throttled(Option<Duration>),
     /// A lower layer has already retried it.
     Exhausted,
+    /// The service works, but its answer for this item is of no use, and another might be: a
+    /// model's reply that does not parse.
+    Unusable,
     /// A repeat would fail the same way. Any error that is not recognised gets this verdict.
     Permanent,
     /// The node's own resource is lost, and has to be opened again.
@@ -58,6 +63,7 @@ impl Verdict {
             Self::Transient => "transient",
             Self::Throttled(_) => "throttled",
             Self::Exhausted => "exhausted",
+            Self::Unusable => "unusable",
             Self::Permanent => "permanent",
             Self::Broken => "broken",
             Self::Unknown => "unknown",
@@ -66,7 +72,10 @@ impl Verdict {
     }
 
     pub(crate) const fn is_retryable(self) -> bool {
-        matches!(self, Self::Refused | Self::Transient | Self::Throttled(_))
+        matches!(
+            self,
+            Self::Refused | Self::Transient | Self::Throttled(_) | Self::Unusable
+        )
     }
 
     pub(crate) const fn counts_against_breaker(self) -> bool {

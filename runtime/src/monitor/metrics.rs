@@ -48,6 +48,23 @@ fn publish(report: &Report, published: &Report) {
             counter!(name, &labels).increment(count(node) - before);
         }
         gauge!("steadline_unsettled", &labels).set(node.unsettled as f64);
+        let found = [
+            ("steadline_pace", node.pace),
+            (
+                "steadline_concurrency",
+                node.concurrency.map(|it| it as f64),
+            ),
+            ("steadline_paused_seconds", Some(node.paused.as_secs_f64())),
+            (
+                "steadline_throttled_seconds",
+                Some(node.throttled.as_secs_f64()),
+            ),
+        ];
+        for (name, value) in found {
+            value
+                .filter(|&it| it > 0.0)
+                .inspect(|&it| gauge!(name, &labels).set(it));
+        }
     }
 }
 

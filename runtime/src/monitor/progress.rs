@@ -98,7 +98,10 @@ fn describe(node: &NodeReport) -> String {
         (node.dead_lettered, "dead letters"),
     ];
     let counts = counts.into_iter().filter(|&(count, _)| count > 0);
-    counts.fold(node.state.to_string(), |text, (count, what)| {
+    let state = node
+        .pacing()
+        .map_or(node.state.to_string(), |it| format!("{}, {it}", node.state));
+    counts.fold(state, |text, (count, what)| {
         format!("{text}, {what} {}", HumanCount(count))
     })
 }

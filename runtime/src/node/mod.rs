@@ -25,7 +25,8 @@ pub use wiring::{Letters, NeedsLetters, NoLetters};
 
 use crate::call::DeadLetter;
 use crate::options::{
-    ItemRetry, MaxFailures, NodeRestart, NodeRetry, OnItemFailure, Options, Overlay, Role, Settings,
+    Concurrency, ItemRetry, MaxFailures, NodeRestart, NodeRetry, OnItemFailure, Options, Overlay,
+    Role, Settings,
 };
 use crate::resilience::{Breaker, Policy, RateLimiter};
 
@@ -104,6 +105,11 @@ impl<K, B, L> Node<K, B, L> {
         self.set(|it| it.node_retry = Some(retry.into().over_any(it.node_retry)))
     }
 
+    /// The longest wait that the node obeys when its service names one; 90 minutes unless set.
+    pub fn max_wait(self, wait: Duration) -> Self {
+        self.set(|it| it.max_wait = Some(wait))
+    }
+
     /// Makes the decision at each layer in code.
     pub fn policy(mut self, policy: impl Policy) -> Self {
         self.settings.policy = Some(Arc::new(policy));
@@ -171,12 +177,13 @@ impl<K, B, L> Node<K, B, L> {
         self.set(|it| it.window = Some(items))
     }
 
-    /// How many calls may be in flight at once.
-    pub fn concurrency(self, calls: usize) -> Self
+    /// How many calls may be in flight at once: a number, or [`Concurrency::AUTO`].
+    pub fn concurrency(self, calls: impl Into<Concurrency>) -> Self
     where
         K: TakesItems,
     {
-        self.set(|it| it.concurrency = calls)
+        let Concurrency { max, auto } = calls.into();
+        self.set(|it| (it.concurrency, it.auto_concurrency) = (max, auto))
     }
 
     /// Spaces the node's attempts evenly: a [`Rate`](crate::Rate) for a limit of its own, or a
@@ -186,7 +193,7 @@ impl<K, B, L> Node<K, B, L> {
         K: TakesItems,
     {
         let limiter = limiter.into();
-        self.settings.options.rate_limit = Some(limiter.rate());
+        self.settings.options.rate_limit = limiter.rate();
         self.settings.limiter = Some(limiter);
         self
     }

@@ -36,7 +36,7 @@ impl Options {
         }
     }
 
-    const fn rules(&self) -> [Rule; 16] {
+    const fn rules(&self) -> [Rule; 17] {
         let timeout = and_then!(self.timeout, |timeout| timeout);
         [
             (
@@ -105,6 +105,13 @@ impl Options {
                 when(
                     matches!(self.window, Some(window) if window < self.concurrency),
                     "`window` must be at least `concurrency`, since it holds the items whose calls are running",
+                ),
+            ),
+            (
+                "max_failures.share",
+                when(
+                    matches!(self.max_failures.share, Some((share, _)) if !(share >= 0.0 && share <= 1.0)),
+                    "`share` is from 0 to 1; write 0.01 for one item in a hundred",
                 ),
             ),
             (

@@ -4,9 +4,13 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Defaults, FailureAction, ItemRetry, NodeRestart, NodeRetry, OnItemFailure, Options};
+use super::{
+    Defaults, FailureAction, ItemRetry, MaxFailures, NodeRestart, NodeRetry, OnItemFailure, Options,
+};
 use crate::failure::Verdict;
-use crate::resilience::{Breaker, DynPolicy, Gate, RateLimiter, Schedule};
+use crate::resilience::{
+    Breaker, CircuitBreaker, DynPolicy, Gate, RateLimiter, Schedule, WhenOpen,
+};
 
 /// A node's place in a pipeline.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -52,11 +56,13 @@ pub(crate) struct Config {
     pub(crate) gate: Gate,
     pub(crate) policy: Option<Arc<dyn DynPolicy>>,
     pub(crate) on_item_failure: FailureAction,
-    pub(crate) max_total: u64,
-    pub(crate) max_in_a_row: u64,
+    /// It has a pausing breaker only because it sets items aside.
+    pub(crate) implied_breaker: bool,
+    pub(crate) max_failures: MaxFailures,
     pub(crate) timeout: Option<Duration>,
     pub(crate) idempotent: bool,
     pub(crate) concurrency: usize,
+    pub(crate) auto_concurrency: bool,
     pub(crate) blocking: bool,
     pub(crate) ordered: bool,
     pub(crate) window: usize,
@@ -107,21 +113,34 @@ impl Settings {
         let node_restart = options.node_restart.unwrap_or(NodeRestart::OFF);
         let node_retry = options.node_retry.unwrap_or(NodeRetry::OFF).layer;
         let timeout = options.timeout.flatten();
-        let breaker = options.circuit_breaker.flatten();
-
+        let max_wait = options.max_wait.unwrap_or(Duration::from_secs(90 * 60));
         let can_fail = !options.infallible || timeout.is_some();
-        let repeats = item_retry.is_on() || (transform && policy.is_some());
+
+        let sets_aside = self.dead_letters || options.on_item_failure == OnItemFailure::Skip;
+        let implied_breaker = transform && sets_aside && options.circuit_breaker.is_none();
+        // One bad item's retries, and a few more bad items, do not open it.
+        let failures = item_retry.repeats.unwrap_or(3).saturating_add(2).max(8);
+        let implied = (CircuitBreaker::DEFAULT.when_open(WhenOpen::Pause)).failures(failures);
+        let breaker = (options.circuit_breaker.flatten()).or(implied_breaker.then_some(implied));
+        let limiter = || RateLimiter::of(options.rate_limit, options.auto_concurrency);
+        let has_calls = matches!(self.role, Role::Transform | Role::Sink | Role::LetterSink);
+
+        let repeats = item_retry.is_on()
+            || (implied_breaker && self.can_keep_item)
+            || (transform && policy.is_some());
         let keep_item = can_fail && (repeats || self.needs_item(&options));
         let window = (options.concurrency * 64).min(10_000);
         Ok(Config {
             role: self.role,
-            item_retry: item_retry.schedule(Duration::from_millis(200)),
-            node_restart: node_restart.layer.schedule(Duration::from_secs(1)),
+            item_retry: item_retry.schedule(Duration::from_millis(200), max_wait),
+            node_restart: node_restart
+                .layer
+                .schedule(Duration::from_secs(1), max_wait),
             reset_after: node_restart.reset_after.unwrap_or(10_000),
-            node_retry: node_retry.schedule(Duration::from_secs(1)),
+            node_retry: node_retry.schedule(Duration::from_secs(1), max_wait),
             gate: Gate {
                 breaker: self.breaker.clone().or_else(|| breaker.map(Breaker::new)),
-                limiter: (self.limiter.clone()).or_else(|| options.rate_limit.map(Into::into)),
+                limiter: (self.limiter.clone()).or_else(|| has_calls.then(limiter)),
             },
             policy,
             on_item_failure: match options.on_item_failure {
@@ -129,8 +148,9 @@ impl Settings {
                 OnItemFailure::Skip => FailureAction::Skip,
                 OnItemFailure::Fail => FailureAction::Fail,
             },
-            max_total: options.max_failures.total.unwrap_or(u64::MAX),
-            max_in_a_row: options.max_failures.in_a_row.unwrap_or(100),
+            implied_breaker,
+            max_failures: options.max_failures,
+            auto_concurrency: options.auto_concurrency,
             timeout,
             idempotent: options.idempotent,
             concurrency: options.concurrency,
@@ -208,7 +228,7 @@ impl Config {
             (FailureAction::Fail, _) | (_, Verdict::Broken | Verdict::Fatal) => false,
             (FailureAction::DeadLetter, _) if self.on_item_failure != action => false,
             (_, Verdict::Unknown) => action == FailureAction::DeadLetter,
-            (_, Verdict::Permanent) => true,
+            (_, Verdict::Permanent | Verdict::Unusable) => true,
             // Other nodes have no breaker, so an outage would drain the whole input.
             _ => self.role == Role::Transform,
         }

@@ -2,6 +2,7 @@
 //! holds it to the defaults that apply.
 
 use std::fmt::Debug;
+use std::time::Duration;
 
 use steadline_syntax::Kind;
 use steadline_syntax::options::{Curve, OPTIONS, Opt, Spec, Value};
@@ -67,6 +68,7 @@ fn of_option(option: &Spec) -> String {
         "timeout" => or_off(config.timeout),
         "idempotent" => text(config.idempotent),
         "concurrency" => text(config.concurrency),
+        "max_wait" => text(config.item_retry.max_wait),
         "blocking" => text(config.blocking),
         "ordered" => text(config.ordered),
         "linger" => text(config.linger),
@@ -89,12 +91,12 @@ fn of_part(option: &str, part: &str) -> String {
         ("item_retry", _) => of_schedule(config.item_retry, part),
         ("node_restart", _) => of_schedule(config.node_restart, part),
         ("node_retry", _) => of_schedule(config.node_retry, part),
-        (_, "total") => or_off(Some(config.max_total).filter(|&total| total < u64::MAX)),
-        (_, "in_a_row") => text(config.max_in_a_row),
+        (_, "total") => or_off(config.max_failures.total),
+        (_, "in_a_row") => text(config.max_failures.longest_row()),
         (_, "failures") => text(breaker.failures),
         (_, "min_calls") => text(breaker.min_calls),
         (_, "sample") => text(breaker.sample),
-        (_, "open_for") => text(breaker.open_for),
+        (_, "open_for") => text(breaker.stays_open(Duration::MAX)),
         (_, "probes") => text(breaker.probes),
         (_, "close_after") => text(breaker.close_after),
         (_, "when_open") => text(breaker.when_open),

@@ -21,26 +21,28 @@ pub enum OnItemFailure {
 
 /// How many skips and dead letters a node allows before it fails.
 ///
-/// Built in: any total, and 100 in a row. A `Permanent` failure is the item's own fault, so it
-/// neither adds to a row nor ends one. A plain count converts to a total.
+/// Built in: any total, and 100 in a row. A plain count converts to a total. With a checkpoint, a
+/// total and a share are those of the whole job.
 #[derive(Debug, Clone, Copy)]
 pub struct MaxFailures {
     pub(crate) total: Option<u64>,
     pub(crate) in_a_row: Option<u64>,
+    pub(crate) share: Option<(f64, u64)>,
 }
 
 impl MaxFailures {
     /// Nothing is set.
     pub const DEFAULT: Self = Self {
         total: None,
+        share: None,
         in_a_row: None,
     };
 
-    /// Allows `total` in the whole run.
+    /// Allows `total` in the whole job.
     pub const fn new(total: u64) -> Self {
         Self {
             total: Some(total),
-            in_a_row: None,
+            ..Self::DEFAULT
         }
     }
 
@@ -49,6 +51,17 @@ impl MaxFailures {
     pub const fn in_a_row(mut self, failures: u64) -> Self {
         self.in_a_row = Some(failures);
         self
+    }
+
+    /// Allows this share of the items, from 0 to 1, once more than `after` have had an outcome.
+    #[must_use]
+    pub const fn share(mut self, share: f64, after: u64) -> Self {
+        self.share = Some((share, after));
+        self
+    }
+
+    pub(crate) fn longest_row(&self) -> u64 {
+        self.in_a_row.unwrap_or(100)
     }
 }
 
@@ -62,6 +75,7 @@ impl super::Overlay for MaxFailures {
     fn over(self, earlier: Self) -> Self {
         Self {
             total: self.total.or(earlier.total),
+            share: self.share.or(earlier.share),
             in_a_row: self.in_a_row.or(earlier.in_a_row),
         }
     }

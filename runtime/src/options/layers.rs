@@ -32,8 +32,9 @@ impl Layer {
         !matches!(self.repeats, Some(0))
     }
 
-    pub(crate) fn schedule(self, first_delay: Duration) -> Schedule {
+    pub(crate) fn schedule(self, first_delay: Duration, max_wait: Duration) -> Schedule {
         Schedule {
+            max_wait,
             repeats: self.repeats.unwrap_or(3),
             backoff: self.backoff.unwrap_or(Backoff::exponential(first_delay)),
             jitter: self.jitter.unwrap_or(Jitter::Full),

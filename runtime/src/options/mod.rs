@@ -35,6 +35,9 @@ pub struct Options {
     pub timeout: Option<Option<Duration>>,
     pub idempotent: bool,
     pub concurrency: usize,
+    /// `concurrency` is the most that may be found.
+    pub auto_concurrency: bool,
+    pub max_wait: Option<Duration>,
     pub rate_limit: Option<Rate>,
     pub blocking: bool,
     pub ordered: bool,
@@ -68,6 +71,8 @@ impl Options {
         timeout: None,
         idempotent: true,
         concurrency: 1,
+        auto_concurrency: false,
+        max_wait: None,
         rate_limit: None,
         blocking: false,
         ordered: true,
@@ -83,4 +88,27 @@ impl Options {
         infallible: false,
         exclusive: false,
     };
+}
+
+/// How many calls a node may have in flight. A plain count converts to this type.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Concurrency {
+    pub(crate) max: usize,
+    pub(crate) auto: bool,
+}
+
+impl Concurrency {
+    /// As many as make the job faster, up to 256.
+    pub const AUTO: Self = Self::auto(256);
+
+    /// As many as make the job faster, up to `max`.
+    pub const fn auto(max: usize) -> Self {
+        Self { max, auto: true }
+    }
+}
+
+impl From<usize> for Concurrency {
+    fn from(max: usize) -> Self {
+        Self { max, auto: false }
+    }
 }

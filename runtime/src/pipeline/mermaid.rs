@@ -92,13 +92,16 @@ fn describe(config: &Config) -> Vec<String> {
     if let Some(timeout) = config.timeout {
         line(true, format!("timeout {timeout:?}"));
     }
-    if let Some(limiter) = &config.gate.limiter {
-        line(true, format!("rate limit {}", limiter.rate()));
+    if let Some(rate) = config.gate.limiter.as_ref().and_then(|it| it.rate()) {
+        line(true, format!("rate limit {rate}"));
     }
     let unordered = config.role == Role::Transform && !config.ordered;
     line(
         config.concurrency > 1,
-        format!("concurrency {}", config.concurrency),
+        match config.auto_concurrency {
+            true => format!("concurrency auto, at most {}", config.concurrency),
+            false => format!("concurrency {}", config.concurrency),
+        },
     );
     line(config.concurrency > 1 && unordered, "unordered".into());
     line(config.batch > 1, format!("batch {}", config.batch));

@@ -126,6 +126,8 @@ pub(crate) struct Schedule {
     pub(crate) repeats: u32,
     pub(crate) backoff: Backoff,
     pub(crate) jitter: Jitter,
+    /// The longest wait that it obeys when the other side names one.
+    pub(crate) max_wait: Duration,
 }
 
 impl Schedule {

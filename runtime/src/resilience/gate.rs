@@ -48,6 +48,11 @@ impl Gate {
         (self.breaker.as_ref()).map_or_else(Status::default, Breaker::status)
     }
 
+    #[inline]
+    pub(crate) fn active_limiter(&self) -> Option<&RateLimiter> {
+        self.limiter.as_ref().filter(|it| it.is_active())
+    }
+
     /// The breaker's options, if callers wait out an outage.
     pub(crate) fn pause(&self) -> Option<&CircuitBreaker> {
         Some(self.breaker.as_ref()?.options()).filter(|it| it.pauses())
@@ -66,7 +71,7 @@ impl Gate {
         if let Some(until) = waiter.not_before {
             return Err(Denied::Asked(until));
         }
-        let permit = match self.breaker.as_ref().map(|it| it.admit(clock, waker)) {
+        let mut permit = match self.breaker.as_ref().map(|it| it.admit(clock, waker)) {
             None => Permit::default(),
             Some(Ok(permit)) => permit,
             Some(Err(Refusal::Open { .. })) if self.pause().is_none() => return Err(Denied::Open),
@@ -74,11 +79,12 @@ impl Gate {
                 return Err(Denied::Paused(until));
             }
         };
-        if let Some(limiter) = &self.limiter
-            && let Err((place, until)) = limiter.take_turn(place, clock.now(), waker)
-        {
-            waiter.place = Some(place);
-            return Err(Denied::Turn(until));
+        if let Some(limiter) = self.active_limiter() {
+            if let Err((place, until)) = limiter.take_turn(place, clock.now(), waker) {
+                waiter.place = Some(place);
+                return Err(Denied::Turn(until));
+            }
+            permit.began = Some(clock.now());
         }
         Ok(permit)
     }

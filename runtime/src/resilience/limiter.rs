@@ -1,4 +1,4 @@
-//! Spaces calls evenly, with no burst after a pause.
+//! Spaces calls evenly, with no burst after a pause: at a rate that was set, or the service's pace.
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::sync::{Arc, Mutex, lock};
+use super::pace::Pacer;
+use crate::sync::{Arc, AtomicBool, Mutex, Ordering, lock};
 use crate::time::after;
 
 /// Timers are only this exact. A caller that is no later keeps the schedule, so that rates above
@@ -55,10 +56,17 @@ impl fmt::Display for Rate {
 }
 
 /// A rate limit that nodes and runs can share. Its clones are the same limit.
+///
+/// Once a call through it is throttled, it also keeps to the pace that the service is seen to take.
 #[derive(Debug, Clone)]
-pub struct RateLimiter {
-    rate: Rate,
-    turns: Arc<Mutex<Turns>>,
+pub struct RateLimiter(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    rate: Option<Rate>,
+    /// Calls take turns. Until then they need neither the lock nor the clock.
+    is_active: AtomicBool,
+    turns: Mutex<Turns>,
 }
 
 /// Callers queue for turns and reserve none, so one that gives up takes no turn with it.
@@ -67,42 +75,87 @@ struct Turns {
     next: Option<Instant>,
     queue: VecDeque<(u64, Waker)>,
     places: u64,
+    pacer: Pacer,
 }
 
 /// A place in a limiter's queue. Dropping it leaves the queue.
 pub(crate) struct Place {
-    turns: Arc<Mutex<Turns>>,
+    limiter: RateLimiter,
     number: u64,
 }
 
 impl RateLimiter {
     /// A limiter that lets calls start at `rate`, evenly spaced.
     pub fn new(rate: Rate) -> Self {
-        let turns = Arc::default();
-        Self { rate, turns }
+        Self::of(Some(rate), true)
     }
 
-    pub(crate) fn rate(&self) -> Rate {
-        self.rate
+    /// A limiter with no rate of its own, which holds nothing back until a call is throttled.
+    pub fn auto() -> Self {
+        Self::of(None, true)
+    }
+
+    pub(crate) fn of(rate: Option<Rate>, is_active: bool) -> Self {
+        Self(Arc::new(Shared {
+            rate,
+            is_active: AtomicBool::new(is_active || rate.is_some()),
+            turns: Mutex::default(),
+        }))
+    }
+
+    /// The calls a second that the service was seen to take, if it has throttled any.
+    pub fn pace(&self) -> Option<f64> {
+        lock(&self.0.turns).pacer.rate()
+    }
+
+    pub(crate) fn rate(&self) -> Option<Rate> {
+        self.0.rate
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    #[inline]
+    pub(crate) fn is_active(&self) -> bool {
+        self.0.is_active.load(Ordering::Relaxed)
+    }
+
+    /// A call was throttled. `in_flight` stands for the recent calls, if they took no turns.
+    pub(crate) fn throttled(
+        &self,
+        began: Option<Instant>,
+        wait: Option<Duration>,
+        in_flight: usize,
+        now: Instant,
+    ) {
+        let turns = &mut *lock(&self.0.turns);
+        if !self.0.is_active.swap(true, Ordering::Relaxed) {
+            turns.pacer.count(in_flight, now);
+        }
+        let rest = turns.pacer.throttled(began, wait.unwrap_or_default(), now);
+        turns.next = turns.next.max(rest.map(|rest| after(now, rest)));
     }
 
     /// Takes a turn, or else gives the caller its place in the queue and the time of its turn.
     ///
     /// A caller whose time has come may pass those before it, which may be futures that nobody polls.
-    pub(super) fn take_turn(
+    pub(crate) fn take_turn(
         &self,
         place: Option<Place>,
         now: Instant,
         waker: &Waker,
     ) -> Result<(), (Place, Instant)> {
-        let gap = self.rate.period.as_nanos().div_ceil(self.rate.calls.into());
-        let gap = Duration::from_nanos_u128(gap);
-        let turns = &mut *lock(&self.turns);
+        let set = |rate: Rate| rate.period.as_nanos().div_ceil(rate.calls.into());
+        let set = Duration::from_nanos_u128(self.0.rate.map_or(0, set));
+        let turns = &mut *lock(&self.0.turns);
         let rank = (place.as_ref()).map_or(turns.queue.len(), |it| turns.rank(it));
         let next = turns.next.unwrap_or(now);
-        let due = after(next, gap.saturating_mul(rank as u32));
+        let due = after(next, set.max(turns.pacer.gap()).saturating_mul(rank as u32));
         if due <= now {
             let on_time = next + TIMER_SLACK >= now;
+            turns.pacer.called(now);
+            let gap = set.max(turns.pacer.gap());
             turns.next = Some(after(if on_time { next } else { now }, gap));
             return Ok(());
         }
@@ -110,7 +163,7 @@ impl RateLimiter {
             turns.places += 1;
             turns.queue.push_back((turns.places, waker.clone()));
             Place {
-                turns: self.turns.clone(),
+                limiter: self.clone(),
                 number: turns.places,
             }
         });
@@ -127,7 +180,7 @@ impl Turns {
 
 impl Drop for Place {
     fn drop(&mut self) {
-        let mut turns = lock(&self.turns);
+        let mut turns = lock(&self.limiter.0.turns);
         let rank = turns.rank(self);
         turns.queue.remove(rank);
         let first = turns.queue.front().filter(|_| rank == 0).cloned();

@@ -6,6 +6,8 @@ mod breaker;
 mod event;
 mod gate;
 mod limiter;
+mod overtime;
+mod pace;
 mod policy;
 mod retry;
 mod scope;
@@ -20,13 +22,15 @@ pub(crate) use event::Event;
 #[cfg_attr(not(feature = "testing"), allow(unreachable_pub))]
 pub use event::EventKind;
 pub(crate) use gate::{Denied, Gate, Waiter};
+pub(crate) use limiter::Place;
 pub use limiter::{Rate, RateLimiter};
+pub(crate) use overtime::{Note, Overtime};
 pub(crate) use policy::{Answer, DynPolicy, Query, Question};
 pub use policy::{
     ItemDecision, ItemFailure, NodeDecision, NodeFailure, Policy, RestartDecision, RestartFailure,
 };
-pub(crate) use retry::{Retry, is_too_long};
+pub(crate) use retry::{LONGEST_EDGE_WAIT, Retry, is_too_long};
 pub use scope::spawn;
 pub(crate) use scope::{NodeScope, Scope};
 pub(crate) use timeout::Stopwatch;
-pub(crate) use write_guard::{Relay, Write, Writes};
+pub(crate) use write_guard::{Relay, Write, Writes, with_expected_key};

@@ -50,6 +50,7 @@ pub trait Policy: Send + Sync + 'static {
 
 /// What to do about one item's failed call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ItemDecision {
     /// Call again after the node's backoff.
     Retry,
@@ -65,6 +66,7 @@ pub enum ItemDecision {
 
 /// What to do about a failed transform.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum RestartDecision {
     /// Restart after the node's backoff.
     Restart,
@@ -76,6 +78,7 @@ pub enum RestartDecision {
 
 /// What to do about a failed node.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum NodeDecision {
     /// Set it up again after the node's backoff.
     Retry,

@@ -9,9 +9,11 @@ use crate::failure::Failure;
 /// How far a policy may go past the configured count while nothing makes progress.
 const MAX_EXTRA_REPEATS: u32 = 100;
 
-/// Whether a wait that the other side asks for is too long to obey.
+/// An edge hands a longer wait up to its node, where it is seen and can be stopped.
+pub(crate) const LONGEST_EDGE_WAIT: Duration = Duration::from_secs(5 * 60);
+
 pub(crate) fn is_too_long(wait: Duration) -> bool {
-    wait > Duration::from_secs(5 * 60)
+    wait > LONGEST_EDGE_WAIT
 }
 
 /// A failure, as the layer that could repeat the work sees it.
@@ -31,7 +33,7 @@ pub(crate) struct Retry<'a> {
 impl Retry<'_> {
     /// Whether even a policy could have the work repeated.
     pub(crate) fn is_possible(&self) -> bool {
-        self.safe && !is_too_long(self.failure.verdict().wait())
+        self.safe && self.failure.verdict().wait() <= self.schedule.max_wait
     }
 
     /// Whether the options have it repeated.
@@ -55,7 +57,7 @@ impl Retry<'_> {
         random: impl FnOnce(u32) -> u64,
     ) -> Option<Duration> {
         let limit = self.schedule.repeats.saturating_add(MAX_EXTRA_REPEATS);
-        let backoff = || self.schedule.delay(self.failures, random);
+        let backoff = || self.schedule.delay(self.failures.max(1), random);
         let delay = match decision {
             _ if !self.is_possible() || self.stalled > limit => return None,
             None if self.is_due() => backoff(),

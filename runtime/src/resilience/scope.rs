@@ -1,14 +1,14 @@
 //! What an edge knows of the node on whose task it runs.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
 use tokio::task::{JoinError, JoinSet};
 use tracing::Instrument;
 
-use super::Relay;
 use super::write_guard::Tally;
+use super::{RateLimiter, Relay};
 use crate::identity::Identity;
 
 tokio::task_local! {
@@ -19,6 +19,8 @@ tokio::task_local! {
 pub(crate) struct Scope {
     pub(crate) node: Arc<NodeScope>,
     pub(crate) writes: Arc<Tally>,
+    /// This is a task that an attempt has spawned, and not the node's own.
+    pub(crate) is_spawned: bool,
 }
 
 #[derive(Default)]
@@ -28,6 +30,10 @@ pub(crate) struct NodeScope {
     /// The pipeline's seed, which their jitter follows.
     pub(crate) seed: Option<Identity>,
     pub(crate) draws: AtomicU64,
+    /// The node's own, at which its edges' retries take turns too.
+    pub(crate) limiter: Option<RateLimiter>,
+    /// That of an edge which has been throttled, for the report.
+    pub(crate) edge_limiter: OnceLock<RateLimiter>,
 }
 
 impl Scope {
@@ -70,6 +76,7 @@ pub fn spawn<T: Send + 'static>(
     let scope = Scope {
         node: Scope::with(|scope| scope.node.clone()).unwrap_or_default(),
         writes: relay.tally.clone(),
+        is_spawned: true,
     };
     tasks.spawn(scope.around(task));
     relay.during(async move { tasks.join_next().await.expect("the set has one task") })

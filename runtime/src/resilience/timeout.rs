@@ -12,7 +12,7 @@ const FIRST_WARNING: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Stopwatch {
-    began: Instant,
+    pub(crate) began: Instant,
     timeout: Duration,
     due: Instant,
 }

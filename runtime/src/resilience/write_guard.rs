@@ -21,6 +21,16 @@ const UNCONFIRMED: u64 = 1 << 32;
 
 thread_local! {
     static COUNT: Cell<u64> = const { Cell::new(0) };
+    static EXPECTED_KEY: Cell<Option<u64>> = const { Cell::new(None) };
+}
+
+/// Polls a repeat of an attempt whose write with `key` may have landed. Until it has sent that key
+/// again, which clears it, it may make no other write.
+pub(crate) fn with_expected_key<T>(key: &mut Option<u64>, poll: impl FnOnce() -> T) -> T {
+    let outer = EXPECTED_KEY.replace(*key);
+    let polled = poll();
+    *key = EXPECTED_KEY.replace(outer);
+    polled
 }
 
 /// A count of writes that may have landed.
@@ -49,8 +59,14 @@ impl Writes {
     }
 
     /// Marks the failure of an attempt `Unknown`, so that nothing repeats it, if the attempt made
-    /// any of these writes or is itself a write that is `in_doubt`.
+    /// any of these writes or is itself a write that is `in_doubt`. It keeps the key of a write that
+    /// is the only one.
     pub(crate) fn guard(self, failure: Failure, in_doubt: bool) -> Failure {
+        let is_only = !in_doubt && self.0 == MAY_HAVE_LANDED + UNCONFIRMED;
+        let key = failure
+            .find_key()
+            .filter(|_| is_only && failure.verdict() != Verdict::Fatal);
+        let failure = failure.with_key(key);
         match failure.verdict() {
             Verdict::Fatal => failure,
             _ if in_doubt || self.any() => failure.into_verdict(Verdict::Unknown),
@@ -67,10 +83,26 @@ impl Writes {
 pub(crate) struct Write(bool);
 
 impl Write {
+    /// Whether a write with this key may be made by the attempt that is being polled.
+    pub(crate) fn is_expected(key: Option<u64>) -> bool {
+        let is_expected = EXPECTED_KEY
+            .get()
+            .is_none_or(|expected| key == Some(expected));
+        if is_expected {
+            EXPECTED_KEY.set(None);
+        }
+        is_expected
+    }
+
     /// `false` means that the attempt for which this task works has ended, and may be repeated.
     /// The write must then not be made.
     pub(crate) fn begin(&mut self) -> bool {
         mem::replace(&mut self.0, true) || add(MAY_HAVE_LANDED + UNCONFIRMED)
+    }
+
+    /// Whether it may have landed, on the node's own task, where a repeat's key can be checked.
+    pub(crate) fn is_counted(&self) -> bool {
+        self.0 && Scope::with(|scope| !scope.is_spawned) == Some(true)
     }
 
     #[inline]

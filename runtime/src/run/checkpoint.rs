@@ -61,6 +61,9 @@ pub(crate) trait CheckpointStore: Any + Send + Sync {
 
     fn record(self: Arc<Self>, moment: Moment) -> BoxFuture<Result<(), Failure>>;
 
+    /// Adds what `counts` gives for each watermark to those of earlier runs, which it returns.
+    fn keep_counts(&self, key: String, counts: Box<dyn FnMut(u64) -> [u64; 2] + Send>) -> [u64; 2];
+
     /// Asks for a drain if overlapping batches have kept the last save from making progress.
     fn drain_if_stuck(&self) -> bool;
 

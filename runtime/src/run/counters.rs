@@ -8,8 +8,8 @@ use tokio::time::Instant;
 use super::{NodeReport, NodeState, Report};
 use crate::failure::Failure;
 use crate::options::Role;
-use crate::resilience::NodeScope;
-use crate::sync::{Arc, AtomicU64, Ordering};
+use crate::resilience::{NodeScope, RateLimiter};
+use crate::sync::{Arc, AtomicU64, Mutex, Ordering, lock};
 
 /// A number that one node writes, so that adding needs no atomic exchange.
 #[derive(Default)]
@@ -49,13 +49,19 @@ pub(crate) struct Counters {
     pub(crate) input_total: Counter,
     blocked: Counter,
     waiting: Counter,
+    /// When that last changed, and for how long the node was paused and throttled before.
+    waits: Mutex<(Option<Instant>, [Duration; 2])>,
+    /// What `concurrency = auto` has found.
+    pub(crate) concurrency: Counter,
     first_failure: OnceLock<String>,
 }
 
 /// What, other than its neighbours, a node is waiting for.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Waiting {
     No,
+    Turn,
+    Throttle,
     Backoff,
     Pause,
 }
@@ -68,7 +74,20 @@ impl Counters {
 
     #[inline]
     pub(crate) fn set_waiting(&self, waiting: Waiting) {
-        self.waiting.set(waiting as u64);
+        if self.waiting.get() != waiting as u64 {
+            self.waits(Some(waiting));
+        }
+    }
+
+    /// For how long the node has been paused and throttled, before it waits for `next`.
+    fn waits(&self, next: Option<Waiting>) -> [Duration; 2] {
+        let ((since, totals), now) = (&mut *lock(&self.waits), Instant::now());
+        let passed = now - since.replace(now).unwrap_or(now);
+        for (total, kind) in totals.iter_mut().zip([Waiting::Pause, Waiting::Throttle]) {
+            *total += passed * u32::from(self.waiting.get() == kind as u64);
+        }
+        next.inspect(|&next| self.waiting.set(next as u64));
+        *totals
     }
 
     pub(crate) fn note_failed_item(&self, failure: &Failure) {
@@ -77,6 +96,7 @@ impl Counters {
     }
 
     pub(crate) fn end(&self, elapsed: Duration) {
+        self.set_waiting(Waiting::No);
         if self.ended.get() == 0 {
             self.ended.set(elapsed.as_nanos() as u64 + 1);
         }
@@ -86,6 +106,7 @@ impl Counters {
         match self.waiting.get() {
             _ if self.ended.get() > 0 => NodeState::Ended,
             waiting if waiting == Waiting::Pause as u64 => NodeState::Paused,
+            waiting if waiting == Waiting::Throttle as u64 => NodeState::Throttled,
             waiting if waiting == Waiting::Backoff as u64 => NodeState::BackingOff,
             _ if self.blocked.get() > 0 => NodeState::Blocked,
             _ if busy => NodeState::Working,
@@ -133,7 +154,17 @@ impl NodeGauges {
         let unsettled = read - delivered - skipped - dead_lettered;
         let (done, total) = (counters.input_done.get(), counters.input_total.get());
         let ended = counters.ended.get().checked_sub(1);
+        let [paused, throttled] = counters.waits(None);
+        let limiters = self
+            .edges
+            .limiter
+            .iter()
+            .chain(self.edges.edge_limiter.get());
         NodeReport {
+            paused,
+            throttled,
+            pace: limiters.filter_map(RateLimiter::pace).reduce(f64::min),
+            concurrency: Some(counters.concurrency.get() as usize).filter(|&it| it > 0),
             name: self.name.to_string(),
             read,
             delivered,

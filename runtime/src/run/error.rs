@@ -35,11 +35,13 @@ pub enum RunErrorKind {
     Failed,
     /// A node went past its `max_failures`.
     TooManyFailures,
-    /// A node was asked to wait for more than five minutes.
+    /// The input ended with 20 or more items set aside by a node, and no success.
+    NoSuccess,
+    /// A node was asked to wait for longer than its `max_wait`, or than it can.
     LongWait,
     /// A node's breaker was open, with `when_open = fail`.
     BreakerOpen,
-    /// An outage outlasted `max_pause`.
+    /// An outage, or throttling with no success, outlasted `max_pause`.
     PausedTooLong,
     /// The grace of `run_until` ended with work unfinished.
     OutOfGrace,
@@ -191,6 +193,7 @@ impl fmt::Display for RunError {
             RunErrorKind::Setup => "could not be set up",
             RunErrorKind::Failed => "failed",
             RunErrorKind::TooManyFailures => "went past its `max_failures`",
+            RunErrorKind::NoSuccess => "failed on every item, first",
             RunErrorKind::LongWait => "gave up",
             RunErrorKind::BreakerOpen => "was stopped by its open circuit breaker",
             RunErrorKind::PausedTooLong => "was paused for longer than its `max_pause`",
@@ -252,6 +255,7 @@ impl Classify for RunError {
     fn classify(&self) -> Option<Verdict> {
         Some(match self.verdict() {
             _ if self.report().nodes().iter().any(|node| node.unknown > 0) => Verdict::Unknown,
+            Verdict::Unusable if self.attempts() > 1 => Verdict::Permanent,
             verdict if verdict.is_retryable() && self.attempts() > 1 => Verdict::Exhausted,
             verdict => verdict,
         })

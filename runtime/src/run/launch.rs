@@ -72,6 +72,7 @@ pub(super) async fn launch(plan: Plan, relay: &Relay) -> Result<Launch, RunError
         let identity = Identity::from(&*name);
         let edges = Arc::new(NodeScope {
             seed: run.seed.map(|seed| seed.and(identity)),
+            limiter: config.gate.limiter.clone(),
             ..NodeScope::default()
         });
         nodes.push(NodeGauges {
@@ -94,6 +95,7 @@ pub(super) async fn launch(plan: Plan, relay: &Relay) -> Result<Launch, RunError
             scope: Scope {
                 node: edges,
                 writes: relay.tally.clone(),
+                is_spawned: false,
             },
             run: run.clone(),
         });

@@ -50,6 +50,22 @@ pub struct NodeReport {
         serde(rename = "seconds", serialize_with = "seconds")
     )]
     pub elapsed: Duration,
+    /// For how long it has waited for its breaker to close.
+    #[cfg_attr(
+        feature = "serde",
+        serde(rename = "paused_seconds", serialize_with = "seconds")
+    )]
+    pub paused: Duration,
+    /// For how long it has held calls back because its service throttles it.
+    #[cfg_attr(
+        feature = "serde",
+        serde(rename = "throttled_seconds", serialize_with = "seconds")
+    )]
+    pub throttled: Duration,
+    /// The calls a second that its service was seen to take, if that has throttled it.
+    pub pace: Option<f64>,
+    /// How many calls in flight `concurrency = auto` has found.
+    pub concurrency: Option<usize>,
     /// What the node is doing.
     pub state: NodeState,
     /// The share of its input that a source has read, from 0 to 1, if it knows.
@@ -59,6 +75,24 @@ pub struct NodeReport {
     pub first_failure: Option<String>,
     #[cfg_attr(feature = "serde", serde(skip))]
     pub(crate) takes_letters: bool,
+}
+
+impl NodeReport {
+    /// What it has found out about its service, in words.
+    pub(crate) fn pacing(&self) -> Option<String> {
+        let time =
+            |what, time: Duration| (!time.is_zero()).then(|| format!("{what} for {time:.1?}"));
+        let parts = [
+            self.pace.map(|pace| format!("paced at {pace:.1}/s")),
+            self.concurrency.map(|calls| format!("concurrency {calls}")),
+            time("throttled", self.throttled),
+            time("paused", self.paused),
+        ];
+        parts
+            .into_iter()
+            .flatten()
+            .reduce(|all, part| format!("{all}, {part}"))
+    }
 }
 
 /// What a node is doing at one moment.
@@ -79,6 +113,8 @@ pub enum NodeState {
     BackingOff,
     /// Its breaker is not closed, and it is waiting out the outage.
     Paused,
+    /// It is keeping to its service's pace, or to a wait that the service named.
+    Throttled,
     /// The node after it has no room.
     Blocked,
     /// It has finished, failed or been stopped.
@@ -92,6 +128,7 @@ impl fmt::Display for NodeState {
             Self::Working => "working",
             Self::BackingOff => "backing off",
             Self::Paused => "paused",
+            Self::Throttled => "throttled",
             Self::Blocked => "blocked downstream",
             Self::Ended => "ended",
         })
@@ -193,6 +230,9 @@ impl fmt::Display for Report {
             }
         }
         for node in &self.nodes {
+            if let Some(pacing) = node.pacing() {
+                write!(f, "\n`{}`: {pacing}", node.name)?;
+            }
             if let Some(failure) = &node.first_failure {
                 write!(f, "\nfirst failed item of `{}`: {failure}", node.name)?;
             }

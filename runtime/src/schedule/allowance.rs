@@ -2,7 +2,6 @@
 
 use crate::failure::{Failure, Verdict};
 use crate::options::{Config, FailureAction};
-use crate::resilience::is_too_long;
 use crate::run::{NodeError, RunErrorKind};
 
 /// An item that has failed, or a batch of neighbours that have failed together.
@@ -13,6 +12,8 @@ pub(crate) struct Failed {
     pub(crate) failure: Failure,
     /// Every call that was made for it.
     pub(crate) attempts: u32,
+    /// The digest of the idempotency key of a write for it that may have landed.
+    pub(crate) key: Option<u64>,
 }
 
 impl Failed {
@@ -22,6 +23,15 @@ impl Failed {
             items: 1,
             failure,
             attempts: 1,
+            key: None,
+        }
+    }
+
+    /// Its failure, if no other call is made for it.
+    pub(super) fn outcome(&self) -> Failure {
+        match self.key.is_some() && self.failure.verdict() != Verdict::Fatal {
+            true => self.failure.clone().into_verdict(Verdict::Unknown),
+            false => self.failure.clone(),
         }
     }
 
@@ -29,20 +39,38 @@ impl Failed {
         NodeError {
             index: Some(self.index),
             attempts: self.attempts,
-            ..NodeError::new(kind, self.failure.clone())
+            ..NodeError::new(kind, self.outcome())
         }
     }
 }
 
+/// How many items a node has set aside, and of how many.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Totals {
+    pub(crate) set_aside: u64,
+    pub(crate) outcomes: u64,
+}
+
 #[derive(Default)]
 pub(crate) struct Allowance {
+    /// Of the job's earlier runs.
+    earlier: Totals,
     pub(super) total: u64,
     in_a_row: u64,
     /// The node's successes when the row began.
     successes: u64,
+    /// A row has grown too long, so its items are not to blame.
+    pub(crate) row_is_void: bool,
 }
 
 impl Allowance {
+    pub(crate) fn after(earlier: Totals) -> Self {
+        Self {
+            earlier,
+            ..Self::default()
+        }
+    }
+
     /// Counts `failed` against `max_failures`, or gives the error with which the node fails instead.
     pub(crate) fn spend(
         &mut self,
@@ -51,19 +79,25 @@ impl Allowance {
         failed: &Failed,
         successes: u64,
     ) -> Result<(), NodeError> {
-        let verdict = failed.failure.verdict();
-        if !config.permits(action, verdict) || is_too_long(verdict.wait()) {
+        if !config.permits(action, failed.failure.verdict()) {
             return Err(failed.error(RunErrorKind::Failed));
         }
         if successes > self.successes {
             (self.in_a_row, self.successes) = (0, successes);
         }
-        let total = self.total + failed.items as u64;
-        let in_a_row = self.in_a_row + u64::from(verdict != Verdict::Permanent);
-        if total > config.max_total || in_a_row > config.max_in_a_row {
+        let (limits, total) = (&config.max_failures, self.total + failed.items as u64);
+        let set_aside = self.earlier.set_aside + total;
+        let outcomes = self.earlier.outcomes + total + successes;
+        let over_share =
+            |(share, after)| outcomes > after && set_aside as f64 > share * outcomes as f64;
+        self.row_is_void = self.in_a_row >= limits.longest_row();
+        if self.row_is_void
+            || limits.total.is_some_and(|limit| set_aside > limit)
+            || limits.share.is_some_and(over_share)
+        {
             return Err(failed.error(RunErrorKind::TooManyFailures));
         }
-        (self.total, self.in_a_row) = (total, in_a_row);
+        (self.total, self.in_a_row) = (total, self.in_a_row + 1);
         Ok(())
     }
 }

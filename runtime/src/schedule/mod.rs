@@ -5,6 +5,9 @@
 //! from it, and never a second copy of its rules.
 
 mod allowance;
+mod concurrency;
+mod evidence;
+mod outage;
 mod queue;
 mod restart;
 mod retry;
@@ -16,15 +19,18 @@ use std::mem;
 use std::sync::Arc;
 use std::task::Waker;
 
-pub(crate) use allowance::{Allowance, Failed};
+pub(crate) use allowance::{Allowance, Failed, Totals};
+use concurrency::Finder;
+use evidence::Record;
+use outage::Outage;
 use queue::{History, Queue};
 use restart::Restarts;
 use tokio::time::Instant;
 
-use crate::failure::{Failure, Fault, Verdict};
+use crate::failure::Failure;
 use crate::identity::Identity;
 use crate::options::{Config, FailureAction};
-use crate::resilience::{Denied, Event, Outcome, Permit, Query, Status, Waiter};
+use crate::resilience::{Denied, Event, Outcome, Permit, Query, RateLimiter, Status, Waiter};
 use crate::run::{Cancel, Drain, NodeError, RunErrorKind, Stop, Waiting};
 use crate::time::{Clock, earliest};
 
@@ -76,6 +82,12 @@ impl Attempt {
         let history = self.history.as_ref()?;
         Some((history.since_restart + 1, history.failed.failure.clone()))
     }
+
+    /// The key that its write must bring, since an earlier one with that key may have landed.
+    #[inline(always)]
+    pub(crate) fn key(&self) -> Option<u64> {
+        self.history.as_ref()?.failed.key
+    }
 }
 
 /// Permission to follow each success with the next item, for as long as the gate keeps this status.
@@ -90,12 +102,17 @@ pub(crate) struct Scheduler {
     actions: VecDeque<Action>,
     waiter: Waiter,
     queue: Queue,
-    allowance: Allowance,
+    record: Record,
+    outage: Outage,
+    finder: Option<Finder>,
+    pub(crate) allowance: Allowance,
     restarts: Restarts,
     drain: Drain,
     in_flight: usize,
     calls: u64,
     successes: u64,
+    /// Every item before this index has been followed by a success.
+    pub(crate) proven: u64,
     /// How many items have a write that may or may not have been applied.
     pub(crate) in_doubt: u64,
     /// Why the node has failed. It starts nothing more, and lets its calls end.
@@ -105,15 +122,24 @@ pub(crate) struct Scheduler {
 }
 
 impl Scheduler {
-    pub(crate) fn new(name: Arc<str>, config: Arc<Config>, seed: Identity) -> Self {
+    pub(crate) fn new(
+        name: Arc<str>,
+        config: Arc<Config>,
+        seed: Identity,
+        earlier: Totals,
+    ) -> Self {
         Self {
             waiter: Waiter::at(&config.gate),
+            finder: (config.auto_concurrency).then(|| Finder::new(config.concurrency)),
             name,
             config,
             seed,
             actions: VecDeque::new(),
             queue: Queue::default(),
-            allowance: Allowance::default(),
+            record: Record::default(),
+            outage: Outage::default(),
+            allowance: Allowance::after(earlier),
+            proven: 0,
             restarts: Restarts::default(),
             drain: Drain::default(),
             in_flight: 0,
@@ -162,39 +188,87 @@ impl Scheduler {
         self.is_idle() && self.error.is_none()
     }
 
+    /// How many calls may be in flight.
+    #[inline]
+    pub(crate) fn limit(&self) -> usize {
+        (self.finder.as_ref()).map_or(self.config.concurrency, Finder::limit)
+    }
+
     pub(crate) fn waiting(&self) -> Waiting {
-        let resting = !self.queue.is_empty() || self.waiter.not_before.is_some();
-        match self.queue.paused_since {
-            Some(_) => Waiting::Pause,
-            None if resting && self.in_flight == 0 => Waiting::Backoff,
-            None => Waiting::No,
+        let is_paced = |it: &RateLimiter| self.waiter.place.is_some() && it.pace().is_some();
+        if self.outage.since.is_some() && self.is_paused() {
+            Waiting::Pause
+        } else if self.waiter.not_before.is_some() || self.config.gate.limiter.iter().any(is_paced)
+        {
+            Waiting::Throttle
+        } else if self.in_flight > 0 {
+            Waiting::No
+        } else if !self.queue.is_empty() {
+            Waiting::Backoff
+        } else if self.waiter.place.is_some() {
+            Waiting::Turn
+        } else {
+            Waiting::No
+        }
+    }
+
+    /// When a look ends, or when a pause does.
+    fn deadline(&self) -> Option<Instant> {
+        match &self.outage.look {
+            Some(look) => look.until,
+            None => self.pause_limit().filter(|_| self.is_paused()),
         }
     }
 
     fn work(&mut self, supply: Supply, clock: &mut Clock, waker: &Waker) -> Option<Action> {
-        let limit = self.pause_limit();
-        if limit.is_some_and(|limit| limit <= clock.now()) {
-            return self.end_pause(supply, clock);
+        if !self.queue.is_empty() {
+            self.review(supply, clock);
+            self.actions.is_empty().then_some(())?;
+            self.error.is_none().then_some(())?;
         }
-        let has_room = self.in_flight < self.config.concurrency;
-        let pick = has_room.then(|| self.pick(supply, clock));
+        if self.deadline().is_some_and(|it| it <= clock.now()) {
+            match &self.outage.look {
+                Some(look) if !look.is_last && self.in_flight > 0 => {
+                    return Some(Action::Wait(None));
+                }
+                Some(_) => return self.end_look(supply, clock),
+                None => self.take_last_look(0, clock),
+            }
+        }
+        let pick = (self.in_flight < self.limit()).then(|| self.pick(supply, clock));
         let kept = match pick.unwrap_or(Err(None)) {
             Ok(kept) => kept,
+            Err(_)
+                if self.outage.look.is_some() && self.in_flight == 0 && !self.queue.is_asking() =>
+            {
+                return self.end_look(supply, clock);
+            }
             Err(until) => {
                 self.waiter.place = None;
-                self.time_pause(false, clock);
-                return Some(Action::Wait(earliest(until, self.pause_limit())));
+                self.waiter.not_before.take_if(|time| *time <= clock.now());
+                if self.is_idle() {
+                    self.outage.end();
+                }
+                let until = earliest(until, self.waiter.not_before);
+                return Some(Action::Wait(earliest(until, self.deadline())));
             }
         };
+        if let (Some(_), Some(breaker)) = (&self.outage.look, &self.config.gate.breaker) {
+            breaker.hasten(clock.now());
+        }
         let admitted = self.config.gate.admit(&mut self.waiter, clock, waker);
         self.watch_breaker(clock);
-        let held_back = (admitted.as_ref()).map_or_else(
-            |denied| matches!(denied, Denied::Paused(_)),
-            Permit::is_probe,
-        );
-        self.time_pause(held_back, clock);
+        if self.is_paused() {
+            self.outage.since.get_or_insert(clock.now());
+        }
         let until = match admitted {
-            Ok(permit) => return Some(Action::Call(self.start(kept, supply, permit))),
+            Ok(permit) => {
+                let attempt = self.start(kept, supply, permit);
+                if let Some(look) = &mut self.outage.look {
+                    look.called(attempt.index + attempt.items as u64, clock.now());
+                }
+                return Some(Action::Call(attempt));
+            }
             Err(Denied::Open) => {
                 self.fail(self.refusal(RunErrorKind::BreakerOpen, supply), clock);
                 return None;
@@ -206,13 +280,16 @@ impl Scheduler {
                 Some(time)
             }
         };
-        Some(Action::Wait(earliest(until, self.pause_limit())))
+        Some(Action::Wait(earliest(until, self.deadline())))
     }
 
     fn start(&mut self, kept: Option<queue::Key>, supply: Supply, permit: Permit) -> Attempt {
-        let history = kept.map(|key| self.resume(key));
-        let (index, items) = match (&history, supply) {
-            (Some(history), _) => (history.failed.index, history.failed.items),
+        let mut history = kept.and_then(|key| self.queue.waiting.remove(&key));
+        let (index, items) = match (&mut history, supply) {
+            (Some(history), _) => {
+                history.case.had_no_witness = matches!(supply, Supply::None | Supply::Ended);
+                (history.failed.index, history.failed.items)
+            }
             (None, Supply::Ready(index, items)) => (index, items),
             (None, _) => unreachable!("new items are picked only if there are some"),
         };
@@ -230,22 +307,47 @@ impl Scheduler {
     #[inline]
     pub(crate) fn succeeded(&mut self, attempt: Attempt, clock: &mut Clock) {
         self.in_flight -= 1;
-        self.successes += 1;
-        let epoch = attempt.permit.epoch();
-        let current = epoch == self.config.gate.status().epoch();
+        if let Some(history) = &attempt.history {
+            self.in_doubt -= u64::from(history.failed.key.is_some());
+            self.note_cure(history, attempt.permit.is_probe());
+        }
+        if let Some((finder, began)) = self.finder.as_mut().zip(attempt.permit.began) {
+            finder.succeeded(
+                attempt.number,
+                clock.now() - began,
+                self.in_flight,
+                self.calls,
+            );
+        }
+        let has_looked = self.outage.look.is_some() && self.is_serial();
+        self.service_worked(attempt.index, attempt.number);
+        if has_looked {
+            self.blame_before(attempt.index, clock);
+        }
         (self.config.gate).record(attempt.permit, Outcome::Success, clock);
         self.watch_breaker(clock);
-        if current && self.waiter.seen.is_closed() {
-            self.service_worked(attempt.number, clock);
-        }
+    }
+
+    #[inline]
+    fn service_worked(&mut self, index: u64, call: u64) {
+        self.count_success(index, call);
+        self.outage.end();
+        self.queue.release_held();
+    }
+
+    #[inline(always)]
+    fn count_success(&mut self, index: u64, call: u64) {
+        self.successes += 1;
+        self.proven = self.proven.max(index);
+        self.record.newest_success = self.record.newest_success.max(call);
     }
 
     /// Gives one while no item, limit or failure stands in the way of the next call.
     #[inline]
     pub(crate) fn grant(&self, stop: Stop) -> Option<Grant> {
         let (gate, status) = (&self.config.gate, self.waiter.seen);
-        let calm = self.queue.is_empty() && self.queue.paused_since.is_none();
-        let free = gate.limiter.is_none() && self.waiter.not_before.is_none();
+        let calm = self.queue.is_empty() && self.outage.since.is_none();
+        let free = gate.active_limiter().is_none() && self.waiter.not_before.is_none();
         let healthy = self.error.is_none() && !stop.unwanted && self.actions.is_empty();
         (calm && free && healthy && status.ignores_success() && status == gate.status())
             .then_some(Grant(status))
@@ -272,8 +374,8 @@ impl Scheduler {
     /// Turns an attempt that has succeeded, and that a grant covers, into the next.
     #[inline(always)]
     pub(crate) fn follow(&mut self, attempt: &mut Attempt, index: u64, items: usize) {
-        self.queue.newest_success = self.queue.newest_success.max(attempt.number);
-        (self.successes, self.calls) = (self.successes + 1, self.calls + 1);
+        self.count_success(attempt.index, attempt.number);
+        self.calls += 1;
         (attempt.index, attempt.items, attempt.number) = (index, items, self.calls);
     }
 
@@ -282,7 +384,9 @@ impl Scheduler {
     fn watch_breaker(&mut self, clock: &mut Clock) {
         if let Some(event) = self.config.gate.news(&mut self.waiter, clock) {
             self.emit(event);
-            self.breaker_changed(clock);
+            if self.waiter.seen.is_closed() {
+                self.queue.hurry();
+            }
         }
     }
 
@@ -302,25 +406,12 @@ impl Scheduler {
         }
     }
 
-    /// The failure of a node whose breaker admits nothing. No call was made, whatever opened it.
-    fn refusal(&self, kind: RunErrorKind, supply: Supply) -> NodeError {
-        let failure = match self.queue.outage.clone() {
-            Some(failure) => failure.into_verdict(Verdict::Refused),
-            None => Failure::with(Fault::NotAdmitted, Verdict::Refused),
-        };
-        let mut error = NodeError::new(kind, failure);
-        match (self.queue.first(), supply) {
-            (Some(first), _) => (error.index, error.attempts) = (Some(first.index), first.attempts),
-            (None, Supply::Ready(index, _)) => error.index = Some(index),
-            (None, _) => {}
-        }
-        error
-    }
-
     /// Lets the calls in flight end, and then restarts or ends the node.
     #[cold]
     fn wind_down(&mut self, mut stop: Stop, clock: &mut Clock) -> Option<Action> {
-        (self.waiter.place, self.queue.paused_since) = (None, None);
+        self.waiter.place = None;
+        self.outage.end();
+        self.outage.news.clear();
         let may_restart = !stop.unwanted && self.may_restart();
         if !may_restart && !mem::replace(&mut self.closed, true) {
             return Some(Action::Close(self.error.clone()));

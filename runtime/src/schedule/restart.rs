@@ -108,7 +108,7 @@ impl Scheduler {
         (self.error, self.cancelled, self.restarts.deciding) = (None, None, false);
         self.drain = Drain::default();
         match result {
-            Ok(()) => self.queue.restart(self.calls),
+            Ok(()) => self.queue.restart(),
             Err(failure) => self.fail(NodeError::new(RunErrorKind::Setup, failure), clock),
         }
     }

@@ -1,23 +1,22 @@
-//! Item retry: what happens to an item after its call has failed, and which item goes next.
+//! Item retry: what happens to an item after its call has failed.
 //!
-//! The hard part is telling a bad item from an outage. An item is *suspect* once a call that began
-//! after its first failure has succeeded, since the service then works for others. A suspect's
-//! failures do not count against the breaker. With `when_open = pause`, a suspect gets a fresh round
-//! of retries, and only in that can an item run out; any other is *held* until it has had one.
+//! It is called again while it has retries, and a throttle spends none. In a node that pauses, an
+//! item whose failure may be the service's is then *held*, and called again until there is
+//! [evidence](super::evidence) that it is at fault.
 
 use std::mem;
+use std::time::Duration;
 
-use tokio::time::Instant;
-
-use super::queue::{History, Key};
-use super::{Action, Attempt, Failed, Scheduler, Supply};
+use super::queue::History;
+use super::{Action, Attempt, Failed, Scheduler};
 use crate::failure::{Failure, Verdict};
 use crate::options::{FailureAction, Role};
-use crate::resilience::{
-    Event, EventKind, ItemDecision, ItemFailure, Outcome, Query, Retry, is_too_long,
-};
-use crate::run::{Cancel, RunErrorKind};
-use crate::time::{Clock, after, earliest};
+use crate::resilience::{Event, EventKind, ItemDecision, ItemFailure, Outcome, Query, Retry};
+use crate::run::RunErrorKind;
+use crate::time::{Clock, after};
+
+/// Repeats that no count limits must not spin, whatever the backoff.
+const LEAST_DELAY: Duration = Duration::from_millis(10);
 
 impl Scheduler {
     /// The attempt's history, with one more call that has not succeeded.
@@ -31,12 +30,11 @@ impl Scheduler {
         let mut history = attempt.history.take().unwrap_or_else(|| {
             let mut failed = Failed::once(attempt.index, failure.clone());
             (failed.items, failed.attempts) = (attempt.items, 0);
-            Box::new(History::new(failed, self.calls))
+            History::new(failed)
         });
         history.failed.attempts = history.failed.attempts.saturating_add(1);
         history.since_restart = history.since_restart.saturating_add(1);
-        (history.failed.failure, history.kept) = (failure, kept);
-        history.last_failed = self.calls;
+        (history.failed.failure, history.kept, history.unwritten) = (failure, kept, false);
         history
     }
 
@@ -45,10 +43,15 @@ impl Scheduler {
         let previous = attempt.repeat().filter(|_| !in_doubt);
         let failure = previous.map_or_else(|| Failure::cancelled(in_doubt), |it| it.1);
         let mut history = self.close_attempt(&mut attempt, failure, kept);
-        self.in_doubt += u64::from(in_doubt) * attempt.items as u64;
+        self.note_doubt(&history, in_doubt);
         self.restarts.forbidden |= in_doubt || !kept;
         history.due = None;
-        self.queue.back_off(history);
+        self.queue.push(history);
+    }
+
+    fn note_doubt(&mut self, history: &History, in_doubt: bool) {
+        let is_new = in_doubt && history.failed.key.is_none();
+        self.in_doubt += u64::from(is_new) * history.failed.items as u64;
     }
 
     /// `kept` says that the node still has the items.
@@ -59,64 +62,102 @@ impl Scheduler {
         kept: bool,
         clock: &mut Clock,
     ) {
-        let history = self.close_attempt(&mut attempt, failure.clone(), kept);
-        self.watch_breaker(clock);
-        let (suspect, probe) = (self.is_suspect(&history), attempt.permit.is_probe());
-        if probe {
-            self.queue.probe_was_retry = history.failed.attempts > 1;
-        }
-        if failure.verdict().counts_against_breaker() {
-            self.queue.outage = Some(failure.clone());
-            if !suspect {
-                (self.config.gate).record(attempt.permit, Outcome::Failure, clock);
-            }
+        let mut history = self.close_attempt(&mut attempt, failure.clone(), kept);
+        // A write that is sent again with its key takes effect once, so it can wait as a read does.
+        let may_hold = kept && self.config.gate.pause().is_some() && !self.config.writes();
+        if let Some(key) = failure.key().filter(|_| may_hold && !self.config.blocking) {
+            self.note_doubt(&history, true);
+            history.failed.key = Some(key);
+            history.failed.failure = failure.clone().into_verdict(Verdict::Exhausted);
         }
         self.watch_breaker(clock);
-        // Other nodes' successes can keep a shared breaker from ever staying open.
-        let limit = self.config.gate.pause().map(|it| it.max_pause);
-        if let Some((since, limit)) = history.held_since.zip(limit).filter(|_| !suspect && !probe)
-            && after(since, limit) <= clock.now()
-        {
-            self.queue.overdue = Some(since);
-        }
-
-        let outcomes = failure.outcomes(attempt.items);
-        let Some(outcomes) = outcomes.filter(|_| self.config.takes_batches) else {
+        let (first, call) = (attempt.index, attempt.number);
+        let Some(outcomes) =
+            (failure.outcomes(attempt.items)).filter(|_| self.config.takes_batches)
+        else {
+            let is_own = self.weigh(&mut history, call);
+            self.blame_service(attempt, &history, is_own, clock);
             return self.judge(history, clock);
         };
-        let mut index = attempt.index;
+        self.blame_service(attempt, &history, false, clock);
+        let mut index = first;
         for (items, outcome) in outcomes {
             if let Err(failure) = outcome {
                 let mut part = history.part(index, *items);
                 part.failed.failure = failure.clone();
+                part.unwritten = failure.left_no_trace() && failure.verdict().is_retryable();
+                self.weigh(&mut part, call);
                 self.judge(part, clock);
             } else {
-                self.successes += 1;
+                self.service_worked(index, call);
                 self.actions.push_back(Action::Settle(index, *items));
             }
             index += *items as u64;
         }
     }
 
+    /// Tells the breaker, the pace and the concurrency of a failure, unless it is the item's own.
+    fn blame_service(
+        &mut self,
+        attempt: Attempt,
+        history: &History,
+        is_own: bool,
+        clock: &mut Clock,
+    ) {
+        let (gate, failure) = (&self.config.gate, &history.failed.failure);
+        let is_probe = attempt.permit.is_probe();
+        if let Verdict::Throttled(wait) = failure.verdict() {
+            self.outage.cause = Some(failure.clone());
+            // An edge has told the pace of each of its attempts.
+            if let Some(limiter) = gate
+                .limiter
+                .as_ref()
+                .filter(|_| !is_own && !failure.is_of_edge())
+            {
+                limiter.throttled(attempt.permit.began, wait, self.in_flight + 1, clock.now());
+            }
+        } else if failure.verdict().counts_against_breaker() {
+            self.outage.cause = Some(failure.clone());
+            if let Some(finder) = self.finder.as_mut().filter(|_| !is_own && !is_probe) {
+                finder.failed(attempt.number, self.in_flight, self.calls);
+            }
+            // One bad item can fail many times before the first of the slower good ones succeeds.
+            let is_early = history.since_restart > 1 && self.in_flight > 0;
+            let says_little = gate.pause().is_some() && (is_early || self.outage.look.is_some());
+            if is_probe || !(is_own || says_little) {
+                gate.record(attempt.permit, Outcome::Failure, clock);
+            }
+        }
+        self.watch_breaker(clock);
+    }
+
     fn judge(&mut self, mut history: Box<History>, clock: &mut Clock) {
-        let (&Failed { index, items, .. }, config) = (&history.failed, &*self.config);
-        let verdict = history.failed.failure.verdict();
-        if config.split && verdict == Verdict::Permanent && items > 1 && history.kept {
+        let (&Failed { index, items, .. }, verdict) = (&history.failed, history.verdict());
+        if self.config.split && verdict == Verdict::Permanent && items > 1 && history.kept {
             let half = items / 2;
-            self.queue.back_off(history.part(index, half));
-            return (self.queue).back_off(history.part(index + half as u64, items - half));
+            self.queue.push(history.part(index, half));
+            return (self.queue).push(history.part(index + half as u64, items - half));
         }
-        self.in_doubt += u64::from(verdict == Verdict::Unknown) * items as u64;
-        if is_too_long(verdict.wait()) {
-            return self.set_aside(history, FailureAction::Fail, clock);
+        self.note_doubt(&history, verdict == Verdict::Unknown);
+        self.outage
+            .look
+            .iter_mut()
+            .for_each(|it| it.failed(&history));
+        if verdict.wait() > self.config.item_retry.max_wait {
+            self.fail(history.failed.error(RunErrorKind::LongWait), clock);
+            self.restarts.forbidden = true;
+            return self.queue.push(history);
         } else if !verdict.wait().is_zero() {
-            let until = after(clock.now(), verdict.wait());
+            let (now, until) = (clock.now(), after(clock.now(), verdict.wait()));
+            self.outage.asked += until - self.waiter.not_before.unwrap_or(now).max(now);
             self.waiter.hold_until(until);
-            let event = self.waiter.report_wait(until, clock.now());
-            self.actions.extend(event.map(Action::Emit));
+            self.actions
+                .extend(self.waiter.report_wait(until, now).map(Action::Emit));
         }
-        history.counted = history.counted.saturating_add(1);
-        let retry = self.retry_rule(&history);
+        history.tries = history
+            .tries
+            .saturating_add(u32::from(!history.is_deferred()));
+        let (retry, config) = (self.retry_rule(&history), &*self.config);
         let default = match config.on_item_failure {
             _ if retry.is_due() => ItemDecision::Retry,
             action if !config.permits(action, verdict) => ItemDecision::Fail,
@@ -137,16 +178,26 @@ impl Scheduler {
 
     fn retry_rule<'a>(&'a self, history: &'a History) -> Retry<'a> {
         let (config, failure) = (&self.config, &history.failed.failure);
-        let still_held = history.held_since.is_some() && failure.verdict().counts_against_breaker();
+        let is_free = history.is_deferred() && !self.is_at_fault(history);
         Retry {
             schedule: &config.item_retry,
             failure,
-            failures: history.counted,
-            stalled: history.counted,
+            failures: match history.is_deferred() {
+                true if is_free => 0,
+                true => history
+                    .since_restart
+                    .max(config.item_retry.repeats.saturating_add(1)),
+                false => history.tries,
+            },
+            stalled: if is_free {
+                0
+            } else {
+                history.tries.max(history.case.throttles)
+            },
             safe: history.kept
-                && config.role == Role::Transform
+                && (config.role == Role::Transform || history.unwritten)
                 && failure.is_safe_to_repeat(config.idempotent),
-            curable: failure.verdict().is_retryable() && !still_held,
+            curable: failure.verdict().is_retryable(),
         }
     }
 
@@ -188,194 +239,85 @@ impl Scheduler {
         default: ItemDecision,
         clock: &mut Clock,
     ) {
-        let (retry, Failed { index, failure, .. }) = (self.retry_rule(&history), &history.failed);
-        if let Some(delay) = retry.delay(Some(decision), |n| self.seed.draw(*index, n)) {
-            let event = Event::failed(EventKind::Retry, failure, history.since_restart);
-            self.emit(event.index(*index).delay(delay));
-            history.due = Some(after(clock.now(), delay));
-            return self.queue.back_off(history);
-        }
+        let (retry, index) = (self.retry_rule(&history), history.failed.index);
+        let is_free = history.is_deferred() && default == ItemDecision::Retry;
+        let delay = match retry.delay(Some(decision), |n| self.seed.draw(index, n)) {
+            Some(_) if is_free && decision == default => Some(self.extra_delay(&history)),
+            delay => delay,
+        };
         let action = match decision {
             ItemDecision::Fail => FailureAction::Fail,
-            ItemDecision::Skip if self.config.permits(FailureAction::Skip, failure.verdict()) => {
+            ItemDecision::Skip if self.config.permits(FailureAction::Skip, history.verdict()) => {
                 FailureAction::Skip
             }
             ItemDecision::DeadLetter => FailureAction::DeadLetter,
             _ => self.config.on_item_failure,
         };
-        let ran_out = default != ItemDecision::Retry;
-        let may_be_outage = ran_out && retry.safe && failure.verdict().counts_against_breaker();
-        if !may_be_outage || self.config.gate.pause().is_none() {
-            self.set_aside(history, action, clock);
-        } else if history.fresh_round_epoch == Some(self.waiter.seen.epoch()) {
-            self.queue.unconfirmed.push((history, action));
-        } else {
-            self.hold(history, clock);
+        let pauses = self.config.gate.pause().is_some();
+        let may_be_outage = pauses && history.verdict().counts_against_breaker();
+        let is_in_doubt =
+            may_be_outage && default != ItemDecision::Retry && !self.is_at_fault(&history);
+        let (kind, delay) = match delay {
+            Some(delay) => (EventKind::Retry, delay),
+            None if is_in_doubt && retry.safe => (EventKind::Hold, self.extra_delay(&history)),
+            // The call has consumed the item, so it can neither wait nor be shown to be at fault.
+            None if self.config.implied_breaker
+                && !history.kept
+                && (may_be_outage || history.is_deferred()) =>
+            {
+                return self.set_aside(history, FailureAction::Fail, clock);
+            }
+            None => return self.set_aside(history, action, clock),
+        };
+        let event = Event::failed(kind, &history.failed.failure, history.since_restart);
+        let (event, now) = (event.index(index).delay(delay), clock.now());
+        history.due = Some(after(now, delay));
+        history.held_for = (kind == EventKind::Hold).then_some(action);
+        if may_be_outage || is_free {
+            self.outage.since.get_or_insert(now);
+        }
+        match kind {
+            EventKind::Hold => self.outage.news.push(event),
+            _ => self.emit(event),
+        }
+        match kind == EventKind::Hold && !self.is_serial() {
+            true => _ = self.queue.held.insert((history.due, index), history),
+            false => self.queue.push(history),
+        }
+        if self.outage.look.is_none() && self.pause_limit().is_some_and(|limit| limit <= now) {
+            self.take_last_look(index + 1, clock);
         }
     }
 
-    fn hold(&mut self, mut history: Box<History>, clock: &mut Clock) {
-        let (Failed { index, failure, .. }, attempt) = (&history.failed, history.since_restart);
-        let delay = (self.config.item_retry).delay(attempt, |n| self.seed.draw(*index, n));
-        self.emit(
-            Event::failed(EventKind::Hold, failure, attempt)
-                .index(*index)
-                .delay(delay),
-        );
-        let key = (history.first_failed, *index);
-        (history.counted, history.due) = (0, Some(after(clock.now(), delay)));
-        history.held_since.get_or_insert(clock.now());
-        match history.first_failed < self.queue.newest_success {
-            true => self.queue.back_off(history),
-            false => _ = self.queue.held.insert(key, history),
-        }
+    /// For a repeat that spends no retry. It grows no further than the retries' own delays.
+    fn extra_delay(&self, history: &History) -> Duration {
+        let (schedule, attempt) = (&self.config.item_retry, history.since_restart);
+        let step = attempt.min(schedule.repeats.max(1));
+        let delay = schedule.delay(step, |_| self.seed.draw(history.failed.index, attempt));
+        delay.max(LEAST_DELAY).max(history.verdict().wait())
     }
 
     /// An item that fails its node is kept for a restart.
-    fn set_aside(&mut self, history: Box<History>, action: FailureAction, clock: &mut Clock) {
-        match (self.allowance).spend(&self.config, action, &history.failed, self.successes) {
-            Ok(()) => (self.actions).push_back(Action::SetAside(history.failed, action)),
+    pub(super) fn set_aside(
+        &mut self,
+        history: Box<History>,
+        action: FailureAction,
+        clock: &mut Clock,
+    ) {
+        let failed = Failed {
+            failure: history.failed.outcome(),
+            ..history.failed.clone()
+        };
+        match (self.allowance).spend(&self.config, action, &failed, self.successes) {
+            Ok(()) => (self.actions).push_back(Action::SetAside(failed, action)),
             Err(error) => {
                 self.fail(error, clock);
                 self.restarts.forbidden |= !history.kept;
-                self.queue.back_off(history);
+                self.queue.push(history);
             }
         }
-    }
-
-    fn is_suspect(&self, history: &History) -> bool {
-        self.waiter.seen.is_closed() && self.queue.newest_success > history.first_failed
-    }
-
-    /// The item that a free slot should take, or `None` for a new one. Otherwise, when to ask again.
-    pub(super) fn pick(
-        &mut self,
-        supply: Supply,
-        clock: &mut Clock,
-    ) -> Result<Option<Key>, Option<Instant>> {
-        let (config, queue) = (&*self.config, &self.queue);
-        let strict = config.concurrency == 1 && config.on_item_failure == FailureAction::Fail;
-        let fresh = matches!(supply, Supply::Ready(..));
-        if queue.is_empty() {
-            return if fresh { Ok(None) } else { Err(None) };
+        if self.is_idle() && !self.is_paused() {
+            self.outage.end();
         }
-        let (now, fresh) = (clock.now(), fresh && !strict);
-        if !self.waiter.seen.is_closed() && config.gate.pause().is_some() {
-            // An untried item makes the better probe, since those that have failed may be bad.
-            return if fresh {
-                Ok(None)
-            } else {
-                queue.longest_waiting(true, now).map(Some)
-            };
-        }
-        let next = queue.backing_off.keys().next().copied();
-        if let Some(key) = next.filter(|&(due, _)| due <= Some(now)) {
-            return Ok(Some(Key::BackingOff(key)));
-        }
-        // An outage must not be met with a storm of new items.
-        let resting = queue.backing_off.len() + queue.asking.len();
-        if fresh && resting < config.concurrency {
-            return Ok(None);
-        } else if resting > 0 || self.in_flight > 0 || (supply == Supply::Blocked && !strict) {
-            return Err(next.and_then(|(due, _)| due));
-        } else if queue.held.is_empty() {
-            for (history, action) in mem::take(&mut self.queue.unconfirmed) {
-                self.set_aside(history, action, clock);
-            }
-            return Err(Some(now));
-        }
-        queue.longest_waiting(false, now).map(Some)
-    }
-
-    /// Takes an item for another call.
-    pub(super) fn resume(&mut self, key: Key) -> Box<History> {
-        let mut history = self.queue.take(key).expect("it was picked");
-        let epoch = Some(self.waiter.seen.epoch());
-        // The round starts with a call, since one that was already running may have met the outage.
-        let pauses = self.config.gate.pause().is_some();
-        if pauses && self.is_suspect(&history) && history.fresh_round_epoch != epoch {
-            (
-                history.fresh_round_epoch,
-                history.counted,
-                history.held_since,
-            ) = (epoch, 0, None);
-        }
-        history
-    }
-
-    /// Acts on what the success of this call proves.
-    pub(super) fn service_worked(&mut self, call: u64, clock: &mut Clock) {
-        self.queue.newest_success = self.queue.newest_success.max(call);
-        let proven = |(history, _): &mut (Box<History>, _)| history.last_failed < call;
-        for (history, action) in self
-            .queue
-            .unconfirmed
-            .extract_if(.., proven)
-            .collect::<Vec<_>>()
-        {
-            self.set_aside(history, action, clock);
-        }
-        while let Some(held) = self.queue.held.first_entry().filter(|it| it.key().0 < call) {
-            let history = held.remove();
-            self.queue.back_off(history);
-        }
-    }
-
-    pub(super) fn breaker_changed(&mut self, clock: &mut Clock) {
-        self.queue.newest_success = 0;
-        if self.waiter.seen.is_closed() {
-            (self.queue.probe_was_retry, self.queue.paused_since) = (false, None);
-        }
-        for (history, _) in mem::take(&mut self.queue.unconfirmed) {
-            self.hold(history, clock);
-        }
-    }
-
-    /// Times the outage for as long as the node has something that waits for the breaker.
-    pub(super) fn time_pause(&mut self, held_back: bool, clock: &mut Clock) {
-        if !self.waiter.seen.is_closed() && self.config.gate.pause().is_some() {
-            let since = self.queue.paused_since;
-            let waiting =
-                held_back || !self.queue.is_empty() || (since.is_some() && self.in_flight > 0);
-            self.queue.paused_since = waiting.then(|| since.unwrap_or(clock.now()));
-        }
-    }
-
-    pub(super) fn pause_limit(&self) -> Option<Instant> {
-        let since = earliest(self.queue.paused_since, self.queue.overdue)?;
-        Some(after(since, self.config.gate.pause()?.max_pause))
-    }
-
-    /// A few items that fail while there is nothing else to try are likelier bad than an outage.
-    pub(super) fn end_pause(&mut self, supply: Supply, clock: &mut Clock) -> Option<Action> {
-        if self.in_flight > 0 && !self.config.blocking {
-            return Some(Action::Cancel(Cancel::All));
-        }
-        self.stop_asking(clock);
-        (self.queue.paused_since, self.queue.overdue) = (None, None);
-        let few = self.queue.len() < self.config.gate.pause()?.failures as usize;
-        // An item that came after the last probe has had no turn, so it is no sign of an outage.
-        let alone = self.queue.probe_was_retry || matches!(supply, Supply::None | Supply::Ended);
-        let letters = self.config.on_item_failure == FailureAction::DeadLetter;
-        if !(letters && few && alone && self.in_flight == 0) || self.restarts.forbidden {
-            self.fail(self.refusal(RunErrorKind::PausedTooLong, supply), clock);
-            return None;
-        }
-        for history in self.queue.take_all() {
-            self.set_aside(history, FailureAction::DeadLetter, clock);
-        }
-        if !self.waiter.seen.is_closed() {
-            self.config.gate.breaker.as_ref()?.close();
-        }
-        self.watch_breaker(clock);
-        None
-    }
-}
-
-impl History {
-    fn part(&self, index: u64, items: usize) -> Box<Self> {
-        let mut part = Box::new(self.clone());
-        (part.failed.index, part.failed.items, part.due) = (index, items, None);
-        part
     }
 }

@@ -48,6 +48,12 @@ impl<T, Raw> Outbox<T, Raw> {
         outlet.flush();
     }
 
+    /// Carries out the rejections that a later record, or a while with none, has confirmed.
+    pub(super) fn poll_rejected(&mut self, cx: &mut Context<'_>) {
+        let sent = self.env().counters.delivered.get();
+        self.delivery.set_aside.poll(sent, true, cx);
+    }
+
     /// How many items may be sent before asking again. With `held_back`, it only looks for a stop.
     pub(super) fn poll_room(
         &mut self,
@@ -55,6 +61,8 @@ impl<T, Raw> Outbox<T, Raw> {
         cx: &Context<'_>,
     ) -> Poll<Result<usize, Closed>> {
         self.flush();
+        let sent = self.env().counters.delivered.get();
+        self.delivery.set_aside.release(sent);
         let room = if held_back { 0 } else { self.delivery.room(cx) };
         self.told |= self.must_stop();
         self.sending = room == 0;
@@ -83,6 +91,10 @@ impl<T, Raw> Outbox<T, Raw> {
             counters.delivered.get(),
         );
         counters.read.add(1);
+        if self.env().config.blocking && !self.delivery.set_aside.is_holding() {
+            // The task keeps the time for which the record is held.
+            self.env().run.wake_all();
+        }
         let rejected = self
             .delivery
             .set_aside

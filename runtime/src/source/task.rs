@@ -50,6 +50,7 @@ impl<T, Raw, W: Worker<Out = ()>> Source<T, Raw, W> {
         let mut watch = |cx: &mut Context<'_>| loop {
             let mut outbox = lock(outbox);
             outbox.flush();
+            outbox.poll_rejected(cx);
             let patient = mem::take(&mut outbox.sending) || outbox.told || env.config.blocking;
             outbox.must_stop().then_some(())?;
             outbox.thread.take().into_iter().for_each(Waker::wake);

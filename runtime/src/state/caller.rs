@@ -96,6 +96,7 @@ impl<W: Worker, T, Out> Caller<W, T, Out> {
     /// How many items can be taken now, or how the work ends.
     pub(super) fn poll_items(&mut self, cx: &mut Context<'_>) -> Poll<ControlFlow<End, usize>> {
         self.out.flush();
+        self.out.delivery.set_aside.poll(self.successes, true, cx);
         let has_room = self.out.delivery.room(cx) > 0;
         let available = self.inlet.available(self.burst.capacity(), cx);
         self.watch.untimed_until = self.burst.fast_until();

@@ -32,7 +32,7 @@ impl Delivery {
             "a sink needs a method that writes, such as POST or PUT"
         } else if template.body.is_some() {
             "a sink's request cannot have a body, since the items take its place"
-        } else if template.has_key() {
+        } else if template.key().is_some() {
             "one idempotency key for every item would lose all but the first; use `idempotency_keys`"
         } else {
             (template.request.headers_mut().entry(CONTENT_TYPE)).or_insert(JSON);

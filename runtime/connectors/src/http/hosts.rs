@@ -12,7 +12,7 @@ use super::Resilience;
 /// A host is remembered until at least this many others have been asked for since.
 const GENERATION: usize = 1024;
 
-/// No call sleeps longer than this. A longer wait fails the one request that was told to make it,
+/// No call sleeps longer than this. A longer wait is for the node whose request was told to make it,
 /// and does not shut the host off for the life of the client.
 const LONGEST_HOLD: Duration = Duration::from_secs(5 * 60);
 

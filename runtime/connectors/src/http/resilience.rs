@@ -1,10 +1,11 @@
 //! How requests are repeated.
 
+use crate::kit::{Connector, OUTAGE, Unused, patient_read, patient_write};
 use std::time::Duration;
 
 use steadline::{Backoff, Breaker, CircuitBreaker, ReadPolicy, WhenOpen, WritePolicy};
 
-use crate::kit::{Connector, OUTAGE, Unused, patient_read, patient_write};
+use steadline::RateLimiter;
 
 /// How a [`Client`](super::Client) repeats its requests.
 ///
@@ -81,12 +82,19 @@ impl Resilience {
         self
     }
 
-    /// The same policies, around new breakers.
+    /// The same policies, around new breakers and one new pace.
     pub(super) fn for_host(&self) -> Self {
         let mut host = self.clone();
         if let Some(HostBreakers { calls, nodes }) = self.extra {
             (host.reads, host.writes) = guard(host.reads, host.writes, calls);
             (host.source, host.sink) = guard(host.source, host.sink, nodes);
+        }
+        let pace = RateLimiter::auto();
+        for policy in [&mut host.reads, &mut host.source] {
+            *policy = policy.clone().rate_limit(policy.limiter().unwrap_or(&pace));
+        }
+        for policy in [&mut host.writes, &mut host.sink] {
+            *policy = policy.clone().rate_limit(policy.limiter().unwrap_or(&pace));
         }
         host
     }

@@ -70,9 +70,9 @@ impl Prepared {
         head
     }
 
-    pub(super) fn has_key(&self) -> bool {
+    pub(super) fn key(&self) -> Option<&HeaderValue> {
         let key = self.request.headers().get(&self.client.0.key_header);
-        key.is_some_and(|key| !key.as_bytes().trim_ascii().is_empty())
+        key.filter(|key| !key.as_bytes().trim_ascii().is_empty())
     }
 
     fn start<'a>(&self, resilience: &'a Resilience, caller: Caller) -> Call<'a> {
@@ -82,9 +82,10 @@ impl Prepared {
             Caller::User => &resilience.writes,
             Caller::Sink => &resilience.sink,
         };
-        match self.idempotent || self.has_key() {
-            true => writes.start_keyed(),
-            false => writes.start(),
+        match self.key() {
+            Some(key) => writes.start_with_key(key),
+            None if self.idempotent => writes.start_keyed(),
+            None => writes.start(),
         }
     }
 

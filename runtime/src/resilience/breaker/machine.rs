@@ -1,5 +1,7 @@
 //! The breaker's rules, as a plain value that is given the time.
 
+use std::time::Duration;
+
 use tokio::time::Instant;
 
 use super::sample::{Sample, Tally};
@@ -11,6 +13,8 @@ pub(super) struct Machine {
     state: State,
     /// Counts the changes of state, so that a result from before one can be ignored.
     epoch: u64,
+    /// When it opened, if it has not closed since.
+    opened: Option<Instant>,
 }
 
 enum State {
@@ -49,6 +53,7 @@ impl Machine {
             options,
             state: State::closed(),
             epoch: 0,
+            opened: None,
         }
     }
 
@@ -102,7 +107,7 @@ impl Machine {
                     return Err(Refusal::Probing { until });
                 }
                 probing.running += 1;
-                probing.lease_end = after(now, self.options.open_for);
+                probing.lease_end = after(now, self.options.stays_open(Duration::MAX));
                 Some(probing.lease)
             }
         };
@@ -154,12 +159,25 @@ impl Machine {
             }
         };
         if opens {
-            let until = after(now(), self.options.open_for);
+            let outage = now() - *self.opened.get_or_insert(now());
+            let until = after(now(), self.options.stays_open(outage));
             self.enter(State::Open { until });
         }
     }
 
+    /// Makes room for a probe now.
+    pub(super) fn hasten(&mut self, now: Instant) {
+        match &mut self.state {
+            State::Closed { .. } => {}
+            State::Open { until }
+            | State::HalfOpen(Probing {
+                lease_end: until, ..
+            }) => *until = now,
+        }
+    }
+
     pub(super) fn close(&mut self) {
+        self.opened = None;
         self.enter(State::closed());
     }
 

@@ -98,6 +98,8 @@ pub(crate) enum Refusal {
 pub(crate) struct Permit {
     epoch: u64,
     probe: Option<Box<Probe>>,
+    /// When its call took a turn at a limiter, if it had to.
+    pub(crate) began: Option<Instant>,
 }
 
 struct Probe {
@@ -109,7 +111,10 @@ impl Permit {
     /// From a breaker that was seen to be closed in `epoch`.
     #[inline]
     pub(crate) fn in_epoch(epoch: u64) -> Self {
-        Self { epoch, probe: None }
+        Self {
+            epoch,
+            ..Self::default()
+        }
     }
 
     pub(crate) fn is_probe(&self) -> bool {
@@ -190,6 +195,7 @@ impl Breaker {
         }
         admitted.map(|admission| Permit {
             epoch: admission.epoch,
+            began: None,
             probe: admission.lease.map(|_| {
                 let breaker = self.clone();
                 Box::new(Probe { breaker, admission })
@@ -210,6 +216,10 @@ impl Breaker {
             lease: (permit.probe).and_then(|mut probe| probe.admission.lease.take()),
         };
         self.update(|machine| machine.record(admission, outcome, || clock.now()));
+    }
+
+    pub(crate) fn hasten(&self, now: Instant) {
+        lock(&self.0.guarded).machine.hasten(now);
     }
 
     pub(crate) fn close(&self) {

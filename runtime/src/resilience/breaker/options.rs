@@ -11,7 +11,7 @@ pub struct CircuitBreaker {
     pub(crate) failure_rate: Option<f64>,
     pub(crate) min_calls: u32,
     pub(crate) sample: Duration,
-    pub(crate) open_for: Duration,
+    pub(crate) open_for: Option<Duration>,
     pub(crate) probes: u32,
     pub(crate) close_after: u32,
     pub(crate) when_open: WhenOpen,
@@ -45,7 +45,7 @@ impl CircuitBreaker {
         failure_rate: None,
         min_calls: 20,
         sample: Duration::from_secs(30),
-        open_for: Duration::from_secs(30),
+        open_for: None,
         probes: 1,
         close_after: 1,
         when_open: WhenOpen::Fail,
@@ -59,6 +59,14 @@ impl CircuitBreaker {
         self
     }
 
+    /// How long it stays open before it admits a probe; 30 seconds unless set. One that pauses
+    /// begins at a tenth of a second, and grows to that as the outage goes on.
+    #[must_use]
+    pub const fn open_for(mut self, open_for: Duration) -> Self {
+        self.open_for = Some(open_for);
+        self
+    }
+
     setters! {
         /// Opens after this many failures in a row; 5 unless set.
         failures: u32,
@@ -66,8 +74,6 @@ impl CircuitBreaker {
         min_calls: u32,
         /// How far back the rate looks, in steps of a tenth; 30 seconds unless set.
         sample: Duration,
-        /// How long it stays open before it admits a probe; 30 seconds unless set.
-        open_for: Duration,
         /// How many probes may run at once; 1 unless set.
         probes: u32,
         /// How many probes must succeed before it closes; 1 unless set.
@@ -76,6 +82,17 @@ impl CircuitBreaker {
         when_open: WhenOpen,
         /// The longest that a node waits out one outage; 5 minutes unless set.
         max_pause: Duration,
+    }
+
+    /// How long it stays open, this far into an outage.
+    pub(crate) fn stays_open(&self, outage: Duration) -> Duration {
+        let (least, most) = (Duration::from_millis(100), Duration::from_secs(30));
+        let unset = if self.pauses() {
+            (outage / 8).clamp(least, most)
+        } else {
+            most
+        };
+        self.open_for.unwrap_or(unset)
     }
 
     pub(crate) const fn pauses(&self) -> bool {
@@ -115,7 +132,7 @@ impl CircuitBreaker {
             (
                 "circuit_breaker.open_for",
                 when(
-                    self.open_for.is_zero(),
+                    matches!(self.open_for, Some(time) if time.is_zero()),
                     "`open_for` must be longer than zero, or the breaker would never hold a call back",
                 ),
             ),
@@ -136,8 +153,13 @@ impl CircuitBreaker {
             (
                 "circuit_breaker.max_pause",
                 when(
-                    self.pauses() && self.max_pause.as_nanos() <= self.open_for.as_nanos(),
-                    "`max_pause` (5m unless set) must be longer than `open_for` (30s unless set), or the node would give up before its first probe",
+                    self.pauses()
+                        && self.max_pause.as_nanos()
+                            <= match self.open_for {
+                                Some(time) => time.as_nanos(),
+                                None => 0,
+                            },
+                    "`max_pause` (5m unless set) must be longer than `open_for`, or the node would give up before its first probe",
                 ),
             ),
         ]

@@ -1,0 +1,101 @@
+//! Whose fault a failure is: the item's, or the service's.
+//!
+//! A failure counts against an item only if the service has worked for others since the item's last
+//! one. An item is at fault once as many have counted as it has attempts, and more while others are
+//! seen to come through several failures.
+
+use super::Scheduler;
+use super::queue::History;
+
+/// What one item has come through is forgotten by one failure for each of this many successes.
+const MEMORY: u64 = 200;
+/// A service may turn away a good part of all calls, so it takes many throttles to blame an item.
+const THROTTLES: u32 = 20;
+
+/// What is known against one item. Calls are named by their numbers.
+#[derive(Clone, Default)]
+pub(super) struct Case {
+    failures: u32,
+    pub(super) throttles: u32,
+    /// The node's successes when it last failed.
+    successes: u64,
+    first_call: Option<u64>,
+    /// The breaker's epoch at its last failure, and its first call that failed in that.
+    first_in_epoch: Option<(u64, u64)>,
+    /// Its latest call began with no new item to be had, so that no success could follow.
+    pub(super) had_no_witness: bool,
+    /// How many tries it had had when the node last looked past it.
+    pub(super) passed_at: Option<u32>,
+}
+
+impl Case {
+    pub(super) fn has_evidence(&self) -> bool {
+        self.failures + self.throttles > 0
+    }
+}
+
+/// What is known of the service.
+#[derive(Default)]
+pub(super) struct Record {
+    /// The newest call that has succeeded.
+    pub(super) newest_success: u64,
+    /// The most failures that a recent item came through, and the node's successes then.
+    cure: (u32, u64),
+}
+
+impl Scheduler {
+    /// Weighs the failure of this call, and says whether it counts against the item.
+    pub(super) fn weigh(&self, history: &mut History, call: u64) -> bool {
+        let (deferred, status) = (history.is_deferred(), self.waiter.seen);
+        let (case, newest) = (&mut history.case, self.record.newest_success);
+        case.first_in_epoch.take_if(|it| it.0 != status.epoch());
+        let first_in_epoch = case.first_in_epoch.get_or_insert((status.epoch(), call)).1;
+        // Calls that began earlier may have succeeded just before an outage.
+        let witnessed =
+            case.first_call.is_some_and(|first| newest > first) && self.successes > case.successes;
+        let stands_out = case.had_no_witness && status.is_closed() && newest > first_in_epoch;
+        case.first_call.get_or_insert(call);
+        case.successes = self.successes;
+        let counts = witnessed || (stands_out && !deferred);
+        *(if deferred {
+            &mut case.throttles
+        } else {
+            &mut case.failures
+        }) += u32::from(counts);
+        counts
+    }
+
+    /// An item that had failed has succeeded.
+    pub(super) fn note_cure(&mut self, history: &History, was_probe: bool) {
+        let failures = match self.is_serial() {
+            // What a probe has come through is an outage, which has rules of its own.
+            true if was_probe => history.tries.min(2),
+            true => history.tries,
+            false => history.tries.min(history.case.failures + 1),
+        };
+        if failures >= self.patience() {
+            self.record.cure = (failures.min(30), self.successes);
+        }
+    }
+
+    pub(super) fn patience(&self) -> u32 {
+        let (failures, then) = self.record.cure;
+        u64::from(failures).saturating_sub((self.successes - then) / MEMORY) as u32
+    }
+
+    /// How many failures it takes to blame an item.
+    pub(super) fn needed(&self, history: &History) -> u32 {
+        let retries = match history.verdict().is_retryable() {
+            true => self.config.item_retry.repeats,
+            false => 0,
+        };
+        retries.saturating_add(1 + 3 * self.patience())
+    }
+
+    pub(super) fn is_at_fault(&self, history: &History) -> bool {
+        match history.is_deferred() {
+            true => history.case.throttles >= THROTTLES,
+            false => history.case.failures >= self.needed(history),
+        }
+    }
+}
