@@ -139,11 +139,7 @@ async fn the_nodes_after_one_that_fails_finish_however_long_that_takes() {
 async fn a_failing_dead_letter_sink_ends_the_hung_call_of_an_aggregate_or_a_join() {
     let rig = || Rig {
         letter_sink: Faults::new().poison([0], Fatal),
-        ..Rig::new(
-            Faults::new()
-                .poison([0], Permanent)
-                .poison([1], Fault::Hang),
-        )
+        ..Rig::new(Faults::new().poison([0], Unknown).poison([1], Fault::Hang))
     };
     let (first, second) = (rig(), rig());
     let sums = numbers(3).aggregate(|_| (), sum(first.clone()).dead_letters(first.review()));

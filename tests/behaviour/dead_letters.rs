@@ -21,8 +21,8 @@ async fn the_verdict_decides_what_a_transform_may_skip_or_dead_letter() {
             .run(numbers(1).then(rig.echo().dead_letters(rig.review())))
             .await;
 
-        let skips = u64::from(!matches!(verdict, Broken | Unknown | Fatal));
-        let letters = u64::from(!matches!(verdict, Broken | Fatal));
+        let skips = u64::from(!matches!(verdict, Throttled(_) | Broken | Unknown | Fatal));
+        let letters = u64::from(!matches!(verdict, Throttled(_) | Broken | Fatal));
         assert_eq!(
             (skipped.is_ok(), lettered.is_ok()),
             (skips == 1, letters == 1),
@@ -46,15 +46,15 @@ async fn an_outage_never_drains_the_input_of_a_sink() {
         for (job, drains) in [
             (
                 numbers(3).to(rig.store().on_item_failure(Skip)),
-                verdict == Permanent,
+                matches!(verdict, Unusable | Permanent),
             ),
             (
                 numbers(3).to(rig.bulk(2).on_item_failure(Skip)),
-                verdict == Permanent,
+                matches!(verdict, Unusable | Permanent),
             ),
             (
                 numbers(3).to(rig.store().dead_letters(rig.review())),
-                matches!(verdict, Permanent | Unknown),
+                matches!(verdict, Unusable | Permanent | Unknown),
             ),
             (
                 numbers(3).to(rig.bulk(2).dead_letters(rig.review())),
@@ -126,19 +126,20 @@ async fn max_failures_allows_exactly_its_total() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn by_default_100_failures_in_a_row_are_allowed_not_counting_permanent_ones() {
-    for (verdict, skipped) in [(Transient, 100), (Permanent, 300)] {
-        let rig = Rig::new(Faults::new().poison(0..300, verdict));
-        let result = rig
-            .run(numbers(300).then(rig.echo().item_retry(0).on_item_failure(Skip)))
-            .await;
-        assert_eq!(report_of(&result).node("echo").unwrap().skipped, skipped);
-        assert_eq!(result.is_ok(), verdict == Permanent);
+async fn by_default_100_failures_in_a_row_are_allowed_and_a_longer_row_is_left_unsettled() {
+    for verdict in [Transient, Permanent] {
+        for (row, skipped) in [(100, 100), (101, 0)] {
+            let rig = Rig::new(Faults::new().poison(0..row, verdict));
+            let echo = rig.echo().item_retry(0).no_circuit_breaker();
+            let result = rig.run(numbers(300).then(echo.on_item_failure(Skip))).await;
+            assert_eq!(report_of(&result).node("echo").unwrap().skipped, skipped);
+            assert_eq!(result.is_ok(), row == 100);
+        }
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_success_ends_a_row_of_failures_and_a_permanent_one_does_not() {
+async fn a_success_ends_a_row_of_failures_of_any_kind() {
     for concurrency in [1, 2] {
         let rig = Rig::new(
             Faults::new()
@@ -148,13 +149,14 @@ async fn a_success_ends_a_row_of_failures_and_a_permanent_one_does_not() {
         let echo = rig
             .echo()
             .item_retry(0)
+            .no_circuit_breaker()
             .on_item_failure(Skip)
             .concurrency(concurrency);
         let echo = echo.max_failures(MaxFailures::DEFAULT.in_a_row(2));
         let error = rig.run(numbers(8).then(echo)).await.unwrap_err();
         assert_eq!(
             (error.kind(), error.index()),
-            (RunErrorKind::TooManyFailures, Some(6))
+            (RunErrorKind::TooManyFailures, Some(5))
         );
     }
 }
@@ -242,7 +244,10 @@ async fn a_slow_dead_letter_sink_holds_its_node_back() {
         letter_sink: Faults::new().fail([0], 1, Fault::Slow(secs(1))),
         ..Rig::new(Faults::new().poison(0..2000, Permanent))
     };
-    rig.run(numbers(2000).then(rig.echo().dead_letters(rig.review())))
+    let echo = rig
+        .echo()
+        .max_failures(MaxFailures::DEFAULT.in_a_row(u64::MAX));
+    rig.run(numbers(2000).then(echo.dead_letters(rig.review())))
         .await
         .unwrap();
 

@@ -41,12 +41,13 @@ async fn each_layer_reports_its_node_attempt_verdict_and_delay() {
     let faults = Faults::new().fail([0], 2, Transient).fail([2], 1, Broken);
     let rig = Rig {
         opens: Faults::new().fail([ECHO], 1, Refused),
-        sink: Faults::new().poison([1], Permanent),
-        ..Rig::new(faults.poison([2], Permanent).poison([3], Fatal))
+        sink: Faults::new().poison([0], Permanent),
+        ..Rig::new(faults.poison([2], Unknown).poison([3], Fatal))
     };
     let echo = rig
         .echo()
         .item_retry(retries(1))
+        .window(1)
         .circuit_breaker(pause_after(2));
     let echo = echo.node_restart(restarts(1)).node_retry(node_retries(1));
     let job = numbers(4)
@@ -67,8 +68,8 @@ INFO steadline: holding an item node="echo" index=0 attempt=2 verdict="transient
 INFO steadline: breaker is probing node="echo"
 INFO steadline: breaker closed node="echo"
 WARN steadline: restarting node="echo" index=2 attempt=1 verdict="broken" delay=1s
-WARN steadline: skipped an item node="store" index=1 attempt=1 verdict="permanent"
-WARN steadline: dead-lettered an item node="echo" index=2 attempt=2 verdict="permanent"
+WARN steadline: skipped an item node="store" index=0 attempt=1 verdict="permanent"
+WARN steadline: dead-lettered an item node="echo" index=2 attempt=2 verdict="unknown"
 ERROR steadline: failed node="echo" index=3 attempt=1 verdict="fatal"
 "#;
     assert_eq!(lines.join("\n"), expected.trim());
@@ -98,13 +99,13 @@ async fn a_healthy_run_says_nothing() {
 #[tokio::test(start_paused = true)]
 async fn a_long_wait_is_a_warning() {
     let (lines, _listening) = listen();
-    let rig = Rig::new(Faults::new().poison([0], Throttled(Some(secs(20)))));
+    let rig = Rig::new(Faults::new().fail([0], 1, Throttled(Some(secs(20)))));
     let echo = rig
         .echo()
         .item_retry(0)
         .on_item_failure(Skip)
         .rate_limit(Rate::per_minute(1));
-    rig.run(numbers(2).then(echo)).await.unwrap();
+    rig.run(numbers(1).then(echo)).await.unwrap();
 
     assert_eq!(rig.delays(EventKind::Wait), [secs(20), secs(40)]);
     assert_eq!(

@@ -63,7 +63,6 @@ async fn post(url: &str, client: &Client) -> reqwest::Result<()> {
 async fn a_status_gives_its_verdict() {
     for (verdict, attempts, statuses) in [
         (Transient, 4, &[408, 500, 502, 503][..]),
-        (Throttled(None), 4, &[429]),
         (Permanent, 1, &[400, 403, 404, 409, 422]),
         (Refused, 4, &[421, 425]),
         (Fatal, 1, &[401, 402, 407]),
@@ -83,6 +82,14 @@ async fn a_status_gives_its_verdict() {
             );
         }
     }
+}
+
+#[tokio::test]
+async fn a_429_spends_no_retry() {
+    let mut replies = vec![reply(429, ""); 5];
+    replies.push(reply(200, "at last"));
+    let (url, _) = serve(replies).await;
+    assert_eq!(get(client()).call(url).await.unwrap(), "at last");
 }
 
 #[tokio::test]

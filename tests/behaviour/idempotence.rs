@@ -18,8 +18,9 @@ async fn only_what_was_turned_away_is_retried_or_restarted() {
             let result = rig.run(numbers(1).then(post)).await;
 
             let expected = match verdict {
-                Refused | Throttled(_) => (again, None),
-                Transient | Exhausted => ("0@0", Some(Unknown)),
+                Refused => (again, None),
+                Throttled(_) => ("0@0 0@100", None),
+                Transient | Exhausted | Unusable => ("0@0", Some(Unknown)),
                 _ => ("0@0", Some(verdict)),
             };
             assert_eq!(

@@ -30,7 +30,7 @@ async fn only_failures_that_may_pass_are_retried() {
         let result = rig
             .run(numbers(1).then(rig.echo().item_retry(retries(3))))
             .await;
-        if matches!(verdict, Refused | Transient | Throttled(_)) {
+        if matches!(verdict, Refused | Transient | Throttled(_) | Unusable) {
             assert_eq!((&*rig.calls(), rig.rows()), ("0@0 0@100", vec![0]));
         } else {
             assert_eq!(
@@ -47,6 +47,7 @@ async fn with_concurrency_1_an_item_has_its_outcome_before_the_next_starts() {
     let echo = rig
         .echo()
         .item_retry(retries(2))
+        .no_circuit_breaker()
         .on_item_failure(OnItemFailure::Skip);
     rig.run(numbers(4).then(echo)).await.unwrap();
 
@@ -193,23 +194,28 @@ async fn a_throttled_wait_holds_back_other_items_and_their_retries() {
     );
     let echo = rig.echo().item_retry(retries(1)).concurrency(3);
     rig.run(numbers(4).then(echo)).await.unwrap();
-    assert_eq!(rig.calls(), "0@0 1@0 2@0 0@2010 1@2010 3@2010");
+    assert_eq!(rig.calls(), "0@0 1@0 2@0 0@2010 1@2021 3@2031");
+}
+
+struct ShedLoad;
+
+impl steadline::Policy for ShedLoad {
+    async fn decide_item(&self, _: &steadline::ItemFailure) -> steadline::ItemDecision {
+        steadline::ItemDecision::Skip
+    }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_throttled_wait_is_obeyed_even_if_its_item_is_skipped() {
     let rig = Rig::new(Faults::new().poison([0], Throttled(Some(secs(2)))));
-    let echo = rig
-        .echo()
-        .item_retry(0)
-        .on_item_failure(OnItemFailure::Skip);
+    let echo = rig.echo().policy(ShedLoad);
     rig.run(numbers(2).then(echo)).await.unwrap();
     assert_eq!(rig.calls(), "0@0 1@2000");
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_wait_over_five_minutes_fails_the_node_at_once_and_is_in_the_error() {
-    for wait in [ms(300_001), secs(14 * 24 * 3600), Duration::MAX] {
+async fn a_wait_over_max_wait_fails_the_node_at_once_and_is_in_the_error() {
+    for wait in [ms(5_400_001), secs(14 * 24 * 3600), Duration::MAX] {
         let rig = Rig::new(Faults::new().fail([0], 1, Throttled(Some(wait))));
         let echo = rig.echo().node_restart(3).policy(Answers::stubborn());
         let error = rig

@@ -128,7 +128,8 @@ async fn a_report_serialises() {
             "name": "echo", "read": 4, "delivered": 3, "skipped": 1, "dead_lettered": 0,
             "first_failure": "transient: steadline::testing::faults::Injected",
             "unsettled": 0, "unknown": 0, "retries": 1, "restarts": 0, "seconds": 0.1,
-            "state": "ended", "progress": null,
+            "state": "ended", "progress": null, "pace": null, "concurrency": null,
+            "paused_seconds": 0.0, "throttled_seconds": 0.0,
         })
     );
 }

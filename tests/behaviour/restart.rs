@@ -35,7 +35,7 @@ async fn every_verdict_is_restarted_but_unknown_and_fatal() {
     for verdict in VERDICTS {
         let rig = Rig::new(Faults::new().fail([0], 1, verdict));
         _ = rig
-            .run(numbers(1).then(rig.echo().item_retry(0).node_restart(restarts(1))))
+            .run(numbers(1).then(rig.echo().policy(FailsItems).node_restart(restarts(1))))
             .await;
         let never = matches!(verdict, Unknown | Fatal);
         assert_eq!(
@@ -61,12 +61,19 @@ async fn restarts_back_off_from_1_to_30_seconds_until_they_run_out() {
     assert_eq!((error.verdict(), error.attempts()), (Broken, 7));
 }
 
+struct FailsItems;
+
+impl steadline::Policy for FailsItems {
+    async fn decide_item(&self, _: &steadline::ItemFailure) -> steadline::ItemDecision {
+        steadline::ItemDecision::Fail
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_throttled_wait_is_the_least_delay_before_a_restart() {
     let rig = Rig::new(Faults::new().fail([0], 1, Throttled(Some(secs(9)))));
-    rig.run(numbers(1).then(rig.echo().item_retry(0).node_restart(restarts(1))))
-        .await
-        .unwrap();
+    let echo = rig.echo().policy(FailsItems).node_restart(restarts(1));
+    rig.run(numbers(1).then(echo)).await.unwrap();
     assert_eq!(rig.resource(ECHO), "open@0 drop@0 open@9000 close@9000");
 }
 

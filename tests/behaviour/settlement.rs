@@ -1,6 +1,7 @@
 //! A source has a token back as settled only when everything that came from its item is done.
 
 use std::io;
+use steadline::MaxFailures;
 
 use steadline::OnItemFailure::Skip;
 use steadline::Settlement::{Abandoned, Settled};
@@ -62,7 +63,8 @@ async fn dead_letters_are_written_before_their_items_are_settled_and_the_run_end
         letter_sink: Faults::new().latency(ms(10)),
         ..Rig::new(Faults::new().latency(ms(1)).poison(0..64, Permanent))
     };
-    let echo = rig.echo().concurrency(64).dead_letters(rig.review());
+    let echo = rig.echo().max_failures(MaxFailures::DEFAULT.in_a_row(64));
+    let echo = echo.concurrency(64).dead_letters(rig.review());
     rig.run(Pipeline::new(rig.feed(64)).then(echo))
         .await
         .unwrap();
@@ -186,7 +188,9 @@ async fn only_rejects(#[output] out: &mut steadline::Output<u64>) -> std::io::Re
 
 #[tokio::test(start_paused = true)]
 async fn rejected_records_wait_for_the_callback_too() {
-    let mut job = Pipeline::new(only_rejects()).to(Rig::default().store());
+    let mut job =
+        Pipeline::new(only_rejects().max_failures(MaxFailures::DEFAULT.in_a_row(u64::MAX)))
+            .to(Rig::default().store());
     let monitor = job.monitor();
     tokio::time::timeout(secs(1), job.run()).await.unwrap_err();
     assert!((4096..8192).contains(&monitor.report().nodes()[0].skipped));

@@ -69,7 +69,10 @@ async fn a_setup_is_retried_only_if_its_failure_may_pass_or_is_broken() {
     for verdict in VERDICTS {
         let rig = opening(Faults::new().fail([ECHO], 1, verdict));
         let result = rig.run(numbers(1).then(rig.echo().node_retry(1))).await;
-        let retried = matches!(verdict, Refused | Transient | Throttled(_) | Broken);
+        let retried = matches!(
+            verdict,
+            Refused | Transient | Throttled(_) | Unusable | Broken
+        );
         assert_eq!(result.is_ok(), retried, "{verdict}");
     }
 }
@@ -90,11 +93,11 @@ async fn node_retries_back_off_from_1_to_30_seconds_until_they_run_out() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_throttled_setup_waits_as_asked_but_not_for_over_five_minutes() {
+async fn a_throttled_setup_waits_as_asked_but_not_for_over_max_wait() {
     let faults = Faults::new().fail([ECHO], 1, Throttled(Some(secs(9))));
     let rig = opening(faults.fail([ECHO], 1, Throttled(Some(secs(301)))));
     let error = rig
-        .run(numbers(1).then(rig.echo().node_retry(node_retries(5))))
+        .run(numbers(1).then(rig.echo().node_retry(node_retries(5)).max_wait(secs(300))))
         .await
         .unwrap_err();
     assert_eq!(

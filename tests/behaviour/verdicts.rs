@@ -172,6 +172,7 @@ fn each_mark_gives_its_verdict() {
         failed().transient(),
         failed().throttled(None),
         failed().exhausted(),
+        failed().unusable(),
         failed().permanent(),
         failed().broken(),
         failed().unknown(),

@@ -361,7 +361,9 @@ impl Builder<'_> {
             node = node.window(spec.window());
         }
         match spec.guard {
-            Guard::None => node,
+            // Its `max_pause` is too long for the real clock.
+            Guard::Implied if world.is_paused() => node,
+            Guard::Implied | Guard::Off => node.no_circuit_breaker(),
             Guard::Own(own) => node.circuit_breaker(breaker(own, world)),
             Guard::Shared => node.circuit_breaker(&self.shared),
         }

@@ -186,7 +186,9 @@ pub(crate) struct Layer {
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Guard {
-    None,
+    /// The one that setting items aside brings with it, if it does.
+    Implied,
+    Off,
     Own(Breaker),
     Shared,
 }
@@ -260,7 +262,12 @@ impl Transform {
 
     pub(crate) fn breaker(&self, case: &Case) -> Option<Breaker> {
         match self.guard {
-            Guard::None => None,
+            Guard::Implied if !matches!(self.node.fate, Fate::Fail) => Some(Breaker {
+                open_for: 30_000,
+                max_pause: Some(300_000),
+                ..case.shared_breaker
+            }),
+            Guard::Implied | Guard::Off => None,
             Guard::Own(breaker) => Some(breaker),
             Guard::Shared => Some(case.shared_breaker),
         }

@@ -28,6 +28,8 @@ pub(crate) enum Weather {
     Foul,
     /// One short outage at each transform, which pauses.
     Outages,
+    /// An outage or a throttled spell at each transform, which dead-letters and names no breaker.
+    Untuned,
     /// Fewer poison items at each transform than open its breaker. It pauses and dead-letters.
     Poison,
     /// A sink turns a few items down.
@@ -78,7 +80,7 @@ fn fault() -> Any<Fault> {
     let verdict = prop_oneof![
         8 => one_of([Verdict::Transient, Verdict::Refused, Verdict::Permanent]),
         3 => one_of([Verdict::Throttled(None), throttled(0), throttled(700)]),
-        5 => one_of([Verdict::Exhausted, Verdict::Broken, Verdict::Unknown]),
+        5 => one_of([Verdict::Exhausted, Verdict::Unusable, Verdict::Broken, Verdict::Unknown]),
         1 => one_of([Verdict::Fatal, throttled(HANG)]),
     ];
     prop_oneof![24 => verdict.prop_map(Fault::Error), 3 => Just(Fault::Hang), 1 => Just(Fault::Panic)]
@@ -111,6 +113,11 @@ fn script(weather: Weather) -> Any<Script> {
     };
     let outage = match weather {
         Weather::Outages => maybe(true, 0.9, outage((1..20_000_u64).boxed(), one_of(counted))),
+        Weather::Untuned => {
+            let throttles = [None, Some(Duration::from_secs(2))].map(Verdict::Throttled);
+            let fault = prop_oneof![one_of(counted), one_of(throttles.map(Fault::Error))];
+            maybe(true, 0.9, outage((1..290_000_u64).boxed(), fault.boxed()))
+        }
         _ => maybe(wild, 0.3, outage(one_of([40, 2_000, 100_000]), fault())),
     };
     let some = |most| 0..=if wild { most } else { 0 };
@@ -200,9 +207,10 @@ fn transform(weather: Weather) -> Any<Transform> {
     let (wild, own) = (weather.is_wild(), breaker(weather).prop_map(Guard::Own));
     let (guard, fate) = match weather {
         Weather::Outages => (own.boxed(), fate(weather)),
+        Weather::Untuned => (just(Guard::Implied), dead_letter(weather)),
         Weather::Poison => (own.boxed(), dead_letter(weather)),
         _ => {
-            let guard = prop_oneof![2 => Just(Guard::None), 2 => own, 1 => Just(Guard::Shared)];
+            let guard = prop_oneof![2 => Just(Guard::Implied), 1 => Just(Guard::Off), 2 => own, 1 => Just(Guard::Shared)];
             (guard.boxed(), fate(weather))
         }
     };
@@ -252,7 +260,7 @@ fn step(weather: Weather) -> Any<Step> {
         1 => (1..4_u64).prop_map(|most| Step::Flatten { most }),
         1 => (1..6_usize, one_of([0, 20, 2_000]))
             .prop_map(|(size, linger)| Step::Batch { size, linger }),
-        1 => maybe(!matches!(weather, Weather::Outages | Weather::Poison), 0.5, one_of([3, 0, 1, 20]))
+        1 => maybe(!matches!(weather, Weather::Outages | Weather::Untuned | Weather::Poison), 0.5, one_of([3, 0, 1, 20]))
             .prop_map(|count| count.map_or(Step::Map { panics_at: None }, |count| Step::Take { count })),
         6 => transform(weather).prop_map(|it| Step::Transform(Box::new(it))),
     ]
@@ -387,7 +395,10 @@ pub(crate) fn graph(weather: Weather) -> Any<Case> {
 }
 
 fn case(weather: Weather, depth: u32) -> Any<Case> {
-    let must_finish = matches!(weather, Weather::Outages | Weather::Poison);
+    let must_finish = matches!(
+        weather,
+        Weather::Outages | Weather::Untuned | Weather::Poison
+    );
     fields!(Case {
         flow: flow(weather, steps(weather, depth)),
         sink: last_sink(weather),

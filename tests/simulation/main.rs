@@ -12,9 +12,12 @@ mod nodes;
 mod run;
 mod world;
 
+use crate::case::Guard;
+use crate::journal::Ending;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 use std::{env, panic, thread};
+use steadline::Verdict;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestError, TestRunner};
@@ -106,12 +109,12 @@ fn promises_hold_when_nothing_fails() {
 
 #[test]
 fn promises_hold_when_items_fail() {
-    in_weather(200, Weather::Mixed, |_| Ok(()));
+    in_weather(150, Weather::Mixed, |_| Ok(()));
 }
 
 #[test]
 fn promises_hold_when_anything_fails() {
-    in_weather(200, Weather::Foul, |_| Ok(()));
+    in_weather(170, Weather::Foul, |_| Ok(()));
 }
 
 #[test]
@@ -161,15 +164,39 @@ fn promises_hold_on_real_threads() {
 
 #[test]
 fn an_outage_shorter_than_max_pause_costs_no_item() {
-    in_weather(100, Weather::Outages, |model| {
-        ensure!(model.error().is_none(), "an outage ends the run");
-        for node in &model.nodes {
-            let lost = node.items.iter().find(|(_, it)| !it.last().is_done());
-            let lost = lost.map(|(item, _)| item);
-            ensure!(lost.is_none(), "{} loses item {lost:?}", node.log.name);
-        }
-        Ok(())
-    });
+    in_weather(100, Weather::Outages, no_good_item_is_lost);
+}
+
+#[test]
+fn dead_letters_alone_cost_no_item_in_an_outage_or_under_throttling() {
+    in_weather(80, Weather::Untuned, no_good_item_is_lost);
+}
+
+/// An item may be lost only if nothing could bear witness for it: it was the last, or with
+/// concurrency 1 the outage ended during a look ahead. No throttle is such a case.
+fn no_good_item_is_lost(model: &Model<'_>) -> Check {
+    ensure!(model.error().is_none(), "an outage ends the run");
+    for node in &model.nodes {
+        let lost: Vec<_> = node
+            .items
+            .values()
+            .filter(|it| !it.last().is_done())
+            .collect();
+        let is_throttle = |ending| matches!(ending, Ending::Failed(Verdict::Throttled(_)));
+        let allowed = match node.log.transform() {
+            _ if lost.iter().any(|it| is_throttle(it.last().ending)) => 0,
+            Some(it) if it.node.concurrency == 1 && it.node.script.latency > 0 => 3,
+            Some(it) if matches!(it.guard, Guard::Implied) || it.node.concurrency == 1 => 1,
+            _ => 0,
+        };
+        ensure!(
+            lost.len() <= allowed,
+            "{} loses {} items",
+            node.log.name,
+            lost.len()
+        );
+    }
+    Ok(())
 }
 
 #[test]

@@ -64,14 +64,18 @@ impl World {
         self.clock.span(millis)
     }
 
-    /// A wait that is too long to obey stays so on either clock.
+    /// Throttling is waited out for minutes, which the real clock has no time for.
     fn to_scale(&self, fault: Fault) -> Fault {
         match fault {
-            Fault::Error(Verdict::Throttled(Some(wait))) if wait.as_millis() < HANG.into() => {
-                Fault::Error(Verdict::Throttled(Some(self.span(wait.as_millis() as u64))))
+            Fault::Error(Verdict::Throttled(_)) if !self.is_paused() => {
+                Fault::Error(Verdict::Refused)
             }
             _ => fault,
         }
+    }
+
+    pub(crate) fn is_paused(&self) -> bool {
+        self.clock == Clock::Paused
     }
 
     pub(crate) fn elapsed(&self) -> Duration {

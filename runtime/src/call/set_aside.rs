@@ -124,13 +124,10 @@ impl<T> SetAside<T> {
         self.seen.1.get_or_insert_with(|| rejected.failed.clone());
         self.idle_since = None;
         // A write in doubt must be on record, or the next run would make it again.
-        if rejected.failed.failure.verdict() == Verdict::Unknown {
-            return self.carry_out(rejected);
-        }
+        let in_doubt = rejected.failed.failure.verdict() == Verdict::Unknown;
+        let is_unlimited = self.env.config.max_failures.longest_row() > MOST_HELD as u64;
         self.held.push_back(rejected);
-        if self.env.config.max_failures.longest_row() > MOST_HELD as u64
-            || self.held.len() > MOST_HELD
-        {
+        if in_doubt || is_unlimited || self.held.len() > MOST_HELD {
             self.release(u64::MAX);
         }
     }

@@ -21,6 +21,9 @@ const SAMPLE_CALLS: f64 = 10.0;
 const SAMPLE: f64 = 0.1;
 /// Recent calls are those of about this many seconds.
 const RECENT: f64 = 0.25;
+/// The least pace after a first throttle. Each call that it lets through too soon brings a rest.
+const FIRST_GUESS: f64 = 100.0;
+/// No two calls are held further apart than this, unless the service names a wait.
 const LONGEST_REST: f64 = 10.0;
 
 #[derive(Debug, Default)]
@@ -143,7 +146,7 @@ impl Pacer {
     /// The least time from the last call to the next.
     pub(super) fn gap(&self) -> Duration {
         let gap = (self.pace.as_ref().zip(self.rate())).map(|(it, rate)| it.easing.max(1.0 / rate));
-        Duration::try_from_secs_f64(gap.unwrap_or(0.0)).unwrap_or(Duration::MAX)
+        Duration::from_secs_f64(gap.unwrap_or(0.0).min(LONGEST_REST))
     }
 
     /// Brings the rate of recent calls up to date, with this many more.
@@ -180,7 +183,7 @@ impl Pacer {
         let (recent, wait) = (self.recent.map_or(0.0, |it| it.0), wait.as_secs_f64());
         let (rate, plateau) = match &mut self.pace {
             // Only a guess, so it grows soon.
-            None => (recent.max(20.0), (wait / 2.0).clamp(0.125, PLATEAU)),
+            None => (recent.max(FIRST_GUESS), (wait / 2.0).clamp(0.125, PLATEAU)),
             Some(pace) if wait > 0.0 && pace.taken() < 1.0 => {
                 pace.waited = pace.elapsed(now) + wait;
                 return Some(self.gap());
@@ -197,7 +200,7 @@ impl Pacer {
             }
         };
         self.pace = Some(Pace {
-            base: rate * (1.0 - MARGIN),
+            base: (rate * (1.0 - MARGIN)).max(1.0 / LONGEST_REST),
             plateau,
             since: now,
             waited: wait,

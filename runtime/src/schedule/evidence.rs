@@ -4,8 +4,8 @@
 //! one. An item is at fault once as many have counted as it has attempts, and more while others are
 //! seen to come through several failures.
 
-use super::Scheduler;
 use super::queue::History;
+use super::{Scheduler, Supply};
 
 /// What one item has come through is forgotten by one failure for each of this many successes.
 const MEMORY: u64 = 200;
@@ -22,8 +22,8 @@ pub(super) struct Case {
     first_call: Option<u64>,
     /// The breaker's epoch at its last failure, and its first call that failed in that.
     first_in_epoch: Option<(u64, u64)>,
-    /// Its latest call began with no new item to be had, so that no success could follow.
-    pub(super) had_no_witness: bool,
+    /// The service had worked for others when its latest call began.
+    is_suspect: bool,
     /// How many tries it had had when the node last looked past it.
     pub(super) passed_at: Option<u32>,
 }
@@ -44,25 +44,38 @@ pub(super) struct Record {
 }
 
 impl Scheduler {
+    /// An item is about to be called again. A call that hangs in an outage may outlast it, so only
+    /// what is known now can count.
+    pub(super) fn before_repeat(&self, history: &mut History, supply: Supply) {
+        let (case, status) = (&history.case, self.waiter.seen);
+        // A call that began earlier may have succeeded just before an outage.
+        let succeeded_after = |call| self.record.newest_success > call;
+        let witnessed =
+            self.successes > case.successes && case.first_call.is_some_and(succeeded_after);
+        // With no new item to be had, no further success can come.
+        let stands_out = matches!(supply, Supply::None | Supply::Ended)
+            && status.is_closed()
+            && !history.is_deferred()
+            && (case.first_in_epoch)
+                .is_some_and(|it| it.0 == status.epoch() && succeeded_after(it.1));
+        history.case.is_suspect = witnessed || stands_out;
+    }
+
     /// Weighs the failure of this call, and says whether it counts against the item.
     pub(super) fn weigh(&self, history: &mut History, call: u64) -> bool {
-        let (deferred, status) = (history.is_deferred(), self.waiter.seen);
-        let (case, newest) = (&mut history.case, self.record.newest_success);
-        case.first_in_epoch.take_if(|it| it.0 != status.epoch());
-        let first_in_epoch = case.first_in_epoch.get_or_insert((status.epoch(), call)).1;
-        // Calls that began earlier may have succeeded just before an outage.
-        let witnessed =
-            case.first_call.is_some_and(|first| newest > first) && self.successes > case.successes;
-        let stands_out = case.had_no_witness && status.is_closed() && newest > first_in_epoch;
+        let (deferred, epoch) = (history.is_deferred(), self.waiter.seen.epoch());
+        let case = &mut history.case;
+        case.first_in_epoch =
+            (case.first_in_epoch.filter(|it| it.0 == epoch)).or(Some((epoch, call)));
         case.first_call.get_or_insert(call);
         case.successes = self.successes;
-        let counts = witnessed || (stands_out && !deferred);
-        *(if deferred {
+        let count = if deferred {
             &mut case.throttles
         } else {
             &mut case.failures
-        }) += u32::from(counts);
-        counts
+        };
+        *count += u32::from(case.is_suspect);
+        case.is_suspect
     }
 
     /// An item that had failed has succeeded.

@@ -287,7 +287,7 @@ impl Scheduler {
         let mut history = kept.and_then(|key| self.queue.waiting.remove(&key));
         let (index, items) = match (&mut history, supply) {
             (Some(history), _) => {
-                history.case.had_no_witness = matches!(supply, Supply::None | Supply::Ended);
+                self.before_repeat(history, supply);
                 (history.failed.index, history.failed.items)
             }
             (None, Supply::Ready(index, items)) => (index, items),

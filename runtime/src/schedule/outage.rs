@@ -19,7 +19,7 @@ use crate::run::{Cancel, NodeError, RunErrorKind};
 use crate::time::{Clock, after};
 
 /// A look ahead is short, since an outage that ends during one costs the items that it has passed.
-const LOOK: (usize, Duration) = (3, Duration::from_secs(1));
+const LOOK: (usize, Duration) = (3, Duration::from_millis(300));
 const LAST_LOOK: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
@@ -47,6 +47,8 @@ impl Outage {
 pub(super) struct Look {
     from: u64,
     calls: usize,
+    /// For how long it may go on from its first call, until that is made.
+    time: Option<Duration>,
     pub(super) until: Option<Instant>,
     pub(super) is_last: bool,
 }
@@ -54,7 +56,7 @@ pub(super) struct Look {
 impl Look {
     pub(super) fn called(&mut self, next: u64, now: Instant) {
         (self.from, self.calls) = (next, self.calls - 1);
-        self.until.get_or_insert(now + LOOK.1);
+        self.until = self.time.take().map(|time| after(now, time)).or(self.until);
     }
 
     /// It goes on only past an item that is simply bad.
@@ -109,15 +111,13 @@ impl Scheduler {
             // An untried item makes the better probe, since those that have failed may be bad.
             return Ok(None);
         } else {
+            // With no breaker to pause it, a node must not meet an outage with a storm of new items.
+            let calm = self.config.gate.pause().is_some() || self.queue.len() < self.limit();
+            let fresh = fresh.filter(|_| calm);
             if self.in_flight == 0 && fresh.is_none() && supply != Supply::Blocked {
                 self.queue.release_held();
             }
-            // With no breaker to pause it, a node must not meet an outage with a storm of new items.
-            let calm = self.config.gate.pause().is_some() || self.queue.len() < self.limit();
-            (
-                self.queue.waiting.keys().next().copied(),
-                fresh.filter(|_| calm),
-            )
+            (self.queue.waiting.keys().next().copied(), fresh)
         };
         match next {
             Some(key) if key.0 <= Some(clock.now()) => Ok(Some(key)),
@@ -152,6 +152,7 @@ impl Scheduler {
                 self.outage.look = Some(Look {
                     from: index + 1,
                     calls: if is_flaky { 1 } else { LOOK.0 },
+                    time: Some(LOOK.1),
                     until: None,
                     is_last: false,
                 });
@@ -203,17 +204,12 @@ impl Scheduler {
             _ if self.is_serial() && from > 0 => 0,
             _ => 1,
         };
-        // One call may be in flight, and the look needs time for its own.
-        let timeouts = self.config.timeout.unwrap_or_default().saturating_mul(2);
-        let start = self
-            .waiter
-            .not_before
-            .unwrap_or(clock.now())
-            .max(clock.now());
+        let time = LAST_LOOK.saturating_add(self.config.timeout.unwrap_or_default());
         self.outage.look = Some(Look {
             from: if self.is_serial() { from } else { 0 },
             calls,
-            until: Some(after(start + LAST_LOOK, timeouts)),
+            time: Some(time),
+            until: (self.in_flight > 0).then(|| after(clock.now(), time)),
             is_last: true,
         });
     }
@@ -240,7 +236,10 @@ impl Scheduler {
         let may = self.config.on_item_failure != FailureAction::Fail && !self.restarts.forbidden;
         if are_bad && is_stuck && is_new && may && !self.queue.is_empty() {
             self.blame_before(u64::MAX, clock);
-            self.config.gate.breaker.iter().for_each(|it| it.close());
+            let breaker = self.config.gate.breaker.as_ref();
+            breaker
+                .filter(|_| self.is_paused())
+                .inspect(|it| it.close());
             self.watch_breaker(clock);
         } else {
             self.fail(self.refusal(RunErrorKind::PausedTooLong, supply), clock);

@@ -65,7 +65,7 @@ pub(super) type Key = (Option<Instant>, u64);
 #[derive(Default)]
 pub(super) struct Queue {
     pub(super) waiting: BTreeMap<Key, Box<History>>,
-    /// Out of retries. Another call would prove nothing until some other item has succeeded.
+    /// Another call for these would prove nothing until some other item has succeeded.
     pub(super) held: BTreeMap<Key, Box<History>>,
     /// With the policy, each with what the options say.
     pub(super) asking: BTreeMap<u64, (Box<History>, ItemDecision)>,

@@ -280,7 +280,9 @@ impl Scheduler {
             EventKind::Hold => self.outage.news.push(event),
             _ => self.emit(event),
         }
-        match kind == EventKind::Hold && !self.is_serial() {
+        // An item that is throttled again and again must not take every turn, and pass for the service.
+        let needs_witness = kind == EventKind::Hold || (is_free && history.since_restart > 1);
+        match needs_witness && !self.is_serial() {
             true => _ = self.queue.held.insert((history.due, index), history),
             false => self.queue.push(history),
         }

@@ -15,6 +15,7 @@ fn breaker(failures: u32, when_open: WhenOpen) -> Breaker {
     Breaker::new(
         CircuitBreaker::DEFAULT
             .failures(failures)
+            .open_for(secs(30))
             .when_open(when_open),
     )
 }

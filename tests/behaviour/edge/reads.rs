@@ -110,7 +110,7 @@ async fn a_hint_is_the_least_delay_and_the_backoff_its_floor() {
     )
     .await;
     assert_eq!(times, [0, 7_000, 7_100]);
-    assert_eq!(error.verdict(), Verdict::Exhausted);
+    assert_eq!(error.verdict(), Verdict::Throttled(Some(secs(9))));
     assert_eq!(error.retry_after(), Some(secs(9)));
 }
 
@@ -123,7 +123,7 @@ async fn a_hint_that_is_too_long_is_not_slept_on() {
     assert_eq!(times, [0]);
 
     let (error, _) = fail(READS.deadline(secs(10)), &[throttled(60)]).await;
-    assert_eq!(error.verdict(), Verdict::Exhausted);
+    assert_eq!(error.verdict(), Verdict::Throttled(Some(secs(60))));
     assert_eq!(error.retry_after(), Some(secs(60)));
     assert_eq!(started.elapsed(), secs(0));
 }

@@ -104,15 +104,15 @@ calls_begin! {
     node_restart: |calls| calls.fail(), [0, 1, 2],
         [item_retry = off, node_restart(restarts = 2, backoff = constant("1s"), jitter = none, reset_after = THREE)],
         [item_retry = ItemRetry::OFF, node_restart = RESTART];
-    circuit_breaker: |calls| calls.fail(), [0, 2, 4],
+    circuit_breaker: |calls| calls.fail(), [0, 2, 4, 5],
         [item_retry = 0, circuit_breaker(failures = 1, open_for = "2s", when_open = pause, max_pause = "5s")],
         [item_retry = 0, circuit_breaker = BREAKER];
     a_breakers_rate: |calls| calls.fail(), [0, 0],
         [circuit_breaker(failure_rate = 0.5, min_calls = TWO, sample = "1m", probes = TWO, close_after = THREE)];
     max_failures: |calls| calls.fail(), [0, 0, 0],
-        [item_retry = off, on_item_failure = skip, max_failures = 2, allow(skip_hides_outage)],
-        [item_retry = off, on_item_failure = skip, max_failures = LIMIT, allow(skip_hides_outage)],
-        [item_retry = off, on_item_failure = skip, max_failures(total = off, in_a_row = TWO), allow(skip_hides_outage)];
+        [item_retry = off, circuit_breaker = off, on_item_failure = skip, max_failures = 2, allow(skip_hides_outage)],
+        [item_retry = off, circuit_breaker = off, on_item_failure = skip, max_failures = LIMIT, allow(skip_hides_outage)],
+        [item_retry = off, circuit_breaker = off, on_item_failure = skip, max_failures(total = off, in_a_row = TWO), allow(skip_hides_outage)];
     timeout: |calls| slowly(calls).await, [0, 2, 4],
         [timeout = "1s", item_retry = RETRY],
         [timeout = SECOND, item_retry = RETRY];

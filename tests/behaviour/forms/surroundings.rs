@@ -134,7 +134,7 @@ mod shadowed {
     const RETRIES: u8 = 1;
 
     #[derive(facade::pipelines::Classify, ::core::fmt::Debug, ::thiserror::Error)]
-    #[classify(crate = facade::pipelines, throttled)]
+    #[classify(crate = facade::pipelines, refused)]
     #[error("busy")]
     pub(super) struct Busy;
 

@@ -18,11 +18,12 @@ use steadline::{
 };
 use tokio::time::{Instant, timeout};
 
-pub(crate) const VERDICTS: [Verdict; 8] = [
+pub(crate) const VERDICTS: [Verdict; 9] = [
     Refused,
     Transient,
     Throttled(None),
     Exhausted,
+    Unusable,
     Permanent,
     Broken,
     Unknown,

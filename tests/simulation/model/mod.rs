@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use steadline::{Report, RunError, RunErrorKind, Verdict};
 
-use crate::case::{Case, Fate, Form, HANG};
+use crate::case::{Case, Fate, Form};
 use crate::journal::{Call, Ending, ItemId, Journal, Log, NodeId, Role};
 use crate::run::{End, Run};
 use crate::world::Clock;
@@ -176,18 +176,19 @@ impl Seen<'_> {
             Ending::Cut => Verdict::Transient,
             Ending::Failed(verdict) => verdict,
         };
-        let is_long = verdict == Verdict::Throttled(Some(Duration::from_millis(HANG)));
         let verdict = match (self.form(), verdict) {
             (_, Verdict::Fatal) => verdict,
             (Form::Writes, _) => Verdict::Unknown,
-            (Form::Reads, Verdict::Refused | Verdict::Transient | Verdict::Throttled(_))
-                if call.ending != Ending::Cut && !is_long =>
-            {
+            (Form::Reads, Verdict::Refused | Verdict::Transient) if call.ending != Ending::Cut => {
                 Verdict::Exhausted
             }
+            (Form::Reads, Verdict::Unusable) => Verdict::Permanent,
             _ => verdict,
         };
-        let may_have_landed = matches!(verdict, Verdict::Transient | Verdict::Exhausted);
+        let may_have_landed = matches!(
+            verdict,
+            Verdict::Transient | Verdict::Exhausted | Verdict::Unusable
+        );
         Some(if may_have_landed && !self.is_idempotent() {
             Verdict::Unknown
         } else {
@@ -202,7 +203,7 @@ impl Seen<'_> {
         match self.verdict(call) {
             None | Some(Verdict::Broken | Verdict::Fatal) => false,
             Some(verdict) if cancelled => self.pauses && verdict != Verdict::Unknown,
-            Some(Verdict::Permanent | Verdict::Unknown) => true,
+            Some(Verdict::Permanent | Verdict::Unusable | Verdict::Unknown) => true,
             Some(_) => self.log.sink().is_none(),
         }
     }

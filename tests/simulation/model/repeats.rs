@@ -17,6 +17,7 @@ impl Model<'_> {
         for (item, history) in node.items.iter().filter(|_| !is_join) {
             (node.check_item(history)).map_err(|broken| format!("item {item} {broken}"))?;
         }
+        node.check_successes_are_in_order()?;
         node.check_keys()?;
         node.check_concurrency()?;
         node.check_openings()
@@ -43,7 +44,7 @@ impl Seen<'_> {
                 Verdict::Unknown | Verdict::Fatal => false,
                 Verdict::Refused | Verdict::Throttled(_) => true,
                 _ if !self.is_idempotent() => false,
-                Verdict::Transient => true,
+                Verdict::Transient | Verdict::Unusable => true,
                 Verdict::Exhausted if self.pauses => true,
                 _ => wilful || next.life > call.life,
             };
@@ -54,9 +55,24 @@ impl Seen<'_> {
         if let Some(transform) = self.log.transform().filter(|_| !self.pauses) {
             let limit = transform.retry.repeats as usize + 1 + usize::from(wilful) * POLICY_EXTRA;
             for calls in history.calls.chunk_by(|a, b| a.life == b.life) {
-                ensure!(calls.len() <= limit, "has {} attempts", calls.len());
+                let is_throttled = |call| matches!(self.verdict(call), Some(Verdict::Throttled(_)));
+                let attempts = calls.iter().filter(|it| !is_throttled(it)).count();
+                ensure!(attempts <= limit, "has {attempts} attempts");
             }
         }
+        Ok(())
+    }
+
+    fn check_successes_are_in_order(&self) -> Check {
+        let is_serial = self
+            .log
+            .transform()
+            .is_some_and(|it| it.node.concurrency == 1);
+        let successes = self.log.calls.iter().filter(|it| it.is_done());
+        ensure!(
+            !is_serial || successes.is_sorted_by_key(|it| it.index),
+            "an item succeeds after a later one"
+        );
         Ok(())
     }
 

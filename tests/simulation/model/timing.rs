@@ -18,6 +18,10 @@ const TICK: Duration = millis(1);
 /// What a run gives its nodes to account for their items when the grace is shorter.
 const LAST_WORD: Duration = millis(50);
 
+/// The longest that a learned pace holds a call back here, and that a letter waits for a success.
+const LONGEST_REST: Duration = millis(10_000);
+const HELD_LETTER: Duration = millis(3_000);
+
 impl Model<'_> {
     pub(super) fn check_timing(&self, node: &Seen<'_>) -> Check {
         node.check_window()?;
@@ -144,12 +148,15 @@ impl Model<'_> {
         // The policy may be asked at each layer, and may name a delay of its own.
         let policy = spec.policy.map_or(0, |it| 3 * it.thinks_for + 50);
         let asked = node.log.everything().filter_map(|call| match call.ending {
-            Ending::Failed(Verdict::Throttled(wait)) => wait.filter(|&it| it <= millis(300_000)),
+            Ending::Failed(Verdict::Throttled(wait)) => {
+                Some(wait.unwrap_or_default() + LONGEST_REST)
+            }
             _ => None,
         });
         steady
             + millis(layers + backoff(spec.node_retry) + policy)
             + asked.max().unwrap_or_default()
+            + HELD_LETTER
             + TICK
     }
 }
