@@ -79,6 +79,8 @@ pub(super) struct RetryState {
     in_doubt: bool,
     /// The digest of the idempotency key that it sends, if it has been told.
     pub(super) key: Option<u64>,
+    /// The waits of over five minutes that it has been asked for. They do not count against a deadline.
+    long_waits: Duration,
     /// Its place at its node's limiter.
     pub(super) place: Option<Place>,
     /// For how long it has waited for turns, and the end of the latest such wait.
@@ -329,9 +331,17 @@ impl<'a> Call<'a> {
         let now = Instant::now();
         let not_before = self.state().waiter.not_before;
         let held = not_before.map_or(Duration::ZERO, |time| time - now);
-        let (limits, asked) = (self.limits(), failure.verdict().wait().max(held));
+        let (mut limits, asked) = (self.limits(), failure.verdict().wait().max(held));
         if is_too_long(asked) {
-            return Err(Stop::Asked(asked));
+            let is_patient =
+                limits.deadline.is_none() || limits.schedule.repeats == Overrides::FOREVER;
+            let max_wait = Scope::with(|scope| scope.node.max_wait).flatten();
+            let (began, state) = (self.began(now), self.state());
+            state.long_waits = state.long_waits.saturating_add(asked);
+            if !is_patient || max_wait < Some(state.long_waits) {
+                return Err(Stop::Asked(asked));
+            }
+            (state.began, limits.schedule.max_wait) = (Some(began + asked), asked);
         }
         let retry = Retry {
             schedule: &limits.schedule,

@@ -27,6 +27,7 @@ impl Job {
     /// |---|---|
     /// | `steadline_{read,delivered,skipped,dead_lettered,unknown,retries,restarts}_total` | Counters, brought up to date ten times a second and at the end |
     /// | `steadline_unsettled` | Gauge: the items that the node has in hand |
+    /// | `steadline_{pace,concurrency,paused_seconds,throttled_seconds}` | Gauges of the [`NodeReport`](crate::NodeReport) fields, once they have a value |
     /// | `steadline_backoff_seconds` | Histogram: each delay, with the label `layer` (`item_retry`, `node_restart` or `node_retry`) |
     /// | `steadline_failed_item_attempts` | Histogram: the calls made for each item that was skipped or dead-lettered |
     pub fn metrics(mut self) -> Self {

@@ -3,6 +3,7 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use tokio::task::{JoinError, JoinSet};
 use tracing::Instrument;
@@ -32,6 +33,8 @@ pub(crate) struct NodeScope {
     pub(crate) draws: AtomicU64,
     /// The node's own, at which its edges' retries take turns too.
     pub(crate) limiter: Option<RateLimiter>,
+    /// Nothing repeats the node's calls, so its edges must make long waits themselves, up to this.
+    pub(crate) max_wait: Option<Duration>,
     /// That of an edge which has been throttled, for the report.
     pub(crate) edge_limiter: OnceLock<RateLimiter>,
 }

@@ -73,6 +73,7 @@ pub(super) async fn launch(plan: Plan, relay: &Relay) -> Result<Launch, RunError
         let edges = Arc::new(NodeScope {
             seed: run.seed.map(|seed| seed.and(identity)),
             limiter: config.gate.limiter.clone(),
+            max_wait: (config.role != Role::Transform).then_some(config.item_retry.max_wait),
             ..NodeScope::default()
         });
         nodes.push(NodeGauges {
