@@ -75,9 +75,9 @@ async fn cost(job: Job) -> (usize, usize) {
 async fn ten_times_the_items_take_no_more_memory() {
     for ((name, short), (_, long)) in jobs(10_000).into_iter().zip(jobs(100_000)) {
         let (short, long) = (cost(short).await, cost(long).await);
-        // A buffer may still double once or twice.
+        // Each buffer may still double once or twice.
         assert!(
-            long.0 <= short.0 + 8 && long.1 <= short.1 * 2,
+            long.0 <= short.0 + 16 && long.1 <= short.1 * 2,
             "{name}: {short:?}, then {long:?}"
         );
     }

@@ -50,7 +50,7 @@ async fn an_outage_does_not_drain_the_input_into_dead_letters() {
         .unwrap()
         .dead_letters(review(letters.clone()));
     let error = Pipeline::iter(1..=4).to(sink).run().await.unwrap_err();
-    assert_eq!(error.verdict(), Verdict::Exhausted);
+    assert_eq!(error.verdict(), Verdict::Throttled(None));
     assert_eq!(bodies(&server), ["1"; 4]);
     assert!(letters.lock().unwrap().is_empty());
 }

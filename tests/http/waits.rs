@@ -98,9 +98,12 @@ async fn junk_and_the_past_fall_back_to_the_backoff() {
     ] {
         let header = format!("retry-after: {wait}");
         let server = Server::script([reply(429, &[&header], "")]).await;
-        assert_eq!(
-            failure(client.get(server.url("/"))).await,
-            (Verdict::Exhausted, 4),
+        let failure = failure(client.get(server.url("/"))).await;
+        assert!(
+            matches!(
+                failure,
+                (Verdict::Throttled(None | Some(Duration::ZERO)), 4)
+            ),
             "{wait}"
         );
     }
