@@ -1,12 +1,12 @@
-//! The imports around a node, for a macro, which is given only the function.
+//! The imports and error types around a node, for a macro, which is given only the function.
 
-use syn::ItemUse;
+use syn::Item;
 
-/// The `use` items of the module that has an attribute on this line of `text`, counted from 1.
+/// The `use` items and unclassified error types of the module that has an attribute on this line of `text`, counted from 1.
 ///
 /// It goes by indentation. A macro's only lexer is the compiler's, which would report what it
 /// disliked in the rest of the file a second time.
-pub fn imports_at(text: &str, line: usize) -> Vec<ItemUse> {
+pub fn items_at(text: &str, line: usize) -> Vec<Item> {
     let lines: Vec<_> = text.lines().collect();
     let Some((before, after)) = lines.split_at_checked(line.saturating_sub(1)) else {
         return Vec::new();
@@ -28,14 +28,24 @@ pub fn imports_at(text: &str, line: usize) -> Vec<ItemUse> {
         }
         depth = indent(line);
     }
-    let starts = (0..module.len())
-        .filter(|&at| indent(module[at]) == depth && item(module[at]).starts_with("use "));
-    starts
-        .filter_map(|start| import(&module[start..]))
-        .collect()
+    let may_be_classified = text.contains("Classify");
+    let starts = (0..module.len()).filter(|&at| indent(module[at]) == depth);
+    let items = starts.filter_map(|start| match item(module[start]).split_once(' ')? {
+        ("use", _) => import(&module[start..]),
+        ("enum" | "struct", rest) if rest.contains("Error") && !may_be_classified => {
+            definition(&module[start..])
+        }
+        _ => None,
+    });
+    items.collect()
 }
 
-fn import(lines: &[&str]) -> Option<ItemUse> {
+fn definition(lines: &[&str]) -> Option<Item> {
+    let is_last = |line: &&str| indent(line) == indent(lines[0]) && line.ends_with(['}', ';']);
+    syn::parse_str(&lines[..=lines.iter().position(is_last)?].join("\n")).ok()
+}
+
+fn import(lines: &[&str]) -> Option<Item> {
     let mut text = String::new();
     for line in lines {
         text.extend([line.split("//").next()?, " "]);

@@ -17,7 +17,7 @@ mod manifest;
 mod patterns;
 mod rules;
 
-pub use imports::imports_at;
+pub use imports::items_at;
 #[cfg(feature = "whole-crate")]
 pub use krate::{Checked, Crate, Outline, SourceFile, alternatives};
 pub use levels::Levels;

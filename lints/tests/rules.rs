@@ -5,7 +5,7 @@
 
 use quote::ToTokens;
 use steadline_lints::{
-    Crate, Dependency, Features, Manifest, RULES, Reach, Rule, SourceFile, imports_at,
+    Crate, Dependency, Features, Manifest, RULES, Reach, Rule, SourceFile, items_at,
 };
 use steadline_syntax::{Diagnostic, Kind, Node};
 use syn::visit::{self, Visit};
@@ -60,7 +60,7 @@ fn in_macros(source: &str, features: Features) -> Vec<Diagnostic> {
                 self.1.extend(steadline_lints::check(
                     &node.unwrap(),
                     self.0,
-                    &imports_at(self.2, attr.pound_token.span.start().line),
+                    &items_at(self.2, attr.pound_token.span.start().line),
                 ));
             }
         }
@@ -276,7 +276,7 @@ mod inner {
 #[sink]
 ";
     let imports = |line| {
-        let imports = imports_at(source, line).into_iter();
+        let imports = items_at(source, line).into_iter();
         imports
             .map(|it| it.to_token_stream().to_string())
             .collect::<Vec<_>>()

@@ -13,6 +13,7 @@ mod lints;
 mod node;
 mod original;
 mod paths;
+mod surroundings;
 mod values;
 
 use proc_macro::TokenStream;

@@ -3,14 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use proc_macro::Span;
 use proc_macro2::TokenStream;
 use quote::quote;
-use steadline_lints::{Features, Levels, imports_at};
+use steadline_lints::{Features, Levels};
 use steadline_syntax::{Diagnostic, Node};
 use toml::de::{DeTable, DeValue};
 
 use crate::diagnostics::raise;
+use crate::surroundings::Surroundings;
 
 const FEATURES: Features = Features {
     reqwest: cfg!(feature = "reqwest"),
@@ -19,14 +19,8 @@ const FEATURES: Features = Features {
 };
 
 /// Statements that raise each finding, at the level that `Cargo.toml` gives its rule.
-pub(crate) fn check(node: &Node) -> TokenStream {
-    let attribute = Span::call_site();
-    let file = attribute
-        .local_file()
-        .filter(|file| file.extension().is_some_and(|it| it == "rs"));
-    let text = file.and_then(|file| fs::read_to_string(file).ok());
-    let imports = imports_at(&text.unwrap_or_default(), attribute.line());
-    let found = steadline_lints::check(node, FEATURES, &imports);
+pub(crate) fn check(node: &Node, surroundings: &Surroundings) -> TokenStream {
+    let found = steadline_lints::check(node, FEATURES, &surroundings.items);
     if found.is_empty() {
         return TokenStream::new();
     }

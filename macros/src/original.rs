@@ -2,21 +2,39 @@
 
 use proc_macro2::{Delimiter, Ident, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote};
+use steadline_syntax::Diagnostic;
 use steadline_syntax::function::Function;
 use syn::ext::IdentExt;
 use syn::{Attribute, GenericParam, parse_quote};
 
+use crate::diagnostics::raise;
 use crate::paths::{generated_at, is_punct, mentions};
+use crate::surroundings::Surroundings;
+
+/// The errors, and a function that no other can take the place of, so that it is still checked.
+pub(crate) fn unchanged(function: &Function, errors: &[Diagnostic]) -> TokenStream {
+    let Function {
+        attrs,
+        vis,
+        sig,
+        body,
+        ..
+    } = function;
+    let errors = raise(errors);
+    quote!(#errors #(#attrs)* #vis #sig #body)
+}
 
 /// The annotated function, and the means to put another in its place.
 pub(crate) struct Original<'a> {
     function: &'a Function,
     /// A function nested in its replacement could not see `Self`, so a method stands beside it.
     pub(crate) is_method: bool,
+    /// The parameters of its `impl`, if they could be read.
+    outer_generics: Vec<Ident>,
 }
 
 impl<'a> Original<'a> {
-    pub(crate) fn new(function: &'a Function) -> Self {
+    pub(crate) fn new(function: &'a Function, surroundings: &Surroundings) -> Self {
         let Function { sig, body, .. } = function;
         let is_method = sig.receiver().is_some()
             || mentions(sig.to_token_stream(), &|ident| ident == "Self")
@@ -24,6 +42,7 @@ impl<'a> Original<'a> {
         Self {
             function,
             is_method,
+            outer_generics: surroundings.generics(),
         }
     }
 
@@ -56,16 +75,18 @@ impl<'a> Original<'a> {
 
     /// Whether `tokens` may name a generic parameter, which a nested item could not see.
     pub(crate) fn is_generic(&self, tokens: impl ToTokens) -> bool {
-        // Those of the `impl` are out of a macro's sight, but are nearly always one letter.
+        // Those of the `impl` may be out of sight, but are nearly always one letter.
         let is_of_impl = |ident: &Ident| {
-            ident == "Self" || matches!(ident.to_string().as_bytes(), [b'A'..=b'Z'])
+            ident == "Self"
+                || self.outer_generics.contains(ident)
+                || matches!(ident.to_string().as_bytes(), [b'A'..=b'Z'])
         };
         mentions(tokens.into_token_stream(), &|ident| {
             self.generics().any(|name| name == ident) || (self.is_method && is_of_impl(ident))
         })
     }
 
-    fn generics(&self) -> impl Iterator<Item = &Ident> {
+    pub(crate) fn generics(&self) -> impl Iterator<Item = &Ident> {
         let params = self.function.sig.generics.params.iter();
         params.filter_map(|param| match param {
             GenericParam::Type(param) => Some(&param.ident),
@@ -79,7 +100,10 @@ impl<'a> Original<'a> {
         if self.is_method {
             format_ident!("__steadline_{name}", span = generated_at(name.span()))
         } else {
-            name.clone()
+            // The compiler would offer to make an unknown type a parameter, as a second error.
+            let mut name = name.clone();
+            name.set_span(generated_at(name.span()));
+            name
         }
     }
 

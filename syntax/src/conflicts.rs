@@ -1,5 +1,7 @@
 //! Options that are well formed, but at odds with each other or with the function.
 
+use std::mem;
+
 use proc_macro2::Span;
 
 use crate::options::{Need, Setting, Value};
@@ -12,17 +14,24 @@ pub(crate) fn resolve(node: &mut Node, errors: &mut Vec<Diagnostic>) {
         errors.push(missing_idempotent());
     }
     let conflicts: Vec<_> = (node.options.iter())
-        .filter_map(|setting| Some((setting.spec.opt, conflict(node, setting)?)))
+        .filter_map(|setting| Some((setting.spec, conflict(node, setting)?)))
         .collect();
-    for (opt, error) in conflicts {
-        node.options.remove(opt);
-        errors.push(error);
+    let mut cannot_fail = false;
+    for (spec, error) in conflicts {
+        node.options.remove(spec.opt);
+        // One change to the return type serves every option that needs a failure.
+        if !matches!(spec.needs, Some(Need::Failure)) || !mem::replace(&mut cannot_fail, true) {
+            errors.push(error);
+        }
     }
 }
 
 fn conflict(node: &Node, setting: &Setting) -> Option<Diagnostic> {
     if setting.value.is_off() {
         return None;
+    }
+    if let Some(error) = names_a_variable(node, setting) {
+        return Some(error);
     }
     match setting.spec.needs? {
         Need::Async => needs_async(node, setting),
@@ -33,6 +42,26 @@ fn conflict(node: &Node, setting: &Setting) -> Option<Diagnostic> {
         Need::SharedState => needs_shared_state(node, setting),
         Need::Slice => needs_slice(node, setting),
     }
+}
+
+fn names_a_variable(node: &Node, setting: &Setting) -> Option<Diagnostic> {
+    let (variable, name) = (setting.variable()?, setting.spec.name);
+    let message = format!("`{name}` cannot be set from the variable `{variable}`");
+    let help = match node.kind {
+        Kind::Edge => {
+            "set it on a `ReadPolicy` or a `WritePolicy`, and name that with `using`".into()
+        }
+        _ => format!(
+            "set it where the node is made: `{}(..).{name}(..)`",
+            node.function.sig.ident
+        ),
+    };
+    let error = Diagnostic::new(setting.value_region, message);
+    Some(
+        error
+            .note("an attribute sees only constants and functions")
+            .help(help),
+    )
 }
 
 fn missing_idempotent() -> Diagnostic {

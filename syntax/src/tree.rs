@@ -30,17 +30,27 @@ pub(crate) fn last_segment(ty: &Type) -> Option<&PathSegment> {
     }
 }
 
+/// Whether `ty` is a path that ends in `name`.
+pub fn is_named(ty: &Type, name: &str) -> bool {
+    last_segment(ty).is_some_and(|segment| segment.ident == name)
+}
+
 /// The type arguments of `ty`, if it is a path that ends in `name`.
 pub fn arguments_of<'a>(ty: &'a Type, name: &str) -> Option<Vec<&'a Type>> {
-    let segment = last_segment(ty).filter(|segment| segment.ident == name)?;
-    let PathArguments::AngleBracketed(arguments) = &segment.arguments else {
-        return Some(Vec::new());
+    is_named(ty, name).then(|| type_arguments(ty))
+}
+
+/// The type arguments at the end of a path.
+pub(crate) fn type_arguments(ty: &Type) -> Vec<&Type> {
+    let Some(PathArguments::AngleBracketed(arguments)) = last_segment(ty).map(|it| &it.arguments)
+    else {
+        return Vec::new();
     };
     let types = arguments.args.iter().filter_map(|argument| match argument {
         GenericArgument::Type(ty) => Some(ty),
         _ => None,
     });
-    Some(types.collect())
+    types.collect()
 }
 
 /// What an attribute has in its parentheses.

@@ -120,7 +120,7 @@ async fn with_no_identity_a_key_is_unique_to_its_run_even_with_a_seed() {
     assert_distinct(&[run().await, run().await], 200);
 }
 
-#[sink(batch = 2, allow(input_ignored))]
+#[sink(batch = 2)]
 fn keyed(_rows: &[u64], log: Log<Key>, #[context] cx: &Context) {
     log.push(cx.key());
 }

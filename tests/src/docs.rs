@@ -37,6 +37,10 @@ mod guarantees {}
 mod testing {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/compile-errors.md")]
+mod compile_errors {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/nodes.md")]
 mod nodes {}
 

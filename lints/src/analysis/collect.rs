@@ -46,7 +46,7 @@ impl<'a> Collector<'a, '_> {
         self.within(scope).visit_block(block);
     }
 
-    pub(super) fn import(&mut self, import: &ItemUse) {
+    fn import(&mut self, import: &ItemUse) {
         if let syn::UseTree::Path(first) = &import.tree {
             self.mention(&first.ident);
         }

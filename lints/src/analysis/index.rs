@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use proc_macro2::Span;
 use syn::ext::IdentExt;
+use syn::visit::Visit;
 use syn::{
-    Attribute, Block, Expr, Item, ItemImpl, ItemUse, Lit, Member, Path, Signature, Type,
-    TypeParamBound, WherePredicate,
+    Attribute, Block, Expr, Item, ItemImpl, Lit, Member, Path, Signature, Type, TypeParamBound,
+    WherePredicate,
 };
 
 use super::collect::Collector;
@@ -76,7 +77,7 @@ impl<'a> Index<'a> {
     pub(crate) fn of_node(
         node: &'a Node,
         block: &'a Block,
-        imports: &[ItemUse],
+        around: &'a [Item],
         manifest: &'a Manifest,
     ) -> Self {
         let mut index = Self::new(manifest, false);
@@ -86,7 +87,7 @@ impl<'a> Index<'a> {
             scope: ROOT,
             is_test: false,
         };
-        imports.iter().for_each(|import| collector.import(import));
+        around.iter().for_each(|item| collector.visit_item(item));
         collector.function(&[], &node.function.sig, block, None);
         index.functions[0].node = Some(Box::new(node.clone()));
         index.link();
@@ -96,8 +97,6 @@ impl<'a> Index<'a> {
     /// No function is a node yet, since only the whole index can tell which attributes are ours.
     #[cfg(feature = "whole-crate")]
     pub(crate) fn of_crate(krate: crate::Crate<'a>) -> Self {
-        use syn::visit::Visit;
-
         let mut index = Self::new(krate.manifest, true);
         index.own_files = krate.files.len();
         let libraries = krate

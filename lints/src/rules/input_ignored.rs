@@ -19,7 +19,7 @@ told to forget them. A sink that does not look at its item therefore loses all t
 that reports success. A source that never uses its output makes an empty run look the same.
 
 A body that ends in `todo!()`, a panic or an error is left alone, since it settles nothing. So is
-a sink whose item is only a signal to act: `()`, an `Instant`, or one called `_tick` or `_trigger`.",
+a sink whose item has a name that starts with `_`, or is only a signal to act, such as an `Instant`.",
     bad: r#"#[sink]
 async fn store(order: &Order, db: &Db) -> anyhow::Result<()> {
     db.flush().await?;
@@ -47,7 +47,7 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
             let mistake = |message| Diagnostic::new(Region::of(&param.pat), message);
             let mistake = match (subject.node.kind, role) {
                 (Kind::Sink, Role::BorrowedItem(ty) | Role::OwnedItem(ty))
-                    if !is_signal(param, ty) =>
+                    if !is_waived(param, ty) =>
                 {
                     mistake(format!("the sink `{name}` never reads its item"))
                         .note(
@@ -55,8 +55,7 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
                              run that succeeds",
                         )
                         .help(
-                            "write the item somewhere; to drop items on purpose, end the pipeline \
-                             with `.discard()`",
+                            "write the item somewhere; if it is not needed, start its name with `_`",
                         )
                 }
                 (Kind::Source, Role::Output { .. }) => {
@@ -73,11 +72,13 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
     }
 }
 
-/// Whether the item only says that it is time to act.
-fn is_signal(param: &PatType, item: &Type) -> bool {
+/// Whether the item is left unread on purpose, or only says that it is time to act.
+fn is_waived(param: &PatType, item: &Type) -> bool {
     let name = format!("{} {}", show(&param.pat), show(item)).to_lowercase();
     let mut words = name.split(|c: char| !c.is_alphanumeric());
-    is_unit(item) || words.any(|word| matches!(word, "tick" | "instant" | "trigger" | "signal"))
+    name.starts_with('_')
+        || is_unit(item)
+        || words.any(|word| matches!(word, "tick" | "instant" | "trigger" | "signal"))
 }
 
 /// Goes by name, because after `macro_rules!` a later variable of the same name may not shadow it.

@@ -20,6 +20,7 @@ mod dropped_mark;
 mod edge_drains_argument;
 mod fresh_key;
 mod input_ignored;
+mod lost_change;
 mod nested_retry;
 mod opaque_error;
 mod panicking_call;
@@ -48,6 +49,7 @@ pub static RULES: &[Rule] = &[
     edge_drains_argument::RULE,
     fresh_key::RULE,
     input_ignored::RULE,
+    lost_change::RULE,
     nested_retry::RULE,
     opaque_error::RULE,
     panicking_call::RULE,
@@ -127,7 +129,7 @@ impl Rule {
 }
 
 /// Runs the rules on one function, as a macro sees it. A body that does not parse gives nothing.
-pub fn check(node: &Node, features: Features, imports: &[syn::ItemUse]) -> Vec<Diagnostic> {
+pub fn check(node: &Node, features: Features, around: &[syn::Item]) -> Vec<Diagnostic> {
     let Ok(block) = syn::parse2(node.function.body.to_token_stream()) else {
         return Vec::new();
     };
@@ -136,7 +138,7 @@ pub fn check(node: &Node, features: Features, imports: &[syn::ItemUse]) -> Vec<D
         dependencies: Vec::new(),
     };
     check_nodes(&Analysis::new(&Index::of_node(
-        node, &block, imports, &manifest,
+        node, &block, around, &manifest,
     )))
 }
 

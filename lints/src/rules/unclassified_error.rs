@@ -10,7 +10,7 @@ use crate::library::{Errors, Library};
 pub(super) const RULE: Rule = Rule {
     name: "unclassified_error",
     level: Level::Warning,
-    reach: Reach::Crate,
+    reach: Reach::Helpers,
     audits: false,
     summary: "Retries or a breaker over errors that no rule gives a verdict.",
     explanation: "\
@@ -20,23 +20,24 @@ MongoDB, redis, lapin or ureq where the function returns their error type, and f
 your own that has no cause and no `Classify`.
 
 Give the node a `classifier`, derive `Classify`, or mark the result, as with `.transient()`. The rule
-looks only at edges, and at transforms that set `item_retry` or `circuit_breaker` themselves.",
+looks only at edges, and at transforms that set `item_retry` or `circuit_breaker` themselves. The
+macros report only an error type that is defined in the node's own module, and has `Error` in its name.",
     bad: r#"#[derive(Debug, thiserror::Error)]
 #[error("the service is busy")]
-struct Busy;
+struct BusyError;
 
 #[transform(item_retry = 5)]
-async fn price(order: &Order, api: &Api) -> Result<Price, Busy> {
-    api.try_quote(order).await.ok_or(Busy)
+async fn price(order: &Order, api: &Api) -> Result<Price, BusyError> {
+    api.try_quote(order).await.ok_or(BusyError)
 }"#,
     good: r#"#[derive(Debug, thiserror::Error, steadline::Classify)]
 #[error("the service is busy")]
 #[classify(refused)]
-struct Busy;
+struct BusyError;
 
 #[transform(item_retry = 5)]
-async fn price(order: &Order, api: &Api) -> Result<Price, Busy> {
-    api.try_quote(order).await.ok_or(Busy)
+async fn price(order: &Order, api: &Api) -> Result<Price, BusyError> {
+    api.try_quote(order).await.ok_or(BusyError)
 }"#,
     fix: None,
     check,
@@ -58,6 +59,10 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
         .filter(|it| it.asks_for_retries() && it.relies_on_verdicts())
     {
         let error = subject.error_type().unwrap_or_default();
+        // For any other error, a verdict may be given in code that a macro cannot see.
+        if !analysis.index.is_whole_crate && !has_no_cause(subject, &error) {
+            continue;
+        }
         let message = |whose: &str| {
             format!(
                 "no rule gives {whose} a verdict, so `{}` would not retry them",
@@ -114,7 +119,7 @@ fn has_no_cause(subject: Subject<'_>, error: &str) -> bool {
         Some(Item::Struct(item)) => item.fields.iter().collect(),
         _ => return false,
     };
-    subject.calls_out()
+    (subject.calls_out() || subject.node.options.is_on(Opt::ItemRetry))
         && fields
             .iter()
             .all(|it| DATA.contains(&last_name(&show(&it.ty))))

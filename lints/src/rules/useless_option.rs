@@ -16,6 +16,7 @@ pub(super) const RULE: Rule = Rule {
 An option that does nothing promises protection that is not there. The rule reports:
 
 - `node_retry` on a transform or sink with no `#[setup]` parameter;
+- `concurrency` on a plain `fn` with no `blocking`;
 - `ordered` with no `concurrency`, which only the command reports;
 - an edge's `timeout` that is longer than its `deadline`;
 - `max_failures` where the first failure already fails the node;
@@ -97,6 +98,16 @@ fn uselessness(
                     Kind::Transform => "use `item_retry` to repeat a failed call",
                     _ => "use an `#[edge]` to repeat a failed write",
                 },
+            )
+        }
+        Opt::Concurrency
+            if !subject.node.function.is_async()
+                && !group.mentions(Opt::Blocking)
+                && setting.value.count() != Some(1) =>
+        {
+            (
+                "a plain `fn` runs on the node's own task, so its calls cannot overlap",
+                "add `blocking` to run them on other threads",
             )
         }
         Opt::Ordered if is_serial => (

@@ -4,7 +4,12 @@ async fn unread(row: &Row, db: &Db) -> Result<()> { // fires
 }
 
 #[sink]
-fn wildcard(_: Row) {} // fires
+fn only_counts(_: Row, count: &mut u64) {
+    *count += 1;
+}
+
+#[sink]
+fn stub(_row: Row) {}
 
 #[sink]
 fn only_in_text(row: Row) { // fires

@@ -40,3 +40,9 @@ async fn deliberate(id: Id) -> Result<Page> {}
 
 #[edge(idempotent = true, timeout = "1m", deadline = "10s")] // fires
 async fn cut_short(id: Id) -> Result<Page> {}
+
+#[transform(concurrency = 8)] // fires
+fn never_overlaps(id: Id) -> Page {}
+
+#[transform(concurrency = 8, blocking)]
+fn on_threads(id: Id) -> Page {}

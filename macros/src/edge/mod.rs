@@ -8,7 +8,7 @@ mod policy;
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
-use steadline_syntax::function::{Function, Returns};
+use steadline_syntax::function::Returns;
 use steadline_syntax::{Kind, Node, Region};
 use syn::{GenericArgument, PathArguments, Type, parse_quote};
 
@@ -16,8 +16,9 @@ use self::params::Params;
 use crate::completion::hints;
 use crate::diagnostics::raise;
 use crate::judge::judge;
-use crate::original::Original;
-use crate::paths::{Runtime, local};
+use crate::original::{Original, unchanged};
+use crate::paths::{Runtime, local, mentions};
+use crate::surroundings::Surroundings;
 
 pub(crate) fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
     let (node, findings) = Node::parse(Kind::Edge, options.clone(), item.clone());
@@ -26,19 +27,15 @@ pub(crate) fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
         return quote!(#errors #item);
     };
     let (function, runtime) = (&node.function, &Runtime::of(&node.options));
+    let surroundings = Surroundings::read();
+    if let Some(error) = surroundings.in_trait(node) {
+        return unchanged(function, &[error]);
+    }
     let (true, Returns::Result { ty, ok, error }) = (function.supported, &function.returns) else {
-        let Function {
-            attrs,
-            vis,
-            sig,
-            body,
-            ..
-        } = function;
-        let errors = raise(&findings);
-        return quote!(#errors #(#attrs)* #vis #sig #body);
+        return unchanged(function, &findings);
     };
     let findings = match findings.is_empty() {
-        true => crate::lints::check(node),
+        true => crate::lints::check(node, &surroundings),
         false => raise(&findings),
     };
 
@@ -58,7 +55,10 @@ pub(crate) fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
     let result = quote!(::core::result::Result);
 
     let inner = policy::excuse_parameters(node);
-    let (original, params) = (Original::new(&inner), Params::of(function, runtime));
+    let (original, params) = (
+        Original::new(&inner, &surroundings),
+        Params::of(function, runtime),
+    );
     let mut sig = function.sig.clone();
     sig.inputs = params.inputs;
     sig.output = parse_quote!(-> #result<#ok_type, #runtime::EdgeError<#error_type>>);
@@ -98,6 +98,7 @@ fn without_value(result: &Type) -> Type {
         && let Some(last) = path.path.segments.last_mut()
         && let PathArguments::AngleBracketed(arguments) = &mut last.arguments
         && let Some(GenericArgument::Type(value)) = arguments.args.last_mut()
+        && mentions(value.to_token_stream(), &|word| word == "impl")
     {
         *value = parse_quote!(());
     }

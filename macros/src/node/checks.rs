@@ -7,38 +7,46 @@ use steadline_syntax::options::{Settings, Value};
 use steadline_syntax::{Kind, Opt};
 
 use super::Input;
+use super::returns::is_result;
 
 pub(super) fn types(input: &Input<'_>) -> TokenStream {
     let (function, runtime) = (&input.node.function, &input.runtime);
-    let mut checks = TokenStream::new();
+    let (mut checks, may_be_alias) = (TokenStream::new(), is_result(input).is_some());
+    let can_fail = matches!(function.returns, Returns::Result { .. })
+        || input.node.options.is_on(Opt::Timeout);
+    let plain = match &function.returns {
+        Returns::Plain(ty) => Some(input.types.ty(ty)),
+        Returns::Result { .. } => None,
+    };
+    let probe = quote!(#runtime::expansion::Probe::<#plain>::NEW);
     for role in &function.roles {
         if let Role::OwnedItem(ty) = role
-            && needs_item_again(input)
+            && needs_item_after_failure(input)
         {
             let ty = input.types.ty(ty);
-            checks.extend(quote!(#runtime::expansion::must_clone::<#ty>();));
+            if can_fail {
+                checks.extend(quote!(#runtime::expansion::must_clone::<#ty>();));
+            } else if may_be_alias {
+                checks.extend(quote!(#probe.must_clone::<#ty>();));
+            }
         }
     }
-    if let Returns::Plain(ty) = &function.returns {
-        let ty = input.types.ty(ty);
-        checks.extend(quote!(#runtime::expansion::Probe::<#ty>::NEW.cannot_fail::<#ty>();));
+    if plain.is_some() && !may_be_alias {
+        checks.extend(quote!(#probe.cannot_fail::<#plain>();));
     }
     checks
 }
 
-fn needs_item_again(input: &Input<'_>) -> bool {
+fn needs_item_after_failure(input: &Input<'_>) -> bool {
     let (node, options) = (input.node, &input.node.options);
-    let can_fail =
-        matches!(node.function.returns, Returns::Result { .. }) || options.is_on(Opt::Timeout);
     let retries_by_default = node.kind == Kind::Transform && !options.mentions(Opt::ItemRetry);
     let when_open = node.effective_part(Opt::CircuitBreaker, Opt::WhenOpen);
-    can_fail
-        && (retries_by_default
-            || repeats(options, Opt::ItemRetry)
-            || repeats(options, Opt::NodeRestart)
-            || when_open.is_some_and(|it| it.is_word("pause"))
-            || options.is_on(Opt::Split)
-            || input.has_dead_letters())
+    retries_by_default
+        || repeats(options, Opt::ItemRetry)
+        || repeats(options, Opt::NodeRestart)
+        || when_open.is_some_and(|it| it.is_word("pause"))
+        || options.is_on(Opt::Split)
+        || input.has_dead_letters()
 }
 
 fn repeats(options: &Settings, layer: Opt) -> bool {

@@ -48,7 +48,7 @@ impl<'a> Constructor<'a> {
             true => quote!(#runtime::expansion::NeedsLetters),
             false => quote!(#runtime::expansion::NoLetters),
         };
-        let node = quote! {
+        let mut node = quote! {
             #runtime::Node<
                 #kind,
                 impl #runtime::expansion::Body<
@@ -77,6 +77,18 @@ impl<'a> Constructor<'a> {
             self.params.pack(input),
             self.body(&item),
         );
+        let mut made = quote! {
+            #runtime::expansion::node(#name, #options, #can_keep, #letters, #body) #set_policy
+        };
+        let proofs = self.params.proofs();
+        for proof in &proofs {
+            (node, made) = (quote!(#proof::Then<#node>), quote!(#proof::then(#made)));
+        }
+        if input.is_concrete() {
+            // An error in the return type keeps the compiler quiet about every use of the node.
+            let (assertions, support) = (self.assertions(), quote!(#runtime::expansion));
+            node = quote!(<#support::Fitting<{ #assertions 0 }> as #support::Proof>::Then<#node>);
+        }
         let statements = quote! {
             #findings
             #define_options
@@ -84,9 +96,9 @@ impl<'a> Constructor<'a> {
             #make_policy
             #pack
             let #body = #make_body;
-            #runtime::expansion::node(#name, #options, #can_keep, #letters, #body) #set_policy
+            #made
         };
-        self.function(&self.params.inputs(), &node, &statements)
+        self.function(&proofs, &self.params.inputs(), &node, &statements)
     }
 
     /// Takes the constructor's place after a mistake, so that the body is still checked.
@@ -106,6 +118,7 @@ impl<'a> Constructor<'a> {
         // In the place of a whole type, `compile_error!` would stand for `()`.
         let error = first.to_compile_error();
         self.function(
+            &[],
             &self.params.any_inputs(),
             &quote!([(); #error]),
             &statements,
@@ -114,6 +127,7 @@ impl<'a> Constructor<'a> {
 
     fn function(
         &self,
+        proofs: &[&Ident],
         inputs: &TokenStream,
         returned: &TokenStream,
         body: &TokenStream,
@@ -126,12 +140,21 @@ impl<'a> Constructor<'a> {
         });
         // Lints such as `dead_code` and `missing_docs` pass over an item that ends in our tokens.
         let end = quote_spanned!(name.span()=> where #(#written,)* #(#needed,)* { #body });
-        quote!(#several_places #vis #fn_token #name<#(#params),*>(#inputs) -> #returned #end)
+        let runtime = &self.input.runtime;
+        let generics = quote!(#(#params,)* #(#proofs: #runtime::expansion::Proof,)*);
+        quote!(#several_places #vis #fn_token #name<#generics>(#inputs) -> #returned #end)
     }
 
     fn needs(&self) -> impl Iterator<Item = Need> {
-        let (ty, usage) = (self.outcome.output.clone(), Usage::Owned);
-        self.params.needs().cloned().chain([Need { ty, usage }])
+        let output = Need::new(&self.outcome.output, Usage::Owned);
+        self.params.needs().cloned().chain([output])
+    }
+
+    fn assertions(&self) -> TokenStream {
+        let needs = self.needs().filter(|need| !need.is_asserted);
+        needs
+            .map(|need| need.assertion(&self.input.runtime))
+            .collect()
     }
 
     /// What the node needs of those types that may be generic.
@@ -140,8 +163,8 @@ impl<'a> Constructor<'a> {
         if !function.supported {
             return Vec::new();
         }
-        let (ty, usage) = (self.outcome.error.clone(), Usage::Shared);
-        let error = original.is_generic(&ty).then_some(Need { ty, usage });
+        let error = &self.outcome.error;
+        let error = (original.is_generic(error)).then(|| Need::new(error, Usage::Shared));
         let needs = self
             .needs()
             .filter(|need| original.is_method || original.is_generic(&need.ty));
@@ -161,11 +184,11 @@ impl<'a> Constructor<'a> {
         let how = paired.then(|| self.pass(item)).into_iter();
         let make = match item.is_borrowed {
             _ if paired => "paired",
-            true => "lent",
-            false => "given",
+            true => "borrowed",
+            false => "owned",
         };
         let make = Ident::new(make, at_name);
-        let assertions = self.needs().map(|need| need.assertion(runtime));
+        let assertions = (!input.is_concrete()).then(|| self.assertions());
         let witnesses = self.needs().map(|need| need.witness());
 
         let [state, item, second, cx] = ["state", "item", "second", "cx"].map(local);
@@ -179,7 +202,7 @@ impl<'a> Constructor<'a> {
         let closure = quote_spanned!(at_name=> async |#state, #item, #cx| { #unpack #result });
         quote!({
             #nested
-            #(#assertions)*
+            #assertions
             #runtime::expansion::Probe::<(#(#witnesses,)*)>::NEW
                 .maker()
                 .#make::<#kind, #(#how,)* #ty, #output, _, _>(#state, #closure)
@@ -190,8 +213,8 @@ impl<'a> Constructor<'a> {
     fn pass(&self, item: &Item) -> TokenStream {
         let (types, runtime) = (&self.input.types, &self.input.runtime);
         let how = match item.is_borrowed {
-            true => quote!(#runtime::expansion::Lent),
-            false => quote!(#runtime::expansion::Given),
+            true => quote!(#runtime::expansion::Borrowed),
+            false => quote!(#runtime::expansion::Owned),
         };
         let paired = |role: &Role| match role {
             Role::Accumulator(ty) => {

@@ -8,17 +8,21 @@ mod needs;
 mod options;
 mod params;
 mod returns;
+mod state;
 
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote};
+use steadline_syntax::function::{Function, Role};
 use steadline_syntax::{Kind, Node, Opt};
+use syn::{FnArg, Type, parse_quote};
 
 use self::constructor::Constructor;
 use crate::completion::hints;
 use crate::diagnostics::raise;
 use crate::lifetimes::Static;
-use crate::original::Original;
+use crate::original::{Original, unchanged};
 use crate::paths::Runtime;
+use crate::surroundings::Surroundings;
 
 /// What each part of an expansion is made from.
 struct Input<'a> {
@@ -29,20 +33,27 @@ struct Input<'a> {
 }
 
 pub(crate) fn expand(kind: Kind, options: TokenStream, item: TokenStream) -> TokenStream {
-    let (node, errors) = Node::parse(kind, options.clone(), item.clone());
-    let Some(node) = &node else {
+    let (node, mut errors) = Node::parse(kind, options.clone(), item.clone());
+    let Some(mut node) = node else {
         let errors = raise(&errors);
         return quote!(#errors #item);
     };
+    let (surroundings, runtime) = (Surroundings::read(), Runtime::of(&node.options));
+    if let Some(error) = surroundings.in_trait(&node) {
+        return unchanged(&node.function, &[error]);
+    }
+    surroundings.find_unmarked(&mut node, &mut errors);
+    let used = qualify_context(&mut node.function, &runtime);
+    let node = &node;
     let input = Input {
         node,
-        original: Original::new(&node.function),
+        original: Original::new(&node.function, &surroundings),
         types: Static(&node.function.sig.generics),
-        runtime: Runtime::of(&node.options),
+        runtime,
     };
     let constructor = Constructor::new(&input);
     let constructor = input.original.replace_with(&match errors.as_slice() {
-        [] => constructor.build(&crate::lints::check(node)),
+        [] => constructor.build(&crate::lints::check(node, &surroundings)),
         [first, rest @ ..] => constructor.stand_in(first, &raise(rest)),
     });
     // An editor expands again with a marker at the cursor, and looks for the same place in both
@@ -53,10 +64,33 @@ pub(crate) fn expand(kind: Kind, options: TokenStream, item: TokenStream) -> Tok
         node.function.sig.ident,
         span = Span::call_site()
     );
-    quote!(const #name: () = { #hints }; #constructor)
+    quote!(const #name: () = { #hints #used }; #constructor)
+}
+
+/// Makes a bare `Context` ours, since the name is often taken by anyhow's trait. Returns a
+/// statement that keeps the user's import of that name in use.
+fn qualify_context(function: &mut Function, runtime: &Runtime) -> TokenStream {
+    let mut used = TokenStream::new();
+    for (input, role) in function.sig.inputs.iter_mut().zip(&function.roles) {
+        if let (FnArg::Typed(param), Role::Context) = (input, role)
+            && let Type::Reference(reference) = &mut *param.ty
+            && let Type::Path(ty) = &mut *reference.elem
+            && ty.path.is_ident("Context")
+        {
+            let conditions = param.attrs.iter().filter(|it| it.path().is_ident("cfg"));
+            used.extend(quote!(#(#conditions)* #[allow(unused_imports)] use #ty as _;));
+            *ty = parse_quote!(#runtime::#ty);
+        }
+    }
+    used
 }
 
 impl Input<'_> {
+    /// Whether its types surely name no generic parameter, so that a constant can name them.
+    fn is_concrete(&self) -> bool {
+        !self.original.is_method && self.original.generics().next().is_none()
+    }
+
     fn has_dead_letters(&self) -> bool {
         let fate = self.node.options.value(Opt::OnItemFailure);
         fate.is_some_and(|fate| fate.is_word("dead_letter"))

@@ -10,6 +10,8 @@ use crate::paths::{Runtime, mentions};
 pub(super) struct Need {
     pub(super) ty: TokenStream,
     pub(super) usage: Usage,
+    /// Whether the constructor's signature already reports it.
+    pub(super) is_asserted: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -17,25 +19,33 @@ pub(super) enum Usage {
     /// The node owns it.
     Owned,
     /// The node lends it to calls, and something else owns it.
-    Lent,
+    Borrowed,
     /// The node owns it, and lends it to several calls at once.
     Shared,
 }
 
 impl Usage {
-    pub(super) fn bound(self) -> TokenStream {
+    fn bound(self) -> TokenStream {
         match self {
             Self::Owned => quote!(::core::marker::Send + 'static),
-            Self::Lent => quote!(::core::marker::Sync + 'static),
+            Self::Borrowed => quote!(::core::marker::Sync + 'static),
             Self::Shared => quote!(::core::marker::Send + ::core::marker::Sync + 'static),
         }
     }
 }
 
 impl Need {
+    pub(super) fn new(ty: &TokenStream, usage: Usage) -> Self {
+        Self {
+            ty: ty.clone(),
+            usage,
+            is_asserted: false,
+        }
+    }
+
     /// The need as a predicate, for a type that may be generic.
     pub(super) fn predicate(&self) -> TokenStream {
-        let Self { ty, usage } = self;
+        let Self { ty, usage, .. } = self;
         // A future is `Send` only if what it holds is so for every lifetime, and a bound that names
         // one lifetime would hide that. The parameters of such a type are for the user to bound.
         if mentions(ty.clone(), &|ident| ident == "Self" || ident == "static") {
@@ -50,7 +60,7 @@ impl Need {
         let ty = &self.ty;
         let assertion = match self.usage {
             Usage::Owned => quote!(moves_between_threads),
-            Usage::Lent => quote!(lent_to_other_threads),
+            Usage::Borrowed => quote!(borrowed_by_other_threads),
             Usage::Shared => quote!(shared_between_threads),
         };
         quote!(#runtime::expansion::#assertion::<#ty>();)
@@ -61,7 +71,7 @@ impl Need {
         let ty = &self.ty;
         match self.usage {
             Usage::Owned => quote!(#ty),
-            Usage::Lent => quote!(&(#ty)),
+            Usage::Borrowed => quote!(&(#ty)),
             Usage::Shared => quote!((&(#ty), #ty)),
         }
     }

@@ -4,9 +4,10 @@ use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
 use steadline_syntax::function::{Returns, Role};
 use steadline_syntax::options::{Setting, Value};
-use steadline_syntax::{Kind, Node, Region};
+use steadline_syntax::{Kind, Region};
 
 use super::Input;
+use super::returns::is_result;
 use crate::paths::{generated_at, local, local_at};
 use crate::values::Values;
 
@@ -14,11 +15,13 @@ use crate::values::Values;
 ///
 /// Each check is a constant item, since `cargo check` evaluates no other kind and each reports its
 /// own error. An item cannot name `Self` or a generic parameter, so such values are checked in an
-/// inline constant, when the node is built.
+/// inline constant, when the node is built. One that calls a function is computed by the
+/// constructor, and checked with those that methods set.
 pub(super) fn define(input: &Input<'_>) -> TokenStream {
     let (runtime, options) = (&input.runtime, local("options"));
-    let (mut fixed, mut fixed_checks) = (facts(input.node), Vec::new());
+    let (mut fixed, mut fixed_checks) = (facts(input), Vec::new());
     let (mut generic, mut generic_checks) = (TokenStream::new(), Vec::new());
+    let mut computed = TokenStream::new();
     for setting in input.node.options.iter() {
         // `dead_letter` is a part of the node's type.
         let Some(value) = Values(runtime)
@@ -28,7 +31,9 @@ pub(super) fn define(input: &Input<'_>) -> TokenStream {
             continue;
         };
         let name = Ident::new(setting.spec.name, generated_at(setting.key));
-        if input.original.is_generic(&value) {
+        if setting.is_computed() {
+            computed.extend(quote!(#name: #value,));
+        } else if input.original.is_generic(&value) {
             generic.extend(quote!(#name: #value,));
             generic_checks.extend(checks(setting, |at| local_at("options", at)));
         } else {
@@ -39,7 +44,7 @@ pub(super) fn define(input: &Input<'_>) -> TokenStream {
 
     let ty = quote!(#runtime::expansion::Options);
     if fixed_checks.is_empty() && generic.is_empty() {
-        return quote!(let #options = #ty { #fixed ..#ty::DEFAULT };);
+        return quote!(let #options = #ty { #fixed #computed ..#ty::DEFAULT };);
     }
     let value = match generic.is_empty() {
         true => quote!(__OPTIONS),
@@ -51,6 +56,10 @@ pub(super) fn define(input: &Input<'_>) -> TokenStream {
             }
         },
     };
+    let value = match computed.is_empty() {
+        true => value,
+        false => quote!(#ty { #computed ..#value }),
+    };
     quote! {
         const __OPTIONS: #ty = #ty { #fixed ..#ty::DEFAULT };
         #(const _: () = #fixed_checks;)*
@@ -59,11 +68,12 @@ pub(super) fn define(input: &Input<'_>) -> TokenStream {
 }
 
 /// The fields that describe the function itself.
-fn facts(node: &Node) -> TokenStream {
-    let function = &node.function;
+fn facts(input: &Input<'_>) -> TokenStream {
+    let (node, function) = (input.node, &input.node.function);
     let plain = !function.is_async();
     let on_thread = (plain && node.kind == Kind::Source).then(|| quote!(blocking: true,));
-    let infallible = matches!(function.returns, Returns::Plain(_));
+    let is_plain = matches!(function.returns, Returns::Plain(_));
+    let infallible = is_result(input).map_or(quote!(#is_plain), |it| quote!(!#it));
     let exclusive = function.roles.iter().any(Role::is_exclusive);
     let is_optional = |role: &Role| matches!(role, Role::RightItem { optional: true, .. });
     let left_join = function

@@ -11,6 +11,7 @@ use syn::{Attribute, FnArg, Pat, Type};
 use super::Input;
 use super::needs::{Need, Usage};
 use super::returns::Outcome;
+use super::state::{Slot, State};
 use crate::paths::{Runtime, local, local_at};
 
 /// The parameters of one function, in order.
@@ -25,16 +26,6 @@ struct Param<'a> {
     needs: Vec<Need>,
 }
 
-/// A parameter that the constructor takes and the node keeps.
-struct State {
-    name: Ident,
-    /// `None` for `self`.
-    ty: Option<TokenStream>,
-    holder: TokenStream,
-    /// The holder's name during a call.
-    held: Ident,
-}
-
 impl<'a> Params<'a> {
     pub(super) fn of(input: &Input<'a>, outcome: &Outcome) -> Self {
         let params = input.node.function.params().enumerate();
@@ -47,9 +38,18 @@ impl<'a> Params<'a> {
         self.declare(|name, ty| quote!(#name: #ty))
     }
 
+    /// The type parameters that are inferred only if the constructor's arguments fit.
+    pub(super) fn proofs(&self) -> Vec<&Ident> {
+        let states = self.states();
+        states.filter_map(|(_, it)| it.proof.as_ref()).collect()
+    }
+
     /// As many parameters as [`inputs`](Self::inputs), which accept anything.
     pub(super) fn any_inputs(&self) -> TokenStream {
-        self.declare(|_, _| quote!(_: impl ::core::marker::Sized))
+        self.declare(|name, ty| match name == "self" {
+            true => quote!(#name: #ty),
+            false => quote!(_: impl ::core::marker::Sized),
+        })
     }
 
     /// Statements that nest the holders in pairs, in the variable `__state`.
@@ -112,10 +112,19 @@ impl<'a> Param<'a> {
     ) -> Self {
         let (attrs, name, span) = parts(written, place);
         let runtime = &input.runtime;
-        let needs = needs(input, role, span);
-        let (item, held) = (local("item"), local(&format!("held{place}")));
-        let ty = needs.first().map(|need| &need.ty);
-
+        let mut needs = needs(input, role, span);
+        let conditions = attrs.iter().filter(|attr| attr.path().is_ident("cfg"));
+        let conditions: Vec<_> = conditions.collect();
+        let state = needs.first().and_then(|need| {
+            let slot = Slot {
+                name,
+                place,
+                ty: &need.ty,
+                is_conditional: !conditions.is_empty(),
+            };
+            State::new(input, outcome, role, &slot)
+        });
+        let item = local("item");
         let argument = match role {
             Role::BorrowedItem(_) => quote!(#item),
             Role::OwnedItem(written) => {
@@ -131,76 +140,17 @@ impl<'a> Param<'a> {
             Role::RightItem { .. } | Role::Accumulator(_) => local("second").into_token_stream(),
             Role::Output { .. } => quote!(#runtime::expansion::outlet(#item)),
             Role::Context => local_at("cx", span).into_token_stream(),
-            Role::SharedSelf | Role::Shared(_) => quote!(#held.get::<#ty>()),
-            Role::ExclusiveSelf | Role::Exclusive(_) | Role::Cloned(_) => quote!(#held.get()),
-            Role::Setup {
-                exclusive: true, ..
-            } => quote!(#held.opened().get()),
-            Role::Setup { .. } => quote!(#held.opened().get::<#ty>()),
+            _ => state.iter().map(|it| it.argument.clone()).collect(),
         };
-        let state = ty.and_then(|ty| State::new(role, ty, [name, held], outcome, runtime));
-        let conditions = attrs.iter().filter(|attr| attr.path().is_ident("cfg"));
+        if state.as_ref().is_some_and(|it| it.asserts_need) {
+            needs.iter_mut().for_each(|need| need.is_asserted = true);
+        }
         Self {
-            conditions: conditions.collect(),
+            conditions,
             state,
             argument,
             needs,
         }
-    }
-}
-
-impl State {
-    fn new(
-        role: &Role,
-        ty: &TokenStream,
-        [name, held]: [Ident; 2],
-        outcome: &Outcome,
-        runtime: &Runtime,
-    ) -> Option<Self> {
-        let support = quote!(#runtime::expansion);
-        let (ty, holder) = match role {
-            Role::BorrowedItem(_)
-            | Role::OwnedItem(_)
-            | Role::RightItem { .. }
-            | Role::Accumulator(_)
-            | Role::Output { .. }
-            | Role::Context => {
-                return None;
-            }
-            Role::SharedSelf => (None, quote!(Shared::new(#name))),
-            Role::ExclusiveSelf => (None, quote!(Exclusive::new(#name))),
-            Role::Shared(_) => {
-                let bound = Usage::Shared.bound();
-                let lender = quote!(impl ::core::borrow::Borrow<#ty> + #bound);
-                (Some(lender), quote!(Shared::new(#name)))
-            }
-            Role::Exclusive(_) => (Some(ty.clone()), quote!(Exclusive::new(#name))),
-            Role::Cloned(_) => (Some(ty.clone()), quote!(cloned::<#ty>(#name))),
-            Role::Setup {
-                exclusive, close, ..
-            } => {
-                let (error, judge) = (&outcome.error, outcome.judge());
-                let holder = if *exclusive {
-                    quote!(Exclusive)
-                } else {
-                    quote!(Shared)
-                };
-                let close = close.as_ref().map(
-                    |close| quote_spanned!(Region::of(close).start=> .closed_by(#close, #judge)),
-                );
-                (
-                    Some(quote!(impl #support::Open<#ty, #error>)),
-                    quote!(Resource::<#support::#holder<#ty>>::new(#name, #judge) #close),
-                )
-            }
-        };
-        let holder = quote!(#support::#holder);
-        Some(Self {
-            name,
-            ty,
-            holder,
-            held,
-        })
     }
 }
 
@@ -209,7 +159,7 @@ fn needs(input: &Input<'_>, role: &Role, span: Span) -> Vec<Need> {
     let this = Box::new(Type::Verbatim(quote_spanned!(span=> Self)));
     let (types, usage) = match role {
         Role::BorrowedItem(ty) | Role::RightItem { item: ty, .. } | Role::Shared(ty) => {
-            (vec![ty], Usage::Lent)
+            (vec![ty], Usage::Borrowed)
         }
         Role::OwnedItem(ty) | Role::Accumulator(ty) | Role::Exclusive(ty) | Role::Cloned(ty) => {
             (vec![ty], Usage::Owned)
@@ -223,7 +173,7 @@ fn needs(input: &Input<'_>, role: &Role, span: Span) -> Vec<Need> {
         } => (vec![resource], Usage::Owned),
         Role::Setup { resource, .. } => (vec![resource], Usage::Shared),
         Role::Output { item, raw } => (iter::once(item).chain(raw).collect(), Usage::Owned),
-        Role::Context => return Vec::new(),
+        Role::Context | Role::Mistaken => return Vec::new(),
     };
     // `[T]: Sync` does not give `T: Sync`, which a body needs to hold an element across an await.
     let is_item = matches!(role, Role::BorrowedItem(_) | Role::OwnedItem(_));
@@ -231,6 +181,7 @@ fn needs(input: &Input<'_>, role: &Role, span: Span) -> Vec<Need> {
     let need = |ty: &Type| Need {
         ty: input.types.ty(element.unwrap_or(ty)),
         usage,
+        is_asserted: false,
     };
     types.into_iter().map(|ty| need(ty)).collect()
 }
@@ -238,11 +189,12 @@ fn needs(input: &Input<'_>, role: &Role, span: Span) -> Vec<Need> {
 /// A parameter's attributes, its name or one made for a pattern, and where its type is written.
 fn parts(written: &FnArg, place: usize) -> (&[Attribute], Ident, Span) {
     match written {
-        FnArg::Receiver(receiver) => (
-            &receiver.attrs,
-            receiver.self_token.into(),
-            receiver.self_token.span,
-        ),
+        FnArg::Receiver(receiver) => {
+            // An error about the constructor's `self` must not underline a `&self`.
+            let span = receiver.self_token.span;
+            let name = Ident::new("self", span.located_at(Span::call_site()));
+            (&receiver.attrs, name, span)
+        }
         FnArg::Typed(typed) => {
             let mut name = match &*typed.pat {
                 Pat::Ident(pat) => pat.ident.clone(),

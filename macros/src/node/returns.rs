@@ -17,12 +17,37 @@ pub(super) struct Outcome {
     /// An expression that turns such an error, in the variable `__error`, into a `Failure`.
     judge: TokenStream,
     can_fail: bool,
+    /// Makes a `Result` of a type that only the compiler can tell from one.
+    conversion: Option<TokenStream>,
+}
+
+/// For a return type that may be an alias of `Result`, a constant that says whether it is.
+///
+/// A constant in a signature cannot name a generic parameter.
+pub(super) fn is_result(input: &Input<'_>) -> Option<TokenStream> {
+    let (function, runtime) = (&input.node.function, &input.runtime);
+    let ty = input.types.ty(function.returns.output()?);
+    let can_ask = function.may_hide_result() && !input.original.is_generic(&ty);
+    can_ask.then(|| {
+        quote!({
+            #[allow(unused_imports)]
+            use #runtime::expansion::NoResult as _;
+            #runtime::expansion::Probe::<#ty>::IS_RESULT
+        })
+    })
 }
 
 impl Outcome {
     pub(super) fn of(input: &Input<'_>) -> Self {
         let (node, types, runtime) = (input.node, &input.types, &input.runtime);
+        let mut conversion = None;
         let (output, error, region) = match &node.function.returns {
+            Returns::Plain(ty) if let Some(is_result) = is_result(input) => {
+                let whole = types.ty(ty);
+                let whole = quote!(<#whole as #runtime::expansion::Returned<#is_result>>);
+                conversion = Some(quote!(#whole::into_result));
+                (quote!(#whole::Ok), quote!(#whole::Error), Region::of(ty))
+            }
             Returns::Plain(ty) => {
                 let error = quote!(#runtime::expansion::BoxError);
                 (types.ty(ty), error, Region::of(ty))
@@ -41,7 +66,9 @@ impl Outcome {
         };
         Self {
             judge: judge(&node.options, runtime, region),
-            can_fail: matches!(node.function.returns, Returns::Result { .. }),
+            can_fail: conversion.is_some()
+                || matches!(node.function.returns, Returns::Result { .. }),
+            conversion,
             output,
             error,
         }
@@ -60,6 +87,7 @@ impl Outcome {
         if !self.can_fail {
             return quote!(#result::Ok(#call));
         }
+        let call = (self.conversion.as_ref()).map_or(call.clone(), |it| quote!(#it(#call)));
         // A closure for `map_err` would be one more body for the compiler to check.
         quote! {
             match #call {

@@ -3,13 +3,13 @@
 //! The compiler quotes the line of a bound that is not met, so a comment there reaches the user.
 
 /// For an owned item, owned state or an output.
-pub fn moves_between_threads<T: ?Sized + Send>() {} // Write `Arc` in place of `Rc`.
+pub const fn moves_between_threads<T: ?Sized + Send>() {} // Write `Arc` in place of `Rc`.
 
 /// For a borrowed item or borrowed state.
-pub fn lent_to_other_threads<T: ?Sized + Sync>() {} // Use a `Mutex` or an atomic.
+pub const fn borrowed_by_other_threads<T: ?Sized + Sync>() {} // Use `&mut`, `Arc` or `Mutex`.
 
 /// For `&self` or a shared resource.
-pub fn shared_between_threads<T: ?Sized + Send + Sync>() {} // Use a `Mutex` or an atomic.
+pub const fn shared_between_threads<T: ?Sized + Send + Sync>() {} // Use `&mut`, `Arc` or `Mutex`.
 
 #[diagnostic::on_unimplemented(
     message = "this node may need its item again after a failed call, but `{Self}` is not `Clone`",
@@ -28,6 +28,6 @@ pub fn must_clone<T: CloneForRetry>() {}
 #[diagnostic::on_unimplemented(
     message = "this return type is a `Result` under another name",
     label = "its errors would be passed on as items, and never retried",
-    note = "a node can fail only if its return type ends in `Result`: write `Result<T, E>`, or a path such as `api::Result<T>`"
+    note = "write it out as `Result<T, E>`; an alias works if its name ends in `Result` and it is given no generic parameter"
 )]
 pub trait NotAResult {}

@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 
 use super::params::Params;
 use crate::failure::Failure;
-use crate::node::{Body, Given, Lent, Node, Pass, kind};
+use crate::node::{Body, Borrowed, Node, Owned, Pass, kind};
 use crate::options::{Options, Role};
 use crate::run::{Context, Setup};
 
@@ -71,11 +71,11 @@ pub struct Maker;
 
 impl Maker {
     /// The body of a function that borrows its item.
-    pub fn lent<K, Item, Out, P, F>(
+    pub fn borrowed<K, Item, Out, P, F>(
         self,
         params: P,
         call: F,
-    ) -> impl Body<K, Item = Item, Pass = Lent, Output = Out>
+    ) -> impl Body<K, Item = Item, Pass = Borrowed, Output = Out>
     where
         Item: ?Sized + Sync + 'static,
         Out: Send + 'static,
@@ -84,7 +84,7 @@ impl Maker {
         F: for<'a> CallFn<'a, P, &'a Item, Out>, // A call may move between threads.
     {
         let types = PhantomData;
-        Function::<Lent, Item, Out, P, F> {
+        Function::<Borrowed, Item, Out, P, F> {
             params,
             call,
             types,
@@ -92,11 +92,11 @@ impl Maker {
     }
 
     /// The body of a function that owns its item, or of a source.
-    pub fn given<K, Item, Out, P, F>(
+    pub fn owned<K, Item, Out, P, F>(
         self,
         params: P,
         call: F,
-    ) -> impl Body<K, Item = Item, Pass = Given, Output = Out>
+    ) -> impl Body<K, Item = Item, Pass = Owned, Output = Out>
     where
         Item: Send + 'static,
         Out: Send + 'static,
@@ -108,7 +108,7 @@ impl Maker {
         F: for<'a> CallFn<'a, P, &'a mut Option<Item>, Out>, // A call may move between threads.
     {
         let types = PhantomData;
-        Function::<Given, Item, Out, P, F> {
+        Function::<Owned, Item, Out, P, F> {
             params,
             call,
             types,
@@ -144,7 +144,7 @@ pub struct Unfit;
 
 #[expect(clippy::extra_unused_type_parameters, reason = "called like `Maker`")]
 impl Unfit {
-    pub fn lent<K, Item: ?Sized, Out, P, Any>(
+    pub fn borrowed<K, Item: ?Sized, Out, P, Any>(
         self,
         _: P,
         _: impl AsyncFn(&mut P, &Item, &Context) -> Result<Out, Failure>,
@@ -152,7 +152,7 @@ impl Unfit {
         unreachable!("an unfit type does not compile")
     }
 
-    pub fn given<K, Item, Out, P, Any>(
+    pub fn owned<K, Item, Out, P, Any>(
         self,
         _: P,
         _: impl AsyncFn(&mut P, &mut Option<Item>, &Context) -> Result<Out, Failure>,

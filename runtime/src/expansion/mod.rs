@@ -13,7 +13,7 @@ mod resource;
 use std::error::Error;
 
 pub use checks::{
-    lent_to_other_threads, moves_between_threads, must_clone, shared_between_threads,
+    borrowed_by_other_threads, moves_between_threads, must_clone, shared_between_threads,
 };
 pub use constants::reader;
 pub use derive::{Registration, classify, register, wait};
@@ -21,12 +21,12 @@ pub use edge::{check_edge, clone_for_attempt};
 pub use field::Field;
 pub use function::{Kind, node};
 pub use inventory;
-pub use params::{Exclusive, NeverWaits, Shared, cloned};
-pub use probe::{Probe, Returned, failure, no_classifier};
+pub use params::{Exclusive, Fitting, Holds, NeverWaits, Proof, Shared, cloned};
+pub use probe::{NoResult, Probe, Returned, failure, no_classifier};
 pub use resource::{Open, Resource};
 
 pub use crate::edge::Overrides;
-pub use crate::node::{Body, Folding, Given, Joining, Lent, NeedsLetters, NoLetters};
+pub use crate::node::{Body, Borrowed, Folding, Joining, NeedsLetters, NoLetters, Owned};
 pub use crate::options::Options;
 
 /// What an editor offers inside an attribute.

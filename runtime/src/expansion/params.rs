@@ -62,6 +62,57 @@ impl<First: Params, Rest: Params> Params for (First, Rest) {
     }
 }
 
+/// Inferred only if a constructor's argument fits. Until then the node's type is unknown.
+pub trait Proof {
+    /// `N` again.
+    type Then<N>;
+
+    /// Returns `node`.
+    fn then<N>(node: N) -> Self::Then<N>;
+}
+
+/// The proof for an argument that fits as it is, or for the assertions in the constant.
+pub struct Fitting<const ASSERTED: u32 = 0>;
+
+impl Proof for Fitting {
+    type Then<N> = N;
+
+    fn then<N>(node: N) -> N {
+        node
+    }
+}
+
+/// Nothing has this trait. With a single implementation to choose from, the compiler would infer a
+/// [`Proof`] before it had checked the bounds.
+pub trait Rival: FnMut() -> std::future::Pending<()> + Send + Sync + 'static {}
+
+/// What a constructor takes for `&S`: any `Borrow<S>` that threads can share.
+#[diagnostic::on_unimplemented(
+    message = "this argument must hold a `{S}` that threads can share, but it is `{Self}`",
+    label = "the node takes `&{S}` here",
+    note = "pass a `{S}`, or an `Arc` of one; for `&dyn Trait`, pass `Arc::new(value)`",
+    note = "a constructor takes the function's parameters in order, except the item, which comes first"
+)]
+pub trait Holds<S: ?Sized, How, const KEY: u32>: Send + Sync + 'static {
+    #[doc(hidden)]
+    fn lend(&self) -> &S;
+}
+
+#[diagnostic::do_not_recommend]
+impl<S: ?Sized, B: Borrow<S> + Send + Sync + 'static, const KEY: u32> Holds<S, Fitting, KEY> for B {
+    #[inline]
+    fn lend(&self) -> &S {
+        self.borrow()
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<S: ?Sized, B: Rival, const KEY: u32> Holds<S, (), KEY> for B {
+    fn lend(&self) -> &S {
+        unreachable!("there is no rival")
+    }
+}
+
 /// `&S` or `&self`.
 pub struct Shared<B>(pub(super) Arc<B>);
 
@@ -73,11 +124,8 @@ impl<B> Shared<B> {
 
     /// The argument for one call.
     #[inline]
-    pub fn get<S: ?Sized>(&self) -> &S
-    where
-        B: Borrow<S>,
-    {
-        B::borrow(&self.0)
+    pub fn get(&self) -> &B {
+        &self.0
     }
 }
 

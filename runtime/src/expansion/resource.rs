@@ -2,9 +2,18 @@
 
 use std::sync::Arc;
 
-use super::params::{Exclusive, Params, Shared};
+use super::params::{Exclusive, Fitting, Params, Rival, Shared};
 use crate::failure::Failure;
 use crate::run::BoxFuture;
+
+/// Has the compiler read a closure as `FnMut`, and so point at any value that it gives away.
+pub trait Repeatable: FnMut() -> Self::Made {
+    type Made;
+}
+
+impl<T, F: FnMut() -> T> Repeatable for F {
+    type Made = T;
+}
 
 /// What opens a `#[setup]` resource: a closure such as `|| async { … }`.
 #[diagnostic::on_unimplemented(
@@ -13,13 +22,13 @@ use crate::run::BoxFuture;
     note = "a resource may be opened more than once, so write `|| async {{ … }}`",
     note = "the future may have another error, if that converts into `{E}`"
 )]
-pub trait Open<R, E>: Send + 'static {
+pub trait Open<R, E, How>: Repeatable + Send + 'static {
     #[doc(hidden)]
     fn open(&mut self) -> BoxFuture<Result<R, E>>;
 }
 
 #[diagnostic::do_not_recommend]
-impl<R, E, F, Fut, Cause> Open<R, E> for F
+impl<R, E, F, Fut, Cause> Open<R, E, Fitting> for F
 where
     F: FnMut() -> Fut + Send + 'static,
     Fut: Future<Output = Result<R, Cause>> + Send + 'static,
@@ -28,6 +37,13 @@ where
     fn open(&mut self) -> BoxFuture<Result<R, E>> {
         let opening = self();
         Box::pin(async { opening.await.map_err(Into::into) })
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<R, E, F: Rival> Open<R, E, ()> for F {
+    fn open(&mut self) -> BoxFuture<Result<R, E>> {
+        unreachable!("there is no rival")
     }
 }
 
@@ -117,7 +133,10 @@ pub struct Resource<H: Holder> {
 
 impl<H: Holder> Resource<H> {
     /// A resource that is not yet open. `judge` gives an error its verdict.
-    pub fn new<E: 'static>(mut opener: impl Open<H::Value, E>, judge: fn(E) -> Failure) -> Self {
+    pub fn new<E: 'static, How>(
+        mut opener: impl Open<H::Value, E, How>,
+        judge: fn(E) -> Failure,
+    ) -> Self {
         Self {
             held: None,
             opener: Some(Box::new(move || {

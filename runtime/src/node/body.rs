@@ -53,17 +53,17 @@ pub trait Pass<Item: ?Sized>: 'static {
 
 /// The function borrows its item.
 #[derive(Debug)]
-pub enum Lent {}
+pub enum Borrowed {}
 
 /// The function owns its item.
 #[derive(Debug)]
-pub enum Given {}
+pub enum Owned {}
 
-impl<Item: ?Sized + Sync + 'static> Pass<Item> for Lent {
+impl<Item: ?Sized + Sync + 'static> Pass<Item> for Borrowed {
     type Arg<'a> = &'a Item;
 }
 
-impl<Item: Send + 'static> Pass<Item> for Given {
+impl<Item: Send + 'static> Pass<Item> for Owned {
     type Arg<'a> = &'a mut Option<Item>;
 }
 
@@ -72,6 +72,7 @@ impl<Item: Send + 'static> Pass<Item> for Given {
     label = "takes `{Item}`",
     note = "the item is the function's first parameter; a node that takes `&T` accepts anything that is `Borrow<T>`, and one that takes `T` needs exactly `T`",
     note = "convert the items first, with `.map(..)`, `.flatten()` or `.batch(size, linger)`",
+    note = "`.map` awaits nothing and passes a `Result` on: work that waits or fails goes in a `#[transform]`",
     note = "a sink gathers `&[T]` only if it has the option `batch`, and a dead-letter sink takes `DeadLetter<T>`"
 )]
 pub trait Fits<Item: ?Sized, P: Pass<Item>>: Send + Sized + 'static {
@@ -79,7 +80,7 @@ pub trait Fits<Item: ?Sized, P: Pass<Item>>: Send + Sized + 'static {
 }
 
 #[diagnostic::do_not_recommend]
-impl<T, Item> Fits<Item, Lent> for T
+impl<T, Item> Fits<Item, Borrowed> for T
 where
     T: Borrow<Item> + Send + 'static,
     Item: ?Sized + Sync + 'static,
@@ -91,7 +92,7 @@ where
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: Send + 'static> Fits<T, Given> for T {
+impl<T: Send + 'static> Fits<T, Owned> for T {
     #[inline]
     fn pass(held: &mut Option<T>) -> &mut Option<T> {
         held

@@ -3,6 +3,57 @@
 use super::Node;
 use super::kind::{BatchSink, Sink, Source, Transform};
 
+/// A bound that only a [`Node`] meets, which says what to write in place of anything else.
+///
+/// A further bound that starts from one of its types is reported on the argument.
+macro_rules! node_argument {
+    ($name:ident, $message:literal, $($note:literal),*) => {
+        #[diagnostic::on_unimplemented(message = $message, label = "this is not a node", $(note = $note),*)]
+        pub trait $name: Into<Node<Self::Kind, Self::Body, Self::Letters>> {
+            type Kind;
+            type Body;
+            type Letters;
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl<K, B, L> $name for Node<K, B, L> {
+            type Kind = K;
+            type Body = B;
+            type Letters = L;
+        }
+    };
+}
+
+node_argument!(
+    SourceArgument,
+    "`Pipeline::new` takes a source",
+    "put `#[source]` on a function, and call it: `Pipeline::new(orders())`; a `Result` needs `?` first",
+    "to start from items that you have, write `Pipeline::iter(items)` or `Pipeline::stream(stream)`"
+);
+node_argument!(
+    TransformArgument,
+    "`.then` takes a transform",
+    "put `#[transform]` on a function, and call it without the item: `.then(price())`",
+    "a closure that neither waits nor fails goes in `.map(..)`"
+);
+node_argument!(
+    SinkArgument,
+    "a sink is needed here",
+    "put `#[sink]` on a function, and call it without the item: `store()`; a `Result` needs `?` first",
+    "a file needs a connector's sink, such as `jsonl::sink(path)`; for a `Vec`, end with `.collect()`"
+);
+
+/// Whatever converts into `T`.
+#[diagnostic::on_unimplemented(
+    message = "this option cannot be set from `{Self}`",
+    note = "a method takes a value, such as `Duration::from_secs(2)` or `Rate::per_second(50)`",
+    note = "text such as \"2s\" or \"50/s\" works only in the attribute"
+)]
+pub trait OptionValue<T>: Into<T> {}
+
+#[diagnostic::do_not_recommend]
+impl<T, V: Into<T>> OptionValue<T> for V {}
+
 #[diagnostic::on_unimplemented(
     message = "a pipeline starts with a source",
     label = "this is not a `#[source]`",

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::future::ready;
 
-use super::body::{Body, BytesFrom, Given, Lent};
+use super::body::{Body, Borrowed, BytesFrom, Owned};
 use super::{BatchSinkNode, Node, SinkNode, SourceNode, TransformNode, kind};
 use crate::failure::Failure;
 use crate::options::{Options, Role};
@@ -161,13 +161,13 @@ macro_rules! borrowing_body {
         #[diagnostic::do_not_recommend]
         impl<N: $trait> Body<kind::$trait> for N {
             type Item = $item;
-            type Pass = Lent;
+            type Pass = Borrowed;
             type Output = $output;
 
             #[inline]
             async fn call<'a>(
                 &'a mut self,
-                item: <Lent as super::Pass<$item>>::Arg<'a>,
+                item: <Borrowed as super::Pass<$item>>::Arg<'a>,
                 cx: &'a Context,
             ) -> Result<$output, Failure> {
                 $trait::$method(self, item, cx).await
@@ -188,7 +188,7 @@ borrowing_body!(Transform::call(N::Item) -> N::Output);
 borrowing_body!(Sink::write(N::Item) -> ());
 borrowing_body!(
     BatchSink::write([N::Item]) -> (),
-    fn bytes_from(&self) -> Option<BytesFrom<Lent, [N::Item]>> {
+    fn bytes_from(&self) -> Option<BytesFrom<Borrowed, [N::Item]>> {
         let mut scale = self.scale();
         Some(Box::new(move |batch, first| batch[first..].iter().map(&mut scale).sum()))
     }
@@ -197,12 +197,12 @@ borrowing_body!(
 #[diagnostic::do_not_recommend]
 impl<N: Source> Body<kind::Source> for N {
     type Item = Output<N::Item, N::Raw>;
-    type Pass = Given;
+    type Pass = Owned;
     type Output = ();
 
     async fn call<'a>(
         &'a mut self,
-        out: <Given as super::Pass<Self::Item>>::Arg<'a>,
+        out: <Owned as super::Pass<Self::Item>>::Arg<'a>,
         _: &'a Context,
     ) -> Result<(), Failure> {
         self.read(out.as_mut().expect("a source has its output"))

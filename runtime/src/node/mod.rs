@@ -13,10 +13,10 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use body::{Body, Given, Lent};
+pub use body::{Body, Borrowed, Owned};
 pub(crate) use body::{Bound, Fits, Pass};
-pub(crate) use bounds::IsSource;
-use bounds::{CanRepeat, HasAttempts, TakesBatches, TakesItems};
+use bounds::{CanRepeat, HasAttempts, OptionValue, TakesBatches, TakesItems};
+pub(crate) use bounds::{IsSource, SinkArgument, SourceArgument, TransformArgument};
 pub use by_hand::{BatchSink, Sink, Source, Transform};
 pub use stateful::{Folding, Joining};
 pub(crate) use stateful::{IsAggregate, IsJoin};
@@ -75,16 +75,15 @@ impl<K, B, L> Node<K, B, L> {
     }
 
     /// Sends items that have failed for good to `sink`, as [`DeadLetter`]s.
-    pub fn dead_letters<T, SinkKind, SinkBody, SinkLetters>(
-        self,
-        mut sink: Node<SinkKind, SinkBody, SinkLetters>,
-    ) -> Node<K, B, Letters<T>>
+    pub fn dead_letters<T, N, S, Nothing>(self, sink: N) -> Node<K, B, Letters<T>>
     where
         T: Send + 'static,
-        SinkKind: IsSink<DeadLetter<T>, Unit: Fits<SinkBody::Item, SinkBody::Pass>>,
-        SinkBody: Body<SinkKind, Output = SinkKind::Nothing>,
-        SinkLetters: HasLetterSink<DeadLetter<T>>,
+        N: SinkArgument<Body = S>,
+        N::Kind: IsSink<DeadLetter<T>, Unit: Fits<S::Item, S::Pass>, Nothing = Nothing>,
+        S: Body<N::Kind, Output = Nothing>,
+        N::Letters: HasLetterSink<DeadLetter<T>>,
     {
+        let mut sink = sink.into();
         sink.settings.role = Role::LetterSink;
         self.with_letters(Letters::to(sink))
     }
@@ -154,7 +153,7 @@ impl<K, B, L> Node<K, B, L> {
     }
 
     /// The longest that one attempt may take, or `None` for no limit.
-    pub fn timeout(self, timeout: impl Into<Option<Duration>>) -> Self
+    pub fn timeout(self, timeout: impl OptionValue<Option<Duration>>) -> Self
     where
         K: HasAttempts,
     {
@@ -188,7 +187,7 @@ impl<K, B, L> Node<K, B, L> {
 
     /// Spaces the node's attempts evenly: a [`Rate`](crate::Rate) for a limit of its own, or a
     /// `&RateLimiter` to share.
-    pub fn rate_limit(mut self, limiter: impl Into<RateLimiter>) -> Self
+    pub fn rate_limit(mut self, limiter: impl OptionValue<RateLimiter>) -> Self
     where
         K: TakesItems,
     {

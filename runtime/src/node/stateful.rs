@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use super::body::{Fits, Lent, Pass};
+use super::body::{Borrowed, Fits, Pass};
 use super::{Node, kind};
 use crate::state::{Fold, Match};
 
@@ -39,8 +39,8 @@ impl<Left: ?Sized + Sync + 'static, Right: ?Sized + Sync + 'static> Pass<Left> f
 #[diagnostic::do_not_recommend]
 impl<L, R, Left, Right> Fits<Left, Joining<Right>> for Match<L, R>
 where
-    L: Fits<Left, Lent>,
-    R: Fits<Right, Lent>,
+    L: Fits<Left, Borrowed>,
+    R: Fits<Right, Borrowed>,
     Left: ?Sized + Sync + 'static,
     Right: ?Sized + Sync + 'static,
 {

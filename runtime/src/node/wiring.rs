@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::body::{Body, Bound, Fits, Given};
+use super::body::{Body, Bound, Fits, Owned};
 use super::{Node, kind};
 use crate::call::{Batches, DeadLetter, Delivery, Shape, Singles, Worker, call_node};
 use crate::flow::{Inlet, Input, Scale, Sender, link};
@@ -31,8 +31,8 @@ pub struct LetterLink<T> {
 #[diagnostic::on_unimplemented(
     message = "this node needs a sink for `DeadLetter<{T}>`",
     label = "its failed items would have nowhere to go",
-    note = "add `.dead_letters(sink)` to the node, with a `#[sink]` that takes `DeadLetter<{T}>`",
-    note = "a letter holds the item as it reached the node; a source's holds the raw record that it rejected"
+    note = "give it one inside the parentheses, as in `.then(price().dead_letters(review()))`",
+    note = "if it has one, make that take `DeadLetter<{T}>`: a letter holds the node's input, not its output; a source's holds the raw record that it rejected"
 )]
 pub trait HasLetterSink<T> {
     fn into_link(self) -> LetterLink<T>;
@@ -172,7 +172,7 @@ impl<K: 'static, B: Body<K>, L> Node<K, B, L> {
     where
         T: Send + 'static,
         Raw: Send + 'static,
-        B: Body<K, Item = Output<T, Raw>, Pass = Given, Output = ()>,
+        B: Body<K, Item = Output<T, Raw>, Pass = Owned, Output = ()>,
         L: HasLetterSink<Raw>,
     {
         self.wire(plan, |worker: Bound<K, B, B::Item>, delivery, _| {

@@ -1,46 +1,35 @@
 //! A pipeline whose last node is not a sink.
 
 use std::marker::PhantomData;
-use std::time::Duration;
 
 use super::{Job, Pipeline};
 use crate::failure::Failure;
 use crate::node::{Node, Sink};
-use crate::run::{BoxFuture, Context, Report, RunError};
+use crate::run::Context;
 
-/// Nothing implements it. It turns "no method named `run`" into advice.
-#[diagnostic::on_unimplemented(
-    message = "this pipeline cannot run yet, because its `{Self}` items have nowhere to go",
-    label = "it has no end",
-    note = "write them with `.to(sink)`, or drop them with `.discard()`, and then run that",
-    note = "to get them back, write `.collect()` or `.into_stream()` in place of running it"
-)]
-pub trait HasAnEnd {}
+/// Holds once for most items. For a future or a `Result` it holds twice, so that `Check` cannot be
+/// inferred, which is the only way to refuse a type for what it is.
+pub trait Finished<Check> {}
+
+impl<T> Finished<()> for T {}
+impl<T: Future> Finished<NothingAwaitsThisFuture> for T {}
+impl<T, E> Finished<NothingHandlesThisError> for Result<T, E> {}
+
+pub struct NothingAwaitsThisFuture;
+pub struct NothingHandlesThisError;
 
 impl<T: Send + 'static> Pipeline<T> {
     /// Ends the pipeline by dropping each item, which settles it. This is for a job whose last
     /// transform does the work, and needs a layer that a sink cannot have.
-    pub fn discard(self) -> Job
+    ///
+    /// It does not compile for items that are futures or `Result`s, whose work or errors it would
+    /// lose.
+    pub fn discard<NotAFutureOrResult>(self) -> Job
     where
         T: Sync,
+        T: Finished<NotAFutureOrResult>, // Do that work in a `#[transform]`, not in `.map`.
     {
         self.to(Node::sink("discard", Discard::<T>(PhantomData)))
-    }
-
-    #[doc(hidden)]
-    pub fn run(self) -> BoxFuture<Result<Report, RunError>>
-    where
-        T: HasAnEnd,
-    {
-        unreachable!("no item has an end")
-    }
-
-    #[doc(hidden)]
-    pub fn run_until(self, _: impl Future, _: Duration) -> BoxFuture<Result<Report, RunError>>
-    where
-        T: HasAnEnd,
-    {
-        unreachable!("no item has an end")
     }
 }
 

@@ -1,5 +1,6 @@
 //! Builds a pipeline from nodes.
 
+mod advice;
 mod ends;
 mod graph;
 mod inputs;
@@ -22,7 +23,10 @@ use tokio::sync::oneshot;
 
 use self::then::IsTransform;
 use crate::flow::{Batcher, Inlet, Input};
-use crate::node::{Body, Fits, Given, HasLetterSink, IsSink, IsSource, Node};
+use crate::node::{
+    Body, Fits, HasLetterSink, IsSink, IsSource, Owned, SinkArgument, SourceArgument,
+    TransformArgument,
+};
 use crate::options::{Defaults, Options, Role, Settings};
 use crate::run::{NodeEnv, NodePlan, Plan, RunError};
 use crate::source::Output;
@@ -54,22 +58,34 @@ impl<T: Send + 'static> Flatten for Vec<T> {}
 #[diagnostic::do_not_recommend]
 impl<T: Send + 'static> Flatten for Option<T> {}
 
-impl<T: Send + 'static> Pipeline<T> {
+impl<T> Pipeline<T>
+where
+    T: Send + 'static, // The source names its item's type, as in `csv::source::<Order>(path)`.
+{
     /// Starts from a source.
-    pub fn new<K, B, L, Raw, S>(source: Node<K, B, L>) -> Self
+    pub fn new<N, B, Raw, S>(source: N) -> Self
     where
-        K: IsSource<Body<B> = S>,
-        S: Body<K, Item = Output<T, Raw>, Pass = Given, Output = ()>,
-        L: HasLetterSink<Raw>,
+        N: SourceArgument<Body = B>,
+        N::Kind: IsSource<Body<B> = S>,
+        S: Body<N::Kind, Item = Output<T, Raw>, Pass = Owned, Output = ()>,
+        N::Letters: HasLetterSink<Raw>,
         Raw: Send + 'static,
     {
         let mut plan = Plan::default();
-        let tail = K::confirm(source).wire_source(&mut plan);
+        let tail = N::Kind::confirm(source.into()).wire_source(&mut plan);
         Self { plan, tail }
     }
+}
 
+impl<T> Pipeline<T>
+where
+    T: Send + 'static, // An item owns its data: pass values or clones, and `Arc` in place of `Rc`.
+{
     /// Starts from an iterator, which is advanced only as fast as the pipeline has room.
-    pub fn iter(items: impl IntoIterator<Item = T, IntoIter: Send + 'static>) -> Self {
+    pub fn iter<I: IntoIterator<Item = T>>(items: I) -> Self
+    where
+        I::IntoIter: Send + 'static, // It outlives this call: pass `items` or `items.clone()`.
+    {
         Self::new(inputs::node("iter", inputs::Iter(items.into_iter())))
     }
 
@@ -79,13 +95,17 @@ impl<T: Send + 'static> Pipeline<T> {
     }
 
     /// Passes each item through a transform.
-    pub fn then<K, B, L>(self, transform: Node<K, B, L>) -> Pipeline<K::Yields<B::Output>>
+    pub fn then<N, B>(
+        self,
+        transform: N,
+    ) -> Pipeline<<N::Kind as IsTransform<T>>::Yields<B::Output>>
     where
-        K: IsTransform<T, Unit: Fits<B::Item, B::Pass>>,
-        B: Body<K>,
-        L: HasLetterSink<T>,
+        N: TransformArgument<Body = B>,
+        N::Kind: IsTransform<T, Unit: Fits<B::Item, B::Pass>>,
+        B: Body<N::Kind>,
+        N::Letters: HasLetterSink<T>,
     {
-        K::follow(self, transform)
+        N::Kind::follow(self, transform.into())
     }
 
     /// Changes each item with a quick function that cannot fail.
@@ -137,13 +157,14 @@ impl<T: Send + 'static> Pipeline<T> {
     }
 
     /// Ends the pipeline with a sink.
-    pub fn to<K, B, L>(mut self, sink: Node<K, B, L>) -> Job
+    pub fn to<N, B, Nothing>(mut self, sink: N) -> Job
     where
-        K: IsSink<T, Unit: Fits<B::Item, B::Pass>>,
-        B: Body<K, Output = K::Nothing>,
-        L: HasLetterSink<T>,
+        N: SinkArgument<Body = B>,
+        N::Kind: IsSink<T, Unit: Fits<B::Item, B::Pass>, Nothing = Nothing>,
+        B: Body<N::Kind, Output = Nothing>,
+        N::Letters: HasLetterSink<T>,
     {
-        sink.wire_sink(self.tail, &mut self.plan);
+        sink.into().wire_sink(self.tail, &mut self.plan);
         Job { plan: self.plan }
     }
 

@@ -8,7 +8,10 @@ impl<B: Body<kind::Transform>, L> TransformNode<B, L> {
     /// Runs one item through the node, with its retries, for a unit test.
     ///
     /// An item that a pipeline would skip or dead-letter is an error here.
-    pub async fn call<T: Fits<B::Item, B::Pass>>(self, item: T) -> Result<B::Output, RunError> {
+    pub async fn call<T>(self, item: T) -> Result<B::Output, RunError>
+    where
+        T: Fits<B::Item, B::Pass> + 'static, // The node keeps the item: pass a value or a clone.
+    {
         let outputs = Pipeline::iter([item]).then(self.failing()).collect().await;
         Ok(outputs?.pop().expect("one item gives one output"))
     }
@@ -16,7 +19,10 @@ impl<B: Body<kind::Transform>, L> TransformNode<B, L> {
 
 impl<B: Body<kind::Sink, Output = ()>, L> SinkNode<B, L> {
     /// Writes one item, for a unit test.
-    pub async fn call<T: Fits<B::Item, B::Pass>>(self, item: T) -> Result<(), RunError> {
+    pub async fn call<T>(self, item: T) -> Result<(), RunError>
+    where
+        T: Fits<B::Item, B::Pass> + 'static, // The node keeps the item: pass a value or a clone.
+    {
         let job = Pipeline::iter([item]).to(self.failing());
         job.run().await.map(drop)
     }

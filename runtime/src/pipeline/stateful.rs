@@ -5,7 +5,7 @@ use std::hash::Hash;
 use super::Pipeline;
 use crate::flow::Inlet;
 use crate::node::{
-    Body, Bound, Fits, Folding, HasLetterSink, IsAggregate, IsJoin, Joining, Lent, Node, Pass,
+    Body, Borrowed, Bound, Fits, Folding, HasLetterSink, IsAggregate, IsJoin, Joining, Node, Pass,
 };
 use crate::state::{self, Fold, Match, Side};
 
@@ -53,8 +53,8 @@ impl<T: Send + 'static> Pipeline<T> {
         K: IsJoin,
         B: Body<K, Item: Sync, Pass = Joining<Right>>,
         Right: ?Sized + Sync + 'static,
-        T: Fits<B::Item, Lent>,
-        R: Fits<Right, Lent>,
+        T: Fits<B::Item, Borrowed>,
+        R: Fits<Right, Borrowed>,
         L: HasLetterSink<T>,
     {
         let left_side = Side {

@@ -6,7 +6,7 @@ use crate::node::{Body, Fits, HasLetterSink, Node, kind};
 #[diagnostic::on_unimplemented(
     message = "`.then` takes a transform",
     label = "this is not a `#[transform]`",
-    note = "a source goes in `Pipeline::new(..)`, and a sink in `.to(..)`"
+    note = "a source goes in `Pipeline::new(..)`, a sink in `.to(..)`, and the others in `.aggregate(key, ..)` or `.join(..)`"
 )]
 pub trait IsTransform<T>: Sized {
     /// `T` again. For another kind it is unknown, so bounds on it add no errors of their own.

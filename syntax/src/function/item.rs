@@ -36,7 +36,8 @@ pub(super) fn parse(kind: Kind, tokens: TokenStream, errors: &mut Vec<Diagnostic
     item.attrs.retain(|attr| {
         let second = node_attribute(attr);
         errors.extend(second.map(|second| two_attributes(kind, second, attr)));
-        second.is_none()
+        // Under an edge, it is left to make the constructor that the function's callers expect.
+        second.is_none_or(|second| kind == Kind::Edge && second != kind)
     });
     Some(item)
 }
@@ -92,7 +93,7 @@ fn braces(token: TokenTree) -> Option<Group> {
     }
 }
 
-fn node_attribute(attr: &Attribute) -> Option<Kind> {
+pub(super) fn node_attribute(attr: &Attribute) -> Option<Kind> {
     let segments = &attr.path().segments;
     let ours = segments.len() == 1 || segments.iter().any(|segment| segment.ident == "steadline");
     Kind::named(&segments.last()?.ident.to_string()).filter(|_| ours)

@@ -7,13 +7,13 @@ mod signature;
 use proc_macro2::{Group, TokenStream};
 use syn::{Attribute, FnArg, Path, ReturnType, Signature, Type, Visibility, parse_quote_spanned};
 
-use crate::tree::{arguments_of, bare_type, last_segment};
+use crate::tree::{arguments_of, bare_type, last_segment, type_arguments};
 use crate::{Diagnostic, Kind};
 
 /// An annotated function.
 #[derive(Clone)]
 pub struct Function {
-    /// Its other attributes, without any second node attribute.
+    /// Its other attributes.
     pub attrs: Vec<Attribute>,
     /// Its visibility.
     pub vis: Visibility,
@@ -49,11 +49,11 @@ pub enum Role {
     SharedSelf,
     /// `&mut self`
     ExclusiveSelf,
-    /// `&S`
+    /// `&S`, or `self: &Arc<Self>`
     Shared(Box<Type>),
     /// `&mut S`
     Exclusive(Box<Type>),
-    /// `S`, cloned for each call.
+    /// `S` or `self: Arc<Self>`, cloned for each call.
     Cloned(Box<Type>),
     /// `#[setup] r: &R` or `&mut R`
     Setup {
@@ -73,6 +73,8 @@ pub enum Role {
         /// `Raw`, if it is written.
         raw: Option<Box<Type>>,
     },
+    /// One that has been reported as a mistake, and was not meant for the constructor.
+    Mistaken,
 }
 
 /// What a function returns.
@@ -80,7 +82,7 @@ pub enum Role {
 pub enum Returns {
     /// A type that is not written as a `Result`; `()` if none is written.
     Plain(Box<Type>),
-    /// A path that ends in `Result`.
+    /// A path that ends in `Result`, or an alias where nothing else could be returned.
     Result {
         /// The whole type.
         ty: Box<Type>,
@@ -105,7 +107,7 @@ impl Function {
         } = item::parse(kind, tokens, errors)?;
         let errors_before = errors.len();
         let roles = params::take_roles(kind, &mut sig, errors);
-        let returns = Returns::of(&sig);
+        let returns = Returns::of(kind, &sig);
         let mut function = Self {
             attrs,
             vis,
@@ -116,7 +118,13 @@ impl Function {
             supported: true,
         };
         signature::check(kind, &function, errors);
-        function.supported = errors.len() == errors_before;
+        // A function that was written for another shape of node returns the wrong thing as well.
+        if errors.len() == errors_before {
+            signature::check_return(kind, &function, errors);
+        }
+        let mut attrs = function.attrs.iter();
+        let is_two = attrs.any(|attr| item::node_attribute(attr).is_some());
+        function.supported = errors.len() == errors_before && !is_two;
         Some(function)
     }
 
@@ -154,19 +162,20 @@ impl Function {
     }
 
     /// Whether the return type looks like an alias of `Result`. Only the compiler can tell.
-    pub(crate) fn may_hide_result(&self) -> bool {
-        let Returns::Plain(ty) = &self.returns else {
-            return false;
-        };
-        let name = last_segment(ty)
-            .map(|segment| segment.ident.to_string())
-            .unwrap_or_default();
-        matches!(bare_type(ty), Type::Macro(_))
-            || ["Result", "Fallible", "Outcome"]
-                .iter()
-                .any(|word| name.contains(word))
-            || name.ends_with("Res")
+    pub fn may_hide_result(&self) -> bool {
+        matches!(&self.returns, Returns::Plain(ty) if looks_like_result(ty))
     }
+}
+
+fn looks_like_result(ty: &Type) -> bool {
+    let name = last_segment(ty)
+        .map(|segment| segment.ident.to_string())
+        .unwrap_or_default();
+    matches!(bare_type(ty), Type::Macro(_))
+        || ["Result", "Fallible", "Outcome"]
+            .iter()
+            .any(|word| name.contains(word))
+        || name.ends_with("Res")
 }
 
 impl Role {
@@ -185,20 +194,23 @@ impl Role {
 }
 
 impl Returns {
-    fn of(sig: &Signature) -> Self {
+    fn of(kind: Kind, sig: &Signature) -> Self {
         let ReturnType::Type(_, ty) = &sig.output else {
             return Self::Plain(parse_quote_spanned!(sig.ident.span()=> ()));
         };
-        match arguments_of(ty, "Result") {
-            Some(arguments) => {
-                let argument = |index: usize| arguments.get(index).map(|&ty| Box::new(ty.clone()));
-                Self::Result {
-                    ty: ty.clone(),
-                    ok: argument(0),
-                    error: argument(1),
-                }
-            }
-            None => Self::Plain(ty.clone()),
+        let may_return_items = matches!(kind, Kind::Transform | Kind::Join);
+        let arguments = match arguments_of(ty, "Result") {
+            Some(arguments) => arguments,
+            None if may_return_items || !looks_like_result(ty) => return Self::Plain(ty.clone()),
+            // An alias may put its arguments anywhere, but these kinds have no value to wrap.
+            None if kind != Kind::Edge => type_arguments(ty).into_iter().take(1).collect(),
+            None => Vec::new(),
+        };
+        let argument = |index: usize| arguments.get(index).map(|&ty| Box::new(ty.clone()));
+        Self::Result {
+            ty: ty.clone(),
+            ok: argument(0),
+            error: argument(1),
         }
     }
 

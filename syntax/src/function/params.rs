@@ -3,7 +3,7 @@
 use syn::{Attribute, FnArg, Meta, PatType, Path, Receiver, ReceiverKind, Signature, Type};
 
 use super::Role;
-use crate::tree::{arguments_of, bare_type, show};
+use crate::tree::{arguments_of, bare_type, is_named, show};
 use crate::{Diagnostic, Kind, Region};
 
 const OUTPUT: &str = "#[output] out: &mut Output<T>";
@@ -34,6 +34,10 @@ pub(super) fn take_roles(
             Diagnostic::new(
                 parens,
                 format!("the source `{name}` has nowhere to send its items"),
+            )
+            .note(
+                "a function that returns its items needs no attribute: give them to \
+                 `Pipeline::iter(items)` or `Pipeline::stream(stream)`",
             )
             .help(format!(
                 "add the parameter `{OUTPUT}`, and call `out.send(item)`"
@@ -72,23 +76,26 @@ impl Reader<'_> {
                     .help("put it on a parameter of its own"),
             );
         }
-        match receiver.kind {
-            ReceiverKind::Reference(_, _, Some(_)) => return Role::ExclusiveSelf,
-            ReceiverKind::Reference(..) => {}
-            _ => self.errors.push(
+        let role = match &receiver.kind {
+            ReceiverKind::Reference(_, _, Some(_)) => Some(Role::ExclusiveSelf),
+            ReceiverKind::Reference(..) => Some(Role::SharedSelf),
+            ReceiverKind::Typed(_, ty) => Some(state(ty)).filter(
+                |role| matches!(role, Role::Shared(ty) | Role::Cloned(ty) if is_named(ty, "Arc")),
+            ),
+            _ => None,
+        };
+        role.unwrap_or_else(|| {
+            let (kind, written) = (self.kind.with_article(), show(&*receiver));
+            self.errors.push(
                 Diagnostic::new(
                     Region::of(&*receiver),
-                    format!(
-                        "{} cannot take `{}`",
-                        self.kind.with_article(),
-                        show(&*receiver)
-                    ),
+                    format!("{kind} cannot take `{written}`"),
                 )
-                .note("it may be called many times, so each call can only borrow its receiver")
-                .help("write `&self` or `&mut self`"),
-            ),
-        }
-        Role::SharedSelf
+                .note("it may be called many times, so no call can consume its receiver")
+                .help("write `&self` or `&mut self`, or `self: &Arc<Self>` to share it"),
+            );
+            Role::SharedSelf
+        })
     }
 
     fn typed(&mut self, param: &mut PatType) -> Role {
@@ -103,22 +110,29 @@ impl Reader<'_> {
             Some(marker) => self.marked(marker, param),
             None => self.unmarked(param),
         };
+        // The guess keeps the constructor's arguments as they were meant, so its callers compile.
         marked.unwrap_or_else(|error| {
             self.errors.push(*error);
-            state(&param.ty)
+            match markers
+                .first()
+                .is_some_and(|it| it.path().is_ident("setup"))
+            {
+                true => state(&param.ty),
+                false => Role::Mistaken,
+            }
         })
     }
 
     fn unmarked(&mut self, param: &PatType) -> Result<Role, Box<Diagnostic>> {
         let role = state(&param.ty);
-        if let (Kind::Source, false, Role::Exclusive(ty)) = (self.kind, self.has_output, &role)
+        if let (Kind::Source, false) = (self.kind, self.has_output)
+            && let Role::Exclusive(ty) | Role::Shared(ty) | Role::Cloned(ty) = &role
             && arguments_of(ty, "Output").is_some_and(|arguments| !arguments.is_empty())
         {
             self.has_output = true;
             let error = Diagnostic::new(Region::of(param), "a source's output needs `#[output]`");
-            return Err(error
-                .help(format!("write `#[output] {}`", show(param)))
-                .into());
+            let help = format!("write `#[output] {}: &mut {}`", show(&param.pat), show(ty));
+            return Err(error.help(help).into());
         }
         if self.has_item && std::mem::take(&mut self.needs_second) {
             let second = second(self.kind, role);

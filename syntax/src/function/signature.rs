@@ -9,10 +9,8 @@ use crate::{Diagnostic, Kind, Region};
 
 pub(super) fn check(kind: Kind, function: &Function, errors: &mut Vec<Diagnostic>) {
     qualifiers(kind, &function.sig, errors);
-    if kind == Kind::Edge {
-        return edge(function, errors);
-    }
-    for role in &function.roles {
+    errors.extend(future(kind, function));
+    for role in function.roles.iter().filter(|_| kind != Kind::Edge) {
         match role {
             Role::OwnedItem(ty) => {
                 errors.extend(unnamed(ty, "an item").or_else(|| borrowed(ty, "an owned item")))
@@ -29,10 +27,15 @@ pub(super) fn check(kind: Kind, function: &Function, errors: &mut Vec<Diagnostic
             Role::Output { item, raw } => {
                 errors.extend(raw.iter().chain([item]).filter_map(|ty| output(ty)))
             }
-            Role::SharedSelf | Role::ExclusiveSelf | Role::Context => {}
+            Role::SharedSelf | Role::ExclusiveSelf | Role::Context | Role::Mistaken => {}
         }
     }
-    if let Some(ty) = function.returns.output() {
+}
+
+pub(super) fn check_return(kind: Kind, function: &Function, errors: &mut Vec<Diagnostic>) {
+    if kind == Kind::Edge {
+        edge(function, errors);
+    } else if let Some(ty) = function.returns.output() {
         errors.extend(match kind {
             Kind::Source | Kind::Sink | Kind::Aggregate => nothing_returned(kind, function, ty),
             _ => output(ty),
@@ -72,6 +75,31 @@ fn qualifiers(kind: Kind, sig: &Signature, errors: &mut Vec<Diagnostic>) {
     }
 }
 
+/// A function that returns a future, which nothing would await.
+fn future(kind: Kind, function: &Function) -> Option<Diagnostic> {
+    let Returns::Plain(ty) = &function.returns else {
+        return None;
+    };
+    let shown = show(ty);
+    let mut words = shown.split(|c: char| !c.is_alphanumeric());
+    let outermost = words.find(|word| {
+        word.starts_with(char::is_uppercase) && !["Pin", "Box", "Send"].contains(word)
+    })?;
+    let is_future = match outermost {
+        "BoxFuture" | "LocalBoxFuture" => true,
+        name => name == "Future" && shown.contains("Output"),
+    };
+    is_future.then(|| {
+        let message = format!("{} cannot return a future", kind.with_article());
+        Diagnostic::new(Region::of(ty), message)
+            .note("nothing would await it, so its work would never be done")
+            .help(format!(
+                "write `async fn {}`, and return what the future gives",
+                function.sig.ident
+            ))
+    })
+}
+
 fn edge(function: &Function, errors: &mut Vec<Diagnostic>) {
     let sig = &function.sig;
     if !function.is_async() {
@@ -89,23 +117,16 @@ fn edge(function: &Function, errors: &mut Vec<Diagnostic>) {
             ReturnType::Default => sig.ident.span().into(),
             ReturnType::Type(_, ty) => Region::of(ty),
         };
-        let error = Diagnostic::new(region, "an edge must return a `Result`");
-        errors.push(if function.may_hide_result() {
-            error
-                .note(
-                    "a macro cannot see through an alias, and this one has to wrap the error type",
-                )
-                .help("write the type out as `Result<T, E>`")
-        } else {
-            error
+        errors.push(
+            Diagnostic::new(region, "an edge must return a `Result`")
                 .note("the error is what tells it to try again")
-                .help(format!("return `Result<{}, E>`", show(ty)))
-        });
+                .help(format!("return `Result<{}, E>`", show(ty))),
+        );
     }
 }
 
 fn nothing_returned(kind: Kind, function: &Function, ty: &Type) -> Option<Diagnostic> {
-    if is_unit(ty) || function.may_hide_result() {
+    if is_unit(ty) {
         return None;
     }
     let message = format!(
@@ -115,10 +136,7 @@ fn nothing_returned(kind: Kind, function: &Function, ty: &Type) -> Option<Diagno
     let mut error = Diagnostic::new(Region::of(ty), message);
     let may_be_alias = matches!(function.returns, Returns::Plain(_));
     if may_be_alias && show(ty).starts_with(char::is_uppercase) {
-        error = error.note(
-            "a node can fail only if its return type ends in `Result`, so an alias must be \
-             written out",
-        );
+        error = error.note("if this is an alias of `Result`, give it a name that ends in `Result`");
     }
     Some(error.help(match kind {
         Kind::Source => "return `()` or `Result<(), E>`, and pass each item to `out.send(item)`",

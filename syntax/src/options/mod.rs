@@ -5,6 +5,7 @@
 //! check to literals, constants and run-time values alike.
 
 mod backoff;
+mod computed;
 mod entry;
 mod lookup;
 mod spec;

@@ -10,11 +10,13 @@
     clippy::unused_async
 )]
 
+mod aliases;
 mod derive;
 mod errors;
 mod generics;
 mod options;
 mod params;
+mod sharing;
 mod surroundings;
 
 use std::fmt::Display;

@@ -107,10 +107,10 @@ fn r#move(
     r#type: u32,
     _: (),
     #[cfg(any())] absent: &Missing,
-    #[cfg(test)] mut present: u32,
+    #[cfg(test)] present: u32,
     #[context] cx: &Context,
 ) -> String {
-    present += r#type;
+    let present = present + r#type;
     format!("{} {} {}", cx.node(), x + by, y + present)
 }
 

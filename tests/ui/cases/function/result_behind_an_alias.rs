@@ -2,10 +2,10 @@ use std::io;
 
 use steadline::transform;
 
-type Fallible<T> = Result<T, io::Error>;
+type Attempt<T> = Result<T, io::Error>;
 
 #[transform]
-fn length(text: &str) -> Fallible<usize> {
+fn length(text: &str) -> Attempt<usize> {
     Ok(text.len())
 }
 

@@ -9,5 +9,5 @@ async fn store(row: &u32) -> io::Result<()> {
 }
 
 fn main() {
-    _ = Pipeline::iter([1_u32]).then(store());
+    _ = Pipeline::iter([1_u32]).then(store()).run();
 }

@@ -1,0 +1,138 @@
+//! What can be learnt from the file around an annotated function, which a macro is not given.
+//!
+//! The file may be out of reach, as in an editor or a doctest. So this only improves an error, or
+//! finds a mistake sooner.
+
+use std::fs;
+
+use proc_macro::Span;
+use proc_macro2::Ident;
+use steadline_lints::items_at;
+use steadline_syntax::function::Role;
+use steadline_syntax::tree::{bare_type, segments, show};
+use steadline_syntax::{Diagnostic, Node, Region};
+use syn::{FnArg, Item, ItemUse, Type, UseTree};
+
+pub(crate) struct Surroundings {
+    pub(crate) items: Vec<Item>,
+    /// The `impl` or the trait that the function is in.
+    owner: Option<Item>,
+}
+
+impl Surroundings {
+    pub(crate) fn read() -> Self {
+        let attribute = Span::call_site();
+        let file = attribute
+            .local_file()
+            .filter(|file| file.extension().is_some_and(|it| it == "rs"));
+        let text = (file.and_then(|file| fs::read_to_string(file).ok())).unwrap_or_default();
+        Self {
+            items: items_at(&text, attribute.line()),
+            owner: owner(&text, attribute.line()),
+        }
+    }
+
+    /// The type and const parameters of the function's `impl`.
+    pub(crate) fn generics(&self) -> Vec<Ident> {
+        let Some(Item::Impl(block)) = &self.owner else {
+            return Vec::new();
+        };
+        let types = block.generics.type_params().map(|it| it.ident.clone());
+        let constants = block.generics.const_params().map(|it| it.ident.clone());
+        types.chain(constants).collect()
+    }
+
+    /// The error for a function whose signature is fixed by a trait.
+    pub(crate) fn in_trait(&self, node: &Node) -> Option<Diagnostic> {
+        if matches!(self.owner.as_ref()?, Item::Impl(block) if block.trait_.is_none()) {
+            return None;
+        }
+        let message = format!("`#[{}]` cannot go on a trait's method", node.kind);
+        let help = match node.kind {
+            steadline_syntax::Kind::Edge => {
+                "move the body to an `#[edge]` function outside the trait, and call that from here"
+            }
+            _ => {
+                "move the attribute to a function outside the trait, which takes `&dyn Trait` \
+                 after its item and calls this method"
+            }
+        };
+        let error = Diagnostic::new(proc_macro2::Span::call_site(), message);
+        Some(
+            error
+                .note("it changes the signature, which the trait has fixed")
+                .help(help),
+        )
+    }
+
+    /// Reports each parameter that would be state, but whose type only the runtime can provide.
+    pub(crate) fn find_unmarked(&self, node: &mut Node, errors: &mut Vec<Diagnostic>) {
+        let function = &mut node.function;
+        for (input, role) in function.sig.inputs.iter().zip(&mut function.roles) {
+            let (FnArg::Typed(param), Role::Shared(ty) | Role::Exclusive(ty) | Role::Cloned(ty)) =
+                (input, &*role)
+            else {
+                continue;
+            };
+            let (message, help) = if self.is_ours(ty, "Context") {
+                let help = format!("write `#[context] {}: &{}`", show(&param.pat), show(ty));
+                ("the context needs `#[context]`", help)
+            } else if self.is_ours(ty, "Output") {
+                let help = "return the item; for several, return a `Vec` and put `.flatten()` \
+                            after the node";
+                (
+                    "only a source has an `Output`, and only one",
+                    help.to_owned(),
+                )
+            } else {
+                continue;
+            };
+            errors.push(Diagnostic::new(Region::of(param), message).help(help));
+            (*role, function.supported) = (Role::Mistaken, false);
+        }
+    }
+
+    fn is_ours(&self, ty: &Type, name: &str) -> bool {
+        let Type::Path(ty) = bare_type(ty) else {
+            return false;
+        };
+        let imports = |item: &Item| match item {
+            Item::Use(ItemUse {
+                tree: UseTree::Path(root),
+                ..
+            }) => root.ident == "steadline" && brings(&root.tree, name),
+            _ => false,
+        };
+        match segments(&ty.path).as_slice() {
+            [only] => only == name && self.items.iter().any(imports),
+            [.., root, last] => root == "steadline" && last == name,
+            [] => false,
+        }
+    }
+}
+
+fn brings(tree: &UseTree, name: &str) -> bool {
+    match tree {
+        UseTree::Name(leaf) => leaf.ident == name,
+        UseTree::Group(group) => group.items.iter().any(|tree| brings(tree, name)),
+        _ => false,
+    }
+}
+
+/// The `impl` or trait that is still open at the attribute on this line, counted from 1.
+fn owner(text: &str, line: usize) -> Option<Item> {
+    let lines: Vec<_> = text.lines().take(line).collect();
+    let (attribute, before) = lines.split_last()?;
+    let indent = |line: &str| line.len() - line.trim_start().len();
+    let is_head = |line: &&str| {
+        let first = line.trim_start();
+        indent(line) < indent(attribute)
+            && first.starts_with(|c: char| c.is_alphabetic() || c == '}')
+            && !first.starts_with("where")
+    };
+    let head = &before[before.iter().rposition(is_head)?..];
+    let end = head.iter().position(|line| line.ends_with('{'))?;
+    let item = syn::parse_str(&format!("{}}}", head[..=end].join("\n"))).ok()?;
+    let is_owner = matches!(item, Item::Impl(_) | Item::Trait(_));
+    (is_owner && attribute.trim_start().starts_with("#[")).then_some(item)
+}

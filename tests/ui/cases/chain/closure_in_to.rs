@@ -1,0 +1,5 @@
+use steadline::{Pipeline};
+
+fn main() {
+    _ = Pipeline::iter(["a"]).to(|text: &str| println!("{text}")).run();
+}

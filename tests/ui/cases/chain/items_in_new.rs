@@ -1,0 +1,5 @@
+use steadline::{Pipeline};
+
+fn main() {
+    _ = Pipeline::new(["a"]).discard();
+}

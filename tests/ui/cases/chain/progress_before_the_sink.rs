@@ -1,0 +1,10 @@
+use steadline::{Pipeline, sink};
+
+#[sink]
+fn print(text: &str) {
+    println!("{text}");
+}
+
+fn main() {
+    _ = Pipeline::iter(["a"]).progress().to(print());
+}
