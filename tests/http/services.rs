@@ -72,7 +72,7 @@ async fn github_is_read_by_its_links_or_its_page_numbers_through_a_secondary_lim
     for (paging, expected) in [
         (Paging::link(), &["", "?page=2", "?page=2", "?page=3"][..]),
         (
-            Paging::numbered("page", 1),
+            Paging::numbered("page", 1).unchanging(),
             &["?page=1", "?page=2", "?page=2", "?page=3", "?page=4"],
         ),
     ] {
@@ -100,8 +100,8 @@ async fn pages_can_be_numbered_from_0_in_a_body_and_end_with_a_404() {
     };
     let seen = reads_all(&server, request, Paging::numbered("/paging/page", 0)).await;
     assert_eq!(
-        seen[3].body,
-        r#"{"over":12345678901234567.890,"paging":{"page":3}}"#
+        seen[1].body,
+        r#"{"over":12345678901234567.890,"paging":{"page":1}}"#
     );
 }
 

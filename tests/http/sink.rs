@@ -245,3 +245,18 @@ async fn only_a_batch_that_is_safe_to_repeat_is_halved_to_find_its_bad_item() {
     let upserts = Writer::new(client().post(server.url("/")).idempotent());
     assert_eq!(letters_of(upserts, [1, 2, 3]).await, [rejected(2)]);
 }
+
+#[tokio::test]
+async fn a_program_can_choose_between_sinks() {
+    let server = Server::script([status(200)]).await;
+    let request = || client().post(server.url("/"));
+    for keyed in [false, true] {
+        let sink: steadline::SinkNode<http::JsonSink<u32>> = match keyed {
+            true => Writer::new(request()).idempotency_keys().sink().unwrap(),
+            false => http::sink(request()).unwrap(),
+        };
+        Pipeline::iter([1_u32]).to(sink).run().await.unwrap();
+    }
+    let has_key = |it: &crate::server::Seen| it.headers.contains_key("idempotency-key");
+    assert!(server.seen().iter().map(has_key).eq([false, true]));
+}

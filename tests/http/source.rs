@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 
 use serde::Deserialize;
 use serde_json::json;
-use steadline::{Context, DeadLetter, Key, Pipeline, RunError, Source, SourceNode, sink};
-use steadline_connectors::http::{self, Client, Paging, Proxy, Request};
+use steadline::{Context, DeadLetter, Key, Pipeline, RunError, SourceNode, sink};
+use steadline_connectors::http::{self, Client, JsonSource, Paging, Proxy, Request};
 
 use crate::server::{CLOSE, Reply, Seen, Server, ok, reply, status};
 use crate::{client, quick};
@@ -35,10 +35,7 @@ fn review(letter: DeadLetter<String>, letters: Log<(String, String)>) {
         .push((letter.item, letter.error.to_string()));
 }
 
-fn source(
-    url: &str,
-    paging: Paging,
-) -> SourceNode<impl Source<Item = Record, Raw = String> + use<>> {
+fn source(url: &str, paging: Paging) -> SourceNode<JsonSource<Record>> {
     let request = client().get(url).bearer_auth("token");
     http::source(request, paging).unwrap()
 }
@@ -101,7 +98,7 @@ fn pagings() -> [Paging; 5] {
         Paging::next_url("/next"),
         Paging::cursor("at", "/meta/0/next~1cursor"),
         Paging::cursor("at", "/meta/0/number"),
-        Paging::offset("at"),
+        Paging::offset("at").unchanging(),
     ]
     .map(|paging| paging.records("/data"))
 }
@@ -490,6 +487,30 @@ async fn a_record_that_an_insertion_pushes_onto_the_next_page_is_sent_once() {
         read(&server.await, paging).await,
         ((1..=10).collect(), String::new())
     );
+}
+
+#[tokio::test]
+async fn a_removal_during_the_read_costs_no_other_record_or_fails_the_run() {
+    for (paging, step) in [(Paging::offset("at"), 1), (Paging::numbered("at", 0), 3)] {
+        // Record 2 goes after each request in turn. Record 3 ends the first page.
+        for (gone, after) in (1..8).map(|after| (2, after)).chain([(3, 1)]) {
+            let server = Server::new(move |seen, number| {
+                let at = seen.query("at").map_or(0, |it| it.parse().unwrap());
+                let left = TEN.iter().filter(|&&id| number < after || id != gone);
+                let page = left.skip(at * step).take(3).map(|id| json!({"id": id}));
+                ok(json!(Vec::from_iter(page)))
+            });
+            let (ids, error) = read(&server.await, paging.clone()).await;
+            match error.contains("no longer on its page") {
+                true => assert!(ids.iter().copied().eq(1..=ids.len() as u128), "{ids:?}"),
+                false => assert_eq!((ids, &*error), ((1..=10).collect(), "")),
+            }
+            assert!(
+                after > 4 || error.is_empty() == (gone == 2),
+                "{after}: {error}"
+            );
+        }
+    }
 }
 
 #[tokio::test]

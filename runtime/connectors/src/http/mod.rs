@@ -47,7 +47,7 @@ pub use request::Request;
 pub use reqwest::{Method, Proxy, StatusCode, Url, header};
 pub use resilience::Resilience;
 pub use response::Response;
-pub use sink::{Entry, Writer, sink};
-pub use source::source;
+pub use sink::{Entry, JsonBatchSink, JsonSink, Writer, sink};
+pub use source::{JsonSource, source};
 
 pub use crate::Error;

@@ -30,6 +30,7 @@ pub struct Paging {
     pub(super) id: String,
     pub(super) has_more: Option<String>,
     pub(super) scroll: bool,
+    pub(super) unchanging: bool,
     pub(super) omitted_on_last_page: bool,
 }
 
@@ -70,6 +71,7 @@ impl Paging {
             id: String::new(),
             has_more: None,
             scroll: false,
+            unchanging: false,
             omitted_on_last_page: false,
         }
     }
@@ -160,6 +162,15 @@ impl Paging {
     /// new scroll and passes over the records that it has already sent.
     pub fn scroll(mut self) -> Self {
         self.scroll = true;
+        self
+    }
+
+    /// Says that no record is removed from the list while it is read.
+    ///
+    /// [`offset`](Self::offset) and [`numbered`](Self::numbered) then ask for each page once. They
+    /// otherwise ask twice, to find the records that a removal has moved onto a page that was read.
+    pub fn unchanging(mut self) -> Self {
+        self.unchanging = true;
         self
     }
 

@@ -21,7 +21,7 @@ const NAME: &str = "http_sink";
 /// If the request is not valid, is one that only reads, or has a body or an idempotency key.
 pub fn sink<T: Serialize + Sync + 'static>(
     request: Request,
-) -> Result<SinkNode<impl Sink<Item = T> + use<T>>, Error> {
+) -> Result<SinkNode<JsonSink<T>>, Error> {
     Writer::new(request).sink()
 }
 
@@ -93,11 +93,9 @@ impl Writer {
     /// # Errors
     ///
     /// As for [`sink()`].
-    pub fn sink<T: Serialize + Sync + 'static>(
-        self,
-    ) -> Result<SinkNode<impl Sink<Item = T> + use<T>>, Error> {
+    pub fn sink<T: Serialize + Sync + 'static>(self) -> Result<SinkNode<JsonSink<T>>, Error> {
         let (delivery, item) = (self.delivery()?, PhantomData);
-        Ok(Node::sink(NAME, ItemSink { delivery, item }))
+        Ok(Node::sink(NAME, JsonSink { delivery, item }))
     }
 
     /// The node, which sends at most `size` items in each request, as a JSON array.
@@ -111,7 +109,7 @@ impl Writer {
     pub fn batch_sink<T: Serialize + Sync + 'static>(
         self,
         size: usize,
-    ) -> Result<BatchSinkNode<impl BatchSink<Item = T> + use<T>>, Error> {
+    ) -> Result<BatchSinkNode<JsonBatchSink<T>>, Error> {
         self.batch_sink_with(size, array::<T>)
     }
 
@@ -139,7 +137,7 @@ impl Writer {
         self,
         size: usize,
         body: F,
-    ) -> Result<BatchSinkNode<impl BatchSink<Item = T> + use<T, F, B>>, Error>
+    ) -> Result<BatchSinkNode<JsonBatchSink<T>>, Error>
     where
         T: Serialize + Sync + 'static,
         F: Fn(&[Entry<'_, T>]) -> B + Send + Sync + 'static,
@@ -147,7 +145,11 @@ impl Writer {
     {
         let delivery = self.delivery()?;
         let body: Arc<Body<T>> = Arc::new(move |batch| body(batch).into());
-        Ok(Node::batch_sink(NAME, size, ManySink { delivery, body }))
+        Ok(Node::batch_sink(
+            NAME,
+            size,
+            JsonBatchSink { delivery, body },
+        ))
     }
 
     fn delivery(self) -> Result<Arc<Delivery>, Error> {
@@ -160,12 +162,13 @@ fn array<T>(batch: &[Entry<'_, T>]) -> String {
     format!("[{}]", items.join(","))
 }
 
-struct ItemSink<T> {
+/// The body of a sink that makes a request for each item.
+pub struct JsonSink<T> {
     delivery: Arc<Delivery>,
     item: PhantomData<fn(&T)>,
 }
 
-impl<T: Serialize + Sync + 'static> Sink for ItemSink<T> {
+impl<T: Serialize + Sync + 'static> Sink for JsonSink<T> {
     type Item = T;
 
     async fn write(&mut self, item: &T, cx: &Context) -> Result<(), Failure> {
@@ -185,12 +188,13 @@ impl<T: Serialize + Sync + 'static> Sink for ItemSink<T> {
 
 type Body<T> = dyn Fn(&[Entry<'_, T>]) -> Bytes + Send + Sync;
 
-struct ManySink<T> {
+/// The body of a sink that sends several items in each request.
+pub struct JsonBatchSink<T> {
     delivery: Arc<Delivery>,
     body: Arc<Body<T>>,
 }
 
-impl<T> ManySink<T> {
+impl<T> JsonBatchSink<T> {
     /// The outcome of each of `entries`.
     async fn send(&self, entries: &[Entry<'_, T>], key: Key) -> Vec<Result<(), Failure>> {
         let mut outcomes = Vec::with_capacity(entries.len());
@@ -227,7 +231,7 @@ impl<T> ManySink<T> {
     }
 }
 
-impl<T: Serialize + Sync + 'static> BatchSink for ManySink<T> {
+impl<T: Serialize + Sync + 'static> BatchSink for JsonBatchSink<T> {
     type Item = T;
 
     fn bytes(item: &T) -> usize {
@@ -265,5 +269,17 @@ impl fmt::Debug for Writer {
 impl<T> fmt::Debug for Entry<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Entry").field(&self.key).finish()
+    }
+}
+
+impl<T> fmt::Debug for JsonSink<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("JsonSink").finish_non_exhaustive()
+    }
+}
+
+impl<T> fmt::Debug for JsonBatchSink<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("JsonBatchSink").finish_non_exhaustive()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::marker::PhantomData;
-use std::mem;
+use std::{fmt, mem};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -45,7 +45,7 @@ const REMEMBERED_RECORDS: usize = 16_384;
 pub fn source<T: DeserializeOwned + Send + 'static>(
     request: Request,
     paging: Paging,
-) -> Result<SourceNode<impl Source<Item = T, Raw = String> + use<T>>, Error> {
+) -> Result<SourceNode<JsonSource<T>>, Error> {
     let first = request
         .prepare()
         .map_err(|it| it.with_verdict(Verdict::Fatal))?;
@@ -64,7 +64,8 @@ pub fn source<T: DeserializeOwned + Send + 'static>(
     Ok(Node::source("http_source", source))
 }
 
-struct JsonSource<T> {
+/// The body of a [`source()`].
+pub struct JsonSource<T> {
     first: Prepared,
     paging: Paging,
     keys_by_id: bool,
@@ -106,6 +107,21 @@ impl<T> JsonSource<T> {
         let pointer = Some(&self.paging.id).filter(|it| !it.is_empty())?;
         Some(json::find(record, pointer)?.get())
     }
+
+    fn digest(&self, record: &RawValue) -> u64 {
+        digest([self.id(record).unwrap_or(record.get())])
+    }
+
+    /// Whether the page that had `records` and ended at `end` has since drawn in later ones.
+    ///
+    /// Where pages are counted, a record that is removed pulls others onto a page that has been read.
+    async fn has_drawn_in(&self, end: &Position, records: &[u64]) -> Result<bool, Error> {
+        let Fetched::Page { records: now, .. } = self.pages(Some(end)).fetch().await? else {
+            return Ok(true);
+        };
+        let in_its_place = now.get(end.index).map(|it| self.digest(it));
+        Ok(!in_its_place.is_some_and(|it| records.contains(&it)))
+    }
 }
 
 impl<T: DeserializeOwned + Send + 'static> Source for JsonSource<T> {
@@ -143,6 +159,9 @@ impl<T: DeserializeOwned + Send + 'static> Source for JsonSource<T> {
             self.paging.scheme,
             Scheme::Offset { .. } | Scheme::Numbered { .. }
         );
+        let looks_back = can_shift && !self.paging.unchanging && !self.paging.scroll;
+        // The end of the page before, and its records.
+        let mut before: Option<(Position, Vec<u64>)> = None;
         loop {
             let (page_number, page, records) = match pages.fetch().await? {
                 Fetched::Page {
@@ -167,24 +186,37 @@ impl<T: DeserializeOwned + Send + 'static> Source for JsonSource<T> {
             if sought.is_some_and(|last| page_number < last.page_number) {
                 continue;
             }
-            let ids = Vec::from_iter(records.iter().map(|record| self.id(record)));
-            let texts = ids
-                .iter()
-                .zip(&records)
-                .map(|(id, record)| id.unwrap_or(record.get()));
-            let digests = Vec::from_iter(texts.map(|text| digest([text])));
+            let digests = Vec::from_iter(records.iter().map(|record| self.digest(record)));
+            if let Some((end, records)) = before.take()
+                && !digests.contains(&end.record)
+                && self.has_drawn_in(&end, &records).await?
+            {
+                (pages, is_behind) = (self.pages(Some(&end)), true);
+                last = Some(end);
+                continue;
+            }
             let done = sought.map_or(Ok(0), |last| count_done(&digests, last))?;
             is_behind = false;
 
             let mut copies = HashMap::new();
             for (index, raw) in records.iter().enumerate() {
-                let (id, record) = (ids[index].filter(|&id| id != "null"), digests[index]);
+                let (id, record) = (self.id(raw).filter(|&id| id != "null"), digests[index]);
                 // Records with no id of their own may be equal, and are still two items.
                 let copy = *copies
                     .entry(record)
                     .and_modify(|it| *it += 1)
                     .or_insert(0_u64);
                 let is_repeat = can_shift && id.is_some() && copy == 0 && recent.has(raw);
+                let position = Position {
+                    page: page.clone(),
+                    page_number,
+                    index,
+                    record,
+                };
+                let ends_page = index + 1 == records.len();
+                if ends_page && looks_back {
+                    before = Some((position.clone(), digests.clone()));
+                }
                 if index < done || is_repeat {
                     continue;
                 }
@@ -192,13 +224,7 @@ impl<T: DeserializeOwned + Send + 'static> Source for JsonSource<T> {
                     Some(id) => Identity::from(id).and(copy),
                     None => Identity::from(page_number).and(record).and(copy),
                 };
-                let position = Position {
-                    page: page.clone(),
-                    page_number,
-                    index,
-                    record,
-                };
-                if index + 1 == records.len() {
+                if ends_page {
                     (last, new_scrolls) = (Some(position.clone()), 0);
                 }
                 match json::parse("a record", raw.get().as_bytes()) {
@@ -223,7 +249,7 @@ fn count_done(ids: &[u64], last: &Position) -> Result<usize, Error> {
 }
 
 fn moved() -> Error {
-    let problem = "the last record that was sent is no longer on its page; start again with no checkpoint, and set `Paging::id` if records change";
+    let problem = "the last record that was sent is no longer on its page, so others could be missed; start again with no checkpoint, and set `Paging::id` if records change";
     Error::new(Verdict::Fatal, problem)
 }
 
@@ -243,5 +269,11 @@ impl Recent {
         }
         let record = Identity::from(record.get());
         !self.young.insert(record) || self.old.contains(&record)
+    }
+}
+
+impl<T> fmt::Debug for JsonSource<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("JsonSource").finish_non_exhaustive()
     }
 }
