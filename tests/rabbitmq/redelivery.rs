@@ -49,19 +49,28 @@ async fn supervise(job: impl Fn() -> Job, is_done: impl Fn(usize) -> bool) -> Ve
 async fn a_sink_that_keeps_failing_costs_no_message_and_makes_no_dead_letter() {
     let broker = Broker::shared().await;
     // The service comes back on each side of the point at which a message is suspected most.
-    for restarts in [9, 10, 21] {
+    // A message that is alone, in its queue or in the prefetch, has no other to be compared with.
+    for (restarts, count, prefetch) in [
+        (9, 50, 256),
+        (10, 50, 256),
+        (21, 50, 256),
+        (10, 1, 256),
+        (10, 1, 1),
+        (21, 2, 1),
+    ] {
         let (queue, letters) = (broker.queue_of("quorum").await, Letters::default());
-        broker.fill(&queue, 0..50).await;
+        broker.fill(&queue, 0..count).await;
         let to = Store::with(|_| Treat::Refuse);
         let job = || {
-            let source = broker.mq().queue(&queue).source::<u64>();
+            let source = broker.mq().queue(&queue).prefetch(prefetch).source::<u64>();
             Pipeline::new(source.dead_letters(keep(letters.clone()))).to(store(to.clone()))
         };
         supervise(job, |failures| failures == restarts).await;
 
         to.release();
-        assert_eq!(supervise(job, |_| to.written().len() >= 50).await, [""; 0]);
-        assert_eq!(sorted(to.written()), upto(50));
+        let is_done = |_| to.written().len() + letters.lock().unwrap().len() >= count as usize;
+        assert_eq!(supervise(job, is_done).await, [""; 0]);
+        assert_eq!(sorted(to.written()), upto(count));
         assert_eq!(letters.lock().unwrap().len(), 0);
         assert_eq!(broker.numbers(&queue).await, [0; 0]);
     }
@@ -71,12 +80,12 @@ async fn a_sink_that_keeps_failing_costs_no_message_and_makes_no_dead_letter() {
 #[ignore = "needs RabbitMQ"]
 async fn a_poison_message_alone_is_set_aside_after_ten_deliveries() {
     let broker = Broker::shared().await;
-    for numbers in [0..100, 7..8] {
+    for (numbers, prefetch) in [(0..100, 256), (5..10, 1)] {
         let (queue, letters) = (broker.queue_of("quorum").await, Letters::default());
         let written = Arc::<Mutex<Vec<u64>>>::default();
         broker.fill(&queue, numbers.clone()).await;
         let job = || {
-            let source = broker.mq().queue(&queue).source::<u64>();
+            let source = broker.mq().queue(&queue).prefetch(prefetch).source::<u64>();
             let source = source.dead_letters(keep(letters.clone()));
             Pipeline::new(source).to(all_or_none(written.clone()))
         };
@@ -198,16 +207,15 @@ async fn a_user_who_may_only_read_gets_every_message() {
     assert_eq!(to.written(), upto(5));
 }
 
-/// With no other message to try, an outage cannot be told from a message that is at fault.
 #[tokio::test]
 #[ignore = "needs RabbitMQ"]
 async fn skip_never_drops_a_message_for_having_been_delivered_too_often() {
     let broker = Broker::shared().await;
     let (queue, to) = (
         broker.queue_of("quorum").await,
-        Store::with(|_| Treat::Refuse),
+        Store::with(|it| [Treat::Write, Treat::Refuse][usize::from(it == 7)]),
     );
-    broker.fill(&queue, [7]).await;
+    broker.fill(&queue, [7, 8]).await;
     let job = || {
         let source = broker.mq().queue(&queue).max_deliveries(3).source::<u64>();
         Pipeline::new(source.on_item_failure(OnItemFailure::Skip)).to(store(to.clone()))
@@ -216,5 +224,5 @@ async fn skip_never_drops_a_message_for_having_been_delivered_too_often() {
     assert_says(&errors[3], "delivered too often");
 
     to.release();
-    supervise(job, |_| to.written() == [7]).await;
+    supervise(job, |_| to.written().contains(&7)).await;
 }

@@ -261,3 +261,15 @@ async fn a_stream_is_refused_before_anything_is_read() {
     assert_eq!((error.verdict(), to.calls().len()), (Verdict::Fatal, 0));
     assert_says(&error, "is a stream");
 }
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn a_window_that_holds_the_whole_prefetch_fails_the_run_and_loses_nothing() {
+    let broker = Broker::shared().await;
+    let queue = broker.queue().await;
+    broker.fill(&queue, 0..20).await;
+    let numbers = Pipeline::new(broker.mq().queue(&queue).prefetch(7).source::<u64>());
+    let run = Running::start(numbers.aggregate(|_| (), sum()).discard());
+    assert_says(&run.end().await.unwrap_err(), "all 7 items");
+    until(async || broker.ready(&queue).await == 20).await;
+}

@@ -5,7 +5,8 @@
 //! the pipeline one at a time. The good ones leave the queue, and the bad one ends up at its head.
 //!
 //! Before the head's last try, the next message goes first. If that is settled, the pipeline works,
-//! and the head is put back with a mark. Only a marked message that fails yet again is rejected.
+//! and the head is put back with a mark. The mark holds only if the run that receives it has settled
+//! another message, and only a marked message that fails yet again is rejected.
 //! Any other that reaches `max_deliveries` is [renewed](super::renewal) and starts afresh.
 
 use std::mem;
@@ -41,6 +42,8 @@ pub(super) struct Intake<'a, 'o, T> {
 pub(super) struct Seen {
     /// A message has come for the first time.
     pub(super) news: bool,
+    /// The pipeline has been given an item, so it works if it owes none.
+    items: bool,
     /// How often the last message had been returned.
     returns: u64,
     /// The pipeline did not settle a suspect in time, so the rest of them are not waited for.
@@ -84,12 +87,20 @@ impl<T> Intake<'_, '_, T> {
         if it.returns >= max && self.renewer.renew(delivery, Purpose::FreshStart).await {
             return Ok(());
         }
-        let is_singled_out = self.has_settled_all_but(0).await && is_head;
-        let is_poison = if is_singled_out && it.returns + 1 == max && self.pipeline_works().await? {
+        let is_alone = self.has_settled_all_but(0).await;
+        let may_be_outage = it.is_last_try && it.returns == 0 && !(is_alone && self.seen.items);
+        if may_be_outage && self.renewer.renew(delivery, Purpose::FreshStart).await {
+            return Ok(());
+        }
+        let is_singled_out = is_alone && is_head;
+        let is_due = is_singled_out && it.returns + 1 == max;
+        // With a prefetch of one, putting it back is the only way to let another go first.
+        let must_make_way = self.subscription.is_one_at_a_time();
+        let is_poison = if is_due && (must_make_way || self.pipeline_works().await?) {
             if self.renewer.renew(delivery, Purpose::LastTry).await {
                 return Ok(());
             }
-            true
+            self.seen.items
         } else {
             is_singled_out && it.is_last_try && it.returns == 1
         };
@@ -104,7 +115,7 @@ impl<T> Intake<'_, '_, T> {
 
     async fn pipeline_works(&mut self) -> Result<bool, End> {
         let Some(other) = self.subscription.next_within(QUIET).await else {
-            return Ok(true);
+            return Ok(false);
         };
         let other = Received::from(other.map_err(End::Lost)?);
         self.send(&other.delivery, None).await?;
@@ -132,13 +143,16 @@ impl<T> Intake<'_, '_, T> {
         };
         self.seen.news |= !again;
         let message = || wire::incoming(delivery);
-        let sent = match objection {
-            Some(objection) => self.out.reject(message(), objection, token).await,
-            None => match (self.decoder.decode(&delivery.data, message), identity) {
-                (Ok(item), Some(identity)) => self.out.send(item, identity, token).await,
-                (Ok(item), None) => self.out.send_anonymous(item, token).await,
-                (Err(bad), _) => self.out.reject(bad.message, bad.error, token).await,
-            },
+        if let Some(objection) = objection {
+            let rejected = self.out.reject(message(), objection, token);
+            return rejected.await.map_err(End::Closed);
+        }
+        let decoded = self.decoder.decode(&delivery.data, message);
+        self.seen.items |= decoded.is_ok();
+        let sent = match (decoded, identity) {
+            (Ok(item), Some(identity)) => self.out.send(item, identity, token).await,
+            (Ok(item), None) => self.out.send_anonymous(item, token).await,
+            (Err(bad), _) => self.out.reject(bad.message, bad.error, token).await,
         };
         sent.map_err(End::Closed)
     }

@@ -112,7 +112,7 @@ impl<T: Send + 'static> Source for QueueSource<T> {
     async fn read(&mut self, out: &mut Output<T, Message>) -> Result<(), Failure> {
         let (mq, acks) = (self.mq.clone(), self.acks.clone());
         let shared = acks.clone();
-        let mut out = out.track(move |tokens, settlement| {
+        let out = out.track(move |tokens, settlement| {
             let acks = shared.clone();
             async move {
                 // The rest go back to the queue, in their order, when the channel is closed.
@@ -122,6 +122,8 @@ impl<T: Send + 'static> Source for QueueSource<T> {
                 Ok::<_, Infallible>(())
             }
         });
+        // One that is not set grows as far as AMQP lets it.
+        let mut out = out.limited_to(self.limits.prefetch.unwrap_or(u16::MAX).into());
 
         let policy = &mq.0.resilience.source;
         let mut outage = policy.start();

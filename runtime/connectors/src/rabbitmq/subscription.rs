@@ -187,6 +187,11 @@ impl<'a> Subscription<'a> {
             .map(received)
     }
 
+    /// Whether no message can come while another is held.
+    pub(super) fn is_one_at_a_time(&self) -> bool {
+        self.prefetch == 1
+    }
+
     fn time_lot(&mut self) {
         self.lot.1 += 1;
         if self.lot.1 > self.prefetch {
