@@ -1,7 +1,7 @@
 //! What a source reads, and what it commits.
 
 use rdkafka::Message as _;
-use rdkafka::message::Headers;
+use rdkafka::message::{Header, Headers, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use steadline::{Pipeline, Verdict};
 use steadline_connectors::broker::{Decoder, Encoder, Message};
@@ -279,4 +279,28 @@ async fn start_at_end_reads_a_partition_that_is_added_later_from_its_start() {
     let worker = Worker::start(cluster.group().start_at_end());
     until(|| cluster.committed() == [3, 3]).await;
     assert_eq!(sorted(worker.stop().await), [1, 3, 4, 5]);
+}
+
+#[tokio::test]
+async fn a_relay_tells_a_null_header_from_an_empty_one() {
+    let cluster = Cluster::any(1);
+    let sent = [
+        ("a", None),
+        ("a", Some(&b""[..])),
+        ("b", Some(b"")),
+        ("message-id", None),
+    ];
+    let insert = |all: OwnedHeaders, &(key, value)| all.insert::<[u8]>(Header { key, value });
+    let record = BaseRecord::<(), _>::to(&cluster.name).payload("1");
+    let producer: BaseProducer = cluster.config().create().unwrap();
+    let headers = sent.iter().fold(OwnedHeaders::new(), insert);
+    producer.send(record.headers(headers)).unwrap();
+    producer.flush(PATIENCE).unwrap();
+
+    let messages = Pipeline::new(cluster.group().source_with(Decoder::message())).take(1);
+    let sink = cluster.topic().sink_with(Encoder::message());
+    messages.to(sink).run().await.unwrap();
+    let records = cluster.records(&cluster.name);
+    let relayed = records[1].headers().unwrap().iter();
+    assert_eq!(Vec::from_iter(relayed.map(|it| (it.key, it.value))), sent);
 }

@@ -11,6 +11,10 @@ use crate::broker::{self, Decoder, Message, Rejected};
 const ID: &str = "message-id";
 const CONTENT_TYPE: &str = "content-type";
 
+/// An empty header that is null and one that is not, as [`Message::typed_headers`] has them.
+const NULL: &[u8] = b"V";
+const EMPTY: &[u8] = b"S\0\0\0\0";
+
 pub(super) fn decode<T>(
     record: &BorrowedMessage<'_>,
     decoder: &Decoder<T>,
@@ -35,8 +39,9 @@ pub(super) enum Name {
 impl Name {
     pub(super) fn of(record: &BorrowedMessage<'_>, has_ids: bool) -> Self {
         let by_id = || {
-            let (_, id) = headers(record).filter(|(name, _)| *name == ID).last()?;
-            broker::identity(id, record.key(), record.payload(), headers(record))
+            let all = || headers(record).map(|(name, it)| (name, it.unwrap_or_default()));
+            let (_, id) = all().filter(|(name, _)| *name == ID).last()?;
+            broker::identity(id, record.key(), record.payload(), all())
         };
         match has_ids.then(by_id).flatten() {
             Some(identity) => Self::Id(identity),
@@ -68,23 +73,34 @@ fn message(record: &BorrowedMessage<'_>) -> Message {
     message.key = record.key().map(Vec::from);
     message.tombstone = record.payload().is_none();
     for (name, value) in headers(record) {
-        match (name, str::from_utf8(value)) {
-            (ID, Ok(id)) => message.id = Some(id.to_owned()),
-            (CONTENT_TYPE, Ok(kind)) => message.content_type = Some(kind.to_owned().into()),
-            _ => message.headers.push((name.to_owned(), value.to_vec())),
+        if value.is_none_or(<[u8]>::is_empty) {
+            let kind = value.map_or(NULL, |_| EMPTY);
+            message.typed_headers.push((name.to_owned(), kind.to_vec()));
         }
+        match (name, value.and_then(|it| str::from_utf8(it).ok())) {
+            (ID, Some(id)) => message.id = Some(id.to_owned()),
+            (CONTENT_TYPE, Some(kind)) => message.content_type = Some(kind.to_owned().into()),
+            _ => message
+                .headers
+                .push((name.to_owned(), value.unwrap_or_default().to_vec())),
+        }
+    }
+    if message.typed_headers.iter().all(|(_, kind)| kind != NULL) {
+        message.typed_headers.clear();
     }
     message
 }
 
-fn headers<'a>(record: &'a BorrowedMessage<'_>) -> impl Iterator<Item = (&'a str, &'a [u8])> {
+fn headers<'a>(
+    record: &'a BorrowedMessage<'_>,
+) -> impl Iterator<Item = (&'a str, Option<&'a [u8]>)> {
     record.headers().into_iter().flat_map(|headers| {
         (0..headers.count()).filter_map(|place| {
             // rdkafka panics on such a name, which would stop the group at this record for good.
             let header = catch_unwind(AssertUnwindSafe(|| headers.try_get(place)))
                 .inspect_err(|_| tracing::warn!("a header whose name is not UTF-8 is left out"))
                 .ok()??;
-            Some((header.key, header.value.unwrap_or_default()))
+            Some((header.key, header.value))
         })
     })
 }
@@ -109,8 +125,14 @@ pub(super) fn headers_of(message: &Message) -> Option<OwnedHeaders> {
     let others = message.headers.iter().map(|(name, it)| (&**name, &**it));
     let all = others.chain(fields);
     let count = all.clone().count();
-    let insert = |all: OwnedHeaders, (key, value)| {
-        let value = Some(value);
+    // A name may come more than once, so each type is used up in its turn.
+    let mut types = Vec::from_iter(&message.typed_headers);
+    let mut is_null = |key: &str| {
+        let place = types.iter().position(|(name, _)| name == key);
+        place.is_some_and(|place| types.remove(place).1 == NULL)
+    };
+    let insert = |all: OwnedHeaders, (key, value): (&str, &[u8])| {
+        let value = Some(value).filter(|it| !(it.is_empty() && is_null(key)));
         all.insert::<[u8]>(Header { key, value })
     };
     (count > 0).then(|| all.fold(OwnedHeaders::new_with_capacity(count), insert))
