@@ -59,6 +59,11 @@ async fn each_mode_checks_what_it_says() {
         ("localhost", "sslmode=require", "UnknownIssuer"),
         ("localhost", "sslmode=verify-full", "UnknownIssuer"),
         ("localhost", "sslrootcert=system", "UnknownIssuer"),
+        (
+            "localhost",
+            "sslrootcert=system&sslmode=prefer",
+            "`verify-full`",
+        ),
         ("localhost", "sslmode=verify-ca", "`sslrootcert`"),
         (
             "localhost",
@@ -176,6 +181,39 @@ async fn the_certificates_of_the_servers_own_manual_are_taken() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
+async fn a_certificate_is_taken_only_where_psql_takes_it() {
+    let (schema, mut wrong) = (Schema::alone("").await, Vec::new());
+    let unfit =
+        "ca-expired ca-leaf ca-for-clients ca-for-signatures ca-renamed ca-issued ca-too-deep";
+    for (certificate, fit) in [
+        ("for-clients", ""),
+        ("no-extensions", "ca ca-with-root"),
+        ("server", "ca ca-with-root"),
+    ] {
+        present(&schema, &format!("{certificate}.crt")).await;
+        let refused = unfit.split(' ').chain([certificate]).map(|it| (it, false));
+        for (roots, expected) in refused.chain(fit.split_whitespace().map(|it| (it, true))) {
+            let query = format!(
+                "sslmode=verify-full&sslrootcert={}/{roots}.crt",
+                home().display()
+            );
+            let ours = outcome(builder("localhost", &query)).await;
+            let url = format!("postgres://postgres@localhost:{}/postgres?{query}", port());
+            let mut psql = tokio::process::Command::new("psql");
+            let psql = psql.args(["-Xwc", "", &url]).env("PGPASSWORD", password());
+            let theirs = psql.output().await.unwrap().status.success();
+            if (ours == "encrypted", theirs) != (expected, expected) {
+                wrong.push(format!(
+                    "{certificate} under {roots}: {ours}; psql: {theirs}"
+                ));
+            }
+        }
+    }
+    assert_eq!(wrong, [""; 0]);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
 async fn libpqs_variables_fill_in_what_the_url_leaves_out() {
     const URL: &str = "STEADLINE_URL";
     if let Ok(url) = env::var(URL) {
@@ -234,4 +272,7 @@ async fn libpqs_variables_fill_in_what_the_url_leaves_out() {
         outcome(&format!("{url}?sslmode=verify-full"), &[]).await,
         "encrypted"
     );
+    fs::write(folder.path().join(".postgresql/root.crl"), "").unwrap();
+    let revoking = outcome(&format!("{url}?sslmode=verify-full"), &[]).await;
+    assert!(revoking.contains("root.crl"), "{revoking}");
 }

@@ -20,7 +20,13 @@ async fn a_limit_that_the_table_has_reached_fails_the_run() {
     let stopped = trigger(
         "RAISE program_limit_exceeded USING MESSAGE = 'database is not accepting commands';",
     );
-    for (tables, why) in [(used_up, "maximum value"), (&stopped, "54000")] {
+    let last_partition = "CREATE TABLE events (id bigint) PARTITION BY RANGE (id);
+        CREATE TABLE early PARTITION OF events FOR VALUES FROM (0) TO (40)";
+    for (tables, why) in [
+        (used_up, "maximum value"),
+        (&stopped, "54000"),
+        (last_partition, "no partition"),
+    ] {
         let schema = Schema::new(tables).await;
         let (result, letters) = load(events(schema.db().table("events")), 100).await;
         let error = result.unwrap_err();

@@ -146,6 +146,8 @@ impl Judge for Error {
 
     fn unless_about_a_row(self) -> Self {
         let is_about_a_row = match self.answer() {
+            // A missing partition has the code of a broken check, and every row of its range meets it.
+            Some(answer) if answer.routine() == Some("ExecFindPartition") => false,
             // Bad data, a constraint, a key twice, a size limit, a view's check or a trigger.
             Some(answer) => {
                 matches!(

@@ -20,6 +20,7 @@
 //! ```
 
 mod attempts;
+mod authorities;
 mod builder;
 mod conninfo;
 mod error;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::authorities::Authorities;
 use super::conninfo::{Conninfo, invalid, unusable};
 use super::verifier::Verifier;
 use crate::Error;
@@ -37,6 +38,12 @@ pub(super) fn connector(
         let problem = "a certificate requires TLS, but `sslmode` is `disable`";
         return Err(Error::setting(problem));
     }
+    if info.get("sslrootcert") == Some("system") && asked.is_some_and(|it| it != "verify-full") {
+        return Err(unusable(
+            "sslmode",
+            "must be `verify-full` with `sslrootcert=system`",
+        ));
+    }
     let is_plain = asked == Some("disable") || reach == Reach::Socket;
     let tls = match is_plain {
         true => Tls::default(),
@@ -63,8 +70,15 @@ pub(super) fn connector(
     };
     let mut config = match (check, tls.roots.as_deref().zip(tls.authorities()?)) {
         (Check::Nothing, _) => tls.client_config_with(Arc::new(Verifier::of_nothing()))?,
-        (_, Some((pem, roots))) => {
-            let verifier = Verifier::new(pem, roots, check == Check::AuthorityAndName);
+        // libpq reads this list unasked, and would refuse what it names.
+        _ if has_roots_file && info.file("sslcrl", ".postgresql/root.crl")?.is_some() => {
+            let problem =
+                "`~/.postgresql/root.crl` is there, but revocation lists are not supported";
+            return Err(Error::setting(problem));
+        }
+        (_, Some((pem, _))) => {
+            let authorities = Authorities::new(pem, has_roots_file);
+            let verifier = Verifier::new(authorities, check == Check::AuthorityAndName);
             tls.client_config_with(Arc::new(verifier))?
         }
         (_, None) => tls.client_config()?,

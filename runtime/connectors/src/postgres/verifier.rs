@@ -1,125 +1,56 @@
-//! Checks a server's certificate against the user's own authorities.
-//!
-//! rustls is asked first. It holds certificates to the rules of the web, which those that
-//! PostgreSQL's manual has its readers make do not meet: they are of X.509's version 1 or are their
-//! own authority, and have the host's name only as their common name. libpq takes them. So do we, if
-//! one of the user's authorities is that very certificate or has signed it directly.
+//! Checks a server's certificate against the user's own [authorities](super::authorities).
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::client::verify_server_name;
 use rustls::crypto::{self, WebPkiSupportedAlgorithms, aws_lc_rs};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName, SignatureVerificationAlgorithm, UnixTime};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::{CertificateError, DigitallySignedStruct, Error, SignatureScheme};
 use x509_cert::der::oid::AssociatedOid;
 use x509_cert::der::oid::db::rfc4519::COMMON_NAME;
 use x509_cert::der::{Decode, Encode};
 use x509_cert::ext::pkix::SubjectAltName;
 use x509_cert::{Certificate, Version};
 
+use super::authorities::{Authorities, extension, has_signed};
+
 #[derive(Debug)]
 pub(super) struct Verifier {
     authorities: Option<Authorities>,
-    algorithms: WebPkiSupportedAlgorithms,
-}
-
-#[derive(Debug)]
-struct Authorities {
-    store: RootCertStore,
-    /// Those that may vouch for any name. rustls applies the others' limits only to its own rules.
-    unlimited: Vec<Certificate>,
     checks_name: bool,
+    algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl Verifier {
     pub(super) fn of_nothing() -> Self {
         Self {
             authorities: None,
+            checks_name: false,
             algorithms: aws_lc_rs::default_provider().signature_verification_algorithms,
         }
     }
 
-    /// `store` must hold the certificates of `pem`.
-    pub(super) fn new(pem: &[u8], store: RootCertStore, checks_name: bool) -> Self {
-        let unlimited = (CertificateDer::pem_slice_iter(pem)
-            .flatten()
-            .zip(&store.roots))
-        .filter(|(_, anchor)| anchor.name_constraints.is_none())
-        .filter_map(|(der, _)| Certificate::from_der(&der).ok());
-        let authorities = Authorities {
-            unlimited: unlimited.collect(),
-            store,
-            checks_name,
-        };
+    pub(super) fn new(authorities: Authorities, checks_name: bool) -> Self {
         Self {
             authorities: Some(authorities),
+            checks_name,
             ..Self::of_nothing()
         }
     }
-
-    /// rustls cannot read the key of a certificate of version 1.
-    fn or_by_version_1(
-        &self,
-        verified: Result<HandshakeSignatureValid, Error>,
-        (message, certificate, signature): (&[u8], &[u8], &DigitallySignedStruct),
-    ) -> Result<HandshakeSignatureValid, Error> {
-        verified.or_else(|error| {
-            let mut schemes = self.algorithms.mapping.iter();
-            let scheme = schemes.find(|(scheme, _)| *scheme == signature.scheme);
-            match (Certificate::from_der(certificate), scheme) {
-                (Ok(signer), Some((_, algorithms)))
-                    if signer.tbs_certificate.version == Version::V1
-                        && has_signed(&signer, message, signature.signature(), algorithms) =>
-                {
-                    Ok(HandshakeSignatureValid::assertion())
-                }
-                _ => Err(error),
-            }
-        })
-    }
 }
 
-fn has_signed(
-    signer: &Certificate,
-    message: &[u8],
-    signature: &[u8],
-    algorithms: &[&dyn SignatureVerificationAlgorithm],
-) -> bool {
-    let key = &signer.tbs_certificate.subject_public_key_info;
-    let key = key.subject_public_key.raw_bytes();
-    (algorithms.iter()).any(|it| it.verify_signature(key, message, signature).is_ok())
-}
-
-impl Authorities {
-    /// `has_chain` says that rustls found no fault with it but for its name.
-    fn vouch_for(
-        &self,
-        certificate: &Certificate,
-        has_chain: bool,
-        algorithms: &[&dyn SignatureVerificationAlgorithm],
-    ) -> bool {
-        let (body, signature) = (
-            &certificate.tbs_certificate,
-            certificate.signature.raw_bytes(),
-        );
-        // rustls has refused any later version for a reason, such as what its key is meant for.
-        let signed = (body.to_der().ok()).filter(|_| has_chain || body.version == Version::V1);
-        self.unlimited.iter().any(|authority| {
-            let has_signed = |body: &Vec<u8>| has_signed(authority, body, signature, algorithms);
-            authority == certificate || signed.as_ref().is_some_and(has_signed)
-        })
-    }
+/// rustls cannot read the key of a certificate of version 1.
+fn version_1(der: &[u8]) -> Option<Certificate> {
+    (Certificate::from_der(der).ok()).filter(|it| it.tbs_certificate.version == Version::V1)
 }
 
 /// `None` if it has alternative names, beside which the common name means nothing.
 fn common_name(certificate: &Certificate) -> Option<String> {
-    let body = &certificate.tbs_certificate;
-    let mut extensions = body.extensions.iter().flatten();
-    if extensions.any(|it| it.extn_id == SubjectAltName::OID) {
+    if extension(certificate, SubjectAltName::OID).is_some() {
         return None;
     }
-    let mut parts = body.subject.0.iter().flat_map(|part| part.0.iter());
+    let subject = &certificate.tbs_certificate.subject;
+    let mut parts = subject.0.iter().flat_map(|part| part.0.iter());
     let name = parts.find(|part| part.oid == COMMON_NAME)?;
     String::from_utf8(name.value.value().to_vec()).ok()
 }
@@ -136,28 +67,13 @@ impl ServerCertVerifier for Verifier {
         let Some(authorities) = &self.authorities else {
             return Ok(ServerCertVerified::assertion());
         };
-        let (store, all) = (&authorities.store, self.algorithms.all);
-        let chained = ParsedCertificate::try_from(der).and_then(|parsed| {
-            verify_server_cert_signed_by_trust_anchor(&parsed, store, intermediates, now, all)
-        });
-        let named = || match authorities.checks_name {
-            true => verify_server_name(&ParsedCertificate::try_from(der)?, host),
-            false => Ok(()),
-        };
-        let Err(refusal) = chained.clone().and_then(|()| named()) else {
+        let certificate = Certificate::from_der(der).map_err(|_| CertificateError::BadEncoding)?;
+        let all = self.algorithms.all;
+        authorities.check((der, &certificate), intermediates, now, all)?;
+        if !self.checks_name {
             return Ok(ServerCertVerified::assertion());
-        };
-
-        let certificate = Certificate::from_der(der).ok();
-        let vouched = certificate.filter(|it| authorities.vouch_for(it, chained.is_ok(), all));
-        let certificate = vouched.ok_or(refusal)?;
-        let validity = certificate.tbs_certificate.validity;
-        if now.as_secs() < validity.not_before.to_unix_duration().as_secs() {
-            return Err(CertificateError::NotValidYet.into());
-        } else if now.as_secs() > validity.not_after.to_unix_duration().as_secs() {
-            return Err(CertificateError::Expired.into());
         }
-        match common_name(&certificate).filter(|_| authorities.checks_name) {
+        match common_name(&certificate).filter(|_| authorities.vouch_for(&certificate, now, all)) {
             Some(name) if name.eq_ignore_ascii_case(&host.to_str()) => {}
             Some(name) => {
                 let (expected, presented) = (host.to_owned(), vec![name]);
@@ -167,7 +83,7 @@ impl ServerCertVerifier for Verifier {
                 }
                 .into());
             }
-            None => named()?,
+            None => verify_server_name(&ParsedCertificate::try_from(der)?, host)?,
         }
         Ok(ServerCertVerified::assertion())
     }
@@ -178,9 +94,17 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        let verified =
-            crypto::verify_tls12_signature(message, certificate, signed, &self.algorithms);
-        self.or_by_version_1(verified, (message, certificate, signed))
+        let Some(signer) = version_1(certificate) else {
+            return crypto::verify_tls12_signature(message, certificate, signed, &self.algorithms);
+        };
+        let schemes = self.algorithms.mapping.iter();
+        let mut algorithms = schemes
+            .filter(|it| it.0 == signed.scheme)
+            .flat_map(|it| it.1);
+        match algorithms.any(|&it| has_signed(&signer, message, signed.signature(), it)) {
+            true => Ok(HandshakeSignatureValid::assertion()),
+            false => Err(CertificateError::BadSignature.into()),
+        }
     }
 
     fn verify_tls13_signature(
@@ -189,9 +113,12 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        let verified =
-            crypto::verify_tls13_signature(message, certificate, signed, &self.algorithms);
-        self.or_by_version_1(verified, (message, certificate, signed))
+        let Some(signer) = version_1(certificate) else {
+            return crypto::verify_tls13_signature(message, certificate, signed, &self.algorithms);
+        };
+        let key = signer.tbs_certificate.subject_public_key_info.to_der();
+        let key = key.map_err(|_| CertificateError::BadEncoding)?.into();
+        crypto::verify_tls13_signature_with_raw_key(message, &key, signed, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
