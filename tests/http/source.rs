@@ -479,14 +479,21 @@ async fn one_token_for_every_page_is_read_until_the_empty_page() {
 
 #[tokio::test]
 async fn a_record_that_an_insertion_pushes_onto_the_next_page_is_sent_once() {
-    let grown = [&[0][..], &TEN].concat();
-    let server =
-        Server::new(move |seen, number| page_of(if number < 2 { &TEN } else { &grown }, seen, 0));
-    let paging = Paging::offset("at").records("/data").id("/id");
-    assert_eq!(
-        read(&server.await, paging).await,
-        ((1..=10).collect(), String::new())
-    );
+    let paging = Paging::offset("at").records("/data");
+    for paging in [
+        paging.clone(),
+        paging.clone().id("/id"),
+        paging.id("/id").unchanging(),
+    ] {
+        for after in 1..6 {
+            let grown = [&[0][..], &TEN].concat();
+            let server = Server::new(move |seen, number| {
+                page_of(if number < after { &TEN } else { &grown }, seen, 0)
+            });
+            let found = read(&server.await, paging.clone()).await;
+            assert_eq!(found, ((1..=10).collect(), String::new()), "{after}");
+        }
+    }
 }
 
 #[tokio::test]

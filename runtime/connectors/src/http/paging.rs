@@ -165,10 +165,10 @@ impl Paging {
         self
     }
 
-    /// Says that no record is removed from the list while it is read.
+    /// Says that no record is added to the list or removed from it while it is read.
     ///
     /// [`offset`](Self::offset) and [`numbered`](Self::numbered) then ask for each page once. They
-    /// otherwise ask twice, to find the records that a removal has moved onto a page that was read.
+    /// otherwise ask twice, to notice records that have moved from one page to another.
     pub fn unchanging(mut self) -> Self {
         self.unchanging = true;
         self

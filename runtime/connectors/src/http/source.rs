@@ -112,15 +112,12 @@ impl<T> JsonSource<T> {
         digest([self.id(record).unwrap_or(record.get())])
     }
 
-    /// Whether the page that had `records` and ended at `end` has since drawn in later ones.
-    ///
-    /// Where pages are counted, a record that is removed pulls others onto a page that has been read.
-    async fn has_drawn_in(&self, end: &Position, records: &[u64]) -> Result<bool, Error> {
-        let Fetched::Page { records: now, .. } = self.pages(Some(end)).fetch().await? else {
-            return Ok(true);
-        };
-        let in_its_place = now.get(end.index).map(|it| self.digest(it));
-        Ok(!in_its_place.is_some_and(|it| records.contains(&it)))
+    /// The record that now stands at `position`.
+    async fn record_at(&self, position: &Position) -> Result<Option<u64>, Error> {
+        Ok(match self.pages(Some(position)).fetch().await? {
+            Fetched::Page { records, .. } => records.get(position.index).map(|it| self.digest(it)),
+            Fetched::Lost | Fetched::End => None,
+        })
     }
 }
 
@@ -187,15 +184,16 @@ impl<T: DeserializeOwned + Send + 'static> Source for JsonSource<T> {
                 continue;
             }
             let digests = Vec::from_iter(records.iter().map(|record| self.digest(record)));
-            if let Some((end, records)) = before.take()
-                && !digests.contains(&end.record)
-                && self.has_drawn_in(&end, &records).await?
-            {
-                (pages, is_behind) = (self.pages(Some(&end)), true);
-                last = Some(end);
-                continue;
+            let mut done = sought.map_or(Ok(0), |last| count_done(&digests, last))?;
+            if let Some((end, earlier)) = before.take() {
+                let Some(again) = count_repeats(&earlier, self.record_at(&end).await?, &digests)
+                else {
+                    (pages, is_behind) = (self.pages(Some(&end)), true);
+                    last = Some(end);
+                    continue;
+                };
+                done = again;
             }
-            let done = sought.map_or(Ok(0), |last| count_done(&digests, last))?;
             is_behind = false;
 
             let mut copies = HashMap::new();
@@ -245,6 +243,22 @@ fn count_done(ids: &[u64], last: &Position) -> Result<usize, Error> {
         _ if ids.get(last.index) == Some(&last.record) => Ok(last.index + 1),
         (Some(moved), None) => Ok(moved + 1),
         _ => Err(moved()),
+    }
+}
+
+/// How many records at the start of `page` were on the `earlier` page, whose last place now holds
+/// `at_end`. `None` if that page has drawn in records that neither has shown.
+///
+/// Where pages are counted, a record that is added pushes others onto the next page, and one that is
+/// removed pulls others onto a page that has been read.
+fn count_repeats(earlier: &[u64], at_end: Option<u64>, page: &[u64]) -> Option<usize> {
+    if at_end.as_ref() == earlier.last() {
+        return Some(0);
+    }
+    match page.iter().position(|it| Some(it) == earlier.last()) {
+        Some(end) if earlier.ends_with(&page[..=end]) => Some(end + 1),
+        Some(_) => Some(0),
+        None => at_end.is_some_and(|it| earlier.contains(&it)).then_some(0),
     }
 }
 
