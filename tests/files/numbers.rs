@@ -110,6 +110,110 @@ async fn so_has_a_decimal_that_serde_buffers_and_its_neighbours_stay_numbers() {
 }
 
 #[tokio::test]
+async fn so_has_a_decimal_whose_errors_are_swallowed() {
+    #[derive(Deserialize)]
+    struct Perhaps {
+        #[serde(flatten)]
+        payment: Option<Payment<Decimal>>,
+    }
+
+    for found in [all_rows(&csv_payments()).await, json_payments().await] {
+        assert_exact(found.into_iter().map(|it: Perhaps| it.payment.unwrap()));
+    }
+}
+
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(tag = "kind")]
+enum Mixed {
+    Measured { amount: f64 },
+    Paid { amount: BigDecimal },
+    Closed,
+}
+
+#[derive(Debug, Deserialize)]
+struct Flat<T> {
+    #[serde(flatten)]
+    inner: T,
+}
+
+#[tokio::test]
+async fn a_key_may_be_a_float_in_one_variant_and_a_decimal_in_another() {
+    let rows = [
+        ("Measured", 0.5),
+        ("Paid", 0.1),
+        ("Closed", 0.3),
+        ("Paid", 0.2),
+        ("Measured", 0.7),
+    ];
+    let expected = rows.map(|(kind, amount)| match kind {
+        "Measured" => Mixed::Measured { amount },
+        "Paid" => Mixed::Paid {
+            amount: amount.to_string().parse().unwrap(),
+        },
+        _ => Mixed::Closed,
+    });
+    let lines = rows.map(|(kind, it)| format!(r#"{{"amount":{it},"at":"1:\"2","kind":"{kind}"}}"#));
+    let csv = rows.map(|(kind, amount)| format!("{amount},{kind}\n"));
+    let (csv, json) = (format!("amount,kind\n{}", csv.concat()), lines.join("\n"));
+    for found in [all_rows::<Mixed>(&csv).await, all_lines(&json).await] {
+        assert_eq!(found, expected);
+    }
+    for found in [all_rows::<Flat<Mixed>>(&csv).await, all_lines(&json).await] {
+        assert_eq!(
+            Vec::from_iter(found.into_iter().map(|it| it.inner)),
+            expected
+        );
+    }
+    let in_one = all_lines::<Vec<Mixed>>(&format!("[{}]", lines.join(","))).await;
+    assert_eq!(in_one, [expected]);
+}
+
+#[tokio::test]
+async fn a_decimal_is_told_from_a_float_under_the_same_key_or_in_the_same_tuple() {
+    #[derive(Debug, Deserialize)]
+    struct Both {
+        rough: Payment<f64>,
+        exact: Payment<Decimal>,
+        pair: (f64, Decimal),
+    }
+
+    let payment = json_payment("19.90");
+    let line = format!(r#"{{"rough":{payment},"exact":{payment},"pair":[1.50,1.50]}}"#);
+    let Both { rough, exact, pair } = all_lines::<Flat<Both>>(&line).await.remove(0).inner;
+    assert_eq!(
+        format!("{:?}", (rough.amount, exact.amount, pair)),
+        "(19.9, 19.90, (1.5, 1.50))"
+    );
+}
+
+#[tokio::test]
+async fn a_record_with_too_many_fields_to_try_is_rejected_if_it_has_a_decimal() {
+    #[derive(Debug, PartialEq, Deserialize)]
+    struct Wide {
+        #[serde(flatten)]
+        price: Price,
+        #[serde(flatten)]
+        rest: BTreeMap<String, f64>,
+    }
+    #[derive(Debug, PartialEq, Deserialize)]
+    struct Price {
+        price: Decimal,
+    }
+
+    let fields = Vec::from_iter((0..400).map(|it| format!(r#""k{it}":2.50"#))).join(",");
+    assert_eq!(
+        all_lines::<Flat<BTreeMap<String, f64>>>(&format!("{{{fields}}}"))
+            .await
+            .len(),
+        1
+    );
+    let folder = Folder::new();
+    let path = folder.write("in", format!(r#"{{"price":1.50,{fields}}}"#));
+    let (items, rejects) = read(jsonl::source::<Wide>(path)).await.unwrap();
+    assert_eq!((items, rejects.len()), (vec![], 1));
+}
+
+#[tokio::test]
 async fn so_has_any_other_number_that_takes_text() {
     let expected = AMOUNTS.map(|it| it.parse::<BigDecimal>().unwrap());
     for found in [all_rows(&csv_payments()).await, json_payments().await] {

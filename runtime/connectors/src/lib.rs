@@ -31,6 +31,13 @@ mod redact;
     feature = "http",
     feature = "jsonl"
 ))]
+mod refusals;
+#[cfg(any(
+    feature = "broker",
+    feature = "csv",
+    feature = "http",
+    feature = "jsonl"
+))]
 mod survey;
 
 #[cfg(any(feature = "csv", feature = "jsonl"))]

@@ -143,6 +143,7 @@ impl<'a> Cell<'a> {
     /// For a type that does not say what it wants.
     fn untyped<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Mismatch> {
         let (state, text) = (&self.column.untyped, self.text());
+        state.note_variant(text, &self.columns.has_untried);
         let offer = state.ask(self.content.is_none(), &self.columns.has_untried);
         match (offer, self.content) {
             (Offer::SampleText(sample), _) => visitor.visit_str(sample),
@@ -264,8 +265,12 @@ impl<'de> Deserializer<'de> for Cell<'de> {
         deserialize_u128() => visitor.visit_u128(self.integer()?),
         deserialize_f32() => visitor.visit_f32(self.float()?),
         deserialize_f64() => visitor.visit_f64(self.float()?),
-        deserialize_char() | deserialize_str() | deserialize_string() | deserialize_identifier() =>
-            visitor.visit_str(self.string()?),
+        deserialize_char() | deserialize_str() | deserialize_string() => visitor.visit_str(self.string()?),
+        deserialize_identifier() => {
+            self.column.untyped.is_tag.set(true);
+            self.column.untyped.note_variant(self.text(), &self.columns.has_untried);
+            visitor.visit_str(self.string()?)
+        },
         deserialize_bytes() | deserialize_byte_buf() => visitor.visit_bytes(self.string()?.as_bytes()),
         deserialize_option() => match self.content.is_none() {
             true => visitor.visit_none(),

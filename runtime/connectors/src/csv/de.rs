@@ -17,6 +17,7 @@ use super::cell::{Cell, Content};
 use super::notation::Notation;
 use super::untyped::Untyped;
 use crate::file::Unfit;
+use crate::refusals;
 
 /// The columns that have a name, in the file's order.
 pub(super) struct Columns {
@@ -65,10 +66,12 @@ impl Mismatch {
 
 impl de::Error for Mismatch {
     fn custom<T: fmt::Display>(message: T) -> Self {
+        refusals::note(None);
         Self::new(Unfit::refused(message), None)
     }
 
     fn invalid_type(found: Unexpected<'_>, expected: &dyn Expected) -> Self {
+        refusals::note(Some(expected));
         let text = match found {
             Unexpected::Str(text) => Some(text.as_ptr().addr()),
             _ => None,

@@ -2,17 +2,19 @@
 //!
 //! A decimal does not say, and serde hides the type of a flattened field. `42` may then be wanted as
 //! text, and `19.90` must not pass through a float. So a row that fails is offered in other forms,
-//! and the first row that fits is tried with samples in each such column. What that shows is kept,
+//! and the first row of each variant that fits is tried with samples in each such column. What that shows is kept,
 //! so most rows are read once.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
 
 use serde::de::DeserializeOwned;
 
 use super::cell::Content;
 use super::de::{Column, Columns, Mismatch};
+use crate::refusals;
 
-/// Each costs a few readings of a row, and only a map has more.
+/// Each costs a few readings of a row, and only a map has more columns, or an enum more variants.
 const MAX_TRIED: usize = 256;
 
 /// The form in which a cell is given.
@@ -51,6 +53,9 @@ pub(super) struct Untyped {
     tried: Cell<Seen>,
     optional: Cell<bool>,
     takes_anything: Cell<bool>,
+    /// It names a variant of an enum, in which the other columns may have other types.
+    pub(super) is_tag: Cell<bool>,
+    variants: RefCell<HashSet<String>>,
 }
 
 impl Untyped {
@@ -61,6 +66,21 @@ impl Untyped {
             has_untried.set(true);
         }
         self.offer.get()
+    }
+
+    #[inline]
+    pub(super) fn note_variant(&self, text: &str, has_untried: &Cell<bool>) {
+        if self.is_new_variant(text) {
+            has_untried.set(true);
+        }
+    }
+
+    #[inline]
+    fn is_new_variant(&self, text: &str) -> bool {
+        self.is_tag.get() && {
+            let variants = self.variants.borrow();
+            variants.len() < MAX_TRIED && !variants.contains(text)
+        }
     }
 
     pub(super) fn is_optional(&self) -> bool {
@@ -82,11 +102,23 @@ impl Untyped {
             self.offer.set(sample);
             fits()
         };
-        let (word, float) = (takes(Offer::SampleText("x")), takes(Offer::SampleFloat));
+        let refused = |sample| refusals::count(|| takes(sample)).1;
+        let (word, mut float) = (takes(Offer::SampleText("x")), false);
+        if refusals::wants_tag(|| float = takes(Offer::SampleFloat)) {
+            self.is_tag.set(true);
+        }
+        let hides_decimal = || {
+            let by_float = refused(Offer::SampleFloat);
+            refused(Offer::SampleText("x")) > by_float
+                && refused(Offer::SampleText("1.5")) == by_float
+        };
         self.takes_anything.set(word && float);
         self.optional
             .set(!(word && float) && takes(Offer::SampleNone));
         self.offer.set(match (word, float) {
+            // A decimal in another variant still needs them.
+            _ if working == Offer::Digits => working,
+            (true, true) if hides_decimal() => Offer::Digits,
             (true, true) => Offer::Guess,
             (true, false) => Offer::Text,
             (false, true) if takes(Offer::SampleText("1.5")) => Offer::Digits,
@@ -130,6 +162,13 @@ impl Columns {
             return Err(mismatch);
         }
 
+        for column in &self.list {
+            let (state, text) = (&column.untyped, content(column.place).text());
+            if state.is_new_variant(text) {
+                state.variants.borrow_mut().insert(text.to_owned());
+                states().for_each(|(it, _)| it.tried.set(Seen::Nothing));
+            }
+        }
         let mut left = MAX_TRIED;
         for (state, before) in states() {
             let changed = ![before, Offer::Rounded].contains(&state.offer.get());

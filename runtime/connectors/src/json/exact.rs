@@ -14,6 +14,7 @@ use serde::de::{
 };
 use serde_json::value::RawValue;
 
+use super::counted::{Counted, plain};
 use super::misread::without_position;
 
 /// From here on, an `f64` no longer tells whole numbers apart.
@@ -64,6 +65,8 @@ pub(super) struct Pass {
     whole_numbers: bool,
     /// A visitor was given something that is not in the text.
     spoiled: Cell<bool>,
+    /// The address of a string that is given as `true`, to see whether a tag is wanted there.
+    swapped: usize,
 }
 
 pub(super) struct Float {
@@ -81,6 +84,14 @@ pub(super) enum Offer {
 }
 
 impl Pass {
+    pub(super) fn without(string: &[u8]) -> Self {
+        let swapped = string.as_ptr().addr();
+        Self {
+            swapped,
+            ..Self::default()
+        }
+    }
+
     /// Makes ready for another pass, and says whether the result of this one counts.
     #[inline]
     pub(super) fn end(&mut self) -> bool {
@@ -134,18 +145,18 @@ macro_rules! deserialize {
         #[inline]
         fn $name<V: Visitor<'de>>(self, $($arg: $type,)* inner: V) -> Result<V::Value, Self::Error> {
             let (pass, wants) = (self.pass, Wants::$wants);
-            self.inner.$name($($arg,)* Visiting { inner, pass, wants })
+            self.inner.$name($($arg,)* Visiting { inner, pass, wants }).map_err(Counted)
         }
     )+)*};
 }
 
 impl<'de, D: Deserializer<'de>> Deserializer<'de> for Exact<'_, D> {
-    type Error = D::Error;
+    type Error = Counted<D::Error>;
 
-    fn deserialize_any<V: Visitor<'de>>(self, inner: V) -> Result<V::Value, D::Error> {
+    fn deserialize_any<V: Visitor<'de>>(self, inner: V) -> Result<V::Value, Self::Error> {
         // It is common, and no type is waiting behind it.
         if type_name::<V::Value>() == type_name::<serde_json::Value>() {
-            return self.inner.deserialize_any(inner);
+            return self.inner.deserialize_any(inner).map_err(Counted);
         }
         let (pass, taste) = (self.pass, Taste::of::<V>());
         let (call, met) = (pass.calls.replace(pass.calls.get() + 1), pass.met.get());
@@ -156,10 +167,13 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Exact<'_, D> {
             .is_some_and(|it| it.call == call);
         if !is_known && taste != Taste::Decimal {
             let wants = Wants::Anything(call, taste);
-            return self.inner.deserialize_any(Visiting { inner, pass, wants });
+            return self
+                .inner
+                .deserialize_any(Visiting { inner, pass, wants })
+                .map_err(Counted);
         }
 
-        let text = <&RawValue>::deserialize(self.inner)?.get();
+        let text = <&RawValue>::deserialize(self.inner).map_err(Counted)?.get();
         let offer = if is_known {
             pass.met.set(met + 1);
             let float = &mut pass.floats.borrow_mut()[met];
@@ -213,7 +227,7 @@ macro_rules! visit {
         $(
             #[inline]
             fn $nested<X: $bound<'de>>(self, inner: X) -> Result<V::Value, X::Error> {
-                self.inner.$nested(Exact::new(inner, self.pass))
+                plain(self.inner.$nested(Exact::new(inner, self.pass)))
             }
         )*
     };
@@ -255,10 +269,18 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for Visiting<'_, V> {
         }
     }
 
+    #[inline]
+    fn visit_borrowed_str<E: Error>(self, text: &'de str) -> Result<V::Value, E> {
+        match text.as_ptr().addr() == self.pass.swapped {
+            true => plain(self.inner.visit_bool(true)),
+            false => self.inner.visit_borrowed_str(text),
+        }
+    }
+
     visit! {
         visit_none() visit_unit() visit_bool(it: bool) visit_f32(it: f32)
         visit_i64(it: i64) visit_i128(it: i128) visit_u64(it: u64) visit_u128(it: u128)
-        visit_str(it: &str) visit_borrowed_str(it: &'de str) visit_string(it: String)
+        visit_str(it: &str) visit_string(it: String)
         visit_bytes(it: &[u8]) visit_borrowed_bytes(it: &'de [u8]);
         visit_some(Deserializer) visit_newtype_struct(Deserializer)
         visit_seq(SeqAccess) visit_map(MapAccess) visit_enum(EnumAccess)
@@ -270,64 +292,79 @@ impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for Exact<'_, S> {
 
     #[inline]
     fn deserialize<D: Deserializer<'de>>(self, inner: D) -> Result<S::Value, D::Error> {
-        self.inner.deserialize(Exact::new(inner, self.pass))
+        plain(self.inner.deserialize(Exact::new(inner, self.pass)))
     }
 }
 
 impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for Exact<'_, A> {
-    type Error = A::Error;
+    type Error = Counted<A::Error>;
 
     #[inline]
     fn next_element_seed<S: DeserializeSeed<'de>>(
         &mut self,
         seed: S,
-    ) -> Result<Option<S::Value>, A::Error> {
-        self.inner.next_element_seed(Exact::new(seed, self.pass))
+    ) -> Result<Option<S::Value>, Self::Error> {
+        self.inner
+            .next_element_seed(Exact::new(seed, self.pass))
+            .map_err(Counted)
     }
 }
 
 impl<'de, A: MapAccess<'de>> MapAccess<'de> for Exact<'_, A> {
-    type Error = A::Error;
+    type Error = Counted<A::Error>;
 
     #[inline]
     fn next_key_seed<S: DeserializeSeed<'de>>(
         &mut self,
         seed: S,
-    ) -> Result<Option<S::Value>, A::Error> {
-        self.inner.next_key_seed(seed)
+    ) -> Result<Option<S::Value>, Self::Error> {
+        self.inner.next_key_seed(seed).map_err(Counted)
     }
 
     #[inline]
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, A::Error> {
-        self.inner.next_value_seed(Exact::new(seed, self.pass))
+    fn next_value_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<S::Value, Self::Error> {
+        self.inner
+            .next_value_seed(Exact::new(seed, self.pass))
+            .map_err(Counted)
     }
 }
 
 impl<'de, 'p, A: EnumAccess<'de>> EnumAccess<'de> for Exact<'p, A> {
-    type Error = A::Error;
+    type Error = Counted<A::Error>;
     type Variant = Exact<'p, A::Variant>;
 
     #[inline]
     fn variant_seed<S: DeserializeSeed<'de>>(
         self,
         seed: S,
-    ) -> Result<(S::Value, Self::Variant), A::Error> {
-        let (name, variant) = self.inner.variant_seed(seed)?;
+    ) -> Result<(S::Value, Self::Variant), Self::Error> {
+        let (name, variant) = self
+            .inner
+            .variant_seed(Exact::new(seed, self.pass))
+            .map_err(Counted)?;
         Ok((name, Exact::new(variant, self.pass)))
     }
 }
 
 impl<'de, A: VariantAccess<'de>> VariantAccess<'de> for Exact<'_, A> {
-    type Error = A::Error;
+    type Error = Counted<A::Error>;
 
     #[inline]
-    fn unit_variant(self) -> Result<(), A::Error> {
-        self.inner.unit_variant()
+    fn unit_variant(self) -> Result<(), Self::Error> {
+        self.inner.unit_variant().map_err(Counted)
     }
 
     #[inline]
-    fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, A::Error> {
-        self.inner.newtype_variant_seed(Exact::new(seed, self.pass))
+    fn newtype_variant_seed<S: DeserializeSeed<'de>>(
+        self,
+        seed: S,
+    ) -> Result<S::Value, Self::Error> {
+        self.inner
+            .newtype_variant_seed(Exact::new(seed, self.pass))
+            .map_err(Counted)
     }
 
     deserialize! {

@@ -1,8 +1,10 @@
 //! JSON for every connector. No number loses digits or turns into `null`, and no error quotes a value.
 
+mod counted;
 mod exact;
 mod field;
 mod misread;
+mod places;
 mod read;
 mod write;
 
