@@ -17,6 +17,9 @@ const MARKER: &str = "hunter2";
 async fn a_marker_in_every_part_of_an_exchange_is_shown_nowhere() {
     let log = Arc::new(tempfile::tempfile().unwrap());
     let subscriber = tracing_subscriber::fmt().with_writer(log.clone()).finish();
+    // With only one subscriber, tracing would ask whichever thread first meets an event, and
+    // remember that another test has no use for it.
+    let _other = tracing::Dispatch::new(tracing_subscriber::registry());
     let _guard = tracing::subscriber::set_default(subscriber);
 
     let mut servers = Vec::new();

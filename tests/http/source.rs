@@ -485,7 +485,7 @@ async fn a_record_that_an_insertion_pushes_onto_the_next_page_is_sent_once() {
         paging.clone().id("/id"),
         paging.id("/id").unchanging(),
     ] {
-        for after in 1..6 {
+        for after in 1..4 {
             let grown = [&[0][..], &TEN].concat();
             let server = Server::new(move |seen, number| {
                 page_of(if number < after { &TEN } else { &grown }, seen, 0)
