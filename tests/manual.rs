@@ -137,3 +137,43 @@ fn every_rust_block_is_compiled() {
         }
     }
 }
+
+#[test]
+fn each_module_of_the_runtime_uses_only_those_that_the_architecture_lists_before_it() {
+    let page = fs::read_to_string(Path::new(ROOT).join("docs/architecture.md")).unwrap();
+    let rows = page
+        .lines()
+        .skip_while(|line| !line.starts_with("| Module"));
+    let cells =
+        (rows.take_while(|line| line.starts_with('|'))).filter_map(|row| row.split('|').nth(1));
+    let modules: Vec<_> = cells
+        .flat_map(|cell| cell.split('`').skip(1).step_by(2))
+        .collect();
+    assert!(modules.contains(&"schedule"));
+
+    for (place, module) in modules.iter().enumerate() {
+        let folder = Path::new(ROOT).join("runtime/src").join(module);
+        let mut paths = vec![if folder.is_dir() {
+            folder
+        } else {
+            folder.with_extension("rs")
+        }];
+        while let Some(path) = paths.pop() {
+            if let Ok(entries) = fs::read_dir(&path) {
+                paths.extend(entries.map(|entry| entry.unwrap().path()));
+                continue;
+            }
+            let text = fs::read_to_string(&path).unwrap();
+            let code = text
+                .lines()
+                .filter(|line| !line.trim_start().starts_with("//"));
+            let mut used = code.flat_map(|line| line.split("crate::").skip(1));
+            let is_later = |used: &&str| {
+                modules[place + 1..]
+                    .iter()
+                    .any(|it| used.starts_with(&format!("{it}::")))
+            };
+            assert_eq!(used.find(is_later), None, "in {}", path.display());
+        }
+    }
+}

@@ -17,7 +17,6 @@
 
 // Each module uses only those in earlier groups, or above it in its own.
 mod check;
-mod cold_option;
 mod identity;
 mod sync;
 mod time;

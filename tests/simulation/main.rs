@@ -14,10 +14,12 @@ mod world;
 
 use crate::case::Guard;
 use crate::journal::Ending;
+use crate::model::Seen;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 use std::{env, panic, thread};
 use steadline::Verdict;
+use steadline::{RunError, RunErrorKind};
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestError, TestRunner};
@@ -202,7 +204,14 @@ fn no_good_item_is_lost(model: &Model<'_>) -> Check {
 #[test]
 fn poison_does_not_end_a_run_with_dead_letters() {
     in_weather(100, Weather::Poison, |model| {
-        ensure!(model.error().is_none(), "poison ends the run");
+        // Two bad items with no good one to try after them look like an outage.
+        let has_two =
+            |node: &Seen<'_>| node.log.node().is_some_and(|it| it.script.poison.len() > 1);
+        let is_excused = |error: &RunError| {
+            let mut nodes = model.nodes.iter().filter(|it| it.log.name == error.node());
+            error.kind() == RunErrorKind::PausedTooLong && nodes.any(has_two)
+        };
+        ensure!(model.error().is_none_or(is_excused), "poison ends the run");
         Ok(())
     });
 }

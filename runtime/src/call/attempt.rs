@@ -3,15 +3,14 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::task::{self, Poll, Waker, ready};
+use std::task::{self, Poll, Waker};
 
 use pin_project_lite::pin_project;
 
-use crate::cold_option::ColdOption;
 use crate::failure::{Failure, Verdict};
 use crate::flow::Unread;
 use crate::options::{Config, Role};
-use crate::resilience::{Overtime, Writes};
+use crate::resilience::{Note, Writes};
 use crate::run::{Cancel, Context, NodeEnv, Setup};
 
 /// A node's function and state, bound to the type of item that the pipeline gives it.
@@ -81,7 +80,6 @@ impl<W: Worker> Frame<W> {
             call: self.worker.call(&mut self.item, &self.cx),
             cx: &self.cx,
             writes: Writes::default(),
-            overtime: ColdOption::NONE,
             watch,
         }
     }
@@ -104,7 +102,6 @@ pin_project! {
         call: F,
         cx: &'a Context,
         writes: Writes,
-        overtime: ColdOption<Box<Overtime>>,
         watch: Watch,
     }
 }
@@ -119,7 +116,6 @@ where
     #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        this.overtime.iter().for_each(|it| it.before_poll());
         let baseline = this.writes.baseline();
         let failure = match catch_unwind(AssertUnwindSafe(|| this.call.poll(cx))) {
             Ok(Poll::Ready(Ok(output))) => return Poll::Ready(Ok(output)),
@@ -128,16 +124,11 @@ where
             Ok(Poll::Pending) => {
                 *this.writes = Writes::since(baseline);
                 let harmless = || !this.cx.env.config.writes() && !this.writes.any();
-                match ((this.watch)(this.cx.index, cx), &mut **this.overtime) {
-                    (Some(Interrupt::Cancel(cancel)), _) if cancel == Cancel::All || harmless() => {
-                        None
+                match (this.watch)(this.cx.index, cx) {
+                    Some(Interrupt::Timeout) => {
+                        (this.cx.env.config.timeout).map(|it| Note::cut_off(it, cx.waker()))
                     }
-                    (_, Some(overtime)) => Some(ready!(overtime.after_poll(cx))),
-                    (Some(Interrupt::Timeout), overtime) => {
-                        let timeout = this.cx.env.config.timeout.map(Failure::timed_out);
-                        *overtime = timeout.map(|failure| Overtime::begin(failure, cx));
-                        return Poll::Pending;
-                    }
+                    Some(Interrupt::Cancel(cancel)) if cancel == Cancel::All || harmless() => None,
                     _ => return Poll::Pending,
                 }
             }

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::ready_set::ReadySet;
 use super::threads::{ThreadQueue, run_blocking};
 use super::{Frame, Interrupt, Unfinished, Worker};
-use crate::resilience::{Stopwatch, with_expected_key};
+use crate::resilience::{Note, Stopwatch, with_expected_key};
 use crate::run::{Cancel, NodeEnv};
 use crate::schedule::Attempt;
 use crate::sync::{Arc, AtomicU8, Ordering};
@@ -156,6 +156,7 @@ impl<W: Worker, R: RunCall<W>> Slots<W, R> {
 
     pub(super) fn attempt(&mut self, slot: usize) -> &mut Attempt {
         // Its thread has gone on to another call, which is timed afresh.
+        self.slots[slot].stopwatch = None;
         self.untimed.push(slot);
         (self.slots[slot].attempt.as_mut()).expect("the slot has a call")
     }
@@ -215,7 +216,15 @@ impl<W: Worker, R: RunCall<W>> Slots<W, R> {
                 Some(_) => with_expected_key(&mut slot.key, || future.poll(&mut cx)),
             };
             match polled {
-                Poll::Pending => return None,
+                Poll::Pending => {
+                    if let Some(note) = Note::under(&slot.waker) {
+                        // It is timed from now, if it has only just begun.
+                        let timeout = self.env.config.timeout;
+                        let new = || Stopwatch::new(Instant::now(), timeout);
+                        slot.stopwatch.get_or_insert_with(new).excuse(Some(note));
+                    }
+                    return None;
+                }
                 Poll::Ready((Some(mut owned), Ok(output))) => {
                     if let Some(output) = follow(&mut owned.frame, attempt, output) {
                         break (Some(owned), Ok(output));
@@ -269,7 +278,6 @@ impl<W: Worker, R: RunCall<W>> Slots<W, R> {
         let (env, mut due) = (self.env.clone(), None);
         let timed_out = self.interrupt(|stopwatch, index| {
             let Ok(warning) = stopwatch.as_mut()?.check(clock.now()) else {
-                *stopwatch = None;
                 return Some(Interrupt::Timeout);
             };
             warning.into_iter().for_each(|it| env.emit(it.index(index)));
@@ -290,9 +298,10 @@ impl<W: Worker, R: RunCall<W>> Slots<W, R> {
             let stopwatch = Stopwatch::new(Instant::now(), self.env.config.timeout);
             for place in self.untimed.drain(..) {
                 let slot = &mut self.slots[place];
-                slot.stopwatch = slot.attempt.is_some().then_some(stopwatch);
+                slot.stopwatch =
+                    (slot.attempt.as_ref()).map(|_| slot.stopwatch.unwrap_or(stopwatch));
+                self.due = earliest(self.due, slot.stopwatch.map(|it| it.due()));
             }
-            self.due = earliest(self.due, Some(stopwatch.due()));
         }
         self.due
     }

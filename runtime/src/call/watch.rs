@@ -5,7 +5,7 @@ use std::task::Context;
 use tokio::time::Instant;
 
 use super::Interrupt;
-use crate::resilience::Stopwatch;
+use crate::resilience::{Note, Stopwatch};
 use crate::run::{Cancel, Drain, NodeEnv};
 use crate::time::{Alarm, Clock, earliest};
 
@@ -34,6 +34,9 @@ impl Watch {
         {
             self.untimed_until = None;
             self.stopwatch = Some(Stopwatch::new(Instant::now(), env.config.timeout));
+        }
+        if let Some(stopwatch) = &mut self.stopwatch {
+            stopwatch.excuse(Note::under(cx.waker()));
         }
         loop {
             let cancel = self.drain.cancel(env.stop(closed), &mut Clock::default());

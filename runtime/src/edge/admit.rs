@@ -67,7 +67,7 @@ impl Call<'_> {
             match until {
                 None => return Poll::Ready(Ok(())),
                 Some(until) if !state.alarm.rang(until, cx) => {
-                    self.leave_note();
+                    self.leave_note(cx);
                     return Poll::Pending;
                 }
                 Some(_) => {}

@@ -8,10 +8,10 @@ use std::task::{Context, Poll, ready};
 use pin_project_lite::pin_project;
 use tokio::time::Instant;
 
+use super::cold_option::ColdOption;
 use super::{Call, EdgeError};
-use crate::cold_option::ColdOption;
 use crate::failure::Failure;
-use crate::resilience::{Overtime, Stopwatch, Writes};
+use crate::resilience::{Note, Stopwatch, Writes};
 use crate::time::Alarm;
 
 pin_project! {
@@ -23,7 +23,6 @@ pin_project! {
         begun: bool,
         writes: Writes,
         timer: ColdOption<(Stopwatch, Alarm)>,
-        overtime: ColdOption<Box<Overtime>>,
     }
 }
 
@@ -37,7 +36,6 @@ impl<'c, 'a, F, J> AttemptFuture<'c, 'a, F, J> {
             begun: false,
             writes: Writes::default(),
             timer: ColdOption::NONE,
-            overtime: ColdOption::NONE,
         }
     }
 }
@@ -61,7 +59,6 @@ where
             call.begin().map_err(|stop| call.never_admitted(stop))?;
             *this.begun = true;
         }
-        this.overtime.iter().for_each(|it| it.before_poll());
         let baseline = this.writes.baseline();
         let failure = match this.work.as_mut().as_pin_mut().expect(ENDED).poll(cx) {
             Poll::Ready(Ok(value)) => {
@@ -71,7 +68,7 @@ where
             Poll::Ready(Err(error)) => this.judge.take().expect(ENDED)(error),
             Poll::Pending => {
                 *this.writes = Writes::since(baseline);
-                ready!(poll_timeout(call, this.timer, this.overtime, cx))
+                ready!(poll_timeout(call, this.timer, cx))
             }
         };
         // A task that the attempt has spawned reports its writes when it is dropped.
@@ -87,28 +84,23 @@ where
 fn poll_timeout(
     call: &mut Call<'_>,
     timer: &mut Option<(Stopwatch, Alarm)>,
-    overtime: &mut Option<Box<Overtime>>,
     cx: &mut Context<'_>,
 ) -> Poll<Failure> {
-    let ended = overtime.as_mut().map(|it| it.after_poll(cx));
-    call.leave_note();
-    if let Some(ended) = ended {
-        return ended;
-    }
     if timer.is_none() {
         *timer = call.stopwatch().map(|it| (it, Alarm::default()));
     }
+    // A deadline counts every wait.
+    if let (Some(note), Some((stopwatch, _))) = (Note::under(cx.waker()), &mut *timer) {
+        let is_inner = note.call != call.address() && call.limits().deadline.is_none();
+        stopwatch.excuse(is_inner.then_some(note));
+    }
+    call.leave_note(cx);
     while let Some((stopwatch, alarm)) = timer
         && alarm.rang(stopwatch.due(), cx)
     {
         match stopwatch.check(Instant::now()) {
             Ok(warning) => _ = warning.inspect(|it| it.trace(call.name())),
-            // A deadline counts every wait.
-            Err(timed_out) if call.limits().deadline.is_some() => return Poll::Ready(timed_out),
-            Err(timed_out) => {
-                *overtime = Some(Overtime::begin(timed_out, cx));
-                break;
-            }
+            Err(timed_out) => return Poll::Ready(timed_out),
         }
     }
     Poll::Pending

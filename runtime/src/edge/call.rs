@@ -3,18 +3,18 @@
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::Poll;
+use std::task::{Context, Poll};
 use std::time::Duration;
-use std::{fmt, mem};
+use std::{fmt, mem, ptr};
 
 use tokio::task::yield_now;
 use tokio::time::{Instant, sleep};
 
 use super::attempt::AttemptFuture;
+use super::cold_option::ColdOption;
 use super::error::Stop;
 use super::policy::EdgeConfig;
 use super::{EdgeError, Limits, Overrides};
-use crate::cold_option::ColdOption;
 use crate::failure::{AnyError, Failure, Fault, Verdict};
 use crate::resilience::{
     Event, EventKind, Note, Outcome, Permit, Place, Retry, Scope, Stopwatch, Waiter, Write, Writes,
@@ -85,6 +85,12 @@ pub(super) struct RetryState {
     pub(super) place: Option<Place>,
     /// For how long it has waited for turns, and the end of the latest such wait.
     queued: (Duration, Option<Instant>),
+}
+
+impl Drop for RetryState {
+    fn drop(&mut self) {
+        Note::withdraw(ptr::from_ref(self).addr());
+    }
 }
 
 impl RetryState {
@@ -201,10 +207,16 @@ impl<'a> Call<'a> {
         Ok(())
     }
 
+    pub(super) fn address(&self) -> usize {
+        (self.state.as_deref()).map_or(0, |state| ptr::from_ref(state).addr())
+    }
+
     /// Tells an attempt around this call, should its time be up, what it would be cutting off.
-    pub(super) fn leave_note(&self) {
+    pub(super) fn leave_note(&self, cx: &Context<'_>) {
         if let Some(state) = &*self.state {
             let note = Note {
+                waker: cx.waker().data().addr(),
+                call: self.address(),
                 queued: state.queued.0,
                 retried: self.attempts > 1,
                 key: state.key.filter(|_| self.write.is_counted()),
@@ -378,7 +390,7 @@ impl<'a> Call<'a> {
             } else {
                 Poll::Pending
             };
-            self.leave_note();
+            self.leave_note(cx);
             polled
         })
         .await;

@@ -8,6 +8,7 @@ mod admit;
 mod attempt;
 mod budget;
 mod call;
+mod cold_option;
 mod error;
 mod limits;
 mod policy;

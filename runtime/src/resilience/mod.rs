@@ -6,7 +6,7 @@ mod breaker;
 mod event;
 mod gate;
 mod limiter;
-mod overtime;
+mod note;
 mod pace;
 mod policy;
 mod retry;
@@ -24,7 +24,7 @@ pub use event::EventKind;
 pub(crate) use gate::{Denied, Gate, Waiter};
 pub(crate) use limiter::Place;
 pub use limiter::{Rate, RateLimiter};
-pub(crate) use overtime::{Note, Overtime};
+pub(crate) use note::Note;
 pub(crate) use policy::{Answer, DynPolicy, Query, Question};
 pub use policy::{
     ItemDecision, ItemFailure, NodeDecision, NodeFailure, Policy, RestartDecision, RestartFailure,

@@ -18,10 +18,12 @@ pub(super) struct Case {
     failures: u32,
     pub(super) throttles: u32,
     /// The node's successes when it last failed.
-    successes: u64,
+    pub(super) successes: u64,
     first_call: Option<u64>,
     /// The breaker's epoch at its last failure, and its first call that failed in that.
     first_in_epoch: Option<(u64, u64)>,
+    /// How many throttles it had when the node last rested for it.
+    rested_at: u32,
     /// The service had worked for others when its latest call began.
     is_suspect: bool,
     /// How many tries it had had when the node last looked past it.
@@ -29,6 +31,16 @@ pub(super) struct Case {
 }
 
 impl Case {
+    /// How many turns the node lets pass before this item's next call. At a pace that is too fast,
+    /// the item that follows each success would otherwise always be the one that is throttled.
+    pub(super) fn take_rest(&mut self) -> Option<u32> {
+        let is_due = self.throttles >= 2 * self.rested_at.max(1);
+        is_due.then(|| {
+            self.rested_at = self.throttles;
+            self.throttles
+        })
+    }
+
     pub(super) fn has_evidence(&self) -> bool {
         self.failures + self.throttles > 0
     }

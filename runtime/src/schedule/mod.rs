@@ -18,6 +18,7 @@ use std::collections::VecDeque;
 use std::mem;
 use std::sync::Arc;
 use std::task::Waker;
+use std::time::Duration;
 
 pub(crate) use allowance::{Allowance, Failed, Totals};
 use concurrency::Finder;
@@ -253,6 +254,18 @@ impl Scheduler {
                 return Some(Action::Wait(earliest(until, self.deadline())));
             }
         };
+        let history = kept.and_then(|key| self.queue.waiting.get_mut(&key));
+        if let Some(turns) = history.and_then(|it| it.case.take_rest()) {
+            let pace = self
+                .config
+                .gate
+                .limiter
+                .as_ref()
+                .and_then(RateLimiter::pace);
+            let rest = pace.map(|pace| Duration::from_secs_f64(f64::from(turns) / pace));
+            self.waiter
+                .hold_until(clock.now() + rest.unwrap_or_default());
+        }
         if let (Some(_), Some(breaker)) = (&self.outage.look, &self.config.gate.breaker) {
             breaker.hasten(clock.now());
         }
@@ -323,6 +336,8 @@ impl Scheduler {
         self.service_worked(attempt.index, attempt.number);
         if has_looked {
             self.blame_before(attempt.index, clock);
+            // One that could not be set aside may not succeed after this item either.
+            self.restarts.forbidden |= self.error.is_some();
         }
         (self.config.gate).record(attempt.permit, Outcome::Success, clock);
         self.watch_breaker(clock);

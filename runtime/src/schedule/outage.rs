@@ -65,8 +65,9 @@ impl Look {
             history.failed.failure.downcast_ref(),
             Some(Fault::TimedOut(_))
         );
-        let is_unclear =
-            timed_out || history.is_deferred() || history.verdict() == Verdict::Unusable;
+        let is_unclear = timed_out
+            || history.is_deferred()
+            || matches!(history.verdict(), Verdict::Unusable | Verdict::Broken);
         if is_unclear && history.failed.index < self.from {
             self.calls = 0;
         }
@@ -145,7 +146,8 @@ impl Scheduler {
             };
             let has_next = !is_alone || matches!(supply, Supply::Ready(..));
             if is_alone && supply == Supply::Ended && self.config.implied_breaker {
-                if it.tries >= needed && !it.is_deferred() {
+                // A success since its last failure may have been the end of an outage.
+                if it.tries >= needed && !it.is_deferred() && it.case.successes == self.successes {
                     return self.blame_before(u64::MAX, clock);
                 }
             } else if is_due && has_next && !news.is_empty() && self.may_look_past(it) {

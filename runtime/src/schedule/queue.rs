@@ -1,7 +1,6 @@
 //! The items that have failed and have no outcome yet.
 
 use std::collections::BTreeMap;
-use std::mem;
 
 use tokio::time::Instant;
 
@@ -124,7 +123,8 @@ impl Queue {
     /// Every item goes again at once, in order.
     pub(super) fn hurry(&mut self) {
         self.release_held();
-        for mut history in mem::take(&mut self.waiting).into_values() {
+        while let Some(last) = self.waiting.last_entry().filter(|it| it.key().0.is_some()) {
+            let mut history = last.remove();
             history.due = None;
             self.push(history);
         }

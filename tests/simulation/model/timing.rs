@@ -19,7 +19,7 @@ const TICK: Duration = millis(1);
 const LAST_WORD: Duration = millis(50);
 
 /// The longest that a learned pace holds a call back here, and that a letter waits for a success.
-const LONGEST_REST: Duration = millis(10_000);
+const LONGEST_REST: Duration = millis(170_000);
 const HELD_LETTER: Duration = millis(3_000);
 
 impl Model<'_> {

@@ -5,10 +5,10 @@ use std::ops::{Deref, DerefMut};
 
 /// Dropping it is an inlined test. Dropping a plain `Option<T>` is a call, which for a call that
 /// succeeds at once is a good part of the whole cost.
-pub(crate) struct ColdOption<T>(ManuallyDrop<Option<T>>);
+pub(super) struct ColdOption<T>(ManuallyDrop<Option<T>>);
 
 impl<T> ColdOption<T> {
-    pub(crate) const NONE: Self = Self(ManuallyDrop::new(None));
+    pub(super) const NONE: Self = Self(ManuallyDrop::new(None));
 
     #[cold]
     #[inline(never)]
