@@ -142,13 +142,12 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
             && !config.blocking
             && S::arguments(&mut self.inlet.unread).is_some()
             && self.scheduler.is_idle()
-            && !self.delivery.set_aside.is_holding()
             && let Some(grant) = self.scheduler.grant(self.stop())
         {
             self.env.counters.set_waiting(Waiting::No);
             let available = self.inlet.available(self.burst.capacity(), cx);
             match available.min(self.burst.left()) {
-                0 if self.inlet.end().is_some() => {}
+                0 if self.inlet.end().is_some() || self.delivery.set_aside.is_holding() => {}
                 0 => return self.burst.wait(),
                 count => match self.delivery.room(cx) {
                     0 => return self.burst.wait(),
@@ -180,7 +179,8 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
         let (index, successes) = (frame.cx.index, frame.cx.index - first);
         self.delivery.delivered += successes;
         self.delivery.outlet.flush();
-        self.scheduler.succeeded_under(grant, successes);
+        self.scheduler.succeeded_under(grant, first..index);
+        self.delivery.set_aside.release(self.scheduler.proven);
         self.burst.spend(successes.max(1) as usize);
         if let Err(unfinished) = result {
             let attempt = self.scheduler.began_under(grant, index);

@@ -16,6 +16,7 @@ mod tests;
 
 use std::collections::VecDeque;
 use std::mem;
+use std::ops::Range;
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
@@ -369,8 +370,10 @@ impl Scheduler {
     }
 
     /// Calls have begun and succeeded under a grant.
-    pub(crate) fn succeeded_under(&mut self, _: Grant, calls: u64) {
-        self.successes += calls;
+    #[inline]
+    pub(crate) fn succeeded_under(&mut self, _: Grant, items: Range<u64>) {
+        self.successes += items.end - items.start;
+        self.proven = items.last().unwrap_or(self.proven);
     }
 
     /// A call has begun under a grant, and the machine is to hear of its outcome.
