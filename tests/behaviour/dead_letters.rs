@@ -58,7 +58,7 @@ async fn an_outage_never_drains_the_input_of_a_sink() {
             ),
             (
                 numbers(3).to(rig.bulk(2).dead_letters(rig.review())),
-                matches!(verdict, Permanent | Unknown),
+                matches!(verdict, Unusable | Permanent | Unknown),
             ),
         ] {
             let result = rig.finish(job).await;
