@@ -28,14 +28,14 @@ async fn counted(#[output] out: &mut Output<u64>, count: u64, malformed: u64) ->
     Ok(())
 }
 
-fn input(count: u64) -> Pipeline<u64> {
+pub(crate) fn input(count: u64) -> Pipeline<u64> {
     Pipeline::new(counted(count, u64::MAX))
 }
 
-struct Folder(TempDir);
+pub(crate) struct Folder(TempDir);
 
 impl Folder {
-    fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self(TempDir::new().unwrap())
     }
 
@@ -43,12 +43,12 @@ impl Folder {
         self.0.path().join("job.checkpoint")
     }
 
-    async fn run(&self, job: Job) -> Result<Report, RunError> {
+    pub(crate) async fn run(&self, job: Job) -> Result<Report, RunError> {
         job.checkpoint(self.path()).run().await
     }
 
     /// The items that a run with nothing wrong reads now.
-    async fn rest(&self, count: u64) -> Vec<u64> {
+    pub(crate) async fn rest(&self, count: u64) -> Vec<u64> {
         let rig = Rig::default();
         self.run(input(count).to(rig.store())).await.unwrap();
         rig.rows()
