@@ -29,7 +29,7 @@ impl Levels {
         };
         if name == "warnings" {
             self.warnings = Some(level);
-        } else {
+        } else if !crate::rules::RETIRED.contains(&name) {
             self.rules.insert(Rule::named(name)?.name, level);
         }
         Ok(())

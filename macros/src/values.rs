@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use proc_macro2::{Ident, Literal, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
-use steadline_syntax::options::{Backoff, Curve, Field, Setting, Settings, Shape, Value};
+use steadline_syntax::options::{AUTO_MAX, Backoff, Curve, Field, Setting, Settings, Shape, Value};
 use steadline_syntax::{Node, Opt, Region};
 use syn::Expr;
 use syn::ext::IdentExt;
@@ -66,6 +66,10 @@ impl Values<'_> {
                 quote!(#runtime::Rate::new(#count, #per))
             }
             Value::Text(text) => quote!(#text),
+            Value::Auto(parts) => match parts.get(Opt::Max) {
+                Some(max) => self.simple(max),
+                None => AUTO_MAX.default.parse().expect("it is a number"),
+            },
             Value::Backoff(backoff) => self.backoff(backoff),
             Value::Word("off") => quote!(::core::primitive::u64::MAX),
             Value::Word(word) => {
@@ -124,12 +128,19 @@ impl Values<'_> {
         quote!(#function(#argument))
     }
 
-    /// Calls the method of the same name for each part.
+    /// Calls the method of the same name for each part. `after` is the second argument of `share`.
     fn chain(&self, start: TokenStream, parts: &Settings, except: Option<Opt>) -> TokenStream {
-        let parts = parts.iter().filter(|part| Some(part.spec.opt) != except);
-        parts.fold(start, |so_far, part| {
+        let called = parts.iter().filter(|part| Some(part.spec.opt) != except);
+        called.fold(start, |so_far, part| {
             let method = Ident::new(part.spec.name, generated_at(part.key));
-            self.call(quote!(#so_far.#method), part)
+            match (part.spec.opt, parts.get(Opt::After)) {
+                (Opt::Share, Some(after)) => {
+                    let (share, after) = (self.simple(part), self.simple(after));
+                    quote!(#so_far.#method(#share, #after))
+                }
+                (Opt::Share | Opt::After, _) => so_far,
+                _ => self.call(quote!(#so_far.#method), part),
+            }
         })
     }
 

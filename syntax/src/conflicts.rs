@@ -126,15 +126,17 @@ fn needs_plain_fn(node: &Node, setting: &Setting) -> Option<Diagnostic> {
 }
 
 fn needs_shared_state(node: &Node, setting: &Setting) -> Option<Diagnostic> {
-    let Value::Count(calls @ 2..) = setting.value else {
-        return None;
+    let (value, calls) = match setting.value {
+        Value::Count(calls @ 2..) => (calls.to_string(), calls.to_string()),
+        Value::Auto(_) => ("auto".to_owned(), "several".to_owned()),
+        _ => return None,
     };
     let (exclusive, _) = node
         .function
         .params()
         .find(|(_, role)| role.is_exclusive())?;
     let exclusive = show(exclusive);
-    let message = format!("`concurrency = {calls}` cannot be used with `{exclusive}`");
+    let message = format!("`concurrency = {value}` cannot be used with `{exclusive}`");
     Some(
         Diagnostic::new(setting.region(), message)
             .note(format!(

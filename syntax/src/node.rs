@@ -57,7 +57,21 @@ impl Node {
             Some(constant @ Value::Expr(_)) => Some(constant),
             _ => None,
         };
-        written.or_else(|| parts.iter().find(|spec| spec.opt == part)?.default_value())
+        written.or_else(|| self.default_part(option, part))
+    }
+
+    /// What a part is when its option is on and the part is not written.
+    pub fn default_part(&self, option: Opt, part: Opt) -> Option<Value> {
+        let mut parts = self.spec(option)?.parts.iter();
+        parts.find(|spec| spec.opt == part)?.default_value()
+    }
+
+    /// Whether it has a pausing breaker only because it sets items aside.
+    pub fn implies_breaker(&self) -> bool {
+        let action = self.options.value(Opt::OnItemFailure);
+        self.kind == Kind::Transform
+            && action.is_some_and(|action| !action.is_word("fail"))
+            && !self.options.mentions(Opt::CircuitBreaker)
     }
 
     /// Whether a call can end in a failure that the options would act on.

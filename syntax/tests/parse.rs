@@ -51,10 +51,11 @@ fn every_example_in_the_table_parses() {
             } else {
                 companion
             };
-            let parts = spec
-                .parts
-                .iter()
-                .map(|part| format!("{}({})", spec.name, part.usage()));
+            let parts = spec.parts.iter().map(|part| match part.opt {
+                Opt::Share => format!("{}({}, after = 1)", spec.name, part.usage()),
+                Opt::After => format!("{}({}, share = 1)", spec.name, part.usage()),
+                _ => format!("{}({})", spec.name, part.usage()),
+            });
             for usage in parts.chain([spec.usage()]) {
                 let node = valid(kind, &format!("{usage}, {companion}"), item);
                 assert!(node.options.get(spec.opt).is_some(), "{usage}");

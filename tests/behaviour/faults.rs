@@ -92,7 +92,7 @@ async fn two_recorders_both_get_every_event() {
     );
 }
 
-#[steadline::transform(item_retry = off, on_item_failure = skip, circuit_breaker = off, allow(skip_hides_outage))]
+#[steadline::transform(item_retry = off, on_item_failure = skip, circuit_breaker = off)]
 async fn through_an_edge(item: &u64, service: &Faults) -> anyhow::Result<()> {
     let call = || service.call(*item, std::future::ready(()));
     Ok(steadline::ReadPolicy::new().call(call).await?)

@@ -7,7 +7,6 @@
 use std::io;
 use std::ops::RangeInclusive;
 use std::time::Duration;
-use steadline::Concurrency;
 
 use steadline::testing::{Limit, Service};
 use steadline::{DeadLetter, Pipeline, sink, transform};
@@ -17,7 +16,7 @@ const MOST_IN_FLIGHT: f64 = 256.0;
 const FAILURE_LATENCY: Duration = Duration::from_millis(10);
 const DRAWS_OF_EACH_KIND: usize = 6;
 
-#[transform(on_item_failure = dead_letter)]
+#[transform(concurrency = auto, on_item_failure = dead_letter)]
 async fn ask(_item: &u32, service: &Service) -> io::Result<()> {
     Ok(service.call().await?)
 }
@@ -250,9 +249,7 @@ impl Row {
 
     async fn measure(&self, seed: u64) -> Score {
         let service = self.service().seed(seed);
-        let node = ask(service.clone())
-            .concurrency(Concurrency::AUTO)
-            .dead_letters(lose());
+        let node = ask(service.clone()).dead_letters(lose());
         let job = Pipeline::iter(0..ITEMS).then(node).discard();
         let result = job.seed(seed).run().await;
         let report = result.as_ref().unwrap_or_else(|error| {

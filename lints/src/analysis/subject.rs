@@ -72,7 +72,11 @@ impl<'a> Subject<'a> {
             Kind::Sink | Kind::Aggregate | Kind::Join => options
                 .value(Opt::OnItemFailure)
                 .is_some_and(|action| !action.is_word("fail")),
-            Kind::Transform | Kind::Edge => self.is_retried() || options.is_on(Opt::CircuitBreaker),
+            Kind::Transform | Kind::Edge => {
+                self.is_retried()
+                    || options.is_on(Opt::CircuitBreaker)
+                    || self.node.implies_breaker()
+            }
         };
         acts_on_them && !options.mentions(Opt::Classifier) && !options.mentions(Opt::Policy)
     }

@@ -122,7 +122,14 @@ pub(crate) static LIBRARIES: &[Library] = &[
         ],
         writes: &[(
             "a write",
-            &["call", "call_keyed", "patch", "post", "commit"],
+            &[
+                "call",
+                "call_keyed",
+                "call_with_key",
+                "patch",
+                "post",
+                "commit",
+            ],
         )],
         keys: &["idempotent", "idempotency_key"],
         ..PLAIN

@@ -42,7 +42,7 @@ pub(crate) fn is_unprotected(site: Site<'_>) -> bool {
     let closures = site.ancestors().filter(|outer| outer.is_closure());
     !closures
         .filter_map(Site::parent)
-        .any(|runner| runner.calls(&["call", "call_keyed", "commit"]))
+        .any(|runner| runner.calls(&["call", "call_keyed", "call_with_key", "commit"]))
 }
 
 /// All that goes into the call that `site` starts, even if a builder is kept in a variable.

@@ -27,7 +27,6 @@ mod panicking_call;
 mod policy_ignores_limit;
 mod retried_write;
 mod retry_without_backoff;
-mod skip_hides_outage;
 mod spawned_write;
 mod stringified_error;
 mod swallowed_error;
@@ -56,7 +55,6 @@ pub static RULES: &[Rule] = &[
     policy_ignores_limit::RULE,
     retried_write::RULE,
     retry_without_backoff::RULE,
-    skip_hides_outage::RULE,
     spawned_write::RULE,
     stringified_error::RULE,
     swallowed_error::RULE,
@@ -167,10 +165,14 @@ pub(crate) fn run(analysis: &Analysis<'_>, chosen: impl Fn(&Rule) -> bool) -> Ve
         .collect()
 }
 
+/// Rules that the runtime has made needless. An `allow` or a level may still name one.
+pub(crate) const RETIRED: &[&str] = &["skip_hides_outage"];
+
 fn unknown_rules(subject: Subject<'_>) -> impl Iterator<Item = Diagnostic> {
     subject.allowed().iter().filter_map(move |name| {
         let written = show(name);
         let help = match Rule::meant_by(name) {
+            _ if RETIRED.contains(&written.as_str()) => return None,
             Some(meant) if meant == written => return None,
             Some(meant) => format!("did you mean `{meant}`?"),
             None => format!(

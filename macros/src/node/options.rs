@@ -30,6 +30,9 @@ pub(super) fn define(input: &Input<'_>) -> TokenStream {
         else {
             continue;
         };
+        if let Value::Auto(_) = setting.value {
+            fixed.extend(quote!(auto_concurrency: true,));
+        }
         let name = Ident::new(setting.spec.name, generated_at(setting.key));
         if setting.is_computed() {
             computed.extend(quote!(#name: #value,));

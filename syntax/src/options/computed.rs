@@ -33,7 +33,10 @@ impl<'a> Scan<'a> {
 
     fn setting(&mut self, setting: &'a Setting) {
         match (&setting.value, setting.spec.shape) {
-            (Value::Group(parts) | Value::Backoff(Backoff { parts, .. }), _) => {
+            (
+                Value::Group(parts) | Value::Auto(parts) | Value::Backoff(Backoff { parts, .. }),
+                _,
+            ) => {
                 parts.iter().for_each(|part| self.setting(part));
             }
             (Value::Expr(expr), Shape::Count | Shape::Float | Shape::Duration | Shape::Rate) => {

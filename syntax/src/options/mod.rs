@@ -22,7 +22,7 @@ pub use self::backoff::{Backoff, Curve};
 use self::lookup::Scope;
 pub(crate) use self::spec::Need;
 pub use self::spec::{Field, Shape, Spec};
-pub use self::table::{OPTIONS, Opt};
+pub use self::table::{AUTO_MAX, OPTIONS, Opt};
 pub use self::verdict::{VERDICTS, verdict};
 use crate::{Diagnostic, Kind, Region};
 
@@ -68,6 +68,8 @@ pub enum Value {
     },
     /// One of [`Spec::words`](field@Spec::words).
     Word(&'static str),
+    /// `auto`, with its [`max`](AUTO_MAX) if that is given.
+    Auto(Settings),
     /// A built-in backoff.
     Backoff(Backoff),
     /// A string.
@@ -156,7 +158,9 @@ impl Settings {
     pub fn fold(&mut self, evaluate: &impl Fn(&syn::Expr) -> Option<Value>) {
         for setting in &mut self.valid {
             match &mut setting.value {
-                Value::Group(parts) | Value::Backoff(Backoff { parts, .. }) => parts.fold(evaluate),
+                Value::Group(parts)
+                | Value::Auto(parts)
+                | Value::Backoff(Backoff { parts, .. }) => parts.fold(evaluate),
                 Value::Expr(expr) => {
                     if let Some(value) = evaluate(expr) {
                         setting.value = value;

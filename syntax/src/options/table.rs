@@ -23,6 +23,7 @@ macro_rules! names {
 }
 
 names! {
+    After = "after",
     Allow = "allow",
     Backoff = "backoff",
     Base = "base",
@@ -48,6 +49,7 @@ names! {
     MaxFailures = "max_failures",
     MaxPause = "max_pause",
     MaxState = "max_state",
+    MaxWait = "max_wait",
     MinCalls = "min_calls",
     Name = "name",
     NodeRestart = "node_restart",
@@ -63,6 +65,7 @@ names! {
     Restarts = "restarts",
     Retries = "retries",
     Sample = "sample",
+    Share = "share",
     Split = "split",
     Step = "step",
     Timeout = "timeout",
@@ -176,7 +179,7 @@ const CIRCUIT_BREAKER: &[Spec] = &[
         ]),
     Spec::new(Opt::OpenFor, Shape::Duration, r#""30s""#)
         .default(r#""30s""#)
-        .doc("How long the breaker stays open before it admits a probe.")
+        .doc("How long the breaker stays open before it admits a probe. Unless set, one that pauses begins at 100 ms and grows to the default.")
         .aliases(&[
             "break_duration",
             "open_duration",
@@ -207,14 +210,26 @@ const MAX_FAILURES: &[Spec] = &[
         .integer("u64")
         .words(OFF)
         .default("off")
-        .doc("How many items may fail in the whole run."),
+        .doc("How many items may fail in the whole job."),
     Spec::new(Opt::InARow, Shape::Count, "100")
         .integer("u64")
         .words(OFF)
         .default("100")
-        .doc("How many items may fail in a row, not counting permanent failures.")
+        .doc("How many items may fail with no success between them.")
         .aliases(&["consecutive"]),
+    Spec::new(Opt::Share, Shape::Float, "0.01")
+        .doc("The share of the items that may fail, from 0 to 1. It needs `after`.")
+        .aliases(&["ratio", "fraction", "percent"]),
+    Spec::new(Opt::After, Shape::Count, "1000")
+        .integer("u64")
+        .doc("How many items have an outcome before `share` applies."),
 ];
+
+/// The one argument of `auto(…)`.
+pub const AUTO_MAX: Spec = Spec::new(Opt::Max, Shape::Count, "64")
+    .integer("usize")
+    .default("256")
+    .aliases(&["limit", "up_to", "maximum"]);
 
 /// Every option. A name has two rows where its default depends on the attribute.
 pub static OPTIONS: &[Spec] = &[
@@ -243,7 +258,7 @@ pub static OPTIONS: &[Spec] = &[
         .words(OFF)
         .parts(CIRCUIT_BREAKER)
         .default("off")
-        .doc("Stops calling a dependency that keeps failing.")
+        .doc("Stops calling a dependency that keeps failing. Unless it is set, `skip` and `dead_letter` bring one that pauses.")
         .aliases(&["breaker", "circuit"]),
     Spec::new(Opt::NodeRetry, Shape::Count, "3")
         .needs(Need::Failure)
@@ -277,6 +292,13 @@ pub static OPTIONS: &[Spec] = &[
         .default("100 in a row")
         .doc("How many skips and dead letters are allowed before the node fails.")
         .aliases(&["max_errors", "skip_limit", "error_limit"]),
+    Spec::new(Opt::MaxWait, Shape::Duration, r#""10m""#)
+        .needs(Need::Failure)
+        .field(Field::Optional)
+        .on(NODES)
+        .default(r#""90m""#)
+        .doc("The longest wait that the node obeys when its service names one.")
+        .aliases(&["max_retry_after"]),
     TIMEOUT
         .on(&[Transform])
         .needs(Need::Async)
@@ -287,8 +309,9 @@ pub static OPTIONS: &[Spec] = &[
         .needs(Need::SharedState)
         .integer("usize")
         .on(&[Transform, Sink])
+        .words(&["auto"])
         .default("1")
-        .doc("How many calls may be in flight at once.")
+        .doc("How many calls may be in flight at once. `auto` finds the number, up to 256 or `auto(max = n)`.")
         .aliases(&[
             "parallelism",
             "parallel",

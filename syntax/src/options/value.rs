@@ -1,15 +1,16 @@
 //! Reads what follows an option's name, as the shape that the option takes.
 
 use proc_macro2::{Group, Ident};
+use quote::ToTokens;
 use syn::punctuated::Punctuated;
 use syn::{Expr, Lit, Meta, Token, UnOp};
 
 use super::entry::{Entry, Form};
 use super::lookup::Scope;
-use super::{Settings, Shape, Spec, Value, backoff, units};
+use super::{AUTO_MAX, Settings, Shape, Spec, Value, backoff, units};
 use crate::spelling::{closest, list};
 use crate::tree::{bare_expr, last_name, literal, show};
-use crate::{Diagnostic, Region};
+use crate::{Diagnostic, Opt, Region};
 
 type Parsed = Result<Value, Box<Diagnostic>>;
 
@@ -26,6 +27,9 @@ pub(super) fn parse(spec: &Spec, entry: &Entry, errors: &mut Vec<Diagnostic>) ->
         (Form::Assigned(expr), Shape::Backoff) if !matches!(bare_expr(expr), Expr::Lit(_)) => {
             return backoff::parse(bare_expr(expr), errors);
         }
+        (Form::Assigned(expr), _) if spec.opt == Opt::Concurrency && is_auto(expr) => {
+            return auto(bare_expr(expr), errors);
+        }
         (Form::Assigned(expr), _) => reader.expr(bare_expr(expr)),
         (Form::List(_) | Form::Malformed(_), _) => reader.malformed(),
     };
@@ -40,6 +44,32 @@ pub(super) fn word(expr: &Expr) -> Option<&Ident> {
     path.path
         .get_ident()
         .filter(|name| !name.to_string().contains(char::is_uppercase))
+}
+
+fn is_auto(expr: &Expr) -> bool {
+    match bare_expr(expr) {
+        Expr::Call(call) => word(bare_expr(&call.func)),
+        bare => word(bare),
+    }
+    .is_some_and(|name| name == "auto")
+}
+
+/// `auto` or `auto(max = 64)`.
+fn auto(expr: &Expr, errors: &mut Vec<Diagnostic>) -> Option<Value> {
+    let Expr::Call(call) = expr else {
+        return Some(Value::Auto(Settings::default()));
+    };
+    if let Some(bare) = call.args.iter().find(|it| !matches!(it, Expr::Assign(_))) {
+        let error = Diagnostic::new(Region::of(bare), "the argument of `auto` needs its name");
+        errors.push(error.help(format!("write `auto(max = {})`", show(bare))));
+        return None;
+    }
+    let scope = Scope::Group {
+        name: "auto",
+        parts: &[AUTO_MAX],
+    };
+    let parts = Settings::parse_in(scope, call.args.to_token_stream(), errors);
+    Some(Value::Auto(parts))
 }
 
 struct Reader<'a> {
@@ -59,11 +89,17 @@ impl Reader<'_> {
             );
             return None;
         }
-        Some(Value::Group(Settings::parse_in(
-            Scope::Group { name, parts },
-            group.stream(),
-            errors,
-        )))
+        let parts = Settings::parse_in(Scope::Group { name, parts }, group.stream(), errors);
+        for (part, other) in [(Opt::Share, Opt::After), (Opt::After, Opt::Share)] {
+            if let Some(alone) = parts.get(part).filter(|_| !parts.mentions(other)) {
+                let message = format!("`{}` needs `{}`", part.name(), other.name());
+                let error = Diagnostic::new(alone.region(), message)
+                    .note("a share says little until enough items have been counted")
+                    .help("write `max_failures(share = 0.01, after = 1000)`");
+                errors.push(error);
+            }
+        }
+        Some(Value::Group(parts))
     }
 
     fn expr(&self, expr: &Expr) -> Parsed {
@@ -128,7 +164,8 @@ impl Reader<'_> {
             "ignore" | "drop" | "continue" => &["skip"],
             "abort" | "stop" => &["fail"],
             "wait" => &["pause"],
-            "unlimited" | "infinite" => &["forever", "off"],
+            "unlimited" | "infinite" => &["forever", "off", "auto"],
+            "automatic" | "adaptive" | "dynamic" => &["auto"],
             _ => &[],
         };
         let mut words = self.spec.words.iter().copied();

@@ -7,11 +7,12 @@ use crate::tree::show;
 use crate::{Diagnostic, Region};
 
 /// Every verdict, as `#[classify(…)]` and the marks spell it.
-pub const VERDICTS: [&str; 8] = [
+pub const VERDICTS: [&str; 9] = [
     "refused",
     "transient",
     "throttled",
     "exhausted",
+    "unusable",
     "permanent",
     "broken",
     "unknown",

@@ -4,8 +4,9 @@ use std::io;
 use std::time::Duration;
 
 use steadline::{
-    Backoff, CircuitBreaker, Context, ItemDecision, ItemFailure, ItemRetry, Jitter, MaxFailures,
-    NodeRestart, NodeRetry, Pipeline, Policy, Rate, RunErrorKind, WhenOpen, sink, transform,
+    Backoff, CircuitBreaker, Concurrency, Context, ItemDecision, ItemFailure, ItemRetry, Jitter,
+    Mark, MaxFailures, NodeRestart, NodeRetry, Pipeline, Policy, Rate, RunErrorKind, WhenOpen,
+    sink, transform,
 };
 use tokio::time::{Instant, sleep};
 
@@ -110,9 +111,18 @@ calls_begin! {
     a_breakers_rate: |calls| calls.fail(), [0, 0],
         [circuit_breaker(failure_rate = 0.5, min_calls = TWO, sample = "1m", probes = TWO, close_after = THREE)];
     max_failures: |calls| calls.fail(), [0, 0, 0],
-        [item_retry = off, circuit_breaker = off, on_item_failure = skip, max_failures = 2, allow(skip_hides_outage)],
-        [item_retry = off, circuit_breaker = off, on_item_failure = skip, max_failures = LIMIT, allow(skip_hides_outage)],
+        [item_retry = off, circuit_breaker = off, on_item_failure = skip, max_failures = 2],
+        [item_retry = off, circuit_breaker = off, on_item_failure = skip, max_failures = LIMIT],
         [item_retry = off, circuit_breaker = off, on_item_failure = skip, max_failures(total = off, in_a_row = TWO), allow(skip_hides_outage)];
+    a_share_of_failures: |calls| calls.fail(), [0, 0, 0],
+        [item_retry = off, circuit_breaker = off, on_item_failure = skip, max_failures(share = 0.5, after = 2)],
+        [item_retry = off, circuit_breaker = off, on_item_failure = skip, max_failures(after = TWO, share = 1.0 / TEN, total = 9)];
+    max_wait: |calls| Ok(calls.fail().throttled(2 * SECOND)?), [0],
+        [max_wait = "1s"],
+        [max_wait = SECOND];
+    auto_with_room_for_one: |calls| slowly(calls).await, [0, 10, 20, 30],
+        [concurrency = auto(max = 1)],
+        [concurrency = auto(max = TWO - 1)];
     timeout: |calls| slowly(calls).await, [0, 2, 4],
         [timeout = "1s", item_retry = RETRY],
         [timeout = SECOND, item_retry = RETRY];
@@ -126,6 +136,20 @@ calls_begin! {
         [concurrency = 4, rate_limit = RATE];
     policy: |calls| calls.fail(), [0, 7],
         [policy = Once];
+}
+
+#[tokio::test(start_paused = true)]
+async fn auto_finds_as_many_calls_as_the_method_does() {
+    #[transform(concurrency = auto)]
+    async fn node(_: &u16, calls: Calls) -> io::Result<()> {
+        slowly(calls).await
+    }
+
+    let [written, set] = [Calls::new(), Calls::new()];
+    let run = |node| Pipeline::iter(0..2000).then(node).collect();
+    let by_method = node(set.clone()).concurrency(Concurrency::AUTO);
+    tokio::try_join!(run(node(written.clone())), run(by_method)).unwrap();
+    assert_eq!(written.seconds(), set.seconds());
 }
 
 const SETUP: NodeRetry = NodeRetry::new(2).backoff(STEADY).jitter(Jitter::None);

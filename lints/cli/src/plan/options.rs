@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use steadline_syntax::options::{Shape, Spec, Value};
+use steadline_syntax::options::{AUTO_MAX, Shape, Spec, Value};
 use steadline_syntax::{Node, Opt};
 use syn::spanned::Spanned;
 
@@ -14,6 +14,9 @@ pub(super) fn rows(node: &Node) -> impl Iterator<Item = (&'static str, String)> 
         .filter(|spec| !UNSHOWN.contains(&spec.opt))
         .map(|spec| {
             let text = match node.effective(spec.opt) {
+                _ if spec.opt == Opt::CircuitBreaker && node.implies_breaker() => {
+                    "when_open = pause, since it sets items aside".to_owned()
+                }
                 Some(value @ Value::Expr(_)) => show(&value),
                 Some(value) if spec.parts.is_empty() || value.is_off() => show(&value),
                 None if spec.parts.is_empty() || spec.shape == Shape::Switch => {
@@ -53,6 +56,13 @@ pub(super) fn show(value: &Value) -> String {
         Value::Float(number) => number.to_string(),
         Value::Duration(duration) => time(duration.as_secs_f64()),
         Value::Rate { count, per } => format!("{count} in {}", time(per.as_secs_f64())),
+        Value::Auto(parts) => {
+            let max = parts.value(Opt::Max);
+            format!(
+                "auto, up to {}",
+                max.map_or(AUTO_MAX.default.to_owned(), show)
+            )
+        }
         Value::Word(word) => (*word).to_owned(),
         Value::Text(text) => format!("{text:?}"),
         Value::Expr(expr) => format!("`{}`", expr.span().source_text().unwrap_or_default()),

@@ -66,7 +66,11 @@ fn transform(outline: &Outline, all: &[Outline]) -> Known<Vec<Row>> {
     if !node.can_fail() {
         return Ok(vec![("worst calls", "1: it cannot fail".to_owned())]);
     }
-    let breaker = |part| node.effective_part(Opt::CircuitBreaker, part);
+    let breaker = |part| match part {
+        _ if !node.implies_breaker() => node.effective_part(Opt::CircuitBreaker, part),
+        Opt::WhenOpen => Some(Value::Word("pause")),
+        _ => node.default_part(Opt::CircuitBreaker, part),
+    };
     let (retry, mut restart) = (
         layer(node, Opt::ItemRetry, Opt::Retries)?,
         layer(node, Opt::NodeRestart, Opt::Restarts)?,
@@ -99,12 +103,13 @@ fn transform(outline: &Outline, all: &[Outline]) -> Known<Vec<Row>> {
     };
     let mut rows = vec![("worst calls", calls), ("worst time", duration)];
     rows.extend(edge_calls(outline, all, restart.attempts, attempts));
+    let shown = |value: Option<Value>| value.as_ref().map(show).unwrap_or_default();
+    let default_pause = || node.default_part(Opt::CircuitBreaker, Opt::MaxPause);
+    let fails_fast = breaker(Opt::WhenOpen).is_some_and(|it| it.is_word("fail"));
+    let own_pause = breaker(Opt::MaxPause).filter(|_| !fails_fast);
+    let pause = shown(own_pause.or_else(default_pause));
     match breaker(Opt::WhenOpen) {
         Some(Value::Word("pause")) => {
-            let pause = breaker(Opt::MaxPause)
-                .as_ref()
-                .map(show)
-                .unwrap_or_default();
             rows.push((
                 "in an outage",
                 format!("no count applies: items are held and tried again for up to {pause}"),
@@ -113,6 +118,11 @@ fn transform(outline: &Outline, all: &[Outline]) -> Known<Vec<Row>> {
         Some(constant @ Value::Expr(_)) => rows.push(("in an outage", unknown(&constant))),
         _ => {}
     }
+    let wait = shown(node.effective(Opt::MaxWait));
+    rows.push((
+        "when throttled",
+        format!("no count applies: it obeys named waits for up to {wait}, and otherwise fails after {pause} with no success"),
+    ));
     Ok(rows)
 }
 

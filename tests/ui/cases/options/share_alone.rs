@@ -1,0 +1,10 @@
+use std::io;
+
+use steadline::transform;
+
+#[transform(on_item_failure = skip, max_failures(share = 0.01))]
+async fn length(text: &str) -> io::Result<usize> {
+    Ok(text.len())
+}
+
+fn main() {}
