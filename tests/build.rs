@@ -1,13 +1,15 @@
-//! Completes the examples of `docs/lints.md`, which are fragments, so that they compile as doctests.
+//! Completes the examples of `docs/lints.md`, which are fragments, so that they compile as doctests,
+//! and takes the programs out of `docs/recipes.md`, so that tests can run them.
 
 use std::path::Path;
 use std::{env, fs};
 
 const PAGE: &str = "../docs/lints.md";
+const RECIPES: &str = "../docs/recipes.md";
 const STAND_INS: &str = "stand_ins.rs";
 
 fn main() {
-    let [page, stand_ins] = [PAGE, STAND_INS].map(|path| {
+    let [page, recipes, stand_ins] = [PAGE, RECIPES, STAND_INS].map(|path| {
         println!("cargo::rerun-if-changed={path}");
         fs::read_to_string(path).expect(path)
     });
@@ -22,9 +24,14 @@ fn main() {
         .replace("```rust\n", &format!("```no_run\n{stand_ins}"))
     };
     let page: String = page.split_inclusive("\n## ").map(complete).collect();
-    fs::write(
-        Path::new(&env::var_os("OUT_DIR").unwrap()).join("lints.md"),
-        page,
-    )
-    .unwrap();
+    write("lints.md", &page);
+
+    for (number, rest) in recipes.split("```rust,no_run\n").enumerate().skip(1) {
+        let (program, _) = rest.split_once("```").expect("the block ends");
+        write(&format!("recipe_{number}.rs"), program);
+    }
+}
+
+fn write(name: &str, text: &str) {
+    fs::write(Path::new(&env::var_os("OUT_DIR").unwrap()).join(name), text).unwrap();
 }

@@ -2,11 +2,13 @@
 
 mod credentials;
 mod headers;
+mod pace;
 mod redirects;
 mod requests;
 mod secrets;
 mod server;
 mod services;
+mod simulated;
 mod sink;
 mod source;
 mod tls;

@@ -1,0 +1,82 @@
+//! A node finds its service's limit, and follows it.
+//!
+//! A server on loopback allows 100 calls a second, then 30, then 200, and answers the rest with a bare
+//! 429. The node is told none of this.
+//!
+//!     cargo run --example pace
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use steadline::testing::{Limit, Service};
+use steadline::{Monitor, Pipeline, transform};
+use tokio::net::TcpListener;
+use tokio::time::sleep;
+
+const ITEMS: usize = 3000;
+
+/// The calls a second that the server allows, and the second from which it does.
+const LIMITS: [(f64, u64); 3] = [(100.0, 0), (30.0, 8), (200.0, 16)];
+
+#[transform(concurrency = auto)]
+async fn fetch(url: &str, client: &reqwest::Client) -> anyhow::Result<()> {
+    client.get(url).send().await?.error_for_status()?;
+    Ok(())
+}
+
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    let client = reqwest::Client::builder().no_proxy().build()?;
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let urls = vec![format!("http://{}/", listener.local_addr()?); ITEMS];
+    let mut service = Service::new().latency(Duration::from_millis(20)..=Duration::from_millis(60));
+    for (rate, from) in LIMITS {
+        service = service.limit_from(Duration::from_secs(from), Limit::token_bucket(rate, 10));
+    }
+    tokio::spawn(serve(listener, service.clone()));
+
+    let mut job = Pipeline::iter(urls).then(fetch(client)).discard();
+    tokio::spawn(show(job.monitor(), service.clone()));
+    let report = job.run().await?;
+    println!("{report}\n{} calls for {ITEMS} items", service.calls());
+    Ok(())
+}
+
+async fn show(monitor: Monitor, service: Service) {
+    println!("second  allowed  served  refused  pace found");
+    let counts = || (service.served(), service.calls() - service.served());
+    for second in 0.. {
+        let before = counts();
+        sleep(Duration::from_secs(1)).await;
+        let now = counts();
+        let (served, refused) = (now.0 - before.0, now.1.saturating_sub(before.1));
+        let allowed = LIMITS
+            .iter()
+            .rfind(|(_, from)| *from <= second)
+            .map_or(0.0, |it| it.0);
+        let pace = monitor.report().node("fetch").and_then(|node| node.pace);
+        let pace = pace.map_or("none".to_owned(), |pace| format!("{pace:.0}"));
+        println!("{second:>6}  {allowed:>7}  {served:>6}  {refused:>7}  {pace:>10}");
+    }
+}
+
+async fn serve(listener: TcpListener, service: Service) -> std::io::Result<()> {
+    loop {
+        let (socket, _) = listener.accept().await?;
+        let service = service.clone();
+        let answer = service_fn(move |_| respond(service.clone()));
+        tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), answer));
+    }
+}
+
+async fn respond(service: Service) -> Result<Response<String>, Infallible> {
+    let mut response = Response::default();
+    if service.call().await.is_err() {
+        *response.status_mut() = StatusCode::TOO_MANY_REQUESTS;
+    }
+    Ok(response)
+}
