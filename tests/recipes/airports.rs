@@ -22,7 +22,8 @@ async fn every_row_is_stored_once() {
         .env("HEIGHT_URL", api.server.url("/height"));
     assert_fails_with(&mut job, "HTTP 403").await;
     api.reopen_the_account();
-    assert!(job.status().await.unwrap().success());
+    let again = job.output().await.unwrap();
+    assert!(again.status.success(), "{again:?}");
 
     let query = "SELECT metres::bigint FROM airports WHERE iata = metres::text ORDER BY 1";
     let stored = connect(&schema.name)
