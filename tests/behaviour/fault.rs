@@ -236,7 +236,6 @@ async fn a_closed_account_fails_the_run_and_leaves_its_items_for_the_next() {
 }
 
 #[tokio::test(start_paused = true)]
-#[ignore = "fails: the slow success ends the row of failures"]
 async fn a_slow_success_from_before_the_account_closed_blames_no_item() {
     for case in cases() {
         let faults = service().fail([299], 1, Fault::Slow(ms(150)));
