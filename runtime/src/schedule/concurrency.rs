@@ -3,7 +3,10 @@
 //! The number grows quickly until calls slow down or many fail. More calls in flight then bring
 //! only a longer queue at the service, so it is cut, and from there it grows as a cubic.
 
+use std::mem;
 use std::time::Duration;
+
+use super::Attempt;
 
 const START: f64 = 4.0;
 /// A service that fails more than this share of recent calls is overloaded. Fewer is its noise.
@@ -19,8 +22,8 @@ pub(super) struct Finder {
     /// The newest call at the last cut. Earlier ones say nothing about the present limit.
     cut_at: u64,
     failing: f64,
-    /// The successes of this round, and the seconds that they took.
-    round: (f64, f64),
+    /// The successes of this round, the seconds that they took, and the calls that they began among.
+    round: (f64, f64, f64),
     /// The mean time of a call in the best round.
     best: f64,
     /// The mean time that led to the last cut, if slowness did.
@@ -35,7 +38,7 @@ impl Finder {
             cut: None,
             cut_at: 0,
             failing: 0.0,
-            round: (0.0, 0.0),
+            round: (0.0, 0.0, 0.0),
             best: f64::INFINITY,
             slow: None,
         }
@@ -46,9 +49,9 @@ impl Finder {
     }
 
     /// `call` has succeeded, with `others` in flight and `newest` the last to have begun.
-    pub(super) fn succeeded(&mut self, call: u64, took: Duration, others: usize, newest: u64) {
+    pub(super) fn succeeded(&mut self, call: &Attempt, took: Duration, others: usize, newest: u64) {
         self.failing *= 31.0 / 32.0;
-        if call <= self.cut_at {
+        if call.number <= self.cut_at {
             return;
         }
         // A limit that is not reached has not been tried.
@@ -63,18 +66,21 @@ impl Finder {
             };
             self.limit = grown.min(self.limit + 2.0).min(self.max);
         }
-        self.round = (self.round.0 + 1.0, self.round.1 + took.as_secs_f64());
+        self.round.0 += 1.0;
+        self.round.1 += took.as_secs_f64();
+        self.round.2 += f64::from(call.among);
         if self.round.0 >= (self.limit / 2.0).max(16.0) {
+            let (calls, seconds, among) = mem::take(&mut self.round);
             // Timers are too coarse to tell shorter times apart.
-            let mean = (self.round.1 / self.round.0).max(0.001);
-            self.round = (0.0, 0.0);
+            let mean = (seconds / calls).max(0.001);
             // Fewer calls were no quicker, so the service itself has slowed down.
             if self.slow.take().is_some_and(|before| mean > 0.9 * before) {
                 (self.best, self.cut) = (mean, None);
             }
             self.best = self.best.min(mean);
             if mean > QUEUEING * self.best {
-                self.cut_to(0.7 * (others + 1) as f64, newest);
+                // As many as would keep the service busy, and a short queue.
+                self.cut_to(among / calls * 0.7 * QUEUEING * self.best / mean, newest);
                 self.slow = Some(mean);
             }
         }
@@ -89,6 +95,6 @@ impl Finder {
 
     fn cut_to(&mut self, limit: f64, newest: u64) {
         self.limit = limit.round().clamp(1.0, self.limit);
-        (self.cut, self.cut_at, self.round) = (Some((self.limit, 0.0)), newest, (0.0, 0.0));
+        (self.cut, self.cut_at, self.round) = (Some((self.limit, 0.0)), newest, (0.0, 0.0, 0.0));
     }
 }

@@ -74,6 +74,8 @@ pub(crate) struct Attempt {
     pub(crate) items: usize,
     /// Calls are numbered as they start.
     number: u64,
+    /// How many were in flight once it had begun.
+    among: u32,
     permit: Permit,
     history: Option<Box<History>>,
 }
@@ -313,6 +315,7 @@ impl Scheduler {
             index,
             items,
             number: self.calls,
+            among: self.in_flight as u32,
             permit,
             history,
         }
@@ -326,12 +329,7 @@ impl Scheduler {
             self.note_cure(history, attempt.permit.is_probe());
         }
         if let Some((finder, began)) = self.finder.as_mut().zip(attempt.permit.began) {
-            finder.succeeded(
-                attempt.number,
-                clock.now() - began,
-                self.in_flight,
-                self.calls,
-            );
+            finder.succeeded(&attempt, clock.now() - began, self.in_flight, self.calls);
         }
         let has_looked = self.outage.look.is_some() && self.is_serial();
         self.service_worked(attempt.index, attempt.number);

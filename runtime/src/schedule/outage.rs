@@ -139,9 +139,9 @@ impl Scheduler {
         let news = mem::take(&mut self.outage.news);
         if let Some(it) = oldest.filter(|it| it.held_for.is_some() && self.outage.look.is_none()) {
             let (index, needed, is_flaky) = (it.failed.index, self.needed(it), self.patience() > 0);
-            // One failure says too little, and is all that an item has if a lower layer retries it.
+            // As with more calls in flight, an item's first failure does not count.
             let is_due = match it.case.passed_at {
-                None => it.tries >= needed.max(2),
+                None => it.tries > needed,
                 Some(tries) => is_flaky && it.tries - tries >= needed,
             };
             let has_next = !is_alone || matches!(supply, Supply::Ready(..));

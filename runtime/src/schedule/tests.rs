@@ -159,7 +159,7 @@ fn with_concurrency_1_a_later_success_sets_the_earlier_items_aside() {
     let story = run(node(1), 4, |item, _, _| (item < 2).then_some(Transient));
     assert_eq!(
         (story.order(), story.set_aside),
-        (vec![0, 0, 1, 2, 3], vec![0, 1])
+        (vec![0, 0, 0, 1, 2, 3], vec![0, 1])
     );
 }
 
