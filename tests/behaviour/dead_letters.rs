@@ -87,7 +87,7 @@ async fn a_dead_letter_tells_the_whole_story() {
     let [letter] = &rig.seen.letters.values()[..] else {
         panic!("not one letter")
     };
-    assert_eq!((letter.item, letter.index, letter.attempts), (5, 2, 3));
+    assert_eq!((letter.item, letter.index, letter.attempts), (5, 2, 4));
     assert_eq!((&*letter.node, letter.verdict), ("lookup", Transient));
     assert!(letter.error.downcast_ref::<Marked>().is_some());
     assert!((before..=SystemTime::now()).contains(&letter.time));

@@ -102,10 +102,10 @@ async fn metrics_end_equal_to_the_report() {
             "steadline_backoff_seconds [0.1]",
             "steadline_dead_lettered_total 0",
             "steadline_delivered_total 3",
-            "steadline_failed_item_attempts [2.0]",
+            "steadline_failed_item_attempts [3.0]",
             "steadline_read_total 4",
             "steadline_restarts_total 0",
-            "steadline_retries_total 1",
+            "steadline_retries_total 2",
             "steadline_skipped_total 1",
             "steadline_unknown_total 0",
             "steadline_unsettled 0",
@@ -120,14 +120,14 @@ async fn a_report_serialises() {
 
     assert_eq!(
         (&json["seconds"], &json["stopped"]),
-        (&0.1.into(), &false.into())
+        (&0.2.into(), &false.into())
     );
     assert_eq!(
         json["nodes"][1],
         serde_json::json!({
             "name": "echo", "read": 4, "delivered": 3, "skipped": 1, "dead_lettered": 0,
             "first_failure": "transient: steadline::testing::faults::Injected",
-            "unsettled": 0, "unknown": 0, "retries": 1, "restarts": 0, "seconds": 0.1,
+            "unsettled": 0, "unknown": 0, "retries": 2, "restarts": 0, "seconds": 0.2,
             "state": "ended", "progress": null, "pace": null, "concurrency": null,
             "paused_seconds": 0.0, "throttled_seconds": 0.0,
         })

@@ -3,7 +3,7 @@
 use std::task::Context;
 
 use super::delivery::Delivery;
-use super::{Frame, Interrupt, Unfinished, Watch, Worker};
+use super::{Frame, Interrupt, Stopped, Watch, Worker};
 use crate::flow::Unread;
 use crate::resilience::Status;
 use crate::run::NodeEnv;
@@ -26,7 +26,7 @@ impl<Item, W: Worker> Inline<'_, Item, W> {
     /// Starts with the item that is in `frame`, and leaves the frame at the first item that has not
     /// succeeded.
     #[inline]
-    pub(super) async fn run(mut self, frame: &mut Frame<W>) -> Result<(), Unfinished> {
+    pub(super) async fn run(&mut self, frame: &mut Frame<W>) -> Result<(), Stopped> {
         let config = &*self.env.config;
         self.watch.stopwatch = None;
         if !frame.cx.metas.is_empty() {
@@ -40,7 +40,7 @@ impl<Item, W: Worker> Inline<'_, Item, W> {
             };
             // What outlives an `await` is read from memory at each use, and this does not.
             let frame = &mut *frame;
-            let output = result.map_err(|stopped| stopped.conclude(config))?;
+            let output = result?;
             self.delivery.outlet.chunk.items.push(output);
             frame.cx.index += 1;
             let more = frame.cx.index != self.end;

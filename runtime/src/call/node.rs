@@ -90,7 +90,7 @@ enum Next {
     Yield,
     Inline(Grant, usize),
     Reopen(Instant),
-    End(Result<(), NodeError>),
+    End(Option<Box<NodeError>>),
 }
 
 impl<W: Worker, S: Shape<W>, R: RunCall<W>> Task for CallNode<W, S, R> {
@@ -105,7 +105,7 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> Task for CallNode<W, S, R> {
                 Next::Yield => self.burst.maybe_yield(self.inlet.has_more()).await,
                 Next::Inline(grant, count) => self.run_inline(grant, count).await,
                 Next::Reopen(at) => Box::pin(self.reopen(at)).await,
-                Next::End(result) => return result,
+                Next::End(error) => return error.map_or(Ok(()), |it| Err(*it)),
             }
         }
     }
@@ -117,7 +117,7 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> Task for CallNode<W, S, R> {
         let own = loop {
             let action = (self.scheduler).next(Supply::None, cut_off, &mut self.clock, &task);
             if let Some(Next::End(own)) = self.perform(action, cx) {
-                break own.err();
+                break own.map(|it| *it);
             }
         };
         own.filter(|own| !error.outranks(own)).unwrap_or(error)
@@ -166,7 +166,7 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
         };
         frame.load(first, unread);
         self.watch.untimed_until = self.burst.fast_until();
-        let inline = Inline {
+        let mut inline = Inline {
             unread,
             delivery: &mut self.delivery,
             watch: &mut self.watch,
@@ -175,14 +175,15 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
             expected: grant.0,
             end: first + count as u64,
         };
-        let result = inline.run(frame).await;
+        let stopped = inline.run(frame).await.err();
         let (index, successes) = (frame.cx.index, frame.cx.index - first);
         self.delivery.delivered += successes;
         self.delivery.outlet.flush();
         self.scheduler.succeeded_under(grant, first..index);
         self.delivery.set_aside.release(self.scheduler.proven);
         self.burst.spend(successes.max(1) as usize);
-        if let Err(unfinished) = result {
+        if let Some(stopped) = stopped {
+            let unfinished = stopped.conclude(&self.env.config);
             let attempt = self.scheduler.began_under(grant, index);
             self.keep(0, attempt, unfinished);
         }
@@ -281,7 +282,9 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
                 if let Some(end) = self.inlet.end().filter(|_| self.scheduler.is_finished()) {
                     self.delivery.end(end);
                 }
-                return Some(Next::End(result.map_err(|error| self.with_claim(error))));
+                return Some(Next::End(
+                    result.err().map(|it| Box::new(self.with_claim(it))),
+                ));
             }
         }
         None

@@ -13,7 +13,8 @@ use super::{RateLimiter, Relay};
 use crate::identity::Identity;
 
 tokio::task_local! {
-    static SCOPE: Scope;
+    /// It is swapped in and out at each poll of a task, which is cheapest for one pointer.
+    static SCOPE: Arc<Scope>;
 }
 
 #[derive(Clone)]
@@ -41,15 +42,15 @@ pub(crate) struct NodeScope {
 
 impl Scope {
     pub(crate) fn with<T>(read: impl FnOnce(&Self) -> T) -> Option<T> {
-        SCOPE.try_with(read).ok()
+        SCOPE.try_with(|scope| read(scope)).ok()
     }
 
     pub(crate) fn around<F: Future>(self, task: F) -> impl Future<Output = F::Output> {
-        SCOPE.scope(self, task.in_current_span())
+        SCOPE.scope(Arc::new(self), task.in_current_span())
     }
 
     pub(crate) fn enter<T>(self, work: impl FnOnce() -> T) -> T {
-        SCOPE.sync_scope(self, work)
+        SCOPE.sync_scope(Arc::new(self), work)
     }
 
     /// The node's next random number, if its pipeline has a seed.
