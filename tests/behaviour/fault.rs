@@ -133,7 +133,6 @@ async fn when_half_of_all_calls_fail_at_most_two_items_in_ten_thousand_are_set_a
 }
 
 #[tokio::test(start_paused = true)]
-#[ignore = "fails: with concurrency 1, a fast flap costs two items"]
 async fn when_the_service_flaps_at_most_two_items_in_ten_thousand_are_set_aside() {
     let (mut lost, mut total) = (Vec::new(), 0);
     for case in cases() {
@@ -151,7 +150,6 @@ async fn when_the_service_flaps_at_most_two_items_in_ten_thousand_are_set_aside(
 }
 
 #[tokio::test(start_paused = true)]
-#[ignore = "fails: an item that loses every turn is blamed"]
 async fn throttling_of_any_kind_costs_no_item() {
     let limits = [
         Limit::token_bucket(2.0, 1),

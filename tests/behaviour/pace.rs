@@ -174,7 +174,6 @@ async fn auto_grows_to_its_maximum_and_no_further() {
 }
 
 #[tokio::test(start_paused = true)]
-#[ignore = "fails: it grows to its maximum"]
 async fn auto_stops_growing_when_more_calls_only_wait_longer() {
     let report = drain(
         &limited(Limit::worker_pool(10, 1000)),

@@ -159,16 +159,16 @@ async fn with_concurrency_1_it_looks_ahead_once_and_then_waits_with_the_oldest()
     rig.run(lettering(&rig, 5, pause_after(3))).await.unwrap();
     assert_eq!(
         rig.calls(),
-        "0@0 0@100 0@200 1@200 2@200 3@200 0@1200 0@2200 0@3200 1@3200 2@3200 3@3200 4@3200"
+        "0@0 0@100 0@200 1@200 0@300 0@1300 0@2300 0@3300 1@3300 2@3300 3@3300 4@3300"
     );
 }
 
 #[tokio::test(start_paused = true)]
 async fn with_concurrency_1_the_success_of_a_later_item_sets_the_earlier_ones_aside() {
-    let rig = Rig::new(Faults::new().poison(0..2, Transient));
-    rig.run(lettering(&rig, 4, pause_after(3))).await.unwrap();
-    assert_eq!(rig.calls(), "0@0 0@100 0@200 1@200 2@200 3@200");
-    assert_eq!((rig.rows(), rig.letters()), (vec![2, 3], vec![0, 1]));
+    let rig = Rig::new(Faults::new().poison([0], Transient));
+    rig.run(lettering(&rig, 3, pause_after(3))).await.unwrap();
+    assert_eq!(rig.calls(), "0@0 0@100 0@200 1@200 2@200");
+    assert_eq!((rig.rows(), rig.letters()), (vec![1, 2], vec![0]));
 }
 
 #[tokio::test(start_paused = true)]

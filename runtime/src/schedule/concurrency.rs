@@ -69,7 +69,8 @@ impl Finder {
         self.round.0 += 1.0;
         self.round.1 += took.as_secs_f64();
         self.round.2 += f64::from(call.among);
-        if self.round.0 >= (self.limit / 2.0).max(16.0) {
+        let is_racing = self.cut.is_none() && self.limit < self.max;
+        if self.round.0 >= 16.0 && (is_racing || self.round.0 >= self.limit / 2.0) {
             let (calls, seconds, among) = mem::take(&mut self.round);
             // Timers are too coarse to tell shorter times apart.
             let mean = (seconds / calls).max(0.001);

@@ -28,6 +28,7 @@ pub(super) struct Case {
     is_suspect: bool,
     /// How many tries it had had when the node last looked past it.
     pub(super) passed_at: Option<u32>,
+    pub(super) looked_far: bool,
 }
 
 impl Case {
@@ -51,8 +52,24 @@ impl Case {
 pub(super) struct Record {
     /// The newest call that has succeeded.
     pub(super) newest_success: u64,
-    /// The most failures that a recent item came through, and the node's successes then.
-    cure: (u32, u64),
+    failures: Cure,
+    throttles: Cure,
+}
+
+/// The most that a recent item came through, and the node's successes then.
+#[derive(Default)]
+struct Cure(u32, u64);
+
+impl Cure {
+    fn get(&self, successes: u64) -> u32 {
+        u64::from(self.0).saturating_sub((successes - self.1) / MEMORY) as u32
+    }
+
+    fn note(&mut self, count: u32, successes: u64) {
+        if count >= self.get(successes) {
+            *self = Self(count.min(30), successes);
+        }
+    }
 }
 
 impl Scheduler {
@@ -73,7 +90,7 @@ impl Scheduler {
         history.case.is_suspect = witnessed || stands_out;
     }
 
-    /// Weighs the failure of this call, and says whether it counts against the item.
+    /// Weighs the failure of this call, and says whether it is the item's own.
     pub(super) fn weigh(&self, history: &mut History, call: u64) -> bool {
         let (deferred, epoch) = (history.is_deferred(), self.waiter.seen.epoch());
         let case = &mut history.case;
@@ -87,7 +104,8 @@ impl Scheduler {
             &mut case.failures
         };
         *count += u32::from(case.is_suspect);
-        case.is_suspect
+        // The pace must hear of as many throttles as other items have come through.
+        case.is_suspect && (!deferred || *count > 2 * self.record.throttles.get(self.successes))
     }
 
     /// An item that had failed has succeeded.
@@ -98,14 +116,12 @@ impl Scheduler {
             true => history.tries,
             false => history.tries.min(history.case.failures + 1),
         };
-        if failures >= self.patience() {
-            self.record.cure = (failures.min(30), self.successes);
-        }
+        self.record.failures.note(failures, self.successes);
+        (self.record.throttles).note(history.case.throttles, self.successes);
     }
 
     pub(super) fn patience(&self) -> u32 {
-        let (failures, then) = self.record.cure;
-        u64::from(failures).saturating_sub((self.successes - then) / MEMORY) as u32
+        self.record.failures.get(self.successes)
     }
 
     /// How many failures it takes to blame an item.
@@ -119,7 +135,9 @@ impl Scheduler {
 
     pub(super) fn is_at_fault(&self, history: &History) -> bool {
         match history.is_deferred() {
-            true => history.case.throttles >= THROTTLES,
+            true => {
+                history.case.throttles >= THROTTLES + 3 * self.record.throttles.get(self.successes)
+            }
             false => history.case.failures >= self.needed(history),
         }
     }

@@ -20,6 +20,8 @@ use crate::time::{Clock, after};
 
 /// A look ahead is short, since an outage that ends during one costs the items that it has passed.
 const LOOK: (usize, Duration) = (3, Duration::from_millis(300));
+/// The first look is at one item. One at more comes this many tries later, when a blip has passed.
+const SECOND_LOOK: u32 = 16;
 const LAST_LOOK: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
@@ -142,8 +144,10 @@ impl Scheduler {
             // As with more calls in flight, an item's first failure does not count.
             let is_due = match it.case.passed_at {
                 None => it.tries > needed,
-                Some(tries) => is_flaky && it.tries - tries >= needed,
+                Some(tries) if is_flaky => it.tries - tries >= needed,
+                Some(tries) => it.tries - tries >= SECOND_LOOK && !it.case.looked_far,
             };
+            let is_far = it.case.passed_at.is_some() && !is_flaky;
             let has_next = !is_alone || matches!(supply, Supply::Ready(..));
             if is_alone && supply == Supply::Ended && self.config.implied_breaker {
                 // A success since its last failure may have been the end of an outage.
@@ -153,7 +157,7 @@ impl Scheduler {
             } else if is_due && has_next && !news.is_empty() && self.may_look_past(it) {
                 self.outage.look = Some(Look {
                     from: index + 1,
-                    calls: if is_flaky { 1 } else { LOOK.0 },
+                    calls: if is_far { LOOK.0 } else { 1 },
                     time: Some(LOOK.1),
                     until: None,
                     is_last: false,
@@ -163,15 +167,15 @@ impl Scheduler {
                     .waiting
                     .values_mut()
                     .find(|it| it.failed.index == index);
-                oldest
-                    .into_iter()
-                    .for_each(|it| it.case.passed_at = Some(it.tries));
+                oldest.into_iter().for_each(|it| {
+                    (it.case.passed_at, it.case.looked_far) = (Some(it.tries), is_far)
+                });
             }
         }
         self.actions.extend(news.into_iter().map(Action::Emit));
     }
 
-    fn may_look_past(&self, oldest: &History) -> bool {
+    pub(super) fn may_look_past(&self, oldest: &History) -> bool {
         let action = oldest.held_for.unwrap_or(self.config.on_item_failure);
         self.is_serial()
             && self

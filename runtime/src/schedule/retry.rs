@@ -123,7 +123,9 @@ impl Scheduler {
             }
             // One bad item can fail many times before the first of the slower good ones succeeds.
             let is_early = history.since_restart > 1 && self.in_flight > 0;
-            let says_little = gate.pause().is_some() && (is_early || self.outage.look.is_some());
+            let is_look = self.outage.look.is_some()
+                || (history.tries == self.needed(history) && self.may_look_past(history));
+            let says_little = gate.pause().is_some() && (is_early || is_look);
             if is_probe || !(is_own || says_little) {
                 gate.record(attempt.permit, Outcome::Failure, clock);
             }

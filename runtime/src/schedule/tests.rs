@@ -156,10 +156,16 @@ fn a_lone_item_is_set_aside_after_its_retries() {
 
 #[test]
 fn with_concurrency_1_a_later_success_sets_the_earlier_items_aside() {
-    let story = run(node(1), 4, |item, _, _| (item < 2).then_some(Transient));
+    let story = run(node(1), 3, |item, _, _| (item < 1).then_some(Transient));
     assert_eq!(
         (story.order(), story.set_aside),
-        (vec![0, 0, 0, 1, 2, 3], vec![0, 1])
+        (vec![0, 0, 0, 1, 2], vec![0])
+    );
+
+    let story = run(node(1), 4, |item, _, _| (item < 2).then_some(Transient));
+    assert_eq!(
+        (story.calls_for(0), story.calls_for(1), story.set_aside),
+        (19, 2, vec![0, 1])
     );
 }
 
