@@ -179,8 +179,10 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
         let (index, successes) = (frame.cx.index, frame.cx.index - first);
         self.delivery.delivered += successes;
         self.delivery.outlet.flush();
-        self.scheduler.succeeded_under(grant, first..index);
-        self.delivery.set_aside.release(self.scheduler.proven);
+        self.scheduler.succeeded_under(grant, successes);
+        self.delivery
+            .set_aside
+            .release(self.scheduler.newest_success());
         self.burst.spend(successes.max(1) as usize);
         if let Some(stopped) = stopped {
             let unfinished = stopped.conclude(&self.env.config);
@@ -218,7 +220,7 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
                 .set(self.scheduler.limit() as u64);
         }
         let is_idle = self.scheduler.is_idle() && waiting == Waiting::No;
-        (self.delivery.set_aside).poll(self.scheduler.proven, is_idle, cx);
+        (self.delivery.set_aside).poll(self.scheduler.newest_success(), is_idle, cx);
         if let Some(next) = next {
             return Poll::Ready(next);
         }
@@ -249,7 +251,7 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
                         ..failed.clone()
                     };
                     let rejected = Rejected {
-                        after: index,
+                        after: self.scheduler.calls,
                         failed,
                         action,
                         item,

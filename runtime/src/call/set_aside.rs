@@ -1,6 +1,6 @@
 //! Carries out skips and dead letters, for every kind of node.
 //!
-//! Each waits for a later item to succeed. If none does, the fault is not the items', as with a wrong
+//! Each waits for the success of a call that begins after it. If none does, the fault is not the items', as with a wrong
 //! address or a closed account, and they stay unsettled for the next run.
 
 use std::collections::VecDeque;

@@ -87,10 +87,10 @@ impl Finder {
         }
     }
 
-    pub(super) fn failed(&mut self, call: u64, others: usize, newest: u64) {
+    pub(super) fn failed(&mut self, call: &Attempt, newest: u64) {
         self.failing += (1.0 - self.failing) / 32.0;
-        if self.failing > OVERLOADED && call > self.cut_at {
-            self.cut_to(0.95 * others as f64, newest);
+        if self.failing > OVERLOADED && call.number > self.cut_at {
+            self.cut_to(0.95 * f64::from(call.among - 1), newest);
         }
     }
 

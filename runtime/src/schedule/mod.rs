@@ -16,7 +16,6 @@ mod tests;
 
 use std::collections::VecDeque;
 use std::mem;
-use std::ops::Range;
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
@@ -113,10 +112,8 @@ pub(crate) struct Scheduler {
     restarts: Restarts,
     drain: Drain,
     in_flight: usize,
-    calls: u64,
+    pub(crate) calls: u64,
     successes: u64,
-    /// Every item before this index has been followed by a success.
-    pub(crate) proven: u64,
     /// How many items have a write that may or may not have been applied.
     pub(crate) in_doubt: u64,
     /// Why the node has failed. It starts nothing more, and lets its calls end.
@@ -143,7 +140,6 @@ impl Scheduler {
             record: Record::default(),
             outage: Outage::default(),
             allowance: Allowance::after(earlier),
-            proven: 0,
             restarts: Restarts::default(),
             drain: Drain::default(),
             in_flight: 0,
@@ -332,7 +328,7 @@ impl Scheduler {
             finder.succeeded(&attempt, clock.now() - began, self.in_flight, self.calls);
         }
         let has_looked = self.outage.look.is_some() && self.is_serial();
-        self.service_worked(attempt.index, attempt.number);
+        self.service_worked(attempt.number);
         if has_looked {
             self.blame_before(attempt.index, clock);
             // One that could not be set aside may not succeed after this item either.
@@ -343,16 +339,15 @@ impl Scheduler {
     }
 
     #[inline]
-    fn service_worked(&mut self, index: u64, call: u64) {
-        self.count_success(index, call);
+    fn service_worked(&mut self, call: u64) {
+        self.count_success(call);
         self.outage.end();
         self.queue.release_held();
     }
 
     #[inline(always)]
-    fn count_success(&mut self, index: u64, call: u64) {
+    fn count_success(&mut self, call: u64) {
         self.successes += 1;
-        self.proven = self.proven.max(index);
         self.record.newest_success = self.record.newest_success.max(call);
     }
 
@@ -369,9 +364,16 @@ impl Scheduler {
 
     /// Calls have begun and succeeded under a grant.
     #[inline]
-    pub(crate) fn succeeded_under(&mut self, _: Grant, items: Range<u64>) {
-        self.successes += items.end - items.start;
-        self.proven = items.last().unwrap_or(self.proven);
+    pub(crate) fn succeeded_under(&mut self, _: Grant, calls: u64) {
+        (self.successes, self.calls) = (self.successes + calls, self.calls + calls);
+        if calls > 0 {
+            self.record.newest_success = self.calls;
+        }
+    }
+
+    #[inline]
+    pub(crate) fn newest_success(&self) -> u64 {
+        self.record.newest_success
     }
 
     /// A call has begun under a grant, and the machine is to hear of its outcome.
@@ -390,7 +392,7 @@ impl Scheduler {
     /// Turns an attempt that has succeeded, and that a grant covers, into the next.
     #[inline(always)]
     pub(crate) fn follow(&mut self, attempt: &mut Attempt, index: u64, items: usize) {
-        self.count_success(attempt.index, attempt.number);
+        self.count_success(attempt.number);
         self.calls += 1;
         (attempt.index, attempt.items, attempt.number) = (index, items, self.calls);
     }

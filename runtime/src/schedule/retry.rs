@@ -89,7 +89,7 @@ impl Scheduler {
                 self.weigh(&mut part, call);
                 self.judge(part, clock);
             } else {
-                self.service_worked(index, call);
+                self.service_worked(call);
                 self.actions.push_back(Action::Settle(index, *items));
             }
             index += *items as u64;
@@ -119,7 +119,7 @@ impl Scheduler {
         } else if failure.verdict().counts_against_breaker() {
             self.outage.cause = Some(failure.clone());
             if let Some(finder) = self.finder.as_mut().filter(|_| !is_own && !is_probe) {
-                finder.failed(attempt.number, self.in_flight, self.calls);
+                finder.failed(&attempt, self.calls);
             }
             // One bad item can fail many times before the first of the slower good ones succeeds.
             let is_early = history.since_restart > 1 && self.in_flight > 0;
