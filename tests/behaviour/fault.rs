@@ -393,3 +393,16 @@ async fn the_counts_of_max_failures_survive_a_resume() {
         assert_eq!(run(Faults::new()).await, RunErrorKind::TooManyFailures);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn calls_that_end_after_a_row_has_failed_the_node_do_not_make_letters_of_it() {
+    let slow = Faults::new().fail([0], 1, Fault::Slow(secs(1)));
+    let hangs = slow.fail([1], 1, Fault::Hang);
+    let rig = Rig::new(hangs.poison(2..1000, Permanent));
+    let echo = rig.echo().concurrency(8).ordered(false).timeout(secs(2));
+    let echo = echo.item_retry(0).no_circuit_breaker();
+    let pipeline = numbers(1000).then(echo.dead_letters(rig.review()));
+    let error = rig.run(pipeline).await.unwrap_err();
+    assert_eq!(error.kind(), RunErrorKind::TooManyFailures);
+    assert_eq!(rig.letters(), [0; 0]);
+}

@@ -253,3 +253,23 @@ async fn a_sinks_call_is_not_repeated_even_after_a_throttle() {
     assert_eq!(rig.sink.items(), [0, 1]);
     assert!(rig.seen.events.of(EventKind::Retry).is_empty());
 }
+
+#[sink]
+async fn post(item: &u64, faults: &Faults) -> anyhow::Result<()> {
+    Ok(ReadPolicy::new()
+        .call(|| faults.call(*item, ready(())))
+        .await?)
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_edge_of_a_sink_makes_a_long_wait_itself_up_to_max_wait() {
+    for (max_wait, error) in [
+        (secs(3600), None),
+        (secs(3599), Some(RunErrorKind::LongWait)),
+    ] {
+        let faults = Faults::new().fail([0], 1, Throttled(Some(secs(3600))));
+        let job = numbers(1).to(post(faults.clone()).max_wait(max_wait));
+        assert_eq!(job.run().await.err().map(|it| it.kind()), error);
+        assert_eq!(faults.calls().len(), if error.is_none() { 2 } else { 1 });
+    }
+}

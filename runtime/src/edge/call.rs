@@ -353,7 +353,7 @@ impl<'a> Call<'a> {
             if !is_patient || max_wait < Some(state.long_waits) {
                 return Err(Stop::Asked(asked));
             }
-            (state.began, limits.schedule.max_wait) = (Some(began + asked), asked);
+            (state.began, limits.schedule.max_wait) = (Some(after(began, asked)), asked);
         }
         let retry = Retry {
             schedule: &limits.schedule,

@@ -88,8 +88,9 @@ struct Pace {
 }
 
 impl Pace {
+    /// A node's edges may have made more calls than the node has taken turns.
     fn taken(&self) -> f64 {
-        self.calls - self.refused
+        (self.calls - self.refused).max(0.0)
     }
 
     fn elapsed(&self, now: Instant) -> f64 {

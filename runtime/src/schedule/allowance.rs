@@ -90,8 +90,9 @@ impl Allowance {
         let outcomes = self.earlier.outcomes + total + successes;
         let over_share =
             |(share, after)| outcomes > after && set_aside as f64 > share * outcomes as f64;
-        self.row_is_void = self.in_a_row >= limits.longest_row();
-        if self.row_is_void
+        let is_too_long = self.in_a_row >= limits.longest_row();
+        self.row_is_void |= is_too_long;
+        if is_too_long
             || limits.total.is_some_and(|limit| set_aside > limit)
             || limits.share.is_some_and(over_share)
         {

@@ -108,7 +108,10 @@ impl Scheduler {
         (self.error, self.cancelled, self.restarts.deciding) = (None, None, false);
         self.drain = Drain::default();
         match result {
-            Ok(()) => self.queue.restart(),
+            Ok(()) => {
+                self.allowance.row_is_void = false;
+                self.queue.restart();
+            }
             Err(failure) => self.fail(NodeError::new(RunErrorKind::Setup, failure), clock),
         }
     }
