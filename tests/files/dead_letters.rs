@@ -31,7 +31,7 @@ async fn sales(
 }
 
 /// Fails each sale, with its city as the cause. One with no units may have been applied.
-#[transform(concurrency = 64, max_failures(in_a_row = off))]
+#[transform(concurrency = 64, on_item_failure = dead_letter, max_failures(in_a_row = off))]
 async fn refuse(sale: &Sale) -> anyhow::Result<()> {
     let failed = Err(anyhow!(sale.city.clone()).context("refused"));
     match sale.unit_count {
