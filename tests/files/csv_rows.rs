@@ -253,3 +253,32 @@ async fn thousands_are_read_only_where_they_are_in_place() {
     let same = rows::<Numbers>("a;b;c\n", |it| it.thousands('.')).await;
     assert!(complaint(same).starts_with("`thousands` is the same as the decimal mark"));
 }
+
+type Loose = BTreeMap<String, Value>;
+
+#[tokio::test]
+async fn a_row_of_units_is_not_an_item_even_if_the_type_would_take_it() {
+    let table =
+        |units| format!("city,price,weight\r\n{units}\r\nOslo,1.5,2\r\nBern,,3\r\nRom,2,4\r\n");
+    for units in [",EUR,", "name,EUR,kg"] {
+        let (items, rejects) = rows::<Loose>(table(units), |it| it).await.unwrap();
+        assert_eq!((items.len(), &*rejects[0].1), (3, units));
+        assert!(rejects[0].2.contains("`header_line(1)`"), "{rejects:?}");
+        let told = rows::<Loose>(table(units), |it| it.header_line(1)).await;
+        assert_eq!(told.unwrap().0.len(), 4);
+    }
+    for data in ["Nice,n/a,NULL", "Nice,unknown,", "Nice,free,1"] {
+        assert_eq!(all_rows::<Loose>(&table(data)).await.len(), 4);
+    }
+}
+
+#[tokio::test]
+async fn a_first_row_with_an_amount_is_not_taken_for_the_header_of_a_map() {
+    let complaint = complaint(rows::<Loose>("Oslo,1.5\nBern,2\n", |it| it).await);
+    assert!(complaint.starts_with("line 1 reads as data"), "{complaint}");
+    let years = all_rows::<Loose>("city,2023,2024\nOslo,1,2\n").await;
+    assert_eq!(
+        json!(years),
+        json!([{"city": "Oslo", "2023": 1, "2024": 2}])
+    );
+}

@@ -1,6 +1,7 @@
 //! No number loses digits on its way in, and none turns into something else on its way out.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use bigdecimal::BigDecimal;
 use rust_decimal::Decimal;
@@ -12,7 +13,7 @@ use steadline_connectors::broker::Message;
 use steadline_connectors::dead_letters::DeadLetterFile;
 use steadline_connectors::jsonl;
 
-use crate::support::{Folder, all_rows, json_lines, read};
+use crate::support::{Folder, all_rows, json_lines, read, rows};
 
 const AMOUNTS: [&str; 7] = [
     "12345678901234567.89",
@@ -187,30 +188,101 @@ async fn a_decimal_is_told_from_a_float_under_the_same_key_or_in_the_same_tuple(
 }
 
 #[tokio::test]
-async fn a_record_with_too_many_fields_to_try_is_rejected_if_it_has_a_decimal() {
-    #[derive(Debug, PartialEq, Deserialize)]
+async fn a_decimal_keeps_its_digits_among_any_number_of_floats() {
+    #[derive(Deserialize)]
     struct Wide {
         #[serde(flatten)]
-        price: Price,
+        payment: Payment<Decimal>,
         #[serde(flatten)]
         rest: BTreeMap<String, f64>,
     }
-    #[derive(Debug, PartialEq, Deserialize)]
-    struct Price {
-        price: Decimal,
+
+    for (before, after) in [(0, 400), (400, 0), (1500, 700)] {
+        let names = |range: Range<u32>| range.map(|it| format!("k{it}"));
+        let names = (names(0..before).chain(["amount".into(), "rate".into()]))
+            .chain(names(before..before + after));
+        let names = Vec::from_iter(names);
+        let (mut csv, mut json) = (names.join(","), String::new());
+        // The first row does not show that the column can hold a fraction.
+        for amount in AMOUNTS.iter().rev() {
+            let value = |name: &String| if name == "amount" { amount } else { "0.1" };
+            let fields = names.iter().map(|it| format!(r#""{it}":{}"#, value(it)));
+            json += &format!("{{{}}}\n", Vec::from_iter(fields).join(","));
+            csv += &format!("\n{}", Vec::from_iter(names.iter().map(value)).join(","));
+        }
+        for found in [all_rows::<Wide>(&csv).await, all_lines(&json).await] {
+            assert!(found.iter().all(|it| it.rest.len() == names.len() - 2));
+            assert_exact(found.into_iter().rev().map(|it| it.payment));
+        }
+    }
+}
+
+#[tokio::test]
+async fn so_does_each_of_a_wide_table_of_decimals() {
+    let names = Vec::from_iter((0..300).map(|it| format!("k{it}")));
+    let text = format!("{}\n{}\n", names.join(","), ["19.90"; 300].join(","));
+    let row = all_rows::<BTreeMap<String, Decimal>>(&text).await.remove(0);
+    assert_eq!(
+        Vec::from_iter(row.values().map(Decimal::to_string)),
+        ["19.90"; 300]
+    );
+}
+
+#[tokio::test]
+async fn so_does_one_in_an_array_of_untagged_variants() {
+    #[derive(Debug, Deserialize)]
+    #[serde(untagged)]
+    #[expect(dead_code, reason = "they are read through `Debug`")]
+    enum Entry {
+        Paid { amount: Decimal, by: String },
+        Measured { amount: f64 },
     }
 
-    let fields = Vec::from_iter((0..400).map(|it| format!(r#""k{it}":2.50"#))).join(",");
-    assert_eq!(
-        all_lines::<Flat<BTreeMap<String, f64>>>(&format!("{{{fields}}}"))
-            .await
-            .len(),
-        1
-    );
+    let entries = [r#"{"amount":1.50,"by":"a"},{"amount":1.50}"#; 20].join(",");
+    let found = all_lines::<Vec<Entry>>(&format!("[{entries}]")).await;
+    assert_eq!(format!("{found:?}").matches("1.50").count(), 20);
+}
+
+#[tokio::test]
+async fn a_fraction_is_rejected_if_text_would_take_its_digits_from_a_decimal() {
+    #[derive(Debug, PartialEq, Deserialize)]
+    #[serde(untagged)]
+    enum TextFirst {
+        Text(String),
+        Amount(Decimal),
+    }
+    #[derive(Debug, PartialEq, Deserialize)]
+    #[serde(untagged)]
+    enum DecimalFirst {
+        Amount(Decimal),
+        Text(String),
+    }
+
     let folder = Folder::new();
-    let path = folder.write("in", format!(r#"{{"price":1.50,{fields}}}"#));
-    let (items, rejects) = read(jsonl::source::<Wide>(path)).await.unwrap();
-    assert_eq!((items, rejects.len()), (vec![], 1));
+    let csv = "a,b\n12345678901234567.89,1.5\n7,1.5\n19.90,1.5\nfree,1.5\n";
+    let json = "[12345678901234567.89,1.5]\n[7,1.5]\n[19.90,1.5]\n[\"free\",1.5]";
+    for found in [
+        rows::<(TextFirst, Value)>(csv, |it| it).await,
+        read(jsonl::source(folder.write("in", json))).await,
+    ] {
+        let (items, rejects) = found.unwrap();
+        let expected = [TextFirst::Amount(7.into()), TextFirst::Text("free".into())];
+        assert_eq!(items, expected.map(|it| (it, json!(1.5))));
+        assert_eq!(rejects.len(), 2);
+        assert!(
+            rejects
+                .iter()
+                .all(|it| it.2.contains("its decimal before its text"))
+        );
+    }
+    for found in [
+        all_rows::<(DecimalFirst, f64)>(csv).await,
+        all_lines(json).await,
+    ] {
+        let shown = format!("{:?}", Vec::from_iter(found.iter().map(|it| &it.0)));
+        let expected = r#"[Amount(12345678901234567.89), Amount(7), Amount(19.90), Text("free")]"#;
+        assert_eq!(shown, expected);
+    }
 }
 
 #[tokio::test]

@@ -104,3 +104,24 @@ async fn the_new_output_keeps_the_links_and_permissions_of_the_old() {
     assert_eq!(folder.read("real"), "1\n2\n");
     assert_eq!(real.metadata().unwrap().permissions().mode() & 0o777, 0o640);
 }
+
+#[tokio::test]
+async fn an_item_that_is_none_is_not_written_as_a_record() {
+    use steadline_connectors::{broker::Message, csv, jsonl};
+
+    let folder = Folder::new();
+    let (items, out) = (|| Pipeline::iter([None, Some((2,))]), folder.path("out"));
+    let table = csv::Writer::new(&out, csv::Audience::Program).columns(["n"]);
+    for job in [items().to(jsonl::sink(&out)), items().to(table.sink())] {
+        let error = job.run().await.unwrap_err().to_string();
+        assert!(error.contains("`.flatten()`"), "{error}");
+    }
+    let error = Message::json(&None::<u32>).unwrap_err();
+    assert!(error.to_string().contains("`.flatten()`"), "{error}");
+
+    items().flatten().to(jsonl::sink(&out)).run().await.unwrap();
+    assert_eq!(folder.read("out"), "[2]\n");
+    let nulls = Pipeline::iter([serde_json::Value::Null]);
+    nulls.to(jsonl::sink(&out)).run().await.unwrap();
+    assert_eq!(folder.read("out"), "null\n");
+}

@@ -185,26 +185,30 @@ async fn a_message_that_kills_its_worker_is_set_aside_after_max_deliveries() {
 
 #[tokio::test]
 #[ignore = "needs RabbitMQ"]
-async fn a_user_who_may_only_read_gets_every_message() {
+async fn a_user_who_could_not_put_a_message_back_is_refused_a_quorum_queue() {
     let (broker, proxy) = (Broker::shared().await, Proxy::new().await);
-    let (queue, user) = (broker.queue_of("quorum").await, unique_name());
-    broker.fill(&queue, 0..5).await;
-    let mut uri: AMQPUri = proxy.url(None).parse().unwrap();
+    let (mut uri, user): (AMQPUri, _) = (proxy.url(None).parse().unwrap(), unique_name());
     control(&["add_user", &user, &uri.authority.userinfo.password]).await;
     control(&["set_permissions", &user, "^$", "^$", ".*"]).await;
     uri.authority.userinfo.username = user;
     proxy.script().declares_for_real = true;
-
     let mq = RabbitMq::new(&uri.to_string()).unwrap();
+    let [quorum, classic] = [broker.queue_of("quorum").await, broker.queue().await];
+    broker.fill(&quorum, 0..5).await;
+    broker.fill(&classic, 0..5).await;
+
     let to = Store::with(|_| Treat::Refuse);
-    let job = || {
-        let source = mq.queue(&queue).max_deliveries(3).source::<u64>();
-        Pipeline::new(source).to(store(to.clone()))
-    };
-    supervise(job, |failures| failures == 4).await;
-    to.release();
-    assert_eq!(supervise(job, |_| to.written().len() >= 5).await, [""; 0]);
-    assert_eq!(to.written(), upto(5));
+    let job = || Pipeline::new(mq.queue(&quorum).source::<u64>()).to(store(to.clone()));
+    for error in supervise(job, |failures| failures == RESTARTS).await {
+        assert_says(&error, "`write` right on `amq.default`");
+    }
+    for queue in [
+        mq.queue(&quorum).max_deliveries(None),
+        mq.queue(&classic).prefetch(9),
+    ] {
+        let all = Pipeline::new(queue.source::<u64>()).take(5).collect();
+        assert_eq!(all.await.unwrap(), upto(5));
+    }
 }
 
 #[tokio::test]

@@ -320,7 +320,8 @@ async fn a_broker_that_is_short_of_memory_delays_the_sink_and_not_the_source() {
     reading.stop().await.unwrap();
     assert!(was_waiting);
     assert_eq!(broker.numbers(&queue).await, upto(100));
-    assert_eq!(proxy.script().connections, 2);
+    // The source gives up the one on which it has asked for its rights.
+    assert_eq!(proxy.script().connections, 3);
 }
 
 #[tokio::test]

@@ -39,3 +39,12 @@ pub(crate) fn wants_tag(read: impl FnOnce()) -> bool {
     read();
     WANTED_TAG.replace(outer) == Some(true)
 }
+
+/// What is expected of a type for which [`is_behind_text`] holds.
+pub(crate) const DECIMAL_FIRST: &str = "an untagged enum to list its decimal before its text, since only then can it be given the digits";
+
+/// Whether a decimal waits behind a variant that takes any text, so that it could be given a fraction
+/// only as a float. In serde's buffer a `char` passes a `String` by, and is still text to a decimal.
+pub(crate) fn is_behind_text(mut takes: impl FnMut(char) -> bool) -> bool {
+    takes('1') && !takes('x')
+}

@@ -21,8 +21,19 @@ pub(crate) fn not_finite(item: &(impl Serialize + ?Sized)) -> Vec<(usize, f64)> 
     Survey::of(item).not_finite
 }
 
+/// Why an item that is `None` is not written. It is most often meant as "no item".
+pub(crate) const NONE: &str = "the item is `None`; put `.flatten()` before the sink to leave such \
+                               items out, or wrap them in a struct to write them";
+
+/// Whether a `None` is anywhere in `item`.
+#[allow(dead_code, reason = "not every connector writes JSON")]
+pub(crate) fn has_none(item: &(impl Serialize + ?Sized)) -> bool {
+    Survey::of(item).has_none
+}
+
 #[derive(Default)]
 struct Survey {
+    has_none: bool,
     bytes: usize,
     nulls: usize,
     not_finite: Vec<(usize, f64)>,
@@ -95,7 +106,11 @@ impl Serializer for &mut Survey {
         serialize_str(it: &str) | serialize_bytes(it: &[u8])
         | serialize_unit_variant(_: &str, _: u32, it: &str)
             -> () = self.add(it.len());
-        serialize_none() | serialize_unit() | serialize_unit_struct(_: &str) -> () = self.null();
+        serialize_none() -> () = {
+            self.has_none = true;
+            self.null()
+        };
+        serialize_unit() | serialize_unit_struct(_: &str) -> () = self.null();
         serialize_some<T: Serialize>(it: &T) | serialize_newtype_struct<T: Serialize>(_: &str, it: &T)
         | serialize_newtype_variant<T: Serialize>(_: &str, _: u32, _: &str, it: &T)
             -> () = it.serialize(self);

@@ -72,10 +72,15 @@ impl<T> Decoder<T> {
         Err(Box::new(Rejected { message, error }))
     }
 
+    #[cfg(feature = "kafka")]
+    pub(crate) fn reads_headers(&self) -> bool {
+        matches!(self.0, Reads::Whole(_))
+    }
+
     /// A decoder that sees only bodies would mistake a tombstone for an empty message.
     #[cfg(feature = "kafka")]
     pub(crate) fn decode_tombstone(&self, message: Message) -> Result<T, Box<Rejected>> {
-        if let Reads::Whole(_) = self.0 {
+        if self.reads_headers() {
             return self.decode(&[], || message);
         }
         let error =

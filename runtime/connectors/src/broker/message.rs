@@ -76,7 +76,8 @@ impl Message {
     ///
     /// # Errors
     ///
-    /// If the item has no JSON form, as a NaN has none, nor a map whose keys are not text.
+    /// If the item has no JSON form, as a NaN has none, nor a map whose keys are not text; or if it is
+    /// `None`.
     pub fn json(item: &(impl Serialize + ?Sized)) -> Result<Self, Failure> {
         Ok(Self::of_json(crate::json::to_vec(item)?))
     }

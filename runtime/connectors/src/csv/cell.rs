@@ -11,8 +11,11 @@ use super::de::{Column, Columns, Mismatch, methods};
 use super::notation::{holds, whole_digits};
 use super::untyped::Offer;
 
-/// What programs commonly write for a missing value.
-const MISSING: [&str; 8] = ["NA", "N/A", "#N/A", "\\N", "NULL", "None", "nil", "-"];
+/// Whether it is what programs commonly write for a missing value.
+pub(super) fn may_mean_missing(text: &str) -> bool {
+    const MARKS: [&str; 8] = ["NA", "N/A", "#N/A", "\\N", "NULL", "None", "nil", "-"];
+    MARKS.iter().any(|it| it.eq_ignore_ascii_case(text))
+}
 
 /// What a row holds in one column.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -67,7 +70,7 @@ impl<'a> Cell<'a> {
             other => return other,
         };
         let (name, text) = (&self.column.name, self.content.text());
-        let hint = if MISSING.iter().any(|it| it.eq_ignore_ascii_case(text)) {
+        let hint = if may_mean_missing(text) {
             "; if the cell stands for a missing value, set `missing`".to_owned()
         } else {
             self.columns.notation.hint(text)
@@ -144,10 +147,13 @@ impl<'a> Cell<'a> {
     fn untyped<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Mismatch> {
         let (state, text) = (&self.column.untyped, self.text());
         state.note_variant(text, &self.columns.has_untried);
-        let offer = state.ask(self.content.is_none(), &self.columns.has_untried);
+        let value = Some(text).filter(|_| !self.content.is_none());
+        let offer = state.ask(value, &self.columns.has_untried);
         match (offer, self.content) {
             (Offer::SampleText(sample), _) => visitor.visit_str(sample),
+            (Offer::SampleLetter(letter), _) => visitor.visit_char(letter),
             (Offer::SampleFloat, _) => visitor.visit_f64(1.5),
+            (Offer::SampleNaN, _) => visitor.visit_f64(f64::NAN),
             (Offer::SampleNone, _) => visitor.visit_none(),
             // Or a note below the table would be a row.
             (_, Content::Absent) if state.takes_anything() => Err(Mismatch::Short),
@@ -163,6 +169,11 @@ impl<'a> Cell<'a> {
             (Offer::Guess, _) => self.guess(visitor),
             (Offer::Typed | Offer::Rounded, _) => self.typed(offer == Offer::Rounded, visitor),
         }
+    }
+
+    pub(super) fn is_fraction(self) -> bool {
+        let plain = self.columns.notation.plain(self.text());
+        plain.is_some_and(|it| it.contains('.') && it.parse::<f64>().is_ok())
     }
 
     /// `007`, and a number that is too long to hold, stay text.

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use serde::de::DeserializeOwned;
 
-use super::cell::Content;
+use super::cell::{Content, may_mean_missing};
 use super::de::{Column, Columns, Mismatch, Shape};
 use super::rows::{Rows, Syntax};
 use super::{Fault, Reader, check_delimiter};
@@ -24,6 +24,8 @@ pub(super) struct Header {
     /// Whether a row may have more cells, if they are empty. Not in a file whose last column is
     /// sometimes empty, where a stray delimiter would look the same.
     pub(super) allows_trailing: bool,
+    /// If the row below it gives the columns' units: the header's line, and where that row ends.
+    pub(super) units: Option<(u64, u64)>,
 }
 
 /// The first rows, as one delimiter splits them.
@@ -121,7 +123,7 @@ impl Header {
             fields => by_names(samples, depth, fields)?,
         };
         let Row { cells, line, end } = &sample.rows[place];
-        let header = Self::new(sample.delimiter, cells, *end, shape, reader)?;
+        let mut header = Self::new(sample.delimiter, cells, *end, shape, reader)?;
         let is_data = |row: &Row| {
             let filled = row.filled() > 1 || cells.len() == 1;
             let content = |place: usize| Content::Usual(&row.cells[place]);
@@ -136,11 +138,18 @@ impl Header {
             let takes_words = (header.columns.read_once::<T>(&|_| Content::Usual("x"))).is_ok();
             if let Some(wider) = sample.wider_table(place) {
                 return Err(Fault::WiderTable(*line, wider.line));
-            } else if !takes_words && is_data(&sample.rows[place]) {
+            } else if (!takes_words || cells.iter().any(|it| is_amount(it)))
+                && is_data(&sample.rows[place])
+            {
                 return Err(Fault::HeaderIsData(*line));
             } else if (cells.split(String::is_empty).filter(|run| !run.is_empty())).count() > 1 {
                 return Err(Fault::GapsInHeader(*line));
             }
+        }
+        if reader.header_line.is_none() && !reader.psql {
+            header.units = sample
+                .units_below(place, reader)
+                .map(|row| (*line, row.end));
         }
         Ok(header)
     }
@@ -188,6 +197,7 @@ impl Header {
                 has_untried: false.into(),
             },
             allows_trailing: true,
+            units: None,
         })
     }
 
@@ -295,6 +305,34 @@ impl Sample {
         (wider > 1 && wider * 2 > rest.len()).then(|| &rest[0])
     }
 
+    /// The row after the one at `place`, if it has no digit, and has words over columns of numbers:
+    /// over several, or over one and nowhere else.
+    fn units_below(&self, place: usize, reader: &Reader) -> Option<&Row> {
+        let [row, data @ ..] = &self.rows[place + 1..] else {
+            return None;
+        };
+        let is_value = |cell: &&String| {
+            !cell.is_empty() && !may_mean_missing(cell) && !reader.missing.contains(cell)
+        };
+        let has_numbers = |column: usize| {
+            let cells = data
+                .iter()
+                .filter_map(|row| row.cells.get(column))
+                .filter(is_value);
+            cells.clone().count() > 1 && cells.clone().all(|it| is_number(it))
+        };
+        let words = (row.cells.iter().enumerate()).filter(|(_, cell)| is_value(cell));
+        let units = words
+            .clone()
+            .filter(|(column, _)| has_numbers(*column))
+            .count();
+        let has_digit = row
+            .cells
+            .iter()
+            .any(|it| it.contains(|it: char| it.is_ascii_digit()));
+        (!has_digit && (units > 1 || (units == 1 && words.count() == 1))).then_some(row)
+    }
+
     fn rows_of_width(&self, width: usize) -> usize {
         let widths = self.rows.iter().map(|row| row.cells.len());
         widths.filter(|&it| it == width).count()
@@ -316,6 +354,19 @@ impl Row {
     fn filled(&self) -> usize {
         self.cells.iter().filter(|cell| !cell.is_empty()).count()
     }
+}
+
+/// With either decimal mark.
+fn is_number(cell: &str) -> bool {
+    cell.contains(char::is_numeric) && cell.replace(',', ".").parse::<f64>().is_ok()
+}
+
+/// A number that is unlikely to name a column, as a year does.
+fn is_amount(cell: &str) -> bool {
+    is_number(cell)
+        && !cell
+            .parse()
+            .is_ok_and(|year: u16| (1800..2200).contains(&year))
 }
 
 /// `Unit Price`, `unit_price` and `unitPrice` are one name.

@@ -136,6 +136,8 @@ pub(crate) enum Fault {
     RepeatedHeader,
     #[error("the last row reads as a total; if it is data, set `keep_total`")]
     Total,
+    #[error("the row below the header reads as units; if it is data, set `header_line({0})`")]
+    Units(u64),
     #[error("line {0} has gaps, so it may name groups of columns; set `header_line`")]
     GapsInHeader(u64),
 }

@@ -13,7 +13,7 @@ use serde::ser::{
 };
 
 use crate::file::Unfit;
-use crate::survey::methods;
+use crate::survey::{NONE, methods};
 
 /// One item's cells. It is kept from item to item, for its buffers.
 #[derive(Default)]
@@ -117,8 +117,11 @@ impl Serializer for &mut Row {
             Ok(text) => self.push(text, Kind::Text),
             Err(_) => Err(Unfit::new("a cell cannot hold bytes that are not text")),
         };
-        serialize_none() | serialize_unit() | serialize_unit_struct(_: &str)
-            -> () = self.push("", Kind::Plain);
+        serialize_none() -> () = match self.begun {
+            true => self.push("", Kind::Plain),
+            false => Err(Unfit::new(NONE)),
+        };
+        serialize_unit() | serialize_unit_struct(_: &str) -> () = self.push("", Kind::Plain);
         serialize_some<T: Serialize>(it: &T) | serialize_newtype_struct<T: Serialize>(_: &str, it: &T)
             -> () = it.serialize(self);
         serialize_seq(_: Option<usize>) | serialize_tuple(_: usize)

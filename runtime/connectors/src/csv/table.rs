@@ -97,6 +97,10 @@ impl<T: DeserializeOwned> Table<T> {
             return Ok(Ok(false));
         } else if width != self.header.cells.len() && !self.may_differ_in_width() {
             self.wrong_width()
+        } else if let Some((line, end)) = self.header.units
+            && self.rows.offset() == end
+        {
+            Fault::Units(line)
         } else if width == 1 {
             return Ok(Ok(true));
         } else if first == self.header.cells[0] && self.repeats_header() {

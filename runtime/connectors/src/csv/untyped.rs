@@ -12,9 +12,10 @@ use serde::de::DeserializeOwned;
 
 use super::cell::Content;
 use super::de::{Column, Columns, Mismatch};
-use crate::refusals;
+use crate::refusals::{self, DECIMAL_FIRST};
 
 /// Each costs a few readings of a row, and only a map has more columns, or an enum more variants.
+/// Further columns are [sifted](sift) together.
 const MAX_TRIED: usize = 256;
 
 /// The form in which a cell is given.
@@ -31,7 +32,9 @@ pub(super) enum Offer {
     /// The same, even if it does. This holds for one row.
     Rounded,
     SampleText(&'static str),
+    SampleLetter(char),
     SampleFloat,
+    SampleNaN,
     SampleNone,
 }
 
@@ -42,6 +45,7 @@ enum Seen {
     Nothing,
     NoValue,
     Value,
+    Fraction,
 }
 
 /// What is known of one column.
@@ -53,16 +57,23 @@ pub(super) struct Untyped {
     tried: Cell<Seen>,
     optional: Cell<bool>,
     takes_anything: Cell<bool>,
+    /// See [`refusals::is_behind_text`]. Each of its rows is looked at again, for a fraction.
+    is_behind_text: Cell<bool>,
     /// It names a variant of an enum, in which the other columns may have other types.
     pub(super) is_tag: Cell<bool>,
     variants: RefCell<HashSet<String>>,
 }
 
 impl Untyped {
-    pub(super) fn ask(&self, is_none: bool, has_untried: &Cell<bool>) -> Offer {
-        self.asked
-            .set(if is_none { Seen::NoValue } else { Seen::Value });
-        if self.is_untried() {
+    pub(super) fn ask(&self, value: Option<&str>, has_untried: &Cell<bool>) -> Offer {
+        self.asked.set(match value {
+            None => Seen::NoValue,
+            Some(text) if self.tried.get() < Seen::Fraction && text.contains(['.', ',']) => {
+                Seen::Fraction
+            }
+            Some(_) => Seen::Value,
+        });
+        if self.is_untried() || self.is_behind_text.get() {
             has_untried.set(true);
         }
         self.offer.get()
@@ -112,6 +123,13 @@ impl Untyped {
             refused(Offer::SampleText("x")) > by_float
                 && refused(Offer::SampleText("1.5")) == by_float
         };
+        let is_behind_text = || {
+            let by_float = refused(Offer::SampleFloat);
+            refusals::is_behind_text(|letter| {
+                let (fits, refused) = refusals::count(|| takes(Offer::SampleLetter(letter)));
+                fits && refused <= by_float
+            })
+        };
         self.takes_anything.set(word && float);
         self.optional
             .set(!(word && float) && takes(Offer::SampleNone));
@@ -124,6 +142,30 @@ impl Untyped {
             (false, true) if takes(Offer::SampleText("1.5")) => Offer::Digits,
             (false, _) => working,
         });
+        let offer = self.offer.get();
+        (self.is_behind_text).set(offer == Offer::Guess && word && is_behind_text());
+        self.offer.set(offer);
+        if self.asked.get() >= Seen::Value {
+            self.tried.set(Seen::Fraction);
+        }
+    }
+}
+
+/// Finds the decimals among columns that are too many to try one by one. A float takes a NaN and a
+/// decimal does not, so one reading can clear them all.
+fn sift(columns: &[&Untyped], fits: &impl Fn() -> bool) {
+    let takes_nan = || {
+        let (_, before) = refusals::count(fits);
+        let working = Vec::from_iter(columns.iter().map(|it| it.offer.replace(Offer::SampleNaN)));
+        let (fits, refused) = refusals::count(fits);
+        (columns.iter().zip(working)).for_each(|(it, working)| it.offer.set(working));
+        fits && refused <= before
+    };
+    match columns {
+        [] => {}
+        _ if takes_nan() => {}
+        [column] => column.try_samples(fits),
+        _ => (columns.chunks(columns.len().div_ceil(2))).for_each(|half| sift(half, fits)),
     }
 }
 
@@ -169,17 +211,25 @@ impl Columns {
                 states().for_each(|(it, _)| it.tried.set(Seen::Nothing));
             }
         }
-        let mut left = MAX_TRIED;
+        let fits = || self.read_once::<T>(content).is_ok();
+        let (mut left, mut fractions) = (MAX_TRIED, Vec::new());
         for (state, before) in states() {
             let changed = ![before, Offer::Rounded].contains(&state.offer.get());
-            if left > 0 && (changed || state.is_untried()) {
-                state.try_samples(|| self.read_once::<T>(content).is_ok());
+            let is_due = changed || state.is_untried();
+            if is_due && left > 0 {
+                state.try_samples(fits);
                 left -= 1;
+            } else if is_due
+                && state.asked.get() == Seen::Fraction
+                && state.offer.get() != Offer::Text
+            {
+                fractions.push(state);
             }
             if state.is_untried() {
                 state.tried.set(state.asked.get());
             }
         }
+        sift(&fractions, &fits);
         let item = self.read_once(content);
         self.has_untried.set(false);
         for (state, before) in states().filter(|(it, _)| it.offer.get() == Offer::Rounded) {
@@ -189,7 +239,17 @@ impl Columns {
                 Offer::Typed
             });
         }
-        item
+        let hidden = self
+            .list
+            .iter()
+            .filter(|it| it.untyped.is_behind_text.get());
+        match hidden
+            .map(|it| self.cell(it, content))
+            .find(|it| it.is_fraction())
+        {
+            Some(cell) => Err(cell.blame(Mismatch::value(format!("expected {DECIMAL_FIRST}")))),
+            None => item,
+        }
     }
 
     /// Changes the offers until the row fits. A refusal of text shows which cell it is about, and no

@@ -73,7 +73,7 @@ pub(super) struct Float {
     call: usize,
     /// Of its text, once a second pass has seen that.
     pub(super) address: usize,
-    pub(super) offer: Offer,
+    offer: Offer,
 }
 
 #[derive(Clone, Copy)]
@@ -81,6 +81,8 @@ pub(super) enum Offer {
     Number,
     Digits,
     Word,
+    Letter(char),
+    NaN,
 }
 
 impl Pass {
@@ -105,6 +107,11 @@ impl Pass {
     #[inline]
     pub(super) fn floats(&mut self) -> &mut Vec<Float> {
         self.floats.get_mut()
+    }
+
+    /// Says in which form the [`floats`](Self::floats) at these places are given from now on.
+    pub(super) fn offer(&mut self, places: impl Iterator<Item = usize>, offer: Offer) {
+        places.for_each(|place| self.floats()[place].offer = offer);
     }
 
     /// From now on `12.0` is `12` even to a type that has not asked for an integer.
@@ -189,6 +196,8 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Exact<'_, D> {
         match offer {
             Offer::Digits => inner.visit_borrowed_str(text),
             Offer::Word => inner.visit_str("x"),
+            Offer::Letter(letter) => inner.visit_char(letter),
+            Offer::NaN => inner.visit_f64(f64::NAN),
             Offer::Number => {
                 let wants = if pass.whole_numbers {
                     Wants::Integer

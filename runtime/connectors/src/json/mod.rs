@@ -14,7 +14,7 @@ use steadline::Summary;
 
 pub(crate) use self::misread::Misread;
 pub(crate) use self::read::read;
-pub(crate) use self::write::{NOT_FINITE, NotFinite, Unwritable, write};
+pub(crate) use self::write::{NotFinite, Unwritable, write};
 
 /// `what` names the bytes in an error, as in "the message".
 #[allow(dead_code, reason = "files word their own errors")]
@@ -37,7 +37,7 @@ pub(crate) fn to_vec(item: &(impl Serialize + ?Sized)) -> Result<Vec<u8>, Summar
     let mut bytes = Vec::with_capacity(128);
     match write(item, NotFinite::Fails, &mut bytes) {
         Ok(()) => Ok(bytes),
-        Err(Unwritable::NotFinite) => Err(Summary::new(format!("{FAILED}: {NOT_FINITE}"))),
+        Err(Unwritable::Null(why)) => Err(Summary::new(format!("{FAILED}: {why}"))),
         Err(Unwritable::Refused(cause)) => Err(Summary::new(FAILED).of(cause)),
     }
 }

@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::iter;
 
 /// The elements of an array from this one on are taken to be of one type.
-const MAX_TUPLE: usize = 8;
+const MAX_TUPLE: usize = 16;
 
 pub(super) struct Number<'a> {
     pub(super) text: &'a str,
@@ -12,6 +12,12 @@ pub(super) struct Number<'a> {
     pub(super) field: u64,
     /// A digest of the way to it.
     pub(super) path: u64,
+}
+
+impl Number<'_> {
+    pub(super) fn place(&self) -> (u64, u64) {
+        (self.field, self.path)
+    }
 }
 
 /// An object or an array.

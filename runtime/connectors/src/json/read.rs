@@ -5,11 +5,13 @@
 //! the fractions of each field as text. A type that takes their digits, and would not take a word in
 //! their place, is a decimal. A field that has shown no decimal is tried again only for a number that
 //! `f64` would change.
+//!
+//! A map can have too many fields to try one by one. Those are given a NaN together, which a float
+//! takes and a decimal does not.
 
 use std::any::type_name;
 use std::cell::RefCell;
-use std::collections::HashMap;
-use std::iter;
+use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, de};
 use serde_json::Deserializer;
@@ -23,11 +25,13 @@ use super::field::shown_path;
 use super::places::{Number, fractions};
 use crate::refusals;
 
-/// Each group of numbers costs two more passes, so any further groups are tried as one.
+/// A group of numbers is split into at most this many.
 const MAX_GROUPS: usize = 32;
-/// How many more groups may come of splitting those that could hold both floats and decimals.
+/// Each group costs a few passes. After this many, one is split only if it refuses a NaN.
 const MAX_SPLITS: usize = 256;
-/// A type with more keys than this has a map, whose further keys are taken to be like the others.
+/// A value that needs more groups than this is rejected.
+const MAX_TRIED: usize = 2048;
+/// A type with more keys than this has a map, whose further keys are not remembered.
 const MAX_KEYS: usize = 1024;
 
 /// What has been learnt of one type.
@@ -37,7 +41,8 @@ struct Known {
     tags: HashMap<Box<[u8]>, bool>,
     /// For each field, the paths at which no decimal has been waiting.
     plain: HashMap<u64, Vec<u64>>,
-    has_decimal: bool,
+    /// It has had more fields, or more paths to one, than are remembered.
+    has_map: bool,
 }
 
 thread_local! {
@@ -56,19 +61,22 @@ impl Known {
     }
 
     fn is_plain(&self, number: &Number<'_>) -> bool {
-        match self.plain.get(&number.field) {
-            Some(paths) if paths.contains(&number.path) => true,
-            Some(paths) => paths.len() == MAX_GROUPS && !self.has_decimal,
-            None => self.plain.len() == MAX_KEYS && !self.has_decimal,
-        }
+        (self.plain.get(&number.field)).is_some_and(|paths| paths.contains(&number.path))
     }
 
     fn note_plain(&mut self, number: &Number<'_>) {
-        if self.plain.len() < MAX_KEYS || self.plain.contains_key(&number.field) {
-            let paths = self.plain.entry(number.field).or_default();
-            if paths.len() < MAX_GROUPS && !paths.contains(&number.path) {
-                paths.push(number.path);
-            }
+        let has_room = match self.plain.get(&number.field) {
+            Some(paths) if paths.contains(&number.path) => return,
+            Some(paths) => paths.len() < MAX_GROUPS,
+            None => self.plain.len() < MAX_KEYS,
+        };
+        match has_room {
+            true => self
+                .plain
+                .entry(number.field)
+                .or_default()
+                .push(number.path),
+            false => self.has_map = true,
         }
     }
 }
@@ -157,57 +165,54 @@ fn keep_digits<'a, T: Deserialize<'a>, R: Read<'a>>(
             let found = numbers.binary_search_by_key(&float.address, |it| it.text.as_ptr().addr());
             Some((place, found.ok()?))
         });
-    let mut untried = grouped(floats, |it| numbers[it.1].field);
-    let mut is_decimal = vec![false; numbers.len()];
-    let (mut spare, mut is_in_doubt) = (MAX_SPLITS, false);
+    let mut untried = vec![Vec::from_iter(floats)];
+    let mut decimals = HashSet::new();
+    let (has_map, mut tried) = (known::<T, _>(|it| it.has_map), 0);
     while let Some(group) = untried.pop() {
+        tried += 1;
+        if tried > MAX_TRIED {
+            let expected =
+                "fewer fields, where floats and decimals are flattened or tagged together";
+            return Err(de::Error::invalid_length(numbers.len(), &expected));
+        }
         let mut with = |offer| {
-            group
-                .iter()
-                .for_each(|it| pass.floats()[it.0].offer = offer);
-            attempt::<T, R>(open, pass)
-                .ok()
-                .filter(|it| it.1 <= swallowed)
+            pass.offer(group.iter().map(|it| it.0), offer);
+            let result = attempt::<T, R>(open, pass);
+            pass.offer(group.iter().map(|it| it.0), Offer::Number);
+            result.ok().filter(|it| it.1 <= swallowed)
         };
         let takes_words = with(Offer::Word).is_some();
         if !takes_words && let Some(exact) = with(Offer::Digits) {
             (value, swallowed) = exact;
-            group.iter().for_each(|it| is_decimal[it.1] = true);
+            pass.offer(group.iter().map(|it| it.0), Offer::Digits);
+            decimals.extend(group.iter().map(|it| numbers[it.1].place()));
             continue;
         }
-        group
-            .iter()
-            .for_each(|it| pass.floats()[it.0].offer = Offer::Number);
-        if !takes_words {
-            // Some of them may be for decimals, and others for floats.
-            let by =
-                |part: fn(&Number<'_>) -> u64| grouped(group.clone(), |it| part(&numbers[it.1]));
-            let (fields, paths) = (by(|it| it.field), by(|it| it.path));
-            // So many paths to one field lead through a map, whose values are all of one type.
-            let paths = Some(paths).filter(|it| it.len() <= MAX_GROUPS);
-            let finer = iter::once(fields).chain(paths).find(|it| it.len() > 1);
-            match finer {
-                Some(finer) if finer.len() <= spare => {
-                    spare -= finer.len();
-                    untried.extend(finer);
-                }
-                Some(_) => is_in_doubt = true,
-                None => {}
-            }
+        let is_untagged = swallowed > 0;
+        if takes_words && !is_untagged {
+            continue;
+        } else if takes_words && refusals::is_behind_text(|it| with(Offer::Letter(it)).is_some()) {
+            let found = de::Unexpected::Other("a fraction");
+            return Err(de::Error::invalid_type(found, &refusals::DECIMAL_FIRST));
         }
+
+        // Some of them may be for decimals, and others for floats.
+        let by = |part: &dyn Fn(usize) -> u64| {
+            Some(grouped(&group, |it| part(it.1))).filter(|it| it.len() > 1)
+        };
+        let named = by(&|it| numbers[it].field).or_else(|| by(&|it| numbers[it].path));
+        let is_cheap = named.is_some() && !has_map && tried + untried.len() < MAX_SPLITS;
+        // Nothing in the text says which variant each element of an array has.
+        let finer = named.or_else(|| by(&|it| it as u64).filter(|_| is_untagged));
+        untried.extend(
+            finer
+                .filter(|_| is_cheap || with(Offer::NaN).is_none())
+                .into_iter()
+                .flatten(),
+        );
     }
-    if is_in_doubt && is_decimal.contains(&true) {
-        let expected = "fewer fields, where floats and decimals are flattened or tagged together";
-        return Err(de::Error::invalid_length(numbers.len(), &expected));
-    }
-    known::<T, _>(|known| {
-        for (number, is_decimal) in numbers.iter().zip(is_decimal) {
-            match is_decimal {
-                true => known.has_decimal = true,
-                false => known.note_plain(number),
-            }
-        }
-    });
+    let plain = numbers.iter().filter(|it| !decimals.contains(&it.place()));
+    known::<T, _>(|known| plain.for_each(|it| known.note_plain(it)));
     Ok(value)
 }
 
@@ -220,13 +225,13 @@ fn is_changed_by_f64(number: &str) -> bool {
             .is_ok_and(|float: f64| float.to_string() != number)
 }
 
-fn grouped<N>(all: impl IntoIterator<Item = N>, by: impl Fn(&N) -> u64) -> Vec<Vec<N>> {
+fn grouped<N: Copy>(all: &[N], by: impl Fn(&N) -> u64) -> Vec<Vec<N>> {
     let (mut groups, mut places) = (Vec::<Vec<_>>::new(), HashMap::new());
     for one in all {
-        let next = places.len().min(MAX_GROUPS);
-        let place = *places.entry(by(&one)).or_insert(next);
+        let next = places.len() % MAX_GROUPS;
+        let place = *places.entry(by(one)).or_insert(next);
         groups.resize_with(groups.len().max(place + 1), Vec::new);
-        groups[place].push(one);
+        groups[place].push(*one);
     }
     groups
 }

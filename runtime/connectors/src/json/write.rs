@@ -8,7 +8,7 @@ use serde_json::ser::{Formatter, Serializer};
 
 use crate::survey;
 
-pub(crate) const NOT_FINITE: &str = "a number is NaN or infinite, which JSON cannot hold";
+const NOT_FINITE: &str = "a number is NaN or infinite, which JSON cannot hold";
 
 /// What becomes of a NaN or an infinity, for which serde_json would write `null`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -20,7 +20,8 @@ pub(crate) enum NotFinite {
 }
 
 pub(crate) enum Unwritable {
-    NotFinite,
+    /// serde_json would write `null` for it. The words say why.
+    Null(&'static str),
     Refused(serde_json::Error),
 }
 
@@ -32,22 +33,25 @@ pub(crate) fn write(
     out: &mut Vec<u8>,
 ) -> Result<(), Unwritable> {
     let (start, mut nulls) = (out.len(), Nulls::default());
-    let mut write = |nulls: &mut Nulls, start| {
+    let write = |nulls: &mut Nulls, out: &mut Vec<u8>| {
         out.truncate(start);
-        let mut json = Serializer::with_formatter(&mut *out, OneLine(nulls));
+        let mut json = Serializer::with_formatter(out, OneLine(nulls));
         item.serialize(&mut json).map_err(Unwritable::Refused)
     };
-    write(&mut nulls, start)?;
+    write(&mut nulls, out)?;
     if nulls.written == 0 {
         return Ok(());
     }
     let floats = survey::not_finite(item);
     match not_finite {
+        NotFinite::Fails if out[start..] == *b"null" && survey::has_none(item) => {
+            Err(Unwritable::Null(survey::NONE))
+        }
         _ if floats.is_empty() => Ok(()),
-        NotFinite::Fails => Err(Unwritable::NotFinite),
+        NotFinite::Fails => Err(Unwritable::Null(NOT_FINITE)),
         NotFinite::AsText => {
             let floats = floats.into_iter();
-            write(&mut Nulls { written: 0, floats }, start)
+            write(&mut Nulls { written: 0, floats }, out)
         }
     }
 }

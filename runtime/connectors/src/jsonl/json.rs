@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Deserializer;
 
 use crate::file::{Problem, Unfit};
-use crate::json::{self, Misread, NOT_FINITE, NotFinite, Unwritable};
+use crate::json::{self, Misread, NotFinite, Unwritable};
 
 pub(crate) fn from_line<'a, T: Deserialize<'a>>(line: &'a [u8]) -> Result<T, Problem> {
     let text = str::from_utf8(line).map_err(|_| Problem::NotText)?;
@@ -32,7 +32,7 @@ pub(crate) fn to_line(
     out: &mut Vec<u8>,
 ) -> Result<(), Problem> {
     json::write(item, not_finite, out).map_err(|unwritable| match unwritable {
-        Unwritable::NotFinite => Unfit::new(NOT_FINITE),
+        Unwritable::Null(why) => Unfit::new(why),
         Unwritable::Refused(error) => Unfit::refused(error),
     })?;
     out.push(b'\n');

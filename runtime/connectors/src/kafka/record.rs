@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use rdkafka::Message as _;
 use rdkafka::message::{BorrowedMessage, Header, Headers, OwnedHeaders};
-use steadline::Identity;
+use steadline::{Identity, Summary};
 
 use crate::broker::{self, Decoder, Message, Rejected};
 
@@ -19,6 +19,15 @@ pub(super) fn decode<T>(
     record: &BorrowedMessage<'_>,
     decoder: &Decoder<T>,
 ) -> Result<T, Box<Rejected>> {
+    if decoder.reads_headers() && has_unreadable_header(record) {
+        let (partition, offset) = (record.partition(), record.offset());
+        let error = Summary::new(format!(
+            "the message at offset {offset} of partition {partition} has a header whose name is not \
+             UTF-8, which the client cannot read"
+        ));
+        let (message, error) = (message(record), error.into());
+        return Err(Box::new(Rejected { message, error }));
+    }
     match record.payload() {
         Some(body) => decoder.decode(body, || message(record)),
         None => decoder.decode_tombstone(message(record)),
@@ -43,7 +52,11 @@ impl Name {
             let (_, id) = all().filter(|(name, _)| *name == ID).last()?;
             broker::identity(id, record.key(), record.payload(), all())
         };
-        match has_ids.then(by_id).flatten() {
+        // Two messages could differ in nothing but a header that cannot be read.
+        match (has_ids && !has_unreadable_header(record))
+            .then(by_id)
+            .flatten()
+        {
             Some(identity) => Self::Id(identity),
             None => Self::Place {
                 partition: record.partition(),
@@ -91,15 +104,18 @@ fn message(record: &BorrowedMessage<'_>) -> Message {
     message
 }
 
+fn has_unreadable_header(record: &BorrowedMessage<'_>) -> bool {
+    (record.headers()).is_some_and(|all| headers(record).count() < all.count())
+}
+
+/// Those that can be read.
 fn headers<'a>(
     record: &'a BorrowedMessage<'_>,
 ) -> impl Iterator<Item = (&'a str, Option<&'a [u8]>)> {
     record.headers().into_iter().flat_map(|headers| {
         (0..headers.count()).filter_map(|place| {
             // rdkafka panics on such a name, which would stop the group at this record for good.
-            let header = catch_unwind(AssertUnwindSafe(|| headers.try_get(place)))
-                .inspect_err(|_| tracing::warn!("a header whose name is not UTF-8 is left out"))
-                .ok()??;
+            let header = catch_unwind(AssertUnwindSafe(|| headers.try_get(place))).ok()??;
             Some((header.key, header.value))
         })
     })

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use lapin::options::{ConfirmSelectOptions, ExchangeDeclareOptions, QueueDeclareOptions};
 use lapin::protocol::constants::REPLY_SUCCESS;
-use lapin::types::{FieldTable, ShortString};
+use lapin::types::{AMQPValue, FieldTable, ShortString};
 use lapin::uri::AMQPUri;
 use lapin::{Channel, Connection, Event, ExchangeKind};
 use steadline::Verdict;
@@ -16,7 +16,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
-use super::error::{ACCESS_REFUSED, Judged, connecting};
+use super::error::{ACCESS_REFUSED, Judged, PRECONDITION_FAILED, connecting};
 use super::transport;
 use crate::Error;
 
@@ -123,6 +123,38 @@ impl Link {
         };
         let found = (self.channel).queue_declare(name.clone(), passive, FieldTable::default());
         found.await.judged().map(drop)
+    }
+
+    /// Whether the user may publish straight to a queue. The message that asks is rolled back.
+    pub(super) async fn may_publish(&self, queue: &ShortString) -> Result<bool, Error> {
+        let channel = self.another_channel().await?;
+        channel.tx_select().await.judged()?;
+        let (options, properties) = Default::default();
+        let sent = channel.basic_publish("".into(), queue.clone(), options, &[], properties);
+        sent.await.judged()?;
+        let undone = channel.tx_rollback().await.judged();
+        match undone {
+            // The refusal closes the channel, and can do so before the rollback is asked for.
+            Err(_) if self.connection.status().connected() => Ok(false),
+            undone => undone.map(|()| true),
+        }
+    }
+
+    /// AMQP cannot ask for a queue's type, but the broker names it as it refuses a stream's argument.
+    pub(super) async fn is_quorum(&self, queue: &ShortString) -> Result<bool, Error> {
+        let (channel, mut arguments) = (self.another_channel().await?, FieldTable::default());
+        arguments.insert(
+            "x-stream-offset".into(),
+            AMQPValue::LongString("next".into()),
+        );
+        let consumer =
+            channel.basic_consume(queue.clone(), "".into(), Default::default(), arguments);
+        match consumer.await.judged() {
+            Err(error) if error.reply_code() == Some(PRECONDITION_FAILED) => {
+                Ok(error.to_string().ends_with("rabbit_quorum_queue"))
+            }
+            consumer => consumer.map(|_| false),
+        }
     }
 
     async fn find_exchange(&self, name: &ShortString) -> Result<(), Error> {

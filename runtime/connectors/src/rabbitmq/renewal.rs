@@ -15,7 +15,7 @@ use tokio::time::timeout;
 
 use super::RabbitMq;
 use super::headers::CC;
-use super::link::Link;
+use super::link::{CLOSE_TIMEOUT, Link};
 use super::publish::{Manner, Parcel, publish};
 use super::subscription::Acks;
 use super::wire::Outgoing;
@@ -40,6 +40,30 @@ pub(super) struct Received {
 pub(super) enum Purpose {
     FreshStart,
     LastTry,
+}
+
+/// Refuses a quorum queue whose messages this user could not put back. That must come before any is
+/// read, since each run that reads one and fails brings it nearer to being dropped.
+///
+/// Gives the link back, unless the broker has stopped reading it. One that is short of memory does
+/// that to whoever publishes, and needs its queues read.
+pub(super) async fn check_right(
+    mut link: Link,
+    queue: &ShortString,
+) -> Result<Option<Link>, Error> {
+    let Ok(may_publish) = timeout(CLOSE_TIMEOUT, link.may_publish(queue)).await else {
+        link.awaits_answers = true;
+        return Ok(None);
+    };
+    if may_publish? || !link.is_quorum(queue).await? {
+        link.awaits_answers = link.is_blocked();
+        return Ok(Some(link).filter(|it| !it.awaits_answers));
+    }
+    Err(Error::setting(
+        "this is a quorum queue, which drops a message that runs keep returning, and the user may not \
+         put one back; give the user the `write` right on `amq.default`, or set \
+         `max_deliveries(None)` to rely on the queue's own `delivery-limit` and dead-letter exchange",
+    ))
 }
 
 /// Publishes copies, on a connection that is opened when the first is due.

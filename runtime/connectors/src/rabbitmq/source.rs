@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout};
 
 use super::intake::{End, Intake, Seen};
 use super::link::{CLOSE_TIMEOUT, Link};
-use super::renewal::{Purpose, Received, Renewer};
+use super::renewal::{Purpose, Received, Renewer, check_right};
 use super::subscription::{Acks, Subscription};
 use super::{Error, RabbitMq, wire};
 use crate::broker::{Decoder, Message};
@@ -104,8 +104,15 @@ impl<T: Send + 'static> Source for QueueSource<T> {
     async fn open(&mut self, _: &Setup) -> Result<(), Failure> {
         let (mq, queue) = (&self.mq, &self.queue.clone()?);
         self.limits.check()?;
-        let open = || async move { mq.connect().await?.expect_queue(queue).await };
-        self.link = Some(mq.0.resilience.opens.call(open).await?);
+        let renews = self.limits.max_deliveries.is_some();
+        let open = || async move {
+            let link = mq.connect().await?.expect_queue(queue).await?;
+            match renews {
+                true => check_right(link, queue).await,
+                false => Ok(Some(link)),
+            }
+        };
+        self.link = mq.0.resilience.opens.call(open).await?;
         Ok(())
     }
 
