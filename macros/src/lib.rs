@@ -3,6 +3,7 @@
 //! `steadline-syntax` reads an annotated function, `steadline-lints` looks for bugs in it, and the
 //! runtime has the behaviour. All that is emitted here is the adapter to the runtime.
 
+mod advice;
 mod classify;
 mod completion;
 mod diagnostics;
@@ -14,6 +15,7 @@ mod node;
 mod original;
 mod paths;
 mod surroundings;
+mod tail;
 mod values;
 
 use proc_macro::TokenStream;
@@ -65,4 +67,10 @@ pub fn classify(input: TokenStream) -> TokenStream {
 #[proc_macro]
 pub fn option_names(_: TokenStream) -> TokenStream {
     completion::modules().into()
+}
+
+#[doc(hidden)]
+#[proc_macro]
+pub fn relocate(input: TokenStream) -> TokenStream {
+    advice::relocate(input.into()).into()
 }

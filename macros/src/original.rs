@@ -1,6 +1,6 @@
 //! Keeps the annotated function as it was written, out of sight of its callers.
 
-use proc_macro2::{Delimiter, Ident, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Group, Ident, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote};
 use steadline_syntax::Diagnostic;
 use steadline_syntax::function::Function;
@@ -8,8 +8,9 @@ use syn::ext::IdentExt;
 use syn::{Attribute, GenericParam, parse_quote};
 
 use crate::diagnostics::raise;
-use crate::paths::{generated_at, is_punct, mentions};
+use crate::paths::{Runtime, generated_at, is_punct, mentions};
 use crate::surroundings::Surroundings;
+use crate::tail::checked_body;
 
 /// The errors, and a function that no other can take the place of, so that it is still checked.
 pub(crate) fn unchanged(function: &Function, errors: &[Diagnostic]) -> TokenStream {
@@ -27,6 +28,7 @@ pub(crate) fn unchanged(function: &Function, errors: &[Diagnostic]) -> TokenStre
 /// The annotated function, and the means to put another in its place.
 pub(crate) struct Original<'a> {
     function: &'a Function,
+    body: Group,
     /// A function nested in its replacement could not see `Self`, so a method stands beside it.
     pub(crate) is_method: bool,
     /// The parameters of its `impl`, if they could be read.
@@ -34,13 +36,18 @@ pub(crate) struct Original<'a> {
 }
 
 impl<'a> Original<'a> {
-    pub(crate) fn new(function: &'a Function, surroundings: &Surroundings) -> Self {
+    pub(crate) fn new(
+        function: &'a Function,
+        surroundings: &Surroundings,
+        runtime: &Runtime,
+    ) -> Self {
         let Function { sig, body, .. } = function;
         let is_method = sig.receiver().is_some()
             || mentions(sig.to_token_stream(), &|ident| ident == "Self")
             || names_outer_self(body.stream());
         Self {
             function,
+            body: checked_body(function, runtime),
             is_method,
             outer_generics: surroundings.generics(),
         }
@@ -108,7 +115,7 @@ impl<'a> Original<'a> {
     }
 
     fn definition(&self) -> TokenStream {
-        let Function { attrs, body, .. } = self.function;
+        let (attrs, body) = (&self.function.attrs, &self.body);
         let attrs = attrs
             .iter()
             .filter(|attr| self.place(attr) != Place::Replacement)

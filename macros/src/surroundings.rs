@@ -17,6 +17,8 @@ pub(crate) struct Surroundings {
     pub(crate) items: Vec<Item>,
     /// The `impl` or the trait that the function is in.
     owner: Option<Item>,
+    /// The file's text, if the function is at its top level.
+    file: Option<String>,
 }
 
 impl Surroundings {
@@ -26,10 +28,17 @@ impl Surroundings {
             .local_file()
             .filter(|file| file.extension().is_some_and(|it| it == "rs"));
         let text = (file.and_then(|file| fs::read_to_string(file).ok())).unwrap_or_default();
+        let line = text.lines().nth(attribute.line().saturating_sub(1));
+        let is_outermost = line.is_some_and(|line| line.starts_with("#["));
         Self {
             items: items_at(&text, attribute.line()),
             owner: owner(&text, attribute.line()),
+            file: is_outermost.then_some(text),
         }
+    }
+
+    pub(crate) fn file(&self) -> Option<&str> {
+        self.file.as_deref()
     }
 
     /// The type and const parameters of the function's `impl`.

@@ -56,7 +56,7 @@ pub(crate) fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
 
     let inner = policy::excuse_parameters(node);
     let (original, params) = (
-        Original::new(&inner, &surroundings),
+        Original::new(&inner, &surroundings, runtime),
         Params::of(function, runtime),
     );
     let mut sig = function.sig.clone();

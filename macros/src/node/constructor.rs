@@ -9,7 +9,8 @@ use steadline_syntax::{Diagnostic, Kind, Opt, Region};
 use super::needs::{Need, Usage};
 use super::params::{Params, keeper};
 use super::returns::Outcome;
-use super::{Input, checks, options};
+use super::{Input, checks, direct_call, options};
+use crate::advice::{advised, with_advice};
 use crate::paths::{generated_at, local, local_at};
 use crate::values::Values;
 
@@ -48,15 +49,14 @@ impl<'a> Constructor<'a> {
             true => quote!(#runtime::expansion::NeedsLetters),
             false => quote!(#runtime::expansion::NoLetters),
         };
-        let mut node = quote! {
-            #runtime::Node<
-                #kind,
-                impl #runtime::expansion::Body<
-                    #kind, Item = #ty, Pass = #pass, Output = #output
-                >,
-                #letters,
-            >
+        let at_name = input.node.function.sig.ident.span();
+        let ends = [quote_spanned!(at_name=> impl), quote_spanned!(at_name=> >)];
+        let [start, end] = ends.map(|token| advised("node", token));
+        let opaque = quote! {
+            #start #runtime::expansion::Body<#kind, Item = #ty, Pass = #pass, Output = #output #end
         };
+        let opaque = with_advice(runtime, &opaque);
+        let mut node = quote!(#runtime::Node<#kind, #opaque, #letters>);
 
         let [options, policy, body] = ["options", "policy", "body"].map(local);
         // The policy may be made from `self`, so it comes before the state takes that.
@@ -123,6 +123,17 @@ impl<'a> Constructor<'a> {
             &quote!([(); #error]),
             &statements,
         )
+    }
+
+    /// Takes the constructor's place if `file` calls the node as a function.
+    ///
+    /// It is a constant of no known type, so that any call of it passes.
+    pub(super) fn miscalled(&self, file: &str) -> Option<TokenStream> {
+        let (input, function) = (self.input, &self.input.node.function);
+        let nested = input.original.nested()?;
+        let error = direct_call::find(input.node, self.params.count()?, file)?.to_compile_error();
+        let (vis, name) = (&function.vis, &function.sig.ident);
+        Some(quote!(#vis const #name: [(); #error] = { #nested ::core::unreachable!() };))
     }
 
     fn function(

@@ -4,6 +4,7 @@
 
 mod checks;
 mod constructor;
+mod direct_call;
 mod needs;
 mod options;
 mod params;
@@ -17,6 +18,7 @@ use steadline_syntax::{Kind, Node, Opt};
 use syn::{FnArg, Type, parse_quote};
 
 use self::constructor::Constructor;
+use crate::advice::with_advice;
 use crate::completion::hints;
 use crate::diagnostics::raise;
 use crate::lifetimes::Static;
@@ -47,15 +49,21 @@ pub(crate) fn expand(kind: Kind, options: TokenStream, item: TokenStream) -> Tok
     let node = &node;
     let input = Input {
         node,
-        original: Original::new(&node.function, &surroundings),
+        original: Original::new(&node.function, &surroundings, &runtime),
         types: Static(&node.function.sig.generics),
         runtime,
     };
     let constructor = Constructor::new(&input);
     let constructor = input.original.replace_with(&match errors.as_slice() {
-        [] => constructor.build(&crate::lints::check(node, &surroundings)),
+        [] => (surroundings.file())
+            .and_then(|file| constructor.miscalled(file))
+            .unwrap_or_else(|| constructor.build(&crate::lints::check(node, &surroundings))),
         [first, rest @ ..] => constructor.stand_in(first, &raise(rest)),
     });
+    let constructor = match node.function.sig.receiver() {
+        Some(_) => with_advice(&input.runtime, &constructor),
+        None => constructor,
+    };
     // An editor expands again with a marker at the cursor, and looks for the same place in both
     // results. So the hints come before anything that an unknown option would change.
     let hints = hints(kind, &options, &input.runtime);

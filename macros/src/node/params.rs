@@ -12,6 +12,7 @@ use super::Input;
 use super::needs::{Need, Usage};
 use super::returns::Outcome;
 use super::state::{Slot, State};
+use crate::advice::advised;
 use crate::paths::{Runtime, local, local_at};
 
 /// The parameters of one function, in order.
@@ -28,14 +29,23 @@ struct Param<'a> {
 
 impl<'a> Params<'a> {
     pub(super) fn of(input: &Input<'a>, outcome: &Outcome) -> Self {
-        let params = input.node.function.params().enumerate();
-        let param = |(place, (written, role))| Param::new(input, outcome, place, written, role);
-        Self(params.map(param).collect())
+        let mut params = Self(Vec::new());
+        for (written, role) in input.node.function.params() {
+            let param = Param::new(input, outcome, &params, written, role);
+            params.0.push(param);
+        }
+        params
     }
 
     /// The constructor's parameters.
     pub(super) fn inputs(&self) -> TokenStream {
         self.declare(|name, ty| quote!(#name: #ty))
+    }
+
+    /// How many there are, unless that depends on a `#[cfg]`.
+    pub(super) fn count(&self) -> Option<usize> {
+        let is_certain = self.0.iter().all(|param| param.conditions.is_empty());
+        is_certain.then(|| self.states().count())
     }
 
     /// The type parameters that are inferred only if the constructor's arguments fit.
@@ -91,7 +101,7 @@ impl<'a> Params<'a> {
 
     fn declare(&self, typed: fn(&Ident, &TokenStream) -> TokenStream) -> TokenStream {
         let inputs = self.states().map(|(conditions, State { name, ty, .. })| {
-            let input = (ty.as_ref()).map_or(name.to_token_stream(), |ty| typed(name, ty));
+            let input = (ty.as_ref()).map_or(advised("self", name), |ty| typed(name, ty));
             quote!(#(#conditions)* #input,)
         });
         inputs.collect()
@@ -106,10 +116,11 @@ impl<'a> Param<'a> {
     fn new(
         input: &Input<'_>,
         outcome: &Outcome,
-        place: usize,
+        earlier: &Params<'_>,
         written: &'a FnArg,
         role: &Role,
     ) -> Self {
+        let place = earlier.0.len();
         let (attrs, name, span) = parts(written, place);
         let runtime = &input.runtime;
         let mut needs = needs(input, role, span);
@@ -121,6 +132,7 @@ impl<'a> Param<'a> {
                 place,
                 ty: &need.ty,
                 is_conditional: !conditions.is_empty(),
+                after: earlier.proofs().pop(),
             };
             State::new(input, outcome, role, &slot)
         });

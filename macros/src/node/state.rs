@@ -15,6 +15,7 @@ use super::Input;
 use super::needs::{Need, Usage};
 use super::params::keeper;
 use super::returns::Outcome;
+use crate::advice::{advised, with_advice};
 use crate::paths::{generated_at, local};
 
 /// A parameter as it is written.
@@ -24,6 +25,8 @@ pub(super) struct Slot<'a> {
     /// Its type, behind any `&`.
     pub(super) ty: &'a TokenStream,
     pub(super) is_conditional: bool,
+    /// The proof of the nearest parameter before it that has one.
+    pub(super) after: Option<&'a Ident>,
 }
 
 pub(super) struct State {
@@ -99,13 +102,24 @@ impl State {
         let asserts_need = input.is_concrete();
         let assertion = asserts_need.then(|| Need::new(ty, Usage::Borrowed).assertion(runtime));
 
+        // Two arguments that have changed places are one mistake.
+        let (wanted, unwrap) = match slot.after {
+            Some(after) => (quote!(#after::Next<#ty>), quote!(#after::next::<#ty>)),
+            None => (quote!(#ty), quote!()),
+        };
         let bound =
-            quote_spanned!(generated_at(name.span())=> Holds<#ty, #how, { #assertion #key }>);
+            quote_spanned!(generated_at(name.span())=> Holds<#wanted, #how, { #assertion #key }>);
         let runtime = runtime.at(name.span());
         let holder = quote!({ #coercions #runtime::expansion::Shared::new(#name) });
         let held = slot.held();
-        let taken = Some(quote!(impl #runtime::expansion::#bound));
-        let argument = quote!(#runtime::expansion::Holds::<#ty, #how, #key>::lend(#held.get()));
+        let owned = advised(
+            "state",
+            quote_spanned!(input.node.function.sig.ident.span()=> 'static),
+        );
+        let taken = quote!(impl #runtime::expansion::#bound + #owned);
+        let taken = Some(with_advice(&input.runtime, &taken));
+        let lend = quote!(#runtime::expansion::Holds::<#wanted, #how, #key>::lend);
+        let argument = quote!(#unwrap(#lend(#held.get())));
         Self {
             proof,
             asserts_need,
@@ -170,8 +184,12 @@ fn coercions(input: &Input<'_>, slot: &Slot<'_>) -> Option<(u32, TokenStream)> {
         pub struct __Coerced;
         impl #support::Proof for __Coerced {
             type Then<__N> = __N;
+            type Next<__S: ?::core::marker::Sized> = __S;
             fn then<__N>(node: __N) -> __N {
                 node
+            }
+            fn next<__S: ?::core::marker::Sized>(state: &__S) -> &__S {
+                state
             }
         }
         #[allow(non_local_definitions)]

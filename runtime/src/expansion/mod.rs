@@ -1,5 +1,6 @@
 //! What the macros expand to. None of it is for people to call, and it may change in any release.
 
+mod advice;
 mod checks;
 mod constants;
 mod derive;
@@ -13,7 +14,8 @@ mod resource;
 use std::error::Error;
 
 pub use checks::{
-    borrowed_by_other_threads, moves_between_threads, must_clone, shared_between_threads,
+    borrowed_by_other_threads, declared, moves_between_threads, must_clone, returned,
+    shared_between_threads,
 };
 pub use constants::reader;
 pub use derive::{Registration, classify, register, wait};
@@ -24,7 +26,9 @@ pub use inventory;
 pub use params::{Exclusive, Fitting, Holds, NeverWaits, Proof, Shared, cloned};
 pub use probe::{NoResult, Probe, Returned, failure, no_classifier};
 pub use resource::{Open, Resource};
+pub use steadline_macros::relocate;
 
+pub use crate::__with_advice as with_advice;
 pub use crate::edge::Overrides;
 pub use crate::node::{Body, Borrowed, Folding, Joining, NeedsLetters, NoLetters, Owned};
 pub use crate::options::Options;

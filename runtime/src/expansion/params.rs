@@ -69,6 +69,12 @@ pub trait Proof {
 
     /// Returns `node`.
     fn then<N>(node: N) -> Self::Then<N>;
+
+    /// `S` again. The next argument must hold this, so it is checked only if this one fits.
+    type Next<S: ?Sized>: ?Sized;
+
+    /// Returns `state`.
+    fn next<S: ?Sized>(state: &Self::Next<S>) -> &S;
 }
 
 /// The proof for an argument that fits as it is, or for the assertions in the constant.
@@ -76,9 +82,15 @@ pub struct Fitting<const ASSERTED: u32 = 0>;
 
 impl Proof for Fitting {
     type Then<N> = N;
+    type Next<S: ?Sized> = S;
 
     fn then<N>(node: N) -> N {
         node
+    }
+
+    #[inline]
+    fn next<S: ?Sized>(state: &S) -> &S {
+        state
     }
 }
 
@@ -90,16 +102,17 @@ pub trait Rival: FnMut() -> std::future::Pending<()> + Send + Sync + 'static {}
 #[diagnostic::on_unimplemented(
     message = "this argument must hold a `{S}` that threads can share, but it is `{Self}`",
     label = "the node takes `&{S}` here",
-    note = "pass a `{S}`, or an `Arc` of one; for `&dyn Trait`, pass `Arc::new(value)`",
+    note = "pass a `{S}`, or an `Arc` of one; a `Result` needs `?` first, and a future `.await`",
+    note = "for `&dyn Trait`, pass `Arc::new(value)`",
     note = "a constructor takes the function's parameters in order, except the item, which comes first"
 )]
-pub trait Holds<S: ?Sized, How, const KEY: u32>: Send + Sync + 'static {
+pub trait Holds<S: ?Sized, How, const KEY: u32>: Send + Sync {
     #[doc(hidden)]
     fn lend(&self) -> &S;
 }
 
 #[diagnostic::do_not_recommend]
-impl<S: ?Sized, B: Borrow<S> + Send + Sync + 'static, const KEY: u32> Holds<S, Fitting, KEY> for B {
+impl<S: ?Sized, B: Borrow<S> + Send + Sync, const KEY: u32> Holds<S, Fitting, KEY> for B {
     #[inline]
     fn lend(&self) -> &S {
         self.borrow()

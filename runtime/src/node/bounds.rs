@@ -1,7 +1,7 @@
 //! What each kind of node can do. The bounds exist for the sake of their error messages.
 
 use super::Node;
-use super::kind::{BatchSink, Sink, Source, Transform};
+use super::kind::{Aggregate, BatchSink, Join, Sink, Source, Transform};
 
 /// A bound that only a [`Node`] meets, which says what to write in place of anything else.
 ///
@@ -28,6 +28,7 @@ node_argument!(
     SourceArgument,
     "`Pipeline::new` takes a source",
     "put `#[source]` on a function, and call it: `Pipeline::new(orders())`; a `Result` needs `?` first",
+    "a connector's builder, such as a reader, a scan or a queue, becomes one with `.source(..)`",
     "to start from items that you have, write `Pipeline::iter(items)` or `Pipeline::stream(stream)`"
 );
 node_argument!(
@@ -40,7 +41,18 @@ node_argument!(
     SinkArgument,
     "a sink is needed here",
     "put `#[sink]` on a function, and call it without the item: `store()`; a `Result` needs `?` first",
+    "a connector's builder, such as a writer or a dead-letter file, becomes one with `.sink()`, and a table with `.insert(..)` or `.upsert(..)`",
     "a file needs a connector's sink, such as `jsonl::sink(path)`; for a `Vec`, end with `.collect()`"
+);
+node_argument!(
+    AggregateArgument,
+    "`.aggregate` takes a key and an aggregate",
+    "write `#[aggregate] fn total(sale: &Sale, sum: &mut u64)`, and `.aggregate(|sale| sale.shop, total())`"
+);
+node_argument!(
+    JoinArgument,
+    "`.join` takes a join, after the right side and the two keys",
+    "write `#[join] fn pair(order: &Order, user: &User) -> Pair`, and pass `pair()`"
 );
 
 /// Whatever converts into `T`.
@@ -54,26 +66,49 @@ pub trait OptionValue<T>: Into<T> {}
 #[diagnostic::do_not_recommend]
 impl<T, V: Into<T>> OptionValue<T> for V {}
 
-#[diagnostic::on_unimplemented(
-    message = "a pipeline starts with a source",
-    label = "this is not a `#[source]`",
-    note = "to start from items that you have, write `Pipeline::iter(items)` or `Pipeline::stream(stream)`"
-)]
-pub trait IsSource: Sized + 'static {
-    /// `B` again. For another kind it is unknown, so bounds on it add no errors of their own.
-    type Body<B>;
+/// A bound that only one kind meets.
+macro_rules! only_kind {
+    ($name:ident, $kind:ty, $message:literal, $label:literal, $note:literal) => {
+        #[diagnostic::on_unimplemented(message = $message, label = $label, note = $note)]
+        pub trait $name: Sized + 'static {
+            /// `B` again. For another kind it is unknown, so bounds on it add no errors of their own.
+            type Body<B>;
 
-    fn confirm<B, L>(source: Node<Self, B, L>) -> Node<Self, Self::Body<B>, L>;
+            fn confirm<B, L>(node: Node<Self, B, L>) -> Node<Self, Self::Body<B>, L>;
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl $name for $kind {
+            type Body<B> = B;
+
+            fn confirm<B, L>(node: Node<Self, B, L>) -> Node<Self, B, L> {
+                node
+            }
+        }
+    };
 }
 
-#[diagnostic::do_not_recommend]
-impl IsSource for Source {
-    type Body<B> = B;
-
-    fn confirm<B, L>(source: Node<Self, B, L>) -> Node<Self, B, L> {
-        source
-    }
-}
+only_kind!(
+    IsSource,
+    Source,
+    "a pipeline starts with a source",
+    "this is not a `#[source]`",
+    "to start from items that you have, write `Pipeline::iter(items)` or `Pipeline::stream(stream)`"
+);
+only_kind!(
+    IsAggregate,
+    Aggregate,
+    "an aggregate is needed here",
+    "this is not an `#[aggregate]`",
+    "write `#[aggregate] fn total(sale: &Sale, sum: &mut u64)`; a transform goes in `.then(..)`"
+);
+only_kind!(
+    IsJoin,
+    Join,
+    "a join is needed here",
+    "this is not a `#[join]`",
+    "write `#[join] fn pair(order: &Order, user: &User) -> Pair`; a transform goes in `.then(..)`"
+);
 
 #[diagnostic::on_unimplemented(
     message = "`item_retry`, `node_restart` and `circuit_breaker` are allowed only on a transform",

@@ -15,11 +15,13 @@ use std::time::Duration;
 
 pub use body::{Body, Borrowed, Owned};
 pub(crate) use body::{Bound, Fits, Pass};
+pub(crate) use bounds::{
+    AggregateArgument, IsAggregate, IsJoin, IsSource, JoinArgument, SinkArgument, SourceArgument,
+    TransformArgument,
+};
 use bounds::{CanRepeat, HasAttempts, OptionValue, TakesBatches, TakesItems};
-pub(crate) use bounds::{IsSource, SinkArgument, SourceArgument, TransformArgument};
 pub use by_hand::{BatchSink, Sink, Source, Transform};
 pub use stateful::{Folding, Joining};
-pub(crate) use stateful::{IsAggregate, IsJoin};
 pub(crate) use wiring::{HasLetterSink, IsSink};
 pub use wiring::{Letters, NeedsLetters, NoLetters};
 

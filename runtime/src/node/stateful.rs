@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use super::body::{Borrowed, Fits, Pass};
+use super::bounds::IsAggregate;
 use super::{Node, kind};
 use crate::state::{Fold, Match};
 
@@ -30,22 +31,32 @@ where
 }
 
 /// The function borrows a left item and a `Right`, which only a left join can be without.
-pub struct Joining<Right: ?Sized>(PhantomData<Right>);
+///
+/// `How` is a parameter so that the items' types are inferred from the function, and one that does
+/// not fit is reported as for any other node.
+pub struct Joining<Right: ?Sized, How = Borrowed>(PhantomData<(How, Right)>);
 
-impl<Left: ?Sized + Sync + 'static, Right: ?Sized + Sync + 'static> Pass<Left> for Joining<Right> {
-    type Arg<'a> = (&'a Left, Option<&'a Right>);
+impl<Left: ?Sized, Right: ?Sized + 'static, How> Pass<Left> for Joining<Right, How>
+where
+    How: Pass<Left> + Pass<Right>,
+{
+    type Arg<'a> = (
+        <How as Pass<Left>>::Arg<'a>,
+        Option<<How as Pass<Right>>::Arg<'a>>,
+    );
 }
 
 #[diagnostic::do_not_recommend]
-impl<L, R, Left, Right> Fits<Left, Joining<Right>> for Match<L, R>
+impl<L, R, Left, Right, How> Fits<Left, Joining<Right, How>> for Match<L, R>
 where
-    L: Fits<Left, Borrowed>,
-    R: Fits<Right, Borrowed>,
-    Left: ?Sized + Sync + 'static,
-    Right: ?Sized + Sync + 'static,
+    L: Fits<Left, How>,
+    R: Fits<Right, How>,
+    Left: ?Sized,
+    Right: ?Sized + 'static,
+    How: Pass<Left> + Pass<Right>,
 {
     #[inline]
-    fn pass(held: &mut Option<Self>) -> (&Left, Option<&Right>) {
+    fn pass(held: &mut Option<Self>) -> <Joining<Right, How> as Pass<Left>>::Arg<'_> {
         let Match {
             left,
             rights,
@@ -57,24 +68,6 @@ where
         )
     }
 }
-
-#[diagnostic::on_unimplemented(
-    message = "an aggregate is needed here",
-    label = "this is not an `#[aggregate]`"
-)]
-pub trait IsAggregate: 'static {}
-
-#[diagnostic::do_not_recommend]
-impl IsAggregate for kind::Aggregate {}
-
-#[diagnostic::on_unimplemented(
-    message = "a join is needed here",
-    label = "this is not a `#[join]`"
-)]
-pub trait IsJoin: 'static {}
-
-#[diagnostic::do_not_recommend]
-impl IsJoin for kind::Join {}
 
 #[diagnostic::on_unimplemented(
     message = "`max_state` is allowed only on an aggregate or a join",

@@ -66,8 +66,23 @@ advice!(
     <T> Pipeline<T>: when otherwise;
     <> Job: when otherwise;
 );
+advice!(
+    HasThatStep,
+    "a pipeline has no step of this name",
+    "work that waits or fails is a `#[transform]`, as in `.then(price().concurrency(8))`; groups come from `.batch(size, linger)`";
+    <T> Pipeline<T>: transform pipe via and_then try_map map_async buffered buffer_unordered chunks ready_chunks;
+);
+advice!(
+    IsStartedSo,
+    "a job has no method of this name",
+    "write `.run().await`, or `.run_until(signal, grace).await`";
+    <> Job: execute start spawn build;
+);
+advice!(WriteAggregateOrCollect; <T> Pipeline<T>: fold reduce sum count;);
+advice!(CallIntoStreamFirst; <T> Pipeline<T>: next try_next try_collect;);
 advice!(EndItWithToAndASinkFunction; <T> Pipeline<T>: for_each try_for_each;);
 advice!(WriteMapAndThenFlatten; <T> Pipeline<T>: filter_map flat_map;);
+advice!(WriteMapAndReturnTheItem; <T> Pipeline<T>: inspect;);
 advice!(HasEndedInASinkSoCallRun; <> Job: map filter collect;);
 advice!(PassItToPipelineNewFirst; <K, B, L> Node<K, B, L>: map filter collect;);
 

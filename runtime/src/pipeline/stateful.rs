@@ -5,28 +5,40 @@ use std::hash::Hash;
 use super::Pipeline;
 use crate::flow::Inlet;
 use crate::node::{
-    Body, Borrowed, Bound, Fits, Folding, HasLetterSink, IsAggregate, IsJoin, Joining, Node, Pass,
+    AggregateArgument, Body, Bound, Fits, Folding, HasLetterSink, IsAggregate, IsJoin,
+    JoinArgument, Joining, Pass,
 };
 use crate::state::{self, Fold, Match, Side};
+
+#[diagnostic::on_unimplemented(
+    message = "the right side of a join is a pipeline",
+    label = "this is not a `Pipeline`",
+    note = "write `Pipeline::new(source)`, or `Pipeline::iter(items)`"
+)]
+pub trait RightSide<R>: Into<Pipeline<R>> {}
+
+#[diagnostic::do_not_recommend]
+impl<R> RightSide<R> for Pipeline<R> {}
 
 impl<T: Send + 'static> Pipeline<T> {
     /// Folds the items of each key with an [`#[aggregate]`](macro@crate::aggregate) function, and
     /// yields the key with its accumulator when its window closes.
-    pub fn aggregate<Key, Acc, K, B, L, How>(
+    pub fn aggregate<Key, Acc, N, K, B, How>(
         mut self,
         key: impl FnMut(&T) -> Key + Send + 'static,
-        aggregate: Node<K, B, L>,
+        aggregate: N,
     ) -> Pipeline<(Key, Acc)>
     where
         Key: Hash + Eq + Send + 'static,
         Acc: Default + Send + 'static,
-        K: IsAggregate,
+        N: AggregateArgument<Kind = K>,
+        K: IsAggregate<Body<N::Body> = B>,
         B: Body<K, Pass = Folding<How, Acc>, Output = ()>,
         How: Pass<B::Item>,
         T: Fits<B::Item, How>,
-        L: HasLetterSink<T>,
+        N::Letters: HasLetterSink<T>,
     {
-        let tail = aggregate.wire(
+        let tail = K::confirm(aggregate.into()).wire(
             &mut self.plan,
             |worker: Bound<K, B, Fold<T, Acc>>, delivery, env| {
                 state::aggregate(worker, key, Inlet::new(self.tail, env), delivery)
@@ -41,22 +53,25 @@ impl<T: Send + 'static> Pipeline<T> {
     ///
     /// All of `right` is read and held first, so it should be the smaller side. The results follow
     /// the order of this pipeline.
-    pub fn join<R, Key, K, B, L, Right>(
+    pub fn join<R, Key, N, K, B, Right, How>(
         self,
-        right: Pipeline<R>,
+        right: impl RightSide<R>,
         left_key: impl FnMut(&T) -> Key + Send + 'static,
         right_key: impl FnMut(&R) -> Key + Send + 'static,
-        join: Node<K, B, L>,
+        join: N,
     ) -> Pipeline<B::Output>
     where
         Key: Hash + Eq + Send + 'static,
-        K: IsJoin,
-        B: Body<K, Item: Sync, Pass = Joining<Right>>,
-        Right: ?Sized + Sync + 'static,
-        T: Fits<B::Item, Borrowed>,
-        R: Fits<Right, Borrowed>,
-        L: HasLetterSink<T>,
+        N: JoinArgument<Kind = K>,
+        K: IsJoin<Body<N::Body> = B>,
+        B: Body<K, Pass = Joining<Right, How>>,
+        How: Pass<B::Item> + Pass<Right>,
+        Right: ?Sized + 'static,
+        T: Fits<B::Item, How>,
+        R: Fits<Right, How>, // For a left join, the function takes `Option<&R>`.
+        N::Letters: HasLetterSink<T>,
     {
+        let right = right.into();
         let left_side = Side {
             forked: self.plan.has_fork(),
             input: self.tail,
@@ -68,7 +83,7 @@ impl<T: Send + 'static> Pipeline<T> {
             key: right_key,
         };
         let mut plan = self.plan.and(right.plan);
-        let tail = join.wire(
+        let tail = K::confirm(join.into()).wire(
             &mut plan,
             |worker: Bound<K, B, Match<T, R>>, delivery, _| {
                 state::join(worker, (left_side, right_side), delivery)

@@ -159,3 +159,31 @@ async fn the_crate_may_be_re_exported_and_the_prelude_shadowed() {
     let error = shadowed::state(1, 2).call(0).await.unwrap_err();
     assert_eq!(error.attempts(), 2);
 }
+
+#[transform]
+async fn doubled(item: &u32) -> std::io::Result<u32> {
+    async fn any<T: Default>() -> T {
+        T::default()
+    }
+    async fn never() -> ! {
+        std::future::pending().await
+    }
+    #[transform]
+    async fn hangs(_: &u32) -> std::io::Result<u32> {
+        never().await
+    }
+    _ = hangs();
+    for _ in 0..any::<u8>().await {}
+    async { Ok(item * 2) }.await
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_body_may_end_in_an_await_whose_type_is_inferred() {
+    assert_eq!(doubled().call(2).await.unwrap(), 4);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_closure_may_have_the_name_of_a_node() {
+    let doubled = |item: u32| item * 2;
+    assert_eq!(doubled(2), 4);
+}
