@@ -23,6 +23,7 @@ mod time;
 
 mod failure;
 mod resilience;
+pub mod store;
 
 mod edge;
 mod options;
@@ -73,5 +74,5 @@ pub use crate::resilience::{
     WhenOpen, spawn,
 };
 pub use crate::run::{Context, NodeReport, NodeState, Report, RunError, RunErrorKind, Setup};
-pub use crate::settle::Settlement;
+pub use crate::settle::{Original, Settlement};
 pub use crate::source::{Closed, Output, Tracked};

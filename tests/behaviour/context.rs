@@ -129,7 +129,7 @@ fn keyed(_rows: &[u64], log: Log<Key>, #[context] cx: &Context) {
 async fn the_key_of_a_batch_stands_for_exactly_its_items() {
     let (rig, log) = (Rig::default(), Log::default());
     for items in [3, 4] {
-        rig.finish(Pipeline::new(rig.feed(items)).to(keyed(log.clone())))
+        rig.finish(Pipeline::new(rig.feed(items)).to(keyed(log.clone()).at_least_once()))
             .await
             .unwrap();
     }

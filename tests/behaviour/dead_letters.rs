@@ -323,3 +323,12 @@ async fn rejected_records_count_against_max_failures() {
         (RunErrorKind::TooManyFailures, Some(2))
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_write_in_doubt_makes_no_letters_of_the_row_around_it() {
+    let faults = Faults::new().poison([50], Unknown);
+    let rig = Rig::new(faults.poison(5..1000, Permanent));
+    let pipeline = numbers(1000).then(rig.echo().dead_letters(rig.review()));
+    rig.run(pipeline).await.unwrap_err();
+    assert_eq!(rig.letters(), [50]);
+}

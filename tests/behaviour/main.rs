@@ -19,6 +19,7 @@ mod http_verdicts;
 mod idempotence;
 mod item_retry;
 mod joins;
+mod journal;
 mod monitor;
 mod options;
 mod outcomes;

@@ -127,7 +127,7 @@ async fn a_report_serialises() {
         serde_json::json!({
             "name": "echo", "read": 4, "delivered": 3, "skipped": 1, "dead_lettered": 0,
             "first_failure": "transient: steadline::testing::faults::Injected",
-            "unsettled": 0, "unknown": 0, "retries": 2, "restarts": 0, "seconds": 0.2,
+            "unsettled": 0, "unknown": 0, "recalled": 0, "retries": 2, "restarts": 0, "seconds": 0.2,
             "state": "ended", "progress": null, "pace": null, "concurrency": null,
             "paused_seconds": 0.0, "throttled_seconds": 0.0,
         })

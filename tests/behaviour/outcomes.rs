@@ -48,8 +48,9 @@ async fn only_the_items_that_failed_are_dead_lettered_each_with_its_verdict() {
     let letters = rig.seen.letters.values();
     assert!(letters.iter().all(|letter| letter.index == letter.item));
     let verdicts: Vec<_> = letters.iter().map(|letter| letter.verdict).collect();
-    assert_eq!(rig.letters(), [1, 3, 4, 6, 8, 9]);
-    assert_eq!(verdicts, [Permanent, Unknown, Unknown].repeat(2));
+    // A write in doubt is recorded at once, and the others wait for a later success.
+    assert_eq!(rig.letters(), [3, 4, 8, 9, 1, 6]);
+    assert_eq!(verdicts, [&[Unknown; 4][..], &[Permanent; 2]].concat());
     assert_eq!(counts(&report, "mixed"), [10, 4, 0, 6, 0]);
     assert_eq!(report.node("mixed").unwrap().unknown, 4);
     assert_eq!(rig.tokens(Settlement::Settled), upto(10));
@@ -97,7 +98,7 @@ async fn an_items_key_does_not_depend_on_its_batch() {
     let keys = async |batch| {
         let (rig, keys) = (Rig::default(), Log::default());
         let sink = Node::batch_sink("mixed", batch, Mixed(Vec::new(), keys.clone()));
-        let job = Pipeline::new(rig.feed(5)).to(sink);
+        let job = Pipeline::new(rig.feed(5)).to(sink.at_least_once());
         rig.finish(job).await.unwrap();
         keys.values()
     };

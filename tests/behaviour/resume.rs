@@ -110,12 +110,16 @@ async fn an_item_is_not_done_until_all_its_parts_are() {
         Folder::new(),
         Rig::with_sink(Faults::new().poison([149], Fatal)),
     );
-    let parts = input(4).map(|item| (item * 50..item * 50 + 50).collect::<Vec<_>>());
-    folder
-        .run(parts.flatten().to(rig.store()))
-        .await
-        .unwrap_err();
-    assert_eq!(folder.rest(4).await, [2, 3]);
+    let parts = || {
+        input(4)
+            .map(|item| Vec::from_iter(item * 50..item * 50 + 50))
+            .flatten()
+    };
+    folder.run(parts().to(rig.store())).await.unwrap_err();
+
+    let again = Rig::default();
+    folder.run(parts().to(again.store())).await.unwrap();
+    assert_eq!(again.rows(), Vec::from_iter(100..200));
 }
 
 #[tokio::test(start_paused = true)]

@@ -122,12 +122,14 @@ async fn a_write_that_is_cut_off_is_unknown_and_is_not_dead_lettered() {
         (feed().to(rig.bulk(9).dead_letters(rig.review())), "bulk"),
         (
             feed()
-                .then(rig.post().dead_letters(rig.review()))
+                .then(rig.post().at_least_once().dead_letters(rig.review()))
                 .to(healthy.store()),
             "post",
         ),
         (
-            feed().then(rig.post().concurrency(2)).to(healthy.store()),
+            feed()
+                .then(rig.post().at_least_once().concurrency(2))
+                .to(healthy.store()),
             "post",
         ),
     ] {

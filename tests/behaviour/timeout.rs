@@ -123,3 +123,23 @@ async fn a_call_that_hangs_is_warned_of_after_a_minute_and_then_ever_more_rarely
         );
     }
 }
+
+/// Item 0 is done as its time runs out, and has not yet woken its node.
+#[transform(timeout = "1s", concurrency = 2, item_retry = off)]
+async fn just_in_time(item: &u64) -> std::io::Result<()> {
+    let end = Instant::now() + secs(1);
+    let is_done = |_: &mut std::task::Context<'_>| match Instant::now() < end {
+        true => std::task::Poll::Pending,
+        false => std::task::Poll::Ready(()),
+    };
+    match item {
+        0 => std::future::poll_fn(is_done).await,
+        _ => tokio::time::sleep(ms(300)).await,
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_succeeds_as_its_time_runs_out_does_not_cost_the_next_its_time() {
+    numbers(9).then(just_in_time()).collect().await.unwrap();
+}

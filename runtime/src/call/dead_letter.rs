@@ -3,11 +3,16 @@
 use std::time::SystemTime;
 
 use crate::failure::{Failure, Verdict};
+use crate::identity::{Identity, Key};
+use crate::settle::Original;
 
 /// An item that a node gave up on. Any sink that takes this type can receive it.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct DeadLetter<T> {
+    /// Names the letter. If the item has a [lasting key](crate::Context::key), a letter that is
+    /// written again after a resume or a redelivery has the same id.
+    pub id: Key,
     /// The item as the node received it, or the raw record that a source rejected.
     pub item: T,
     /// Why its last attempt failed.
@@ -23,6 +28,11 @@ pub struct DeadLetter<T> {
     pub attempts: u32,
     /// When the node gave up.
     pub time: SystemTime,
+    /// In a job with a checkpoint, the position that the source gave the item, as JSON.
+    pub position: Option<String>,
+    /// The records that the item came from, if the pipeline has `keep_original`: one, or several
+    /// for a batch.
+    pub originals: Vec<Original>,
 }
 
 impl<T> DeadLetter<T> {
@@ -39,6 +49,9 @@ impl<T> DeadLetter<T> {
     pub fn new(item: T, error: impl Into<Failure>) -> Self {
         let error = error.into();
         Self {
+            id: Key::new(Identity::random()),
+            position: None,
+            originals: Vec::new(),
             item,
             verdict: error.verdict(),
             error,
@@ -52,6 +65,9 @@ impl<T> DeadLetter<T> {
     /// The same letter about another form of the item.
     pub fn map<U>(self, change: impl FnOnce(T) -> U) -> DeadLetter<U> {
         DeadLetter {
+            id: self.id,
+            position: self.position,
+            originals: self.originals,
             item: change(self.item),
             error: self.error,
             verdict: self.verdict,

@@ -18,6 +18,8 @@ pub(crate) struct Delivery<In, Out> {
     /// Outcomes that wait for an earlier item, starting with the place of that item.
     early: VecDeque<Option<Outcome<In, Out>>>,
     ordered: bool,
+    /// The items that have been delivered since the node's intake last looked, if it wants to know.
+    pub(super) finished: Option<Vec<u64>>,
 }
 
 pub(super) enum Outcome<In, Out> {
@@ -38,13 +40,14 @@ impl<In, Out> Delivery<In, Out> {
             delivered: 0,
             early: VecDeque::new(),
             ordered: env.config.ordered,
+            finished: None,
         }
     }
 
     #[inline(always)]
     pub(super) fn put_output(&mut self, index: u64, output: Out, meta: Option<&ItemMeta>) {
         if !self.ordered || (index == self.delivered && self.early.is_empty()) {
-            self.delivered += 1;
+            self.count(index);
             self.outlet.chunk.push(output, meta);
         } else {
             self.put(index, Outcome::Output(output, meta.copied()));
@@ -60,25 +63,36 @@ impl<In, Out> Delivery<In, Out> {
             self.early[place] = Some(outcome);
             return;
         }
-        self.deliver(outcome);
+        self.deliver(index, outcome);
         self.early.pop_front();
         while let Some(outcome) = self.early.pop_front_if(|next| next.is_some()).flatten() {
-            self.deliver(outcome);
+            self.deliver(self.delivered, outcome);
         }
     }
 
     #[inline]
-    fn deliver(&mut self, outcome: Outcome<In, Out>) {
-        self.delivered += 1;
+    fn deliver(&mut self, index: u64, outcome: Outcome<In, Out>) {
+        self.count(index);
         match outcome {
             Outcome::Output(output, meta) => self.outlet.chunk.push(output, meta.as_ref()),
             Outcome::Rejected(rejected) => self.set_aside.hold(*rejected),
         }
     }
 
+    #[inline(always)]
+    fn count(&mut self, index: u64) {
+        self.delivered += 1;
+        if let Some(finished) = &mut self.finished {
+            finished.push(index);
+        }
+    }
+
     /// A sink has written a batch.
     #[inline]
-    pub(super) fn settle(&mut self, items: usize, metas: &[Option<ItemMeta>]) {
+    pub(super) fn settle(&mut self, index: u64, items: usize, metas: &[Option<ItemMeta>]) {
+        if let Some(finished) = &mut self.finished {
+            finished.extend(index..index + items as u64);
+        }
         self.delivered += items as u64;
         self.outlet.env.counters.delivered.add(items as u64);
         self.outlet.env.run.ledger.settle(metas);

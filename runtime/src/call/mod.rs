@@ -5,11 +5,17 @@
 //! only path that is tuned. It allocates nothing, and reads the clock once for a burst of items.
 
 mod attempt;
+mod codec;
 mod dead_letter;
 mod delivery;
+mod guarded;
 mod inline;
+mod intake;
+mod intent;
+mod lanes;
 mod node;
 mod ready_set;
+mod recall;
 mod set_aside;
 mod setup;
 mod shape;
@@ -18,8 +24,10 @@ mod threads;
 mod watch;
 
 pub(crate) use attempt::{Frame, Interrupt, Stopped, Unfinished, Worker};
+pub use codec::Codec;
 pub use dead_letter::DeadLetter;
 pub(crate) use delivery::Delivery;
+pub(crate) use intake::Measures;
 pub(crate) use node::call_node;
 #[cfg(all(test, steadline_loom))]
 pub(crate) use ready_set::ReadySet;

@@ -3,6 +3,7 @@
 //! It works in rounds. A round takes the results of calls that have ended, starts what it may, and
 //! hands on what is finished. It never waits in between, so calls in flight are always polled.
 
+use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
@@ -14,6 +15,8 @@ use tokio::time::{Instant, sleep_until};
 
 use super::delivery::Outcome;
 use super::inline::Inline;
+use super::intake::{Intake, Measures, Taken};
+use super::recall::Arrival;
 use super::set_aside::Rejected;
 use super::setup::open;
 use super::shape::Shape;
@@ -30,10 +33,12 @@ use crate::time::{Alarm, Clock, earliest};
 pub(crate) fn call_node<W: Worker, S: Shape<W>>(
     worker: W,
     shape: S,
-    inlet: Inlet<S::Item>,
-    delivery: Delivery<S::Item, W::Out>,
+    mut inlet: Inlet<S::Item>,
+    measures: Measures<S::Item>,
+    mut delivery: Delivery<S::Item, S::Output>,
 ) -> impl Task + use<W, S> {
-    let env = inlet.env.clone();
+    let (env, intake) = (inlet.env.clone(), Intake::before(&mut inlet, measures));
+    delivery.finished = intake.iter().any(|it| it.wants_outcomes()).then(Vec::new);
     CallNode {
         scheduler: Scheduler::new(
             env.name.clone(),
@@ -41,12 +46,14 @@ pub(crate) fn call_node<W: Worker, S: Shape<W>>(
             env.seed(),
             delivery.set_aside.earlier,
         ),
+        intake,
         inlet,
         shape,
         delivery,
         kept: HashMap::default(),
+        outputs: VecDeque::new(),
         answers: Vec::new(),
-        slots: Slots::new(worker, run_call::<W>, &env),
+        slots: Slots::new(worker, run_call::<W, S>, &env),
         watch: Watch::default(),
         burst: Burst::new(env.run.started),
         steps: 0,
@@ -62,11 +69,14 @@ pub(crate) fn call_node<W: Worker, S: Shape<W>>(
 
 struct CallNode<W: Worker, S: Shape<W>, R: RunCall<W>> {
     scheduler: Scheduler,
+    intake: Option<Box<Intake<S::Item, S::Output>>>,
     inlet: Inlet<S::Item>,
     shape: S,
-    delivery: Delivery<S::Item, W::Out>,
+    delivery: Delivery<S::Item, S::Output>,
     /// The items that have had a call and have no outcome. A call may have consumed one.
     kept: HashMap<u64, (Option<S::Item>, Option<ItemMeta>)>,
+    /// Of the items that succeeded in a batch that failed, until the scheduler has them delivered.
+    outputs: VecDeque<S::Output>,
     answers: Vec<(Option<u64>, Answer)>,
     slots: Slots<W, R>,
     watch: Watch,
@@ -140,6 +150,7 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
         let config = &self.env.config;
         if config.concurrency == 1
             && !config.blocking
+            && self.intake.is_none()
             && S::arguments(&mut self.inlet.unread).is_some()
             && self.scheduler.is_idle()
             && let Some(grant) = self.scheduler.grant(self.stop())
@@ -149,6 +160,7 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
             match available.min(self.burst.left()) {
                 0 if self.inlet.end().is_some() || self.delivery.set_aside.is_holding() => {}
                 0 => return self.burst.wait(),
+                _ if self.env.is_guarded() => {}
                 count => match self.delivery.room(cx) {
                     0 => return self.burst.wait(),
                     room => return Poll::Ready(Next::Inline(grant, count.min(room))),
@@ -161,14 +173,17 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
     #[inline]
     async fn run_inline(&mut self, grant: Grant, count: usize) {
         let (first, frame) = (self.inlet.next_index(), self.slots.next_frame(&self.task));
-        let Some(unread) = S::arguments(&mut self.inlet.unread) else {
+        let (Some(unread), Some(delivery)) = (
+            S::arguments(&mut self.inlet.unread),
+            S::outlets(&mut self.delivery),
+        ) else {
             return;
         };
         frame.load(first, unread);
         self.watch.untimed_until = self.burst.fast_until();
         let mut inline = Inline {
             unread,
-            delivery: &mut self.delivery,
+            delivery,
             watch: &mut self.watch,
             env: &self.env,
             grant,
@@ -240,8 +255,13 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
         match action {
             Action::Call(attempt) => self.start(attempt, cx),
             Action::Settle(index, items) => {
-                let metas: Vec<_> = take(&mut self.kept, index, items).map(|it| it.1).collect();
-                self.delivery.settle(items, &metas);
+                let outputs = self.outputs.drain(..items);
+                for ((index, (_, meta)), output) in (index..)
+                    .zip(take(&mut self.kept, index, items))
+                    .zip(outputs)
+                {
+                    self.delivery.put_output(index, output, meta.as_ref());
+                }
             }
             Action::SetAside(failed, action) => {
                 let items = take(&mut self.kept, failed.index, failed.items);
@@ -276,6 +296,7 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
                 error
                     .into_iter()
                     .for_each(|it| self.env.fail_run(self.with_claim(it)));
+                self.intake = None;
                 self.inlet.close();
             }
             Action::Reopen(at) => return Some(Next::Reopen(at)),
@@ -310,10 +331,58 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
 
     #[inline]
     fn window_room(&self) -> usize {
-        self.env.config.window - (self.next_index() - self.delivery.delivered) as usize
+        let held = (self.next_index() - self.delivery.delivered) as usize;
+        self.env.config.window.saturating_sub(held)
+    }
+
+    /// Has the intake feed the node until a call is ready or nothing more can come.
+    #[inline(never)]
+    fn take_in(&mut self, cx: &mut Context<'_>) {
+        let (capacity, limit) = (self.burst.capacity(), self.steps + self.burst.left());
+        while self.steps < limit {
+            let is_clear =
+                self.shape.gathered() == 0 && self.window_room() > 0 && self.delivery.room(cx) > 0;
+            let Some(intake) = &mut self.intake else {
+                return;
+            };
+            self.delivery
+                .finished
+                .iter_mut()
+                .for_each(|it| intake.release(it));
+            match intake.poll(&mut self.inlet, is_clear, capacity, cx, |_, _| {}) {
+                Taken::Fed if self.shape.ready(&mut self.inlet, capacity, cx) == 0 => {}
+                Taken::Nothing
+                    if self.inlet.has_more()
+                        && self.shape.ready(&mut self.inlet, capacity, cx) == 0 => {}
+                Taken::Nothing | Taken::Fed => return,
+                Taken::Recalled(
+                    index,
+                    Arrival {
+                        item,
+                        meta,
+                        outcome,
+                    },
+                ) => {
+                    self.steps += 1;
+                    self.env.counters.recalled.add(1);
+                    match outcome.expect("it has been recalled") {
+                        Ok(output) => self.delivery.put_output(index, output, meta.as_ref()),
+                        Err(failure) => {
+                            self.kept.insert(index, (Some(item), meta));
+                            return self
+                                .scheduler
+                                .found_in_doubt(Failed::once(index, failure), &mut self.clock);
+                        }
+                    }
+                }
+            }
+        }
     }
 
     fn supply(&mut self, cx: &mut Context<'_>) -> Supply {
+        if self.intake.is_some() {
+            self.take_in(cx);
+        }
         match self.shape.ready(&mut self.inlet, self.burst.capacity(), cx) {
             0 if self.inlet.end().is_some() => Supply::Ended,
             items if items == 0 || self.window_room() == 0 => Supply::None,
@@ -423,7 +492,10 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
         // The call may have run for a while, and a wait must be counted from its end.
         self.clock = Clock::default();
         match unfinished {
-            Unfinished::Failed(failure) => {
+            Unfinished::Failed(mut failure) => {
+                if self.env.config.takes_batches {
+                    failure = failure.take_outputs(attempt.items, &mut self.outputs);
+                }
                 self.scheduler
                     .failed(attempt, failure, kept, &mut self.clock)
             }
@@ -440,7 +512,7 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
 
     /// Lets the threads of a `blocking` node go on to the next items. Says when to look again.
     fn share(&mut self, cx: &mut Context<'_>) -> Option<Instant> {
-        let threads = self.slots.in_flight();
+        let threads = Some(self.slots.in_flight()).filter(|_| self.intake.is_none())?;
         let queue =
             (self.slots.queue.clone()).filter(|_| threads == self.env.config.concurrency)?;
         let (grant, room) = self.grant(cx)?;
@@ -449,7 +521,7 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
             self.inlet.top_up(capacity, cx);
         }
         let first = self.inlet.next_index();
-        let items = S::arguments(&mut self.inlet.unread)?;
+        let items = S::arguments(&mut self.inlet.unread).filter(|_| !self.env.is_guarded())?;
         self.shared_at = self.clock.now();
         self.look_at.take_if(|time| *time <= self.shared_at);
         let share = Share {
@@ -464,14 +536,18 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
 
     /// Ends the sharing, so that the threads are left with one call each.
     fn take_back(&mut self) {
-        let (Some(queue), Some(items)) = (&self.slots.queue, S::arguments(&mut self.inlet.unread))
+        let (items, delivery) = (
+            S::arguments(&mut self.inlet.unread),
+            S::outlets(&mut self.delivery),
+        );
+        let (Some(queue), Some(items), Some(delivery)) = (&self.slots.queue, items, delivery)
         else {
             return;
         };
         for it in queue.take_back(items) {
             let next = self.scheduler.began_under(it.grant, it.next_index);
             let attempt = mem::replace(self.slots.attempt(it.slot), next);
-            (self.delivery).put_output(attempt.index, it.output, it.meta.as_ref());
+            delivery.put_output(attempt.index, it.output, it.meta.as_ref());
             self.scheduler.succeeded(attempt, &mut self.clock);
             self.steps += 1;
             // A paused clock stands still while a thread works, so its alarm would never ring.

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 use std::mem;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::task::Context;
 use std::time::{Duration, SystemTime};
 
@@ -14,11 +14,13 @@ use tokio::time::Instant;
 use super::DeadLetter;
 use crate::failure::Verdict;
 use crate::flow::{Chunk, End, Sender};
+use crate::identity::Key;
 use crate::options::FailureAction;
 use crate::resilience::{Event, EventKind};
 use crate::run::{NodeEnv, NodeError, RunErrorKind};
 use crate::schedule::{Allowance, Failed, Totals};
 use crate::settle::{ItemMeta, Unwritten, claim_of};
+use crate::sync::{Mutex, lock};
 use crate::time::Alarm;
 
 /// A node that has had nothing to do for this long waits no longer for a success.
@@ -68,7 +70,7 @@ impl<T> SetAside<T> {
                 let (counters, mut counted) = (env.counters.clone(), 0);
                 // Those past the watermark will be read again, and counted then.
                 let count = move |watermark| {
-                    let mut uncounted = uncounted.lock().unwrap_or_else(PoisonError::into_inner);
+                    let mut uncounted = lock(&uncounted);
                     counted += uncounted.extract_if(.., |it| *it < watermark).count() as u64;
                     [counted, counted + counters.delivered.get()]
                 };
@@ -124,10 +126,12 @@ impl<T> SetAside<T> {
         self.seen.1.get_or_insert_with(|| rejected.failed.clone());
         self.idle_since = None;
         // A write in doubt must be on record, or the next run would make it again.
-        let in_doubt = rejected.failed.failure.verdict() == Verdict::Unknown;
+        if rejected.failed.failure.verdict() == Verdict::Unknown {
+            return self.carry_out(rejected);
+        }
         let is_unlimited = self.env.config.max_failures.longest_row() > MOST_HELD as u64;
         self.held.push_back(rejected);
-        if in_doubt || is_unlimited || self.held.len() > MOST_HELD {
+        if is_unlimited || self.held.len() > MOST_HELD {
             self.release(u64::MAX);
         }
     }
@@ -161,7 +165,7 @@ impl<T> SetAside<T> {
     #[cold]
     fn carry_out(&mut self, rejected: Rejected<T>) {
         if let Some((uncounted, meta)) = self.uncounted.as_ref().zip(rejected.meta) {
-            (uncounted.lock().unwrap_or_else(PoisonError::into_inner)).push(meta.ordinal);
+            lock(uncounted).push(meta.ordinal);
         }
         let (env, failed, meta) = (&*self.env, &rejected.failed, &rejected.meta);
         let (index, attempts, failure) = (failed.index, failed.attempts, &failed.failure);
@@ -178,11 +182,16 @@ impl<T> SetAside<T> {
                 index,
                 failure: failure.clone(),
             };
+            let (run, claim) = (&env.run, claim_of(*meta));
             let meta = ItemMeta {
-                claim: Some(env.run.ledger.letter(claim_of(*meta), unwritten)),
+                claim: Some(run.ledger.letter(claim, unwritten)),
                 ..meta.unwrap_or_default().part(env.identity)
             };
+            let in_this_run = || run.id.and(env.identity).and(index);
             let letter = DeadLetter {
+                id: Key::new(meta.identity.unwrap_or_else(in_this_run)),
+                position: (run.checkpoint.as_ref()).and_then(|it| it.position_of(meta.ordinal)),
+                originals: run.ledger.originals(claim),
                 item,
                 verdict: failure.verdict(),
                 error: rejected.failed.failure,

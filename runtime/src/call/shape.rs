@@ -1,14 +1,18 @@
 //! How items become calls: one by one, or in batches.
 
-use std::mem;
 use std::task::Context;
+use std::{iter, mem};
 
 use super::delivery::Delivery;
 use super::{Frame, Worker};
+use crate::failure::Failure;
 use crate::flow::{Batcher, Capacity, Chunk, Inlet, Scale, Unread};
+use crate::run;
 
 pub(crate) trait Shape<W: Worker>: Send + 'static {
     type Item: Send + 'static;
+    /// What comes of one item.
+    type Output: Send + 'static;
 
     /// How many items it has taken from the inlet for a call that has not begun.
     fn gathered(&self) -> usize;
@@ -28,12 +32,25 @@ pub(crate) trait Shape<W: Worker>: Send + 'static {
         &mut self,
         frame: &mut Frame<W>,
         output: W::Out,
-        to: &mut Delivery<Self::Item, W::Out>,
+        to: &mut Delivery<Self::Item, Self::Output>,
     );
+
+    /// Each item's part of a call's output.
+    fn each(output: &W::Out, items: usize) -> impl Iterator<Item = &Self::Output>;
+
+    /// The result of a call whose items have these outcomes.
+    fn combine(
+        outcomes: impl Iterator<Item = Result<Self::Output, Failure>>,
+    ) -> Result<W::Out, Failure>;
 
     fn pack(items: impl Iterator<Item = Self::Item>) -> Option<W::In>;
 
     fn unpack(argument: W::In) -> impl Iterator<Item = Self::Item>;
+
+    /// The outlets of the faster runners take a call's output as it is.
+    fn outlets(
+        to: &mut Delivery<Self::Item, Self::Output>,
+    ) -> Option<&mut Delivery<Self::Item, W::Out>>;
 
     /// The items as they are, if each is the argument of one call. The faster runners need that.
     fn arguments(items: &mut Unread<Self::Item>) -> Option<&mut Unread<W::In>>;
@@ -43,6 +60,7 @@ pub(crate) struct Singles;
 
 impl<W: Worker> Shape<W> for Singles {
     type Item = W::In;
+    type Output = W::Out;
 
     fn gathered(&self) -> usize {
         0
@@ -69,6 +87,16 @@ impl<W: Worker> Shape<W> for Singles {
         to.put_output(frame.cx.index, output, frame.cx.meta());
     }
 
+    fn each(output: &W::Out, _: usize) -> impl Iterator<Item = &W::Out> {
+        [output].into_iter()
+    }
+
+    fn combine(
+        mut outcomes: impl Iterator<Item = Result<W::Out, Failure>>,
+    ) -> Result<W::Out, Failure> {
+        outcomes.next().expect("a call has an item")
+    }
+
     fn pack(mut items: impl Iterator<Item = W::In>) -> Option<W::In> {
         items.next()
     }
@@ -77,12 +105,61 @@ impl<W: Worker> Shape<W> for Singles {
         [item].into_iter()
     }
 
+    #[inline(always)]
+    fn outlets(to: &mut Delivery<W::In, W::Out>) -> Option<&mut Delivery<W::In, W::Out>> {
+        Some(to)
+    }
+
     fn arguments(items: &mut Unread<W::In>) -> Option<&mut Unread<W::In>> {
         Some(items)
     }
 }
 
-/// For a sink.
+/// What the call for a batch returns: nothing in a sink, and an output for each item in a transform.
+pub(crate) trait Outputs: Sized {
+    type One: Send + 'static;
+
+    fn deliver<T>(self, cx: &run::Context, to: &mut Delivery<T, Self::One>);
+
+    fn each(&self, items: usize) -> impl Iterator<Item = &Self::One>;
+
+    fn from_vec(outputs: Vec<Self::One>) -> Self;
+}
+
+impl Outputs for () {
+    type One = ();
+
+    #[inline]
+    fn deliver<T>(self, cx: &run::Context, to: &mut Delivery<T, ()>) {
+        to.settle(cx.index, cx.items, &cx.metas);
+    }
+
+    fn each(&self, items: usize) -> impl Iterator<Item = &()> {
+        iter::repeat_n(self, items)
+    }
+
+    fn from_vec(_: Vec<()>) {}
+}
+
+impl<U: Send + 'static> Outputs for Vec<U> {
+    type One = U;
+
+    fn deliver<T>(self, cx: &run::Context, to: &mut Delivery<T, U>) {
+        for (place, output) in self.into_iter().enumerate() {
+            let meta = cx.metas.get(place).and_then(Option::as_ref);
+            to.put_output(cx.index + place as u64, output, meta);
+        }
+    }
+
+    fn each(&self, _: usize) -> impl Iterator<Item = &U> {
+        self.iter()
+    }
+
+    fn from_vec(outputs: Self) -> Self {
+        outputs
+    }
+}
+
 pub(crate) struct Batches<T> {
     batcher: Batcher<T>,
     spare: Vec<T>,
@@ -95,8 +172,9 @@ impl<T> Batches<T> {
     }
 }
 
-impl<T: Send + 'static, W: Worker<In = Vec<T>, Out = ()>> Shape<W> for Batches<T> {
+impl<T: Send + 'static, W: Worker<In = Vec<T>, Out: Outputs>> Shape<W> for Batches<T> {
     type Item = T;
+    type Output = <W::Out as Outputs>::One;
 
     fn gathered(&self) -> usize {
         self.batcher.len()
@@ -117,10 +195,25 @@ impl<T: Send + 'static, W: Worker<In = Vec<T>, Out = ()>> Shape<W> for Batches<T
     }
 
     #[inline]
-    fn deliver(&mut self, frame: &mut Frame<W>, (): (), to: &mut Delivery<T, ()>) {
-        to.settle(frame.cx.items, &frame.cx.metas);
+    fn deliver(
+        &mut self,
+        frame: &mut Frame<W>,
+        output: W::Out,
+        to: &mut Delivery<T, Self::Output>,
+    ) {
+        output.deliver(&frame.cx, to);
         self.spare = frame.item.take().unwrap_or_default();
         self.spare.clear();
+    }
+
+    fn each(output: &W::Out, items: usize) -> impl Iterator<Item = &Self::Output> {
+        output.each(items)
+    }
+
+    fn combine(
+        outcomes: impl Iterator<Item = Result<Self::Output, Failure>>,
+    ) -> Result<W::Out, Failure> {
+        Failure::unless_all(outcomes).map(Outputs::from_vec)
     }
 
     fn pack(items: impl Iterator<Item = T>) -> Option<Vec<T>> {
@@ -129,6 +222,10 @@ impl<T: Send + 'static, W: Worker<In = Vec<T>, Out = ()>> Shape<W> for Batches<T
 
     fn unpack(batch: Vec<T>) -> impl Iterator<Item = T> {
         batch.into_iter()
+    }
+
+    fn outlets(_: &mut Delivery<T, Self::Output>) -> Option<&mut Delivery<T, W::Out>> {
+        None
     }
 
     fn arguments(_: &mut Unread<T>) -> Option<&mut Unread<Vec<T>>> {

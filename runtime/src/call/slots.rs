@@ -6,7 +6,9 @@ use std::task::{Context, Poll, Waker};
 
 use tokio::time::Instant;
 
+use super::guarded::{Guard, run_guarded};
 use super::ready_set::ReadySet;
+use super::shape::Shape;
 use super::threads::{ThreadQueue, run_blocking};
 use super::{Frame, Interrupt, Unfinished, Worker};
 use crate::resilience::{Note, Stopwatch, with_expected_key};
@@ -21,6 +23,9 @@ pub(super) struct SlotFrame<W: Worker> {
     pub(super) slot: usize,
     pub(super) interrupt: InterruptFlag,
     pub(super) queue: Option<Arc<ThreadQueue<W>>>,
+    pub(super) guard: Option<Guard>,
+    /// The call is within its guard already.
+    pub(super) is_guarded: bool,
 }
 
 #[derive(Clone, Default)]
@@ -52,8 +57,10 @@ pub(super) type Returned<W> = (
     Result<<W as Worker>::Out, Unfinished>,
 );
 
-pub(super) async fn run_call<W: Worker>(mut owned: Box<SlotFrame<W>>) -> Returned<W> {
-    if W::NEVER_WAITS && owned.queue.is_some() {
+pub(super) async fn run_call<W: Worker, S: Shape<W>>(mut owned: Box<SlotFrame<W>>) -> Returned<W> {
+    if owned.frame.cx.env.is_guarded() && !owned.is_guarded {
+        return run_guarded::<W, S>(owned).await;
+    } else if W::NEVER_WAITS && owned.queue.is_some() {
         return run_blocking(owned).await;
     }
     let (frame, interrupt) = (&mut owned.frame, &owned.interrupt);
@@ -177,6 +184,8 @@ impl<W: Worker, R: RunCall<W>> Slots<W, R> {
                 slot,
                 interrupt,
                 queue: self.queue.clone(),
+                guard: None,
+                is_guarded: false,
             })),
             future: Box::pin(None),
             attempt: None,
@@ -231,6 +240,8 @@ impl<W: Worker, R: RunCall<W>> Slots<W, R> {
                     }
                     slot.future.set(Some((self.run_call)(owned)));
                     if slot.stopwatch.take().is_some() {
+                        // It may have succeeded just as it ran out of time.
+                        slot.interrupt.set(None);
                         self.untimed.push(place);
                     }
                 }

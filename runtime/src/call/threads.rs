@@ -17,6 +17,7 @@ use super::slots::{Returned, SlotFrame};
 use super::{Interrupt, Unfinished, Worker};
 use crate::flow::Unread;
 use crate::options::Role;
+use crate::resilience::Scope;
 use crate::run::{Cancel, NodeEnv};
 use crate::schedule::Grant;
 use crate::settle::ItemMeta;
@@ -30,7 +31,8 @@ pub(crate) async fn on_thread<T: Send + 'static>(
     mut watch: impl FnMut(&mut Context<'_>) -> Option<Interrupt>,
 ) -> Result<T, Unfinished> {
     let (sender, mut receiver) = oneshot::channel();
-    let (runtime, span, scope) = (Handle::current(), Span::current(), env.scope.clone());
+    let (runtime, span, mut scope) = (Handle::current(), Span::current(), env.scope.clone());
+    scope.intent = Scope::intent();
     let job = move || {
         let _entered = (runtime.enter(), span.enter());
         if !sender.is_closed() {

@@ -22,11 +22,12 @@
 //! - A job with an aggregate, a join or `take` holds state that no position describes. All its items
 //!   have the ordinal 0, so its watermark stays at 0 until the last save.
 
-mod file;
 mod positioned;
 mod resume;
+mod saved;
 mod watermark;
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -35,19 +36,25 @@ pub use resume::Resume;
 
 use crate::pipeline::Job;
 use crate::run::{Context, Setup};
+use crate::store::{Files, Opener, Store};
 
-/// Where a job keeps its progress. A path converts to this type.
-#[derive(Debug, Clone)]
+/// Where a job keeps its progress and its journal. A path converts to this type.
+#[derive(Clone)]
 pub struct Checkpoint {
-    path: PathBuf,
+    store: Opener,
     interval: Duration,
 }
 
 impl Checkpoint {
-    /// A checkpoint in the file at `path`. Two more files stand beside it, named `.lock` and `.new`.
+    /// A checkpoint in the file at `path`, with the other [`Files`] beside it.
     pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self::in_store(Files::new(path))
+    }
+
+    /// A checkpoint in any store, such as a database.
+    pub fn in_store(store: impl Store) -> Self {
         Self {
-            path: path.into(),
+            store: Opener::new(store),
             interval: Duration::from_secs(1),
         }
     }
@@ -66,6 +73,14 @@ impl<P: AsRef<Path>> From<P> for Checkpoint {
     }
 }
 
+impl fmt::Debug for Checkpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Checkpoint")
+            .field("interval", &self.interval)
+            .finish_non_exhaustive()
+    }
+}
+
 impl Job {
     /// Saves the job's progress, and carries on from what an earlier run saved.
     ///
@@ -73,10 +88,11 @@ impl Job {
     /// is damaged, is in use, or was made with other sources, sinks or nodes with state. A job
     /// that has finished does nothing when it is run again, unless a source reads only what is new.
     pub fn checkpoint(mut self, checkpoint: impl Into<Checkpoint>) -> Self {
-        let checkpoint = checkpoint.into();
-        self.plan.checkpoint = Some(Box::new(|outline| {
-            Box::pin(Resume::load(checkpoint, outline))
-        }));
+        let Checkpoint { store, interval } = checkpoint.into();
+        self.plan.checkpoint = Some((
+            store,
+            Box::new(move |store, outline| Box::pin(Resume::load(store, interval, outline))),
+        ));
         self
     }
 }
@@ -99,7 +115,7 @@ impl Context {
     /// The place of each item of this call, in order.
     pub fn places(&self) -> impl ExactSizeIterator<Item = Place> {
         (0..self.items).map(|item| {
-            let meta = self.metas.get(item).copied().flatten().unwrap_or_default();
+            let meta = self.meta_at(item);
             let identity = meta.identity.filter(|_| meta.claim.is_some());
             Place {
                 ordinal: meta.ordinal,

@@ -47,6 +47,10 @@ impl<P: Serialize + Send> Positions for Mutex<Queue<P>> {
         queue.at_watermark = queue.open.drain(..items).next_back();
     }
 
+    fn ahead(&self, items: usize) -> Option<String> {
+        serde_json::to_string(lock(self).open.get(items)?).ok()
+    }
+
     fn position(&self) -> Option<serde_json::Result<Box<RawValue>>> {
         lock(self).at_watermark.as_ref().map(to_raw_value)
     }
@@ -270,6 +274,7 @@ impl<P> Tracker<P> {
                 ordinal,
                 // Several sources share the ordinals, in an order that changes from run to run.
                 derived: shared.outline.sources > 1,
+                fleeting: false,
             };
             take(item, meta);
         }

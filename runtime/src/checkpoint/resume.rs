@@ -2,30 +2,26 @@
 
 use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
-use std::sync::{Arc, RwLock, TryLockError};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, TryLockError};
 use std::time::Duration;
 use std::{fmt, io};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::{RawValue, to_raw_value};
-use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
 
-use super::Checkpoint;
-use super::file::{CheckpointFile, Phase, Saved, SavedSource};
+use super::saved::{Phase, Saved, SavedSource};
 use super::watermark::Watermark;
 use crate::failure::Failure;
+use crate::identity::Identity;
 use crate::run::{BoxFuture, CheckpointStore, Found, Moment, Outline, Run};
 use crate::settle::AckTracker;
-use crate::sync::{AtomicBool, AtomicU64, Mutex, Ordering, lock};
+use crate::store::{Reply, Session};
+use crate::sync::{AtomicU64, Mutex, Ordering, lock};
 
 type Saver = Box<dyn FnMut(u64) -> io::Result<Box<RawValue>> + Send>;
-
-/// A run that is dropped keeps its lock until its thread has finished with the file. The next run
-/// in this process waits here for that, and does not find the checkpoint in use.
-static FILE_WORK: RwLock<()> = RwLock::new(());
 
 /// The checkpoint of the running job, from [`Setup::resume`](crate::Setup::resume).
 #[derive(Clone)]
@@ -35,49 +31,41 @@ pub(super) struct Shared {
     pub(super) found: Saved,
     pub(super) outline: Outline,
     pub(super) watermark: Arc<Watermark>,
-    file: CheckpointFile,
+    store: Arc<Session>,
     interval: Duration,
     savers: Mutex<BTreeMap<String, Saver>>,
     carried: Mutex<BTreeSet<String>>,
-    /// What is on disk. It is locked for the whole of a save.
+    outputs: Mutex<BTreeSet<String>>,
+    /// What the store was last given. It is locked while the next is put together.
     written: Mutex<Option<Saved>>,
     on_disk: AtomicU64,
-    /// The run has ended, or was dropped.
-    released: AtomicBool,
 }
 
 impl Resume {
     pub(super) async fn load(
-        checkpoint: Checkpoint,
+        store: Arc<Session>,
+        interval: Duration,
         outline: Outline,
     ) -> Result<Arc<dyn CheckpointStore>, Failure> {
-        let (sender, loaded) = oneshot::channel();
-        spawn_blocking(move || {
-            let _alone = FILE_WORK.write();
-            let file = CheckpointFile::lock(checkpoint.path);
-            drop(sender.send(file.and_then(|file| Ok((file.read()?, file)))));
-        });
-        let (mut written, file) = loaded.await??;
+        let written = store.load().await?.as_deref().map(Saved::decode);
+        let mut written = written.transpose().map_err(|it| store.refusal(&it))?;
         let found = match written.take_if(|it| it.has_next_job()) {
             Some(finished) => finished.into_next_job(),
             None => (written.clone()).unwrap_or_else(|| Saved::new_job(outline.ends.clone())),
         };
-        if found.ends != outline.ends {
-            let [then, now] = [&found.ends, &outline.ends].map(|ends| ends.join(", "));
-            return Err(file.refusal(&format!(
-                "was made by a job with other nodes ({then}) than this one ({now}); delete it to start again"
-            )));
+        if let Some(problem) = found.mismatch(&outline) {
+            return Err(store.refusal(&problem));
         }
         Ok(Arc::new(Shared {
             watermark: Arc::new(Watermark::new(found.watermark)),
             on_disk: AtomicU64::new(found.watermark),
-            released: AtomicBool::new(false),
             found,
             outline,
-            file,
-            interval: checkpoint.interval,
+            store,
+            interval,
             savers: Mutex::default(),
             carried: Mutex::default(),
+            outputs: Mutex::default(),
             written: Mutex::new(written),
         }))
     }
@@ -94,7 +82,7 @@ impl Resume {
 
     /// The files that the checkpoint writes, so that a sink can refuse to write to one of them.
     pub fn files(&self) -> Vec<PathBuf> {
-        self.0.file.paths()
+        self.0.store.files.clone()
     }
 
     /// The watermark from which this run began; 0 if nothing had been settled.
@@ -149,13 +137,19 @@ impl Resume {
         lock(&self.0.carried).insert(key.into());
     }
 
+    /// Names a file that the finished job leaves. If that is gone when the job is run again, the run
+    /// says so, and not just that it has finished.
+    pub fn expect_file(&self, path: &Path) {
+        lock(&self.0.outputs).extend(path.to_str().map(str::to_owned));
+    }
+
     pub(super) fn parse<S: DeserializeOwned>(
         &self,
         key: &str,
         state: &RawValue,
     ) -> Result<S, Failure> {
         serde_json::from_str(state.get()).map_err(|_| {
-            self.0.file.refusal(&format!(
+            self.0.store.refusal(&format!(
                 "holds another kind of state for `{key}` than this job keeps; delete it to start again"
             ))
         })
@@ -163,47 +157,53 @@ impl Resume {
 }
 
 impl Shared {
-    /// A save that is under way must end before another run begins, so it comes here afterwards.
-    fn unlock_if_released(&self) {
-        if self.released.load(Ordering::SeqCst)
+    /// A saver may hold a `Resume`, and so keep all of this alive. A save that is under way has the
+    /// savers, and comes here afterwards.
+    fn release_if_closed(&self) {
+        if self.store.hold().is_none()
             && !matches!(self.written.try_lock(), Err(TryLockError::WouldBlock))
         {
-            // A saver may hold a `Resume`, and so keep all of this alive.
             lock(&self.savers).clear();
-            self.file.unlock();
         }
     }
 
-    fn save(&self, moment: Moment) -> Result<(), Failure> {
+    /// Hands the store a checkpoint, unless nothing has changed, and says what its watermark is.
+    fn save(&self, moment: Moment, has_journal: bool) -> Result<Option<(Reply<()>, u64)>, Failure> {
         let mut written = lock(&self.written);
-        if self.released.load(Ordering::Acquire) {
-            return Ok(());
-        }
+        // A saver may write, so even if the run is dropped, no other begins before this has ended.
+        let Some(_held) = self.store.hold() else {
+            return Ok(None);
+        };
         let mut saved = match (&*written, moment) {
             (Some(written), _) => written.clone(),
             (None, Moment::Start) => self.found.clone(),
             // A run that never started leaves no trace.
-            (None, _) => return Ok(()),
+            (None, _) => return Ok(None),
         };
         match (saved.phase, moment) {
             (Phase::Closing, Moment::Closed) => saved.phase = Phase::Finished,
             (Phase::Reading, _) => {
-                let before = saved.watermark;
                 self.note_progress(&mut saved, moment == Moment::AllSettled)?;
-                if moment == Moment::Progress && saved.watermark == before {
-                    return Ok(());
+                let before = self.on_disk.load(Ordering::Acquire);
+                if moment == Moment::Progress
+                    && saved.watermark == before
+                    && saved.has_journal == has_journal
+                {
+                    return Ok(None);
                 }
                 for (key, saver) in &mut *lock(&self.savers) {
                     saved.state.insert(key.clone(), saver(saved.watermark)?);
                 }
                 saved.carried.clone_from(&lock(&self.carried));
+                saved.keyed.clone_from(&self.outline.keyed);
+                saved.outputs.clone_from(&lock(&self.outputs));
+                saved.has_journal = has_journal;
             }
-            (Phase::Closing | Phase::Finished, _) => return Ok(()),
+            (Phase::Closing | Phase::Finished, _) => return Ok(None),
         }
-        self.file.write(&saved)?;
-        self.on_disk.store(saved.watermark, Ordering::Release);
+        let saving = (self.store.save(saved.encode()?), saved.watermark);
         *written = Some(saved);
-        Ok(())
+        Ok(Some(saving))
     }
 
     fn note_progress(&self, saved: &mut Saved, all_settled: bool) -> Result<(), Failure> {
@@ -230,6 +230,10 @@ impl CheckpointStore for Shared {
         self.watermark.clone()
     }
 
+    fn position_of(&self, ordinal: u64) -> Option<String> {
+        lock(&self.watermark.0).position_of(ordinal)
+    }
+
     fn interval(&self) -> Duration {
         self.interval
     }
@@ -237,19 +241,32 @@ impl CheckpointStore for Shared {
     fn found(&self) -> Found {
         Found {
             items: self.found.sources.values().map(|source| source.items).sum(),
+            job: Identity::from(&self.found.job).low_bits(),
+            watermark: self.found.watermark,
+            has_journal: self.found.has_journal,
             read_all: self.found.phase != Phase::Reading,
             finished: self.found.phase == Phase::Finished,
         }
     }
 
-    fn record(self: Arc<Self>, moment: Moment) -> BoxFuture<Result<(), Failure>> {
+    fn record(
+        self: Arc<Self>,
+        moment: Moment,
+        has_journal: bool,
+    ) -> BoxFuture<Result<u64, Failure>> {
+        let shared = self.clone();
         let save = move || {
-            let _working = FILE_WORK.read();
-            let saved = self.save(moment);
-            self.unlock_if_released();
-            saved
+            let saving = shared.save(moment, has_journal);
+            shared.release_if_closed();
+            saving
         };
-        Box::pin(async move { spawn_blocking(save).await? })
+        Box::pin(async move {
+            if let Some((saved, watermark)) = spawn_blocking(save).await?? {
+                saved.await?;
+                self.on_disk.fetch_max(watermark, Ordering::AcqRel);
+            }
+            Ok(self.on_disk.load(Ordering::Acquire))
+        })
     }
 
     fn keep_counts(
@@ -281,8 +298,8 @@ impl CheckpointStore for Shared {
     }
 
     fn release(&self) {
-        self.released.store(true, Ordering::SeqCst);
-        self.unlock_if_released();
+        self.store.abandon();
+        self.release_if_closed();
     }
 }
 

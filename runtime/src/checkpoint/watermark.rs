@@ -16,6 +16,9 @@ pub(super) trait Positions: Send + Sync {
     /// The watermark has passed this many more of its items.
     fn advance(&self, items: usize);
 
+    /// The position of an item that comes this many after the watermark, as JSON.
+    fn ahead(&self, items: usize) -> Option<String>;
+
     /// Its position at the watermark, if that has moved in this run.
     fn position(&self) -> Option<serde_json::Result<Box<RawValue>>>;
 }
@@ -99,6 +102,19 @@ impl Open {
             (self.draining, self.patience) = (false, self.patience.saturating_mul(2));
         }
         self.draining
+    }
+
+    pub(super) fn position_of(&self, ordinal: u64) -> Option<String> {
+        let mut place = usize::try_from(ordinal.checked_sub(self.watermark)?).ok()?;
+        let source = self.entries.get(place)?.source;
+        if self.sources.len() > 1 {
+            place = self
+                .entries
+                .range(..place)
+                .filter(|it| it.source == source)
+                .count();
+        }
+        self.sources[usize::from(source)].positions.ahead(place)
     }
 
     /// A claim carries the low half of its ordinal, which is enough to find it among so few.

@@ -1,13 +1,13 @@
 //! How long a call waits at its gate, and when it gives up there.
 
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::Call;
 use super::error::Stop;
-use crate::resilience::{Denied, Scope, is_too_long};
+use crate::resilience::{Denied, Recording, Scope, is_too_long};
 use crate::time::{Clock, after, earliest};
 
 impl Call<'_> {
@@ -75,6 +75,23 @@ impl Call<'_> {
         };
         self.state().waiter.place = None;
         Poll::Ready(Err(stop))
+    }
+
+    /// Waits until the journal knows of the write, if its item could come again.
+    pub(super) fn poll_intent(
+        &mut self,
+        recording: &mut Option<(Recording, Instant)>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), Stop>> {
+        if recording.is_none() {
+            *recording = Scope::intent().map(|it| (it.record(true), Instant::now()));
+        }
+        let Some((record, began)) = recording else {
+            return Poll::Ready(Ok(()));
+        };
+        let recorded = ready!(record.as_mut().poll(cx));
+        self.state().excuse(began.elapsed());
+        Poll::Ready(recorded.map_err(Stop::Invalid))
     }
 
     /// A node's `rate_limit` counts the retries of its edges.

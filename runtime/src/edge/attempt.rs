@@ -8,10 +8,11 @@ use std::task::{Context, Poll, ready};
 use pin_project_lite::pin_project;
 use tokio::time::Instant;
 
+use super::call::Effect;
 use super::cold_option::ColdOption;
 use super::{Call, EdgeError};
 use crate::failure::Failure;
-use crate::resilience::{Note, Stopwatch, Writes};
+use crate::resilience::{Note, Recording, Stopwatch, Writes};
 use crate::time::Alarm;
 
 pin_project! {
@@ -23,6 +24,7 @@ pin_project! {
         begun: bool,
         writes: Writes,
         timer: ColdOption<(Stopwatch, Alarm)>,
+        recording: ColdOption<(Recording, Instant)>,
     }
 }
 
@@ -36,6 +38,7 @@ impl<'c, 'a, F, J> AttemptFuture<'c, 'a, F, J> {
             begun: false,
             writes: Writes::default(),
             timer: ColdOption::NONE,
+            recording: ColdOption::NONE,
         }
     }
 }
@@ -55,6 +58,10 @@ where
         if !*this.begun {
             if !call.is_admitted() {
                 ready!(call.poll_admit(cx)).map_err(|stop| call.never_admitted(stop))?;
+            }
+            if call.effect == Effect::Once {
+                ready!(call.poll_intent(this.recording, cx))
+                    .map_err(|stop| call.never_admitted(stop))?;
             }
             call.begin().map_err(|stop| call.never_admitted(stop))?;
             *this.begun = true;

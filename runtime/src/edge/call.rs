@@ -51,7 +51,7 @@ pub(super) enum Effect {
 pub struct Call<'a> {
     pub(super) config: &'a EdgeConfig,
     pub(super) overrides: &'static Overrides,
-    effect: Effect,
+    pub(super) effect: Effect,
     attempts: u32,
     write: Write,
     /// The breaker's epoch when an attempt was admitted at once.
@@ -94,6 +94,10 @@ impl Drop for RetryState {
 }
 
 impl RetryState {
+    pub(super) fn excuse(&mut self, waited: Duration) {
+        self.queued.0 += waited;
+    }
+
     pub(super) fn queue_until(&mut self, until: Instant, now: Instant) {
         let unspent = self.queued.1.map_or(Duration::ZERO, |end| end - now);
         self.queued = (

@@ -29,6 +29,7 @@ pub use resource::{Open, Resource};
 pub use steadline_macros::relocate;
 
 pub use crate::__with_advice as with_advice;
+pub use crate::call::Codec;
 pub use crate::edge::Overrides;
 pub use crate::node::{Body, Borrowed, Folding, Joining, NeedsLetters, NoLetters, Owned};
 pub use crate::options::Options;

@@ -50,6 +50,8 @@ struct Inner {
     type_name: &'static str,
     /// The digest of the idempotency key of the write that it leaves in doubt.
     key: Option<u64>,
+    /// Its attempt made a write that may have landed, which a `Fatal` verdict does not show.
+    follows_write: bool,
 }
 
 /// A failure that the runtime itself raises. Its text is safe to log.
@@ -67,6 +69,12 @@ pub(crate) enum Fault {
     OtherKey,
     #[error("{0}")]
     Stated(Cow<'static, str>),
+    #[error("{0}")]
+    Explained(String, #[source] Stamp),
+    #[error("an earlier run began this write, and ended before it knew the outcome")]
+    Interrupted,
+    #[error("an earlier run made this write, but the result that it stored is of another type")]
+    Unreadable,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -95,12 +103,22 @@ impl Failure {
             cause: Arc::new(error.into_cause()),
             type_name: type_name::<E>(),
             key: None,
+            follows_write: false,
         }))
     }
 
     /// A `Fatal` failure that the runtime describes in full.
     pub(crate) fn stated(message: impl Into<Cow<'static, str>>) -> Self {
         Self::with(Fault::Stated(message.into()), Verdict::Fatal)
+    }
+
+    /// A `Fatal` failure that says what this one has prevented.
+    pub(crate) fn explain(self, what: &str) -> Self {
+        let message = format!("{what}: {}", self.summary());
+        match self.downcast_ref() {
+            Some(Fault::Stated(_)) => Self::stated(message),
+            _ => Self::with(Fault::Explained(message, Stamp::over(self)), Verdict::Fatal),
+        }
     }
 
     pub(crate) fn timed_out(limit: Duration) -> Self {
@@ -119,6 +137,11 @@ impl Failure {
 
     #[cold]
     pub(crate) fn panic(payload: Box<dyn Any + Send>) -> Self {
+        // The runtime itself unwinds with a failure where it has no result to put one in.
+        let payload = match payload.downcast::<Self>() {
+            Ok(failure) => return *failure,
+            Err(payload) => payload,
+        };
         let literal = payload.downcast_ref::<&str>().copied();
         let formatted = payload.downcast_ref::<String>().map(String::as_str);
         let message = literal.or(formatted).unwrap_or("no message").to_owned();
@@ -187,6 +210,16 @@ impl Failure {
         self
     }
 
+    pub(crate) fn after_write(mut self, wrote: bool) -> Self {
+        self.0.follows_write = wrote;
+        self
+    }
+
+    /// Whether the attempt that ended with it made a write that may have landed.
+    pub(crate) fn follows_write(&self) -> bool {
+        self.0.follows_write || self.verdict() == Verdict::Unknown
+    }
+
     pub(crate) fn key(&self) -> Option<u64> {
         self.0.key
     }
@@ -219,7 +252,16 @@ impl Failure {
 
     /// Whether a write that failed this way may have taken effect all the same.
     pub(crate) fn may_have_landed(&self) -> bool {
-        !self.left_no_trace() && self.verdict() != Verdict::Permanent
+        match self.verdict() {
+            Verdict::Permanent => false,
+            // A panic or a full disk can come halfway. Any other is an answer, such as HTTP 402.
+            Verdict::Fatal => {
+                self.0.follows_write
+                    || self.io_kind() != io::ErrorKind::Other
+                    || matches!(self.downcast_ref(), Some(Fault::Panicked(_)))
+            }
+            _ => !self.left_no_trace(),
+        }
     }
 
     /// The one rule that every layer and policy obeys before it does work again.

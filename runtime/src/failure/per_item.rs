@@ -1,7 +1,9 @@
 //! A batch write in which the items fared differently.
 
+use std::any::Any;
 use std::error::Error;
-use std::fmt;
+use std::sync::Mutex;
+use std::{fmt, mem};
 
 use super::{Failure, Stamp, Verdict};
 
@@ -11,6 +13,8 @@ type Alike = (usize, Result<(), Failure>);
 #[derive(Debug)]
 struct Outcomes {
     runs: Vec<Alike>,
+    /// A `Vec` of the outputs of the items that succeeded.
+    outputs: Mutex<Box<dyn Any + Send>>,
     /// What they come to as one failure. It is a mark, so that it is found again after wrapping.
     whole: Stamp,
 }
@@ -29,8 +33,16 @@ impl Failure {
     ///
     /// If any outcome is an error.
     pub fn per_item(outcomes: impl IntoIterator<Item = Result<(), Self>>) -> Result<(), Self> {
-        let mut runs: Vec<Alike> = Vec::new();
+        Self::unless_all(outcomes).map(drop)
+    }
+
+    /// As [`per_item`](Self::per_item), for items that each have an output.
+    pub(crate) fn unless_all<T: Send + 'static>(
+        outcomes: impl IntoIterator<Item = Result<T, Self>>,
+    ) -> Result<Vec<T>, Self> {
+        let (mut runs, mut outputs) = (Vec::<Alike>::new(), Vec::new());
         for outcome in outcomes {
+            let outcome = outcome.map(|output| outputs.push(output));
             match (runs.last_mut(), &outcome) {
                 (Some((items, Ok(()))), Ok(())) => *items += 1,
                 (Some((items, Err(last))), Err(next)) if last.is_clone_of(next) => *items += 1,
@@ -46,7 +58,7 @@ impl Failure {
             Verdict::Unusable | Verdict::Permanent => 4,
         });
         let Some(worst) = worst.cloned() else {
-            return Ok(());
+            return Ok(outputs);
         };
         let verdict = if runs.iter().any(|(_, outcome)| outcome.is_ok()) {
             Verdict::Unknown
@@ -54,13 +66,68 @@ impl Failure {
             worst.verdict()
         };
         let whole = Stamp::over(worst.into_verdict(verdict));
-        Err(Self::with(Outcomes { runs, whole }, verdict))
+        let outputs = Mutex::new(Box::new(outputs) as Box<_>);
+        Err(Self::with(
+            Outcomes {
+                runs,
+                outputs,
+                whole,
+            },
+            verdict,
+        ))
     }
 
     /// What [`per_item`](Self::per_item) was given, if that was for a batch of this many items.
     pub(crate) fn outcomes(&self, items: usize) -> Option<&[Alike]> {
         let Outcomes { runs, .. } = self.as_ref().downcast_ref()?;
         (runs.iter().map(|(items, _)| items).sum::<usize>() == items).then_some(runs)
+    }
+
+    fn with_outputs<T: 'static, R>(
+        &self,
+        items: usize,
+        with: impl FnOnce(&mut Vec<T>) -> R,
+    ) -> Option<R> {
+        self.outcomes(items)?;
+        let Outcomes { outputs, .. } = self.as_ref().downcast_ref()?;
+        outputs.lock().ok()?.downcast_mut().map(with)
+    }
+
+    /// Shows each item's outcome, and says whether it has those.
+    pub(crate) fn for_each_item<T: 'static>(
+        &self,
+        items: usize,
+        mut show: impl FnMut(Result<&T, &Self>),
+    ) -> bool {
+        let shown = self.with_outputs(items, |outputs| {
+            let mut outputs = outputs.iter();
+            for (count, outcome) in self.outcomes(items).unwrap_or_default() {
+                match outcome {
+                    Ok(()) => outputs.by_ref().take(*count).for_each(|it| show(Ok(it))),
+                    Err(failure) => (0..*count).for_each(|_| show(Err(failure))),
+                }
+            }
+        });
+        shown.is_some()
+    }
+
+    /// Moves out the outputs of the items that succeeded. Without those it is one failure of them all.
+    pub(crate) fn take_outputs<T: 'static>(self, items: usize, into: &mut impl Extend<T>) -> Self {
+        let Some(runs) = self.outcomes(items) else {
+            return self;
+        };
+        let successes = runs
+            .iter()
+            .filter(|it| it.1.is_ok())
+            .map(|it| it.0)
+            .sum::<usize>();
+        let outputs = self.with_outputs(items, mem::take).unwrap_or_default();
+        if outputs.len() != successes {
+            let verdict = self.verdict();
+            return Self::with(Stamp::over(self), verdict);
+        }
+        into.extend(outputs);
+        self
     }
 }
 

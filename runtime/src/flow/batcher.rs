@@ -67,7 +67,9 @@ impl<T> Batcher<T> {
 
     fn has_lingered(&mut self, inlet: &Inlet<T>, cx: &mut Context<'_>) -> bool {
         let due = *(self.due).get_or_insert_with(|| after(Instant::now(), inlet.env.config.linger));
-        while inlet.end().is_none() && !inlet.env.run.is_flushing() && Instant::now() < due {
+        let may_grow =
+            || inlet.end().is_none() && !inlet.is_stalled && !inlet.env.run.is_flushing();
+        while may_grow() && Instant::now() < due {
             if !self.alarm.rang(due, cx) {
                 return false;
             }

@@ -25,7 +25,23 @@ pub(crate) struct Inlet<T> {
     received: u64,
     /// What it reads from, or how that has ended.
     upstream: Result<Box<dyn Upstream<T>>, End>,
+    /// No more can come until the node has done something, so a batch should not wait.
+    pub(crate) is_stalled: bool,
     pub(crate) env: Arc<NodeEnv>,
+}
+
+/// The upstream of an inlet that its own node [feeds](Inlet::feed).
+struct Fed;
+
+impl<T> Upstream<T> for Fed {
+    fn poll_chunk(
+        &mut self,
+        _: &mut Chunk<T>,
+        _: Capacity,
+        _: &mut Context<'_>,
+    ) -> Poll<Option<End>> {
+        Poll::Pending
+    }
 }
 
 impl<T> Inlet<T> {
@@ -35,7 +51,30 @@ impl<T> Inlet<T> {
             ahead: Chunk::default(),
             received: 0,
             upstream: Ok(input.0()),
+            is_stalled: false,
             env: env.clone(),
+        }
+    }
+
+    pub(crate) fn fed(env: &Arc<NodeEnv>) -> Self {
+        Self::new(Input(Box::new(|| Box::new(Fed))), env)
+    }
+
+    #[inline]
+    pub(crate) fn feed(&mut self, chunk: &mut Chunk<T>) {
+        self.received += chunk.len() as u64;
+        self.unread.append(chunk);
+    }
+
+    /// Gives the next index to an item that does not pass through here. None may be unread.
+    pub(crate) fn skip(&mut self) -> u64 {
+        self.received += 1;
+        self.received - 1
+    }
+
+    pub(crate) fn finish(&mut self, end: End) {
+        if self.upstream.is_ok() {
+            self.upstream = Err(end);
         }
     }
 

@@ -4,6 +4,7 @@ mod body;
 mod bounds;
 mod by_hand;
 pub mod kind;
+mod once;
 mod stateful;
 mod wiring;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::body::{Body, Bound, Fits, Owned};
 use super::{Node, kind};
-use crate::call::{Batches, DeadLetter, Delivery, Shape, Singles, Worker, call_node};
+use crate::call::{Batches, DeadLetter, Delivery, Measures, Shape, Singles, Worker, call_node};
 use crate::flow::{Inlet, Input, Scale, Sender, link};
 use crate::options::Settings;
 use crate::run::{NodeEnv, NodePlan, Plan, Task};
@@ -136,10 +136,20 @@ impl<T: Send + 'static> IsSink<T> for kind::BatchSink {
 }
 
 impl<T: Send + 'static> SinkWiring<T> {
-    fn to<W: Worker<Out = ()>>(self, worker: W, shape: impl Shape<W, Item = T>) -> Wired {
+    fn to<W: Worker<Out = ()>>(
+        self,
+        worker: W,
+        shape: impl Shape<W, Item = T, Output = ()>,
+    ) -> Wired {
         Wired(NodePlan::task(self.settings, |env| {
             let delivery = Delivery::new(None, self.letters, env);
-            call_node(worker, shape, Inlet::new(self.input, env), delivery)
+            call_node(
+                worker,
+                shape,
+                Inlet::new(self.input, env),
+                Measures::default(),
+                delivery,
+            )
         }))
     }
 }
@@ -186,7 +196,13 @@ impl<K: 'static, B: Body<K>, L> Node<K, B, L> {
         L: HasLetterSink<T>,
     {
         self.wire(plan, |worker: Bound<K, B, T>, delivery, env| {
-            call_node(worker, Singles, Inlet::new(input, env), delivery)
+            call_node(
+                worker,
+                Singles,
+                Inlet::new(input, env),
+                Measures::default(),
+                delivery,
+            )
         })
     }
 

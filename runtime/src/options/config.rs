@@ -1,5 +1,6 @@
 //! Resolves what was written into what the engine does.
 
+use std::any::Any;
 use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
@@ -44,6 +45,10 @@ pub(crate) struct Settings {
     /// A source that is known to be of no use with a checkpoint.
     pub(crate) lacks_positions: bool,
     pub(crate) takes_batches: bool,
+    /// A step whose results have other identities than its items.
+    pub(crate) renames_items: bool,
+    /// The `Codec` of its results, if they can be stored.
+    pub(crate) codec: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 /// A node's options with every default filled in. What its role cannot take is off.
@@ -61,11 +66,20 @@ pub(crate) struct Config {
     pub(crate) max_failures: MaxFailures,
     pub(crate) timeout: Option<Duration>,
     pub(crate) idempotent: bool,
+    pub(crate) remember: bool,
+    /// A write that is made again by another run is no concern of the runtime's.
+    pub(crate) at_least_once: bool,
+    /// Its calls can make a write that must not be made twice, or a result to remember.
+    pub(crate) may_need_journal: bool,
+    pub(crate) codec: Option<Arc<dyn Any + Send + Sync>>,
     pub(crate) concurrency: usize,
     pub(crate) auto_concurrency: bool,
     pub(crate) blocking: bool,
     pub(crate) ordered: bool,
     pub(crate) window: usize,
+    /// The same for items that wait for their key, in a sink too.
+    pub(crate) intake: usize,
+    pub(crate) max_bytes: u64,
     pub(crate) takes_batches: bool,
     pub(crate) batch: usize,
     pub(crate) linger: Duration,
@@ -91,11 +105,18 @@ impl Settings {
             can_keep_item: true,
             lacks_positions: false,
             takes_batches: false,
+            renames_items: false,
+            codec: None,
         }
     }
 
     pub(crate) fn step(name: &'static str) -> Self {
         Self::new(name, Role::Step, Options::DEFAULT)
+    }
+
+    pub(crate) fn renaming_items(mut self) -> Self {
+        self.renames_items = true;
+        self
     }
 
     pub(crate) fn resolve(&self, defaults: &Defaults) -> Result<Config, &'static str> {
@@ -129,7 +150,15 @@ impl Settings {
             || (implied_breaker && self.can_keep_item)
             || (transform && policy.is_some());
         let keep_item = can_fail && (repeats || self.needs_item(&options));
-        let window = (options.concurrency * 64).min(10_000);
+        // A letter has an id by which to know a repeat, and refusing one would only stop its node.
+        let at_least_once =
+            options.at_least_once || !matches!(self.role, Role::Transform | Role::Sink);
+        let may_write = !options.idempotent || !options.plain || options.blocking;
+        let in_calls = options.concurrency.saturating_mul(options.batch);
+        let window = (options.concurrency * 64)
+            .min(10_000)
+            .max(in_calls.saturating_mul(if self.takes_batches { 2 } else { 1 }));
+        let window = options.window.unwrap_or(window);
         Ok(Config {
             role: self.role,
             item_retry: item_retry.schedule(Duration::from_millis(200), max_wait),
@@ -153,13 +182,16 @@ impl Settings {
             auto_concurrency: options.auto_concurrency,
             timeout,
             idempotent: options.idempotent,
+            remember: options.remember,
+            at_least_once,
+            may_need_journal: options.remember || (may_write && !at_least_once),
+            codec: self.codec.clone(),
             concurrency: options.concurrency,
             blocking: options.blocking,
             ordered: transform && options.ordered,
-            window: match transform {
-                true => options.window.unwrap_or(window.max(options.concurrency)),
-                false => usize::MAX,
-            },
+            window: if transform { window } else { usize::MAX },
+            intake: window,
+            max_bytes: options.max_bytes,
             takes_batches: self.takes_batches,
             batch: options.batch,
             linger: options.linger,
@@ -220,6 +252,11 @@ impl Config {
     /// Whether each call is itself a write that must not be made twice.
     pub(crate) fn writes(&self) -> bool {
         !self.idempotent || matches!(self.role, Role::Sink | Role::LetterSink)
+    }
+
+    /// Whether each call is a write that another run must not make again.
+    pub(crate) fn writes_once(&self) -> bool {
+        !self.idempotent && !self.at_least_once
     }
 
     /// Whether an item that failed with `verdict` may be skipped or dead-lettered.

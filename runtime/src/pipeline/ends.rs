@@ -29,7 +29,7 @@ impl<T: Send + 'static> Pipeline<T> {
         T: Sync,
         T: Finished<NotAFutureOrResult>, // Do that work in a `#[transform]`, not in `.map`.
     {
-        self.to(Node::sink("discard", Discard::<T>(PhantomData)))
+        self.to(Node::sink("discard", Discard::<T>(PhantomData)).at_least_once())
     }
 }
 

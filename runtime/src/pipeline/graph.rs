@@ -12,9 +12,11 @@ use crate::sync::{Arc, Mutex, lock};
 impl<T: Send + 'static> Pipeline<T> {
     /// Yields the items of both pipelines as they come. Each side keeps its own order.
     pub fn merge(self, other: Self) -> Self {
-        add_step(self.plan.and(other.plan), Settings::step("merge"), |env| {
-            Merge([self.tail, other.tail].map(|it| Inlet::new(it, env)))
-        })
+        add_step(
+            self.plan.and(other.plan),
+            Settings::step("merge").renaming_items(),
+            |env| Merge([self.tail, other.tail].map(|it| Inlet::new(it, env))),
+        )
     }
 
     /// Gives a clone of every item to each of `N` branches: `let [a, b] = orders.broadcast();`.

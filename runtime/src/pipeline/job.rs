@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::options::Defaults;
 use crate::run::{BoxFuture, Plan, Report, RunError, supervise};
+use crate::store::{Opener, Store};
 
 /// A pipeline that ends in a sink.
 #[derive(Debug)]
@@ -23,6 +24,18 @@ impl Job {
     /// Makes the jitter the same in every run.
     pub fn seed(mut self, seed: u64) -> Self {
         self.plan.seed = Some(seed);
+        self
+    }
+
+    /// Gives a job that has no checkpoint a store for its journal, so that a message which is
+    /// delivered again is not written or paid for again.
+    ///
+    /// ```no_run
+    /// # fn job() -> steadline::Job { unimplemented!() }
+    /// let job = job().store(steadline::store::Files::new("worker.store"));
+    /// ```
+    pub fn store(mut self, store: impl Store) -> Self {
+        self.plan.store = Some(Opener::new(store));
         self
     }
 

@@ -2,10 +2,13 @@
 
 mod advice;
 mod ends;
+mod flatten;
 mod graph;
 mod inputs;
 mod job;
 mod mermaid;
+#[cfg(feature = "checkpoint")]
+mod original;
 mod single_call;
 mod stateful;
 mod stream;
@@ -21,6 +24,7 @@ pub use job::Job;
 pub use stream::PipelineStream;
 use tokio::sync::oneshot;
 
+use self::flatten::Flatten;
 use self::then::IsTransform;
 use crate::flow::{Batcher, Inlet, Input};
 use crate::node::{
@@ -43,20 +47,6 @@ pub struct Pipeline<T> {
     pub(crate) plan: Plan,
     tail: Input<T>,
 }
-
-/// An item that holds others: a `Vec` or an `Option`.
-#[diagnostic::on_unimplemented(
-    message = "`.flatten()` needs items that are a `Vec` or an `Option`, but they are `{Self}`",
-    label = "nothing to flatten",
-    note = "a `Result` would lose its error: return it from a `#[transform]`, which retries, skips or dead-letters it",
-    note = "for any other collection, collect it into a `Vec` first"
-)]
-pub trait Flatten: IntoIterator<Item: Send + 'static> {}
-
-#[diagnostic::do_not_recommend]
-impl<T: Send + 'static> Flatten for Vec<T> {}
-#[diagnostic::do_not_recommend]
-impl<T: Send + 'static> Flatten for Option<T> {}
 
 impl<T> Pipeline<T>
 where
@@ -114,22 +104,26 @@ where
         mut change: impl FnMut(T) -> U + Send + 'static,
     ) -> Pipeline<U> {
         let change = move |item| [change(item)];
-        self.step(Settings::step("map"), |it| FlatMap::new(it, change, false))
+        self.step(Settings::step("map"), |it| FlatMap::new(it, change, None))
     }
 
     /// Keeps the items that pass `keep`. The others are settled, and reported as skipped.
     pub fn filter(self, mut keep: impl FnMut(&T) -> bool + Send + 'static) -> Self {
         let keep = move |item| keep(&item).then_some(item);
-        self.step(Settings::step("filter"), |it| FlatMap::new(it, keep, false))
+        self.step(Settings::step("filter"), |it| FlatMap::new(it, keep, None))
     }
 
-    /// Yields the contents of each `Vec` or `Option`. An item is settled once all of its parts are.
+    /// Yields the contents of each `Vec`, `Option`, set or map. An item is settled once all of its
+    /// parts are.
+    ///
+    /// After a crash, a part of a `Vec` is known by its place. So flatten a `HashSet` as it is, and not
+    /// a `Vec` that has its order.
     pub fn flatten(self) -> Pipeline<T::Item>
     where
         T: Flatten,
     {
-        self.step(Settings::step("flatten"), |it| {
-            FlatMap::new(it, |parts| parts, true)
+        self.step(Settings::step("flatten").renaming_items(), |it| {
+            FlatMap::new(it, |parts| parts, Some(T::name))
         })
     }
 
@@ -140,7 +134,7 @@ where
             linger,
             ..Options::DEFAULT
         };
-        let settings = Settings::new("batch", Role::Step, options);
+        let settings = Settings::new("batch", Role::Step, options).renaming_items();
         self.step(settings, |it| Batch(it, Batcher::new(None)))
     }
 

@@ -31,6 +31,6 @@ pub use policy::{
 };
 pub(crate) use retry::{LONGEST_EDGE_WAIT, Retry, is_too_long};
 pub use scope::spawn;
-pub(crate) use scope::{NodeScope, Scope};
+pub(crate) use scope::{NodeScope, RecordIntent, Recording, Scope};
 pub(crate) use timeout::Stopwatch;
 pub(crate) use write_guard::{Relay, Write, Writes, with_expected_key};

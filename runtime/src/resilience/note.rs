@@ -45,6 +45,22 @@ impl Note {
         NOTE.set(Some(self));
     }
 
+    /// The attempt itself has waited for this long, or with `None` has ended.
+    pub(crate) fn excuse(waited: Option<Duration>, waker: &Waker) {
+        let waker = waker.data().addr();
+        let Some(queued) = waited else {
+            return Self::withdraw(waker);
+        };
+        let note = Self {
+            waker,
+            call: waker,
+            queued,
+            retried: false,
+            key: None,
+        };
+        note.leave();
+    }
+
     /// A call has ended.
     pub(crate) fn withdraw(call: usize) {
         NOTE.set(NOTE.get().filter(|it| it.call != call));

@@ -1,5 +1,6 @@
 //! What an edge knows of the node on whose task it runs.
 
+use std::pin::Pin;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
@@ -23,6 +24,20 @@ pub(crate) struct Scope {
     pub(crate) writes: Arc<Tally>,
     /// This is a task that an attempt has spawned, and not the node's own.
     pub(crate) is_spawned: bool,
+    /// That of the call that is running, if its item could come again.
+    pub(crate) intent: Option<Arc<dyn RecordIntent>>,
+}
+
+/// Ends once a write may be made, or says why it may not.
+pub(crate) type Recording = Pin<Box<dyn Future<Output = Result<(), &'static str>> + Send>>;
+
+/// Puts on record that a call is about to make a write that must not be made twice.
+pub(crate) trait RecordIntent: Send + Sync {
+    /// Unless it `is_edge`, nothing but the call's own failure will tell how the write went.
+    fn record(self: Arc<Self>, is_edge: bool) -> Recording;
+
+    /// Whether the call has said that it is such a write as a whole.
+    fn is_declared(&self) -> bool;
 }
 
 #[derive(Default)]
@@ -45,8 +60,19 @@ impl Scope {
         SCOPE.try_with(|scope| read(scope)).ok()
     }
 
+    pub(crate) fn intent() -> Option<Arc<dyn RecordIntent>> {
+        Self::with(|scope| scope.intent.clone())?
+    }
+
     pub(crate) fn around<F: Future>(self, task: F) -> impl Future<Output = F::Output> {
-        SCOPE.scope(Arc::new(self), task.in_current_span())
+        Arc::new(self).around_call(task.in_current_span())
+    }
+
+    pub(crate) fn around_call<F: Future>(
+        self: Arc<Self>,
+        call: F,
+    ) -> impl Future<Output = F::Output> {
+        SCOPE.scope(self, call)
     }
 
     pub(crate) fn enter<T>(self, work: impl FnOnce() -> T) -> T {
@@ -81,6 +107,7 @@ pub fn spawn<T: Send + 'static>(
         node: Scope::with(|scope| scope.node.clone()).unwrap_or_default(),
         writes: relay.tally.clone(),
         is_spawned: true,
+        intent: Scope::intent(),
     };
     tasks.spawn(scope.around(task));
     relay.during(async move { tasks.join_next().await.expect("the set has one task") })

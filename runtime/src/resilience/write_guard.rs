@@ -66,7 +66,7 @@ impl Writes {
         let key = failure
             .find_key()
             .filter(|_| is_only && failure.verdict() != Verdict::Fatal);
-        let failure = failure.with_key(key);
+        let failure = failure.with_key(key).after_write(in_doubt || self.any());
         match failure.verdict() {
             Verdict::Fatal => failure,
             _ if in_doubt || self.any() => failure.into_verdict(Verdict::Unknown),

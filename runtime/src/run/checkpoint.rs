@@ -1,6 +1,7 @@
 //! What a run needs of a checkpoint. It is a trait because checkpoints are an optional feature.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,20 +11,25 @@ use super::shared::Run;
 use super::{BoxFuture, NodeError, RunErrorKind};
 use crate::failure::Failure;
 use crate::settle::AckTracker;
+use crate::store::Session;
 
 /// Stands for a node's name in an error about the checkpoint.
 pub(super) const NAME: &str = "checkpoint";
 
 pub(crate) const NO_POSITIONS: &str = "the job has a checkpoint, but this source gives no positions to resume from; use a `#[source]` that sends its items through `out.positions()`";
 
-pub(crate) type OpenCheckpoint =
-    Box<dyn FnOnce(Outline) -> BoxFuture<Result<Arc<dyn CheckpointStore>, Failure>> + Send>;
+pub(crate) type OpenCheckpoint = Box<
+    dyn FnOnce(Arc<Session>, Outline) -> BoxFuture<Result<Arc<dyn CheckpointStore>, Failure>>
+        + Send,
+>;
 
 /// What a checkpoint needs to know of a job.
 #[cfg_attr(not(feature = "checkpoint"), expect(dead_code))]
 pub(crate) struct Outline {
     /// The names of its sources, sinks and nodes with state, sorted.
     pub(crate) ends: Vec<String>,
+    /// Each transform and sink, with the steps before it that make its keys what they are.
+    pub(crate) keyed: BTreeMap<String, String>,
     pub(crate) sources: usize,
     /// Some node carries state from item to item.
     pub(crate) stateful: bool,
@@ -47,6 +53,10 @@ pub(crate) enum Moment {
 pub(crate) struct Found {
     /// How many items they finished with.
     pub(crate) items: u64,
+    /// A digest of the job's name.
+    pub(crate) job: u64,
+    pub(crate) watermark: u64,
+    pub(crate) has_journal: bool,
     pub(crate) read_all: bool,
     pub(crate) finished: bool,
 }
@@ -57,9 +67,17 @@ pub(crate) trait CheckpointStore: Any + Send + Sync {
 
     fn found(&self) -> Found;
 
+    /// That of an item which is not settled, as JSON.
+    fn position_of(&self, ordinal: u64) -> Option<String>;
+
     fn interval(&self) -> Duration;
 
-    fn record(self: Arc<Self>, moment: Moment) -> BoxFuture<Result<(), Failure>>;
+    /// Returns the watermark that is saved.
+    fn record(
+        self: Arc<Self>,
+        moment: Moment,
+        has_journal: bool,
+    ) -> BoxFuture<Result<u64, Failure>>;
 
     /// Adds what `counts` gives for each watermark to those of earlier runs, which it returns.
     fn keep_counts(&self, key: String, counts: Box<dyn FnMut(u64) -> [u64; 2] + Send>) -> [u64; 2];
@@ -70,7 +88,7 @@ pub(crate) trait CheckpointStore: Any + Send + Sync {
     /// The sources are waiting for what they have sent, so a batch should not wait for more.
     fn is_full(&self) -> bool;
 
-    /// Lets another run use the checkpoint.
+    /// Lets go of what the nodes have given it, since that may hold it in turn.
     fn release(&self);
 }
 
@@ -81,17 +99,20 @@ impl Run {
 
     /// Saves the checkpoint, if there is one. `false` means that this has failed the run.
     pub(crate) async fn record(&self, moment: Moment) -> bool {
-        let Some(checkpoint) = self.checkpoint.clone() else {
+        let (Some(checkpoint), Some(journal)) = (self.checkpoint.clone(), &self.journal) else {
             return true;
         };
-        let saved = checkpoint.record(moment).await;
-        let fail = |failure| {
-            self.fail(
-                &NAME.into(),
-                NodeError::new(RunErrorKind::Checkpoint, failure),
-            )
+        let saved = async {
+            let watermark = checkpoint.record(moment, journal.is_used()).await?;
+            journal.saved(moment, watermark).await
         };
-        saved.map_err(fail).is_ok()
+        self.check_store(saved.await).is_some()
+    }
+
+    /// Fails the run if its store has failed.
+    pub(crate) fn check_store<T>(&self, result: Result<T, Failure>) -> Option<T> {
+        let error = |failure| NodeError::new(RunErrorKind::Checkpoint, failure);
+        result.map_err(|it| self.fail(&NAME.into(), error(it))).ok()
     }
 
     /// No more items are coming for now.

@@ -1,11 +1,13 @@
 //! What a node's function can know about the call that it is in, and about its setup.
 
 use std::fmt;
+use std::panic::resume_unwind;
 use std::sync::Arc;
 
 use super::NodeEnv;
 use crate::failure::Failure;
 use crate::identity::{Identity, Key};
+use crate::resilience::Scope;
 use crate::settle::{ItemMeta, claims_of};
 
 /// Describes the current call. Ask for it with `#[context] cx: &Context`.
@@ -67,13 +69,60 @@ impl Context {
     /// If the source gave the item an [`Identity`], the key also survives a redelivery and a
     /// resume, as long as the nodes keep their names. Otherwise it is unique to this run. A batch's
     /// key stands for exactly those items in that order.
+    ///
+    /// # Panics
+    ///
+    /// If the item can come again and would then have another key, as a batch, an aggregate and a
+    /// message with no id would. That fails the run, with the reason. It is allowed in a node that is
+    /// [`at_least_once`](crate::Node::at_least_once), or whose writes the journal guards.
     pub fn key(&self) -> Key {
+        self.require_lasting_keys(self.env.config.takes_batches);
         Key::new(self.identities().fold(self.env.identity, Identity::and))
     }
 
     /// The [key](Self::key) that each item of a batch would have by itself, in order.
+    ///
+    /// # Panics
+    ///
+    /// As for one item's key.
     pub fn keys(&self) -> impl ExactSizeIterator<Item = Key> {
+        self.require_lasting_keys(false);
         (self.identities()).map(|item| Key::new(self.env.identity.and(item)))
+    }
+
+    fn require_lasting_keys(&self, is_of_batch: bool) {
+        let lasts = |place| self.meta_at(place).lasting_identity().is_some();
+        let problem = match is_of_batch {
+            _ if self.env.config.at_least_once => return,
+            true => {
+                "a batch may be cut elsewhere when its items come again, so `cx.key()` would not be the same; send each item's own key from `cx.keys()`, or accept repeats with `.at_least_once()` on this node"
+            }
+            false if (0..self.items).all(lasts) => return,
+            false => {
+                "an item that is a batch, an aggregate or a message with no id has another key when it comes again; take a key from the data, give the messages ids, or accept repeats with `.at_least_once()` on this node"
+            }
+        };
+        let comes_again = self.env.run.checkpoint.is_some() || self.is_tracked();
+        if comes_again && !Scope::intent().is_some_and(|it| it.is_declared()) {
+            resume_unwind(Box::new(Failure::stated(problem)));
+        }
+    }
+
+    /// Says that the rest of this call is a write that must not be made twice, and waits until the
+    /// journal knows. It is `idempotent = false` for a node that can tell only when it is called.
+    ///
+    /// # Errors
+    ///
+    /// If the write must not be made. Return the error.
+    pub async fn begin_write(&self) -> Result<(), Failure> {
+        match Scope::intent() {
+            Some(intent) => intent.record(false).await.map_err(Failure::stated),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn meta_at(&self, place: usize) -> ItemMeta {
+        self.metas.get(place).copied().flatten().unwrap_or_default()
     }
 
     /// Whether an item of this call comes from a source that [tracks](crate::Output::track) it, as a
@@ -86,7 +135,6 @@ impl Context {
 
     fn identities(&self) -> impl ExactSizeIterator<Item = Identity> {
         (0..self.items).map(|place| {
-            let meta = self.metas.get(place).copied().flatten();
             let in_this_run = || {
                 self.env
                     .run
@@ -94,7 +142,7 @@ impl Context {
                     .and(self.index + place as u64)
                     .and(self.pair)
             };
-            meta.and_then(|it| it.identity).unwrap_or_else(in_this_run)
+            self.meta_at(place).identity.unwrap_or_else(in_this_run)
         })
     }
 }

@@ -40,6 +40,7 @@ pub(crate) struct Counters {
     pub(crate) delivered: Counter,
     pub(crate) skipped: Counter,
     pub(crate) unknown: Counter,
+    pub(crate) recalled: Counter,
     pub(crate) retries: Counter,
     pub(crate) restarts: Counter,
     /// One more than the nanoseconds for which the node ran, once it has ended.
@@ -171,6 +172,7 @@ impl NodeGauges {
             skipped,
             dead_lettered,
             unsettled,
+            recalled: counters.recalled.get(),
             unknown: counters.unknown.get(),
             retries: counters.retries.get() + self.edges.retries.load(Ordering::Relaxed),
             restarts: counters.restarts.get(),

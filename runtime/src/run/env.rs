@@ -1,5 +1,9 @@
 //! One node's name, options and counts, for the length of a run.
 
+use std::sync::Weak;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
 use tokio::time::sleep;
 
 use super::counters::Counters;
@@ -10,6 +14,8 @@ use crate::options::Config;
 use crate::resilience::{Event, EventKind, Scope};
 use crate::sync::{Arc, lock};
 
+pub(crate) const NO_STORE: &str = "its items can be delivered again after a crash, and nothing would keep their calls from being made twice; send an idempotency key with the write, give the job a store with `.store(..)`, or accept that with `.at_least_once()` on this node";
+
 pub(crate) struct NodeEnv {
     pub(crate) name: Arc<str>,
     pub(crate) identity: Identity,
@@ -18,10 +24,33 @@ pub(crate) struct NodeEnv {
     pub(crate) config: Arc<Config>,
     pub(crate) counters: Arc<Counters>,
     pub(crate) scope: Scope,
+    /// Its items may come again, and its calls may be such as must not be made again.
+    pub(super) guarded: AtomicBool,
     pub(crate) run: Arc<Run>,
 }
 
 impl NodeEnv {
+    #[inline]
+    pub(crate) fn is_guarded(&self) -> bool {
+        // It is set before an item is sent, and the link orders the two.
+        self.guarded.load(Relaxed)
+    }
+
+    /// For a source whose items can be delivered again.
+    pub(crate) fn guard_followers(&self) {
+        let (followers, writers) = (
+            self.run.followers_of(self.number),
+            lock(&self.run.writers).clone(),
+        );
+        let writers = writers.iter().filter_map(Weak::upgrade);
+        for node in writers.filter(|it| followers.contains(&it.number)) {
+            node.guarded.store(true, Relaxed);
+            if self.run.journal.is_none() && (node.config.writes_once() || node.config.remember) {
+                node.fail(NodeError::invalid(NO_STORE));
+            }
+        }
+    }
+
     pub(crate) fn emit(&self, event: Event) {
         if matches!(event.kind, EventKind::Restart | EventKind::NodeRetry) {
             self.counters.set_waiting(Waiting::Backoff);

@@ -49,8 +49,10 @@ pub enum RunErrorKind {
     Settle,
     /// A node's `close` failed.
     Close,
-    /// The checkpoint was refused, or could not be saved.
+    /// The checkpoint or the store was refused, or could not be written.
     Checkpoint,
+    /// A write that an earlier run began may have been applied, and its node has no dead-letter sink.
+    InDoubt,
     /// An aggregate or a join reached its `max_state`.
     StateLimit,
     /// An item matched no route.
@@ -189,6 +191,13 @@ impl fmt::Display for RunError {
             RunErrorKind::Checkpoint => return write!(f, "{summary}"),
             RunErrorKind::StateLimit | RunErrorKind::Unrouted => {
                 return write!(f, "`{node}` {summary}");
+            }
+            RunErrorKind::InDoubt => {
+                let index = self.index().unwrap_or_default();
+                return write!(
+                    f,
+                    "`{node}` cannot go on from item {index}: {summary}; give the node `.dead_letters(..)` to set such items aside, or `.at_least_once()` to make their writes again"
+                );
             }
             RunErrorKind::Setup => "could not be set up",
             RunErrorKind::Failed => "failed",

@@ -8,12 +8,13 @@ use super::counters::{Gauges, NodeGauges};
 use super::plan::{Watcher, unique_names};
 use super::shared::Run;
 use super::{
-    BoxFuture, Closer, NodeEnv, NodeError, NodePlan, NodeReport, Plan, Report, RunError,
+    BoxFuture, Closer, Journal, NodeEnv, NodeError, NodePlan, NodeReport, Plan, Report, RunError,
     RunErrorKind,
 };
 use crate::identity::Identity;
 use crate::options::Role;
 use crate::resilience::{NodeScope, Relay, Scope};
+use crate::sync::lock;
 
 pub(super) struct Launch {
     pub(super) run: Arc<Run>,
@@ -45,22 +46,35 @@ pub(super) async fn launch(plan: Plan, relay: &Relay) -> Result<Launch, RunError
         let config = node.settings.resolve(&plan.defaults);
         configs.push(config.map_err(|problem| refuse(name, NodeError::invalid(problem)))?);
     }
-    let mut store = None;
-    if let Some(open) = plan.checkpoint {
-        let refuse = |it| {
-            refuse(
-                checkpoint::NAME,
-                NodeError::new(RunErrorKind::Checkpoint, it),
-            )
+    if plan.checkpoint.is_some() && plan.store.is_some() {
+        let problem = "a job's checkpoint is its store too; leave out `.store(..)`";
+        return Err(refuse(checkpoint::NAME, NodeError::invalid(problem)));
+    }
+    let (opener, resume) = plan.checkpoint.unzip();
+    let resume = resume.map(|open| (open, outline(&plan.nodes, &names)));
+    let (mut checkpoint, mut journal) = (None, None);
+    if let Some(opener) = opener.or(plan.store) {
+        let opened = async {
+            let store = Arc::new(opener.open(resume.is_some()).await?);
+            if let Some((open, outline)) = resume {
+                checkpoint = Some(open(store.clone(), outline).await?);
+            }
+            Journal::open(store, checkpoint.as_ref().map(|it| it.found()), &names).await
         };
-        store = Some(open(outline(&plan.nodes, &names)).await.map_err(refuse)?);
+        let error = |failure| NodeError::new(RunErrorKind::Checkpoint, failure);
+        journal = Some(
+            opened
+                .await
+                .map_err(|it| refuse(checkpoint::NAME, error(it)))?,
+        );
     }
 
-    let found = store.as_ref().map(|it| it.found()).unwrap_or_default();
+    let found = checkpoint.as_ref().map(|it| it.found()).unwrap_or_default();
     // The sources of a finished job still get to say that their input has changed.
     let runs = |node: &NodePlan| !found.finished || node.settings.role == Role::Source;
     let count = plan.nodes.iter().filter(|node| runs(node)).count();
-    let mut run = Run::new(count, plan.seed, plan.observer, store);
+    let mut run = Run::new(count, plan.seed, plan.observer, checkpoint);
+    run.journal = journal;
     let graph = plan.nodes.iter_mut();
     run.graph = graph
         .map(|it| (it.number, std::mem::take(&mut it.inputs)))
@@ -87,7 +101,11 @@ pub(super) async fn launch(plan: Plan, relay: &Relay) -> Result<Launch, RunError
             node.counters.end(std::time::Duration::ZERO);
             continue;
         }
+        // A run inside a call makes its writes under that call's intent.
+        let intent = Scope::intent().filter(|_| !config.at_least_once);
+        let is_guarded = run.journal.is_some() || (intent.is_some() && config.writes_once());
         let env = Arc::new(NodeEnv {
+            guarded: (config.may_need_journal && is_guarded).into(),
             name,
             identity,
             number: node.number,
@@ -97,9 +115,13 @@ pub(super) async fn launch(plan: Plan, relay: &Relay) -> Result<Launch, RunError
                 node: edges,
                 writes: relay.tally.clone(),
                 is_spawned: false,
+                intent,
             },
             run: run.clone(),
         });
+        if env.config.may_need_journal {
+            lock(&run.writers).push(Arc::downgrade(&env));
+        }
         tasks.extend((node.start)(env.clone()).map(|task| (env, task)));
     }
     let gauges = Gauges {
@@ -144,10 +166,26 @@ fn outline(nodes: &[NodePlan], names: &[Arc<str>]) -> Outline {
     }
     Outline {
         ends,
+        keyed: keyed(nodes, names),
         sources: named(Role::Source).count(),
         stateful: stateful.is_some(),
         obscured,
     }
+}
+
+fn keyed(nodes: &[NodePlan], names: &[Arc<str>]) -> BTreeMap<String, String> {
+    let (mut steps, mut keyed) = (BTreeMap::<_, String>::new(), BTreeMap::new());
+    for (node, name) in nodes.iter().zip(names) {
+        let inputs = node.inputs.iter().filter_map(|input| steps.get(input));
+        let mut before = String::from_iter(inputs.map(String::as_str));
+        if node.settings.renames_items {
+            before += &format!(".{}()", node.settings.name);
+        } else if matches!(node.settings.role, Role::Transform | Role::Sink) {
+            keyed.insert(name.to_string(), before.clone());
+        }
+        steps.insert(node.number, before);
+    }
+    keyed
 }
 
 fn refusal(names: &[Arc<str>], name: &str, error: NodeError) -> RunError {

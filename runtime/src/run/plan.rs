@@ -14,6 +14,7 @@ use super::task::drive;
 use super::{BoxFuture, Closer, Gauges, NodeEnv, Report, Task};
 use crate::options::{Defaults, Settings};
 use crate::resilience::Event;
+use crate::store::Opener;
 use crate::sync::{Mutex, lock};
 
 pub(crate) type Observer = Arc<dyn Fn(&str, &Event) + Send + Sync>;
@@ -39,7 +40,8 @@ pub(crate) struct Plan {
     pub(crate) defaults: Defaults,
     pub(crate) seed: Option<u64>,
     pub(crate) observer: Option<Observer>,
-    pub(crate) checkpoint: Option<OpenCheckpoint>,
+    pub(crate) checkpoint: Option<(Opener, OpenCheckpoint)>,
+    pub(crate) store: Option<Opener>,
     pub(crate) monitors: Vec<Arc<OnceLock<Gauges>>>,
     pub(crate) watchers: Vec<Watcher>,
 }
@@ -176,6 +178,7 @@ impl Plan {
         self.defaults = later.defaults.over(&self.defaults);
         self.seed = later.seed.or(self.seed);
         self.checkpoint = later.checkpoint.or(self.checkpoint.take());
+        self.store = later.store.or(self.store.take());
         self.monitors.extend(later.monitors);
         self.watchers.extend(later.watchers);
         if let Some(observer) = later.observer {

@@ -40,6 +40,8 @@ pub struct NodeReport {
     /// Items whose write may or may not have been applied. Each is also counted as dead-lettered
     /// or unsettled.
     pub unknown: u64,
+    /// Items that needed no call, since the journal had their outcome.
+    pub recalled: u64,
     /// Repeated calls and setups, and the repeats that edges and connectors made on its task.
     pub retries: u64,
     /// Node restarts.
@@ -232,6 +234,13 @@ impl fmt::Display for Report {
         for node in &self.nodes {
             if let Some(pacing) = node.pacing() {
                 write!(f, "\n`{}`: {pacing}", node.name)?;
+            }
+            if node.recalled > 0 {
+                write!(
+                    f,
+                    "\n`{}`: {} outcomes from the journal",
+                    node.name, node.recalled
+                )?;
             }
             if let Some(failure) = &node.first_failure {
                 write!(f, "\nfirst failed item of `{}`: {failure}", node.name)?;

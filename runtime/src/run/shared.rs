@@ -7,14 +7,14 @@ use std::collections::BTreeSet;
 use std::future::poll_fn;
 use std::mem::take;
 use std::pin::pin;
-use std::sync::OnceLock;
+use std::sync::{OnceLock, Weak};
 use std::task::{Poll, Waker};
 
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::plan::Observer;
-use super::{CheckpointStore, NodeError, RunErrorKind};
+use super::{CheckpointStore, Journal, NodeEnv, NodeError, RunErrorKind};
 use crate::identity::Identity;
 use crate::settle::Ledger;
 use crate::sync::{Arc, AtomicU8, AtomicU64, Mutex, Ordering, lock};
@@ -30,6 +30,9 @@ pub(crate) struct Run {
     pub(crate) started: Instant,
     pub(crate) ledger: Ledger,
     pub(crate) checkpoint: Option<Arc<dyn CheckpointStore>>,
+    pub(crate) journal: Option<Journal>,
+    /// Its transforms and sinks whose calls may need the journal.
+    pub(super) writers: Mutex<Vec<Weak<NodeEnv>>>,
     /// The tasks that hand tokens back to sources.
     pub(crate) returns: Mutex<JoinSet<()>>,
     /// The tasks that end with the run, done or not.
@@ -59,6 +62,8 @@ impl Run {
             started: Instant::now(),
             ledger: Ledger::new(checkpoint.as_ref().map(|it| it.tracker())),
             checkpoint,
+            journal: None,
+            writers: Mutex::default(),
             returns: Mutex::default(),
             chores: Mutex::default(),
             graph: Vec::new(),
@@ -88,6 +93,7 @@ impl Run {
         if let Some(checkpoint) = &self.checkpoint {
             checkpoint.release();
         }
+        self.journal.iter().for_each(|it| it.store.abandon());
     }
 
     pub(crate) fn node_is_set_up(&self) {
@@ -134,14 +140,19 @@ impl Run {
         self.is(INPUT_LEFT)
     }
 
-    pub(super) fn abandon_all_but_followers_of(&self, failed: u64) {
-        let mut followers = BTreeSet::from([failed]);
+    /// With the node itself.
+    pub(super) fn followers_of(&self, node: u64) -> BTreeSet<u64> {
+        let mut followers = BTreeSet::from([node]);
         for (node, inputs) in &self.graph {
             if inputs.iter().any(|it| followers.contains(it)) {
                 followers.insert(*node);
             }
         }
-        _ = self.followers.set(followers);
+        followers
+    }
+
+    pub(super) fn abandon_all_but_followers_of(&self, failed: u64) {
+        _ = self.followers.set(self.followers_of(failed));
         self.wake_all();
     }
 

@@ -80,6 +80,8 @@ impl Supervisor {
         }
         if let Some(checkpoint) = &run.checkpoint {
             lock(&run.chores).spawn(run.clone().record_regularly(checkpoint.interval()));
+        } else if run.journal.is_some() {
+            lock(&run.chores).spawn(run.clone().trim_regularly());
         }
         let watched = !launch.watchers.is_empty();
         let watchers = Arc::new(Mutex::new(launch.watchers));
@@ -146,6 +148,10 @@ impl Supervisor {
         }
         if completed() {
             run.record(Moment::Closed).await;
+            run.trim_journal().await;
+        }
+        if let Some(journal) = &run.journal {
+            run.check_store(journal.store.end().await);
         }
     }
 

@@ -9,6 +9,7 @@ mod concurrency;
 mod evidence;
 mod outage;
 mod queue;
+mod recall;
 mod restart;
 mod retry;
 #[cfg(test)]

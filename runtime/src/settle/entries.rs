@@ -44,13 +44,13 @@ impl<T> Entries<T> {
         }
     }
 
-    pub(super) fn release(&mut self, claims: &[Claim], mut freed: impl FnMut(T)) {
+    pub(super) fn release(&mut self, claims: &[Claim], mut freed: impl FnMut(u32, T)) {
         for claim in claims {
             let entry = &mut self.entries[claim.entry as usize];
             entry.claims -= 1;
             if let Some(value) = entry.value.take_if(|_| entry.claims == 0) {
                 self.free.push(claim.entry);
-                freed(value);
+                freed(claim.entry, value);
             }
         }
     }

@@ -8,14 +8,14 @@
 mod entries;
 mod tokens;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use entries::Entries;
 pub use tokens::Settlement;
 pub(crate) use tokens::Tokens;
 
 use crate::failure::Failure;
-use crate::identity::Identity;
+use crate::identity::{Identity, Key};
 use crate::sync::{Arc, Mutex, lock};
 
 /// What travels beside an item that has an identity or is tracked.
@@ -28,9 +28,16 @@ pub(crate) struct ItemMeta {
     /// The ordinal alone does not name this item.
     #[cfg_attr(not(feature = "checkpoint"), expect(dead_code))]
     pub(crate) derived: bool,
+    /// Another run may give it another identity, as it may cut a batch elsewhere.
+    pub(crate) fleeting: bool,
 }
 
 impl ItemMeta {
+    /// What names it after a resume or a redelivery.
+    pub(crate) fn lasting_identity(&self) -> Option<Identity> {
+        self.identity.filter(|_| !self.fleeting)
+    }
+
     /// The meta of one of several items that come from this one.
     pub(crate) fn part(self, part: impl Into<Identity>) -> Self {
         Self {
@@ -74,6 +81,9 @@ pub(crate) trait AckTracker: Send + Sync {
         None
     }
 
+    /// The journal has an entry for what came from the item.
+    fn attach(&self, _claim: Claim, _key: Key) {}
+
     /// The items will be written as one.
     fn tie(&self, _claims: &[Claim]) {}
 }
@@ -86,10 +96,22 @@ pub(crate) struct Unwritten {
     pub(crate) failure: Failure,
 }
 
+/// A source's record as it was, for a dead letter of any later node to carry.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Original {
+    /// The same in every letter that comes from this record.
+    pub id: Key,
+    /// The record as JSON.
+    pub json: String,
+}
+
 /// Several claims that are released together.
+#[derive(Default)]
 struct Group {
     claims: Vec<Claim>,
     letter: Option<Unwritten>,
+    original: Option<Original>,
 }
 
 const GROUPS: u32 = 0;
@@ -141,7 +163,10 @@ impl Ledger {
                     positions.retain(|it| it.tracker == CHECKPOINT);
                     checkpoint.tie(&positions);
                 }
-                Some(self.insert(claims, None))
+                Some(self.insert(Group {
+                    claims,
+                    ..Group::default()
+                }))
             }
         }
     }
@@ -164,6 +189,14 @@ impl Ledger {
         (self.ungroup([claim]).iter()).any(|it| it.tracker != CHECKPOINT)
     }
 
+    /// Has `key` handed back with each token that `claim` holds.
+    pub(crate) fn attach(&self, claim: Claim, key: Key) {
+        for claim in self.ungroup([claim]) {
+            self.tracker(claim.tracker)
+                .inspect(|it| it.attach(claim, key));
+        }
+    }
+
     /// The limit of a source that can send nothing more until one of `claims` is released.
     pub(crate) fn limit_reached_by(
         &self,
@@ -182,7 +215,38 @@ impl Ledger {
 
     /// The claim of a dead letter. It remembers the failure, in case the letter cannot be written.
     pub(crate) fn letter(&self, item: Option<Claim>, letter: Unwritten) -> Claim {
-        self.insert(item.into_iter().collect(), Some(letter))
+        self.insert(Group {
+            claims: item.into_iter().collect(),
+            letter: Some(letter),
+            original: None,
+        })
+    }
+
+    /// A claim that stands for the item's, and keeps `original` until it is released.
+    #[cfg(feature = "checkpoint")]
+    pub(crate) fn keep(&self, item: Option<Claim>, original: Original) -> Claim {
+        self.insert(Group {
+            claims: item.into_iter().collect(),
+            letter: None,
+            original: Some(original),
+        })
+    }
+
+    pub(crate) fn originals(&self, claim: Option<Claim>) -> Vec<Original> {
+        let (groups, mut unseen) = (lock(&self.groups), Vec::from_iter(claim));
+        let (mut seen, mut originals) = (HashSet::new(), Vec::new());
+        while let Some(claim) = unseen.pop() {
+            let is_new = claim.tracker == GROUPS && seen.insert(claim.entry);
+            match groups.get(claim.entry).filter(|_| is_new) {
+                Some(Group {
+                    original: Some(original),
+                    ..
+                }) => originals.push(original.clone()),
+                Some(group) => unseen.extend(group.claims.iter().rev()),
+                None => {}
+            }
+        }
+        originals
     }
 
     pub(crate) fn unwritten(&self, claim: Claim) -> Option<Unwritten> {
@@ -190,8 +254,8 @@ impl Ledger {
         groups.get(claim.entry)?.letter.clone()
     }
 
-    fn insert(&self, claims: Vec<Claim>, letter: Option<Unwritten>) -> Claim {
-        let entry = lock(&self.groups).insert(Group { claims, letter });
+    fn insert(&self, group: Group) -> Claim {
+        let entry = lock(&self.groups).insert(group);
         let tracker = GROUPS;
         Claim { tracker, entry }
     }
@@ -219,7 +283,7 @@ impl Ledger {
         let mut freed = Vec::new();
         for claims in claims.chunk_by(|a, b| a.tracker == b.tracker) {
             if claims[0].tracker == GROUPS {
-                lock(&self.groups).release(claims, |group| freed.extend(group.claims));
+                lock(&self.groups).release(claims, |_, group| freed.extend(group.claims));
             } else if let Some(tracker) = self.tracker(claims[0].tracker) {
                 tracker.release(claims);
             }

@@ -2,10 +2,12 @@
 
 use std::mem;
 
+use foldhash::HashMap;
 use tokio::sync::Notify;
 
 use super::entries::Entries;
 use super::{AckTracker, Claim};
+use crate::identity::Key;
 use crate::sync::{Mutex, lock};
 
 /// How many settled tokens may wait for a source's callback before the source waits too.
@@ -30,6 +32,9 @@ pub(crate) struct Tokens<K> {
 struct State<K> {
     out: Entries<K>,
     settled: Vec<K>,
+    /// The journal's entries for the items that are out, and for those that are settled.
+    keys: HashMap<u32, Vec<Key>>,
+    settled_keys: Vec<Key>,
     /// The source will send no more.
     sealed: bool,
     abandoned: bool,
@@ -43,6 +48,8 @@ impl<K> Tokens<K> {
             state: Mutex::new(State {
                 out: Entries::default(),
                 settled: Vec::new(),
+                keys: HashMap::default(),
+                settled_keys: Vec::new(),
                 sealed: false,
                 abandoned: false,
                 limit: None,
@@ -79,21 +86,22 @@ impl<K> Tokens<K> {
         self.changed.notify_one();
     }
 
-    /// The next tokens to hand back, or `None` once all have been.
-    pub(crate) async fn returned(&self) -> Option<(Vec<K>, Settlement)> {
+    /// The next tokens to hand back, with their entries in the journal, or `None` once all have been.
+    pub(crate) async fn returned(&self) -> Option<(Vec<K>, Settlement, Vec<Key>)> {
         loop {
             {
                 let mut state = lock(&self.state);
                 if !state.settled.is_empty() {
                     self.taken.notify_one();
-                    return Some((mem::take(&mut state.settled), Settlement::Settled));
+                    let keys = mem::take(&mut state.settled_keys);
+                    return Some((mem::take(&mut state.settled), Settlement::Settled, keys));
                 }
                 if state.out.is_empty() && (state.sealed || state.abandoned) {
                     return None;
                 }
                 if state.abandoned {
                     let tokens = mem::take(&mut state.out).into_values();
-                    return Some((tokens, Settlement::Abandoned));
+                    return Some((tokens, Settlement::Abandoned, Vec::new()));
                 }
             }
             self.changed.notified().await;
@@ -112,9 +120,22 @@ impl<K: Send> AckTracker for Tokens<K> {
     fn release(&self, claims: &[Claim]) {
         let state = &mut *lock(&self.state);
         if !state.abandoned {
-            state.out.release(claims, |token| state.settled.push(token));
+            state.out.release(claims, |entry, token| {
+                state.settled.push(token);
+                if !state.keys.is_empty() {
+                    (state.settled_keys).extend(state.keys.remove(&entry).into_iter().flatten());
+                }
+            });
             self.changed.notify_one();
         }
+    }
+
+    fn attach(&self, claim: Claim, key: Key) {
+        lock(&self.state)
+            .keys
+            .entry(claim.entry)
+            .or_default()
+            .push(key);
     }
 
     fn limit(&self) -> Option<usize> {

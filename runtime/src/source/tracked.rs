@@ -51,13 +51,15 @@ impl<T, Raw> Output<T, Raw> {
         F: Future<Output = Result<(), E>> + Send,
         E: AnyError<Kind>,
     {
+        self.env.guard_followers();
         let tokens = self.env.run.ledger.open();
         let (tracker, env) = (tokens.clone(), self.env.clone());
         lock(&self.env.run.returns).spawn(self.env.scope.clone().around(async move {
-            while let Some((tokens, settlement)) = tracker.returned().await {
+            while let Some((tokens, settlement, keys)) = tracker.returned().await {
                 let call = async { returned(tokens, settlement).await.map_err(Failure::new) };
-                if let Err(failure) = catch_panic(call).await.flatten() {
-                    env.fail(NodeError::new(RunErrorKind::Settle, failure));
+                match catch_panic(call).await.flatten() {
+                    Ok(()) => env.run.journal.iter().for_each(|it| it.settle(&keys)),
+                    Err(failure) => env.fail(NodeError::new(RunErrorKind::Settle, failure)),
                 }
             }
             env.run.ledger.forget(&tracker);

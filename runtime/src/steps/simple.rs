@@ -10,11 +10,11 @@ use crate::run::{BranchDone, NodeEnv, NodeError};
 use crate::settle::{Claim, ItemMeta, claims_of};
 
 /// Turns each item into any number: one for `map`, one or none for `filter`, its parts for `flatten`.
-pub(crate) struct FlatMap<T, F> {
+pub(crate) struct FlatMap<T, F, Out> {
     inlet: Inlet<T>,
     change: F,
-    /// Each result is a part of its item, with an identity of its own.
-    parts: bool,
+    /// Each result is a part of its item, with an identity of its own, from its place or its value.
+    parts: Option<fn(u64, &Out) -> u64>,
     /// Of the items since the last account: how many gave something and how many nothing, the
     /// claims that were copied, and those that are done with.
     counts: [u64; 2],
@@ -22,8 +22,8 @@ pub(crate) struct FlatMap<T, F> {
     released: Vec<Claim>,
 }
 
-impl<T, F> FlatMap<T, F> {
-    pub(crate) fn new(inlet: Inlet<T>, change: F, parts: bool) -> Self {
+impl<T, F, Out> FlatMap<T, F, Out> {
+    pub(crate) fn new(inlet: Inlet<T>, change: F, parts: Option<fn(u64, &Out) -> u64>) -> Self {
         Self {
             inlet,
             change,
@@ -62,11 +62,11 @@ fn flat_map<T, Results: IntoIterator>(
     }
 }
 
-impl<T, F, Results> Step for FlatMap<T, F>
+impl<T, F, Results> Step for FlatMap<T, F, Results::Item>
 where
     T: Send + 'static,
     F: FnMut(T) -> Results + Send + 'static,
-    Results: IntoIterator,
+    Results: IntoIterator<Item: 'static>,
 {
     type Out = Results::Item;
 
@@ -78,7 +78,7 @@ where
     ) -> Option<End> {
         let (first, limit) = (chunk.len(), chunk.len() + capacity.of::<Self::Out>());
         // The reader may need many parts at once, which is no reason to queue as many wholes.
-        let capacity = if self.parts {
+        let capacity = if self.parts.is_some() {
             Capacity::new(capacity.wanted)
         } else {
             capacity
@@ -92,7 +92,8 @@ where
                 break;
             };
             for (place, result) in (0_u64..).zip((self.change)(item)) {
-                let part = meta.map(|it| if self.parts { it.part(place) } else { it });
+                let part =
+                    meta.map(|it| self.parts.map_or(it, |name| it.part(name(place, &result))));
                 chunk.push(result, part.as_ref());
                 self.held
                     .extend(part.and_then(|it| it.claim).filter(|_| place > 0));
@@ -155,6 +156,7 @@ fn merged<T>(batch: &Chunk<T>, env: &NodeEnv) -> Option<ItemMeta> {
         identity: identities.try_fold(env.identity, |all, next| Some(Identity::and(all, next?))),
         claim: env.run.ledger.group(claims_of(&batch.metas).collect()),
         derived: true,
+        fleeting: true,
     })
 }
 

@@ -1,0 +1,62 @@
+//! A result as the journal keeps it: one byte that says whether a write was made, and MessagePack.
+//!
+//! Unlike JSON, that has every float, and maps with any key.
+
+use std::any::Any;
+
+use crate::failure::{Failure, Fault, Verdict};
+use crate::options::Config;
+use crate::store::Entry;
+
+/// How a node's results are stored.
+pub struct Codec<T> {
+    encode: fn(&T, &mut Vec<u8>) -> Result<(), Failure>,
+    decode: fn(&[u8]) -> Option<T>,
+}
+
+#[cfg(feature = "checkpoint")]
+impl<T: serde::Serialize + serde::Deserialize<'static>> Codec<T> {
+    pub(crate) const SERDE: Self = Self {
+        encode: |result, bytes| Ok(rmp_serde::encode::write_named(bytes, result)?),
+        decode: |bytes| T::deserialize(&mut rmp_serde::Deserializer::new(bytes)).ok(),
+    };
+}
+
+/// The same bytes as serde gives.
+static NOTHING: Codec<()> = Codec {
+    encode: |(), bytes| {
+        bytes.push(0xc0);
+        Ok(())
+    },
+    decode: |_| Some(()),
+};
+
+impl<T: 'static> Codec<T> {
+    pub(super) fn of(config: &Config) -> Option<&Self> {
+        let own = config.codec.as_deref().and_then(|it| it.downcast_ref());
+        own.or_else(|| (&NOTHING as &dyn Any).downcast_ref())
+    }
+
+    pub(super) fn encode(&self, result: &T, wrote: bool) -> Result<Vec<u8>, Failure> {
+        let mut bytes = vec![u8::from(wrote)];
+        (self.encode)(result, &mut bytes)
+            .map_err(|it| it.explain("its result cannot be stored"))?;
+        Ok(bytes)
+    }
+
+    /// The outcome that an entry stands for, unless the item is to be called all the same.
+    pub(super) fn outcome(config: &Config, entry: &Entry) -> Option<Result<T, Failure>> {
+        let fault = match entry {
+            Entry::Running => return None,
+            Entry::InDoubt => Fault::Interrupted,
+            Entry::Done(bytes) => {
+                let (&wrote, bytes) = bytes.split_first()?;
+                if let Some(result) = Self::of(config).and_then(|it| (it.decode)(bytes)) {
+                    return Some(Ok(result));
+                }
+                (wrote != 0).then_some(Fault::Unreadable)?
+            }
+        };
+        (!config.at_least_once).then(|| Err(Failure::with(fault, Verdict::Unknown)))
+    }
+}

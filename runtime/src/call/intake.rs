@@ -1,0 +1,196 @@
+//! What stands between a node's input and its calls, for a node that cannot take items as they come.
+//!
+//! An item gets its index when it leaves here.
+
+use std::task::Context;
+
+use foldhash::HashMap;
+
+use super::lanes::Lanes;
+use super::recall::{Arrival, Recall};
+use crate::flow::{Capacity, Chunk, Inlet};
+use crate::settle::ItemMeta;
+
+pub(crate) type Measure<T> = Box<dyn FnMut(&T) -> u64 + Send>;
+
+/// What a node has been told how to read from an item.
+pub(crate) struct Measures<T: ?Sized> {
+    /// The hash of its key. Two keys with one hash only wait for each other.
+    pub(crate) order: Option<Measure<T>>,
+    pub(crate) bytes: Option<Measure<T>>,
+    pub(crate) cost: Option<Measure<T>>,
+}
+
+impl<T: ?Sized> Default for Measures<T> {
+    fn default() -> Self {
+        Self {
+            order: None,
+            bytes: None,
+            cost: None,
+        }
+    }
+}
+
+/// What an item holds until it is delivered.
+#[derive(Clone, Copy)]
+pub(super) struct Holding {
+    pub(super) key: u64,
+    bytes: u64,
+}
+
+pub(super) struct Intake<T, Out> {
+    pub(super) input: Inlet<T>,
+    recall: Option<Recall<T, Out>>,
+    measures: Measures<T>,
+    lanes: Lanes<(T, Option<ItemMeta>, Holding)>,
+    /// The items that may be called, and have yet to be fed to the node.
+    ready: Chunk<T>,
+    /// By index, for those and for the ones in the node.
+    holdings: HashMap<u64, Holding>,
+    next_index: u64,
+    bytes: u64,
+}
+
+/// What came of looking for more items.
+pub(super) enum Taken<T, Out> {
+    Nothing,
+    Fed,
+    /// The next item has an outcome in the journal.
+    Recalled(u64, Arrival<T, Out>),
+}
+
+impl<T, Out: 'static> Intake<T, Out> {
+    /// Takes the place of `inlet`'s input, if the node needs an intake.
+    pub(super) fn before(inlet: &mut Inlet<T>, mut measures: Measures<T>) -> Option<Box<Self>> {
+        let (env, config) = (&inlet.env, &inlet.env.config);
+        // One call at a time for one item keeps every order.
+        measures
+            .order
+            .take_if(|_| config.concurrency == 1 && !config.takes_batches);
+        let recall = Recall::<T, Out>::is_needed(env).then(Recall::new);
+        let Measures { order, bytes, cost } = &measures;
+        (recall.is_some() || order.is_some() || bytes.is_some() || cost.is_some()).then_some(())?;
+        let fed = Inlet::fed(env);
+        Some(Box::new(Self {
+            input: std::mem::replace(inlet, fed),
+            recall,
+            measures,
+            lanes: Lanes::default(),
+            ready: Chunk::default(),
+            holdings: HashMap::default(),
+            next_index: 0,
+            bytes: 0,
+        }))
+    }
+
+    pub(super) fn wants_outcomes(&self) -> bool {
+        self.measures.order.is_some() || self.measures.bytes.is_some()
+    }
+
+    /// These items have been delivered.
+    pub(super) fn release(&mut self, finished: &mut Vec<u64>) {
+        for index in finished.drain(..) {
+            let Some(holding) = self.holdings.remove(&index) else {
+                continue;
+            };
+            self.bytes -= holding.bytes;
+            if self.measures.order.is_some()
+                && let Some((item, meta, holding)) = self.lanes.leave(holding.key)
+            {
+                self.admit(item, meta, holding);
+            }
+        }
+    }
+
+    #[inline]
+    fn admit(&mut self, item: T, meta: Option<ItemMeta>, holding: Holding) {
+        if self.wants_outcomes() {
+            self.holdings.insert(self.next_index, holding);
+        }
+        self.next_index += 1;
+        self.ready.push(item, meta.as_ref());
+    }
+
+    #[inline]
+    fn take(&mut self, item: T, meta: Option<ItemMeta>) {
+        let Measures { order, bytes, .. } = &mut self.measures;
+        let holding = Holding {
+            key: order.as_mut().map_or(0, |it| it(&item)),
+            bytes: bytes.as_mut().map_or(0, |it| it(&item)),
+        };
+        self.bytes += holding.bytes;
+        let entry = (item, meta, holding);
+        let free = match order {
+            Some(_) => self.lanes.enter(holding.key, entry),
+            None => Some(entry),
+        };
+        if let Some((item, meta, holding)) = free {
+            self.admit(item, meta, holding);
+        }
+    }
+
+    #[inline]
+    fn is_full(&self) -> bool {
+        let config = &self.input.env.config;
+        self.holdings.len() + self.lanes.waiting() >= config.intake
+            || self.bytes >= config.max_bytes
+    }
+
+    /// Feeds `inlet` once that is empty. An item is recalled only if the node `is_clear`: it has
+    /// room for an outcome, and has gathered nothing. `costs` gets that of each item that is fed.
+    pub(super) fn poll(
+        &mut self,
+        inlet: &mut Inlet<T>,
+        is_clear: bool,
+        capacity: Capacity,
+        cx: &mut Context<'_>,
+        mut costs: impl FnMut(u64, u64),
+    ) -> Taken<T, Out> {
+        if inlet.has_more() {
+            return Taken::Nothing;
+        }
+        let mut is_at_outcome = false;
+        while !self.is_full() {
+            let next = match &mut self.recall {
+                Some(recall) => {
+                    if self.ready.is_empty() {
+                        recall.poll(&mut self.input, capacity, cx);
+                    }
+                    let arrived = &mut recall.arrived;
+                    is_at_outcome = arrived.front().is_some_and(|it| it.outcome.is_some());
+                    if is_at_outcome && is_clear && self.ready.is_empty() {
+                        self.next_index += 1;
+                        let arrival = arrived.pop_front().expect("it has a front");
+                        return Taken::Recalled(inlet.skip(), arrival);
+                    }
+                    arrived
+                        .pop_front_if(|_| !is_at_outcome)
+                        .map(|it| (it.item, it.meta))
+                }
+                None if self.ready.is_empty() && self.input.available(capacity, cx) == 0 => None,
+                None => self.input.unread.pop(),
+            };
+            let Some((item, meta)) = next else { break };
+            self.take(item, meta);
+        }
+        if !self.ready.is_empty() {
+            if let Some(recall) = &mut self.recall {
+                recall.poll(&mut self.input, capacity, cx);
+            }
+            if let Some(cost) = &mut self.measures.cost {
+                let items = (inlet.next_index()..).zip(&self.ready.items);
+                items.for_each(|(index, item)| costs(index, cost(item)));
+            }
+            inlet.feed(&mut self.ready);
+            inlet.is_stalled = false;
+            return Taken::Fed;
+        }
+        let waits = self.lanes.waiting() > 0;
+        inlet.is_stalled = is_at_outcome || waits || self.is_full();
+        let is_drained = !waits && self.recall.as_ref().is_none_or(Recall::is_empty);
+        if let Some(end) = self.input.end().filter(|_| is_drained) {
+            inlet.finish(end);
+        }
+        Taken::Nothing
+    }
+}

@@ -1,0 +1,173 @@
+//! One call's entries in the journal, which are made only once it is about to write.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use crate::identity::Key;
+use crate::resilience::{RecordIntent, Recording, Scope};
+use crate::run::{BoxFuture, Context, Journal, NO_STORE, NodeEnv, NodeError};
+use crate::settle::ItemMeta;
+use crate::store::{Change, Entry};
+use crate::sync::{Mutex, lock};
+
+const NO_IDENTITY: &str = "its items can come again after a crash, and nothing would show that one is the same, since it is a batch, an aggregate or a message with no id; give the messages ids, or use the node's own `batch`, or send an idempotency key from the data, or accept repeats with `.at_least_once()` on this node";
+const NO_CODEC: &str = "the result of a write must be stored, so that the write is not made again after a crash, but its type cannot be; derive `Serialize` and `Deserialize` for it (a generic or hand-written node also needs `.remember()`), or accept repeats with `.at_least_once()` on this node";
+const FOUND: &str = "the journal has this write already";
+const STORE_FAILED: &str = "the journal has failed, so no write is made";
+
+/// How often a call looks whether another, for the same item, has ended.
+const LOOK: (Duration, Duration) = (Duration::from_millis(5), Duration::from_secs(1));
+
+/// A slot has one, for each of its calls in turn.
+pub(super) struct Intent {
+    env: Arc<NodeEnv>,
+    can_store: bool,
+    items: Mutex<Vec<ItemMeta>>,
+    is_asked: AtomicBool,
+    is_declared: AtomicBool,
+    /// Whoever asks next carries on with a recording, so dropping an edge's call loses nothing.
+    phase: tokio::sync::Mutex<Phase>,
+}
+
+enum Phase {
+    Idle,
+    Recording(BoxFuture<Recorded>),
+    Ended(Recorded),
+}
+
+#[derive(Clone)]
+pub(super) enum Recorded {
+    /// No item of the call can come again.
+    Needless,
+    /// Each item has an entry that says that its write has begun.
+    Begun(Vec<Key>),
+    /// Some item had an entry, so none was made. The first is not running.
+    Found(Vec<Option<Entry>>),
+    Refused(&'static str),
+}
+
+impl Intent {
+    pub(super) fn new(env: &Arc<NodeEnv>, can_store: bool) -> (Arc<Self>, Arc<Scope>) {
+        let intent = Arc::new(Self {
+            env: env.clone(),
+            can_store,
+            items: Mutex::default(),
+            is_asked: AtomicBool::new(false),
+            is_declared: AtomicBool::new(false),
+            phase: tokio::sync::Mutex::new(Phase::Idle),
+        });
+        let mut scope = env.scope.clone();
+        // In a run within a call, the intent is that call's.
+        if !env.config.at_least_once {
+            scope.intent.get_or_insert(intent.clone());
+        }
+        (intent, Arc::new(scope))
+    }
+
+    pub(super) fn load(&self, cx: &Context) {
+        let mut items = lock(&self.items);
+        items.clear();
+        items.extend((0..cx.items).map(|place| cx.meta_at(place)));
+    }
+
+    pub(super) fn is_asked(&self) -> bool {
+        self.is_asked.load(Relaxed)
+    }
+
+    /// What the call has recorded, which leaves this ready for the next.
+    pub(super) async fn take(&self) -> Recorded {
+        let recorded = self.recorded().await;
+        *self.phase.lock().await = Phase::Idle;
+        self.is_asked.store(false, Relaxed);
+        self.is_declared.store(false, Relaxed);
+        recorded
+    }
+
+    async fn recorded(&self) -> Recorded {
+        let phase = &mut *self.phase.lock().await;
+        loop {
+            *phase = match phase {
+                Phase::Idle => match self.keys() {
+                    Ok(Some((journal, keys))) => {
+                        self.enrol(journal, &keys);
+                        Phase::Recording(Box::pin(begin(self.env.clone(), keys)))
+                    }
+                    Ok(None) => Phase::Ended(Recorded::Needless),
+                    Err(problem) => Phase::Ended(Recorded::Refused(problem)),
+                },
+                Phase::Recording(recording) => Phase::Ended(recording.await),
+                Phase::Ended(recorded) => return recorded.clone(),
+            };
+        }
+    }
+
+    /// The key of each item's entry, or `None` if they need none. It fails the run if they need
+    /// entries and cannot have them.
+    pub(super) fn keys(&self) -> Result<Option<(&Journal, Vec<Key>)>, &'static str> {
+        let (env, run, items) = (&*self.env, &*self.env.run, lock(&self.items));
+        let key = |item: &ItemMeta| Some(Key::new(env.identity.and(item.lasting_identity()?)));
+        let is_tracked = |item: &ItemMeta| item.claim.is_some_and(|it| run.ledger.holds_token(it));
+        let problem = match (&run.journal, Option::from_iter(items.iter().map(key))) {
+            (Some(_), Some(_)) if !self.can_store => NO_CODEC,
+            (Some(journal), Some(keys)) => return Ok(Some((journal, keys))),
+            _ if run.checkpoint.is_none() && !items.iter().any(is_tracked) => return Ok(None),
+            _ if env.config.at_least_once => return Ok(None),
+            (Some(_), None) => NO_IDENTITY,
+            (None, _) => NO_STORE,
+        };
+        env.fail(NodeError::invalid(problem));
+        Err(problem)
+    }
+
+    /// Must come before the items' entries are made.
+    pub(super) fn enrol(&self, journal: &Journal, keys: &[Key]) {
+        journal.enrol(self.env.identity);
+        for (&key, item) in keys.iter().zip(&*lock(&self.items)) {
+            journal.tie(key, item, &self.env.run.ledger);
+        }
+    }
+}
+
+async fn begin(env: Arc<NodeEnv>, keys: Vec<Key>) -> Recorded {
+    let (run, mut wait) = (&env.run, LOOK.0);
+    let store = &run.journal.as_ref().expect("only it has keys").store;
+    loop {
+        let begun = store.apply(keys.iter().map(|&key| (key, Change::Begin)).collect());
+        let Some(found) = run.check_store(begun.await) else {
+            return Recorded::Refused(STORE_FAILED);
+        };
+        if found.iter().all(Option::is_none) {
+            return Recorded::Begun(keys);
+        }
+        // Nothing is held while this waits, so two calls never wait for each other.
+        let own = keys.iter().zip(&found).filter(|(_, it)| it.is_none());
+        store.apply(own.map(|(&key, _)| (key, Change::Remove)).collect());
+        if found[0] != Some(Entry::Running) {
+            return Recorded::Found(found);
+        }
+        sleep(wait).await;
+        wait = (wait * 2).min(LOOK.1);
+    }
+}
+
+impl RecordIntent for Intent {
+    fn record(self: Arc<Self>, is_edge: bool) -> Recording {
+        self.is_asked.store(true, Relaxed);
+        self.is_declared.fetch_or(!is_edge, Relaxed);
+        Box::pin(async move {
+            match self.recorded().await {
+                Recorded::Needless | Recorded::Begun(_) => Ok(()),
+                Recorded::Found(_) => Err(FOUND),
+                Recorded::Refused(problem) => Err(problem),
+            }
+        })
+    }
+
+    fn is_declared(&self) -> bool {
+        self.is_declared.load(Relaxed)
+    }
+}

@@ -1,0 +1,185 @@
+//! Which entries a run's journal holds, and when they leave it.
+//!
+//! An entry is needed for as long as its item could come again: until the saved watermark has passed
+//! it, or until some time after its source has acknowledged it.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashSet;
+use tokio::time::sleep;
+
+use super::checkpoint::{Found, Moment};
+use super::shared::Run;
+use crate::failure::Failure;
+use crate::identity::{Identity, Key};
+use crate::settle::{ItemMeta, Ledger};
+use crate::store::{Change, Entry, Session};
+use crate::sync::{Mutex, lock};
+
+/// Also the time before the first trim, in which what an earlier run left unacknowledged comes again.
+const TRIM_INTERVAL: Duration = Duration::from_secs(60);
+
+pub(crate) struct Journal {
+    pub(crate) store: Arc<Session>,
+    /// That of its checkpoint. With none, other copies may be using the journal too.
+    job: Option<u64>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// What the store holds is an earlier job's. It goes when this one first needs the journal.
+    is_stale: bool,
+    /// The nodes that have entries. Each has an entry of its own that says so.
+    writers: HashSet<Identity>,
+    /// Its entries that have an ordinal, the lowest first.
+    by_ordinal: BinaryHeap<Reverse<(u64, Key)>>,
+    /// The watermark below which entries have been removed, once there has been any entry.
+    trimmed: Option<u64>,
+}
+
+/// The key of the entry that says whose journal it is, and how far it is trimmed.
+fn head() -> Key {
+    Key::new(Identity::from("the head of a journal"))
+}
+
+impl Journal {
+    pub(super) async fn open(
+        store: Arc<Session>,
+        checkpoint: Option<Found>,
+        nodes: &[Arc<str>],
+    ) -> Result<Self, Failure> {
+        let nodes = Vec::from_iter(nodes.iter().map(|name| Identity::from(&**name)));
+        let keys = nodes.iter().copied().map(Key::new).chain([head()]);
+        let mut entries = store
+            .apply(keys.map(|it| (it, Change::Read)).collect())
+            .await?;
+        let head = match entries.pop().flatten() {
+            Some(Entry::Done(bytes)) => <[_; 2]>::try_from(bytes.as_chunks().0).ok(),
+            _ => None,
+        };
+        let head = head.map(|numbers| numbers.map(u64::from_le_bytes));
+        let job = checkpoint.map(|it| it.job);
+        let trimmed = head.and_then(|[owner, trimmed]| (Some(owner) == job).then_some(trimmed));
+        if let Some(found) = checkpoint.filter(|it| !it.read_all) {
+            let problem = match trimmed {
+                None if found.has_journal => "has lost its journal",
+                Some(trimmed) if trimmed > found.watermark => "is older than its journal",
+                _ => "",
+            };
+            if !problem.is_empty() {
+                return Err(store.refusal(&format!(
+                    "{problem}, so a resume would make writes again; restore both as they last were, or delete the checkpoint to make them all again"
+                )));
+            }
+        }
+        let is_stale = job.is_some() && head.is_some() && trimmed.is_none();
+        let writers = nodes.into_iter().zip(entries);
+        let writers = writers.filter_map(|(node, entry)| entry.filter(|_| !is_stale).map(|_| node));
+        let state = State {
+            writers: writers.collect(),
+            trimmed,
+            is_stale,
+            ..State::default()
+        };
+        Ok(Self {
+            store,
+            job,
+            state: Mutex::new(state),
+        })
+    }
+
+    /// Whether an item can come twice within this run, or come to another at the same time.
+    pub(crate) fn is_shared(&self) -> bool {
+        self.job.is_none()
+    }
+
+    pub(crate) fn has_entries_of(&self, node: Identity) -> bool {
+        lock(&self.state).writers.contains(&node)
+    }
+
+    pub(super) fn is_used(&self) -> bool {
+        lock(&self.state).trimmed.is_some()
+    }
+
+    /// Must come before the node's first entry.
+    pub(crate) fn enrol(&self, node: Identity) {
+        let state = &mut *lock(&self.state);
+        if std::mem::take(&mut state.is_stale) {
+            self.store.clear();
+        }
+        if state.writers.insert(node) {
+            let mut changes = vec![(Key::new(node), Change::Finish(Vec::new()))];
+            changes.extend(self.head(state, 0));
+            self.store.apply(changes);
+        }
+    }
+
+    fn head(&self, state: &mut State, trimmed: u64) -> Option<(Key, Change)> {
+        let numbers = [self.job?, trimmed.max(state.trimmed.unwrap_or(0))];
+        state.trimmed = Some(numbers[1]);
+        let bytes = numbers.map(u64::to_le_bytes).concat();
+        Some((head(), Change::Finish(bytes)))
+    }
+
+    /// Has an entry leave once its item can come no more.
+    pub(crate) fn tie(&self, key: Key, item: &ItemMeta, ledger: &Ledger) {
+        match (self.job, item.claim) {
+            (Some(_), Some(_)) => lock(&self.state)
+                .by_ordinal
+                .push(Reverse((item.ordinal, key))),
+            (None, Some(claim)) => ledger.attach(claim, key),
+            (_, None) => {}
+        }
+    }
+
+    /// The items of these entries have been acknowledged.
+    pub(crate) fn settle(&self, keys: &[Key]) {
+        if !keys.is_empty() {
+            self.store
+                .apply(keys.iter().map(|&key| (key, Change::Settle)).collect());
+        }
+    }
+
+    /// The checkpoint has been saved with this watermark.
+    pub(super) async fn saved(&self, moment: Moment, watermark: u64) -> Result<(), Failure> {
+        let mut changes = Vec::new();
+        if moment == Moment::Closed && self.is_used() {
+            self.store.clear().await?;
+            changes.extend(self.head(&mut lock(&self.state), u64::MAX));
+        } else if moment == Moment::Progress {
+            let state = &mut *lock(&self.state);
+            while let Some(&Reverse((ordinal, key))) = state.by_ordinal.peek()
+                && ordinal < watermark
+            {
+                if changes.is_empty() {
+                    changes.extend(self.head(state, watermark));
+                }
+                changes.push((key, Change::Remove));
+                state.by_ordinal.pop();
+            }
+        }
+        match changes.is_empty() {
+            true => Ok(()),
+            false => self.store.apply(changes).await.map(drop),
+        }
+    }
+}
+
+impl Run {
+    pub(super) async fn trim_journal(&self) {
+        if let Some(journal) = self.journal.as_ref().filter(|it| it.is_shared()) {
+            self.check_store(journal.store.trim().await);
+        }
+    }
+
+    pub(super) async fn trim_regularly(self: Arc<Self>) {
+        loop {
+            sleep(TRIM_INTERVAL).await;
+            self.trim_journal().await;
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! The journal in a [`Log`]: an index in memory, with the results left on disk.
+//!
+//! A frame holds the records of one group. A record is a key of 16 bytes, a letter for its kind, the
+//! length of its data in 4 bytes, and the data. The log is rewritten once most of it is outdated.
+
+use std::io;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use foldhash::HashMap;
+
+use super::log::Log;
+use super::{Change, Entry};
+use crate::identity::Key;
+
+const BEGUN: u8 = b'b';
+const IN_DOUBT: u8 = b'?';
+/// Its data is the result.
+const DONE: u8 = b'd';
+const REMOVED: u8 = b'r';
+/// Its data is the time, in seconds since 1970.
+const SETTLED: u8 = b's';
+
+const RECORD: u64 = 21;
+/// A log that is shorter is not worth rewriting, and a rewrite makes frames of this size.
+const SMALL: u64 = 1 << 20;
+
+pub(super) struct Entries {
+    path: PathBuf,
+    log: Option<Log>,
+    index: Index,
+}
+
+#[derive(Default)]
+struct Index {
+    slots: HashMap<[u8; 16], Slot>,
+    /// The size of their results.
+    bytes: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Slot {
+    kind: u8,
+    place: u64,
+    length: u32,
+    settled: Option<u32>,
+}
+
+impl Index {
+    /// Takes in the records of a frame's body, which is at `place`.
+    fn read(&mut self, mut place: u64, mut body: &[u8]) -> Option<()> {
+        while !body.is_empty() {
+            let (&key, rest) = body.split_first_chunk()?;
+            let (&[kind, length @ ..], rest) = rest.split_first_chunk::<5>()?;
+            let length = u32::from_le_bytes(length);
+            let (data, rest) = rest.split_at_checked(length as usize)?;
+            (place, body) = (place + RECORD, rest);
+            let slot = Slot {
+                kind,
+                place,
+                length,
+                settled: None,
+            };
+            let replaced = match kind {
+                BEGUN | IN_DOUBT | DONE => {
+                    self.bytes += u64::from(length);
+                    self.slots.insert(key, slot)
+                }
+                REMOVED => self.slots.remove(&key),
+                SETTLED => {
+                    let time = u32::from_le_bytes(data.try_into().ok()?);
+                    self.slots
+                        .entry(key)
+                        .and_modify(|it| it.settled = Some(time));
+                    None
+                }
+                _ => return None,
+            };
+            self.bytes -= replaced.map_or(0, |it| u64::from(it.length));
+            place += u64::from(length);
+        }
+        Some(())
+    }
+}
+
+fn put(body: &mut Vec<u8>, key: [u8; 16], kind: u8, data: &[u8]) -> io::Result<()> {
+    let length =
+        u32::try_from(data.len()).map_err(|_| io::Error::other("a result is over 4 GB"))?;
+    for part in [&key[..], &[kind], &length.to_le_bytes(), data] {
+        body.extend_from_slice(part);
+    }
+    Ok(())
+}
+
+fn seconds(ago: Duration) -> u32 {
+    let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    since_1970.saturating_sub(ago).as_secs() as u32
+}
+
+impl Entries {
+    pub(super) fn open(path: PathBuf) -> io::Result<Self> {
+        let mut index = Index::default();
+        let log = Log::open(&path, |place, body| index.read(place, body))?;
+        let interrupted = index.slots.values_mut().filter(|it| it.kind == BEGUN);
+        interrupted.for_each(|slot| slot.kind = IN_DOUBT);
+        Ok(Self { path, log, index })
+    }
+
+    pub(super) fn apply(&mut self, changes: Vec<(Key, Change)>) -> io::Result<Vec<Option<Entry>>> {
+        let (mut body, mut found) = (Vec::new(), Vec::with_capacity(changes.len()));
+        for (key, change) in changes {
+            let key = key.as_u128().to_le_bytes();
+            let slot = self.index.slots.get(&key).copied();
+            let mut entry = None;
+            match (change, slot.zip(self.log.as_mut())) {
+                (Change::Read | Change::Begin, Some((slot, log))) => {
+                    entry = Some(match slot.kind {
+                        BEGUN => Entry::Running,
+                        DONE => Entry::Done(log.read(slot.place, slot.length)?),
+                        _ => Entry::InDoubt,
+                    });
+                }
+                (Change::Read | Change::Remove | Change::Settle, None) => {}
+                (Change::Begin, None) => put(&mut body, key, BEGUN, &[])?,
+                (Change::Doubt, _) => put(&mut body, key, IN_DOUBT, &[])?,
+                (Change::Finish(result), _) => put(&mut body, key, DONE, &result)?,
+                (Change::Remove, _) => put(&mut body, key, REMOVED, &[])?,
+                (Change::Settle, _) => {
+                    put(
+                        &mut body,
+                        key,
+                        SETTLED,
+                        &seconds(Duration::ZERO).to_le_bytes(),
+                    )?;
+                }
+            }
+            found.push(entry);
+        }
+        if !body.is_empty() {
+            // First, so that no error comes after the group is on disk.
+            self.shrink()?;
+            let log = match &mut self.log {
+                Some(log) => log,
+                none => none.insert(Log::create(&self.path, |_| Ok(()))?),
+            };
+            self.index.read(log.append(&body)?, &body);
+        }
+        Ok(found)
+    }
+
+    pub(super) fn add(&mut self, key: Key, amount: i64) -> io::Result<i64> {
+        let before = match self.apply(vec![(key, Change::Read)])?.pop().flatten() {
+            Some(Entry::Done(bytes)) => bytes.try_into().map_or(0, i64::from_le_bytes),
+            _ => 0,
+        };
+        let total = before.saturating_add(amount);
+        if total != before {
+            self.apply(vec![(key, Change::Finish(total.to_le_bytes().into()))])?;
+        }
+        Ok(total)
+    }
+
+    pub(super) fn trim(&mut self, keep: Duration) -> io::Result<()> {
+        let (Index { slots, bytes }, oldest) = (&mut self.index, Some(seconds(keep)));
+        let expired = slots.extract_if(|_, slot| slot.settled.is_some() && slot.settled <= oldest);
+        *bytes -= expired.map(|(_, it)| u64::from(it.length)).sum::<u64>();
+        self.shrink()
+    }
+
+    pub(super) fn clear(&mut self) -> io::Result<()> {
+        self.index = Index::default();
+        self.rewrite()
+    }
+
+    fn shrink(&mut self) -> io::Result<()> {
+        let live = self.index.bytes + 2 * RECORD * self.index.slots.len() as u64;
+        match &self.log {
+            Some(log) if log.len() > SMALL + 2 * live => self.rewrite(),
+            _ => Ok(()),
+        }
+    }
+
+    fn rewrite(&mut self) -> io::Result<()> {
+        let Some(old) = &mut self.log else {
+            return Ok(());
+        };
+        let (mut index, mut slots) = (Index::default(), self.index.slots.iter().peekable());
+        let log = Log::create(&self.path, |new| {
+            let mut body = Vec::new();
+            while let Some((&key, slot)) = slots.next() {
+                put(
+                    &mut body,
+                    key,
+                    slot.kind,
+                    &old.read(slot.place, slot.length)?,
+                )?;
+                if let Some(time) = slot.settled {
+                    put(&mut body, key, SETTLED, &time.to_le_bytes())?;
+                }
+                if body.len() as u64 >= SMALL || slots.peek().is_none() {
+                    index.read(new.write(&body)?, &body);
+                    body.clear();
+                }
+            }
+            // The last of these frames must not pass for one that is torn.
+            new.write(&[]).map(drop)
+        })?;
+        (self.log, self.index) = (Some(log), index);
+        Ok(())
+    }
+}

@@ -1,0 +1,84 @@
+//! Workers on a queue, with a store and no checkpoint.
+
+use steadline::store::Entry;
+use tokio::time::timeout;
+
+use super::*;
+
+#[tokio::test(start_paused = true)]
+async fn messages_that_come_again_after_kills_are_not_charged_again() {
+    for way in WAYS {
+        let (store, bank, books) = (Memory::default(), Bank::default(), Books::default());
+        let queue = Queue::of(upto(3000));
+        let job = || {
+            pay(queue.read(), way, 4, &bank, &books)
+                .store(store.clone())
+                .run()
+        };
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..10 {
+            timeout(ms(random.u64(1..200)), job()).await.unwrap_err();
+        }
+        job().await.unwrap();
+
+        assert_eq!(
+            (bank.doubled(), queue.waiting()),
+            (vec![], vec![]),
+            "{way:?}"
+        );
+        let mut all = sorted([books.paid(), books.set_aside()].concat());
+        all.dedup();
+        assert_eq!(all, upto(3000));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn copies_that_receive_the_same_messages_write_each_once_and_doubt_none() {
+    for way in WAYS {
+        let (store, bank, books) = (Memory::default(), Bank::default(), Books::default());
+        let copy = |calls| {
+            pay(Queue::of(upto(200)).read(), way, calls, &bank, &books)
+                .store(store.clone())
+                .run()
+        };
+        tokio::try_join!(copy(1), copy(4), copy(9)).unwrap();
+        assert_eq!(sorted(bank.charges.values()), upto(200), "{way:?}");
+        assert_eq!((books.paid(), books.set_aside()), (upto(200), vec![]));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_that_comes_twice_at_once_is_written_once() {
+    for way in WAYS {
+        let (bank, books) = (Bank::default(), Books::default());
+        let job = pay(
+            Queue::of(vec![1, 2, 1, 1, 3, 2]).read(),
+            way,
+            4,
+            &bank,
+            &books,
+        );
+        job.store(Memory::default()).run().await.unwrap();
+        assert_eq!(sorted(bank.charges.values()), [1, 2, 3], "{way:?}");
+        assert_eq!(books.set_aside(), [0; 0]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_entry_may_go_only_once_its_message_is_acknowledged() {
+    let (store, bank, queue) = (Memory::default(), Bank::default(), Queue::of(upto(20)));
+    let rig = Rig::with_sink(Faults::new().poison([12], steadline::Verdict::Fatal));
+    let job = queue
+        .read()
+        .then(declared(bank.clone()).remember().concurrency(20))
+        .to(rig.store());
+    job.store(store.clone()).run().await.unwrap_err();
+
+    let disk = store.disk();
+    let results = disk
+        .entries
+        .values()
+        .filter(|it| it.0 != Entry::Done(Vec::new()));
+    assert_eq!(results.filter(|(.., settled)| !settled).count(), 8);
+    assert_eq!(queue.waiting().len(), 8);
+}
