@@ -207,7 +207,7 @@ impl Builder<'_> {
                         };
                         ($node:expr) => {{
                             let node = self.transform($node, &actor, spec);
-                            with_fate!(actor, spec.node, |node| items.then(node))
+                            with_fate!(actor, spec.node, |node| items.then(node.at_least_once()))
                         }};
                     }
                     match (spec.form, spec.idempotent) {
@@ -372,7 +372,7 @@ impl Builder<'_> {
     fn sink(&self, Tail(pipeline, after): Tail, spec: &case::Sink) -> Job {
         let actor = self.world.add("sink", Role::Sink(spec.clone()), after);
         with_sink!(&actor, spec, Item, |node| {
-            with_fate!(actor, spec.node, |node| pipeline.to(node))
+            with_fate!(actor, spec.node, |node| pipeline.to(node.at_least_once()))
         })
     }
 }
