@@ -38,8 +38,13 @@ type Api = Service;
 type Bank = Service;
 type Db = Service;
 type Mailer = Service;
+type Queue = Service;
 
 impl Service {
+    async fn ack(&self, _: Vec<Order>) -> Result<()> {
+        Ok(())
+    }
+
     async fn charge(&self, order: Order) -> Result<Receipt> {
         Ok(order)
     }
@@ -65,6 +70,10 @@ impl Service {
     }
 
     async fn send(&self, _: Order) -> Result<()> {
+        Ok(())
+    }
+
+    async fn settle(self, _: Vec<Order>, _: steadline::Settlement) -> io::Result<()> {
         Ok(())
     }
 

@@ -1,5 +1,7 @@
 //! One pass over a file, which enters its items in the index.
 
+use quote::ToTokens;
+use steadline_syntax::tree::show;
 use syn::ext::IdentExt;
 use syn::visit::{self, Visit};
 use syn::{Attribute, Block, Ident, Item, ItemImpl, ItemUse, Signature};
@@ -48,7 +50,7 @@ impl<'a> Collector<'a, '_> {
 
     fn import(&mut self, import: &ItemUse) {
         if let syn::UseTree::Path(first) = &import.tree {
-            self.mention(&first.ident);
+            self.mention(&first.ident, &first.tree);
         }
         let root = import.leading_colon.map(|_| String::new());
         self.index
@@ -84,7 +86,8 @@ impl<'a> Collector<'a, '_> {
         }
     }
 
-    fn mention(&mut self, name: &Ident) {
+    /// Notes a path that starts with `name`, and goes on with `rest`.
+    fn mention(&mut self, name: &Ident, rest: &impl ToTokens) {
         let dependencies = &self.index.manifest.dependencies;
         if let Some(dependency) = dependencies
             .iter()
@@ -94,6 +97,11 @@ impl<'a> Collector<'a, '_> {
                 .mentions
                 .entry(&dependency.package)
                 .or_insert((self.file, name.span()));
+            if dependency.package == "steadline_connectors" {
+                let rest = show(rest);
+                let clients = ["http", "postgres", "*"];
+                self.index.has_our_clients |= clients.iter().any(|it| rest.contains(it));
+            }
         }
     }
 }
@@ -133,9 +141,14 @@ impl<'a> Visit<'a> for Collector<'a, '_> {
                     .names
                     .rename_crate(name.to_string(), ident.to_string());
             }
-            Item::Const(syn::ItemConst { ident, expr, .. })
-            | Item::Static(syn::ItemStatic { ident, expr, .. }) => {
+            Item::Const(syn::ItemConst {
+                ident, ty, expr, ..
+            })
+            | Item::Static(syn::ItemStatic {
+                ident, ty, expr, ..
+            }) => {
                 let path = self.define(ident);
+                self.index.globals.insert(path.clone(), (self.scope, ty));
                 // Two definitions are two sides of a `#[cfg]`, and either may be built.
                 self.index
                     .constants
@@ -153,7 +166,7 @@ impl<'a> Visit<'a> for Collector<'a, '_> {
 
     fn visit_path(&mut self, path: &'a syn::Path) {
         if path.segments.len() > 1 {
-            self.mention(&path.segments[0].ident);
+            self.mention(&path.segments[0].ident, &path.segments[1].ident);
         }
         visit::visit_path(self, path);
     }

@@ -34,7 +34,11 @@ pub(crate) struct Index<'a> {
     pub(crate) types: HashMap<String, TypeDefinition<'a>>,
     /// The file and the place where each dependency is first named.
     pub(crate) mentions: HashMap<&'a str, (usize, Span)>,
+    /// Whether it names a connector's client, which a value of unknown type may therefore be.
+    pub(crate) has_our_clients: bool,
     pub(super) names: Names,
+    /// The declared type of each constant and static.
+    pub(super) globals: HashMap<String, (ScopeId, &'a Type)>,
     pub(super) impls: Vec<(ScopeId, &'a ItemImpl)>,
     pub(super) constants: HashMap<String, Option<&'a Expr>>,
     /// `None` where several functions share a path.
@@ -60,7 +64,22 @@ impl Definition<'_> {
         let syn::ReturnType::Type(_, ty) = &self.sig.output else {
             return false;
         };
-        matches!(bare_type(ty), Type::Path(ty) if ty.path.segments.last().is_some_and(|it| it.ident.to_string().ends_with("Result")))
+        let Type::Path(ty) = bare_type(ty) else {
+            return false;
+        };
+        let name = ty.path.segments.last().map(|it| it.ident.to_string());
+        name.is_some_and(|name| name.ends_with("Result"))
+    }
+
+    /// Whether it returns a `Result` with no value, and so is called for its effect.
+    pub(crate) fn only_acts(&self) -> bool {
+        let syn::ReturnType::Type(_, ty) = &self.sig.output else {
+            return false;
+        };
+        self.returns_result()
+            && show(ty)
+                .split_once('<')
+                .is_some_and(|it| it.1.starts_with("()"))
     }
 }
 
@@ -137,6 +156,8 @@ impl<'a> Index<'a> {
             functions: Vec::new(),
             types: HashMap::new(),
             mentions: HashMap::new(),
+            has_our_clients: false,
+            globals: HashMap::new(),
             impls: Vec::new(),
             constants: HashMap::new(),
             function_paths: HashMap::new(),
@@ -178,8 +199,11 @@ impl<'a> Index<'a> {
         (counts && !forwards).then(|| format!("{name}::{}", function.sig.ident.unraw()))
     }
 
-    /// The path of a method of `ty`, which may be a type parameter of `caller` or of its `impl`.
-    pub(crate) fn method_path(&self, caller: &Definition<'_>, ty: &str, method: &str) -> String {
+    /// What has the methods of `ty`, which may be a type parameter of `caller` or of its `impl`.
+    pub(crate) fn method_owner(&self, caller: &Definition<'_>, ty: &str) -> String {
+        if ty.contains(':') {
+            return ty.to_owned();
+        }
         let generics = || {
             caller
                 .owner
@@ -198,11 +222,12 @@ impl<'a> Index<'a> {
             _ => None,
         });
         let bounds = declared.map(|it| &it.bounds).chain(required).flatten();
-        let owner = self.own_trait(caller.scope, bounds);
-        format!("{}::{method}", owner.as_deref().unwrap_or(ty))
+        let owner = self.known_trait(caller.scope, bounds);
+        owner.unwrap_or_else(|| ty.to_owned())
     }
 
-    fn own_trait<'b>(
+    /// The first bound that is a trait of the crate's own, or of a driver.
+    fn known_trait<'b>(
         &self,
         scope: ScopeId,
         bounds: impl IntoIterator<Item = &'b TypeParamBound>,
@@ -211,7 +236,9 @@ impl<'a> Index<'a> {
             TypeParamBound::Trait(bound) => Some(self.resolve(scope, &bound.path)),
             _ => None,
         });
-        traits.find(|path| path.starts_with("crate::"))
+        traits.find(|path| {
+            path.starts_with("crate::") || Library::of(path).is_some_and(Library::is_driver)
+        })
     }
 
     /// The functions of the crate itself, and not of the libraries that it calls.
@@ -289,7 +316,7 @@ impl<'a> Index<'a> {
 
     fn written_type_path(&self, scope: ScopeId, ty: &Type) -> Option<String> {
         const WRAPPERS: &[&str] = &[
-            "Arc", "Rc", "Box", "Mutex", "RwLock", "Option", "Result", "State",
+            "Arc", "Rc", "Box", "Mutex", "RwLock", "Option", "Result", "State", "LazyLock", "Lazy",
         ];
         match bare_type(ty) {
             Type::Reference(reference) => self.written_type_path(scope, &reference.elem),
@@ -309,10 +336,15 @@ impl<'a> Index<'a> {
                     transport.filter(|it| Library::of(it).is_some_and(Library::is_driver));
                 Some(transport.unwrap_or_else(|| self.resolve(scope, &path.path)))
             }
-            Type::TraitObject(ty) => self.own_trait(scope, &ty.bounds),
-            Type::ImplTrait(ty) => self.own_trait(scope, &ty.bounds),
+            Type::TraitObject(ty) => self.known_trait(scope, &ty.bounds),
+            Type::ImplTrait(ty) => self.known_trait(scope, &ty.bounds),
             _ => None,
         }
+    }
+
+    pub(crate) fn global_type(&self, scope: ScopeId, name: &Path) -> Option<String> {
+        let &(scope, ty) = self.globals.get(&self.resolve(scope, name))?;
+        self.type_path(scope, ty)
     }
 
     pub(crate) fn field_type(&self, owner: &str, member: &Member) -> Option<String> {

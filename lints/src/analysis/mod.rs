@@ -86,6 +86,26 @@ impl<'a> Analysis<'a> {
         })
     }
 
+    /// The inputs of an expression, and the bodies of the helpers among them.
+    pub(crate) fn deep_inputs<'s>(&'s self, site: Site<'s>) -> Vec<Site<'s>> {
+        let (mut inputs, mut seen, mut next) = (site.inputs(), HashSet::new(), 0);
+        while let Some(&input) = inputs.get(next) {
+            if let Some(helper) = input.helper().filter(|helper| seen.insert(*helper)) {
+                inputs.extend(self.body(helper).sites());
+            }
+            next += 1;
+        }
+        inputs
+    }
+
+    /// Finds the calls that reach a disk or another system, as far as they can be followed.
+    pub(crate) fn io<'s>(&'s self) -> Tracer<'s, 'a, ()> {
+        Tracer::new(self, |site| {
+            let is_own = site.operand().is_some_and(|call| call.helper().is_some());
+            (site.does_io() && !is_own).then_some(())
+        })
+    }
+
     /// Whether it gives an error a verdict: with a mark, or by building a type that has one.
     pub(crate) fn gives_verdict(&self, site: Site<'_>) -> bool {
         let names_judge = |part: Site<'_>| {

@@ -104,13 +104,13 @@ impl<'a> Subject<'a> {
             Returns::Result {
                 error: Some(error), ..
             } => index.type_path(scope, error),
-            Returns::Result { ty, .. } => {
+            Returns::Result { ty, .. } | Returns::Plain(ty) => {
                 let Type::Path(alias) = bare_type(ty) else {
                     return None;
                 };
                 let path = index.resolve(scope, &alias.path);
                 // A library's own alias, such as `QueryResult<T>`, stands for its error.
-                if Library::of(&path).is_some() {
+                if Library::of(&path).is_some() && path.ends_with("Result") {
                     return Some(path);
                 }
                 let &TypeDefinition {
@@ -134,7 +134,6 @@ impl<'a> Subject<'a> {
                         .or(arguments_of(&alias.ty, "Result")?.get(1).copied())?,
                 )
             }
-            Returns::Plain(_) => None,
         }
     }
 

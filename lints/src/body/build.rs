@@ -129,6 +129,15 @@ impl<'a> Builder<'a> {
                 self.bind(&guarded.pat, source, ty);
                 self.visit_expr(&guarded.guard);
             }
+            Pat::Struct(fields) => {
+                let Body {
+                    index, function, ..
+                } = self.body;
+                let owner = ty.unwrap_or_else(|| index.resolve(function.scope, &fields.path));
+                for field in &fields.fields {
+                    self.bind(&field.pat, source, index.field_type(&owner, &field.member));
+                }
+            }
             _ => {
                 let ty = ty.filter(|_| matches!(pattern, Pat::Ident(_)));
                 let is_error = super::handler::has_variant(pattern, "Err");

@@ -140,7 +140,7 @@ impl<'a> Site<'a> {
                 .map_or(outer.children().last(), |(mut then, _)| then.pop());
             last.into_iter()
                 .chain([outer])
-                .any(|it| matches!(it.expr(), Expr::Return(_)))
+                .any(|it| matches!(it.expr(), Expr::Return(_) | Expr::Continue(_)))
         };
         let is_alternative = |common: Self| match common.branches() {
             Some((then, _)) => ![self, later]

@@ -1,5 +1,6 @@
 //! What a function does when a call fails, if it does not pass the error on with `?`.
 
+use steadline_syntax::tree::show;
 use syn::{Expr, Pat};
 
 use super::{Position, Site};
@@ -54,9 +55,12 @@ impl<'a> Site<'a> {
                 let is_rest =
                     |it: &Pat| takes_any_error(it) || (has_ok && matches!(it, Pat::Wild(_)));
                 let rest = patterns.iter().position(|it| is_rest(it))?;
+                // An arm for something that is missing leaves every passing error to the last.
+                let is_for_some_errors =
+                    |it: &&Pat| has_variant(it, "Err") && !show(it).contains("NotFound");
                 return Some(Handler::Runs {
                     steps: test.child(&arms.arms[rest].body).into_iter().collect(),
-                    is_fallback: patterns[..rest].iter().any(|it| has_variant(it, "Err")),
+                    is_fallback: patterns[..rest].iter().any(is_for_some_errors),
                 });
             }
             (Expr::Let(test), _) if has_variant(&test.pat, "Ok") => true,

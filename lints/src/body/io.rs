@@ -23,12 +23,15 @@ impl Site<'_> {
         };
         match self.library() {
             Some(library) => library.is_driver(),
-            None => {
-                index.is_whole_crate
-                    && !is_own(self)
-                    && index.manifest.dependency("steadline_connectors").is_none()
-            }
+            None => index.is_whole_crate && !is_own(self) && !index.has_our_clients,
         }
+    }
+
+    /// Whether it is a call of a connector's client, which retries by itself.
+    pub(crate) fn is_connector_call(self) -> bool {
+        let is_client = |ty: &str| ty.starts_with("steadline_connectors::");
+        self.calls(&["send", "commit", "read"])
+            && self.builder().filter_map(Self::ty).any(is_client)
     }
 
     /// Whether it may reach a disk or another system, async or not.
@@ -117,21 +120,19 @@ fn belongs_to(site: Site<'_>, owner: &str) -> bool {
         .strip_suffix(written)
         .is_some_and(|start| start.ends_with("::"))
         && (owner.starts_with("std::") || written.contains("blocking"));
+    let is_dropped = matches!(site.position(), Position::Statement);
     (is_builder || site.operand().is_none())
-        && (written == owner || (is_shortened && is_used_as_result(site)))
+        && (written == owner || (is_shortened && (is_dropped || is_used_as_result(site))))
 }
 
-/// Tells `std`'s `fs::read` from tokio's, whose future nobody would unwrap or drop.
+/// Tells `std`'s `fs::read` from tokio's, whose future nobody would unwrap.
 fn is_used_as_result(site: Site<'_>) -> bool {
-    let is_unwrapped = |next: Site<'_>| {
-        matches!(next.expr(), Expr::Try(_)) || next.calls(&["unwrap", "expect", "ok"])
-    };
+    let is_unwrapped = |next: Site<'_>| next.is_unwrap() || next.calls(&["ok"]);
     let end = site.chain_end();
     let is_tested = end
         .parent()
         .is_some_and(|test| matches!(test.expr(), Expr::Match(_) | Expr::Let(_)));
-    matches!(site.position(), Position::Statement)
-        || is_tested
+    is_tested
         || (end.is_tail() && site.body.function.returns_result())
         || site.consumers().any(is_unwrapped)
 }

@@ -6,6 +6,7 @@
 mod build;
 mod flow;
 mod handler;
+mod heed;
 mod io;
 mod site;
 mod types;
@@ -137,6 +138,11 @@ impl Call {
         known.strip_suffix(&self.path).is_some_and(|start| {
             start.is_empty() || (start.ends_with("::") && self.path.contains("::"))
         })
+    }
+
+    /// Whether it is `entry` of a library's list, which is a path or a bare name.
+    pub(crate) fn is_listed(&self, entry: &str) -> bool {
+        self.is(entry) || entry == self.name()
     }
 
     pub(crate) fn is_any(&self, known: &[&str]) -> bool {

@@ -85,6 +85,12 @@ impl<'a> Site<'a> {
         successors(Some(self), |site| site.operand())
     }
 
+    /// Like [`Site::chain`], but also through the variables that hold a builder.
+    pub(crate) fn builder(self) -> impl Iterator<Item = Self> {
+        let links = successors(Some(self), |site| site.operand().or_else(|| site.source()));
+        links.take_while(move |link| *link == self || !link.is_await())
+    }
+
     /// The links of the chain that come after it.
     pub(crate) fn consumers(self) -> impl Iterator<Item = Self> {
         let next = |site: &Self| {
@@ -313,6 +319,22 @@ impl<'a> Site<'a> {
         )
     }
 
+    /// Whether it is a statement that does nothing but log, and perhaps count.
+    pub(crate) fn only_logs(self, or_counts: bool) -> bool {
+        match self.expr() {
+            Expr::Block(_) | Expr::Closure(_) | Expr::Return(_) | Expr::Tuple(_) => {
+                self.children().all(|it| it.only_logs(or_counts))
+            }
+            Expr::Continue(_) => true,
+            Expr::Binary(_) => or_counts,
+            _ => {
+                self.is_log()
+                    || self.name() == "Ok"
+                    || (or_counts && self.calls(&["inc", "increment", "fetch_add"]))
+            }
+        }
+    }
+
     /// Whether it is a log message, or a part of one.
     pub(crate) fn is_logged(self) -> bool {
         self.is_log() || self.ancestors().any(Site::is_log)
@@ -342,6 +364,17 @@ impl<'a> Site<'a> {
 
     pub(crate) fn is_closure(self) -> bool {
         matches!(self.expr(), Expr::Closure(_))
+    }
+
+    /// Whether it is `?`, `unwrap` or `expect`.
+    pub(crate) fn is_unwrap(self) -> bool {
+        matches!(self.expr(), Expr::Try(_)) || self.calls(&["unwrap", "expect"])
+    }
+
+    /// What an `if`, a `while` or a `match` decides by.
+    pub(crate) fn condition(self) -> Option<Self> {
+        let is_test = matches!(self.expr(), Expr::If(_) | Expr::While(_) | Expr::Match(_));
+        self.children().next().filter(|_| is_test)
     }
 
     pub(crate) fn is_await(self) -> bool {

@@ -35,6 +35,8 @@ const HANDLES: &[&str] = &[
     "lock",
     "open",
     "session",
+    "sftp",
+    "spawn",
     "transaction",
 ];
 
@@ -49,13 +51,9 @@ pub(super) fn call(site: Site<'_>) -> Option<Call> {
         ),
         (Expr::MethodCall(call), Some(receiver)) => {
             let name = call.method.unraw();
-            (
-                Style::Method,
-                receiver.ty().map_or_else(
-                    || name.to_string(),
-                    |ty| index.method_path(function, ty, &name.to_string()),
-                ),
-            )
+            let owner = receiver.ty().map(|ty| index.method_owner(function, ty));
+            let path = owner.map_or_else(|| name.to_string(), |it| format!("{it}::{name}"));
+            (Style::Method, path)
         }
         (Expr::Call(_), Some(callee)) if callee.variable().is_none() => {
             let Expr::Path(name) = callee.expr() else {
@@ -91,7 +89,7 @@ pub(super) fn type_of(site: Site<'_>) -> Option<String> {
                 ..
             }),
         ) => index.return_type(target),
-        (Expr::MethodCall(_), Some(call)) if TRANSPARENT.contains(&call.name()) => first_child(),
+        (Expr::MethodCall(_), _) if is_transparent(site) => first_child(),
         (Expr::Call(_), Some(call)) => match call.path.rsplit_once("::")?.0 {
             owner if matches!(last_name(owner), "Arc" | "Rc" | "Box") => {
                 site.argument(0)?.ty().map(str::to_owned)
@@ -103,8 +101,22 @@ pub(super) fn type_of(site: Site<'_>) -> Option<String> {
         (Expr::Await(_) | Expr::Try(_) | Expr::Reference(_) | Expr::Unary(_), _) => first_child(),
         (Expr::Field(field), _) => index.field_type(&first_child()?, &field.member),
         (Expr::Struct(literal), _) => Some(index.resolve(function.scope, &literal.path)),
+        (Expr::Path(name), _) if site.variable().is_none() && !is_callee(site) => {
+            index.global_type(function.scope, &name.path)
+        }
         _ => site.variable()?.ty.clone(),
     }
+}
+
+fn is_transparent(site: Site<'_>) -> bool {
+    site.calls(TRANSPARENT) || site.is_mark()
+}
+
+/// Its parent is still being read, and it is the first child.
+fn is_callee(site: Site<'_>) -> bool {
+    let is_call = |parent: Site<'_>| matches!(parent.expr(), Expr::Call(_));
+    site.parent()
+        .is_some_and(|it| is_call(it) && it.id + 1 == site.id)
 }
 
 /// A chain of calls belongs to the library that its start does.
@@ -123,6 +135,7 @@ pub(super) fn library(site: Site<'_>) -> Option<&'static Library> {
                 (takes_connection && library.synchronous.contains(&call.name())).then_some(library)
             };
             by_type(receiver)
+                .or_else(|| Library::of(&call.path).filter(|_| receiver.ty().is_some()))
                 .or(receiver.library())
                 .or_else(of_argument)
         }
@@ -135,9 +148,7 @@ pub(super) fn library(site: Site<'_>) -> Option<&'static Library> {
 }
 
 fn is_handle(source: Site<'_>) -> bool {
-    let is_outcome = |link: Site<'_>| {
-        matches!(link.expr(), Expr::Await(_) | Expr::Try(_)) || link.calls(&["unwrap", "expect"])
-    };
+    let is_outcome = |link: Site<'_>| link.is_await() || link.is_unwrap();
     let gives_handle = |link: Site<'_>| {
         let name = link.call().map_or("", Call::name);
         let is_checkout = name == "get" && link.argument(0).is_none();
@@ -146,6 +157,6 @@ fn is_handle(source: Site<'_>) -> bool {
     let mut calls = source.chain().filter(|link| link.call().is_some());
     !source.chain().any(is_outcome)
         || calls
-            .find(|link| !link.calls(TRANSPARENT) || link.calls(&["lock"]))
+            .find(|link| !is_transparent(*link) || link.calls(&["lock"]))
             .is_some_and(gives_handle)
 }

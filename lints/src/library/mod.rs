@@ -1,11 +1,16 @@
-//! What the rules know about other crates. All of it is in [`LIBRARIES`].
+//! What the rules know about other crates. It is one table, with a file for each family.
 
-mod table;
+mod http;
+mod local;
+mod ours;
+mod retries;
+mod services;
+mod sql;
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-pub(crate) use self::table::{LIBRARIES, STD};
+pub(crate) use self::local::STD;
 use crate::Features;
 
 /// A crate, or a family of crates with one interface. A *member* is the bare name of a function or
@@ -32,14 +37,39 @@ pub(crate) struct Library {
     pub(crate) buffers: &'static [&'static str],
     /// Members that succeed though some of their entries failed.
     pub(crate) batches: &'static [&'static str],
-    /// Members whose outcome is known only after this many awaits.
+    /// Members or paths whose outcome is known only after this many awaits.
     pub(crate) confirmed: &'static [(&'static str, usize)],
+    /// Members or paths that succeed whatever status the server, or the program, answers with.
+    pub(crate) statuses: &'static [&'static str],
+    /// Members that tell a broker to forget a message.
+    pub(crate) acks: &'static [&'static str],
     /// The paths that run an operation with retries.
     pub(crate) retries: &'static [&'static str],
     /// The paths that make a client retry its own calls.
     pub(crate) layers: &'static [&'static str],
     pub(crate) errors: Errors,
 }
+
+/// A library that has none of these.
+const PLAIN: Library = Library {
+    name: "",
+    crates: &[],
+    types: &[],
+    protocol: Protocol::Local,
+    clients: &[],
+    writes: &[],
+    keys: &[],
+    blocking: &[],
+    synchronous: &[],
+    buffers: &[],
+    batches: &[],
+    confirmed: &[],
+    statuses: &[],
+    acks: &[],
+    retries: &[],
+    layers: &[],
+    errors: Errors::Io,
+};
 
 /// What is at the other end of a library's calls.
 #[derive(Clone, Copy, PartialEq)]
@@ -78,6 +108,18 @@ pub(crate) struct Integration {
 }
 
 impl Library {
+    pub(crate) fn all() -> impl Iterator<Item = &'static Self> {
+        let families = [
+            local::LIBRARIES,
+            ours::LIBRARIES,
+            http::LIBRARIES,
+            sql::LIBRARIES,
+            services::LIBRARIES,
+            retries::LIBRARIES,
+        ];
+        families.into_iter().flatten()
+    }
+
     /// The library that a resolved path leads into.
     pub(crate) fn of(path: &str) -> Option<&'static Self> {
         static BY_NAME: LazyLock<HashMap<&str, &Library>> = LazyLock::new(|| {
@@ -85,7 +127,7 @@ impl Library {
                 let names = library.crates.iter().chain(library.types);
                 names.map(move |&name| (name, library))
             };
-            LIBRARIES.iter().flat_map(names).collect()
+            Library::all().flat_map(names).collect()
         });
         let first = match path.split_once(':') {
             Some(("crate", _)) => return None,

@@ -1,7 +1,6 @@
 //! Requests that are made with a plain HTTP client.
 
 use steadline_syntax::tree::{last_name, show};
-use syn::Expr;
 
 use super::words;
 use crate::body::Site;
@@ -36,6 +35,14 @@ const QUESTIONS: &[&str] = &[
     "quote",
     "analyze",
     "count",
+    "calculate",
+    "detect",
+    "estimate",
+    "preview",
+    "resolve",
+    "sentiment",
+    "summarize",
+    "tokenize",
 ];
 /// A function whose name starts with one of these only reads.
 const READERS: &[&str] = &["get", "fetch", "find", "list", "read", "load"];
@@ -53,14 +60,23 @@ pub(crate) fn is_send(site: Site<'_>) -> bool {
         link.calls(&["get", "post", "put", "patch", "delete", "request"])
             && link.argument(0).is_some()
     };
-    match (site.name(), site.library()) {
-        // ureq turns a bad status into an error by itself.
-        ("send" | "execute" | "get", Some(library)) if library.name.starts_with("reqwest") => {
-            site.name() != "get" || matches!(site.expr(), Expr::Call(_))
+    match site.library() {
+        Some(library) => library.is_driver() && gives_status(site),
+        None => {
+            site.name() == "send"
+                && is_http(site)
+                && site.argument(0).is_none()
+                && site.chain().any(starts)
         }
-        ("send", None) => is_http(site) && site.argument(0).is_none() && site.chain().any(starts),
-        _ => false,
     }
+}
+
+/// Whether it succeeds whatever the status of the response, or of the program that it runs.
+pub(crate) fn gives_status(site: Site<'_>) -> bool {
+    let Some((call, library)) = site.call().zip(site.library()) else {
+        return false;
+    };
+    library.statuses.iter().any(|it| call.is_listed(it))
 }
 
 /// What to call the request that it starts, if that is sent and is not safe to repeat.
@@ -137,7 +153,7 @@ fn is_question(request: Site<'_>, url: Site<'_>) -> bool {
         Some(text) => ends_in_question(&text),
         None => words(&show(url.expr())).any(is_question),
     };
-    by_url || by_name || texts.iter().any(asks)
+    by_url || (!moves_money(request) && (by_name || texts.iter().any(asks)))
 }
 
 /// Whether the URL of the request that it starts names a payment.
@@ -152,53 +168,4 @@ pub(crate) fn moves_money(request: Site<'_>) -> bool {
         request.name() == "post"
             && words(last).any(|word| WORDS.contains(&word.trim_end_matches('s')))
     })
-}
-
-/// What runs after a 503, if `test` looks at the status of a response.
-pub(crate) fn on_bad_status(test: Site<'_>) -> Option<Vec<Site<'_>>> {
-    let condition = match test.expr() {
-        Expr::If(_) | Expr::Match(_) => test.children().next()?,
-        _ => test.argument(0).filter(|_| test.name() == "ensure")?,
-    };
-    let is_status = |it: Site<'_>| {
-        it.source()
-            .unwrap_or(it)
-            .chain()
-            .any(|it| it.name() == "status" && it.argument(0).is_none())
-    };
-    if !condition.subtree().any(is_status) {
-        return None;
-    }
-    let names_success = |text: &str| {
-        ["is_success", "::OK", "200"]
-            .iter()
-            .any(|it| text.contains(it))
-    };
-    let text = show(condition.expr());
-    let holds = match names_success(&text) {
-        true => text.starts_with('!') || text.contains("!="),
-        false => {
-            text.contains("is_server_error")
-                || text.ends_with("400") && text.contains('>')
-                || text.ends_with("500") && text.contains('>')
-        }
-    };
-    match (test.expr(), test.branches()) {
-        (_, Some((then, _))) if holds => Some(then),
-        (_, Some((_, Some(otherwise)))) if names_success(&text) => Some(vec![otherwise]),
-        (_, Some((then, None)))
-            if names_success(&text) && matches!(then.last()?.expr(), Expr::Return(_)) =>
-        {
-            Some(
-                test.following()
-                    .filter(|it| it.parent() == test.parent())
-                    .collect(),
-            )
-        }
-        (Expr::Match(arms), _) if arms.arms.iter().any(|it| names_success(&show(&it.pat))) => {
-            Some(test.children().last().into_iter().collect())
-        }
-        (Expr::Macro(_), _) if names_success(&text) => Some(vec![test]),
-        _ => None,
-    }
 }

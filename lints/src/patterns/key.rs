@@ -15,6 +15,7 @@ const NAMES: &[&str] = &[
     "clienttoken",
     "clientrequesttoken",
     "natsmsgid",
+    "natsmessageid",
 ];
 
 pub(crate) fn is_key_name(name: &str) -> bool {

@@ -3,11 +3,11 @@
 use std::collections::{HashMap, HashSet};
 
 use steadline_syntax::tree::{is_variant, last_name, show};
-use syn::{Expr, RangeLimits};
+use syn::{BinOp, Expr, RangeLimits};
 
 use crate::analysis::{Analysis, FunctionId, Subject, Tracer};
 use crate::body::{Site, Style};
-use crate::library::{LIBRARIES, Library, Protocol};
+use crate::library::{Library, Protocol};
 
 /// A layer of retries that Steadline knows nothing of.
 #[derive(Clone, Copy, Debug)]
@@ -76,7 +76,7 @@ pub(crate) fn layered<'a>(analysis: &'a Analysis<'_>) -> Vec<Layered<'a>> {
     for (site, subject) in
         steps().filter_map(|site| Some((site, analysis.subject(site.node()?.0)?)))
     {
-        let inputs = deep_inputs(analysis, site);
+        let inputs = analysis.deep_inputs(site);
         let setup = inputs.iter().find_map(|&it| Some((it, layer(it)?)));
         if inputs
             .iter()
@@ -123,18 +123,6 @@ fn is_layered_request(site: Site<'_>) -> bool {
     site.calls(&["send", "execute"]) && has_layers(site)
 }
 
-/// The inputs of a call, and the bodies of the helpers among them.
-fn deep_inputs<'a>(analysis: &'a Analysis<'_>, site: Site<'a>) -> Vec<Site<'a>> {
-    let (mut inputs, mut seen, mut next) = (site.inputs(), HashSet::new(), 0);
-    while let Some(&input) = inputs.get(next) {
-        if let Some(helper) = input.helper().filter(|helper| seen.insert(*helper)) {
-            inputs.extend(analysis.body(helper).steps());
-        }
-        next += 1;
-    }
-    inputs
-}
-
 /// The retries that `site` sets a client up to make.
 pub(crate) fn layer(site: Site<'_>) -> Option<ForeignRetry> {
     limited(site, named(site, |library| library.layers)?)
@@ -150,7 +138,7 @@ fn named(site: Site<'_>, paths: fn(&Library) -> &[&str]) -> Option<&'static str>
             && site.target().is_none()
             && call.path.contains("Retry") =>
         {
-            LIBRARIES.iter().find(is_listed)
+            Library::all().find(is_listed)
         }
         None => None,
     };
@@ -273,14 +261,24 @@ fn retried_call(test: Site<'_>) -> Option<Site<'_>> {
     let outcome = match test.expr() {
         Expr::Match(arms) => {
             let leaves = |arm: &syn::Arm| test.child(&arm.body).is_some_and(always_leaves);
-            let (ok, rest): (Vec<_>, Vec<_>) =
-                arms.arms.iter().partition(|arm| is_variant(&arm.pat, "Ok"));
+            // After `Err(…) if …`, the arm that takes everything else is the one for `Ok`.
+            let has_ok = arms.arms.iter().any(|arm| is_variant(&arm.pat, "Ok"));
+            let has_err = arms.arms.iter().any(|arm| is_variant(&arm.pat, "Err"));
+            let (ok, rest): (Vec<_>, Vec<_>) = arms.arms.iter().partition(|arm| match has_ok {
+                true => is_variant(&arm.pat, "Ok"),
+                false => has_err && !is_variant(&arm.pat, "Err"),
+            });
             let retries =
                 !ok.is_empty() && ok.into_iter().all(leaves) && !rest.into_iter().all(leaves);
             test.children().next().filter(|_| retries)?
         }
         Expr::If(branch) => {
-            let condition = test.children().next()?;
+            // In `result.is_ok() || is_last`, a success is enough to leave.
+            let is_either = |it: &Site<'_>| matches!(it.expr(), Expr::Binary(either) if matches!(either.op, BinOp::Or(_)));
+            let mut condition = test.condition()?;
+            if is_either(&condition) {
+                condition = condition.children().find(|it| it.calls(&["is_ok"]))?;
+            }
             let on_success = match condition.expr() {
                 Expr::Let(test) => is_variant(&test.pat, "Ok"),
                 _ => condition.calls(&["is_ok"]),
@@ -317,7 +315,7 @@ fn always_leaves(site: Site<'_>) -> bool {
     }
 }
 
-fn is_counter(name: &str) -> bool {
+pub(crate) fn is_counter(name: &str) -> bool {
     name.split('_')
         .any(|word| matches!(word, "attempt" | "attempts" | "retry" | "retries" | "tries"))
 }

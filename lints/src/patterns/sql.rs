@@ -92,6 +92,32 @@ impl Sql {
         guards.iter().any(|guard| self.has(guard))
     }
 
+    /// For an upsert with one column as its target, which of its parameters that column is given.
+    pub(crate) fn conflict_target(&self) -> Option<usize> {
+        let target = self
+            .0
+            .windows(4)
+            .find(|it| it[..2] == ["CONFLICT", "("] && it[3] == ")")?;
+        let mut lists = self.0.split(|it| it == "(" || it == ")").skip(1).step_by(2);
+        let (columns, values) = (lists.next()?, lists.next()?);
+        let place = columns.iter().position(|it| *it == target[2])?;
+        let mut values = values.split(|it| it == ",");
+        let earlier = values
+            .by_ref()
+            .take(place / 2)
+            .filter(|it| *it == ["?"])
+            .count();
+        match values.next()? {
+            [mark] if mark == "?" => Some(earlier),
+            value => value
+                .last()?
+                .trim_start_matches('$')
+                .parse::<usize>()
+                .ok()?
+                .checked_sub(1),
+        }
+    }
+
     pub(crate) fn is_plain_insert(&self) -> bool {
         (self.starts_with("INSERT") || self.starts_with("WITH"))
             && self.has(&["INSERT", "INTO"])
@@ -127,6 +153,8 @@ impl Sql {
                 &["+", "-", "|", "*", "CONCAT", "ARRAY_APPEND", "LIST_APPEND"];
             let mut own = changes.iter().filter(|it| it[0] == *column);
             own.any(|change| {
+                // A subquery's column of the same name is another table's.
+                let change = change.split(|it| it == "SELECT").next().unwrap_or_default();
                 let reads_old = change[1..]
                     .windows(2)
                     .any(|it| it[1] == *column && it[0] != "EXCLUDED");

@@ -5,6 +5,7 @@ use syn::{BinOp, Expr};
 
 use super::sql::Sql;
 use super::{http, key, words};
+use crate::analysis::Analysis;
 use crate::body::{Position, Site};
 
 #[derive(Clone, Copy)]
@@ -25,8 +26,7 @@ impl Write {
         let what = http::write(site)
             .or_else(|| by_statement(site))
             .or_else(|| by_library(site))?;
-        let is_guarded =
-            statement(site).into_iter().any(key::guards) || is_claimed_first(site, what);
+        let is_guarded = statement(site).into_iter().any(key::guards);
         let surely_doubles = !matches!(what, "a POST" | "a PATCH" | "a message" | "an insert")
             || http::moves_money(site);
         (!is_guarded && !expects_duplicate(site)).then_some(Self {
@@ -96,6 +96,8 @@ fn by_library(site: Site<'_>) -> Option<&'static str> {
                 has_text(&["$inc", "$push"]) && !has_text(&["$ne", "$nin", "$exists", "version"]);
             return adds.then_some(INCREMENT);
         }
+        // A list that is deleted first is replaced.
+        "lpush" | "rpush" if site.body.steps().any(|it| it.name() == "del") => return None,
         // An entry with an id of its own is refused the second time.
         "xadd" | "xadd_map" if !has_text(&["*"]) => return None,
         "insert_one" | "insert_many" if has_text(&["_id"]) => return None,
@@ -119,8 +121,14 @@ fn adds_to_column(site: Site<'_>) -> bool {
         && site.ancestors().any(|outer| outer.calls(&["set"]))
 }
 
-/// Whether the function first records the item somewhere, and goes on only if that was news.
-fn is_claimed_first(write: Site<'_>, what: &str) -> bool {
+/// Whether the function first records the item somewhere, and goes on to `write` only if that was
+/// news.
+pub(crate) fn is_claimed_first<'a>(
+    analysis: &'a Analysis<'_>,
+    write: Site<'a>,
+    made: Write,
+) -> bool {
+    let what = made.what;
     let claims = |site: Site<'_>| {
         let by_sql =
             |sql: Sql| sql.handles_conflicts() || (what == INSERT && sql.starts_with("SELECT"));
@@ -138,7 +146,9 @@ fn is_claimed_first(write: Site<'_>, what: &str) -> bool {
     let conditions = tests
         .filter_map(|test| test.children().next())
         .filter(|it| !it.contains(write));
-    conditions.flat_map(Site::inputs).any(claims)
+    conditions
+        .flat_map(|it| analysis.deep_inputs(it))
+        .any(claims)
 }
 
 /// Whether its name starts like that of a write.
@@ -153,7 +163,7 @@ pub(crate) fn has_write_verb(site: Site<'_>) -> bool {
         .is_some_and(|verb| VERBS.contains(&verb))
 }
 
-/// Whether the function deals with the error that a second insert of the same key gets.
+/// Whether the function deals with the answer that a second write of the same key gets.
 fn expects_duplicate(write: Site<'_>) -> bool {
     const SIGNS: &[&str] = &[
         "uniqueviolation",
@@ -161,6 +171,8 @@ fn expects_duplicate(write: Site<'_>) -> bool {
         "11000",
         "duplicate",
         "constraintviolation",
+        "statuscodeconflict",
+        "alreadyexists",
     ];
     let code: String = words(&show(write.body.function.block)).collect();
     SIGNS.iter().any(|sign| code.contains(sign)) && !code.contains("onduplicatekey")

@@ -4,7 +4,7 @@ use super::{Findings, Reach, Rule};
 use crate::Manifest;
 use crate::analysis::{Analysis, Subject};
 use crate::body::Site;
-use crate::library::{Errors, Integration, LIBRARIES};
+use crate::library::{Errors, Integration, Library};
 use steadline_syntax::tree::bare_type;
 use steadline_syntax::{Diagnostic, Level, Region};
 
@@ -39,7 +39,7 @@ async fn fetch(url: &str, http: &reqwest::Client) -> anyhow::Result<String> {
 
 fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
     let index = analysis.index;
-    for library in LIBRARIES {
+    for library in Library::all() {
         let Errors::Known(integration) = library.errors else {
             continue;
         };

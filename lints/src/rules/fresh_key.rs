@@ -6,7 +6,7 @@ use crate::analysis::{Analysis, Tracer};
 use crate::body::Site;
 use crate::library::Protocol;
 use crate::patterns::key;
-use crate::patterns::retry::Retries;
+use crate::patterns::retry::{Retries, is_counter};
 use crate::patterns::sql::Sql;
 
 pub(super) const RULE: Rule = Rule {
@@ -37,11 +37,20 @@ async fn pay(order: &Order, bank: &Bank, #[context] cx: &Context) -> anyhow::Res
 
 fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
     let keys = Tracer::new(analysis, |site| fresh_key(analysis, site));
+    let io = analysis.io();
     let repeated = analysis
         .nodes()
         .filter(|it| it.is_repeated() && !it.is_declared_write());
     for subject in repeated {
+        // A node may also make the key for a later one to send.
+        let is_sent = |made: Site<'_>| {
+            let calls = subject.body.steps().filter(|it| io.at(*it).is_some());
+            calls
+                .flat_map(|it| it.chain_end().inputs())
+                .any(|it| it == made)
+        };
         keys.in_node(subject)
+            .filter(|trace| is_sent(trace.site))
             .for_each(|trace| findings.add(subject, trace.located()));
     }
     let retries = Retries::new(analysis);
@@ -50,12 +59,19 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
         |it| !it.is_repeated() || it.is_declared_write(),
         |site| {
             let (_, operation) = retries.at(site)?;
-            Some(
-                operation
-                    .into_iter()
-                    .find_map(|step| keys.at(step))?
-                    .located(),
-            )
+            let counts = |it: &Site<'_>| {
+                site.is_loop()
+                    && it
+                        .variables()
+                        .any(|it| it.parameter.is_none() && is_counter(&it.name))
+            };
+            let numbered = || {
+                let mut keys = operation.iter().flat_map(|it| keys_at(analysis, *it, 0));
+                keys.find_map(|key| key.inputs().into_iter().find(counts))
+                    .map(diagnostic)
+            };
+            let made = operation.iter().find_map(|step| keys.at(*step));
+            made.map(|trace| trace.located()).or_else(numbered)
         },
     );
 }
@@ -77,14 +93,16 @@ fn fresh_key<'a>(analysis: &'a Analysis<'_>, site: Site<'a>) -> Option<Diagnosti
     let keys = site.body.sites().flat_map(|it| keys_at(analysis, it, 0));
     keys.into_iter()
         .any(|key| key.inputs().contains(&site) && reaches(site, key))
-        .then(|| {
-            Diagnostic::new(
-                site.region(),
-                "this gives each attempt a different idempotency key",
-            )
-            .note("the other side takes the retry for a new request, and applies it again")
-            .help("use `cx.key()`, or a key that is derived from the item")
-        })
+        .then(|| diagnostic(site))
+}
+
+fn diagnostic(site: Site<'_>) -> Diagnostic {
+    Diagnostic::new(
+        site.region(),
+        "this gives each attempt a different idempotency key",
+    )
+    .note("the other side takes the retry for a new request, and applies it again")
+    .help("use `cx.key()`, or a key that is derived from the item")
 }
 
 fn is_fresh(site: Site<'_>) -> bool {
@@ -92,7 +110,9 @@ fn is_fresh(site: Site<'_>) -> bool {
         return false;
     };
     match call.name() {
-        "new_v4" | "now_v7" | "nanoid" | "random" | "thread_rng" | "rng" | "cuid2" => true,
+        "new_v4" | "now_v7" | "nanoid" | "random" | "thread_rng" | "rng" | "cuid2"
+        | "fetch_add" => true,
+        _ if call.path.starts_with("fastrand::") => true,
         "new" => call.path.ends_with("Ulid::new") || call.path.ends_with("ObjectId::new"),
         "now" | "now_utc" => !site
             .consumers()
@@ -108,8 +128,10 @@ fn is_fresh(site: Site<'_>) -> bool {
 /// False if the value is only one field of what the key comes from, or is stored and read back.
 fn reaches<'a>(fresh: Site<'a>, key: Site<'a>) -> bool {
     let is_barrier = |outer: Site<'_>| {
-        matches!(outer.expr(), Expr::Struct(_) | Expr::Await(_))
-            || outer.calls(&["json"])
+        matches!(
+            outer.expr(),
+            Expr::Struct(_) | Expr::Await(_) | Expr::Index(_)
+        ) || outer.calls(&["json"])
             || ["or_insert", "get_or_", "unwrap_or"]
                 .iter()
                 .any(|it| outer.name().starts_with(it))
@@ -122,7 +144,12 @@ fn reaches<'a>(fresh: Site<'a>, key: Site<'a>) -> bool {
 /// The expressions that `site` uses as keys, or hands to a helper that does.
 fn keys_at<'a>(analysis: &'a Analysis<'_>, site: Site<'a>, depth: u8) -> Vec<Site<'a>> {
     const MAX_DEPTH: u8 = 2;
-    let Some(helper) = site.helper().filter(|_| depth < MAX_DEPTH) else {
+    // An edge keeps its key for its own attempts, but a failure after it runs the node again.
+    let edge = site
+        .node()
+        .filter(|_| site.following().any(|it| it.does_io() && site.leads_to(it)));
+    let callee = site.helper().or(edge.map(|(id, _)| id));
+    let Some(helper) = callee.filter(|_| depth < MAX_DEPTH) else {
         return key::value(site)
             .or_else(|| identity(site))
             .into_iter()
@@ -148,22 +175,32 @@ fn keys_at<'a>(analysis: &'a Analysis<'_>, site: Site<'a>, depth: u8) -> Vec<Sit
 
 /// The id that makes an upsert or an upload safe to repeat.
 fn identity(site: Site<'_>) -> Option<Site<'_>> {
-    let is_upsert = |it: Site<'_>| {
-        Sql::of(it).is_some_and(|sql| {
-            sql.has(&["ON", "CONFLICT", "(", "ID", ")"]) && sql.has(&["(", "ID", ","])
-        })
-    };
+    let place = |statement: Site<'_>| Sql::of(statement)?.conflict_target();
     match site.name() {
-        "bind" if is_upsert(site.operand()?) => site.argument(0),
-        "key" if site.chain().any(|link| link.name() == "put_object") => site.argument(0),
-        "put" if site.library()?.protocol == Protocol::Http => site.argument(0),
-        _ if is_upsert(site) => {
-            let values = site.argument(1)?;
-            let list = values
-                .subtree()
-                .find(|it| matches!(it.expr(), Expr::Array(_)));
-            list.map_or(Some(values), |list| list.children().next())
+        "bind" => {
+            let earlier = site
+                .chain()
+                .skip(1)
+                .filter(|link| link.name() == "bind")
+                .count();
+            site.argument(0)
+                .filter(|_| site.chain().find_map(place) == Some(earlier))
         }
-        _ => None,
+        "key" if site.chain().any(|link| link.name() == "put_object") => site.argument(0),
+        // A query may hold a signature's time, and is no part of the object's name.
+        "put" if site.library()?.protocol == Protocol::Http => site
+            .argument(0)
+            .filter(|url| url.text().is_none_or(|it| !it.contains('?'))),
+        _ => {
+            let (place, values) = (place(site)?, site.argument(1)?);
+            match values
+                .subtree()
+                .find(|it| matches!(it.expr(), Expr::Array(_)))
+            {
+                Some(list) => list.children().nth(place),
+                None if values.name() == "params" => values.argument(place),
+                None => site.argument(1 + place),
+            }
+        }
     }
 }

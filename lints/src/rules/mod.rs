@@ -17,6 +17,7 @@ mod classifier_feature_off;
 mod client_per_item;
 mod detached_task;
 mod dropped_mark;
+mod early_ack;
 mod edge_drains_argument;
 mod fresh_key;
 mod input_ignored;
@@ -45,6 +46,7 @@ pub static RULES: &[Rule] = &[
     client_per_item::RULE,
     detached_task::RULE,
     dropped_mark::RULE,
+    early_ack::RULE,
     edge_drains_argument::RULE,
     fresh_key::RULE,
     input_ignored::RULE,

@@ -114,6 +114,12 @@ fn within_each_other(analysis: &Analysis<'_>, findings: &mut Findings) {
                 calls: edge.attempts(),
             });
         }
+        if site.is_connector_call() {
+            return Some(ForeignRetry {
+                name: "Steadline's client",
+                calls: None,
+            });
+        }
         let setups = || analysis.steps_outside_nodes().filter(|it| has_layers(*it));
         let is_layered = site.name() == "send" && has_layers(site);
         foreign_retry(site).or_else(|| is_layered.then(|| setups().find_map(layer))?)

@@ -42,9 +42,12 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
             });
             call.is_some_and(|call| calls.at(call).is_some())
         };
-        // A stream's `next` gives an `Option`.
-        let is_direct =
-            calls.at(result).is_some() && !result.chain().take(2).any(|it| it.name() == "next");
+        // A stream's `next` gives an `Option`, and `interact` fails only if its closure panics.
+        let is_direct = calls.at(result).is_some()
+            && !result
+                .chain()
+                .take(2)
+                .any(|it| it.calls(&["next", "interact"]));
         (is_direct || result.name() == "error_for_status" || through_helper()).then(|| site.name())
     });
     for subject in analysis.nodes().filter(|it| {

@@ -7,7 +7,7 @@ use crate::body::Site;
 use crate::patterns::http::passes_question;
 use crate::patterns::key;
 use crate::patterns::retry::{Layered, Retries, has_layers, layered};
-use crate::patterns::write::{Write, is_unprotected};
+use crate::patterns::write::{Write, is_claimed_first, is_unprotected};
 
 pub(super) const RULE: Rule = Rule {
     name: "retried_write",
@@ -46,8 +46,11 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
     let writes = Tracer::new(analysis, Write::at).only(is_unprotected);
     let unkeyed = |site| {
         writes.at(site).filter(|it| {
-            !it.sites()
-                .any(|step| passes_question(step) || is_given_key(analysis, step))
+            !it.sites().any(|step| {
+                passes_question(step)
+                    || is_given_key(analysis, step)
+                    || is_claimed_first(analysis, step, it.what)
+            })
         })
     };
     let repeated = analysis

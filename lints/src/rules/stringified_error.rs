@@ -1,12 +1,14 @@
-use steadline_syntax::tree::{is_variant, show};
+use steadline_syntax::tree::show;
 use steadline_syntax::{Diagnostic, Kind, Level};
-use syn::Expr;
+use syn::{Expr, FnArg};
 
 use super::{Findings, Reach, Rule};
 use crate::analysis::{Analysis, Tracer};
-use crate::body::{Body, Handler, Site, Style};
+use crate::body::{Body, Handler, Site, Style, Variable};
 use crate::library::Library;
-use crate::patterns::http::on_bad_status;
+use crate::patterns::retry::foreign_retry;
+use crate::patterns::status::{NOT_FOUND, THROTTLED, UNAVAILABLE, branch, on_status};
+use crate::patterns::verdict::is_verdictless;
 
 pub(super) const RULE: Rule = Rule {
     name: "stringified_error",
@@ -39,22 +41,10 @@ async fn price(order: &Order, api: &Api) -> anyhow::Result<Price> {
 const FORMATTERS: &[&str] = &["format", "anyhow", "eyre", "bail", "format_err"];
 
 fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
+    let io = analysis.io();
+    let is_io = |site| io.at(site).is_some();
     let tracer = Tracer::new(analysis, |site| {
-        let (text, message) = stringified(analysis, site)
-            .map(|text| (text, TEXT))
-            .or_else(|| {
-                Some((
-                    replaced(analysis, site)?,
-                    "this drops the error for one that is always `Permanent`",
-                ))
-            })
-            .or_else(|| {
-                Some((
-                    status_as_text(analysis, site)?,
-                    "this turns a bad status into an error that is always `Permanent`",
-                ))
-            })?;
-        Some(Diagnostic::new(text.region(), message))
+        lost_cause(analysis, site, &is_io).or_else(|| status_as_text(analysis, site))
     })
     .only(|site| !site.consumers().any(Site::is_mark));
     for subject in analysis
@@ -66,215 +56,179 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
             _ => "a timeout or a dropped connection would not be retried",
         };
         for trace in tracer.in_node(subject) {
-            // A helper's error matters only if the node fails with it.
-            if trace.site.helper().is_none() || trace.site.is_propagated() {
-                let help = match trace.what.message.contains("status") {
-                    true => {
-                        "call `.error_for_status()?`, or mark the error with `Verdict::of_http_status`"
-                    }
-                    false => HELP,
+            // A helper's error matters only if the node fails with it, and gives it no verdict.
+            let is_judged = |call: Site<'_>| {
+                let mut adapters = call
+                    .consumers()
+                    .flat_map(Site::arguments)
+                    .flat_map(Site::subtree);
+                let is_wrapped = || {
+                    subject
+                        .error_type()
+                        .is_some_and(|it| analysis.is_classified(&it))
                 };
-                findings.add(subject, trace.located().note(cost).help(help));
+                adapters.any(|it| analysis.gives_verdict(it)) || is_wrapped()
+            };
+            let call = trace.site;
+            if call.helper().is_none() || (call.is_propagated() && !is_judged(call)) {
+                findings.add(subject, trace.located().note(cost));
             }
         }
     }
     conversions(analysis, findings);
 }
 
-const TEXT: &str = "this turns the error into text, which is always `Permanent`";
-const HELP: &str = "keep the error as a cause, with `?` or `.context(\"…\")`, or mark the result with `.transient()`";
-
 /// `impl From<io::Error> for AppError`, which `?` calls without naming it.
 fn conversions(analysis: &Analysis<'_>, findings: &mut Findings) {
     let index = analysis.index;
+    let is_conversion = |id: &usize| index.functions[*id].sig.ident == "from";
     for body in index
         .own()
-        .filter(|&id| index.functions[id].sig.ident == "from")
+        .filter(is_conversion)
         .map(|id| analysis.body(id))
     {
         let target = index.self_type(body.function);
         let mut nodes = analysis.nodes().filter(|it| it.relies_on_verdicts());
-        if let Some(text) = formats_its_parameter(analysis, body)
-            && target
-                .as_ref()
-                .is_some_and(|it| !analysis.is_classified(it))
-            && let Some(subject) = nodes.find(|it| it.error_type() == target)
+        if let Some(diagnostic) = loses_its_parameter(analysis, body)
+            && let Some(subject) = nodes.find(|it| target.is_some() && it.error_type() == target)
         {
-            findings.add_for(
-                subject,
-                body.function.file,
-                Diagnostic::new(text.region(), TEXT).help(HELP),
-            );
+            findings.add_for(subject, body.function.file, diagnostic);
         }
     }
 }
 
-/// Where a function turns the error that it is given into text, if it does nothing else with it.
-fn formats_its_parameter<'a>(analysis: &Analysis<'_>, body: &'a Body<'a>) -> Option<Site<'a>> {
-    let error = body.variables.first()?;
-    let is_known = error.ty.as_deref().is_some_and(Library::is_known_error);
-    let uses = body.uses(error).filter(|it| !it.is_logged());
-    let text = uses.map(formatter).collect::<Option<Vec<_>>>()?.pop()?;
-    (is_known && !body.steps().any(|it| analysis.gives_verdict(it))).then_some(text)
-}
-
-/// Whether it is the `Result` of a call that may fail for a while.
-fn is_io_result(result: Site<'_>) -> bool {
-    let mut links = result.source().unwrap_or(result).chain();
-    let Some(result) = links.find(|it| !it.calls(&["and_then", "map", "inspect_err"])) else {
-        return false;
-    };
-    let is_reply = |call: Site<'_>| call.calls(&["json", "timeout"]);
-    result.name() == "error_for_status"
-        || (result.does_io() && !result.operand().is_some_and(is_reply))
-}
-
-/// Whether `error` builds an error that can have no verdict: text, or a type with no `Classify`.
-fn is_verdictless(analysis: &Analysis<'_>, error: Site<'_>) -> bool {
-    let is_own_type = |it: Site<'_>| {
-        let path = match it.expr() {
-            Expr::Path(name) => &name.path,
-            Expr::Struct(literal) => &literal.path,
-            _ => return false,
-        };
-        let path = analysis.index.resolve(it.body.function.scope, path);
-        let owner = path.rsplit_once("::").map_or("", |(owner, _)| owner);
-        [owner, &path]
-            .iter()
-            .any(|it| analysis.index.types.contains_key(*it))
-    };
-    let is_built = |it: Site<'_>| {
-        it.calls_as(Style::Macro, &["anyhow", "eyre", "bail", "ensure"]) || is_own_type(it)
-    };
-    let may_be_judged = |it: Site<'_>| {
-        analysis.gives_verdict(it) || it.target().is_some() || it.name() == "error_for_status"
-    };
-    error.subtree().any(is_built) && !error.subtree().any(may_be_judged)
-}
-
-/// `map_err(|_| …)`, `.ok().context(…)`, `Err(_) => bail!(…)` and the like.
-fn replaced<'a>(analysis: &Analysis<'_>, site: Site<'a>) -> Option<Site<'a>> {
-    let ignores_error = |scope: Site<'_>| {
-        !scope
-            .subtree()
-            .any(|it| it.variables().any(|it| it.is_error) && !it.is_logged())
-    };
-    if site.name() == "map_err" {
-        let closure = site.argument(0)?;
-        let Expr::Closure(syntax) = closure.expr() else {
-            return None;
-        };
-        let mut uses = site
-            .body
-            .bound_by(syntax.inputs.first()?)
-            .flat_map(|it| site.body.uses(it));
-        let is_lost =
-            uses.all(Site::is_logged) && is_io_result(site.operand()?) && site.is_propagated();
-        return (is_lost && is_verdictless(analysis, closure)).then_some(site);
-    }
-    if !site.is_await() || !is_io_result(site) {
+/// For a function that converts an error of a type with verdicts.
+fn loses_its_parameter<'a>(analysis: &Analysis<'_>, body: &'a Body<'a>) -> Option<Diagnostic> {
+    let FnArg::Typed(parameter) = body.function.sig.inputs.first()? else {
         return None;
+    };
+    let ty = body.index.type_path(body.function.scope, &parameter.ty)?;
+    let steps: Vec<_> = body.sites().filter(|it| it.parent().is_none()).collect();
+    let is_error = |it: &Variable<'_>| it.parameter == Some(0);
+    Library::is_known_error(&ty).then(|| loses(analysis, &steps, &is_error, *steps.last()?))?
+}
+
+/// Where the error of a call that may fail for a while is turned into one that has no verdict.
+fn lost_cause<'a>(
+    analysis: &Analysis<'_>,
+    site: Site<'a>,
+    is_io: &dyn Fn(Site<'a>) -> bool,
+) -> Option<Diagnostic> {
+    if site.name() == "map_err" {
+        let converter = site.argument(0)?;
+        (site.is_propagated() && is_io_result(site.operand()?, is_io)).then_some(())?;
+        return match converter.expr() {
+            Expr::Closure(closure) => {
+                let bound: Vec<_> = site.body.bound_by(closure.inputs.first()?).collect();
+                let is_error =
+                    |it: &Variable<'_>| bound.iter().any(|error| std::ptr::eq(*error, it));
+                loses(analysis, &[converter], &is_error, site)
+            }
+            path if ["::msg", "::to_string"]
+                .iter()
+                .any(|it| show(path).ends_with(it)) =>
+            {
+                Some(diagnostic(converter, TEXT))
+            }
+            _ => loses_its_parameter(analysis, analysis.body(converter.function()?)).map(|found| {
+                Diagnostic {
+                    region: converter.region(),
+                    ..found
+                }
+            }),
+        };
     }
+    let is_outcome = site.is_await() || (site.call().is_some() && !site.is_awaited());
+    (is_outcome && is_io_result(site, is_io)).then_some(())?;
     site.handlers()
         .into_iter()
         .find_map(|handler| match handler {
-            Handler::Replaced(value) => value
-                .consumers()
-                .next()
-                .filter(|next| {
-                    value.name() == "ok"
-                        && (next.calls(&["context", "with_context"])
-                            || (next.name().starts_with("ok_or")
-                                && next
-                                    .argument(0)
-                                    .is_some_and(|it| is_verdictless(analysis, it))))
-                })
-                .filter(|next| !next.consumers().any(Site::is_mark)),
+            Handler::Replaced(value) if value.name() == "ok" => {
+                let next = value.consumers().next()?;
+                let builds = || {
+                    next.argument(0)
+                        .is_some_and(|it| is_verdictless(analysis, &[it]))
+                };
+                let is_lost = next.name().ends_with("context")
+                    || (next.name().starts_with("ok_or") && builds());
+                (is_lost && !next.consumers().any(Site::is_mark)).then(|| diagnostic(next, DROPPED))
+            }
             Handler::Runs {
                 steps,
                 is_fallback: false,
             } => {
-                let step = steps
-                    .into_iter()
-                    .find(|it| it.subtree().any(Site::is_failure))?;
-                let failure = step
-                    .subtree()
-                    .find(|it| it.is_failure() && !it.is_panic())?;
-                (ignores_error(step)
-                    && !site.ancestors().any(Site::is_loop)
-                    && is_verdictless(analysis, step))
-                .then_some(failure)
+                let mut parts = steps.iter().flat_map(|it| it.subtree());
+                let failure = parts.find(|it| it.is_failure() && !it.is_panic())?;
+                let is_marked = failure.ancestors().any(Site::is_mark);
+                let is_retried = site.ancestors().any(|it| foreign_retry(it).is_some());
+                loses(analysis, &steps, &|it| it.is_error, failure)
+                    .filter(|_| !is_marked && !is_retried)
             }
             _ => None,
         })
 }
 
-/// The failure that a 503 would end in, after a test of a response's status.
-fn status_as_text<'a>(analysis: &Analysis<'_>, test: Site<'a>) -> Option<Site<'a>> {
-    let steps = on_bad_status(test)?;
-    let condition = test.children().next()?;
-    // Other code in the function may have dealt with the statuses that can pass.
-    let is_judged = |it: Site<'_>| {
-        analysis.gives_verdict(it)
-            || it.name().starts_with("error_for_status")
-            || (it.name() == "is_server_error" && !condition.contains(it))
-    };
-    let failure = steps
-        .iter()
-        .flat_map(|it| it.subtree())
-        .find(|it| it.is_failure() && !it.is_panic())?;
-    (is_verdictless(analysis, failure) && !test.body.steps().any(is_judged)).then_some(failure)
+const TEXT: &str = "this turns the error into text, which is always `Permanent`";
+const DROPPED: &str = "this drops the error for one that is always `Permanent`";
+
+fn diagnostic(site: Site<'_>, message: &str) -> Diagnostic {
+    Diagnostic::new(site.region(), message).help(
+        "keep the error as a cause, with `?` or `.context(\"…\")`, or mark the result with \
+         `.transient()`",
+    )
 }
 
-/// The expression that formats the error which `handler` deals with.
-fn stringified<'a>(analysis: &Analysis<'_>, handler: Site<'a>) -> Option<Site<'a>> {
-    if handler.call().is_some() && handler.name() != "map_err" {
-        return None;
-    }
-    let (result, pattern, scope) = match handler.expr() {
-        Expr::MethodCall(_) if handler.is_propagated() => {
-            let closure = handler.argument(0)?;
-            let Expr::Closure(syntax) = closure.expr() else {
-                let converter = analysis.body(closure.function()?);
-                let is_lost = is_io_result(handler.operand()?)
-                    && formats_its_parameter(analysis, converter).is_some();
-                return is_lost.then_some(closure);
-            };
-            (handler.operand()?, syntax.inputs.first()?, closure)
-        }
-        Expr::Match(test) => {
-            // An earlier arm may have dealt with the errors that can pass, unless it is for a miss.
-            let mut arms = test.arms.iter().filter(|arm| is_variant(&arm.pat, "Err"));
-            let arm = arms.next_back()?;
-            if !arms.all(|arm| show(&arm.pat).contains("NotFound")) {
-                return None;
-            }
-            let scope = handler.child(&arm.body)?;
-            scope.subtree().any(Site::is_failure).then_some((
-                handler.children().next()?,
-                &arm.pat,
-                scope,
-            ))?
-        }
-        _ => return None,
+/// Whether `steps` build an error with no verdict, and keep no more of the old one than its text.
+fn loses<'a>(
+    analysis: &Analysis<'_>,
+    steps: &[Site<'a>],
+    is_error: &dyn Fn(&Variable<'_>) -> bool,
+    otherwise: Site<'a>,
+) -> Option<Diagnostic> {
+    let parts = steps.iter().flat_map(|it| it.subtree());
+    let is_asked = |it: Site<'_>| {
+        it.consumers()
+            .next()
+            .is_some_and(|next| next.name().starts_with("is_"))
     };
-    if !is_io_result(result)
-        || scope
-            .subtree()
-            .chain(handler.consumers())
-            .any(Site::is_mark)
-    {
-        return None;
-    }
-    let error = handler.body.bound_by(pattern).next()?;
-    let uses = scope.subtree().filter(|site| site.names(error));
-    let texts: Option<Vec<_>> = uses
-        .filter(|site| !site.is_logged())
-        .map(formatter)
-        .collect();
-    texts?
-        .into_iter()
-        .find(|text| !may_be_classified(analysis, *text, scope))
+    let uses = parts.filter(|it| it.variables().any(is_error) && !it.is_logged() && !is_asked(*it));
+    let texts: Vec<_> = uses.map(formatter).collect::<Option<_>>()?;
+    is_verdictless(analysis, steps).then(|| match texts.first() {
+        Some(&text) => diagnostic(text, TEXT),
+        None => diagnostic(otherwise, DROPPED),
+    })
+}
+
+/// Whether it is the `Result` of a call that may fail for a while.
+fn is_io_result<'a>(result: Site<'a>, is_io: &dyn Fn(Site<'a>) -> bool) -> bool {
+    let mut links = result.source().unwrap_or(result).chain();
+    let Some(result) = links.find(|it| !it.calls(&["and_then", "map", "inspect_err"])) else {
+        return false;
+    };
+    let call = result
+        .operand()
+        .filter(|_| result.is_await())
+        .unwrap_or(result);
+    let is_helper_io = || call.target().is_some_and(|it| it.returns_result()) && is_io(call);
+    call.name() == "error_for_status"
+        || (!call.calls(&["json"]) && (is_io(result) || is_helper_io()))
+}
+
+/// The failure that a 503 or a 429 would end in, after a test of a response's status.
+fn status_as_text<'a>(analysis: &'a Analysis<'_>, test: Site<'a>) -> Option<Diagnostic> {
+    let fails = |code| {
+        let steps = on_status(analysis, test, code)?;
+        let mut parts = steps.iter().flat_map(|it| it.subtree());
+        let failure = parts.find(|it| it.is_failure() && !it.is_panic())?;
+        let is_marked = test.following().any(Site::is_mark);
+        (!is_marked && is_verdictless(analysis, &steps)).then_some(failure)
+    };
+    // Many programs mean to give up on every 4xx.
+    let names_throttle = || branch(test, THROTTLED) != branch(test, NOT_FOUND);
+    let failure = fails(UNAVAILABLE).or_else(|| fails(THROTTLED).filter(|_| names_throttle()))?;
+    let message = "this turns a bad status into an error that is always `Permanent`";
+    let help = "call `.error_for_status()?`, or mark the error with `Verdict::of_http_status`";
+    Some(Diagnostic::new(failure.region(), message).help(help))
 }
 
 /// `anyhow!(error)` keeps the error, where `anyhow!("{}", error)` does not.
@@ -285,25 +239,5 @@ fn formatter(used: Site<'_>) -> Option<Site<'_>> {
         used
     };
     let formats = user.calls_as(Style::Macro, FORMATTERS) && user.argument(0) != Some(used);
-    (formats || user.calls(&["to_string"])).then_some(user)
-}
-
-/// Whether the text goes into an error of the user's own, whose variant may carry the verdict.
-fn may_be_classified(analysis: &Analysis<'_>, text: Site<'_>, scope: Site<'_>) -> bool {
-    let index = text.body.index;
-    let mut wrappers = text
-        .ancestors()
-        .take_while(|outer| Some(*outer) != scope.parent());
-    wrappers.any(|wrapper| {
-        let path = match (wrapper.expr(), wrapper.call()) {
-            (Expr::Struct(_), _) => wrapper.ty().unwrap_or_default(),
-            (Expr::Call(_), Some(call)) if !wrapper.calls(&["Err", "msg"]) => &call.path,
-            _ => return false,
-        };
-        let owner = path.rsplit_once("::").map_or(path, |(owner, _)| owner);
-        let definition = [path, owner]
-            .into_iter()
-            .find(|path| index.types.contains_key(*path));
-        wrapper.target().is_some() || definition.is_none_or(|path| analysis.is_classified(path))
-    })
+    (formats || user.calls(&["to_string", "msg"])).then_some(user)
 }

@@ -1,4 +1,4 @@
-use steadline_syntax::tree::{is_unit, last_name};
+use steadline_syntax::tree::last_name;
 use steadline_syntax::{Diagnostic, Kind, Level};
 use syn::Expr;
 
@@ -49,8 +49,9 @@ const IO_WRITES: &[&str] = &[
 ];
 fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
     let swallowed = Tracer::new(analysis, |site| is_lost_write(site).then_some(site));
-    for subject in analysis.nodes().filter(|it| exists_to_write(*it)) {
-        for trace in swallowed.in_node(subject) {
+    for subject in analysis.nodes().filter(|it| it.node.kind != Kind::Source) {
+        let matters = |write: Site<'_>| exists_to_write(subject) || write.name() == "commit";
+        for trace in swallowed.in_node(subject).filter(|it| matters(it.what)) {
             let is_best_effort = trace
                 .sites()
                 .any(|site| stores_elsewhere(site, &|it| swallowed.at(it).is_some()));
@@ -106,12 +107,9 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
 }
 
 fn exists_to_write(subject: Subject<'_>) -> bool {
-    let function = &subject.node.function;
-    let gives_nothing =
-        subject.body.function.returns_result() && function.returns.output().is_some_and(is_unit);
     match subject.node.kind {
         Kind::Sink => true,
-        Kind::Transform | Kind::Edge => gives_nothing,
+        Kind::Transform | Kind::Edge => subject.body.function.only_acts(),
         Kind::Source | Kind::Aggregate | Kind::Join => false,
     }
 }
@@ -168,7 +166,8 @@ fn is_write(site: Site<'_>) -> bool {
         });
         let sets = site.is_driver()
             && site.calls(&["set", "set_ex", "hset", "query_async", "replace_one"]);
-        return (has_write_verb(site) || is_known || sets) && site.uses_item();
+        let acts = site.target().is_some_and(|it| it.only_acts());
+        return (has_write_verb(site) || is_known || sets || acts) && site.uses_item();
     }
     site.calls(IO_WRITES)
         && site.uses_item()
@@ -200,11 +199,11 @@ fn is_swallowed(write: Site<'_>) -> bool {
             Handler::Runs { steps, .. } => {
                 // A count of failures, or another round of a loop, may still end in an error.
                 let may_fail_later = || write.chain_end().following().any(Site::is_failure);
-                let is_logging = |it: &Site<'_>| only_logs(*it, false);
+                let is_logging = |it: &Site<'_>| it.only_logs(false);
                 let is_retried = write.ancestors().any(Site::is_loop) && may_fail_later();
                 !is_retried
                     && (steps.iter().all(is_logging)
-                        || (steps.iter().all(|it| only_logs(*it, true)) && !may_fail_later()))
+                        || (steps.iter().all(|it| it.only_logs(true)) && !may_fail_later()))
             }
         })
 }
@@ -212,15 +211,14 @@ fn is_swallowed(write: Site<'_>) -> bool {
 /// `if !response.status().is_success() { warn!(…) }`
 fn is_bad_status_only_logged(request: Site<'_>) -> bool {
     let is_idle = |response: Site<'_>| {
-        let test = response
-            .ancestors()
-            .find(|it| matches!(it.expr(), Expr::If(_)));
-        let asks = response
-            .consumers()
-            .next()
-            .is_some_and(|it| it.name() == "status");
-        let mut branches = test.into_iter().flat_map(|it| it.children().skip(1));
-        asks && test.is_some() && branches.all(|it| only_logs(it, true))
+        let test = response.ancestors().find(|it| it.condition().is_some());
+        match response.consumers().next() {
+            Some(check) if check.name().starts_with("error_for_status") => is_swallowed(check),
+            Some(check) if check.name() == "status" => {
+                test.is_some_and(|it| it.children().skip(1).all(|it| it.only_logs(true)))
+            }
+            _ => false,
+        }
     };
     let mut uses = if is_send(request) {
         request.destinations()
@@ -229,21 +227,6 @@ fn is_bad_status_only_logged(request: Site<'_>) -> bool {
     };
     uses.retain(|it| !it.is_logged());
     !uses.is_empty() && uses.into_iter().all(is_idle) && !request.following().any(Site::is_failure)
-}
-
-fn only_logs(step: Site<'_>, or_counts: bool) -> bool {
-    match step.expr() {
-        Expr::Block(_) | Expr::Closure(_) | Expr::Return(_) | Expr::Tuple(_) => {
-            step.children().all(|it| only_logs(it, or_counts))
-        }
-        Expr::Continue(_) => true,
-        Expr::Binary(_) => or_counts,
-        _ => {
-            step.is_log()
-                || step.name() == "Ok"
-                || (or_counts && step.calls(&["inc", "increment", "fetch_add"]))
-        }
-    }
 }
 
 /// Whether the sink is about to fail anyway.

@@ -1,3 +1,4 @@
+use steadline_syntax::tree::show;
 use steadline_syntax::{Diagnostic, Kind, Level};
 use syn::Expr;
 
@@ -5,7 +6,7 @@ use super::{Findings, Reach, Rule};
 use crate::analysis::Analysis;
 use crate::body::{Handler, Site};
 use crate::library::Protocol;
-use crate::patterns::http::on_bad_status;
+use crate::patterns::status::{UNAVAILABLE, on_status};
 
 pub(super) const RULE: Rule = Rule {
     name: "truncated_source",
@@ -16,7 +17,8 @@ pub(super) const RULE: Rule = Rule {
     explanation: "\
 A source that returns `Ok` says that it has sent everything. If an error ends its loop, as with
 `while let Ok(…)` or `Err(_) => break`, the run succeeds with part of the data, and a checkpoint
-records it as finished.
+records it as finished. So it does if a page that fails is passed over, or if the iterator that is given
+to `Pipeline::iter` drops its errors.
 
 Return the error. A closed channel, a timeout that ends an idle source, and an arm for one particular
 error are left alone.",
@@ -40,6 +42,7 @@ async fn orders(#[output] out: &mut Output<Order>, api: &Api) -> anyhow::Result<
 
 /// First words of the names of reads that are not awaited.
 const READS: &[&str] = &["read", "next", "fetch", "deserialize"];
+const STARTS: &[&str] = &["steadline::Pipeline::iter", "steadline::Pipeline::stream"];
 /// Iterators of `Result`s.
 const READERS: &[&str] = &[
     "lines",
@@ -66,17 +69,27 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
             };
             let ends = (is_read(site) && ends(site))
                 || records(site).any(ends)
-                || on_bad_status(site).is_some_and(by_status);
-            (ends || drops_errors(site)).then(|| {
-                Diagnostic::new(
-                    site.region(),
-                    "if this fails, the source ends as if it had read everything",
-                )
-                .note("the run would succeed with part of its input")
-                .help("return the error with `?`")
-            })
+                || on_status(analysis, site, UNAVAILABLE).is_some_and(by_status);
+            (ends || drops_errors(site)).then(|| diagnostic(site))
         },
     );
+
+    let starts = |it: &Site<'_>| it.call().is_some_and(|call| call.is_any(STARTS));
+    for start in analysis.steps_outside_nodes().filter(starts) {
+        if let Some(site) = start.inputs().into_iter().find(|it| drops_errors(*it)) {
+            let help = "read it in a `#[source]` function, which can return the error";
+            findings.add_to_crate(start.body.function.file, diagnostic(site).help(help));
+        }
+    }
+}
+
+fn diagnostic(site: Site<'_>) -> Diagnostic {
+    Diagnostic::new(
+        site.region(),
+        "if this fails, the source ends as if it had read everything",
+    )
+    .note("the run would succeed with part of its input")
+    .help("return the error with `?`")
 }
 
 fn is_read(site: Site<'_>) -> bool {
@@ -149,7 +162,8 @@ fn ends_quietly(read: Site<'_>, handler: &Handler<'_>) -> bool {
             let all = || steps.iter().flat_map(|it| it.subtree());
             let is_reported = all().any(|it| {
                 it.is_failure()
-                    || matches!(it.expr(), Expr::Try(_) | Expr::Assign(_) | Expr::If(_))
+                    || matches!(it.expr(), Expr::Try(_) | Expr::If(_))
+                    || (matches!(it.expr(), Expr::Assign(_)) && !ends_while(it))
                     || it.name().contains("reject")
             });
             let gives_nothing = all()
@@ -158,12 +172,48 @@ fn ends_quietly(read: Site<'_>, handler: &Handler<'_>) -> bool {
                     is_nothing(it) || (it.name() == "Ok" && it.arguments().all(is_nothing))
                 });
             let is_result = read.ancestors().last().is_some_and(Site::is_tail) && !is_in_loop();
-            let stops = all().any(leaves)
+            let stops = all().any(|it| leaves(it) || ends_while(it))
+                || skips_a_part(read, steps)
                 || (gives_nothing && is_result && !is_local(read))
                 || (!is_in_loop() && steps.is_empty() && guards_sending(read));
             stops && !is_reported && !fails_later(read)
         }
     }
+}
+
+/// `next = None` or `is_done = true`, for a variable that the loop around it tests.
+fn ends_while(site: Site<'_>) -> bool {
+    let (Expr::Assign(_), Some(target), Some(value)) =
+        (site.expr(), site.children().next(), site.children().nth(1))
+    else {
+        return false;
+    };
+    let condition = site
+        .ancestors()
+        .find(|it| it.is_loop())
+        .and_then(Site::condition);
+    let is_tested = |it| condition.is_some_and(|test| test.subtree().any(|part| part.names(it)));
+    (is_nothing(value) || matches!(value.expr(), Expr::Lit(_)))
+        && target.variable().is_some_and(is_tested)
+}
+
+/// Whether a `for` goes on to its next page or file, and never comes back to this one.
+fn skips_a_part(read: Site<'_>, handler: &[Site<'_>]) -> bool {
+    let Some(Expr::ForLoop(each)) = read.ancestors().find(|it| it.is_loop()).map(Site::expr) else {
+        return false;
+    };
+    let mut parts = read.body.bound_by(&each.pat);
+    let reads_part = parts.any(|part| read.inputs().into_iter().any(|it| it.names(part)));
+    let is_remote = read.is_awaited() && !is_local(read);
+    let reports = handler.iter().any(|it| !it.only_logs(false));
+    let is_sent = read.body.steps().any(|it| {
+        it.name() == "send"
+            && it.is_future()
+            && it
+                .argument(0)
+                .is_some_and(|item| item.inputs().contains(&read))
+    });
+    reads_part && is_remote && is_sent && !reports
 }
 
 /// A helper that finds nothing on disk is more likely to be loading a cursor than the input.
@@ -210,14 +260,32 @@ fn fails_later(read: Site<'_>) -> bool {
 /// `lines().map_while(Result::ok)` and the like.
 fn drops_errors(site: Site<'_>) -> bool {
     let is_ok = |it: Site<'_>| {
-        it.subtree().any(|it| it.name() == "ok" || matches!(it.expr(), Expr::Path(name) if name.path.segments.last().is_some_and(|it| it.ident == "ok")))
+        let names = |it: Site<'_>| match it.expr() {
+            Expr::Path(name) => show(name).ends_with("::ok") || show(name).ends_with("::is_ok"),
+            _ => it.calls(&["ok", "is_ok"]),
+        };
+        it.subtree().any(names)
     };
-    let drops = site.name() == "flatten"
-        || (site.calls(&["map_while", "filter_map", "flat_map"])
-            && site.argument(0).is_some_and(is_ok));
+    let sifts = [
+        "map_while",
+        "take_while",
+        "filter",
+        "filter_map",
+        "flat_map",
+    ];
+    let drops =
+        site.name() == "flatten" || (site.calls(&sifts) && site.argument(0).is_some_and(is_ok));
     // A string's lines cannot fail, so a closure over them is dropping something else.
     let is_direct = |it: Site<'_>| {
-        !it.is_closure() || it.subtree().filter(|it| it.call().is_some()).count() == 1
+        let calls = it
+            .subtree()
+            .filter(|it| it.call().is_some() && it.name() != "ready");
+        !it.is_closure() || calls.count() == 1
     };
-    drops && site.arguments().all(is_direct) && site.operand().is_some_and(|it| it.calls(READERS))
+    let is_reader = |it: Site<'_>| it.calls(READERS) || (it.is_driver() && it.calls(&["fetch"]));
+    drops
+        && site.arguments().all(is_direct)
+        && site
+            .operand()
+            .is_some_and(|it| is_reader(it.source().unwrap_or(it)))
 }

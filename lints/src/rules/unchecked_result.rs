@@ -3,8 +3,7 @@ use syn::Expr;
 
 use super::{Findings, Reach, Rule};
 use crate::analysis::Analysis;
-use crate::body::{Position, Site};
-use crate::patterns::http::is_send;
+use crate::body::{Position, Site, Style};
 use crate::patterns::write::has_write_verb;
 
 pub(super) const RULE: Rule = Rule {
@@ -15,8 +14,9 @@ pub(super) const RULE: Rule = Rule {
     summary: "A set of results, or a confirmation, that is never looked at.",
     explanation: "\
 Some calls succeed though part of the work failed. `join_all` and a `JoinSet` give one `Result` for
-each future. A batch call of SQS, Kinesis, DynamoDB or Elasticsearch lists the entries that it turned
-away. RabbitMQ's confirmation takes a second `.await`. If nothing looks, those items are lost.
+each future, and a task or a `timeout` puts its own around that of the work. A batch call of
+SQS, Kinesis, DynamoDB or Elasticsearch lists the entries that it turned away. The confirmation of RabbitMQ
+or JetStream takes a second `.await`. If nothing looks, or only a log does, those items are lost.
 
 Use `try_join_all`, or go through the results. Futures that handle their own errors are left alone,
 and so are those beside a write that is checked.",
@@ -52,22 +52,21 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
     );
 }
 
+/// These put a `Result` of their own around that of the work.
+const WRAPPERS: &[&str] = &["spawn", "spawn_blocking", "timeout"];
+
 type Found = Option<(&'static str, &'static str)>;
 
-fn batch(site: Site<'_>) -> Found {
-    let send = if is_send(site) {
+fn batch(send: Site<'_>) -> Found {
+    let batches = send.library().filter(|_| send.name() == "send")?.batches;
+    let is_batch = |link: Site<'_>| {
         // Elasticsearch is as often called with a plain HTTP client.
-        let mut texts = site.inputs().into_iter().filter_map(Site::text);
-        let checked = site
-            .consumers()
-            .find(|next| next.name() == "error_for_status");
-        checked.filter(|_| texts.any(|url| url.ends_with("/_bulk")))?
-    } else {
-        let is_batch = site.library()?.batches.contains(&site.name());
-        site.consumers()
-            .find(|next| next.name() == "send")
-            .filter(|_| is_batch)?
+        let is_bulk = |url: String| url.ends_with("/_bulk");
+        link.calls(batches) || link.arguments().filter_map(Site::text).any(is_bulk)
     };
+    send.builder().any(is_batch).then_some(())?;
+    let checks_status = |next: &Site<'_>| next.name().starts_with("error_for_status");
+    let send = send.consumers().find(checks_status).unwrap_or(send);
     is_unread(send).then_some((
         "which entries of this batch failed",
         "read the failed entries from the output, and return an error for them",
@@ -79,7 +78,7 @@ fn confirmation(site: Site<'_>) -> Found {
         .library()?
         .confirmed
         .iter()
-        .find(|(member, _)| *member == site.name())?;
+        .find(|(member, _)| site.call().is_some_and(|call| call.is_listed(member)))?;
     let is_early = site.consumers().filter(|next| next.is_await()).count() < *awaits;
     let waits_for_all = site
         .following()
@@ -91,48 +90,39 @@ fn confirmation(site: Site<'_>) -> Found {
 }
 
 fn results(site: Site<'_>) -> Found {
-    let is_stream = || {
-        site.inputs().into_iter().any(|it| {
-            it.calls(&["buffer_unordered", "buffered"])
-                || it.ty().is_some_and(|ty| ty.contains("Futures"))
-        })
+    let is_stream = |it: Site<'_>| {
+        it.calls(&["buffer_unordered", "buffered"])
+            || it.ty().is_some_and(|ty| ty.contains("Futures"))
     };
+    let is_run = site.is_future() || matches!(site.expr(), Expr::Macro(_));
     let gathers = match site.name() {
-        "join_all" | "join" | "join_next" => true,
-        "collect" | "next" | "count" => site.is_future() && is_stream(),
-        _ => false,
+        "join_all" | "join" | "join_next" | "try_join_all" | "try_join" => is_run,
+        "collect" | "next" | "count" => is_run && site.inputs().into_iter().any(is_stream),
+        // One task, or one call with a time limit, whose outer `Result` is checked.
+        _ if site.is_await() => site.is_propagated() && site.operand()?.variable().is_some(),
+        _ => site.calls(WRAPPERS) && site.target().is_none() && is_run && site.is_propagated(),
     };
-    let is_run = || site.is_future() || matches!(site.expr(), Expr::Macro(_));
-    (gathers
-        && is_run()
-        && is_unread(site)
-        && !is_tried(site)
-        && site.inputs().into_iter().any(yields_result)
-        && !has_checked_write(site))
-    .then_some((
-        "the results of these calls",
-        "check each result, or use `try_join_all`, `try_join!` or `try_collect`",
-    ))
-}
-
-/// Whether `?`, `unwrap` or a pattern is applied to what it gives, which may be all the checking
-/// that it needs. A task's outer `Result` says only that the task did not panic.
-fn is_tried(site: Site<'_>) -> bool {
-    let tries =
-        |it: &Site<'_>| matches!(it.expr(), Expr::Try(_)) || it.calls(&["unwrap", "expect"]);
-    let needed = 1 + usize::from(site.name() == "join_next");
-    let holders = site
-        .following()
-        .filter(|it| it.source().is_some_and(|source| source.contains(site)));
-    let is_checked = |holder: Site<'_>| {
-        let end = holder.chain_end();
-        let is_tested = end
-            .parent()
-            .is_some_and(|it| matches!(it.expr(), Expr::Let(_) | Expr::Match(_)));
-        let count = holder.consumers().filter(tries).count();
-        count >= needed || (count > 0 && !end.is_discarded()) || (is_tested && holder != site)
+    let call = gathers.then(|| site.inputs().into_iter().find(|it| yields_result(*it)))??;
+    let is_left_wrapped = |it: &Site<'_>| {
+        it.calls(WRAPPERS)
+            && (*it == site || (!it.contains(site) && it.consumers().all(Site::is_await)))
     };
-    holders.chain([site]).any(is_checked)
+    // `JoinSet::join_all` takes off the tasks' own results.
+    let is_unwrapped = site.calls_as(Style::Method, &["join_all"]);
+    let wrappers = call.ancestors().filter(is_left_wrapped).count();
+    let wrappers = wrappers.saturating_sub(usize::from(is_unwrapped));
+    let is_single = site.is_await() || site.calls(WRAPPERS);
+    let is_sure = !is_single || (wrappers > 0 && (call.target().is_some() || has_write_verb(call)));
+    (is_sure && !site.is_heeded(1 + wrappers) && !has_checked_write(site)).then_some(match wrappers {
+        0 => (
+            "the results of these calls",
+            "check each result, or use `try_join_all`, `try_join!` or `try_collect`",
+        ),
+        _ => (
+            "the result of the work inside this",
+            "the outer `Result` says only that the work ended; check the inner one too, as with `??`",
+        ),
+    })
 }
 
 /// Whether the function checks a write of its own, beside which these are taken for best effort.
@@ -146,10 +136,7 @@ fn has_checked_write(site: Site<'_>) -> bool {
 }
 
 fn is_unread(site: Site<'_>) -> bool {
-    let is_counted = |it: Site<'_>| {
-        it.parent()
-            .is_some_and(|user| user.calls(&["len", "successful", "is_some"]))
-    };
+    let is_counted = |it: Site<'_>| it.parent().is_some_and(|user| user.calls(&["successful"]));
     site.destinations()
         .into_iter()
         .all(|it| it.is_logged() || is_counted(it))
@@ -158,7 +145,11 @@ fn is_unread(site: Site<'_>) -> bool {
 /// Whether it is a call that can fail, and whose failure becomes the result of its future.
 fn yields_result(site: Site<'_>) -> bool {
     let can_fail = match site.target() {
-        Some(function) => function.sig.asyncness.is_some() && function.returns_result(),
+        Some(function) => {
+            let is_work = function.sig.asyncness.is_some()
+                || site.ancestors().any(|it| it.name() == "spawn_blocking");
+            is_work && function.returns_result()
+        }
         None => site.call().is_some() && (site.is_driver() || has_write_verb(site)),
     };
     let is_passed_on =
@@ -172,7 +163,8 @@ fn yields_result(site: Site<'_>) -> bool {
         site.ancestors().any(|it| {
             it.is_closure()
                 || matches!(it.expr(), Expr::Async(_))
-                || it.calls(&["push", "spawn", "join"])
+                || it.calls(WRAPPERS)
+                || it.calls(&["push", "join", "try_join"])
         })
     };
     can_fail

@@ -5,18 +5,20 @@ use syn::Expr;
 use super::{Findings, Reach, Rule};
 use crate::analysis::Analysis;
 use crate::body::{Body, Handler, Site};
-use crate::patterns::http::is_send;
+use crate::patterns::http::{gives_status, is_send};
+use crate::patterns::status::{UNAVAILABLE, singles_out};
 
 pub(super) const RULE: Rule = Rule {
     name: "unchecked_status",
     level: Level::Warning,
     reach: Reach::Helpers,
     audits: true,
-    summary: "An HTTP response whose status is never looked at.",
+    summary: "An HTTP response, or a program, whose status is never looked at.",
     explanation: "\
 reqwest's `send` succeeds whenever the server answers, even with a 500. If nothing looks at the
 status, a sink settles an item that was turned away, and a transform passes on an error page or fails
-to decode it, which is `Permanent`.
+to decode it, which is `Permanent`. A test for one status, such as 404, is not enough. hyper and
+Elasticsearch do the same, and so does a `Command` whose program fails.
 
 Call `error_for_status()`. A response that is handed to other code is left alone, and so is one whose
 decoded body is asked whether it is an error.",
@@ -39,15 +41,53 @@ const BODY: &[&str] = &["text", "bytes", "json", "bytes_stream", "chunk"];
 const OUTCOMES: &[&str] = &["ok", "success", "error", "errors", "status", "code"];
 
 fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
-    findings.search(analysis, |_| true, |site| {
-        let gives_response = |helper| site.ty().is_some_and(|ty| ty.ends_with("::Response")) && passes_on_unchecked(analysis.body(helper));
-        let is_response = is_send(site) || site.helper().is_some_and(gives_response);
-        (is_response && is_heeded(site) && site.destinations().into_iter().all(ignores_status)).then(|| {
-            Diagnostic::new(site.region(), "nothing looks at the status of this response")
-                .note("a 500 or a 429 is `Ok` here, so it is neither retried nor reported as what it is")
-                .help("call `.error_for_status()?` on the response")
-        })
-    });
+    findings.search(
+        analysis,
+        |_| true,
+        |site| response(analysis, site).or_else(|| program(site)),
+    );
+}
+
+fn response<'a>(analysis: &'a Analysis<'_>, site: Site<'a>) -> Option<Diagnostic> {
+    let gives_response = |helper| {
+        site.ty().is_some_and(|ty| ty.ends_with("::Response"))
+            && passes_on_unchecked(analysis.body(helper))
+    };
+    let is_response = is_send(site) || site.helper().is_some_and(gives_response);
+    let is_ignored = || site.destinations().into_iter().all(ignores_status);
+    (is_response && is_heeded(site) && is_ignored()).then(|| {
+        Diagnostic::new(
+            site.region(),
+            "nothing looks at the status of this response",
+        )
+        .note("a 500 or a 429 is `Ok` here, so it is neither retried nor reported as what it is")
+        .help(
+            match site
+                .library()
+                .is_none_or(|it| it.name.starts_with("reqwest"))
+            {
+                true => "call `.error_for_status()?` on the response",
+                false => "return an error unless the status is a success",
+            },
+        )
+    })
+}
+
+fn program(site: Site<'_>) -> Option<Diagnostic> {
+    let is_command = |link: Site<'_>| link.ty().is_some_and(|ty| ty.ends_with("process::Command"));
+    let only_reads = |output: Site<'_>| {
+        let field = output.parent().map(Site::expr);
+        output.is_logged() || matches!(field, Some(Expr::Field(it)) if show(&it.member) != "status")
+    };
+    let is_ignored = gives_status(site)
+        && site.inputs().into_iter().any(is_command)
+        && site.is_propagated()
+        && site.destinations().into_iter().all(only_reads);
+    is_ignored.then(|| {
+        Diagnostic::new(site.region(), "nothing looks at how this program ended")
+            .note("the call is `Ok` if the program could be started, even if it then failed")
+            .help("return an error unless `status.success()`")
+    })
 }
 
 /// A request whose failure the function lets pass is for `swallowed_error` to judge.
@@ -75,10 +115,20 @@ fn ignores_status(response: Site<'_>) -> bool {
         return response.is_logged();
     };
     match user.name() {
-        "status" => user.destinations().into_iter().all(Site::is_logged),
+        "status" | "status_code" => user.destinations().into_iter().all(lets_failures_pass),
         "json" => !user.destinations().into_iter().any(is_asked_for_outcome) && !is_matched(user),
-        name => BODY.contains(&name),
+        name => BODY.contains(&name) || response.is_logged(),
     }
+}
+
+/// Whether a status is only logged, or tested in a way that takes a 503 for a success.
+fn lets_failures_pass(status: Site<'_>) -> bool {
+    let decides = |test: &Site<'_>| test.condition().is_some_and(|it| it.contains(status));
+    let test = status.ancestors().find(decides);
+    // The arm that takes both may still go on to look at it.
+    let is_bound = |test: Site<'_>| test.subtree().any(|it| it.source() == test.condition());
+    status.is_logged()
+        || test.is_some_and(|it| singles_out(it, UNAVAILABLE) == Some(false) && !is_bound(it))
 }
 
 fn is_asked_for_outcome(decoded: Site<'_>) -> bool {

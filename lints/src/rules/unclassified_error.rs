@@ -1,11 +1,13 @@
 use steadline_syntax::tree::{last_name, show};
 use steadline_syntax::{Diagnostic, Level, Opt, Region};
-use syn::Item;
+use syn::{Expr, Item};
 
 use super::{Findings, Reach, Rule};
 use crate::analysis::{Analysis, Subject, Tracer};
 use crate::body::Site;
 use crate::library::{Errors, Library};
+use crate::patterns::verdict::is_verdictless;
+use crate::patterns::words;
 
 pub(super) const RULE: Rule = Rule {
     name: "unclassified_error",
@@ -17,7 +19,8 @@ pub(super) const RULE: Rule = Rule {
 An error that no rule knows is `Permanent`, so the retries that the attribute asks for never happen.
 That is so for the errors of tonic, diesel, rusqlite and rdkafka, for a busy server behind the AWS SDK,
 MongoDB, redis, lapin or ureq where the function returns their error type, and for an error type of
-your own that has no cause and no `Classify`.
+your own that has no cause and no `Classify`. So it is for a variant or a message that only says that
+it will pass, such as `RateLimited` or \"try again\".
 
 Give the node a `classifier`, derive `Classify`, or mark the result, as with `.transient()`. The rule
 looks only at edges, and at transforms that set `item_retry` or `circuit_breaker` themselves. The
@@ -46,12 +49,11 @@ async fn price(order: &Order, api: &Api) -> Result<Price, BusyError> {
 fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
     let is_unknown = |library: &&Library| matches!(library.errors, Errors::Unknown);
     let calls = Tracer::new(analysis, |site: Site<'_>| {
-        Some(
-            site.library()
-                .filter(is_unknown)
-                .filter(|_| site.does_io() && site.is_propagated())?
-                .name,
-        )
+        let is_returned = || site.does_io() && site.is_propagated();
+        match site.library().filter(is_unknown) {
+            Some(library) => is_returned().then(|| format!("{}'s own errors", library.name)),
+            None => says_to_retry(analysis, site).then(|| "errors like this one".to_owned()),
+        }
     });
     let verdicts = Tracer::new(analysis, |site| analysis.gives_verdict(site).then_some(()));
     for subject in analysis
@@ -83,7 +85,7 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
             None => calls
                 .in_node(subject)
                 .next()
-                .map(|it| it.diagnostic(message(&format!("{}'s own errors", it.what)))),
+                .map(|it| it.diagnostic(message(&it.what))),
         };
         // A policy that is named with `using` may have rules of its own.
         let is_judged = || {
@@ -98,6 +100,44 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
             findings.add(subject, diagnostic);
         }
     }
+}
+
+/// Whether it fails with an error that has no verdict, and whose words say that it will pass.
+fn says_to_retry(analysis: &Analysis<'_>, site: Site<'_>) -> bool {
+    const PHRASES: &[&str] = &[
+        "serviceunavailable",
+        "ratelimit",
+        "toomanyrequests",
+        "throttl",
+        "overloaded",
+        "tryagain",
+        "notready",
+        "temporar",
+        "transient",
+        "busy",
+    ];
+    const VARIANTS: &[&str] = &["Unavailable", "Timeout", "TimedOut", "Retry", "Retryable"];
+    let says_so = |part: Site<'_>| {
+        let text = match part.expr() {
+            Expr::Path(name) if part.variable().is_none() => show(name),
+            Expr::Struct(literal) => show(&literal.path),
+            Expr::Lit(text) => show(text),
+            _ => return false,
+        };
+        let joined: String = words(&text).collect();
+        VARIANTS.contains(&last_name(&text)) || PHRASES.iter().any(|it| joined.contains(it))
+    };
+    let error = match site.name() {
+        "ok_or" | "ok_or_else" => site.argument(0),
+        _ => Some(site).filter(|it| it.is_failure() && !it.is_panic()),
+    };
+    // An error that is passed on may have a verdict of its own.
+    let holds_cause = |part: Site<'_>| part.variable().is_some_and(|it| it.is_error);
+    error.is_some_and(|it| {
+        it.subtree().any(says_so)
+            && !it.subtree().any(holds_cause)
+            && is_verdictless(analysis, &[it])
+    })
 }
 
 /// Whether it is a type of the crate's own that holds nothing but text and numbers.

@@ -1,4 +1,4 @@
-use steadline_syntax::tree::last_name;
+use steadline_syntax::tree::{last_name, show};
 use steadline_syntax::{Diagnostic, Kind, Level};
 use syn::Expr;
 
@@ -14,13 +14,14 @@ pub(super) const RULE: Rule = Rule {
     level: Level::Warning,
     reach: Reach::Helpers,
     audits: true,
-    summary: "A transaction that is never committed, or a buffer that a sink never flushes.",
+    summary: "A transaction that is never committed, or a buffer that is never flushed.",
     explanation: "\
 A transaction that is dropped is rolled back, with no error. A buffered writer holds what it is given
 until it is full. Either way the function returns `Ok`, the item is settled, and its data is not there.
 
 Commit, or flush, before returning. Flushing in a `close` function is too late, since a crash comes
-first; use `batch` to flush less often. A transaction that only reads is left alone.",
+first; use `batch` to flush less often. A transaction that only reads is left alone, and so is a
+buffer that outlives a call of a transform or an edge.",
     bad: r#"#[sink(batch = 100)]
 fn append(lines: &[String], file: &mut std::io::BufWriter<File>) -> io::Result<()> {
     file.write_all(lines.concat().as_bytes())
@@ -51,33 +52,53 @@ const FLUSHES: &[&str] = &[
 
 fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
     let statements = Tracer::new(analysis, |site| may_modify(site).then_some(()));
+    let modifies = |site| statements.at(site).is_some();
     findings.search(
         analysis,
         |_| true,
         |site| {
-            let writes = || site.following().any(|later| statements.at(later).is_some());
-            (is_never_committed(site) && writes()).then(|| {
-                Diagnostic::new(site.region(), "this transaction is never committed")
-                    .note("it is rolled back when it is dropped, with no error")
-                    .help("call `commit` on it before returning")
-            })
+            let (at, message) = match is_never_committed(site) || is_never_ended(analysis, site) {
+                true if site.following().any(modifies) => {
+                    (site, "this transaction is never committed")
+                }
+                _ => (
+                    early_return(site, &modifies)?,
+                    "this returns before the transaction is committed",
+                ),
+            };
+            let diagnostic = Diagnostic::new(at.region(), message)
+                .note("it is rolled back when it is dropped, with no error");
+            Some(diagnostic.help("call `commit` on it before returning"))
         },
     );
 
     let writes = Tracer::new(analysis, |site| is_buffered_write(site).then_some(()));
     let flushes = Tracer::new(analysis, |site| may_flush(site).then_some(()));
-    for subject in analysis.nodes().filter(|it| it.node.kind == Kind::Sink) {
-        if let Some(write) = writes.in_node(subject).next()
+    for subject in analysis.nodes().filter(|it| it.node.kind != Kind::Source) {
+        let kind = subject.node.kind;
+        let is_lost = |write: Site<'_>| kind == Kind::Sink || is_own_buffer(write);
+        if let Some(write) = writes
+            .in_node(subject)
+            .find(|it| it.sites().last().is_some_and(is_lost))
             && flushes.in_node(subject).next().is_none()
         {
-            let diagnostic = write
-                .diagnostic(format!("the sink `{}` never flushes what it writes", subject.name()))
-                .note("its items are settled while they are still in a buffer, where a crash loses them")
-                .help("call `flush` before returning, and use `batch` to do that less often");
+            let message = format!(
+                "the {kind} `{}` never flushes what it writes",
+                subject.name()
+            );
+            let diagnostic = write.diagnostic(message).note(UNFLUSHED).help(match kind {
+                Kind::Sink => {
+                    "call `flush` before returning, and use `batch` to do that less often"
+                }
+                _ => "call `flush` before returning",
+            });
             findings.add(subject, diagnostic);
         }
     }
 }
+
+const UNFLUSHED: &str =
+    "its items are settled while they are still in a buffer, where a crash loses them";
 
 fn may_modify(site: Site<'_>) -> bool {
     match site.chain().find_map(Sql::of) {
@@ -86,11 +107,52 @@ fn may_modify(site: Site<'_>) -> bool {
     }
 }
 
+fn begins(site: Site<'_>) -> bool {
+    site.calls_as(Style::Method, BEGINS) && site.argument(0).is_none() && site.may_be_driver()
+}
+
+/// Whether it is the statement `BEGIN`, and no `COMMIT` follows.
+fn is_never_ended<'a>(analysis: &'a Analysis<'_>, site: Site<'a>) -> bool {
+    let commits = |it: Site<'_>| {
+        it.name().contains("commit") || it.text().is_some_and(|it| Sql::new(&it).has(&["COMMIT"]))
+    };
+    let mut later = site
+        .following()
+        .filter(|it| it.parent().is_none() || it.helper().is_some());
+    Sql::of(site).is_some_and(|sql| sql.starts_with("BEGIN") || sql.has(&["START", "TRANSACTION"]))
+        && !site.subtree().chain(site.following()).any(commits)
+        && !later.any(|it| analysis.deep_inputs(it).into_iter().any(commits))
+}
+
+/// A `return Ok(())` between a write and the commit, for a reason that lies in the item.
+fn early_return<'a>(begin: Site<'a>, modifies: &dyn Fn(Site<'a>) -> bool) -> Option<Site<'a>> {
+    let ends = |it: &Site<'_>| it.name().contains("commit") || it.name().contains("rollback");
+    let write = begins(begin).then(|| begin.following().find(|it| modifies(*it)))??;
+    let commit = write
+        .following()
+        .find(ends)
+        .filter(|it| it.name() == "commit")?;
+    let mut between = write.following().take_while(|it| *it != commit);
+    between.find_map(|test| {
+        let exit = test.branches()?.0.pop()?;
+        let is_success =
+            matches!(exit.expr(), Expr::Return(_)) && show(exit.expr()).ends_with("Ok(())");
+        let asks = test
+            .condition()?
+            .inputs()
+            .into_iter()
+            .any(|it| it.is_await() || it.is_driver());
+        (is_success
+            && !asks
+            && test.condition()?.uses_item()
+            && !test.contains(commit)
+            && write.leads_to(test))
+        .then_some(exit)
+    })
+}
+
 fn is_never_committed(begin: Site<'_>) -> bool {
-    if !begin.calls_as(Style::Method, BEGINS)
-        || begin.argument(0).is_some()
-        || !begin.may_be_driver()
-    {
+    if !begins(begin) {
         return false;
     }
     // MongoDB keeps a transaction in its session.
@@ -139,11 +201,32 @@ fn is_buffered_write(site: Site<'_>) -> bool {
         && writer().is_some_and(|it| is_buffer(it) && !is_in_memory(it))
 }
 
+/// Whether it writes to a buffer that the function has made, and drops when it returns.
+fn is_own_buffer(write: Site<'_>) -> bool {
+    let Some(writer) = write.operand().or_else(|| write.argument(0)) else {
+        return false;
+    };
+    let is_kept = |it: Site<'_>| {
+        let user = it.parent();
+        user.is_none_or(|user| {
+            user.operand() != Some(it) && user.name() != "writeln" && user.name() != "write"
+        })
+    };
+    let made = writer
+        .source()
+        .filter(|it| matches!(it.chain().last().map(Site::expr), Some(Expr::Call(_))));
+    made.is_some()
+        && writer.ty().is_some_and(|ty| last_name(ty) != "File")
+        && !writer
+            .variable()
+            .is_some_and(|it| write.body.uses(it).any(is_kept))
+}
+
 /// Code that cannot be seen may flush a buffer that it is given, or one in `self`.
 fn may_flush(site: Site<'_>) -> bool {
     let is_self = |it: Site<'_>| it.variable().is_some_and(|it| it.name == "self");
     let is_given_buffer = site.arguments().any(is_buffer) || site.operand().is_some_and(is_self);
-    let is_unseen = site.call().is_some() && site.target().is_none() && site.library().is_none();
+    let is_unseen = site.call().is_some() && site.helper().is_none() && site.library().is_none();
     FLUSHES.iter().any(|it| site.name().contains(it))
         || (is_unseen && is_given_buffer && !is_buffered_write(site))
 }

@@ -1,8 +1,8 @@
-use steadline_syntax::{Level, Related};
+use steadline_syntax::{Kind, Level, Related};
 use syn::Expr;
 
 use super::{Findings, Reach, Rule};
-use crate::analysis::{Analysis, Tracer};
+use crate::analysis::{Analysis, Subject, Tracer};
 use crate::body::Site;
 use crate::library::Protocol;
 use crate::patterns::write::{Write, is_unprotected};
@@ -52,23 +52,46 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
         Write::at(site).map(drop).or_else(|| by_name(site))
     })
     .only(is_unprotected);
-    let calls = Tracer::new(analysis, |site| may_be_refused(site).then_some(()));
-    findings.search(analysis, |it| it.is_repeated() && it.is_declared_write(), |site| {
+    let calls =
+        Tracer::new(analysis, |site| may_be_refused(site).then_some(())).only(keeps_refusals);
+    let applies = |it: Subject<'_>| it.is_repeated() && it.is_declared_write();
+    findings.search(analysis, applies, |site| {
         let write = writes.at(site).filter(|_| !is_in_transaction(site))?;
-        let name = site.body.name();
-        let each = site.ancestors().find(|it| matches!(it.expr(), Expr::ForLoop(_)));
-        let later = site.body.steps().find(|&later| site.leads_to(later) && later.is_propagated() && calls.at(later).is_some());
-        let (later, label) = match later {
+        let mut later = site.body.steps().filter(|later| {
+            site.leads_to(*later) && later.is_propagated() && calls.at(*later).is_some()
+        });
+        // A request, a pipeline or a prepared statement is sent by the next call.
+        let is_built = !site.is_awaited() && site.body.function.sig.asyncness.is_some();
+        let is_unsent = is_built || site.name().starts_with("prepare");
+        let (later, label) = match later.nth(usize::from(is_unsent)) {
             Some(later) => (later, "this can fail after the write"),
-            None => (each.filter(|_| site.is_propagated())?, "a later round can fail after an earlier one"),
+            None => (
+                enclosing_for(site).filter(|_| !is_unsent)?,
+                "a later round can fail after an earlier one",
+            ),
         };
-        let mut diagnostic = write
-            .diagnostic(format!("this write is not the last step of `{name}`, so a retry may repeat it"))
-            .note("a later failure that is `Refused` or `Throttled` runs the whole function again")
-            .help("move what follows to another node, or make the write in an `#[edge(idempotent = false)]`");
-        diagnostic.related.push(Related { file: site.body.function.file, region: later.region(), label: label.to_owned() });
+        let name = site.body.name();
+        let message =
+            format!("this write is not the last step of `{name}`, so a retry may repeat it");
+        let mut diagnostic = write.diagnostic(message).note(WHY).help(HELP);
+        diagnostic.related.push(Related {
+            file: site.body.function.file,
+            region: later.region(),
+            label: label.to_owned(),
+        });
         Some(diagnostic)
     });
+}
+
+const WHY: &str = "a later failure that is `Refused` or `Throttled` runs the whole function again";
+const HELP: &str =
+    "move what follows to another node, or make the write in an `#[edge(idempotent = false)]`";
+
+fn enclosing_for(write: Site<'_>) -> Option<Site<'_>> {
+    let each = write
+        .ancestors()
+        .find(|it| matches!(it.expr(), Expr::ForLoop(_)));
+    each.filter(|_| write.is_propagated())
 }
 
 fn by_name(site: Site<'_>) -> Option<()> {
@@ -83,6 +106,10 @@ fn by_name(site: Site<'_>) -> Option<()> {
 }
 
 fn may_be_refused(site: Site<'_>) -> bool {
+    // These retry by themselves, but hand a lasting throttle up.
+    if site.is_connector_call() || site.node().is_some_and(|(_, it)| it.kind == Kind::Edge) {
+        return true;
+    }
     let is_remote = match site.library() {
         Some(library) => library.is_driver(),
         None => site.target().is_none() && site.body.index.is_whole_crate,
@@ -91,7 +118,12 @@ fn may_be_refused(site: Site<'_>) -> bool {
         && site.call().is_some()
         && !site.calls(ENDINGS)
         && site.parent().is_some_and(Site::awaits_io)
-        && !site.consumers().any(Site::is_mark)
+}
+
+/// A mark replaces the verdict, and most marks with one that does not let a write be repeated.
+fn keeps_refusals(site: Site<'_>) -> bool {
+    let mut marks = site.consumers().filter(|it| it.is_mark());
+    marks.all(|mark| mark.calls(&["refused", "throttled"]))
 }
 
 /// A statement in a transaction is undone if a later one fails. A helper that is lent a connection

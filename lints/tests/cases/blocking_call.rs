@@ -142,3 +142,19 @@ fn plain_with_no_option(url: &str) -> Result<Response> {
 fn a_short_write(row: &str) -> Result<()> {
     std::fs::write(PATH, row)
 }
+
+#[transform]
+async fn waits_on_others(id: Id, pool: &r2d2::Pool<Manager>, kafka: &rdkafka::producer::BaseProducer) -> Result<()> {
+    let connection = pool.get()?; // fires
+    kafka.flush(WAIT)?; // fires
+    let mut child = std::process::Command::new("convert").spawn()?;
+    child.wait()?; // fires
+    Ok(())
+}
+
+#[transform]
+async fn only_queues(id: Id, connection: &mut redis::aio::ConnectionManager) -> Result<()> {
+    let mut pipe = redis::pipe();
+    pipe.incr(id, 1);
+    pipe.query_async(connection).await
+}

@@ -66,3 +66,43 @@ async fn near_misses(bill: &Bill, http: &Client, keys: &mut Keys, #[context] cx:
 async fn never_repeated(bill: &Bill, http: &Client) -> Result<Response> {
     submit_afresh(http).await
 }
+
+#[transform]
+async fn other_sources(bill: &Bill, http: &reqwest::Client, db: &sqlx::PgPool, next: &AtomicU64) -> Result<()> {
+    http.post(URL).header("Idempotency-Key", fastrand::u64(..)).send().await?; // fires
+    http.post(URL).header("Idempotency-Key", next.fetch_add(1, Relaxed)).send().await?; // fires
+    http.put(HOSTS[next.fetch_add(1, Relaxed) % 2]).send().await?;
+    sqlx::query("INSERT INTO paid (kind, at, request) VALUES ('card', $1, $2) ON CONFLICT (request) DO NOTHING")
+        .bind(Utc::now())
+        .bind(Uuid::new_v4()) // fires
+        .execute(db)
+        .await
+}
+
+#[sink]
+async fn numbers_its_attempts(bill: &Bill, http: &reqwest::Client) -> Result<()> {
+    for attempt in 1..=3 {
+        let key = format!("{}-{attempt}", bill.id); // fires
+        if http.post(URL).header("Idempotency-Key", key).send().await.is_ok() {
+            return Ok(());
+        }
+    }
+    bail!("gave up")
+}
+
+#[edge(idempotent = true)]
+async fn keyed_edge(http: &reqwest::Client, key: Uuid) -> Result<()> {
+    http.post(URL).header("Idempotency-Key", key).send().await
+}
+
+#[transform]
+async fn fails_after_its_edge(bill: &Bill, http: &reqwest::Client) -> Result<()> {
+    keyed_edge(http, Uuid::new_v4()).await?; // fires in the command
+    http.get(URL).send().await?;
+    keyed_edge(http, Uuid::new_v4()).await
+}
+
+#[transform]
+fn for_a_later_node(line: &str) -> Result<Bill> {
+    Ok(Bill { idempotency_key: Uuid::new_v4(), cents: line.parse()? })
+}

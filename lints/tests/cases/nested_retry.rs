@@ -115,3 +115,25 @@ async fn by_status(id: Id, http: &reqwest::Client) -> Result<Response> {
         return Ok(reply);
     }
 }
+
+#[transform]
+async fn leaves_when_done(id: Id, http: &reqwest::Client) -> Result<Page> {
+    loop { // fires
+        let reply = http.get(id).send().await;
+        if reply.is_ok() || attempts == 3 {
+            break;
+        }
+        sleep(WAIT).await;
+    }
+    loop { // fires
+        match http.get(id).send().await {
+            Err(error) if error.is_timeout() => sleep(WAIT).await,
+            other => return other,
+        }
+    }
+}
+
+#[sink]
+async fn around_our_client(id: Id, http: &steadline_connectors::http::Client) -> Result<()> {
+    (|| http.put(id).send()).retry(ExponentialBuilder::default()).await // fires
+}

@@ -292,3 +292,45 @@ impl Billing {
         self.ask("/v2/search").await
     }
 }
+
+static SHARED: LazyLock<reqwest::Client> = LazyLock::new(reqwest::Client::new);
+
+#[transform]
+async fn fetch_through_a_static(bill: &Bill) -> Result<()> {
+    SHARED.post("https://bank/charges").json(bill).send().await // fires in the command
+}
+
+#[transform]
+async fn on_a_marked_connection(bill: &Bill, client: &redis::Client) -> Result<()> {
+    let mut connection = client.get_multiplexed_async_connection().await.transient()?;
+    connection.rpop("vouchers", None).await // fires
+}
+
+async fn is_news(db: &mut sqlx::PgConnection, id: Id) -> Result<bool> {
+    let claim = sqlx::query("INSERT INTO seen VALUES ($1) ON CONFLICT DO NOTHING").bind(id);
+    Ok(claim.execute(db).await?.rows_affected() == 1)
+}
+
+async fn add_one(db: &mut sqlx::PgConnection) -> Result<()> {
+    sqlx::query("UPDATE totals SET count = count + 1").execute(db).await
+}
+
+#[transform]
+async fn claims_in_a_helper(id: Id, db: &mut sqlx::PgConnection) -> Result<()> {
+    if is_news(db, id).await? {
+        add_one(db).await?;
+    }
+    Ok(())
+}
+
+#[transform]
+async fn more_that_can_be_repeated(bill: &Bill, db: &sqlx::PgPool, http: &reqwest::Client, redis: &mut redis::aio::ConnectionManager) -> Result<()> {
+    sqlx::query("UPDATE bills SET cents = (SELECT sum(lines.cents * lines.count) FROM lines)").execute(db).await?;
+    http.post("https://maps/v1/places:searchText").json(bill).send().await?;
+    redis::pipe().atomic().del(bill.id).rpush(bill.id, bill.lines).query_async(redis).await
+}
+
+#[transform]
+async fn expects_a_conflict(bill: &Bill, http: &reqwest::Client) -> Result<bool> {
+    Ok(http.post("https://shop/orders").json(bill).send().await?.status() != StatusCode::CONFLICT)
+}

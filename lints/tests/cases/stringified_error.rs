@@ -107,3 +107,63 @@ async fn other_forms(id: Id, db: &sqlx::PgPool) -> Result<Row> {
         Err(error) => bail!("no row: {error}"), // fires
     }
 }
+
+#[transform]
+async fn more_forms(id: Id, db: &sqlx::PgPool) -> Result<Row> {
+    sqlx::query(SQL).execute(db).await.map_err(anyhow::Error::msg)?; // fires
+    timeout(WAIT, sqlx::query(SQL).execute(db)).await.map_err(|_| anyhow!("too slow"))?; // fires
+    sqlx::query(SQL).execute(db).await.map_err(|e| io::Error::other(e.to_string()))?;
+    if let Err(error) = sqlx::query(SQL).execute(db).await {
+        bail!("no row: {error}"); // fires
+    }
+}
+
+enum Aliased {
+    Network,
+}
+
+type Fallible<T> = Result<T, Aliased>;
+
+impl From<sqlx::Error> for Aliased {
+    fn from(_: sqlx::Error) -> Self {
+        Self::Network // fires in the command
+    }
+}
+
+#[transform]
+async fn converts_under_an_alias(id: Id) -> Fallible<Page> {}
+
+#[transform]
+async fn names_a_throttle(id: Id, http: &reqwest::Client) -> Result<Page> {
+    let reply = http.get(id).send().await?;
+    match reply.status().as_u16() {
+        429 => bail!("slow down"), // fires
+        _ => reply.error_for_status()?.json().await,
+    }
+}
+
+#[transform]
+async fn names_an_outage(id: Id, http: &reqwest::Client) -> Result<Page> {
+    let reply = http.get(id).send().await?;
+    let status = reply.status();
+    if status == StatusCode::NOT_FOUND {
+        bail!("no such page");
+    } else if matches!(status.as_u16(), 500..=599) {
+        bail!("the server is down"); // fires
+    }
+    reply.error_for_status()?.json().await
+}
+
+#[transform]
+async fn only_lasting_statuses(id: Id, http: &reqwest::Client) -> Result<Page> {
+    let reply = http.get(id).send().await?;
+    if reply.status().is_server_error() || reply.status() == 429 {
+        reply.error_for_status_ref()?;
+    }
+    ensure!(reply.status().is_success(), "refused");
+}
+
+#[transform]
+async fn checked_by_our_client(id: Id, http: &steadline_connectors::http::Client) -> Result<Page> {
+    ensure!(http.get(id).send().await?.status() == 200, "no content");
+}

@@ -106,3 +106,29 @@ async fn logs_a_bad_status(row: &Row, http: &reqwest::Client) -> Result<()> {
 async fn in_a_closure(rows: &[Row], db: &Db) {
     stream::iter(rows).for_each(|row| async move { _ = db.insert(row).await }).await; // fires
 }
+
+async fn index_row(http: &reqwest::Client, row: &Row) -> Result<()> {
+    http.put(URL).json(row).send().await?.error_for_status().map(drop)
+}
+
+#[sink]
+async fn whatever_its_name(row: &Row, http: &reqwest::Client) -> Result<()> {
+    if let Err(error) = index_row(http, row).await { // fires in the command
+        warn!(%error);
+    }
+    Ok(())
+}
+
+#[sink]
+async fn drops_the_check(row: &Row, http: &reqwest::Client) -> Result<()> {
+    let reply = http.put(URL).json(row).send().await?; // fires
+    let _ = reply.error_for_status();
+    Ok(())
+}
+
+#[transform]
+async fn drops_its_commit(row: &Row, db: &sqlx::PgPool) -> Result<Id> {
+    let tx = db.begin().await?;
+    let _ = tx.commit().await; // fires
+    Ok(row.id)
+}

@@ -116,3 +116,45 @@ async fn empty_pages(#[output] out: &mut Output<Row>, api: &Api) -> Result<()> {
     api.seek(saved_cursor().await).await?;
     out.send(page_or_nothing(api).await).await // fires in the command
 }
+
+#[source]
+async fn by_other_means(#[output] out: &mut Output<Row>, api: &Api, db: &sqlx::PgPool) -> Result<()> {
+    for number in 1..=PAGES {
+        let page = match api.page(number).await { // fires
+            Ok(page) => page,
+            Err(error) => {
+                warn!(%error);
+                continue;
+            }
+        };
+        out.send(page).await?;
+    }
+    let mut next = Some(0);
+    while let Some(cursor) = next {
+        match api.page(cursor).await { // fires
+            Ok(page) => next = page.next,
+            Err(_) => next = None,
+        }
+    }
+    let rows = sqlx::query(SQL).fetch(db).take_while(|row| ready(row.is_ok())); // fires
+    Ok(())
+}
+
+#[source]
+async fn loses_nothing(#[output] out: &mut Output<Row>, api: &Api, http: &reqwest::Client) -> Result<()> {
+    for number in 1..=PAGES {
+        if let Err(error) = api.prefetch(number + 1).await {
+            debug!(%error);
+        }
+        let reply = http.get(url(number)).send().await?.error_for_status()?;
+        if reply.status() != StatusCode::OK {
+            break;
+        }
+        out.send(reply.json().await?).await?;
+    }
+    Ok(())
+}
+
+fn from_an_iterator(reader: BufReader<File>) -> Pipeline<String> {
+    steadline::Pipeline::iter(reader.lines().map_while(Result::ok)) // fires in the command
+}

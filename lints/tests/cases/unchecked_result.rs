@@ -51,3 +51,49 @@ async fn checked(rows: &[Row], cache: &Cache, sqs: &aws_sdk_sqs::Client, channel
     channel.basic_publish("", QUEUE, options, rows, properties).await?.await?;
     Ok(())
 }
+
+#[sink(batch = 10)]
+async fn checks_only_the_outside(rows: &[Row], db: &Db) -> Result<()> {
+    try_join_all(rows.iter().map(|row| tokio::spawn(db.insert(row)))).await?; // fires
+    let task = tokio::spawn(db.insert(rows));
+    let _ = task.await?; // fires
+    let _ = timeout(WAIT, db.insert(rows)).await?; // fires
+    Ok(())
+}
+
+#[sink(batch = 10)]
+async fn only_logs(rows: &[Row], db: &Db) -> Result<()> {
+    let results = join_all(rows.iter().map(|row| db.insert(row))).await; // fires
+    info!("stored {}", results.iter().filter(|it| it.is_ok()).count());
+    for result in join_all(rows.iter().map(|row| db.insert(row))).await { // fires
+        if let Err(error) = result {
+            warn!(%error);
+        }
+    }
+    Ok(())
+}
+
+#[sink(batch = 10)]
+async fn through_variables(rows: &[Row], sqs: &aws_sdk_sqs::Client, nats: &async_nats::jetstream::Context) -> Result<()> {
+    let request = sqs.send_message_batch().set_entries(entries(rows));
+    request.send().await?; // fires
+    nats.publish("rows", bytes(rows)).await?; // fires
+    nats.publish("rows", bytes(rows)).await?.await?;
+    Ok(())
+}
+
+#[sink(batch = 10)]
+async fn heeds_them(rows: &[Row], db: &Db) -> Result<()> {
+    timeout(WAIT, db.insert(rows)).await.context("too slow")??;
+    let mut tasks = JoinSet::new();
+    tasks.spawn(db.insert(rows));
+    for result in tasks.join_all().await {
+        println!("{}", result?);
+    }
+    let results = join_all(rows.iter().map(|row| db.insert(row))).await;
+    let failed = results.iter().filter(|it| it.is_err()).count();
+    if failed > 0 {
+        bail!("{failed} failed");
+    }
+    Ok(())
+}

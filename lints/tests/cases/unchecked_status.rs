@@ -50,3 +50,24 @@ async fn near_misses(row: &Row, http: &Client, ours: &steadline_connectors::http
     ureq::put(URL).send(row)?;
     Ok(())
 }
+
+#[transform]
+async fn tests_one_status(id: Id, http: &reqwest::Client) -> Result<Option<String>> {
+    let reply = http.get(id).send().await?; // fires
+    if reply.status() == StatusCode::NOT_FOUND {
+        return Ok(None);
+    }
+    Ok(Some(reply.text().await?))
+}
+
+#[sink]
+async fn other_clients(row: &Row, search: &elasticsearch::Elasticsearch) -> Result<()> {
+    search.index(PARTS).body(row).send().await?; // fires
+    search.index(PARTS).body(row).send().await?.error_for_status_code()?;
+    tokio::process::Command::new("rsync").status().await?; // fires
+    let output = tokio::process::Command::new("convert").output().await?; // fires
+    keep(output.stdout);
+    let output = tokio::process::Command::new("convert").output().await?;
+    ensure!(output.status.success());
+    Ok(())
+}

@@ -44,3 +44,20 @@ async fn asks_for_nothing(id: Id, client: &Client) -> Result<Row, tonic::Status>
 async fn generated(id: Id, mut rows: RowsClient<tonic::transport::Channel>) -> anyhow::Result<Row> {
     Ok(rows.get(id).await?.into_inner()) // fires in the command
 }
+
+#[derive(Error)]
+enum Mixed {
+    RateLimited,
+    NoSuchRow,
+    Http(#[from] reqwest::Error),
+}
+
+#[transform(item_retry = 5)]
+async fn says_that_it_will_pass(id: Id, api: &Api) -> Result<Row, Mixed> {
+    let reply = api.get(id).await?;
+    let row = reply.row.ok_or(Mixed::NoSuchRow)?;
+    if reply.is_limited {
+        return Err(Mixed::RateLimited); // fires in the command
+    }
+    Ok(row)
+}

@@ -74,3 +74,39 @@ async fn in_a_session(row: &Row, session: &mut mongodb::ClientSession, rows: &mo
     session.start_transaction().await?; // fires
     rows.insert_one(row).session(session).await
 }
+
+#[sink]
+async fn leaves_early(bill: &Bill, db: &sqlx::PgPool, is_dry: bool) -> Result<()> {
+    let mut tx = db.begin().await?;
+    let added = sqlx::query("INSERT INTO bills VALUES ($1)").bind(bill.id).execute(&mut *tx).await?;
+    if added.rows_affected() == 0 {
+        return Ok(());
+    }
+    if is_dry {
+        return Ok(());
+    }
+    if bill.lines.is_empty() {
+        return Ok(()); // fires
+    }
+    tx.commit().await
+}
+
+#[sink]
+async fn by_statements(row: &Row, db: &tokio_postgres::Client) -> Result<()> {
+    db.batch_execute("BEGIN").await?;
+    db.execute("INSERT INTO rows VALUES ($1)", &[row]).await?;
+    db.batch_execute("COMMIT").await?;
+    db.batch_execute("BEGIN").await?; // fires
+    db.execute("INSERT INTO rows VALUES ($1)", &[row]).await
+}
+
+#[edge(idempotent = true)]
+async fn drops_its_own_buffer(row: &Row) -> Result<()> {
+    let mut file = tokio::io::BufWriter::new(create(row).await?);
+    file.write_all(row.bytes()).await // fires
+}
+
+#[edge(idempotent = true)]
+async fn is_lent_a_buffer(row: &Row, file: &mut tokio::io::BufWriter<File>) -> Result<()> {
+    file.write_all(row.bytes()).await
+}

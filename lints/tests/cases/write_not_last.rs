@@ -72,3 +72,25 @@ async fn never_retried(bill: &Bill, http: &Client) -> Result<State> {
     let id = submit(http).await?;
     poll(http, id).await
 }
+
+#[edge(idempotent = true)]
+async fn look_up(http: &Client) -> Result<State> {}
+
+#[transform(idempotent = false)]
+async fn then_an_edge(bill: &Bill, http: &Client) -> Result<State> {
+    http.post(URL).json(bill).send().await?.error_for_status()?; // fires in the command
+    look_up(http).await
+}
+
+#[transform(idempotent = false)]
+async fn never_refused_later(bill: &Bill, http: &Client) -> Result<State> {
+    let request = http.post(URL).json(bill);
+    request.send().await?.error_for_status()?;
+    poll(http, bill.id).await.permanent()
+}
+
+#[transform(idempotent = false)]
+async fn prepares_first(bill: &Bill, db: &tokio_postgres::Client) -> Result<u64> {
+    let insert = db.prepare("INSERT INTO bills VALUES ($1)").await?;
+    db.execute(&insert, &[bill]).await
+}
