@@ -180,6 +180,21 @@ async fn items_that_always_fail_are_set_aside_for_a_few_calls_each_and_with_no_p
 }
 
 #[tokio::test(start_paused = true)]
+async fn bad_items_that_are_scattered_at_random_cost_no_pause() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut bad = Vec::from_iter((0..2000).filter(|_| random.f64() < 0.02));
+    bad.extend([bad[20] + 1, bad[30] + 1]);
+    for case in cases() {
+        let rig = Rig::new(service().poison(bad.clone(), Transient));
+        let report = case.run(&rig, 2000).await.unwrap();
+        assert_eq!(sorted(rig.letters()), sorted(bad.clone()), "{case:?}");
+        // Two neighbours are more failures in a row than a breaker that is written out allows.
+        let allowed = secs(10) * u32::from(case.says_pause && case.concurrency == 1);
+        assert!(report.node("ask").unwrap().paused <= allowed, "{case:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn forty_such_items_in_a_row_are_set_aside_and_no_others() {
     for case in cases() {
         let rig = Rig::new(service().poison(100..140, Transient));

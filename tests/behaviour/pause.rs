@@ -216,6 +216,15 @@ async fn a_probe_that_hangs_is_cut_off_30_seconds_after_max_pause() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_item_whose_last_call_was_cut_off_is_not_set_aside() {
+    let faults = Faults::new().fail([0], 1, Transient);
+    let rig = Rig::new(faults.poison([0], Fault::Hang));
+    let error = rig.run(lettering(&rig, 1, pause_after(1))).await;
+    assert_eq!(error.unwrap_err().kind(), RunErrorKind::PausedTooLong);
+    assert_eq!(rig.letters(), [0; 0]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn max_pause_is_counted_afresh_for_each_outage() {
     let rig = Rig::new(Faults::new().latency(ms(10)).fail([0, 1, 2], 5, Transient));
     let echo = rig

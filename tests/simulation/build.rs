@@ -361,8 +361,8 @@ impl Builder<'_> {
             node = node.window(spec.window());
         }
         match spec.guard {
-            // Its `max_pause` is too long for the real clock.
-            Guard::Implied if world.is_paused() => node,
+            // Poison can make it wait for `max_pause`, which is too long for the real clock.
+            Guard::Implied if world.is_paused() || spec.node.script.poison.is_empty() => node,
             Guard::Implied | Guard::Off => node.no_circuit_breaker(),
             Guard::Own(own) => node.circuit_breaker(breaker(own, world)),
             Guard::Shared => node.circuit_breaker(&self.shared),

@@ -12,20 +12,17 @@ mod nodes;
 mod run;
 mod world;
 
-use crate::case::Guard;
-use crate::journal::Ending;
-use crate::model::Seen;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 use std::{env, panic, thread};
-use steadline::Verdict;
-use steadline::{RunError, RunErrorKind};
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestError, TestRunner};
+use steadline::{RunErrorKind, Verdict};
 
-use crate::case::{Case, Fault, HANG, Outage, Step, Stop};
+use crate::case::{Case, Fault, Guard, HANG, Outage, Step, Stop};
 use crate::generate::Weather;
+use crate::journal::{Call, Ending};
 use crate::model::{Check, Model, ensure};
 use crate::run::run;
 use crate::world::Clock;
@@ -174,29 +171,25 @@ fn dead_letters_alone_cost_no_item_in_an_outage_or_under_throttling() {
     in_weather(80, Weather::Untuned, no_good_item_is_lost);
 }
 
-/// An item may be lost only if nothing could bear witness for it: it was the last, or with
+/// One item may be lost, if nothing could bear witness for it: it was the last of its input, or with
 /// concurrency 1 the outage ended during a look ahead. No throttle is such a case.
 fn no_good_item_is_lost(model: &Model<'_>) -> Check {
     ensure!(model.error().is_none(), "an outage ends the run");
     for node in &model.nodes {
-        let lost: Vec<_> = node
-            .items
-            .values()
-            .filter(|it| !it.last().is_done())
-            .collect();
-        let is_throttle = |ending| matches!(ending, Ending::Failed(Verdict::Throttled(_)));
-        let allowed = match node.log.transform() {
-            _ if lost.iter().any(|it| is_throttle(it.last().ending)) => 0,
-            Some(it) if it.node.concurrency == 1 && it.node.script.latency > 0 => 3,
-            Some(it) if matches!(it.guard, Guard::Implied) || it.node.concurrency == 1 => 1,
-            _ => 0,
+        let lost = Vec::from_iter(node.items.values().filter(|it| !it.last().is_done()));
+        let is_excused = match (&lost[..], node.log.transform()) {
+            ([], _) => true,
+            ([item], Some(transform)) => {
+                let is_last = item.index + 1 == node.items.len() as u64;
+                let after = |it: &&Call| it.began > item.last().ended;
+                let was_passed = node.log.calls.iter().find(after).is_some_and(Call::is_done);
+                !matches!(item.last().ending, Ending::Failed(Verdict::Throttled(_)))
+                    && (is_last && matches!(transform.guard, Guard::Implied)
+                        || was_passed && transform.node.concurrency == 1)
+            }
+            _ => false,
         };
-        ensure!(
-            lost.len() <= allowed,
-            "{} loses {} items",
-            node.log.name,
-            lost.len()
-        );
+        ensure!(is_excused, "{} loses {} items", node.log.name, lost.len());
     }
     Ok(())
 }
@@ -204,14 +197,15 @@ fn no_good_item_is_lost(model: &Model<'_>) -> Check {
 #[test]
 fn poison_does_not_end_a_run_with_dead_letters() {
     in_weather(100, Weather::Poison, |model| {
-        // Two bad items with no good one to try after them look like an outage.
-        let has_two =
-            |node: &Seen<'_>| node.log.node().is_some_and(|it| it.script.poison.len() > 1);
-        let is_excused = |error: &RunError| {
-            let mut nodes = model.nodes.iter().filter(|it| it.log.name == error.node());
-            error.kind() == RunErrorKind::PausedTooLong && nodes.any(has_two)
+        let Some(error) = model.error() else {
+            return Ok(());
         };
-        ensure!(model.error().is_none_or(is_excused), "poison ends the run");
+        let mut nodes = model.nodes.iter().filter(|it| it.log.name == error.node());
+        ensure!(
+            error.kind() == RunErrorKind::PausedTooLong
+                && nodes.any(|it| model.looks_like_an_outage(it)),
+            "poison ends the run"
+        );
         Ok(())
     });
 }

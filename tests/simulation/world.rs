@@ -3,6 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::panic::resume_unwind;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -12,6 +13,8 @@ use tokio::time::{Instant, sleep};
 
 use crate::case::{Fault, HANG};
 use crate::journal::{Call, Ending, ItemId, Journal, Log, Moment, NodeId, Role};
+
+const REAL_THROTTLES: u32 = 4;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Clock {
@@ -26,6 +29,7 @@ pub(crate) struct World {
     seed: u64,
     began: Instant,
     journal: Mutex<Journal>,
+    throttles: AtomicU32,
     /// Every item holds a count of this.
     alive: Arc<()>,
 }
@@ -52,6 +56,7 @@ impl World {
             seed,
             began: Instant::now(),
             journal: Mutex::default(),
+            throttles: AtomicU32::new(0),
             alive: Arc::default(),
         })
     }
@@ -64,11 +69,15 @@ impl World {
         self.clock.span(millis)
     }
 
-    /// Throttling is waited out for minutes, which the real clock has no time for.
+    /// Throttles that go on are waited out for minutes, so the real clock has only the first few.
     fn to_scale(&self, fault: Fault) -> Fault {
         match fault {
-            Fault::Error(Verdict::Throttled(_)) if !self.is_paused() => {
-                Fault::Error(Verdict::Refused)
+            Fault::Error(Verdict::Throttled(wait)) if !self.is_paused() => {
+                let wait = wait.map(|it| self.span(it.as_millis() as u64));
+                Fault::Error(match self.throttles.fetch_add(1, Ordering::Relaxed) {
+                    ..REAL_THROTTLES => Verdict::Throttled(wait),
+                    _ => Verdict::Refused,
+                })
             }
             _ => fault,
         }

@@ -26,9 +26,8 @@ pub(super) struct Case {
     rested_at: u32,
     /// The service had worked for others when its latest call began.
     is_suspect: bool,
-    /// How many tries it had had when the node last looked past it.
-    pub(super) passed_at: Option<u32>,
-    pub(super) looked_far: bool,
+    /// How many times the node has looked past it.
+    pub(super) looks: u32,
 }
 
 impl Case {
@@ -120,8 +119,9 @@ impl Scheduler {
         (self.record.throttles).note(history.case.throttles, self.successes);
     }
 
-    pub(super) fn patience(&self) -> u32 {
-        self.record.failures.get(self.successes)
+    /// How many failures a good item may meet, by what others have lately come through.
+    pub(super) fn excusable(&self) -> u32 {
+        3 * self.record.failures.get(self.successes)
     }
 
     /// How many failures it takes to blame an item.
@@ -130,7 +130,7 @@ impl Scheduler {
             true => self.config.item_retry.repeats,
             false => 0,
         };
-        retries.saturating_add(1 + 3 * self.patience())
+        retries.saturating_add(1 + self.excusable())
     }
 
     pub(super) fn is_at_fault(&self, history: &History) -> bool {

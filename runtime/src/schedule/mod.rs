@@ -229,9 +229,6 @@ impl Scheduler {
         }
         if self.deadline().is_some_and(|it| it <= clock.now()) {
             match &self.outage.look {
-                Some(look) if !look.is_last && self.in_flight > 0 => {
-                    return Some(Action::Wait(None));
-                }
                 Some(_) => return self.end_look(supply, clock),
                 None => self.take_last_look(0, clock),
             }
@@ -331,6 +328,9 @@ impl Scheduler {
         let has_looked = self.outage.look.is_some() && self.is_serial();
         self.service_worked(attempt.number);
         if has_looked {
+            let has_passed =
+                (self.queue.oldest()).is_some_and(|it| it.failed.index < attempt.index);
+            self.outage.finds = self.outage.finds.saturating_add(has_passed.into());
             self.blame_before(attempt.index, clock);
             // One that could not be set aside may not succeed after this item either.
             self.restarts.forbidden |= self.error.is_some();

@@ -1,9 +1,10 @@
 //! Which item goes next, and how long a node waits for a service that gives it nothing.
 //!
 //! With concurrency 1 the oldest item always goes next, so no other item can bear witness against
-//! it. The node therefore *looks ahead*: it calls the next items once each, and if one succeeds,
-//! those before it are set aside, since they may not succeed after it. Any node takes one last look
-//! at `max_pause`, so that no outage that has just ended fails a run.
+//! it. The node therefore *looks ahead*: it calls the next item, and if that succeeds, the oldest is
+//! set aside, since it may not succeed afterwards. An outage that ends during a look costs the items
+//! that the look has passed, so a node looks further only once its input has shown bad items. Any
+//! node takes one last look at `max_pause`, so that no outage that has just ended fails a run.
 
 use std::mem;
 use std::time::Duration;
@@ -14,14 +15,12 @@ use super::queue::{History, Key};
 use super::{Action, Scheduler, Supply};
 use crate::failure::{Failure, Fault, Verdict};
 use crate::options::FailureAction;
-use crate::resilience::{CircuitBreaker, Event};
+use crate::resilience::{CircuitBreaker, Event, Jitter};
 use crate::run::{Cancel, NodeError, RunErrorKind};
 use crate::time::{Clock, after};
 
-/// A look ahead is short, since an outage that ends during one costs the items that it has passed.
-const LOOK: (usize, Duration) = (3, Duration::from_millis(300));
-/// The first look is at one item. One at more comes this many tries later, when a blip has passed.
-const SECOND_LOOK: u32 = 16;
+/// The most looks past one item before `max_pause`. Each goes one item further than the last.
+const MOST_LOOKS: u32 = 3;
 const LAST_LOOK: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
@@ -36,6 +35,8 @@ pub(super) struct Outage {
     pub(super) look: Option<Look>,
     /// The node's successes when it last gave up on items. It does not do so twice with none between.
     gave_up_at: Option<u64>,
+    /// How many looks ahead have found bad items.
+    pub(super) finds: u32,
 }
 
 impl Outage {
@@ -49,10 +50,9 @@ impl Outage {
 pub(super) struct Look {
     from: u64,
     calls: usize,
-    /// For how long it may go on from its first call, until that is made.
+    /// For how long the last look may go on from its first call, until that is made.
     time: Option<Duration>,
     pub(super) until: Option<Instant>,
-    pub(super) is_last: bool,
 }
 
 impl Look {
@@ -61,18 +61,23 @@ impl Look {
         self.until = self.time.take().map(|time| after(now, time)).or(self.until);
     }
 
-    /// It goes on only past an item that is simply bad.
-    pub(super) fn failed(&mut self, history: &History) {
-        let timed_out = matches!(
-            history.failed.failure.downcast_ref(),
-            Some(Fault::TimedOut(_))
-        );
-        let is_unclear = timed_out
+    /// It goes past an item only if that is simply bad, and has failed more often than good ones do.
+    pub(super) fn failed(&mut self, history: &History, excusable: u32) {
+        let (index, failure) = (history.failed.index, &history.failed.failure);
+        let is_unclear = matches!(failure.downcast_ref(), Some(Fault::TimedOut(_)))
             || history.is_deferred()
             || matches!(history.verdict(), Verdict::Unusable | Verdict::Broken);
-        if is_unclear && history.failed.index < self.from {
+        if is_unclear && index < self.from {
             self.calls = 0;
+        } else if history.verdict() == Verdict::Permanent {
+            self.calls = self.calls.saturating_add(1);
+        } else if history.tries < excusable {
+            self.from = self.from.min(index);
         }
+    }
+
+    fn is_last(&self) -> bool {
+        self.time.is_some() || self.until.is_some()
     }
 }
 
@@ -124,58 +129,61 @@ impl Scheduler {
         };
         match next {
             Some(key) if key.0 <= Some(clock.now()) => Ok(Some(key)),
+            Some(key) if supply == Supply::Ended && self.may_hurry(key) => Ok(Some(key)),
             _ => fresh.ok_or(next.and_then(|key| key.0)),
         }
+    }
+
+    /// The end of a job need not wait for a backoff after the service's random failure. Full jitter
+    /// allows any shorter delay, and the item's own attempts, with their backoffs, are still to come.
+    fn may_hurry(&self, key: Key) -> bool {
+        let (config, it) = (&self.config, &self.queue.waiting[&key]);
+        config.auto_concurrency
+            && config.gate.pause().is_some()
+            && (config.item_retry.jitter == Jitter::Full && config.policy.is_none())
+            && it.verdict().counts_against_breaker()
+            && (it.case.successes < self.successes && it.tries <= self.excusable())
     }
 
     /// Acts on the items that are held, now that it is known what else there is to try.
     pub(super) fn review(&mut self, supply: Supply, clock: &mut Clock) {
         let is_alone = self.queue.len() == 1 && self.in_flight == 0;
-        let oldest = match self.is_serial() {
-            true => self
-                .queue
-                .first_from(0)
-                .map(|key| &*self.queue.waiting[&key]),
-            false => self.queue.iter().next().filter(|_| is_alone),
-        };
+        let oldest = (is_alone || self.is_serial()).then(|| self.queue.oldest());
         let news = mem::take(&mut self.outage.news);
-        if let Some(it) = oldest.filter(|it| it.held_for.is_some() && self.outage.look.is_none()) {
-            let (index, needed, is_flaky) = (it.failed.index, self.needed(it), self.patience() > 0);
-            // As with more calls in flight, an item's first failure does not count.
-            let is_due = match it.case.passed_at {
-                None => it.tries > needed,
-                Some(tries) if is_flaky => it.tries - tries >= needed,
-                Some(tries) => it.tries - tries >= SECOND_LOOK && !it.case.looked_far,
-            };
-            let is_far = it.case.passed_at.is_some() && !is_flaky;
+        let is_held = |it: &&History| it.held_for.is_some() && self.outage.look.is_none();
+        if let Some(it) = oldest.flatten().filter(is_held) {
             let has_next = !is_alone || matches!(supply, Supply::Ready(..));
             if is_alone && supply == Supply::Ended && self.config.implied_breaker {
                 // A success since its last failure may have been the end of an outage.
-                if it.tries >= needed && !it.is_deferred() && it.case.successes == self.successes {
+                if it.tries >= self.needed(it)
+                    && !it.is_deferred()
+                    && it.case.successes == self.successes
+                {
                     return self.blame_before(u64::MAX, clock);
                 }
-            } else if is_due && has_next && !news.is_empty() && self.may_look_past(it) {
+            } else if has_next && !news.is_empty() && self.is_look_due(it, it.tries) {
+                let (key, look) = ((it.due, it.failed.index), it.case.looks + 1);
+                (self.queue.waiting.entry(key)).and_modify(|it| it.case.looks = look);
                 self.outage.look = Some(Look {
-                    from: index + 1,
-                    calls: if is_far { LOOK.0 } else { 1 },
-                    time: Some(LOOK.1),
+                    from: key.1 + 1,
+                    calls: look as usize,
+                    time: None,
                     until: None,
-                    is_last: false,
-                });
-                let oldest = self
-                    .queue
-                    .waiting
-                    .values_mut()
-                    .find(|it| it.failed.index == index);
-                oldest.into_iter().for_each(|it| {
-                    (it.case.passed_at, it.case.looked_far) = (Some(it.tries), is_far)
                 });
             }
         }
         self.actions.extend(news.into_iter().map(Action::Emit));
     }
 
-    pub(super) fn may_look_past(&self, oldest: &History) -> bool {
+    pub(super) fn is_look_due(&self, oldest: &History, tries: u32) -> bool {
+        let looks = oldest.case.looks;
+        // As with more calls in flight, an item's first failure does not count.
+        tries > self.needed(oldest).saturating_mul(looks + 1)
+            && (looks < MOST_LOOKS && looks <= self.outage.finds)
+            && self.may_look_past(oldest)
+    }
+
+    fn may_look_past(&self, oldest: &History) -> bool {
         let action = oldest.held_for.unwrap_or(self.config.on_item_failure);
         self.is_serial()
             && self
@@ -201,11 +209,7 @@ impl Scheduler {
     /// `from` leaves out an item that has just failed.
     pub(super) fn take_last_look(&mut self, from: u64, clock: &mut Clock) {
         self.queue.release_held();
-        let oldest = self
-            .queue
-            .first_from(0)
-            .map(|key| &*self.queue.waiting[&key]);
-        let calls = match oldest {
+        let calls = match self.queue.oldest() {
             Some(oldest) if self.may_look_past(oldest) => usize::MAX,
             _ if self.is_serial() && from > 0 => 0,
             _ => 1,
@@ -216,13 +220,12 @@ impl Scheduler {
             calls,
             time: Some(time),
             until: (self.in_flight > 0).then(|| after(clock.now(), time)),
-            is_last: true,
         });
     }
 
     /// A look has found no success.
     pub(super) fn end_look(&mut self, supply: Supply, clock: &mut Clock) -> Option<Action> {
-        if !self.outage.look.as_ref()?.is_last {
+        if !self.outage.look.as_ref()?.is_last() {
             self.outage.look = None;
             return None;
         } else if self.in_flight > 0 && !self.config.blocking {
@@ -233,10 +236,8 @@ impl Scheduler {
         // With nothing else to try, an item that is alone is likelier bad than the service.
         let letters = self.config.on_item_failure == FailureAction::DeadLetter;
         let is_alone = |it: &History| letters && self.queue.len() == 1 && !it.is_deferred();
-        let are_bad = self
-            .queue
-            .iter()
-            .all(|it| it.case.has_evidence() || is_alone(it));
+        let is_bad = |it: &History| !it.was_cancelled && (it.case.has_evidence() || is_alone(it));
+        let are_bad = self.queue.iter().all(is_bad);
         let is_stuck = matches!(supply, Supply::None | Supply::Ended) && self.in_flight == 0;
         let is_new = self.outage.gave_up_at.replace(self.successes) != Some(self.successes);
         let may = self.config.on_item_failure != FailureAction::Fail && !self.restarts.forbidden;

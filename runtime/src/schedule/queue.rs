@@ -18,6 +18,8 @@ pub(super) struct History {
     pub(super) kept: bool,
     /// A batch sink has said of these items alone that they were not written.
     pub(super) unwritten: bool,
+    /// Its last call was cut off, which says nothing against it.
+    pub(super) was_cancelled: bool,
     pub(super) since_restart: u32,
     /// The failures that count against its retries.
     pub(super) tries: u32,
@@ -34,6 +36,7 @@ impl History {
             failed,
             kept: true,
             unwritten: false,
+            was_cancelled: false,
             since_restart: 0,
             tries: 0,
             case: Case::default(),
@@ -104,6 +107,10 @@ impl Queue {
     pub(super) fn first(&self) -> Option<&Failed> {
         let all = self.iter().map(|it| &it.failed);
         all.min_by_key(|it| (it.outcome().verdict() != Verdict::Unknown, it.index))
+    }
+
+    pub(super) fn oldest(&self) -> Option<&History> {
+        self.iter().min_by_key(|it| it.failed.index)
     }
 
     /// The first that waits, from this index on.

@@ -35,6 +35,7 @@ impl Scheduler {
         history.failed.attempts = history.failed.attempts.saturating_add(1);
         history.since_restart = history.since_restart.saturating_add(1);
         (history.failed.failure, history.kept, history.unwritten) = (failure, kept, false);
+        history.was_cancelled = false;
         history
     }
 
@@ -45,7 +46,7 @@ impl Scheduler {
         let mut history = self.close_attempt(&mut attempt, failure, kept);
         self.note_doubt(&history, in_doubt);
         self.restarts.forbidden |= in_doubt || !kept;
-        history.due = None;
+        (history.due, history.was_cancelled) = (None, true);
         self.queue.push(history);
     }
 
@@ -124,7 +125,7 @@ impl Scheduler {
             // One bad item can fail many times before the first of the slower good ones succeeds.
             let is_early = history.since_restart > 1 && self.in_flight > 0;
             let is_look = self.outage.look.is_some()
-                || (history.tries == self.needed(history) && self.may_look_past(history));
+                || self.is_look_due(history, history.tries.saturating_add(1));
             let says_little = gate.pause().is_some() && (is_early || is_look);
             if is_probe || !(is_own || says_little) {
                 gate.record(attempt.permit, Outcome::Failure, clock);
@@ -141,10 +142,10 @@ impl Scheduler {
             return (self.queue).push(history.part(index + half as u64, items - half));
         }
         self.note_doubt(&history, verdict == Verdict::Unknown);
-        self.outage
-            .look
-            .iter_mut()
-            .for_each(|it| it.failed(&history));
+        let excusable = self.excusable();
+        if let Some(look) = &mut self.outage.look {
+            look.failed(&history, excusable);
+        }
         if verdict.wait() > self.config.item_retry.max_wait {
             self.fail(history.failed.error(RunErrorKind::LongWait), clock);
             self.restarts.forbidden = true;

@@ -161,12 +161,49 @@ fn with_concurrency_1_a_later_success_sets_the_earlier_items_aside() {
         (story.order(), story.set_aside),
         (vec![0, 0, 0, 1, 2], vec![0])
     );
+}
 
-    let story = run(node(1), 4, |item, _, _| (item < 2).then_some(Transient));
+#[test]
+fn with_concurrency_1_an_outage_costs_one_item_at_most_whenever_it_ends() {
+    for end in (100..20_000).step_by(7) {
+        let story = run(node(1), 20, down(50..end, Transient));
+        assert!(story.set_aside.len() <= 1, "{end}: {:?}", story.set_aside);
+    }
+}
+
+#[test]
+fn with_concurrency_1_each_find_of_bad_items_lets_a_look_go_one_further_up_to_three() {
+    let waits_for_max_pause = |bad: &[u64]| {
+        let story = run(node(1), 20, |it, _, _| {
+            bad.contains(&it).then_some(Transient)
+        });
+        assert_eq!(story.set_aside, bad);
+        story.calls.last().unwrap().1 > 10_000
+    };
+    assert!(waits_for_max_pause(&[0, 1]));
+    assert!(!waits_for_max_pause(&[0, 2, 3]));
+    assert!(waits_for_max_pause(&[0, 2, 3, 4]));
+    assert!(!waits_for_max_pause(&[0, 2, 4, 5, 6]));
+    assert!(waits_for_max_pause(&[0, 2, 4, 6, 8, 9, 10, 11]));
+}
+
+#[test]
+fn a_look_goes_on_past_an_item_that_is_surely_bad() {
+    let story = run(node(1), 3, |it, _, _| {
+        [Some(Transient), Some(Permanent), None][it as usize]
+    });
     assert_eq!(
-        (story.calls_for(0), story.calls_for(1), story.set_aside),
-        (19, 2, vec![0, 1])
+        (story.order(), story.set_aside),
+        (vec![0, 0, 0, 1, 2], vec![1, 0])
     );
+}
+
+#[test]
+fn a_look_does_not_pass_an_item_for_a_failure_that_good_ones_meet() {
+    let story = run(node(1), 5, |item, call, _| {
+        (item == 1 || call <= [1, 0, 2, 0, 0][item as usize]).then_some(Transient)
+    });
+    assert_eq!((story.set_aside, story.error), (vec![1], None));
 }
 
 #[test]

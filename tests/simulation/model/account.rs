@@ -75,7 +75,6 @@ impl Model<'_> {
                 let last = history.last();
                 let due = last.ended < call.began && owner.may_reject(last);
                 ensure!(due, "item {item} is a dead letter after {:?}", last.ending);
-                let cancelled = last.ending == Ending::Cut && !owner.timed_out(last);
                 let true_to_life = letter.node == owner.log.name
                     && letter.index == history.index
                     && letter.attempts as usize
@@ -83,7 +82,7 @@ impl Model<'_> {
                             .log
                             .transform()
                             .map_or(letter.attempts as usize, |_| history.calls.len())
-                    && (cancelled || Some(letter.verdict) == owner.verdict(last));
+                    && Some(letter.verdict) == owner.verdict(last);
                 ensure!(true_to_life, "item {item} has {letter:?}");
             }
         }

@@ -127,6 +127,26 @@ impl<'a> Model<'a> {
         }
     }
 
+    /// Whether two items have failed since the node's last success, and it could try no other: none
+    /// had come, or its window was full.
+    pub(crate) fn looks_like_an_outage(&self, node: &Seen<'_>) -> bool {
+        let calls = &node.log.calls;
+        let worked = calls.iter().rfind(|it| it.is_done()).map(|it| it.began);
+        let is_failing = |it: &&History<'_>| Some(it.last().began) > worked;
+        let failing = Vec::from_iter(node.items.values().filter(is_failing));
+        let has_no_witness = |it: &&History<'_>| Some(it.calls[0].began) > worked;
+        let next = node.items.len() as u64;
+        let window = node.log.transform().map_or(0, |it| it.window()) as u64;
+        let is_full = failing.iter().any(|it| next - it.index >= window);
+        let is_next = |it: &ItemId| !node.items.contains_key(it);
+        let is_at_hand = |call: &Call| {
+            call.ended < calls[calls.len() - 1].began && call.outputs.iter().any(is_next)
+        };
+        let mut makers = node.log.after.iter().map(|it| self.nodes[*it].log);
+        let had_more = makers.any(|it| it.calls.iter().any(is_at_hand));
+        failing.len() > 1 && failing.iter().any(has_no_witness) && (is_full || !had_more)
+    }
+
     fn succeeded(&self) -> bool {
         matches!(self.run.end, End::Returned(Ok(_)))
     }
@@ -198,11 +218,9 @@ impl Seen<'_> {
 
     /// Whether `call`, as an item's last, allows it to be dead-lettered.
     fn may_reject(&self, call: &Call) -> bool {
-        // The end of `max_pause` may cut off a probe, and dead-letter its item.
-        let cancelled = call.ending == Ending::Cut && !self.timed_out(call);
         match self.verdict(call) {
             None | Some(Verdict::Broken | Verdict::Fatal) => false,
-            Some(verdict) if cancelled => self.pauses && verdict != Verdict::Unknown,
+            _ if call.ending == Ending::Cut && !self.timed_out(call) => false,
             Some(Verdict::Permanent | Verdict::Unusable | Verdict::Unknown) => true,
             Some(_) => self.log.sink().is_none(),
         }
@@ -213,8 +231,7 @@ impl Seen<'_> {
         let skips = self.log.node().is_some_and(|node| {
             matches!(node.fate, Fate::Skip) || (node.is_wilful() && self.log.transform().is_some())
         });
-        let cancelled = call.ending == Ending::Cut && !self.timed_out(call);
-        skips && !cancelled && self.may_reject(call) && self.verdict(call) != Some(Verdict::Unknown)
+        skips && self.may_reject(call) && self.verdict(call) != Some(Verdict::Unknown)
     }
 
     fn has_fault(&self) -> bool {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use steadline::Verdict;
 
-use super::{Check, Model, Seen, ensure};
+use super::{Check, History, Model, Seen, ensure};
 use crate::case::{BACKOFF_GROWTH, Layer, Step, Stop};
 use crate::journal::{Call, Ending, Role};
 
@@ -18,8 +18,8 @@ const TICK: Duration = millis(1);
 /// What a run gives its nodes to account for their items when the grace is shorter.
 const LAST_WORD: Duration = millis(50);
 
-/// The longest that a learned pace holds a call back here, and that a letter waits for a success.
-const LONGEST_REST: Duration = millis(170_000);
+/// The longest turn of a learned pace, and the longest that a letter waits for a success.
+const LONGEST_TURN: Duration = millis(10_000);
 const HELD_LETTER: Duration = millis(3_000);
 
 impl Model<'_> {
@@ -147,9 +147,10 @@ impl Model<'_> {
         });
         // The policy may be asked at each layer, and may name a delay of its own.
         let policy = spec.policy.map_or(0, |it| 3 * it.thinks_for + 50);
+        let turns = node.most_throttles_among_successes().max(1);
         let asked = node.log.everything().filter_map(|call| match call.ending {
             Ending::Failed(Verdict::Throttled(wait)) => {
-                Some(wait.unwrap_or_default() + LONGEST_REST)
+                Some(wait.unwrap_or_default() + LONGEST_TURN * turns)
             }
             _ => None,
         });
@@ -162,6 +163,18 @@ impl Model<'_> {
 }
 
 impl Seen<'_> {
+    /// A node lets a turn pass for each time that one item is throttled while others succeed.
+    fn most_throttles_among_successes(&self) -> u32 {
+        let successes = Vec::from_iter(self.log.calls.iter().filter(|it| it.is_done()));
+        let counts = |[before, call]: &&[&Call; 2]| {
+            let is_between = |it: &&Call| (before.ended..call.began).contains(&it.ended);
+            matches!(call.ending, Ending::Failed(Verdict::Throttled(_)))
+                && successes.iter().any(is_between)
+        };
+        let of = |item: &History<'_>| item.calls.array_windows().filter(counts).count();
+        self.items.values().map(of).max().unwrap_or(0) as u32
+    }
+
     /// An item holds its place in the window at least until its last call has ended.
     fn check_window(&self) -> Check {
         let Some(transform) = self.log.transform() else {
