@@ -53,6 +53,11 @@ impl Gate {
         self.limiter.as_ref().filter(|it| it.is_active())
     }
 
+    /// Calls a second, if a throttle has set a pace.
+    pub(crate) fn pace(&self) -> Option<f64> {
+        self.active_limiter()?.pace()
+    }
+
     /// The breaker's options, if callers wait out an outage.
     pub(crate) fn pause(&self) -> Option<&CircuitBreaker> {
         Some(self.breaker.as_ref()?.options()).filter(|it| it.pauses())

@@ -131,7 +131,7 @@ impl RateLimiter {
     ) {
         let turns = &mut *lock(&self.0.turns);
         if !self.0.is_active.swap(true, Ordering::Relaxed) {
-            turns.pacer.count(in_flight, now);
+            (0..in_flight).for_each(|_| turns.pacer.called(now));
         }
         let rest = turns.pacer.throttled(began, wait.unwrap_or_default(), now);
         turns.next = turns.next.max(rest.map(|rest| after(now, rest)));

@@ -151,7 +151,7 @@ impl Pacer {
     }
 
     /// Brings the rate of recent calls up to date, with this many more.
-    pub(super) fn count(&mut self, calls: usize, now: Instant) -> f64 {
+    fn count(&mut self, calls: usize, now: Instant) -> f64 {
         let fade = |then: Instant| (-(now - then).as_secs_f64() / RECENT).exp();
         let before = self.recent.map_or(0.0, |(rate, then)| rate * fade(then));
         self.recent.insert((before + calls as f64 / RECENT, now)).0

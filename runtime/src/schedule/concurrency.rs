@@ -1,18 +1,27 @@
 //! Finds how many calls to have in flight, for `concurrency = auto`. It is given the time.
 //!
-//! The number grows quickly until calls slow down or many fail. More calls in flight then bring
-//! only a longer queue at the service, so it is cut, and from there it grows as a cubic.
+//! The number grows quickly until calls slow down or fail more than is usual. More calls in flight
+//! then bring only a longer queue at the service, so it is cut, and from there it grows as a cubic.
 
 use std::mem;
 use std::time::Duration;
 
 use super::Attempt;
 
-const START: f64 = 4.0;
-/// A service that fails more than this share of recent calls is overloaded. Fewer is its noise.
+const START: f64 = 8.0;
+/// The most that one success adds.
+const STEP: f64 = 3.0;
+/// A share of failures that is always tolerated, and one that never is, whatever is usual.
+const NOISE: f64 = 0.04;
 const OVERLOADED: f64 = 0.18;
+/// This many failures beyond the tolerated share lead to a cut.
+const EXCESS: f64 = 7.0;
 /// Calls that take this many times as long as they did at best are queueing.
 const QUEUEING: f64 = 2.5;
+/// The fewest calls whose mean time is worth anything.
+const ROUND: f64 = 16.0;
+/// After a cut, the limit stays low for at least this many successes.
+const PLATEAU: f64 = 200.0;
 
 pub(super) struct Finder {
     limit: f64,
@@ -21,11 +30,20 @@ pub(super) struct Finder {
     cut: Option<(f64, f64)>,
     /// The newest call at the last cut. Earlier ones say nothing about the present limit.
     cut_at: u64,
-    failing: f64,
+    /// The share of calls that failed even while the limit was low.
+    usual: f64,
+    /// The failures since the last cut, and the recent ones beyond what is usual.
+    failures: f64,
+    excess: f64,
+    /// How many calls were in flight at the first of those.
+    failed_among: u32,
     /// The successes of this round, the seconds that they took, and the calls that they began among.
     round: (f64, f64, f64),
-    /// The mean time of a call in the best round.
+    /// The mean time of a call over the last few rounds, and the least that it has been.
+    lately: f64,
     best: f64,
+    /// How many of the first calls have given those their starting value.
+    firsts: f64,
     /// The mean time that led to the last cut, if slowness did.
     slow: Option<f64>,
 }
@@ -37,9 +55,14 @@ impl Finder {
             max: max as f64,
             cut: None,
             cut_at: 0,
-            failing: 0.0,
+            usual: 0.0,
+            failures: 0.0,
+            excess: 0.0,
+            failed_among: 0,
+            lately: 0.0,
             round: (0.0, 0.0, 0.0),
-            best: f64::INFINITY,
+            best: 0.0,
+            firsts: 0.0,
             slow: None,
         }
     }
@@ -48,37 +71,56 @@ impl Finder {
         self.limit as usize
     }
 
+    /// A pace now spaces the calls, and a limit that is still growing would only bunch them.
+    pub(super) fn throttled(&mut self) {
+        if self.cut.is_none() {
+            self.limit = self.max;
+        }
+    }
+
+    fn is_racing(&self) -> bool {
+        self.cut.is_none() && self.limit < self.max
+    }
+
     /// `call` has succeeded, with `others` in flight and `newest` the last to have begun.
     pub(super) fn succeeded(&mut self, call: &Attempt, took: Duration, others: usize, newest: u64) {
-        self.failing *= 31.0 / 32.0;
+        // Timers are too coarse to tell shorter times apart.
+        let took = took.as_secs_f64().max(0.001);
+        // The first calls to end are the quick ones, so it is the first to begin that count.
+        if call.number <= ROUND as u64 || self.firsts == 0.0 {
+            self.firsts += 1.0;
+            self.best += (took - self.best) / self.firsts;
+            self.lately = self.best;
+        }
         if call.number <= self.cut_at {
             return;
         }
+        self.weigh(0.0);
         // A limit that is not reached has not been tried.
         if 2 * (others + 1) >= self.limit() {
-            let grown = match &mut self.cut {
-                None => self.limit + 2.0,
-                Some((base, successes)) => {
-                    *successes += 1.0;
-                    let age = *successes / (2.0 * *base).max(200.0);
-                    *base + (0.05 * *base).max(1.0) * age.powi(3)
+            let grown = self.cut.as_mut().map_or(self.max, |(base, successes)| {
+                *successes += 1.0;
+                if *successes == PLATEAU {
+                    self.usual += (self.failures / PLATEAU - self.usual) / 2.0;
                 }
-            };
-            self.limit = grown.min(self.limit + 2.0).min(self.max);
+                let age = *successes / (2.0 * *base).max(PLATEAU);
+                *base + (0.03 * *base).max(1.0) * age.powi(3)
+            });
+            self.limit = grown.min(self.limit + STEP).min(self.max);
         }
         self.round.0 += 1.0;
-        self.round.1 += took.as_secs_f64();
+        self.round.1 += took;
         self.round.2 += f64::from(call.among);
-        let is_racing = self.cut.is_none() && self.limit < self.max;
-        if self.round.0 >= 16.0 && (is_racing || self.round.0 >= self.limit / 2.0) {
+        if self.round.0 >= ROUND && (self.is_racing() || self.round.0 >= self.limit / 2.0) {
             let (calls, seconds, among) = mem::take(&mut self.round);
-            // Timers are too coarse to tell shorter times apart.
-            let mean = (seconds / calls).max(0.001);
+            let mean = seconds / calls;
             // Fewer calls were no quicker, so the service itself has slowed down.
             if self.slow.take().is_some_and(|before| mean > 0.9 * before) {
-                (self.best, self.cut) = (mean, None);
+                (self.best, self.lately, self.cut) = (mean, mean, None);
+            } else if !self.is_racing() {
+                self.lately += (mean - self.lately) / 8.0;
+                self.best = self.best.min(self.lately);
             }
-            self.best = self.best.min(mean);
             if mean > QUEUEING * self.best {
                 // As many as would keep the service busy, and a short queue.
                 self.cut_to(among / calls * 0.7 * QUEUEING * self.best / mean, newest);
@@ -88,14 +130,35 @@ impl Finder {
     }
 
     pub(super) fn failed(&mut self, call: &Attempt, newest: u64) {
-        self.failing += (1.0 - self.failing) / 32.0;
-        if self.failing > OVERLOADED && call.number > self.cut_at {
-            self.cut_to(0.95 * f64::from(call.among - 1), newest);
+        if call.number <= self.cut_at {
+            return;
+        } else if self.excess == 0.0 {
+            self.failed_among = call.among;
         }
+        if self.weigh(1.0) >= EXCESS {
+            // Failures that go on however often the limit is cut are not its doing.
+            if self.cut.is_some_and(|(_, successes)| successes < PLATEAU) {
+                self.usual += 0.01;
+            }
+            let among = f64::from(self.failed_among).max(0.92 * f64::from(call.among));
+            self.cut_to(0.97 * (among - 1.0), newest);
+        }
+    }
+
+    /// Counts one outcome, and gives the recent failures that are beyond the tolerated share.
+    fn weigh(&mut self, failures: f64) -> f64 {
+        self.failures += failures;
+        let tolerated = match self.is_racing() {
+            true => OVERLOADED,
+            false => (NOISE + 1.5 * self.usual).min(OVERLOADED),
+        };
+        self.excess = (self.excess + failures - tolerated).max(0.0);
+        self.excess
     }
 
     fn cut_to(&mut self, limit: f64, newest: u64) {
         self.limit = limit.round().clamp(1.0, self.limit);
-        (self.cut, self.cut_at, self.round) = (Some((self.limit, 0.0)), newest, (0.0, 0.0, 0.0));
+        (self.cut, self.cut_at) = (Some((self.limit, 0.0)), newest);
+        (self.round, self.failures, self.excess) = Default::default();
     }
 }

@@ -32,7 +32,7 @@ use tokio::time::Instant;
 use crate::failure::Failure;
 use crate::identity::Identity;
 use crate::options::{Config, FailureAction};
-use crate::resilience::{Denied, Event, Outcome, Permit, Query, RateLimiter, Status, Waiter};
+use crate::resilience::{Denied, Event, Outcome, Permit, Query, Status, Waiter};
 use crate::run::{Cancel, Drain, NodeError, RunErrorKind, Stop, Waiting};
 use crate::time::{Clock, earliest};
 
@@ -196,11 +196,10 @@ impl Scheduler {
     }
 
     pub(crate) fn waiting(&self) -> Waiting {
-        let is_paced = |it: &RateLimiter| self.waiter.place.is_some() && it.pace().is_some();
+        let is_paced = || self.waiter.place.is_some() && self.config.gate.pace().is_some();
         if self.outage.since.is_some() && self.is_paused() {
             Waiting::Pause
-        } else if self.waiter.not_before.is_some() || self.config.gate.limiter.iter().any(is_paced)
-        {
+        } else if self.waiter.not_before.is_some() || is_paced() {
             Waiting::Throttle
         } else if self.in_flight > 0 {
             Waiting::No
@@ -253,12 +252,7 @@ impl Scheduler {
         };
         let history = kept.and_then(|key| self.queue.waiting.get_mut(&key));
         if let Some(turns) = history.and_then(|it| it.case.take_rest()) {
-            let pace = self
-                .config
-                .gate
-                .limiter
-                .as_ref()
-                .and_then(RateLimiter::pace);
+            let pace = self.config.gate.pace();
             let rest = pace.map(|pace| Duration::from_secs_f64(f64::from(turns) / pace));
             self.waiter
                 .hold_until(clock.now() + rest.unwrap_or_default());

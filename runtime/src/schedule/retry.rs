@@ -110,12 +110,12 @@ impl Scheduler {
         if let Verdict::Throttled(wait) = failure.verdict() {
             self.outage.cause = Some(failure.clone());
             // An edge has told the pace of each of its attempts.
-            if let Some(limiter) = gate
-                .limiter
-                .as_ref()
-                .filter(|_| !is_own && !failure.is_of_edge())
-            {
+            let limiter = gate.limiter.as_ref();
+            if let Some(limiter) = limiter.filter(|_| !is_own && !failure.is_of_edge()) {
                 limiter.throttled(attempt.permit.began, wait, self.in_flight + 1, clock.now());
+            }
+            if let Some((finder, _)) = self.finder.as_mut().zip(gate.pace()) {
+                finder.throttled();
             }
         } else if failure.verdict().counts_against_breaker() {
             self.outage.cause = Some(failure.clone());
