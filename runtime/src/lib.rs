@@ -61,8 +61,8 @@ pub use crate::failure::{AnyError, Classify, Failure, Mark, Marked, Summary, Ver
 pub use crate::identity::{Identity, Key};
 pub use crate::monitor::Monitor;
 pub use crate::node::{
-    BatchSink, BatchSinkNode, Letters, Node, Sink, SinkNode, Source, SourceNode, Transform,
-    TransformNode, kind,
+    BatchSink, BatchSinkNode, BatchTransformNode, Letters, Node, Sink, SinkNode, Source,
+    SourceNode, Transform, TransformNode, kind,
 };
 pub use crate::options::{
     Concurrency, Defaults, ItemRetry, MaxFailures, NodeRestart, NodeRetry, OnItemFailure,
@@ -70,7 +70,7 @@ pub use crate::options::{
 pub use crate::pipeline::{Job, Pipeline, PipelineStream, Routes};
 pub use crate::resilience::{
     Backoff, Breaker, BreakerState, CircuitBreaker, ItemDecision, ItemFailure, Jitter,
-    NodeDecision, NodeFailure, Policy, Rate, RateLimiter, RestartDecision, RestartFailure,
+    NodeDecision, NodeFailure, Policy, Quota, Rate, RateLimiter, RestartDecision, RestartFailure,
     WhenOpen, spawn,
 };
 pub use crate::run::{Context, NodeReport, NodeState, Report, RunError, RunErrorKind, Setup};

@@ -6,7 +6,7 @@ use proc_macro2::Span;
 
 use crate::options::{Need, Setting, Value};
 use crate::tree::show;
-use crate::{Diagnostic, Kind, Node, Opt};
+use crate::{Diagnostic, Kind, Node, Opt, Region};
 
 /// Reports each conflict, and drops the option that causes it.
 pub(crate) fn resolve(node: &mut Node, errors: &mut Vec<Diagnostic>) {
@@ -36,11 +36,13 @@ fn conflict(node: &Node, setting: &Setting) -> Option<Diagnostic> {
     match setting.spec.needs? {
         Need::Async => needs_async(node, setting),
         Need::Batch => needs_batch(node, setting),
+        Need::Bytes => needs_bytes(node, setting),
+        Need::NoKey => needs_no_key(node, setting),
         Need::Deadline => needs_deadline(node, setting),
         Need::Failure => needs_failure(node, setting),
         Need::PlainFn => needs_plain_fn(node, setting),
         Need::SharedState => needs_shared_state(node, setting),
-        Need::Slice => needs_slice(node, setting),
+        Need::Slice => needs_slice(node, setting).or_else(|| needs_results(node)),
     }
 }
 
@@ -84,10 +86,46 @@ fn needs_batch(node: &Node, setting: &Setting) -> Option<Diagnostic> {
     let name = setting.spec.name;
     (!node.options.mentions(Opt::Batch)).then(|| {
         Diagnostic::new(setting.region(), format!("`{name}` needs `batch`"))
-            .note("without `batch`, a sink is given each item alone and at once")
+            .note(format!(
+                "without `batch`, a {} is given each item alone and at once",
+                node.kind
+            ))
             .help(format!(
                 "add `batch = 500` and take the items as `&[T]`, or remove `{name}`"
             ))
+    })
+}
+
+fn needs_bytes(node: &Node, setting: &Setting) -> Option<Diagnostic> {
+    (!node.options.mentions(Opt::Bytes)).then(|| {
+        Diagnostic::new(setting.region(), "`max_bytes` needs `bytes`")
+            .note("only you know how much memory an item holds")
+            .help("add `bytes = size`, which names a `fn size(item: &T) -> usize`")
+    })
+}
+
+fn needs_no_key(node: &Node, setting: &Setting) -> Option<Diagnostic> {
+    let is_ordered = matches!(setting.value, Value::Bool(true));
+    (is_ordered && node.options.mentions(Opt::OrderBy)).then(|| {
+        Diagnostic::new(
+            setting.region(),
+            "`ordered = true` cannot be used with `order_by`",
+        )
+        .note("one key that is stuck would hold back the results of all the others")
+        .help("remove `ordered`; each key's results still leave in order")
+    })
+}
+
+fn needs_results(node: &Node) -> Option<Diagnostic> {
+    let function = &node.function;
+    let lacks =
+        node.kind == Kind::Transform && function.supported && function.batch_result().is_none();
+    lacks.then(|| {
+        let output = function.returns.output();
+        let region = output.map_or(function.sig.ident.span().into(), Region::of);
+        Diagnostic::new(region, "a transform with `batch` must return a `Vec`, with a result for each item")
+            .note("the next node is given the results singly")
+            .help("return `Vec<T>` or `Vec<Result<T, E>>`, in a `Result` if the whole call can fail; to make one value of many items, put `.batch(size, linger)` before a transform that has no `batch`")
     })
 }
 
@@ -157,7 +195,8 @@ fn needs_slice(node: &Node, setting: &Setting) -> Option<Diagnostic> {
         Diagnostic::new(
             setting.region(),
             format!(
-                "`batch` gives a sink many items at once, but this one takes a single `{item}`"
+                "`batch` gives a {} many items at once, but this one takes a single `{item}`",
+                node.kind
             ),
         )
         .help(format!(

@@ -76,11 +76,18 @@ impl Node {
 
     /// Whether a call can end in a failure that the options would act on.
     pub fn can_fail(&self) -> bool {
-        matches!(self.function.returns, Returns::Result { .. })
+        self.function.returns.may_be_result()
+            || self.each_result().is_some_and(|it| it.may_be_result())
             || !self.kind.takes_items()
-            || self.function.may_hide_result()
             || self.function.has_setup()
             || self.options.may_be_on(Opt::Timeout)
+            || self.options.may_be_on(Opt::Deadline)
+    }
+
+    /// For a transform that takes batches, what it returns for each item.
+    pub fn each_result(&self) -> Option<Returns> {
+        let takes_batches = self.kind == Kind::Transform && self.options.mentions(Opt::Batch);
+        self.function.batch_result().filter(|_| takes_batches)
     }
 
     fn spec(&self, option: Opt) -> Option<&'static Spec> {

@@ -1,6 +1,7 @@
 //! What a run promises, tested through the public API on tokio's paused clock.
 
 mod aggregates;
+mod batch_transforms;
 mod batches;
 mod blocking;
 mod breaker;
@@ -9,6 +10,7 @@ mod cancellation;
 mod concurrency;
 mod context;
 mod dead_letters;
+mod deadline;
 mod edge;
 mod events;
 mod fault;
@@ -20,13 +22,17 @@ mod idempotence;
 mod item_retry;
 mod joins;
 mod journal;
+mod memory;
 mod monitor;
 mod options;
+mod order;
 mod outcomes;
 mod pace;
+mod parts;
 mod pause;
 mod policies;
 mod promises;
+mod quotas;
 mod rate_limits;
 mod report;
 mod restart;

@@ -5,6 +5,18 @@
 mod http {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/once.md")]
+mod once {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/batches.md")]
+mod batches {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/sdks.md")]
+mod sdks {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/edges.md")]
 mod edges {}
 

@@ -11,9 +11,14 @@ use super::returns::is_result;
 
 pub(super) fn types(input: &Input<'_>) -> TokenStream {
     let (function, runtime) = (&input.node.function, &input.runtime);
-    let (mut checks, may_be_alias) = (TokenStream::new(), is_result(input).is_some());
+    let (mut checks, may_be_alias) = (
+        TokenStream::new(),
+        is_result(input, &function.returns).is_some(),
+    );
     let can_fail = matches!(function.returns, Returns::Result { .. })
-        || input.node.options.is_on(Opt::Timeout);
+        || input.node.options.is_on(Opt::Timeout)
+        || input.node.options.is_on(Opt::Deadline)
+        || matches!(input.node.each_result(), Some(Returns::Result { .. }));
     let plain = match &function.returns {
         Returns::Plain(ty) => Some(input.types.ty(ty)),
         Returns::Result { .. } => None,

@@ -3,15 +3,14 @@
 use proc_macro2::{Ident, TokenStream};
 use quote::{quote, quote_spanned};
 use steadline_syntax::function::Role;
-use steadline_syntax::options::Value;
-use steadline_syntax::{Diagnostic, Kind, Opt, Region};
+use steadline_syntax::{Diagnostic, Kind, Opt};
 
 use super::needs::{Need, Usage};
 use super::params::{Params, keeper};
 use super::returns::Outcome;
-use super::{Input, checks, direct_call, options};
+use super::{Input, checks, direct_call, methods, options};
 use crate::advice::{advised, with_advice};
-use crate::paths::{generated_at, local, local_at};
+use crate::paths::{generated_at, local};
 use crate::values::Values;
 
 pub(super) struct Constructor<'a> {
@@ -58,19 +57,8 @@ impl<'a> Constructor<'a> {
         let opaque = with_advice(runtime, &opaque);
         let mut node = quote!(#runtime::Node<#kind, #opaque, #letters>);
 
-        let [options, policy, body] = ["options", "policy", "body"].map(local);
-        // The policy may be made from `self`, so it comes before the state takes that.
-        let (make_policy, set_policy) = match input.node.options.value(Opt::Policy) {
-            Some(Value::Expr(expr)) => {
-                let span = Region::of(expr).start;
-                let at_expr = local_at("policy", span);
-                (
-                    quote!(let #policy = #expr;),
-                    quote_spanned!(generated_at(span)=> .policy(#at_expr)),
-                )
-            }
-            _ => Default::default(),
-        };
+        let [options, body] = ["options", "body"].map(local);
+        let (make_values, methods) = methods::of(input);
         let (define_options, checks) = (options::define(input), checks::types(input));
         let (name, pack, make_body) = (
             Values(runtime).name(input.node),
@@ -78,8 +66,12 @@ impl<'a> Constructor<'a> {
             self.body(&item),
         );
         let mut made = quote! {
-            #runtime::expansion::node(#name, #options, #can_keep, #letters, #body) #set_policy
+            #runtime::expansion::node(#name, #options, #can_keep, #letters, #body)
         };
+        if let Some(codec) = methods::codec(input, self.outcome.result()) {
+            made = quote!(#runtime::expansion::stored(#made, #codec));
+        }
+        made.extend(methods);
         let proofs = self.params.proofs();
         for proof in &proofs {
             (node, made) = (quote!(#proof::Then<#node>), quote!(#proof::then(#made)));
@@ -93,7 +85,7 @@ impl<'a> Constructor<'a> {
             #findings
             #define_options
             #checks
-            #make_policy
+            #make_values
             #pack
             let #body = #make_body;
             #made
@@ -209,7 +201,7 @@ impl<'a> Constructor<'a> {
             quote!(#item)
         };
         let (nested, unpack) = (input.original.nested(), self.params.unpack());
-        let result = (self.outcome).of_call(&input.original.call(self.params.arguments()));
+        let result = (self.outcome).of_call(&input.original.call(self.params.arguments()), runtime);
         let closure = quote_spanned!(at_name=> async |#state, #item, #cx| { #unpack #result });
         quote!({
             #nested
@@ -248,6 +240,9 @@ impl<'a> Constructor<'a> {
             Kind::Source => quote!(#runtime::kind::Source),
             Kind::Sink if node.options.is_on(Opt::Batch) => quote!(#runtime::kind::BatchSink),
             Kind::Sink => quote!(#runtime::kind::Sink),
+            Kind::Transform if self.outcome.each.is_some() => {
+                quote!(#runtime::kind::BatchTransform)
+            }
             Kind::Aggregate => quote!(#runtime::kind::Aggregate),
             Kind::Join => quote!(#runtime::kind::Join),
             _ => quote!(#runtime::kind::Transform),

@@ -5,6 +5,7 @@
 mod checks;
 mod constructor;
 mod direct_call;
+mod methods;
 mod needs;
 mod options;
 mod params;

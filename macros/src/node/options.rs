@@ -76,7 +76,11 @@ fn facts(input: &Input<'_>) -> TokenStream {
     let plain = !function.is_async();
     let on_thread = (plain && node.kind == Kind::Source).then(|| quote!(blocking: true,));
     let is_plain = matches!(function.returns, Returns::Plain(_));
-    let infallible = is_result(input).map_or(quote!(#is_plain), |it| quote!(!#it));
+    let infallible = match is_result(input, &function.returns) {
+        _ if node.each_result().is_some_and(|it| it.may_be_result()) => quote!(false),
+        Some(is_result) => quote!(!#is_result),
+        None => quote!(#is_plain),
+    };
     let exclusive = function.roles.iter().any(Role::is_exclusive);
     let is_optional = |role: &Role| matches!(role, Role::RightItem { optional: true, .. });
     let left_join = function

@@ -4,10 +4,11 @@ use proc_macro2::TokenStream;
 use quote::quote;
 use steadline_syntax::Region;
 use steadline_syntax::function::Returns;
+use steadline_syntax::options::Settings;
 
 use super::Input;
 use crate::judge::judge;
-use crate::paths::local;
+use crate::paths::{Runtime, local};
 
 pub(super) struct Outcome {
     /// The type of a successful call's value.
@@ -19,15 +20,16 @@ pub(super) struct Outcome {
     can_fail: bool,
     /// Makes a `Result` of a type that only the compiler can tell from one.
     conversion: Option<TokenStream>,
+    /// For a transform that takes batches, the outcome of each of its items.
+    pub(super) each: Option<Box<Self>>,
 }
 
 /// For a return type that may be an alias of `Result`, a constant that says whether it is.
 ///
 /// A constant in a signature cannot name a generic parameter.
-pub(super) fn is_result(input: &Input<'_>) -> Option<TokenStream> {
-    let (function, runtime) = (&input.node.function, &input.runtime);
-    let ty = input.types.ty(function.returns.output()?);
-    let can_ask = function.may_hide_result() && !input.original.is_generic(&ty);
+pub(super) fn is_result(input: &Input<'_>, returns: &Returns) -> Option<TokenStream> {
+    let (ty, runtime) = (input.types.ty(returns.output()?), &input.runtime);
+    let can_ask = returns.may_hide_result() && !input.original.is_generic(&ty);
     can_ask.then(|| {
         quote!({
             #[allow(unused_imports)]
@@ -39,10 +41,30 @@ pub(super) fn is_result(input: &Input<'_>) -> Option<TokenStream> {
 
 impl Outcome {
     pub(super) fn of(input: &Input<'_>) -> Self {
-        let (node, types, runtime) = (input.node, &input.types, &input.runtime);
+        let (node, runtime) = (input.node, &input.runtime);
+        let mut whole = Self::of_returns(input, &node.function.returns, &node.options);
+        if let Some(returns) = node.each_result() {
+            let mut each = Self::of_returns(input, &returns, &node.options);
+            // The classifier takes the function's own error.
+            if whole.can_fail && whole.error.to_string() != each.error.to_string() {
+                each.judge = judge(&Settings::default(), runtime, Region::of(&each.error));
+            }
+            let output = &each.output;
+            (whole.output, whole.each) = (quote!(::std::vec::Vec<#output>), Some(Box::new(each)));
+        }
+        whole
+    }
+
+    /// The type of what comes of one item.
+    pub(super) fn result(&self) -> &TokenStream {
+        self.each.as_ref().map_or(&self.output, |each| &each.output)
+    }
+
+    fn of_returns(input: &Input<'_>, returns: &Returns, options: &Settings) -> Self {
+        let (types, runtime) = (&input.types, &input.runtime);
         let mut conversion = None;
-        let (output, error, region) = match &node.function.returns {
-            Returns::Plain(ty) if let Some(is_result) = is_result(input) => {
+        let (output, error, region) = match returns {
+            Returns::Plain(ty) if let Some(is_result) = is_result(input, returns) => {
                 let whole = types.ty(ty);
                 let whole = quote!(<#whole as #runtime::expansion::Returned<#is_result>>);
                 conversion = Some(quote!(#whole::into_result));
@@ -65,10 +87,10 @@ impl Outcome {
             }
         };
         Self {
-            judge: judge(&node.options, runtime, region),
-            can_fail: conversion.is_some()
-                || matches!(node.function.returns, Returns::Result { .. }),
+            judge: judge(options, runtime, region),
+            can_fail: conversion.is_some() || matches!(returns, Returns::Result { .. }),
             conversion,
+            each: None,
             output,
             error,
         }
@@ -81,7 +103,17 @@ impl Outcome {
     }
 
     /// Turns a call of the function into a `Result<_, Failure>`.
-    pub(super) fn of_call(&self, call: &TokenStream) -> TokenStream {
+    pub(super) fn of_call(&self, call: &TokenStream, runtime: &Runtime) -> TokenStream {
+        let whole = self.of_value(call);
+        let Some(each) = &self.each else {
+            return whole;
+        };
+        let [one, cx] = ["one", "cx"].map(local);
+        let outcome = each.of_value(&quote!(#one));
+        quote!(#runtime::expansion::outcomes(#whole, |#one| #outcome, #cx))
+    }
+
+    fn of_value(&self, call: &TokenStream) -> TokenStream {
         let (result, judge) = (quote!(::core::result::Result), &self.judge);
         let [value, error] = ["value", "error"].map(local);
         if !self.can_fail {

@@ -123,11 +123,14 @@ where
             Err(payload) => Some(Failure::panic(payload)),
             Ok(Poll::Pending) => {
                 *this.writes = Writes::since(baseline);
-                let harmless = || !this.cx.env.config.writes() && !this.writes.any();
+                let config = &this.cx.env.config;
+                // A result that would be remembered has been paid for.
+                let harmless = || !config.writes() && !config.remember && !this.writes.any();
                 match (this.watch)(this.cx.index, cx) {
-                    Some(Interrupt::Timeout) => {
-                        (this.cx.env.config.timeout).map(|it| Note::cut_off(it, cx.waker()))
-                    }
+                    Some(Interrupt::Timeout) => config
+                        .timeout
+                        .or(config.deadline)
+                        .map(|it| Note::cut_off(it, cx.waker())),
                     Some(Interrupt::Cancel(cancel)) if cancel == Cancel::All || harmless() => None,
                     _ => return Poll::Pending,
                 }

@@ -157,7 +157,9 @@ async fn conclude<W: Worker, S: Shape<W>>(
         Ok(output) => S::each(output, items).for_each(|it| note(Ok(it))),
         Err(Unfinished::Cancelled { in_doubt }) => (0..items).for_each(|_| note(Err(*in_doubt))),
         Err(Unfinished::Failed(failure)) => {
-            let in_doubt = failure.follows_write() || (is_declared && failure.may_have_landed());
+            let in_doubt = failure.follows_write()
+                || failure.verdict() == Verdict::Unknown
+                || (is_declared && failure.may_have_landed());
             let each = |it: Result<&_, &Failure>| note(it.map_err(Failure::may_have_landed));
             if !(env.config.takes_batches && failure.for_each_item(items, each)) {
                 (0..items).for_each(|_| note(Err(in_doubt)));

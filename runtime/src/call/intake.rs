@@ -2,6 +2,7 @@
 //!
 //! An item gets its index when it leaves here.
 
+use std::sync::Arc;
 use std::task::Context;
 
 use foldhash::HashMap;
@@ -11,7 +12,7 @@ use super::recall::{Arrival, Recall};
 use crate::flow::{Capacity, Chunk, Inlet};
 use crate::settle::ItemMeta;
 
-pub(crate) type Measure<T> = Box<dyn FnMut(&T) -> u64 + Send>;
+pub(crate) type Measure<T> = Arc<dyn Fn(&T) -> u64 + Send + Sync>;
 
 /// What a node has been told how to read from an item.
 pub(crate) struct Measures<T: ?Sized> {
@@ -33,8 +34,8 @@ impl<T: ?Sized> Default for Measures<T> {
 
 /// What an item holds until it is delivered.
 #[derive(Clone, Copy)]
-pub(super) struct Holding {
-    pub(super) key: u64,
+struct Holding {
+    key: u64,
     bytes: u64,
 }
 
@@ -67,6 +68,7 @@ impl<T, Out: 'static> Intake<T, Out> {
         measures
             .order
             .take_if(|_| config.concurrency == 1 && !config.takes_batches);
+        measures.cost.take_if(|_| config.gate.quota.is_none());
         let recall = Recall::<T, Out>::is_needed(env).then(Recall::new);
         let Measures { order, bytes, cost } = &measures;
         (recall.is_some() || order.is_some() || bytes.is_some() || cost.is_some()).then_some(())?;
@@ -84,21 +86,21 @@ impl<T, Out: 'static> Intake<T, Out> {
     }
 
     pub(super) fn wants_outcomes(&self) -> bool {
-        self.measures.order.is_some() || self.measures.bytes.is_some()
+        let Measures { order, bytes, cost } = &self.measures;
+        order.is_some() || bytes.is_some() || cost.is_some()
     }
 
-    /// These items have been delivered.
-    pub(super) fn release(&mut self, finished: &mut Vec<u64>) {
-        for index in finished.drain(..) {
-            let Some(holding) = self.holdings.remove(&index) else {
-                continue;
-            };
-            self.bytes -= holding.bytes;
-            if self.measures.order.is_some()
-                && let Some((item, meta, holding)) = self.lanes.leave(holding.key)
-            {
-                self.admit(item, meta, holding);
-            }
+    /// The item has been delivered.
+    #[inline]
+    pub(super) fn release(&mut self, index: u64) {
+        let Some(holding) = self.holdings.remove(&index) else {
+            return;
+        };
+        self.bytes -= holding.bytes;
+        if self.measures.order.is_some()
+            && let Some((item, meta, holding)) = self.lanes.leave(holding.key)
+        {
+            self.admit(item, meta, holding);
         }
     }
 
@@ -113,10 +115,10 @@ impl<T, Out: 'static> Intake<T, Out> {
 
     #[inline]
     fn take(&mut self, item: T, meta: Option<ItemMeta>) {
-        let Measures { order, bytes, .. } = &mut self.measures;
+        let Measures { order, bytes, .. } = &self.measures;
         let holding = Holding {
-            key: order.as_mut().map_or(0, |it| it(&item)),
-            bytes: bytes.as_mut().map_or(0, |it| it(&item)),
+            key: order.as_ref().map_or(0, |it| it(&item)),
+            bytes: bytes.as_ref().map_or(0, |it| it(&item)),
         };
         self.bytes += holding.bytes;
         let entry = (item, meta, holding);
@@ -177,7 +179,7 @@ impl<T, Out: 'static> Intake<T, Out> {
             if let Some(recall) = &mut self.recall {
                 recall.poll(&mut self.input, capacity, cx);
             }
-            if let Some(cost) = &mut self.measures.cost {
+            if let Some(cost) = &self.measures.cost {
                 let items = (inlet.next_index()..).zip(&self.ready.items);
                 items.for_each(|(index, item)| costs(index, cost(item)));
             }

@@ -27,7 +27,7 @@ pub(crate) use attempt::{Frame, Interrupt, Stopped, Unfinished, Worker};
 pub use codec::Codec;
 pub use dead_letter::DeadLetter;
 pub(crate) use delivery::Delivery;
-pub(crate) use intake::Measures;
+pub(crate) use intake::{Measure, Measures};
 pub(crate) use node::call_node;
 #[cfg(all(test, steadline_loom))]
 pub(crate) use ready_set::ReadySet;

@@ -28,6 +28,7 @@ use crate::resilience::Answer;
 use crate::run::{Closer, NodeEnv, NodeError, Stop, Task, Waiting, unless};
 use crate::schedule::{Action, Attempt, Failed, Grant, Scheduler, Supply};
 use crate::settle::{ItemMeta, claim_of};
+use crate::sync::lock;
 use crate::time::{Alarm, Clock, earliest};
 
 pub(crate) fn call_node<W: Worker, S: Shape<W>>(
@@ -253,7 +254,23 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
     fn perform(&mut self, action: Action, cx: &mut Context<'_>) -> Option<Next> {
         self.follows = None;
         match action {
-            Action::Call(attempt) => self.start(attempt, cx),
+            Action::Call(attempt) => {
+                self.load(&attempt);
+                (self.env.counters.retries).add(attempt.repeat().is_some().into());
+                let slot = self.slots.start(attempt);
+                self.poll_slot(slot, cx);
+            }
+            Action::Refuse(attempt, failure) => {
+                self.load(&attempt);
+                let slot = self.slots.next_slot(&self.task);
+                self.keep(slot, attempt, Unfinished::Failed(failure));
+                self.steps += 1;
+            }
+            Action::Expire(before) => {
+                for slot in self.slots.expire(before) {
+                    self.poll_slot(slot, cx);
+                }
+            }
             Action::Settle(index, items) => {
                 let outputs = self.outputs.drain(..items);
                 for ((index, (_, meta)), output) in (index..)
@@ -345,11 +362,20 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
             let Some(intake) = &mut self.intake else {
                 return;
             };
-            self.delivery
+            let costs = &mut self.scheduler.costs;
+            for index in self
+                .delivery
                 .finished
                 .iter_mut()
-                .for_each(|it| intake.release(it));
-            match intake.poll(&mut self.inlet, is_clear, capacity, cx, |_, _| {}) {
+                .flat_map(|it| it.drain(..))
+            {
+                intake.release(index);
+                if !costs.is_empty() {
+                    costs.remove(&index);
+                }
+            }
+            let note_cost = |index, cost| _ = costs.insert(index, cost);
+            match intake.poll(&mut self.inlet, is_clear, capacity, cx, note_cost) {
                 Taken::Fed if self.shape.ready(&mut self.inlet, capacity, cx) == 0 => {}
                 Taken::Nothing
                     if self.inlet.has_more()
@@ -398,10 +424,10 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
         Some((grant, self.window_room().min(self.delivery.room(cx))))
     }
 
-    fn start(&mut self, attempt: Attempt, cx: &mut Context<'_>) {
+    /// Puts the items of a call in the next frame.
+    fn load(&mut self, attempt: &Attempt) {
         let frame = self.slots.next_frame(&self.task);
         if let Some((number, previous)) = attempt.repeat() {
-            self.env.counters.retries.add(1);
             let Frame { item, cx, .. } = frame;
             cx.metas.clear();
             let items = take(&mut self.kept, attempt.index, attempt.items);
@@ -414,8 +440,6 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
         } else {
             self.shape.load(attempt.index, &mut self.inlet, frame);
         }
-        let slot = self.slots.start(attempt);
-        self.poll_slot(slot, cx);
     }
 
     fn poll_calls(&mut self, cx: &mut Context<'_>) {
@@ -459,11 +483,14 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
         });
         if let Some(Completion {
             slot,
-            attempt,
+            mut attempt,
             result,
         }) = completion
         {
             self.follows = None;
+            if let Some((charge, frame)) = attempt.charge.as_mut().zip(self.slots.frame(slot)) {
+                charge.used = lock(&frame.cx.spent).take();
+            }
             match (result, self.slots.frame(slot)) {
                 (Ok(output), Some(frame)) => {
                     self.shape.deliver(frame, output, &mut self.delivery);

@@ -171,6 +171,7 @@ impl<T> SetAside<T> {
         let (index, attempts, failure) = (failed.index, failed.attempts, &failed.failure);
         let event = |kind| Event::failed(kind, failure, attempts).index(index);
         env.counters.note_failed_item(failure);
+        env.run.ledger.spoil(claim_of(*meta));
         if rejected.action == FailureAction::Skip {
             env.emit(event(EventKind::Skip));
             env.counters.skipped.add(1);

@@ -149,10 +149,15 @@ impl<W: Worker, R: RunCall<W>> Slots<W, R> {
         self.slots.len() - self.idle.len()
     }
 
+    #[inline]
+    pub(super) fn next_slot(&mut self, task: &Waker) -> usize {
+        (self.idle.front().copied()).unwrap_or_else(|| self.grow(task))
+    }
+
     /// The frame that the next call will use.
     #[inline]
     pub(super) fn next_frame(&mut self, task: &Waker) -> &mut Frame<W> {
-        let slot = (self.idle.front().copied()).unwrap_or_else(|| self.grow(task));
+        let slot = self.next_slot(task);
         self.frame(slot).expect("an idle slot has its frame")
     }
 
@@ -279,6 +284,11 @@ impl<W: Worker, R: RunCall<W>> Slots<W, R> {
 
     pub(super) fn cancel(&mut self, cancel: Cancel) -> Vec<usize> {
         self.interrupt(|_, _| Some(Interrupt::Cancel(cancel)))
+    }
+
+    /// Interrupts the calls for items before this index.
+    pub(super) fn expire(&mut self, before: u64) -> Vec<usize> {
+        self.interrupt(|_, index| (index < before).then_some(Interrupt::Timeout))
     }
 
     /// Interrupts the calls that have run out of time, and warns of slow ones.

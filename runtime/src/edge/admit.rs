@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::Call;
 use super::error::Stop;
-use crate::resilience::{Denied, Recording, Scope, is_too_long};
+use crate::resilience::{Denied, Gate, Recording, Scope, is_too_long};
 use crate::time::{Clock, after, earliest};
 
 impl Call<'_> {
@@ -44,7 +44,7 @@ impl Call<'_> {
                     (state.admitted, state.paused_since) = (Some(permit), None);
                     None
                 }
-                Err(Denied::Open) => break Stop::Breaker,
+                Err(Denied::Open | Denied::Spent) => break Stop::Breaker,
                 Err(Denied::Asked(until)) if is_too_long(until - now) || too_late(until) => {
                     break Stop::Asked(until - now);
                 }
@@ -94,25 +94,24 @@ impl Call<'_> {
         Poll::Ready(recorded.map_err(Stop::Invalid))
     }
 
-    /// A node's `rate_limit` counts the retries of its edges.
+    /// A node's `rate_limit` and quota count the retries of its edges.
     pub(super) fn poll_nodes_turn(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         let own = self.config.gate.limiter.as_ref();
-        let limiter = Scope::with(|scope| scope.node.limiter.clone()).flatten();
-        let Some(limiter) =
-            limiter.filter(|it| it.is_active() && !own.is_some_and(|own| own.is(it)))
-        else {
-            return Poll::Ready(());
-        };
-        let state = self.state();
-        while let Err((place, until)) =
-            limiter.take_turn(state.place.take(), Instant::now(), cx.waker())
+        let gate = Scope::with(|scope| Gate {
+            breaker: None,
+            limiter: (scope.node.limiter.clone()).filter(|it| !own.is_some_and(|own| own.is(it))),
+            quota: scope.node.quota.clone(),
+        });
+        let (gate, state) = (gate.unwrap_or_default(), self.state());
+        while let Err(Denied::Turn(until)) =
+            gate.admit(&mut state.at_node, &mut Clock::default(), cx.waker())
         {
-            state.place = Some(place);
             state.queue_until(until, Instant::now());
             if !state.alarm.rang(until, cx) {
                 return Poll::Pending;
             }
         }
+        state.at_node.charge = None;
         Poll::Ready(())
     }
 

@@ -17,7 +17,7 @@ use super::policy::EdgeConfig;
 use super::{EdgeError, Limits, Overrides};
 use crate::failure::{AnyError, Failure, Fault, Verdict};
 use crate::resilience::{
-    Event, EventKind, Note, Outcome, Permit, Place, Retry, Scope, Stopwatch, Waiter, Write, Writes,
+    Event, EventKind, Note, Outcome, Permit, Retry, Scope, Stopwatch, Waiter, Write, Writes,
     is_too_long,
 };
 use crate::time::{Alarm, Clock, after};
@@ -81,8 +81,8 @@ pub(super) struct RetryState {
     pub(super) key: Option<u64>,
     /// The waits of over five minutes that it has been asked for. They do not count against a deadline.
     long_waits: Duration,
-    /// Its place at its node's limiter.
-    pub(super) place: Option<Place>,
+    /// Its state at its node's limiter and quota.
+    pub(super) at_node: Waiter,
     /// For how long it has waited for turns, and the end of the latest such wait.
     queued: (Duration, Option<Instant>),
 }

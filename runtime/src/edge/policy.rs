@@ -62,7 +62,7 @@ macro_rules! policy {
                 Self(EdgeConfig {
                     name: "edge",
                     limits: Limits::DEFAULT,
-                    gate: Gate { breaker: None, limiter: None },
+                    gate: Gate { breaker: None, limiter: None, quota: None },
                     budget: None,
                     rules: Rules::new(false),
                     invalid_guard: None,

@@ -185,6 +185,10 @@ impl Kind for kind::Transform {
     const ROLE: KindRole = KindRole(Role::Transform);
 }
 
+impl Kind for kind::BatchTransform {
+    const ROLE: KindRole = KindRole(Role::Transform);
+}
+
 impl Kind for kind::Sink {
     const ROLE: KindRole = KindRole(Role::Sink);
 }

@@ -7,9 +7,11 @@ mod derive;
 mod edge;
 mod field;
 mod function;
+mod measures;
 mod params;
 mod probe;
 mod resource;
+mod results;
 
 use std::error::Error;
 
@@ -23,9 +25,11 @@ pub use edge::{check_edge, clone_for_attempt};
 pub use field::Field;
 pub use function::{Kind, node};
 pub use inventory;
+pub use measures::{apply, digest};
 pub use params::{Exclusive, Fitting, Holds, NeverWaits, Proof, Shared, cloned};
 pub use probe::{NoResult, Probe, Returned, failure, no_classifier};
 pub use resource::{Open, Resource};
+pub use results::{codec, outcomes, stored};
 pub use steadline_macros::relocate;
 
 pub use crate::__with_advice as with_advice;

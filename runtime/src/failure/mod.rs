@@ -75,6 +75,8 @@ pub(crate) enum Fault {
     Interrupted,
     #[error("an earlier run made this write, but the result that it stored is of another type")]
     Unreadable,
+    #[error("it costs {0} units, and its quota allows {1} in a whole period")]
+    TooCostly(u64, u64),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -217,7 +219,7 @@ impl Failure {
 
     /// Whether the attempt that ended with it made a write that may have landed.
     pub(crate) fn follows_write(&self) -> bool {
-        self.0.follows_write || self.verdict() == Verdict::Unknown
+        self.0.follows_write
     }
 
     pub(crate) fn key(&self) -> Option<u64> {

@@ -8,7 +8,7 @@ use super::{Capacity, Chunk, Inlet};
 use crate::time::{Alarm, after};
 
 /// A batch whose items have a known size is full at this many bytes.
-const MAX_BYTES: usize = 8 << 20;
+pub(crate) const MAX_BYTES: usize = 8 << 20;
 
 /// The size of a batch's items, from the one at a given place on.
 pub(crate) type Scale<T> = Box<dyn FnMut(&mut Vec<T>, usize) -> usize + Send>;
@@ -60,7 +60,9 @@ impl<T> Batcher<T> {
             // Items are weighed a few at a time, and singly once they are large.
             let fit = (MAX_BYTES - self.bytes) * first / self.bytes.max(1);
             (self.batch).take_from(&mut inlet.unread, count.min(fit.clamp(1, 16)));
-            self.bytes += scale(&mut self.batch.items, first);
+            self.bytes = self
+                .bytes
+                .saturating_add(scale(&mut self.batch.items, first));
         }
         true
     }

@@ -7,7 +7,7 @@ mod inlet;
 mod link;
 mod outlet;
 
-pub(crate) use batcher::{Batcher, Scale};
+pub(crate) use batcher::{Batcher, MAX_BYTES, Scale};
 pub(crate) use burst::{Burst, TICK};
 pub(crate) use chunk::{Chunk, Unread};
 pub(crate) use inlet::{Inlet, Input};

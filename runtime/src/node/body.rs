@@ -73,10 +73,12 @@ impl<Item: Send + 'static> Pass<Item> for Owned {
     note = "the item is the function's first parameter; a node that takes `&T` accepts anything that is `Borrow<T>`, and one that takes `T` needs exactly `T`",
     note = "convert the items first, with `.map(..)`, `.flatten()` or `.batch(size, linger)`",
     note = "`.map` awaits nothing and passes a `Result` on: work that waits or fails goes in a `#[transform]`",
-    note = "a sink gathers `&[T]` only if it has the option `batch`, and a dead-letter sink takes `DeadLetter<T>`"
+    note = "a node gathers `&[T]` only if it has the option `batch`, and a dead-letter sink takes `DeadLetter<T>`"
 )]
 pub trait Fits<Item: ?Sized, P: Pass<Item>>: Send + Sized + 'static {
     fn pass(held: &mut Option<Self>) -> P::Arg<'_>;
+
+    fn view(&self) -> &Item;
 }
 
 #[diagnostic::do_not_recommend]
@@ -89,6 +91,10 @@ where
     fn pass(held: &mut Option<T>) -> &Item {
         T::borrow(held.as_ref().expect("a call has its item"))
     }
+
+    fn view(&self) -> &Item {
+        self.borrow()
+    }
 }
 
 #[diagnostic::do_not_recommend]
@@ -96,6 +102,10 @@ impl<T: Send + 'static> Fits<T, Owned> for T {
     #[inline]
     fn pass(held: &mut Option<T>) -> &mut Option<T> {
         held
+    }
+
+    fn view(&self) -> &T {
+        self
     }
 }
 

@@ -1,7 +1,7 @@
 //! What each kind of node can do. The bounds exist for the sake of their error messages.
 
 use super::Node;
-use super::kind::{Aggregate, BatchSink, Join, Sink, Source, Transform};
+use super::kind::{Aggregate, BatchSink, BatchTransform, Join, Sink, Source, Transform};
 
 /// A bound that only a [`Node`] meets, which says what to write in place of anything else.
 ///
@@ -121,9 +121,11 @@ pub trait CanRepeat {}
 
 #[diagnostic::do_not_recommend]
 impl CanRepeat for Transform {}
+#[diagnostic::do_not_recommend]
+impl CanRepeat for BatchTransform {}
 
 #[diagnostic::on_unimplemented(
-    message = "`timeout`, `ordered` and `window` are allowed only on a transform",
+    message = "`timeout`, `deadline`, `ordered` and `window` are allowed only on a transform",
     label = "not a transform",
     note = "to limit one call in a source or a sink, move it into an `#[edge]` function, which has a `timeout`"
 )]
@@ -131,9 +133,11 @@ pub trait HasAttempts {}
 
 #[diagnostic::do_not_recommend]
 impl HasAttempts for Transform {}
+#[diagnostic::do_not_recommend]
+impl HasAttempts for BatchTransform {}
 
 #[diagnostic::on_unimplemented(
-    message = "`concurrency` and `rate_limit` are allowed only on a transform or a sink",
+    message = "this option is allowed only on a transform or a sink",
     label = "not a transform or a sink",
     note = "a source runs once, and is slowed down by the node after it; an aggregate or a join makes one call at a time"
 )]
@@ -142,16 +146,20 @@ pub trait TakesItems {}
 #[diagnostic::do_not_recommend]
 impl TakesItems for Transform {}
 #[diagnostic::do_not_recommend]
+impl TakesItems for BatchTransform {}
+#[diagnostic::do_not_recommend]
 impl TakesItems for Sink {}
 #[diagnostic::do_not_recommend]
 impl TakesItems for BatchSink {}
 
 #[diagnostic::on_unimplemented(
-    message = "`batch` and `linger` are allowed only on a sink that takes batches",
+    message = "`batch` and `linger` are allowed only on a node that takes batches",
     label = "this node does not take batches",
-    note = "write `#[sink(batch = 500)]` and take `&[T]`; before a transform, write `.batch(size, linger)` on the pipeline"
+    note = "write `batch = 500` in the attribute of the sink or the transform, and take `&[T]`"
 )]
 pub trait TakesBatches {}
 
 #[diagnostic::do_not_recommend]
 impl TakesBatches for BatchSink {}
+#[diagnostic::do_not_recommend]
+impl TakesBatches for BatchTransform {}

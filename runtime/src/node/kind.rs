@@ -8,6 +8,10 @@ pub enum Source {}
 #[derive(Debug)]
 pub enum Transform {}
 
+/// A node that turns each item into another, many in one call.
+#[derive(Debug)]
+pub enum BatchTransform {}
+
 /// A node that writes one item at a time.
 #[derive(Debug)]
 pub enum Sink {}

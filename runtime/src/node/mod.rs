@@ -4,7 +4,9 @@ mod body;
 mod bounds;
 mod by_hand;
 pub mod kind;
+mod measures;
 mod once;
+mod remember;
 mod stateful;
 mod wiring;
 
@@ -22,6 +24,7 @@ pub(crate) use bounds::{
 };
 use bounds::{CanRepeat, HasAttempts, OptionValue, TakesBatches, TakesItems};
 pub use by_hand::{BatchSink, Sink, Source, Transform};
+pub(crate) use remember::Storable;
 pub use stateful::{Folding, Joining};
 pub(crate) use wiring::{HasLetterSink, IsSink};
 pub use wiring::{Letters, NeedsLetters, NoLetters};
@@ -49,6 +52,8 @@ pub struct Node<K, B, L = NoLetters> {
 pub type SourceNode<B, L = NoLetters> = Node<kind::Source, B, L>;
 /// What a [`#[transform]`](macro@crate::transform) function returns.
 pub type TransformNode<B, L = NoLetters> = Node<kind::Transform, B, L>;
+/// What a [`#[transform]`](macro@crate::transform) function with `batch` returns.
+pub type BatchTransformNode<B, L = NoLetters> = Node<kind::BatchTransform, B, L>;
 /// What a [`#[sink]`](macro@crate::sink) function returns.
 pub type SinkNode<B, L = NoLetters> = Node<kind::Sink, B, L>;
 /// What a [`#[sink]`](macro@crate::sink) function with `batch` returns.
@@ -163,6 +168,14 @@ impl<K, B, L> Node<K, B, L> {
         self.set(|it| it.timeout = Some(timeout.into()))
     }
 
+    /// The longest from an item's first call to its outcome, with all its attempts and waits.
+    pub fn deadline(self, deadline: Duration) -> Self
+    where
+        K: HasAttempts,
+    {
+        self.set(|it| it.deadline = Some(deadline))
+    }
+
     /// Whether results leave in the order in which their items came.
     pub fn ordered(self, ordered: bool) -> Self
     where
@@ -200,7 +213,7 @@ impl<K, B, L> Node<K, B, L> {
         self
     }
 
-    /// The most items in one write.
+    /// The most items in one call.
     pub fn batch(self, items: usize) -> Self
     where
         K: TakesBatches,

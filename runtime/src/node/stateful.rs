@@ -28,6 +28,10 @@ where
         let fold = held.as_mut().expect("a call has its item");
         (T::pass(&mut fold.item), &mut fold.accumulators[fold.group])
     }
+
+    fn view(&self) -> &Item {
+        self.item.as_ref().expect("a call has its item").view()
+    }
 }
 
 /// The function borrows a left item and a `Right`, which only a left join can be without.
@@ -66,6 +70,10 @@ where
             L::pass(left),
             right.map(|row| R::pass(&mut rights[row.get()])),
         )
+    }
+
+    fn view(&self) -> &Left {
+        self.left.as_ref().expect("a call has its item").view()
     }
 }
 

@@ -103,12 +103,13 @@ impl<T: Send + 'static> IsSink<T> for kind::Sink {
     type Unit = T;
     type Nothing = ();
 
-    fn wire<B>(body: B, wiring: SinkWiring<T>) -> Wired
+    fn wire<B>(body: B, mut wiring: SinkWiring<T>) -> Wired
     where
         B: Body<Self, Output = ()>,
         T: Fits<B::Item, B::Pass>,
     {
-        wiring.to(Bound::<Self, B, T>::new(body), Singles)
+        let measures = wiring.settings.take_measures().through(T::view);
+        wiring.to(Bound::<Self, B, T>::new(body), Singles, measures)
     }
 }
 
@@ -130,8 +131,8 @@ impl<T: Send + 'static> IsSink<T> for kind::BatchSink {
                 bytes
             })
         });
-        wiring.settings.takes_batches = true;
-        wiring.to(Bound::<Self, B, Vec<T>>::new(body), Batches::new(scale))
+        let (batches, measures) = wiring.settings.batches(scale);
+        wiring.to(Bound::<Self, B, Vec<T>>::new(body), batches, measures)
     }
 }
 
@@ -140,6 +141,7 @@ impl<T: Send + 'static> SinkWiring<T> {
         self,
         worker: W,
         shape: impl Shape<W, Item = T, Output = ()>,
+        measures: Measures<T>,
     ) -> Wired {
         Wired(NodePlan::task(self.settings, |env| {
             let delivery = Delivery::new(None, self.letters, env);
@@ -147,7 +149,7 @@ impl<T: Send + 'static> SinkWiring<T> {
                 worker,
                 shape,
                 Inlet::new(self.input, env),
-                Measures::default(),
+                measures,
                 delivery,
             )
         }))
@@ -190,19 +192,28 @@ impl<K: 'static, B: Body<K>, L> Node<K, B, L> {
         })
     }
 
-    pub(crate) fn wire_transform<T>(self, input: Input<T>, plan: &mut Plan) -> Input<B::Output>
+    pub(crate) fn wire_transform<T>(mut self, input: Input<T>, plan: &mut Plan) -> Input<B::Output>
     where
         T: Fits<B::Item, B::Pass>,
         L: HasLetterSink<T>,
     {
+        let measures = self.settings.take_measures().through(T::view);
         self.wire(plan, |worker: Bound<K, B, T>, delivery, env| {
-            call_node(
-                worker,
-                Singles,
-                Inlet::new(input, env),
-                Measures::default(),
-                delivery,
-            )
+            call_node(worker, Singles, Inlet::new(input, env), measures, delivery)
+        })
+    }
+
+    pub(crate) fn wire_batch_transform<T, U>(mut self, input: Input<T>, plan: &mut Plan) -> Input<U>
+    where
+        T: Send + 'static,
+        U: Send + 'static,
+        B: Body<K, Output = Vec<U>>,
+        Vec<T>: Fits<B::Item, B::Pass>,
+        L: HasLetterSink<T>,
+    {
+        let (batches, measures) = self.settings.batches(None);
+        self.wire(plan, |worker: Bound<K, B, Vec<T>>, delivery, env| {
+            call_node(worker, batches, Inlet::new(input, env), measures, delivery)
         })
     }
 
@@ -219,6 +230,17 @@ impl<K: 'static, B: Body<K>, L> Node<K, B, L> {
             letters: sender,
         };
         plan.add(K::wire(self.body, wiring).0, nodes);
+    }
+}
+
+impl Settings {
+    fn batches<T: 'static>(&mut self, own: Option<Scale<T>>) -> (Batches<T>, Measures<T>) {
+        self.takes_batches = true;
+        let measures = self.take_measures();
+        (
+            Batches::new(measures.scale(self.quota.as_ref(), own)),
+            measures,
+        )
     }
 }
 

@@ -36,7 +36,7 @@ impl Options {
         }
     }
 
-    const fn rules(&self) -> [Rule; 17] {
+    const fn rules(&self) -> [Rule; 19] {
         let timeout = and_then!(self.timeout, |timeout| timeout);
         [
             (
@@ -70,6 +70,20 @@ impl Options {
                 when(
                     timeout.is_some() && self.plain,
                     "a `timeout` cannot interrupt a plain function; make the function `async`",
+                ),
+            ),
+            (
+                "deadline",
+                when(
+                    matches!(self.deadline, Some(deadline) if deadline.is_zero()),
+                    "a `deadline` of zero would leave no time for any call",
+                ),
+            ),
+            (
+                "max_bytes",
+                when(
+                    self.max_bytes == 0,
+                    "`max_bytes` must be at least 1, or no item could be read",
                 ),
             ),
             (

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::failure::Verdict;
 use crate::resilience::{
-    Breaker, CircuitBreaker, DynPolicy, Gate, RateLimiter, Schedule, WhenOpen,
+    Breaker, CircuitBreaker, DynPolicy, Gate, Quota, RateLimiter, Schedule, WhenOpen,
 };
 
 /// A node's place in a pipeline.
@@ -38,6 +38,12 @@ pub(crate) struct Settings {
     pub(crate) policy: Option<Arc<dyn DynPolicy>>,
     pub(crate) breaker: Option<Breaker>,
     pub(crate) limiter: Option<RateLimiter>,
+    pub(crate) quota: Option<Quota>,
+    /// The `Measures` of its items, if it has any.
+    pub(crate) measures: Option<Box<dyn Any + Send>>,
+    pub(crate) has_order: bool,
+    /// What is wrong with its place in the pipeline.
+    pub(crate) problem: Option<&'static str>,
     /// `on_item_failure = dead_letter`.
     pub(crate) dead_letters: bool,
     /// The item outlives a call: it is borrowed, or can be cloned.
@@ -65,6 +71,7 @@ pub(crate) struct Config {
     pub(crate) implied_breaker: bool,
     pub(crate) max_failures: MaxFailures,
     pub(crate) timeout: Option<Duration>,
+    pub(crate) deadline: Option<Duration>,
     pub(crate) idempotent: bool,
     pub(crate) remember: bool,
     /// A write that is made again by another run is no concern of the runtime's.
@@ -101,6 +108,10 @@ impl Settings {
             policy: None,
             breaker: None,
             limiter: None,
+            quota: None,
+            measures: None,
+            has_order: false,
+            problem: None,
             dead_letters: false,
             can_keep_item: true,
             lacks_positions: false,
@@ -135,7 +146,7 @@ impl Settings {
         let node_retry = options.node_retry.unwrap_or(NodeRetry::OFF).layer;
         let timeout = options.timeout.flatten();
         let max_wait = options.max_wait.unwrap_or(Duration::from_secs(90 * 60));
-        let can_fail = !options.infallible || timeout.is_some();
+        let can_fail = !options.infallible || timeout.or(options.deadline).is_some();
 
         let sets_aside = self.dead_letters || options.on_item_failure == OnItemFailure::Skip;
         let implied_breaker = transform && sets_aside && options.circuit_breaker.is_none();
@@ -170,6 +181,7 @@ impl Settings {
             gate: Gate {
                 breaker: self.breaker.clone().or_else(|| breaker.map(Breaker::new)),
                 limiter: (self.limiter.clone()).or_else(|| has_calls.then(limiter)),
+                quota: self.quota.clone(),
             },
             policy,
             on_item_failure: match options.on_item_failure {
@@ -181,6 +193,7 @@ impl Settings {
             max_failures: options.max_failures,
             auto_concurrency: options.auto_concurrency,
             timeout,
+            deadline: options.deadline,
             idempotent: options.idempotent,
             remember: options.remember,
             at_least_once,
@@ -188,7 +201,8 @@ impl Settings {
             codec: self.codec.clone(),
             concurrency: options.concurrency,
             blocking: options.blocking,
-            ordered: transform && options.ordered,
+            // One key that is stuck must not hold back the results of the others.
+            ordered: transform && options.ordered && !self.has_order,
             window: if transform { window } else { usize::MAX },
             intake: window,
             max_bytes: options.max_bytes,
@@ -206,7 +220,8 @@ impl Settings {
 
     fn check(&self) -> Result<(), &'static str> {
         let options = &self.options;
-        if let Some(problem) = options.problem("", &[]) {
+        let problem = self.problem.or_else(|| self.quota.as_ref()?.problem());
+        if let Some(problem) = problem.or(options.problem("", &[])) {
             return Err(problem);
         }
         if self.role == Role::LetterSink && options.on_item_failure == OnItemFailure::Skip {

@@ -30,16 +30,18 @@ advice!(
     HasAnEnd,
     "this pipeline's items have nowhere to go yet",
     "first write them with `.to(sink)` or drop them with `.discard()`; to get them back, end with `.collect()` or `.into_stream()`";
-    <T> Pipeline<T>: run_until checkpoint progress metrics monitor and sink;
+    <T> Pipeline<T>: run_until checkpoint store progress metrics monitor and sink;
 );
 advice!(
     IsANode,
     "this is an option of one node, not of a pipeline",
     "call it on the node, inside the parentheses: `.then(price().concurrency(8))`";
     <T> Pipeline<T>: retry dead_letters on_item_failure max_failures item_retry node_retry node_restart
-        circuit_breaker policy timeout concurrency rate_limit ordered window linger name;
+        circuit_breaker policy timeout concurrency rate_limit ordered window linger name
+        order_by remember quota at_least_once deadline;
     <> Job: dead_letters on_item_failure max_failures item_retry node_retry node_restart
-        circuit_breaker policy timeout concurrency rate_limit batch linger name;
+        circuit_breaker policy timeout concurrency rate_limit batch linger name order_by remember quota
+        at_least_once deadline;
 );
 advice!(
     IsAPipeline,

@@ -9,6 +9,7 @@ mod job;
 mod mermaid;
 #[cfg(feature = "checkpoint")]
 mod original;
+mod parts;
 mod single_call;
 mod stateful;
 mod stream;
@@ -88,10 +89,10 @@ where
     pub fn then<N, B>(
         self,
         transform: N,
-    ) -> Pipeline<<N::Kind as IsTransform<T>>::Yields<B::Output>>
+    ) -> Pipeline<<N::Kind as IsTransform<T, B::Output>>::Yields>
     where
         N: TransformArgument<Body = B>,
-        N::Kind: IsTransform<T, Unit: Fits<B::Item, B::Pass>>,
+        N::Kind: IsTransform<T, B::Output, Unit: Fits<B::Item, B::Pass>>,
         B: Body<N::Kind>,
         N::Letters: HasLetterSink<T>,
     {

@@ -1,7 +1,7 @@
 //! Runs one node by itself, for a unit test.
 
 use super::Pipeline;
-use crate::node::{BatchSinkNode, Body, Fits, SinkNode, TransformNode, kind};
+use crate::node::{BatchSinkNode, BatchTransformNode, Body, Fits, SinkNode, TransformNode, kind};
 use crate::run::RunError;
 
 impl<B: Body<kind::Transform>, L> TransformNode<B, L> {
@@ -14,6 +14,18 @@ impl<B: Body<kind::Transform>, L> TransformNode<B, L> {
     {
         let outputs = Pipeline::iter([item]).then(self.failing()).collect().await;
         Ok(outputs?.pop().expect("one item gives one output"))
+    }
+}
+
+impl<U: Send + 'static, B: Body<kind::BatchTransform, Output = Vec<U>>, L>
+    BatchTransformNode<B, L>
+{
+    /// Runs `items` through the node, with its retries, for a unit test.
+    pub async fn call<T: Send + 'static>(self, items: Vec<T>) -> Result<Vec<U>, RunError>
+    where
+        Vec<T>: Fits<B::Item, B::Pass>,
+    {
+        Pipeline::iter(items).then(self.failing()).collect().await
     }
 }
 

@@ -8,35 +8,49 @@ use crate::node::{Body, Fits, HasLetterSink, Node, kind};
     label = "this is not a `#[transform]`",
     note = "a source goes in `Pipeline::new(..)`, a sink in `.to(..)`, and the others in `.aggregate(key, ..)` or `.join(..)`"
 )]
-pub trait IsTransform<T>: Sized {
-    /// `T` again. For another kind it is unknown, so bounds on it add no errors of their own.
+pub trait IsTransform<T, Output>: Sized {
+    /// What one call is given. For another kind it is unknown, so bounds on it add no errors of their own.
     type Unit;
-    /// `Output` again, for the same reason.
-    type Yields<Output>;
+    /// What comes of one item.
+    type Yields;
 
-    fn follow<B, L>(
-        pipeline: Pipeline<T>,
-        transform: Node<Self, B, L>,
-    ) -> Pipeline<Self::Yields<B::Output>>
+    fn follow<B, L>(pipeline: Pipeline<T>, transform: Node<Self, B, L>) -> Pipeline<Self::Yields>
     where
-        B: Body<Self>,
+        B: Body<Self, Output = Output>,
         Self::Unit: Fits<B::Item, B::Pass>,
         L: HasLetterSink<T>;
 }
 
 #[diagnostic::do_not_recommend]
-impl<T> IsTransform<T> for kind::Transform {
+impl<T, U> IsTransform<T, U> for kind::Transform {
     type Unit = T;
-    type Yields<Output> = Output;
+    type Yields = U;
 
-    fn follow<B, L>(pipeline: Pipeline<T>, transform: Node<Self, B, L>) -> Pipeline<B::Output>
+    fn follow<B, L>(pipeline: Pipeline<T>, transform: Node<Self, B, L>) -> Pipeline<U>
     where
-        B: Body<Self>,
+        B: Body<Self, Output = U>,
         T: Fits<B::Item, B::Pass>,
         L: HasLetterSink<T>,
     {
         let Pipeline { mut plan, tail } = pipeline;
         let tail = transform.wire_transform(tail, &mut plan);
+        Pipeline { plan, tail }
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Send + 'static, U: Send + 'static> IsTransform<T, Vec<U>> for kind::BatchTransform {
+    type Unit = Vec<T>;
+    type Yields = U;
+
+    fn follow<B, L>(pipeline: Pipeline<T>, transform: Node<Self, B, L>) -> Pipeline<U>
+    where
+        B: Body<Self, Output = Vec<U>>,
+        Vec<T>: Fits<B::Item, B::Pass>,
+        L: HasLetterSink<T>,
+    {
+        let Pipeline { mut plan, tail } = pipeline;
+        let tail = transform.wire_batch_transform(tail, &mut plan);
         Pipeline { plan, tail }
     }
 }

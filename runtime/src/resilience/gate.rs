@@ -8,14 +8,18 @@ use tokio::time::Instant;
 use super::breaker::Refusal;
 use super::event::LONG_WAIT;
 use super::limiter::Place;
-use super::{Breaker, CircuitBreaker, Event, EventKind, Outcome, Permit, RateLimiter, Status};
+use super::quota::Booking;
+use super::{
+    Breaker, Charge, CircuitBreaker, Event, EventKind, Outcome, Permit, Quota, RateLimiter, Status,
+};
 use crate::time::Clock;
 
 /// What the callers of one service share.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Gate {
     pub(crate) breaker: Option<Breaker>,
     pub(crate) limiter: Option<RateLimiter>,
+    pub(crate) quota: Option<Quota>,
 }
 
 /// One caller's own state at a gate.
@@ -25,6 +29,10 @@ pub(crate) struct Waiter {
     pub(crate) not_before: Option<Instant>,
     /// Its place in the limiter's queue. It must give that up while it has no call to make.
     pub(crate) place: Option<Place>,
+    /// What its next call is expected to use of the quota, and what the last was charged.
+    pub(crate) cost: u64,
+    pub(crate) charge: Option<Box<Charge>>,
+    booking: Option<Booking>,
     /// The breaker's status when the caller last reported it.
     pub(crate) seen: Status,
     /// The end of the last wait that it reported.
@@ -40,6 +48,8 @@ pub(crate) enum Denied {
     Paused(Instant),
     /// The breaker is open, and does not pause.
     Open,
+    /// The quota's budget cannot pay for the call, and no call in flight can give any back.
+    Spent,
 }
 
 impl Gate {
@@ -84,14 +94,35 @@ impl Gate {
                 return Err(Denied::Paused(until));
             }
         };
-        if let Some(limiter) = self.active_limiter() {
-            if let Err((place, until)) = limiter.take_turn(place, clock.now(), waker) {
-                waiter.place = Some(place);
-                return Err(Denied::Turn(until));
-            }
+        if self.quota.is_some() || self.active_limiter().is_some() {
+            self.take_turn(waiter, place, clock.now(), waker)?;
             permit.began = Some(clock.now());
         }
         Ok(permit)
+    }
+
+    fn take_turn(
+        &self,
+        waiter: &mut Waiter,
+        place: Option<Place>,
+        now: Instant,
+        waker: &Waker,
+    ) -> Result<(), Denied> {
+        let turn = || {
+            let taken = self
+                .active_limiter()
+                .map_or(Ok(()), |it| it.take_turn(place, now, waker));
+            taken.map_err(|(place, until)| {
+                waiter.place = Some(place);
+                Denied::Turn(until)
+            })
+        };
+        let Some(quota) = &self.quota else {
+            return turn();
+        };
+        let charged = quota.admit(waiter.cost, &mut waiter.booking, now, turn);
+        waiter.charge = Some(Box::new(charged?));
+        Ok(())
     }
 
     #[inline]
@@ -120,6 +151,10 @@ impl Waiter {
             seen,
             ..Self::default()
         }
+    }
+
+    pub(crate) fn is_queued(&self) -> bool {
+        self.place.is_some() || self.booking.is_some()
     }
 
     pub(crate) fn hold_until(&mut self, time: Instant) {

@@ -18,8 +18,8 @@ const TIMER_SLACK: Duration = Duration::from_millis(2);
 /// A number of calls in a period: `"50/s"` in an attribute.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Rate {
-    calls: u32,
-    period: Duration,
+    pub(super) calls: u32,
+    pub(super) period: Duration,
 }
 
 impl Rate {

@@ -6,9 +6,11 @@ mod breaker;
 mod event;
 mod gate;
 mod limiter;
+mod meter;
 mod note;
 mod pace;
 mod policy;
+mod quota;
 mod retry;
 mod scope;
 mod timeout;
@@ -22,13 +24,14 @@ pub(crate) use event::Event;
 #[cfg_attr(not(feature = "testing"), allow(unreachable_pub))]
 pub use event::EventKind;
 pub(crate) use gate::{Denied, Gate, Waiter};
-pub(crate) use limiter::Place;
 pub use limiter::{Rate, RateLimiter};
 pub(crate) use note::Note;
 pub(crate) use policy::{Answer, DynPolicy, Query, Question};
 pub use policy::{
     ItemDecision, ItemFailure, NodeDecision, NodeFailure, Policy, RestartDecision, RestartFailure,
 };
+pub(crate) use quota::Charge;
+pub use quota::Quota;
 pub(crate) use retry::{LONGEST_EDGE_WAIT, Retry, is_too_long};
 pub use scope::spawn;
 pub(crate) use scope::{NodeScope, RecordIntent, Recording, Scope};

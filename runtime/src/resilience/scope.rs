@@ -10,7 +10,7 @@ use tokio::task::{JoinError, JoinSet};
 use tracing::Instrument;
 
 use super::write_guard::Tally;
-use super::{RateLimiter, Relay};
+use super::{Quota, RateLimiter, Relay};
 use crate::identity::Identity;
 
 tokio::task_local! {
@@ -49,6 +49,7 @@ pub(crate) struct NodeScope {
     pub(crate) draws: AtomicU64,
     /// The node's own, at which its edges' retries take turns too.
     pub(crate) limiter: Option<RateLimiter>,
+    pub(crate) quota: Option<Quota>,
     /// Nothing repeats the node's calls, so its edges must make long waits themselves, up to this.
     pub(crate) max_wait: Option<Duration>,
     /// That of an edge which has been throttled, for the report.

@@ -9,6 +9,7 @@ use crate::failure::Failure;
 use crate::identity::{Identity, Key};
 use crate::resilience::Scope;
 use crate::settle::{ItemMeta, claims_of};
+use crate::sync::{Mutex, lock};
 
 /// Describes the current call. Ask for it with `#[context] cx: &Context`.
 pub struct Context {
@@ -23,6 +24,7 @@ pub struct Context {
     pub(crate) metas: Vec<Option<ItemMeta>>,
     /// Tells apart the calls that a join makes for one item.
     pub(crate) pair: u64,
+    pub(crate) spent: Mutex<Option<u64>>,
 }
 
 impl Context {
@@ -36,6 +38,7 @@ impl Context {
             items: 1,
             metas: Vec::new(),
             pair: 0,
+            spent: Mutex::new(None),
         }
     }
 
@@ -106,6 +109,13 @@ impl Context {
         if comes_again && !Scope::intent().is_some_and(|it| it.is_declared()) {
             resume_unwind(Box::new(Failure::stated(problem)));
         }
+    }
+
+    /// Says how many units of the node's [`Quota`](crate::Quota) this call has used, in place of the
+    /// estimate. If it is said more than once, the amounts add up.
+    pub fn spent(&self, units: u64) {
+        let spent = &mut *lock(&self.spent);
+        *spent = Some(spent.unwrap_or(0).saturating_add(units));
     }
 
     /// Says that the rest of this call is a write that must not be made twice, and waits until the

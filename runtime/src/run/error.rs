@@ -51,6 +51,8 @@ pub enum RunErrorKind {
     Close,
     /// The checkpoint or the store was refused, or could not be written.
     Checkpoint,
+    /// A [`Quota`](crate::Quota)'s budget cannot pay for the next call. No call was cut off.
+    OverBudget,
     /// A write that an earlier run began may have been applied, and its node has no dead-letter sink.
     InDoubt,
     /// An aggregate or a join reached its `max_state`.
@@ -189,7 +191,7 @@ impl fmt::Display for RunError {
         let what = match self.kind() {
             RunErrorKind::Options => return write!(f, "`{node}` cannot run: {summary}"),
             RunErrorKind::Checkpoint => return write!(f, "{summary}"),
-            RunErrorKind::StateLimit | RunErrorKind::Unrouted => {
+            RunErrorKind::StateLimit | RunErrorKind::Unrouted | RunErrorKind::OverBudget => {
                 return write!(f, "`{node}` {summary}");
             }
             RunErrorKind::InDoubt => {

@@ -16,7 +16,7 @@ use super::shared::Run;
 use crate::failure::Failure;
 use crate::identity::{Identity, Key};
 use crate::settle::{ItemMeta, Ledger};
-use crate::store::{Change, Entry, Session};
+use crate::store::{Change, Entry, Reply, Session};
 use crate::sync::{Mutex, lock};
 
 /// Also the time before the first trim, in which what an earlier run left unacknowledged comes again.
@@ -116,6 +116,14 @@ impl Journal {
             changes.extend(self.head(state, 0));
             self.store.apply(changes);
         }
+    }
+
+    /// Adds to a counter of this job, and gives its total.
+    pub(super) fn count(&self, name: Identity, amount: i64) -> Reply<i64> {
+        if amount != 0 {
+            self.enrol(name);
+        }
+        (self.store).add(Key::new(name.and(self.job.unwrap_or(0))), amount)
     }
 
     fn head(&self, state: &mut State, trimmed: u64) -> Option<(Key, Change)> {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::checkpoint::{self, Outline};
 use super::counters::{Gauges, NodeGauges};
 use super::plan::{Watcher, unique_names};
+use super::quotas::Account;
 use super::shared::Run;
 use super::{
     BoxFuture, Closer, Journal, NodeEnv, NodeError, NodePlan, NodeReport, Plan, Report, RunError,
@@ -52,6 +53,9 @@ pub(super) async fn launch(plan: Plan, relay: &Relay) -> Result<Launch, RunError
     }
     let (opener, resume) = plan.checkpoint.unzip();
     let resume = resume.map(|open| (open, outline(&plan.nodes, &names)));
+    let quotas = configs.iter().zip(&names);
+    let mut accounts =
+        Account::all(quotas.filter_map(|(it, name)| Some((it.gate.quota.as_ref()?, &**name))));
     let (mut checkpoint, mut journal) = (None, None);
     if let Some(opener) = opener.or(plan.store) {
         let opened = async {
@@ -59,7 +63,12 @@ pub(super) async fn launch(plan: Plan, relay: &Relay) -> Result<Launch, RunError
             if let Some((open, outline)) = resume {
                 checkpoint = Some(open(store.clone(), outline).await?);
             }
-            Journal::open(store, checkpoint.as_ref().map(|it| it.found()), &names).await
+            let journal =
+                Journal::open(store, checkpoint.as_ref().map(|it| it.found()), &names).await?;
+            for account in &mut accounts {
+                account.update(&journal).await?;
+            }
+            Ok(journal)
         };
         let error = |failure| NodeError::new(RunErrorKind::Checkpoint, failure);
         journal = Some(
@@ -74,7 +83,7 @@ pub(super) async fn launch(plan: Plan, relay: &Relay) -> Result<Launch, RunError
     let runs = |node: &NodePlan| !found.finished || node.settings.role == Role::Source;
     let count = plan.nodes.iter().filter(|node| runs(node)).count();
     let mut run = Run::new(count, plan.seed, plan.observer, checkpoint);
-    run.journal = journal;
+    (run.journal, run.accounts) = (journal, accounts.into());
     let graph = plan.nodes.iter_mut();
     run.graph = graph
         .map(|it| (it.number, std::mem::take(&mut it.inputs)))
@@ -87,6 +96,7 @@ pub(super) async fn launch(plan: Plan, relay: &Relay) -> Result<Launch, RunError
         let edges = Arc::new(NodeScope {
             seed: run.seed.map(|seed| seed.and(identity)),
             limiter: config.gate.limiter.clone(),
+            quota: config.gate.quota.clone(),
             max_wait: (config.role != Role::Transform).then_some(config.item_retry.max_wait),
             ..NodeScope::default()
         });

@@ -8,6 +8,7 @@ mod error;
 mod journal;
 mod launch;
 mod plan;
+mod quotas;
 mod report;
 mod shared;
 mod shutdown;

@@ -14,6 +14,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::plan::Observer;
+use super::quotas::Account;
 use super::{CheckpointStore, Journal, NodeEnv, NodeError, RunErrorKind};
 use crate::identity::Identity;
 use crate::settle::Ledger;
@@ -31,6 +32,7 @@ pub(crate) struct Run {
     pub(crate) ledger: Ledger,
     pub(crate) checkpoint: Option<Arc<dyn CheckpointStore>>,
     pub(crate) journal: Option<Journal>,
+    pub(super) accounts: tokio::sync::Mutex<Vec<Account>>,
     /// Its transforms and sinks whose calls may need the journal.
     pub(super) writers: Mutex<Vec<Weak<NodeEnv>>>,
     /// The tasks that hand tokens back to sources.
@@ -63,6 +65,7 @@ impl Run {
             ledger: Ledger::new(checkpoint.as_ref().map(|it| it.tracker())),
             checkpoint,
             journal: None,
+            accounts: Default::default(),
             writers: Mutex::default(),
             returns: Mutex::default(),
             chores: Mutex::default(),

@@ -83,6 +83,9 @@ impl Supervisor {
         } else if run.journal.is_some() {
             lock(&run.chores).spawn(run.clone().trim_regularly());
         }
+        if run.journal.is_some() && run.accounts.try_lock().is_ok_and(|it| !it.is_empty()) {
+            lock(&run.chores).spawn(run.clone().update_quotas_regularly());
+        }
         let watched = !launch.watchers.is_empty();
         let watchers = Arc::new(Mutex::new(launch.watchers));
         if watched {
@@ -131,6 +134,7 @@ impl Supervisor {
         let mut chores = mem::take(&mut *lock(&self.run.chores));
         chores.shutdown().await;
         let run = &*self.run;
+        run.update_quotas().await;
         let completed = || run.failure().is_none() && !run.has_input_left();
         run.record(if completed() {
             Moment::AllSettled

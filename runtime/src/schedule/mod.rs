@@ -6,6 +6,7 @@
 
 mod allowance;
 mod concurrency;
+mod deadline;
 mod evidence;
 mod outage;
 mod queue;
@@ -23,16 +24,18 @@ use std::time::Duration;
 
 pub(crate) use allowance::{Allowance, Failed, Totals};
 use concurrency::Finder;
+use deadline::Deadlines;
 use evidence::Record;
+use foldhash::HashMap;
 use outage::Outage;
 use queue::{History, Queue};
 use restart::Restarts;
 use tokio::time::Instant;
 
-use crate::failure::Failure;
+use crate::failure::{Failure, Fault, Verdict};
 use crate::identity::Identity;
 use crate::options::{Config, FailureAction};
-use crate::resilience::{Denied, Event, Outcome, Permit, Query, Status, Waiter};
+use crate::resilience::{Charge, Denied, Event, Outcome, Permit, Query, Quota, Status, Waiter};
 use crate::run::{Cancel, Drain, NodeError, RunErrorKind, Stop, Waiting};
 use crate::time::{Clock, earliest};
 
@@ -40,7 +43,11 @@ use crate::time::{Clock, earliest};
 pub(crate) enum Action {
     /// Make a call: for the next items, or if it is a repeat for ones that the node has kept.
     Call(Attempt),
-    /// These items of a batch that failed were written all the same.
+    /// Take the items for a call, and fail them without making it.
+    Refuse(Attempt, Failure),
+    /// Cut off the calls for items before this index.
+    Expire(u64),
+    /// These items of a batch that failed have succeeded all the same.
     Settle(u64, usize),
     SetAside(Failed, FailureAction),
     /// Ask the policy, about the item at this index or about the node.
@@ -77,6 +84,7 @@ pub(crate) struct Attempt {
     /// How many were in flight once it had begun.
     among: u32,
     permit: Permit,
+    pub(crate) charge: Option<Box<Charge>>,
     history: Option<Box<History>>,
 }
 
@@ -109,12 +117,17 @@ pub(crate) struct Scheduler {
     record: Record,
     outage: Outage,
     finder: Option<Finder>,
+    deadlines: Deadlines,
+    /// What each item that has no outcome is expected to use of the quota, if not 1.
+    pub(crate) costs: HashMap<u64, u64>,
     pub(crate) allowance: Allowance,
     restarts: Restarts,
     drain: Drain,
     in_flight: usize,
     pub(crate) calls: u64,
     successes: u64,
+    /// How many items the batches among those had, beyond one each.
+    batched: u64,
     /// How many items have a write that may or may not have been applied.
     pub(crate) in_doubt: u64,
     /// Why the node has failed. It starts nothing more, and lets its calls end.
@@ -140,12 +153,15 @@ impl Scheduler {
             queue: Queue::default(),
             record: Record::default(),
             outage: Outage::default(),
+            deadlines: Deadlines::default(),
+            costs: HashMap::default(),
             allowance: Allowance::after(earlier),
             restarts: Restarts::default(),
             drain: Drain::default(),
             in_flight: 0,
             calls: 0,
             successes: 0,
+            batched: 0,
             in_doubt: 0,
             error: None,
             cancelled: None,
@@ -168,11 +184,16 @@ impl Scheduler {
             } else if self.error.is_some() || stop.unwanted {
                 self.wind_down(stop, clock)
             } else {
-                self.work(supply, clock, waker)
+                match self.work(supply, clock, waker) {
+                    Some(Action::Wait(until)) => {
+                        Some(Action::Wait(earliest(until, self.deadlines.next())))
+                    }
+                    action => action,
+                }
             };
             match action {
                 Some(action) if self.actions.is_empty() => return action,
-                Some(call @ Action::Call(_)) => self.actions.push_back(call),
+                Some(call @ (Action::Call(_) | Action::Refuse(..))) => self.actions.push_back(call),
                 _ => {}
             }
         }
@@ -205,7 +226,7 @@ impl Scheduler {
             Waiting::No
         } else if !self.queue.is_empty() {
             Waiting::Backoff
-        } else if self.waiter.place.is_some() {
+        } else if self.waiter.is_queued() {
             Waiting::Turn
         } else {
             Waiting::No
@@ -213,7 +234,7 @@ impl Scheduler {
     }
 
     /// When a look ends, or when a pause does.
-    fn deadline(&self) -> Option<Instant> {
+    fn look_limit(&self) -> Option<Instant> {
         match &self.outage.look {
             Some(look) => look.until,
             None => self.pause_limit().filter(|_| self.is_paused()),
@@ -221,12 +242,16 @@ impl Scheduler {
     }
 
     fn work(&mut self, supply: Supply, clock: &mut Clock, waker: &Waker) -> Option<Action> {
+        if self.config.deadline.is_some() {
+            self.expire(clock);
+            (self.actions.is_empty() && self.error.is_none()).then_some(())?;
+        }
         if !self.queue.is_empty() {
             self.review(supply, clock);
             self.actions.is_empty().then_some(())?;
             self.error.is_none().then_some(())?;
         }
-        if self.deadline().is_some_and(|it| it <= clock.now()) {
+        if self.look_limit().is_some_and(|it| it <= clock.now()) {
             match &self.outage.look {
                 Some(_) => return self.end_look(supply, clock),
                 None => self.take_last_look(0, clock),
@@ -247,9 +272,26 @@ impl Scheduler {
                     self.outage.end();
                 }
                 let until = earliest(until, self.waiter.not_before);
-                return Some(Action::Wait(earliest(until, self.deadline())));
+                return Some(Action::Wait(earliest(until, self.look_limit())));
             }
         };
+        if let Some(quota) = &self.config.gate.quota {
+            let (index, items) = self.items_of(kept, supply);
+            let costs = (index..)
+                .take(items)
+                .map(|it| self.costs.get(&it).copied().unwrap_or(1));
+            self.waiter.cost = costs.fold(0, u64::saturating_add);
+            if self.waiter.cost > quota.most() {
+                let failure = Failure::with(
+                    Fault::TooCostly(self.waiter.cost, quota.most()),
+                    Verdict::Permanent,
+                );
+                return Some(Action::Refuse(
+                    self.start(kept, supply, Permit::default()),
+                    failure,
+                ));
+            }
+        }
         let history = kept.and_then(|key| self.queue.waiting.get_mut(&key));
         if let Some(turns) = history.and_then(|it| it.case.take_rest()) {
             let pace = self.config.gate.pace();
@@ -268,13 +310,26 @@ impl Scheduler {
         let until = match admitted {
             Ok(permit) => {
                 let attempt = self.start(kept, supply, permit);
+                let end = attempt.index + attempt.items as u64;
                 if let Some(look) = &mut self.outage.look {
-                    look.called(attempt.index + attempt.items as u64, clock.now());
+                    look.called(end, clock.now());
+                }
+                if let Some(deadline) = self.config.deadline.filter(|_| kept.is_none()) {
+                    self.deadlines.note(end, deadline, clock.now());
                 }
                 return Some(Action::Call(attempt));
             }
             Err(Denied::Open) => {
                 self.fail(self.refusal(RunErrorKind::BreakerOpen, supply), clock);
+                return None;
+            }
+            Err(Denied::Spent) => {
+                let spent = self.config.gate.quota.as_ref().map_or(0, Quota::spent);
+                let failure = Failure::stated(format!(
+                    "has used up its budget: {spent} units are spent, and the next call would cost {}; raise the budget to go on",
+                    self.waiter.cost
+                ));
+                self.fail(NodeError::new(RunErrorKind::OverBudget, failure), clock);
                 return None;
             }
             Err(Denied::Paused(time)) => Some(time),
@@ -284,19 +339,24 @@ impl Scheduler {
                 Some(time)
             }
         };
-        Some(Action::Wait(earliest(until, self.deadline())))
+        Some(Action::Wait(earliest(until, self.look_limit())))
+    }
+
+    /// The first item and the count, of a call that has been picked.
+    fn items_of(&self, kept: Option<queue::Key>, supply: Supply) -> (u64, usize) {
+        match (kept, supply) {
+            (Some(key), _) => (key.1, self.queue.waiting[&key].failed.items),
+            (None, Supply::Ready(index, items)) => (index, items),
+            (None, _) => unreachable!("new items are picked only if there are some"),
+        }
     }
 
     fn start(&mut self, kept: Option<queue::Key>, supply: Supply, permit: Permit) -> Attempt {
+        let (index, items) = self.items_of(kept, supply);
         let mut history = kept.and_then(|key| self.queue.waiting.remove(&key));
-        let (index, items) = match (&mut history, supply) {
-            (Some(history), _) => {
-                self.before_repeat(history, supply);
-                (history.failed.index, history.failed.items)
-            }
-            (None, Supply::Ready(index, items)) => (index, items),
-            (None, _) => unreachable!("new items are picked only if there are some"),
-        };
+        if let Some(history) = &mut history {
+            self.before_repeat(history, supply);
+        }
         self.in_flight += 1;
         self.calls += 1;
         Attempt {
@@ -305,6 +365,7 @@ impl Scheduler {
             number: self.calls,
             among: self.in_flight as u32,
             permit,
+            charge: self.waiter.charge.take(),
             history,
         }
     }
@@ -312,6 +373,7 @@ impl Scheduler {
     #[inline]
     pub(crate) fn succeeded(&mut self, attempt: Attempt, clock: &mut Clock) {
         self.in_flight -= 1;
+        self.batched += attempt.items as u64 - 1;
         if let Some(history) = &attempt.history {
             self.in_doubt -= u64::from(history.failed.key.is_some());
             self.note_cure(history, attempt.permit.is_probe());
@@ -352,6 +414,7 @@ impl Scheduler {
         let (gate, status) = (&self.config.gate, self.waiter.seen);
         let calm = self.queue.is_empty() && self.outage.since.is_none();
         let free = gate.active_limiter().is_none() && self.waiter.not_before.is_none();
+        let free = free && gate.quota.is_none() && self.config.deadline.is_none();
         let healthy = self.error.is_none() && !stop.unwanted && self.actions.is_empty();
         (calm && free && healthy && status.ignores_success() && status == gate.status())
             .then_some(Grant(status))
@@ -388,6 +451,7 @@ impl Scheduler {
     #[inline(always)]
     pub(crate) fn follow(&mut self, attempt: &mut Attempt, index: u64, items: usize) {
         self.count_success(attempt.number);
+        self.batched += attempt.items as u64 - 1;
         self.calls += 1;
         (attempt.index, attempt.items, attempt.number) = (index, items, self.calls);
     }

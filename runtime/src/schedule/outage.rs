@@ -66,6 +66,7 @@ impl Look {
         let (index, failure) = (history.failed.index, &history.failed.failure);
         let is_unclear = matches!(failure.downcast_ref(), Some(Fault::TimedOut(_)))
             || history.is_deferred()
+            || history.failed.items > 1
             || matches!(history.verdict(), Verdict::Unusable | Verdict::Broken);
         if is_unclear && index < self.from {
             self.calls = 0;

@@ -9,9 +9,11 @@ use std::time::Duration;
 
 use super::queue::History;
 use super::{Action, Attempt, Failed, Scheduler};
-use crate::failure::{Failure, Verdict};
+use crate::failure::{Failure, Fault, Verdict};
 use crate::options::{FailureAction, Role};
-use crate::resilience::{Event, EventKind, ItemDecision, ItemFailure, Outcome, Query, Retry};
+use crate::resilience::{
+    Event, EventKind, ItemDecision, ItemFailure, Outcome, Query, Retry, Writes,
+};
 use crate::run::RunErrorKind;
 use crate::time::{Clock, after};
 
@@ -27,6 +29,9 @@ impl Scheduler {
         kept: bool,
     ) -> Box<History> {
         self.in_flight -= 1;
+        if let Some(mut charge) = attempt.charge.take() {
+            charge.is_free = !failure.may_have_landed();
+        }
         let mut history = attempt.history.take().unwrap_or_else(|| {
             let mut failed = Failed::once(attempt.index, failure.clone());
             (failed.items, failed.attempts) = (attempt.items, 0);
@@ -80,17 +85,28 @@ impl Scheduler {
             self.blame_service(attempt, &history, is_own, clock);
             return self.judge(history, clock);
         };
-        self.blame_service(attempt, &history, false, clock);
-        let mut index = first;
+        // A service that has done a part of a batch is working.
+        let is_transform = self.config.role == Role::Transform;
+        match outcomes.iter().any(|it| it.1.is_ok()) && is_transform {
+            true => self
+                .config
+                .gate
+                .record(attempt.permit, Outcome::Success, clock),
+            false => self.blame_service(attempt, &history, false, clock),
+        }
+        let (mut index, wrote) = (first, is_transform && failure.follows_write());
         for (items, outcome) in outcomes {
             if let Err(failure) = outcome {
                 let mut part = history.part(index, *items);
-                part.failed.failure = failure.clone();
-                part.unwritten = failure.left_no_trace() && failure.verdict().is_retryable();
+                let in_doubt = wrote && failure.may_have_landed();
+                part.failed.failure = Writes::default().guard(failure.clone(), in_doubt);
+                part.unwritten =
+                    !is_transform && failure.left_no_trace() && failure.verdict().is_retryable();
                 self.weigh(&mut part, call);
                 self.judge(part, clock);
             } else {
                 self.service_worked(call);
+                self.batched += *items as u64 - 1;
                 self.actions.push_back(Action::Settle(index, *items));
             }
             index += *items as u64;
@@ -135,11 +151,16 @@ impl Scheduler {
     }
 
     fn judge(&mut self, mut history: Box<History>, clock: &mut Clock) {
-        let (&Failed { index, items, .. }, verdict) = (&history.failed, history.verdict());
-        if self.config.split && verdict == Verdict::Permanent && items > 1 && history.kept {
-            let half = items / 2;
-            self.queue.push(history.part(index, half));
-            return (self.queue).push(history.part(index + half as u64, items - half));
+        let (index, verdict) = (history.failed.index, history.verdict());
+        let is_too_costly = matches!(
+            history.failed.failure.downcast_ref(),
+            Some(Fault::TooCostly(..))
+        );
+        if (is_too_costly || self.config.split)
+            && verdict == Verdict::Permanent
+            && self.can_halve(&history)
+        {
+            return self.halve(&history);
         }
         self.note_doubt(&history, verdict == Verdict::Unknown);
         let excusable = self.excusable();
@@ -167,6 +188,11 @@ impl Scheduler {
             FailureAction::Skip => ItemDecision::Skip,
             _ => ItemDecision::DeadLetter,
         };
+        // One bad item must not take a transform's whole batch with it.
+        let sets_aside = matches!(default, ItemDecision::Skip | ItemDecision::DeadLetter);
+        if sets_aside && retry.safe && config.role == Role::Transform && self.can_halve(&history) {
+            return self.halve(&history);
+        }
         if config.policy.is_none() || config.role != Role::Transform {
             return self.apply(history, default, default, clock);
         }
@@ -177,6 +203,24 @@ impl Scheduler {
         });
         self.actions.push_back(Action::Ask(Some(index), query));
         self.queue.asking.insert(index, (history, default));
+    }
+
+    fn can_halve(&self, history: &History) -> bool {
+        history.failed.items > 1 && history.kept && !self.deadlines.is_overdue(history.failed.index)
+    }
+
+    /// What was held against the batch is held against neither half, and a single item has its own retries.
+    fn halve(&mut self, history: &History) {
+        let Failed { index, items, .. } = history.failed;
+        for (index, items) in [
+            (index, items / 2),
+            (index + items as u64 / 2, items - items / 2),
+        ] {
+            let mut half = history.part(index, items);
+            (half.case, half.held_for) = Default::default();
+            half.tries *= u32::from(items > 1);
+            self.queue.push(half);
+        }
     }
 
     fn retry_rule<'a>(&'a self, history: &'a History) -> Retry<'a> {
@@ -261,6 +305,7 @@ impl Scheduler {
         let is_in_doubt =
             may_be_outage && default != ItemDecision::Retry && !self.is_at_fault(&history);
         let (kind, delay) = match delay {
+            _ if self.deadlines.is_overdue(index) => return self.set_aside(history, action, clock),
             Some(delay) => (EventKind::Retry, delay),
             None if is_in_doubt && retry.safe => (EventKind::Hold, self.extra_delay(&history)),
             // The call has consumed the item, so it can neither wait nor be shown to be at fault.
@@ -313,7 +358,7 @@ impl Scheduler {
             failure: history.failed.outcome(),
             ..history.failed.clone()
         };
-        match (self.allowance).spend(&self.config, action, &failed, self.successes) {
+        match (self.allowance).spend(&self.config, action, &failed, self.successes + self.batched) {
             Ok(()) => (self.actions).push_back(Action::SetAside(failed, action)),
             Err(error) => {
                 self.fail(error, clock);

@@ -34,6 +34,10 @@ impl<T> Entries<T> {
         self.entries.get(entry as usize)?.value.as_ref()
     }
 
+    pub(super) fn get_mut(&mut self, entry: u32) -> Option<&mut T> {
+        self.entries.get_mut(entry as usize)?.value.as_mut()
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.free.len() == self.entries.len()
     }

@@ -6,15 +6,18 @@
 //! dropped releases nothing, so no fault can settle an item early.
 
 mod entries;
+mod groups;
 mod tokens;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use entries::Entries;
+pub use groups::Original;
+use groups::{Group, Purpose};
+pub(crate) use groups::{Unwritten, Watcher};
 pub use tokens::Settlement;
 pub(crate) use tokens::Tokens;
 
-use crate::failure::Failure;
 use crate::identity::{Identity, Key};
 use crate::sync::{Arc, Mutex, lock};
 
@@ -88,32 +91,6 @@ pub(crate) trait AckTracker: Send + Sync {
     fn tie(&self, _claims: &[Claim]) {}
 }
 
-/// The failure that a dead letter was to record.
-#[derive(Clone)]
-pub(crate) struct Unwritten {
-    pub(crate) node: Arc<str>,
-    pub(crate) index: u64,
-    pub(crate) failure: Failure,
-}
-
-/// A source's record as it was, for a dead letter of any later node to carry.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Original {
-    /// The same in every letter that comes from this record.
-    pub id: Key,
-    /// The record as JSON.
-    pub json: String,
-}
-
-/// Several claims that are released together.
-#[derive(Default)]
-struct Group {
-    claims: Vec<Claim>,
-    letter: Option<Unwritten>,
-    original: Option<Original>,
-}
-
 const GROUPS: u32 = 0;
 const CHECKPOINT: u32 = u32::MAX;
 
@@ -163,10 +140,7 @@ impl Ledger {
                     positions.retain(|it| it.tracker == CHECKPOINT);
                     checkpoint.tie(&positions);
                 }
-                Some(self.insert(Group {
-                    claims,
-                    ..Group::default()
-                }))
+                Some(self.insert(claims, Purpose::Batch))
             }
         }
     }
@@ -213,49 +187,8 @@ impl Ledger {
         })
     }
 
-    /// The claim of a dead letter. It remembers the failure, in case the letter cannot be written.
-    pub(crate) fn letter(&self, item: Option<Claim>, letter: Unwritten) -> Claim {
-        self.insert(Group {
-            claims: item.into_iter().collect(),
-            letter: Some(letter),
-            original: None,
-        })
-    }
-
-    /// A claim that stands for the item's, and keeps `original` until it is released.
-    #[cfg(feature = "checkpoint")]
-    pub(crate) fn keep(&self, item: Option<Claim>, original: Original) -> Claim {
-        self.insert(Group {
-            claims: item.into_iter().collect(),
-            letter: None,
-            original: Some(original),
-        })
-    }
-
-    pub(crate) fn originals(&self, claim: Option<Claim>) -> Vec<Original> {
-        let (groups, mut unseen) = (lock(&self.groups), Vec::from_iter(claim));
-        let (mut seen, mut originals) = (HashSet::new(), Vec::new());
-        while let Some(claim) = unseen.pop() {
-            let is_new = claim.tracker == GROUPS && seen.insert(claim.entry);
-            match groups.get(claim.entry).filter(|_| is_new) {
-                Some(Group {
-                    original: Some(original),
-                    ..
-                }) => originals.push(original.clone()),
-                Some(group) => unseen.extend(group.claims.iter().rev()),
-                None => {}
-            }
-        }
-        originals
-    }
-
-    pub(crate) fn unwritten(&self, claim: Claim) -> Option<Unwritten> {
-        let groups = (claim.tracker == GROUPS).then(|| lock(&self.groups))?;
-        groups.get(claim.entry)?.letter.clone()
-    }
-
-    fn insert(&self, group: Group) -> Claim {
-        let entry = lock(&self.groups).insert(group);
+    fn insert(&self, claims: Vec<Claim>, purpose: Purpose) -> Claim {
+        let entry = lock(&self.groups).insert(Group { claims, purpose });
         let tracker = GROUPS;
         Claim { tracker, entry }
     }
@@ -280,13 +213,23 @@ impl Ledger {
     }
 
     pub(crate) fn release(&self, claims: &[Claim]) {
-        let mut freed = Vec::new();
+        let (mut freed, mut wholes) = (Vec::new(), Vec::new());
         for claims in claims.chunk_by(|a, b| a.tracker == b.tracker) {
             if claims[0].tracker == GROUPS {
-                lock(&self.groups).release(claims, |_, group| freed.extend(group.claims));
+                lock(&self.groups).release(claims, |_, group| match group.purpose {
+                    Purpose::Whole {
+                        watcher,
+                        number,
+                        is_complete,
+                    } => wholes.push((watcher, number, is_complete)),
+                    _ => freed.extend(group.claims),
+                });
             } else if let Some(tracker) = self.tracker(claims[0].tracker) {
                 tracker.release(claims);
             }
+        }
+        for (watcher, number, is_complete) in wholes {
+            watcher.done(number, is_complete);
         }
         if !freed.is_empty() {
             self.release(&freed);

@@ -2,6 +2,7 @@
 
 mod collect;
 mod fan_out;
+mod parts;
 mod simple;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -10,6 +11,7 @@ use std::task::{Context, Poll};
 
 pub(crate) use collect::Collect;
 pub(crate) use fan_out::{FanOut, FanOutMode, Predicate};
+pub(crate) use parts::{Gather, Split, Wholes};
 pub(crate) use simple::{Batch, FlatMap, Merge, Take};
 
 use crate::failure::Failure;

@@ -64,6 +64,8 @@ enum Request {
     Save(Vec<u8>, Answer<()>),
     Trim(Answer<()>),
     Clear(Answer<()>),
+    Add(Key, i64, Answer<i64>),
+    Copies(Answer<u32>),
     End(Answer<()>),
 }
 
@@ -139,6 +141,14 @@ impl Session {
         self.ask(Request::Clear)
     }
 
+    pub(crate) fn add(&self, key: Key, amount: i64) -> Reply<i64> {
+        self.ask(|answer| Request::Add(key, amount, answer))
+    }
+
+    pub(crate) fn copies(&self) -> Reply<u32> {
+        self.ask(Request::Copies)
+    }
+
     /// Closes the store once it has done what was asked of it.
     pub(crate) fn end(&self) -> Reply<()> {
         self.ask(Request::End)
@@ -197,6 +207,10 @@ impl<C: Connection> Server<C> {
                     }
                     Request::Trim(to) => _ = to.send(calls.make("written", it.trim()).await),
                     Request::Clear(to) => _ = to.send(calls.make("written", it.clear()).await),
+                    Request::Add(key, amount, to) => {
+                        _ = to.send(calls.make("written", it.add(key, amount)).await)
+                    }
+                    Request::Copies(to) => _ = to.send(calls.make("read", it.copies()).await),
                     Request::End(to) => {
                         drop(self.connection);
                         return drop(to.send(self.calls.failure.map_or(Ok(()), Err)));

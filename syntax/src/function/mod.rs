@@ -154,16 +154,17 @@ impl Function {
         }
     }
 
+    /// What it returns for each item, if that is in a `Vec`.
+    pub fn batch_result(&self) -> Option<Returns> {
+        let each = *arguments_of(self.returns.output()?, "Vec")?.first()?;
+        Some(Returns::of_type(Kind::Transform, Box::new(each.clone())))
+    }
+
     /// Whether it has a `#[setup]` parameter.
     pub fn has_setup(&self) -> bool {
         self.roles
             .iter()
             .any(|role| matches!(role, Role::Setup { .. }))
-    }
-
-    /// Whether the return type looks like an alias of `Result`. Only the compiler can tell.
-    pub fn may_hide_result(&self) -> bool {
-        matches!(&self.returns, Returns::Plain(ty) if looks_like_result(ty))
     }
 }
 
@@ -198,6 +199,11 @@ impl Returns {
         let ReturnType::Type(_, ty) = &sig.output else {
             return Self::Plain(parse_quote_spanned!(sig.ident.span()=> ()));
         };
+        Self::of_type(kind, ty.clone())
+    }
+
+    fn of_type(kind: Kind, whole: Box<Type>) -> Self {
+        let ty = &whole;
         let may_return_items = matches!(kind, Kind::Transform | Kind::Join);
         let arguments = match arguments_of(ty, "Result") {
             Some(arguments) => arguments,
@@ -212,6 +218,16 @@ impl Returns {
             ok: argument(0),
             error: argument(1),
         }
+    }
+
+    /// Whether the type looks like an alias of `Result`. Only the compiler can tell.
+    pub fn may_hide_result(&self) -> bool {
+        matches!(self, Self::Plain(ty) if looks_like_result(ty))
+    }
+
+    /// Whether it is written as a `Result`, or looks like one.
+    pub fn may_be_result(&self) -> bool {
+        matches!(self, Self::Result { .. }) || self.may_hide_result()
     }
 
     /// The type of a successful call's value, if it is written.

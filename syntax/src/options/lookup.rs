@@ -247,8 +247,8 @@ fn not_allowed(kind: Kind, entry: &Entry, spec: &Spec) -> Diagnostic {
         (Opt::Blocking, Kind::Source) => error
             .note("a source that is a plain `fn` already has a thread of its own")
             .help("remove `blocking`, and send with `out.blocking_send(item)`"),
-        (Opt::Batch, Kind::Source | Kind::Transform) => error
-            .note("only a sink gathers its own batches")
+        (Opt::Batch, Kind::Source) => error
+            .note("only a transform or a sink gathers its own batches")
             .help("put `.batch(size, linger)` between two nodes of the pipeline"),
         (opt, _) => {
             let name = opt.name();

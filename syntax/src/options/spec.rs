@@ -39,8 +39,10 @@ pub enum Shape {
 pub(crate) enum Need {
     Async,
     Batch,
+    Bytes,
     Deadline,
     Failure,
+    NoKey,
     PlainFn,
     SharedState,
     Slice,

@@ -25,14 +25,17 @@ macro_rules! names {
 names! {
     After = "after",
     Allow = "allow",
+    AtLeastOnce = "at_least_once",
     Backoff = "backoff",
     Base = "base",
     Batch = "batch",
     Blocking = "blocking",
+    Bytes = "bytes",
     CircuitBreaker = "circuit_breaker",
     Classifier = "classifier",
     CloseAfter = "close_after",
     Concurrency = "concurrency",
+    Cost = "cost",
     Count = "count",
     Crate = "crate",
     Deadline = "deadline",
@@ -46,6 +49,7 @@ names! {
     Jitter = "jitter",
     Linger = "linger",
     Max = "max",
+    MaxBytes = "max_bytes",
     MaxFailures = "max_failures",
     MaxPause = "max_pause",
     MaxState = "max_state",
@@ -56,11 +60,14 @@ names! {
     NodeRetry = "node_retry",
     OnItemFailure = "on_item_failure",
     OpenFor = "open_for",
+    OrderBy = "order_by",
     Ordered = "ordered",
     Period = "period",
     Policy = "policy",
     Probes = "probes",
+    Quota = "quota",
     RateLimit = "rate_limit",
+    Remember = "remember",
     ResetAfter = "reset_after",
     Restarts = "restarts",
     Retries = "retries",
@@ -304,7 +311,24 @@ pub static OPTIONS: &[Spec] = &[
         .needs(Need::Async)
         .field(Field::Switchable)
         .default("off"),
-    IDEMPOTENT.on(&[Transform]).default("true"),
+    Spec::new(Opt::Deadline, Shape::Duration, r#""30s""#)
+        .field(Field::Optional)
+        .on(&[Transform])
+        .doc("The longest from an item's first call to its outcome, with all its attempts and waits.")
+        .aliases(&["total_timeout", "item_deadline", "max_elapsed_time"]),
+    IDEMPOTENT.on(&[Transform, Sink]).default("true"),
+    Spec::new(Opt::AtLeastOnce, Shape::Flag, "true")
+        .on(&[Transform, Sink])
+        .literal()
+        .default("false")
+        .doc("Accepts that a crash can have a write made twice.")
+        .aliases(&["allow_duplicates"]),
+    Spec::new(Opt::Remember, Shape::Flag, "true")
+        .on(&[Transform])
+        .literal()
+        .default("false")
+        .doc("Stores each result, so that a resume or a redelivery does not pay for it again.")
+        .aliases(&["cache", "cached", "memoize", "memoise", "durable"]),
     Spec::new(Opt::Concurrency, Shape::Count, "32")
         .needs(Need::SharedState)
         .integer("usize")
@@ -328,6 +352,22 @@ pub static OPTIONS: &[Spec] = &[
         .on(&[Transform, Sink])
         .doc("How many attempts may start in a period, retries included.")
         .aliases(&["rate", "throttle", "rate_limiter", "rps", "qps"]),
+    Spec::new(Opt::Quota, Shape::Expr, "self.quota.clone()")
+        .field(Field::Absent)
+        .on(&[Transform, Sink])
+        .doc("A `Quota` of calls and units, which other nodes may share.")
+        .aliases(&["budget"]),
+    Spec::new(Opt::Cost, Shape::Expr, "tokens")
+        .field(Field::Absent)
+        .on(&[Transform, Sink])
+        .default("1 for each item")
+        .doc("A `fn(&T) -> u64` that estimates how many units of the quota an item uses.")
+        .aliases(&["weight", "tokens", "units"]),
+    Spec::new(Opt::OrderBy, Shape::Expr, "customer")
+        .field(Field::Absent)
+        .on(&[Transform, Sink])
+        .doc("A `fn(&T) -> K`. Items with one key are called one at a time, and in order.")
+        .aliases(&["key", "key_by", "partition_by", "partition_key", "ordered_by", "group_by"]),
     Spec::new(Opt::Blocking, Shape::Flag, "true")
         .needs(Need::PlainFn)
         .on(&[Transform, Sink])
@@ -336,6 +376,7 @@ pub static OPTIONS: &[Spec] = &[
         .doc("Runs a plain `fn` on the blocking pool.")
         .aliases(&["spawn_blocking", "sync"]),
     Spec::new(Opt::Ordered, Shape::Bool, "false")
+        .needs(Need::NoKey)
         .on(&[Transform])
         .default("true")
         .doc("Whether concurrent results leave in the order that their items came.")
@@ -349,7 +390,7 @@ pub static OPTIONS: &[Spec] = &[
         .field(Field::Optional)
         .integer("usize")
         .on(&[Transform])
-        .default("64 × concurrency, at most 10000, at least concurrency")
+        .default("64 × concurrency, at most 10000, at least concurrency or two batches for each")
         .doc("The most items held between reading and delivery.")
         .aliases(&[
             "buffer",
@@ -358,22 +399,34 @@ pub static OPTIONS: &[Spec] = &[
             "max_queue_length",
             "max_replay_window",
         ]),
+    Spec::new(Opt::Bytes, Shape::Expr, "size")
+        .field(Field::Absent)
+        .on(&[Transform, Sink])
+        .doc("A `fn(&T) -> usize` that gives an item's size, for `max_bytes` and for batches.")
+        .aliases(&["size_of", "weigher"]),
+    Spec::new(Opt::MaxBytes, Shape::Count, "16777216")
+        .needs(Need::Bytes)
+        .integer("u64")
+        .on(&[Transform, Sink])
+        .default("67108864")
+        .doc("The most bytes of items held between reading and delivery.")
+        .aliases(&["max_memory", "memory"]),
     Spec::new(Opt::Batch, Shape::Count, "500")
         .needs(Need::Slice)
         .integer("usize")
-        .on(&[Sink])
+        .on(&[Transform, Sink])
         .default("one item")
         .doc("The most items in one call.")
         .aliases(&["batch_size", "max_batch_size", "chunks", "chunk_size"]),
     Spec::new(Opt::Linger, Shape::Duration, r#""100ms""#)
         .needs(Need::Batch)
-        .on(&[Sink])
+        .on(&[Transform, Sink])
         .default(r#""100ms""#)
         .doc("How long a batch that is not full waits for more items.")
         .aliases(&["linger_ms", "batch_timeout", "flush_interval"]),
     Spec::new(Opt::Split, Shape::Flag, "true")
         .needs(Need::Batch)
-        .on(&[Sink])
+        .on(&[Transform, Sink])
         .literal()
         .default("false")
         .doc("Declares the write atomic, so that a batch that fails permanently is bisected.")

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::{Arc, Mutex};
 
-use memory::Memory;
+pub(crate) use memory::Memory;
 use steadline::testing::Faults;
 use steadline::{
     DeadLetter, Job, Output, Pipeline, Settlement, WritePolicy, sink, source, transform,
@@ -123,20 +123,10 @@ fn pay(input: Pipeline<u64>, way: Way, calls: usize, bank: &Bank, books: &Books)
     );
     match way {
         Way::Declared => input
-            .then(
-                declared(bank)
-                    .remember()
-                    .concurrency(calls)
-                    .dead_letters(letters),
-            )
+            .then(declared(bank).concurrency(calls).dead_letters(letters))
             .to(end),
         Way::Edge => input
-            .then(
-                through_edge(bank)
-                    .remember()
-                    .concurrency(calls)
-                    .dead_letters(letters),
-            )
+            .then(through_edge(bank).concurrency(calls).dead_letters(letters))
             .to(end),
         Way::Batches => input.to(in_batches(bank, books.clone())
             .concurrency(calls)

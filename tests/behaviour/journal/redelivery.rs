@@ -70,7 +70,7 @@ async fn an_entry_may_go_only_once_its_message_is_acknowledged() {
     let rig = Rig::with_sink(Faults::new().poison([12], steadline::Verdict::Fatal));
     let job = queue
         .read()
-        .then(declared(bank.clone()).remember().concurrency(20))
+        .then(declared(bank.clone()).concurrency(20))
         .to(rig.store());
     job.store(store.clone()).run().await.unwrap_err();
 

@@ -85,15 +85,11 @@ async fn an_item_that_another_run_would_not_know_is_refused() {
     for job in [
         queue
             .read()
-            .then(declared(bank.clone()).remember())
+            .then(declared(bank.clone()))
             .discard()
             .store(Memory::default()),
         queue.read().then(with_key(bank.clone())).discard(),
-        stored(
-            batches()
-                .then(through_edge(bank.clone()).remember())
-                .discard(),
-        ),
+        stored(batches().then(through_edge(bank.clone())).discard()),
         stored(batches().then(with_key(bank.clone())).discard()),
     ] {
         let error = refusal(job, &bank).await;

@@ -8,7 +8,7 @@ use steadline::{Context, Key, Rate, Report, RunError, RunErrorKind};
 use tokio::time::{Instant, timeout};
 
 use super::*;
-use crate::resume::input;
+use crate::resume::{Folder, input};
 
 fn stored(job: Job, store: &Memory) -> Job {
     job.checkpoint(Checkpoint::in_store(store.clone()).every(ms(200)))
@@ -50,7 +50,7 @@ async fn power_cuts_double_no_charge_and_leave_only_the_calls_in_flight_in_doubt
     }
 }
 
-#[transform(concurrency = 4)]
+#[transform(concurrency = 4, remember)]
 async fn buy(item: &u64, bank: &Bank, stuck: u64) -> io::Result<u64> {
     if *item == stuck {
         sleep(secs(3600)).await;
@@ -62,7 +62,7 @@ async fn buy(item: &u64, bank: &Bank, stuck: u64) -> io::Result<u64> {
 async fn remembered_results_are_not_bought_again_however_slow_one_item_is() {
     let (store, bank, books) = (Memory::default(), Bank::default(), Books::default());
     let job = |stuck, per_second| {
-        let buy = buy(bank.clone(), stuck).remember().ordered(false);
+        let buy = buy(bank.clone(), stuck).ordered(false);
         let bought = input(500).then(buy.rate_limit(Rate::per_second(per_second)));
         stored(bought.to(receipts(books.clone())), &store)
     };
@@ -144,7 +144,7 @@ async fn a_full_disk_stops_the_writes_and_loses_nothing() {
 async fn a_slow_store_is_not_attempt_time() {
     let (store, bank, books) = (Memory::default(), Bank::default(), Books::default());
     store.disk().sync_time = Some(ms(15));
-    let charge = declared(bank.clone()).remember().timeout(ms(35));
+    let charge = declared(bank.clone()).timeout(ms(35));
     let job = input(50).then(charge).to(receipts(books.clone()));
     stored(job, &store).run().await.unwrap();
     assert_eq!(books.paid(), upto(50));
@@ -153,7 +153,7 @@ async fn a_slow_store_is_not_attempt_time() {
 #[tokio::test(start_paused = true)]
 async fn with_no_dead_letter_sink_a_write_in_doubt_stops_the_job_and_says_what_to_do() {
     let (store, bank, books) = (Memory::default(), Bank::default(), Books::default());
-    let charge = || declared(bank.clone()).remember();
+    let charge = || declared(bank.clone());
     let job = |charge| stored(input(10).then(charge).to(receipts(books.clone())), &store);
     assert!(kill_after(60, job(charge())).await.is_none());
 
@@ -263,4 +263,86 @@ async fn a_letter_has_its_position_and_the_record_that_it_came_from() {
     assert_eq!(first.position.as_deref(), Some("7"));
     assert_eq!(first.originals, second.originals);
     assert_eq!(first.originals[0].json, "7");
+}
+
+#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
+struct Odd {
+    floats: Vec<f64>,
+    by_pair: BTreeMap<(u8, u8), Option<u128>>,
+}
+
+#[transform(remember, blocking)]
+fn odd(item: u64, calls: &Log<u64>) -> Odd {
+    calls.push(item);
+    Odd {
+        floats: vec![0.1 + 0.2, f64::INFINITY, f64::MIN_POSITIVE],
+        by_pair: BTreeMap::from([((1, 2), Some(u128::MAX)), ((3, 4), None)]),
+    }
+}
+
+#[sink]
+fn unless(result: Odd, results: &Log<Odd>, fails: bool) -> io::Result<()> {
+    results.push(result);
+    fails.then(|| io::Error::other("down")).map_or(Ok(()), Err)
+}
+
+#[tokio::test]
+async fn a_result_comes_back_from_a_file_as_it_was() {
+    let (folder, calls, results) = (Folder::new(), Log::default(), Log::default());
+    let job = |fails| {
+        input(1)
+            .then(odd(calls.clone()))
+            .to(unless(results.clone(), fails))
+    };
+    folder.run(job(true)).await.unwrap_err();
+    folder.run(job(false)).await.unwrap();
+    assert_eq!(calls.values(), [0]);
+    assert_eq!(results.values()[0], results.values()[1]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_result_of_another_type_is_bought_again_and_its_write_is_not_made_again() {
+    #[transform(name = "node")]
+    async fn words(item: &u64) -> String {
+        item.to_string()
+    }
+
+    for (writes, expected) in [(false, Ok(())), (true, Err(RunErrorKind::InDoubt))] {
+        let (store, down) = (
+            Memory::default(),
+            Rig::with_sink(Faults::new().poison([0], Fatal)),
+        );
+        let first = input(1)
+            .then(words().remember().idempotent(!writes))
+            .map(|_| 0);
+        stored(first.to(down.store()), &store)
+            .run()
+            .await
+            .unwrap_err();
+
+        let rig = Rig::default();
+        let second = input(1)
+            .then(rig.echo().name("node").remember())
+            .to(rig.store());
+        let result = stored(second, &store).run().await;
+        assert_eq!(result.map(drop).map_err(|it| it.kind()), expected);
+        assert_eq!(rig.service.items().len(), usize::from(!writes));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_is_paid_for_is_let_finish_when_a_later_node_fails() {
+    let (store, bank) = (Memory::default(), Bank::default());
+    let job = |rig: Rig| {
+        stored(
+            input(40).then(buy(bank.clone(), u64::MAX)).to(rig.store()),
+            &store,
+        )
+        .run()
+    };
+    job(Rig::with_sink(Faults::new().poison([9], Fatal)))
+        .await
+        .unwrap_err();
+    job(Rig::default()).await.unwrap();
+    assert_eq!(sorted(bank.charges.values()), upto(40));
 }
