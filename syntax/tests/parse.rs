@@ -41,8 +41,12 @@ fn every_example_in_the_table_parses() {
                 Kind::Source => ("", "async fn f(#[output] out: &mut Output<u8>) {}"),
                 Kind::Edge => ("idempotent = true", TRANSFORM),
                 _ if spec.name == "blocking" => ("", "fn f(item: u8) {}"),
+                _ if spec.name == "max_bytes" => ("bytes = size", "fn f(item: u8) {}"),
                 Kind::Sink => ("batch = 2", "async fn f(items: &[u8]) -> io::Result<()> {}"),
-                Kind::Transform => ("", TRANSFORM),
+                Kind::Transform => (
+                    "batch = 2",
+                    "async fn f(items: &[u8]) -> Result<Vec<u8>> {}",
+                ),
                 Kind::Aggregate => ("", "fn f(item: &T, sum: &mut u64) -> Result<()> {}"),
                 Kind::Join => ("", "fn f(left: &L, right: &R) -> Result<T> {}"),
             };

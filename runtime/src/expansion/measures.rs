@@ -1,12 +1,10 @@
 //! The options that name a function of the item.
 
-use std::hash::{BuildHasher, Hash};
-
-use foldhash::fast::FixedState;
+use crate::node::OrderKey;
 
 /// Stands for a key, which may borrow from its item.
-pub fn digest(key: impl Hash + Eq) -> u64 {
-    FixedState::default().hash_one(key)
+pub fn digest(key: impl OrderKey) -> u64 {
+    key.digest()
 }
 
 /// Calls a function or a closure whose result may borrow from `item`.

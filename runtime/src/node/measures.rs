@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
-use foldhash::fast::RandomState;
+use foldhash::fast::FixedState;
 
 use super::bounds::TakesItems;
 use super::{Body, Node, kind};
@@ -22,6 +22,40 @@ const BATCHES_IN_A_PERIOD: u64 = 25;
 pub trait Measured<Argument: ?Sized> {
     /// One item, also where the function takes many.
     type Item: ?Sized + 'static;
+}
+
+#[diagnostic::on_unimplemented(
+    message = "`order_by` needs a key that is `Hash + Eq`, and `{Self}` is not",
+    note = "give an id, a name or a tuple of them, or write `#[derive(Hash, PartialEq, Eq)]` on your own type"
+)]
+pub trait OrderKey {
+    #[doc(hidden)]
+    fn digest(&self) -> u64;
+}
+
+#[diagnostic::do_not_recommend]
+impl<K: Hash + Eq> OrderKey for K {
+    #[inline]
+    fn digest(&self) -> u64 {
+        FixedState::default().hash_one(self)
+    }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "a size or a cost is a whole number, and not `{Self}`",
+    note = "give an integer, such as a `usize`; count money in its smallest unit"
+)]
+pub trait Amount {
+    #[doc(hidden)]
+    fn get(self) -> u64;
+}
+
+#[diagnostic::do_not_recommend]
+impl<N: TryInto<u64>> Amount for N {
+    #[inline]
+    fn get(self) -> u64 {
+        self.try_into().unwrap_or_default()
+    }
 }
 
 macro_rules! measured {
@@ -51,33 +85,32 @@ measured! {
 impl<K, B: Body<K>, L> Node<K, B, L> {
     /// Calls the items that have one key one at a time and in order, through retries, pauses and
     /// restarts. Other keys go on, within the [`window`](Self::window), and results leave as they finish.
-    pub fn order_by<Key: Hash + Eq>(
+    pub fn order_by<Key: OrderKey>(
         mut self,
         key: impl Fn(&K::Item) -> Key + Send + Sync + 'static,
     ) -> Self
     where
         K: Measured<B::Item>,
     {
-        let hasher = RandomState::default();
         self.settings.has_order = true;
-        self.measure(|it| it.order = Some(Arc::new(move |item| hasher.hash_one(key(item)))))
+        self.measure(|it| it.order = Some(Arc::new(move |item| key(item).digest())))
     }
 
     /// About how many bytes an item holds. The node then holds no more than its
     /// [`max_bytes`](Self::max_bytes), and a batch closes at 8 MiB.
-    pub fn bytes(self, size: impl Fn(&K::Item) -> usize + Send + Sync + 'static) -> Self
+    pub fn bytes<N: Amount>(self, size: impl Fn(&K::Item) -> N + Send + Sync + 'static) -> Self
     where
         K: Measured<B::Item>,
     {
-        self.measure(|it| it.bytes = Some(Arc::new(move |item| size(item) as u64)))
+        self.measure(|it| it.bytes = Some(Arc::new(move |item| size(item).get())))
     }
 
     /// How many units of the node's [`quota`](Self::quota) an item is expected to use; 1 unless set.
-    pub fn cost(self, units: impl Fn(&K::Item) -> u64 + Send + Sync + 'static) -> Self
+    pub fn cost<N: Amount>(self, units: impl Fn(&K::Item) -> N + Send + Sync + 'static) -> Self
     where
         K: Measured<B::Item>,
     {
-        self.measure(|it| it.cost = Some(Arc::new(units)))
+        self.measure(|it| it.cost = Some(Arc::new(move |item| units(item).get())))
     }
 
     fn measure(mut self, set: impl FnOnce(&mut Measures<K::Item>)) -> Self

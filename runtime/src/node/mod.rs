@@ -24,6 +24,7 @@ pub(crate) use bounds::{
 };
 use bounds::{CanRepeat, HasAttempts, OptionValue, TakesBatches, TakesItems};
 pub use by_hand::{BatchSink, Sink, Source, Transform};
+pub(crate) use measures::OrderKey;
 pub(crate) use remember::Storable;
 pub use stateful::{Folding, Joining};
 pub(crate) use wiring::{HasLetterSink, IsSink};

@@ -26,7 +26,7 @@ pub use stream::PipelineStream;
 use tokio::sync::oneshot;
 
 use self::flatten::Flatten;
-use self::then::IsTransform;
+use self::then::{IsTransform, Takes};
 use crate::flow::{Batcher, Inlet, Input};
 use crate::node::{
     Body, Fits, HasLetterSink, IsSink, IsSource, Owned, SinkArgument, SourceArgument,
@@ -86,17 +86,15 @@ where
     }
 
     /// Passes each item through a transform.
-    pub fn then<N, B>(
-        self,
-        transform: N,
-    ) -> Pipeline<<N::Kind as IsTransform<T, B::Output>>::Yields>
+    pub fn then<N, B, K, U>(self, transform: N) -> Pipeline<U>
     where
         N: TransformArgument<Body = B>,
-        N::Kind: IsTransform<T, B::Output, Unit: Fits<B::Item, B::Pass>>,
+        N::Kind: IsTransform<Kind = K>,
+        K: Takes<T, B::Output, Unit: Fits<B::Item, B::Pass>, Yields = U>,
         B: Body<N::Kind>,
         N::Letters: HasLetterSink<T>,
     {
-        N::Kind::follow(self, transform.into())
+        K::follow(self, transform.into())
     }
 
     /// Changes each item with a quick function that cannot fail.

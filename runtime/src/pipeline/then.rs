@@ -8,27 +8,45 @@ use crate::node::{Body, Fits, HasLetterSink, Node, kind};
     label = "this is not a `#[transform]`",
     note = "a source goes in `Pipeline::new(..)`, a sink in `.to(..)`, and the others in `.aggregate(key, ..)` or `.join(..)`"
 )]
-pub trait IsTransform<T, Output>: Sized {
-    /// What one call is given. For another kind it is unknown, so bounds on it add no errors of their own.
+pub trait IsTransform: 'static {
+    /// The kind again. For another it is unknown, so bounds on it add no errors of their own.
+    type Kind;
+}
+
+#[diagnostic::do_not_recommend]
+impl IsTransform for kind::Transform {
+    type Kind = Self;
+}
+
+#[diagnostic::do_not_recommend]
+impl IsTransform for kind::BatchTransform {
+    type Kind = Self;
+}
+
+pub trait Takes<T, Output> {
+    /// What one call is given.
     type Unit;
     /// What comes of one item.
     type Yields;
 
-    fn follow<B, L>(pipeline: Pipeline<T>, transform: Node<Self, B, L>) -> Pipeline<Self::Yields>
+    fn follow<K: 'static, B, L>(
+        pipeline: Pipeline<T>,
+        transform: Node<K, B, L>,
+    ) -> Pipeline<Self::Yields>
     where
-        B: Body<Self, Output = Output>,
+        B: Body<K, Output = Output>,
         Self::Unit: Fits<B::Item, B::Pass>,
         L: HasLetterSink<T>;
 }
 
 #[diagnostic::do_not_recommend]
-impl<T, U> IsTransform<T, U> for kind::Transform {
+impl<T, U> Takes<T, U> for kind::Transform {
     type Unit = T;
     type Yields = U;
 
-    fn follow<B, L>(pipeline: Pipeline<T>, transform: Node<Self, B, L>) -> Pipeline<U>
+    fn follow<K: 'static, B, L>(pipeline: Pipeline<T>, transform: Node<K, B, L>) -> Pipeline<U>
     where
-        B: Body<Self, Output = U>,
+        B: Body<K, Output = U>,
         T: Fits<B::Item, B::Pass>,
         L: HasLetterSink<T>,
     {
@@ -39,13 +57,13 @@ impl<T, U> IsTransform<T, U> for kind::Transform {
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: Send + 'static, U: Send + 'static> IsTransform<T, Vec<U>> for kind::BatchTransform {
+impl<T: Send + 'static, U: Send + 'static> Takes<T, Vec<U>> for kind::BatchTransform {
     type Unit = Vec<T>;
     type Yields = U;
 
-    fn follow<B, L>(pipeline: Pipeline<T>, transform: Node<Self, B, L>) -> Pipeline<U>
+    fn follow<K: 'static, B, L>(pipeline: Pipeline<T>, transform: Node<K, B, L>) -> Pipeline<U>
     where
-        B: Body<Self, Output = Vec<U>>,
+        B: Body<K, Output = Vec<U>>,
         Vec<T>: Fits<B::Item, B::Pass>,
         L: HasLetterSink<T>,
     {

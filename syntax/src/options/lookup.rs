@@ -247,6 +247,9 @@ fn not_allowed(kind: Kind, entry: &Entry, spec: &Spec) -> Diagnostic {
         (Opt::Blocking, Kind::Source) => error
             .note("a source that is a plain `fn` already has a thread of its own")
             .help("remove `blocking`, and send with `out.blocking_send(item)`"),
+        (Opt::Remember, Kind::Sink) => error
+            .note("a sink has no result to remember")
+            .help("for a write that must not be made twice, write `idempotent = false`"),
         (Opt::Batch, Kind::Source) => error
             .note("only a transform or a sink gathers its own batches")
             .help("put `.batch(size, linger)` between two nodes of the pipeline"),

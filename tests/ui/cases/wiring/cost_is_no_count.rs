@@ -1,6 +1,6 @@
 use steadline::transform;
 
-#[transform(cost = str::len)]
+#[transform(cost = |it| it.len() as f64 / 4.0)]
 async fn ask(prompt: &str) -> usize {
     prompt.len()
 }
