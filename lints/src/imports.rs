@@ -2,7 +2,8 @@
 
 use syn::Item;
 
-/// The `use` items and unclassified error types of the module that has an attribute on this line of `text`, counted from 1.
+/// The `use` items and unclassified error types of the module that has an attribute on this line of
+/// `text`, counted from 1.
 ///
 /// It goes by indentation. A macro's only lexer is the compiler's, which would report what it
 /// disliked in the rest of the file a second time.

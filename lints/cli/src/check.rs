@@ -38,7 +38,7 @@ pub(crate) fn run(args: &Check, mode: Mode, out: &mut impl Write) -> Result<Outc
         }
     }
 
-    let (mut findings, functions) = find(&workspace, mode)?;
+    let (mut findings, functions) = find(&workspace, mode, !args.fix)?;
     if args.fix {
         findings = fix_all(&workspace, mode, findings)?;
     }
@@ -62,10 +62,12 @@ pub(crate) fn run(args: &Check, mode: Mode, out: &mut impl Write) -> Result<Outc
 }
 
 /// The findings, and how many functions the search started from.
-fn find(workspace: &Workspace, mode: Mode) -> Result<(Vec<Finding>, usize)> {
+fn find(workspace: &Workspace, mode: Mode, is_last_pass: bool) -> Result<(Vec<Finding>, usize)> {
     let (mut findings, mut functions, mut loader) = (Vec::new(), 0, Loader::new(workspace));
+    let mut held = None;
     for target in &workspace.targets {
-        let mut program = loader.read(target)?;
+        drop(held.take());
+        let program = held.insert(loader.read(target)?);
         let checked = program.with_crate(&target.manifest, |krate| match mode {
             Mode::Check => krate.check(),
             Mode::Audit => krate.audit(),
@@ -77,6 +79,10 @@ fn find(workspace: &Workspace, mode: Mode) -> Result<(Vec<Finding>, usize)> {
             .filter_map(|it| target.levels.apply(it));
         findings.extend(found.map(|it| Finding::new(it, &program.sources)));
         findings.append(&mut program.errors);
+    }
+    if is_last_pass {
+        // Freeing a large syntax tree takes longer than exiting does.
+        std::mem::forget((held, loader));
     }
     findings.sort_by(|a, b| a.key().cmp(&b.key()).then(b.level.cmp(&a.level)));
     findings.dedup_by(|a, b| a.key() == b.key());
@@ -91,7 +97,7 @@ fn fix_all(workspace: &Workspace, mode: Mode, mut findings: Vec<Finding>) -> Res
             0 => break,
             applied => fixed += applied,
         }
-        (findings, _) = find(workspace, mode)?;
+        (findings, _) = find(workspace, mode, false)?;
     }
     eprintln!("fixed {}", counted(fixed, "finding"));
     Ok(findings)

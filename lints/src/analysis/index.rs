@@ -1,14 +1,17 @@
 //! The items of a crate, by their resolved paths.
 
+use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
 use std::time::Duration;
 
 use proc_macro2::Span;
 use syn::ext::IdentExt;
+use syn::punctuated::Punctuated;
 use syn::visit::Visit;
 use syn::{
-    Attribute, Block, Expr, Item, ItemImpl, Lit, Member, Path, Signature, Type, TypeParamBound,
-    WherePredicate,
+    Attribute, Block, Expr, Item, ItemImpl, Lit, Member, Path, Signature, Token, Type,
+    TypeParamBound, WherePredicate,
 };
 
 use super::collect::Collector;
@@ -43,6 +46,7 @@ pub(crate) struct Index<'a> {
     pub(super) constants: HashMap<String, Option<&'a Expr>>,
     /// `None` where several functions share a path.
     function_paths: HashMap<String, Option<FunctionId>>,
+    interned: RefCell<HashSet<Rc<str>>>,
 }
 
 /// A function or a method.
@@ -161,6 +165,7 @@ impl<'a> Index<'a> {
             impls: Vec::new(),
             constants: HashMap::new(),
             function_paths: HashMap::new(),
+            interned: RefCell::default(),
         }
     }
 
@@ -246,6 +251,15 @@ impl<'a> Index<'a> {
         (0..self.functions.len()).take_while(|&id| self.functions[id].file < self.own_files)
     }
 
+    pub(crate) fn intern(&self, name: &str) -> Rc<str> {
+        let mut interned = self.interned.borrow_mut();
+        interned.get(name).cloned().unwrap_or_else(|| {
+            let name = Rc::<str>::from(name);
+            interned.insert(name.clone());
+            name
+        })
+    }
+
     pub(crate) fn resolve(&self, scope: ScopeId, path: &Path) -> String {
         self.names.resolve(scope, &segments(path), Namespace::Items)
     }
@@ -278,6 +292,16 @@ impl<'a> Index<'a> {
         };
         match (expr, literal(expr)) {
             (_, Some(Lit::Str(text))) => Some(Value::Text(text.value())),
+            (Expr::Macro(call), _) if call.mac.path.is_ident("concat") => {
+                let parts = call
+                    .mac
+                    .parse_body_with(Punctuated::<Lit, Token![,]>::parse_terminated);
+                let texts = parts.ok()?.into_iter().filter_map(|part| match part {
+                    Lit::Str(text) => Some(text.value()),
+                    _ => None,
+                });
+                Some(Value::Text(texts.collect()))
+            }
             (Expr::Call(call), _) => {
                 let Expr::Path(callee) = &*call.func else {
                     return None;

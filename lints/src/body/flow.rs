@@ -1,6 +1,7 @@
 //! Where a value comes from, and where it goes, within one function.
 
 use std::collections::HashSet;
+use std::iter::successors;
 
 use syn::{Expr, Pat};
 
@@ -103,10 +104,30 @@ impl<'a> Site<'a> {
             }
             Expr::MethodCall(_) => {
                 let unwraps = unwrap && self.calls(&["unwrap", "expect"]);
-                is_first && (unwraps || self.calls(ADAPTERS) || self.is_mark())
+                let keeps_error = !unwrap && self.calls(&["and_then", "map", "inspect"]);
+                is_first && (unwraps || keeps_error || self.calls(ADAPTERS) || self.is_mark())
             }
             _ => unwrap && self.calls_as(Style::Function, &["timeout"]),
         }
+    }
+
+    /// The call that runs the closure or the block which it is the value of.
+    pub(crate) fn runner(self) -> Option<Self> {
+        let is_value = |it: &Self| {
+            let is_last = |outer: Self| outer.children().last() == Some(*it);
+            matches!(it.position(), Position::Value) && it.parent().is_some_and(is_last)
+        };
+        let is_wrapper = |it: &Self| {
+            matches!(
+                it.expr(),
+                Expr::Closure(_) | Expr::Async(_) | Expr::Block(_)
+            )
+        };
+        let outwards = successors(Some(self.chain_end()), |it| {
+            Some(*it).filter(is_value)?.parent().filter(is_wrapper)
+        });
+        let closure = outwards.last().filter(|it| it.is_closure())?;
+        closure.ancestors().find(|it| it.is_future())
     }
 
     /// The patterns that its value is matched against.

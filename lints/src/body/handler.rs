@@ -20,15 +20,44 @@ pub(crate) enum Handler<'a> {
     },
 }
 
+impl Handler<'_> {
+    /// Whether no error gets past it, to a later use of the result.
+    fn leaves(&self) -> bool {
+        let Self::Runs {
+            steps,
+            is_fallback: false,
+        } = self
+        else {
+            return false;
+        };
+        let jumps = |it: &Site<'_>| {
+            matches!(
+                it.expr(),
+                Expr::Break(_) | Expr::Continue(_) | Expr::Return(_)
+            )
+        };
+        steps.last().is_some_and(jumps)
+    }
+}
+
 impl<'a> Site<'a> {
     pub(crate) fn handlers(self) -> Vec<Handler<'a>> {
-        let results = self.results();
-        // A result that is looked at, and then passed on as well, is not handled there.
-        let handlers = results
-            .into_iter()
-            .filter(|it| !it.is_logged())
-            .map(Self::handler);
-        handlers.collect::<Option<_>>().unwrap_or_default()
+        let mut results = self.results();
+        results.retain(|it| !it.is_logged());
+        results.sort_by_key(|it| it.id);
+        let mut handlers = Vec::new();
+        for result in results {
+            // A result that is looked at, and then passed on as well, is not handled there.
+            let Some(handler) = result.handler() else {
+                return Vec::new();
+            };
+            let is_last = handler.leaves();
+            handlers.push(handler);
+            if is_last {
+                break;
+            }
+        }
+        handlers
     }
 
     fn handler(self) -> Option<Handler<'a>> {

@@ -12,6 +12,7 @@ mod site;
 mod types;
 
 use std::cell::OnceCell;
+use std::rc::Rc;
 
 use syn::{Expr, Ident, Pat};
 
@@ -77,8 +78,8 @@ pub(crate) struct Call {
     pub(crate) style: Style,
     /// The resolved path. For a method it starts with the receiver's type, if that is known.
     pub(crate) path: String,
-    /// Where the last name starts in `path`.
-    name: usize,
+    /// The last name in `path`. Every rule reads it, and one copy of each stays in the cache.
+    name: Rc<str>,
     /// The crate's own function that is called.
     target: Option<FunctionId>,
 }
@@ -129,7 +130,7 @@ impl<'a> Body<'a> {
 
 impl Call {
     pub(crate) fn name(&self) -> &str {
-        &self.path[self.name..]
+        &self.name
     }
 
     /// Whether the path is `known`, or an end of it such as `thread::sleep`, which is all that a

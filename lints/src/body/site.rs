@@ -235,7 +235,7 @@ impl<'a> Site<'a> {
         let site = successors(Some(self), |site| site.source()).last()?;
         match site.expr() {
             Expr::Reference(_) => site.children().next()?.value(),
-            Expr::Macro(_) if site.calls(&["format", "concat"]) => site.argument(0)?.value(),
+            _ if site.calls(&["format", "AssertSqlSafe"]) => site.argument(0)?.value(),
             _ if site.variable().is_some() => None,
             Expr::Path(name) if name.path.segments.first()?.ident == "Self" => {
                 let name = &name.path.segments.last()?.ident;
@@ -322,9 +322,11 @@ impl<'a> Site<'a> {
     /// Whether it is a statement that does nothing but log, and perhaps count.
     pub(crate) fn only_logs(self, or_counts: bool) -> bool {
         match self.expr() {
-            Expr::Block(_) | Expr::Closure(_) | Expr::Return(_) | Expr::Tuple(_) => {
-                self.children().all(|it| it.only_logs(or_counts))
-            }
+            Expr::Block(_)
+            | Expr::Async(_)
+            | Expr::Closure(_)
+            | Expr::Return(_)
+            | Expr::Tuple(_) => self.children().all(|it| it.only_logs(or_counts)),
             Expr::Continue(_) => true,
             Expr::Binary(_) => or_counts,
             _ => {

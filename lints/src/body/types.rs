@@ -34,6 +34,7 @@ const HANDLES: &[&str] = &[
     "establish",
     "lock",
     "open",
+    "prepare",
     "session",
     "sftp",
     "spawn",
@@ -70,7 +71,7 @@ pub(super) fn call(site: Site<'_>) -> Option<Call> {
     let target = index.function(&path).filter(|_| style != Style::Macro);
     Some(Call {
         style,
-        name: path.len() - last_name(&path).len(),
+        name: index.intern(last_name(&path)),
         path,
         target,
     })
@@ -90,6 +91,10 @@ pub(super) fn type_of(site: Site<'_>) -> Option<String> {
             }),
         ) => index.return_type(target),
         (Expr::MethodCall(_), _) if is_transparent(site) => first_child(),
+        (Expr::MethodCall(_), Some(call)) if call.name().starts_with("from_") => {
+            let builder = site.chain().find_map(Site::ty)?;
+            builder.strip_suffix("Builder").map(str::to_owned)
+        }
         (Expr::Call(_), Some(call)) => match call.path.rsplit_once("::")?.0 {
             owner if matches!(last_name(owner), "Arc" | "Rc" | "Box") => {
                 site.argument(0)?.ty().map(str::to_owned)
@@ -132,7 +137,12 @@ pub(super) fn library(site: Site<'_>) -> Option<&'static Library> {
             let of_argument = || {
                 let library = site.argument(0)?.library()?;
                 let takes_connection = library.protocol == Protocol::Sql;
-                (takes_connection && library.synchronous.contains(&call.name())).then_some(library)
+                let mut runners = library
+                    .writes
+                    .iter()
+                    .flat_map(|it| it.1)
+                    .chain(library.synchronous);
+                (takes_connection && runners.any(|it| *it == call.name())).then_some(library)
             };
             by_type(receiver)
                 .or_else(|| Library::of(&call.path).filter(|_| receiver.ty().is_some()))

@@ -18,6 +18,7 @@ pub(super) const LIBRARIES: &[Library] = &[
         protocol: Protocol::Http,
         synchronous: &["send"],
         statuses: &["send", "execute", "reqwest::get", "reqwest::blocking::get"],
+        layers: &["reqwest::retry::for_host"],
         clients: &[(
             "an HTTP client",
             &[

@@ -51,6 +51,7 @@ pub(crate) const STD: &Library = &Library {
         ("std::fs", FS_FUNCTIONS),
         ("std::fs::File", STREAM_METHODS),
         ("std::fs::OpenOptions", &["open"]),
+        ("std::io", &["lines", "read_line"]),
         ("std::net::TcpStream", STREAM_METHODS),
         ("std::net::TcpListener", &["accept"]),
         ("std::process::Command", &["output", "status"]),

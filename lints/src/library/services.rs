@@ -114,7 +114,7 @@ pub(super) const LIBRARIES: &[Library] = &[
             "commit_consumer_state",
             "store_offset_from_message",
         ],
-        synchronous: &["flush", "fetch_metadata", "fetch_watermarks"],
+        synchronous: &["flush", "poll", "fetch_metadata", "fetch_watermarks"],
         errors: Errors::Unknown,
         ..PLAIN
     },

@@ -100,6 +100,23 @@ pub(super) const LIBRARIES: &[Library] = &[
         ..PLAIN
     },
     Library {
+        name: "mysql",
+        crates: &["mysql"],
+        protocol: Protocol::Sql,
+        synchronous: &[
+            "get_conn",
+            "exec",
+            "exec_drop",
+            "exec_first",
+            "exec_batch",
+            "query",
+            "query_drop",
+            "query_first",
+        ],
+        errors: Errors::Partly,
+        ..PLAIN
+    },
+    Library {
         name: "mysql_async",
         crates: &["mysql_async"],
         protocol: Protocol::Sql,
@@ -111,6 +128,7 @@ pub(super) const LIBRARIES: &[Library] = &[
         crates: &["sea_orm"],
         protocol: Protocol::Sql,
         clients: &[("a pool", &["sea_orm::Database::connect"])],
+        writes: &[("an INSERT", &["insert"])],
         ..PLAIN
     },
 ];

@@ -5,9 +5,11 @@ use std::collections::{HashMap, HashSet};
 use steadline_syntax::tree::{is_variant, last_name, show};
 use syn::{BinOp, Expr, RangeLimits};
 
+use super::http::is_send;
+use super::status::leaves_only_on_success;
 use crate::analysis::{Analysis, FunctionId, Subject, Tracer};
 use crate::body::{Site, Style};
-use crate::library::{Library, Protocol};
+use crate::library::Library;
 
 /// A layer of retries that Steadline knows nothing of.
 #[derive(Clone, Copy, Debug)]
@@ -27,6 +29,7 @@ const LIMITS: &[&str] = &[
     "retries",
     "with_max_retries",
     "build_with_max_retries",
+    "max_retries_per_request",
 ];
 
 const BACKON_DEFAULT_RETRIES: u64 = 3;
@@ -53,6 +56,20 @@ impl<'a, 'i> Retries<'a, 'i> {
         };
         Some((trace.what, operation))
     }
+}
+
+/// The steps that a policy, or a connector's `commit`, may run again.
+pub(crate) fn operation_of_ours(site: Site<'_>) -> Option<Vec<Site<'_>>> {
+    let is_rerun = is_read_policy(site)
+        || site.calls(&["call_keyed", "call_with_key"])
+        || (site.name() == "commit" && site.is_connector_call());
+    let closure = is_rerun.then(|| site.arguments().find(|it| it.is_closure()))??;
+    Some(closure.subtree().collect())
+}
+
+pub(crate) fn is_read_policy(site: Site<'_>) -> bool {
+    let is_policy = |link: Site<'_>| link.ty().is_some_and(|ty| last_name(ty) == "ReadPolicy");
+    site.name() == "call" && site.chain().any(is_policy)
 }
 
 /// A node that is given a client which retries.
@@ -113,10 +130,9 @@ pub(crate) fn layered<'a>(analysis: &'a Analysis<'_>) -> Vec<Layered<'a>> {
     found
 }
 
-/// Whether it belongs to an HTTP client of the kind that can be set up to retry.
+/// Whether it belongs to an HTTP client whose very type suggests that it retries.
 pub(crate) fn has_layers(site: Site<'_>) -> bool {
-    site.library()
-        .is_some_and(|it| it.protocol == Protocol::Http && !it.layers.is_empty())
+    site.library().is_some_and(|it| it.name == "reqwest-retry")
 }
 
 fn is_layered_request(site: Site<'_>) -> bool {
@@ -258,6 +274,13 @@ fn retried_call(test: Site<'_>) -> Option<Site<'_>> {
             .find(|it| it.does_io())
             .filter(|_| inputs.iter().any(is_busy));
     }
+    if leaves_only_on_success(test) {
+        return test
+            .condition()?
+            .inputs()
+            .into_iter()
+            .find(|it| is_send(*it));
+    }
     let outcome = match test.expr() {
         Expr::Match(arms) => {
             let leaves = |arm: &syn::Arm| test.child(&arm.body).is_some_and(always_leaves);
@@ -274,9 +297,10 @@ fn retried_call(test: Site<'_>) -> Option<Site<'_>> {
         }
         Expr::If(branch) => {
             // In `result.is_ok() || is_last`, a success is enough to leave.
-            let is_either = |it: &Site<'_>| matches!(it.expr(), Expr::Binary(either) if matches!(either.op, BinOp::Or(_)));
             let mut condition = test.condition()?;
-            if is_either(&condition) {
+            if let Expr::Binary(either) = condition.expr()
+                && let BinOp::Or(_) = either.op
+            {
                 condition = condition.children().find(|it| it.calls(&["is_ok"]))?;
             }
             let on_success = match condition.expr() {

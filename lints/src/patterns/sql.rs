@@ -45,13 +45,18 @@ impl Sql {
         let is_word = |c: char| c.is_alphanumeric() || "_$:#".contains(c);
         let mut tokens = Vec::new();
         let lines = text.lines().filter_map(|line| line.split("--").next());
-        for piece in lines
+        let text = lines.collect::<Vec<_>>().join(" ").to_uppercase();
+        // What is in quotes is a value, whatever marks it holds.
+        let text = text
+            .split('\'')
+            .step_by(2)
             .collect::<Vec<_>>()
-            .join(" ")
-            .to_uppercase()
+            .join(" TEXT ");
+        let text = text
             .replace(['"', '`'], "")
-            .split_inclusive(|c| !is_word(c))
-        {
+            .replace("||", " CONCAT ")
+            .replace("->", " FIELD ");
+        for piece in text.split_inclusive(|c| !is_word(c)) {
             let word = piece.trim_end_matches(|c| !is_word(c));
             let mark = piece[word.len()..].trim();
             if mark == "." {
@@ -80,6 +85,12 @@ impl Sql {
     pub(crate) fn modifies(&self) -> bool {
         let verbs = ["INSERT", "UPDATE", "DELETE", "MERGE", "REPLACE"];
         verbs.iter().any(|verb| self.starts_with(verb))
+    }
+
+    /// The first table that it names.
+    pub(crate) fn table(&self) -> Option<&str> {
+        let names_table = |it: &&[String]| ["FROM", "INTO", "UPDATE"].contains(&it[0].as_str());
+        Some(&self.0.windows(2).find(names_table)?[1])
     }
 
     pub(crate) fn handles_conflicts(&self) -> bool {
@@ -149,8 +160,7 @@ impl Sql {
             .collect();
         let mut assigned = changes.iter().map(|it| &it[0]);
         let adds = |column: &String| {
-            const OPERATORS: &[&str] =
-                &["+", "-", "|", "*", "CONCAT", "ARRAY_APPEND", "LIST_APPEND"];
+            const OPERATORS: &[&str] = &["+", "-", "*", "CONCAT", "ARRAY_APPEND", "LIST_APPEND"];
             let mut own = changes.iter().filter(|it| it[0] == *column);
             own.any(|change| {
                 // A subquery's column of the same name is another table's.
@@ -162,8 +172,10 @@ impl Sql {
                 let is_merge = change
                     .iter()
                     .any(|it| it.ends_with("JSONB") || it == "EXCLUDED")
-                    && change.iter().any(|it| it == "|");
-                reads_old && !is_merge && change.iter().any(|it| OPERATORS.contains(&it.as_str()))
+                    && change.iter().any(|it| it == "CONCAT");
+                let operates = change.get(2).is_some_and(|it| it == "NOT")
+                    || change.iter().any(|it| OPERATORS.contains(&it.as_str()));
+                reads_old && !is_merge && operates
             })
         };
         // `balance >= $1` lets a repeat through, where `version = $2` does not.

@@ -31,13 +31,29 @@ pub(crate) fn on_status<'a>(
     code: u32,
 ) -> Option<Vec<Site<'a>>> {
     singles_out(test, code)?.then_some(())?;
-    let raises = |it: Site<'_>| it.name().starts_with("error_for_status");
+
     let is_checked = |it: Site<'_>| raises(it) || it.is_connector_call();
     let has_dealt =
         |it: Site<'_>| raises(it) || (tests_status(it) && singles_out(it, code) != Some(false));
     let mut earlier = test.body.steps().take_while(|it| *it != test);
     let mut origins = analysis.deep_inputs(condition(test)?).into_iter();
     (!earlier.any(has_dealt) && !origins.any(is_checked)).then(|| steps(test, code))?
+}
+
+/// Whether `test` ends its loop for a success, and lets it go round after a 503.
+pub(crate) fn leaves_only_on_success(test: Site<'_>) -> bool {
+    let ends = |code| {
+        let last = *steps(test, code)?.last()?;
+        Some(leaves(last) && !matches!(last.expr(), Expr::Continue(_)))
+    };
+    ends(200) == Some(true)
+        && ends(UNAVAILABLE) != Some(true)
+        && singles_out(test, UNAVAILABLE) == Some(true)
+        && !test.body.steps().any(raises)
+}
+
+fn raises(site: Site<'_>) -> bool {
+    site.name().starts_with("error_for_status")
 }
 
 /// Whether `test` tells this status from a success. `None` if that cannot be worked out.

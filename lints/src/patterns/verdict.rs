@@ -13,11 +13,20 @@ const CONTAINERS: &[&str] = &[
 
 /// Whether `steps` build an error, and only from text and the crate's types with no `Classify`.
 pub(crate) fn is_verdictless(analysis: &Analysis<'_>, steps: &[Site<'_>]) -> bool {
+    let parts = || steps.iter().flat_map(|it| it.subtree());
+    // A constructor of the crate's own is read too, but not what that calls in its turn.
+    let helpers = parts()
+        .filter_map(Site::helper)
+        .flat_map(|id| analysis.body(id).sites());
     let mut is_built = false;
-    let parts = steps.iter().flat_map(|it| it.subtree());
-    for part in parts.filter(|it| !it.is_logged()) {
-        let calls_own = part.target().is_some();
-        if calls_own || analysis.gives_verdict(part) || part.name().starts_with("error_for_status")
+    for part in parts()
+        .filter(|it| it.helper().is_none())
+        .chain(helpers)
+        .filter(|it| !it.is_logged())
+    {
+        if part.target().is_some()
+            || analysis.gives_verdict(part)
+            || part.name().starts_with("error_for_status")
         {
             return false;
         }
@@ -25,8 +34,8 @@ pub(crate) fn is_verdictless(analysis: &Analysis<'_>, steps: &[Site<'_>]) -> boo
             Some(ty) if analysis.index.types.contains_key(&ty) && !analysis.is_classified(&ty) => {
                 is_built = true;
             }
-            Some(_) => return false,
-            None => is_built |= is_text(part),
+            Some(_) if part.function().is_none() => return false,
+            _ => is_built |= is_text(part),
         }
     }
     is_built
@@ -37,6 +46,7 @@ fn is_text(site: Site<'_>) -> bool {
         Style::Macro,
         &["anyhow", "eyre", "bail", "ensure", "format", "format_err"],
     ) || site.calls(&["to_string", "msg"])
+        || (matches!(site.expr(), Expr::Lit(_)) && site.parent().is_some_and(Site::is_closure))
 }
 
 /// The type whose variant, literal or constructor it names.

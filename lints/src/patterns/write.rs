@@ -3,10 +3,12 @@
 use steadline_syntax::tree::show;
 use syn::{BinOp, Expr};
 
+use super::retry::is_read_policy;
 use super::sql::Sql;
 use super::{http, key, words};
 use crate::analysis::Analysis;
 use crate::body::{Position, Site};
+use crate::library::Protocol;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Write {
@@ -39,10 +41,19 @@ impl Write {
 /// False inside a closure that Steadline runs, as a policy's `call` or a connector's `commit` does.
 /// A `ReadPolicy` is no protection, since it takes the closure to be safe to repeat.
 pub(crate) fn is_unprotected(site: Site<'_>) -> bool {
+    let protects = |runner: Site<'_>| match runner.name() {
+        "call" | "call_keyed" | "call_with_key" => !is_read_policy(runner),
+        // A rollback undoes nothing in another system.
+        "commit" => {
+            !site.is_driver()
+                || site
+                    .library()
+                    .is_some_and(|it| it.protocol == Protocol::Sql)
+        }
+        _ => false,
+    };
     let closures = site.ancestors().filter(|outer| outer.is_closure());
-    !closures
-        .filter_map(Site::parent)
-        .any(|runner| runner.calls(&["call", "call_keyed", "call_with_key", "commit"]))
+    !closures.filter_map(Site::parent).any(protects)
 }
 
 /// All that goes into the call that `site` starts, even if a builder is kept in a variable.
@@ -130,8 +141,11 @@ pub(crate) fn is_claimed_first<'a>(
 ) -> bool {
     let what = made.what;
     let claims = |site: Site<'_>| {
-        let by_sql =
-            |sql: Sql| sql.handles_conflicts() || (what == INSERT && sql.starts_with("SELECT"));
+        let by_sql = |sql: Sql| {
+            let marks = |it: Sql| it.modifies() && !it.increments() && it.table() == sql.table();
+            let is_marked = || write.body.steps().filter_map(Sql::of).any(marks);
+            sql.handles_conflicts() || (what == INSERT && sql.starts_with("SELECT")) || is_marked()
+        };
         site.calls(&[
             "set_nx",
             "hset_nx",

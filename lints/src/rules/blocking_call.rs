@@ -16,9 +16,10 @@ All of a node's calls in flight are polled by one task. While one of them blocks
 still, no timeout can fire, and other tasks lose a worker thread.
 
 The rule knows `thread::sleep`, `std::fs`, `std::net`, `std::process`, `block_on`, tokio's
-`blocking_*` methods, and the blocking clients of reqwest, ureq, postgres, diesel, rusqlite, r2d2,
-redis, rdkafka, ssh2 and lettre. It reports those clients in a plain `fn` too, if that lacks the option `blocking`. It does not
-look inside a closure that is handed to `spawn_blocking`, `block_in_place` or a thread.",
+`blocking_*` methods, and the blocking clients of reqwest, ureq, postgres, mysql, diesel,
+rusqlite, r2d2, redis, rdkafka, ssh2 and lettre. It reports those clients in a plain `fn` too, if
+that lacks the option `blocking`. It does not look inside a closure that is handed to
+`spawn_blocking`, `block_in_place` or a thread.",
     bad: r#"#[transform]
 async fn load(path: &Path) -> io::Result<String> {
     std::fs::read_to_string(path)

@@ -1,4 +1,4 @@
-use steadline_syntax::{Diagnostic, Level};
+use steadline_syntax::{Diagnostic, Level, Opt};
 use syn::Expr;
 
 use super::{Findings, Reach, Rule};
@@ -6,8 +6,9 @@ use crate::analysis::{Analysis, Tracer};
 use crate::body::Site;
 use crate::library::Protocol;
 use crate::patterns::key;
-use crate::patterns::retry::{Retries, is_counter};
+use crate::patterns::retry::{Retries, is_counter, operation_of_ours};
 use crate::patterns::sql::Sql;
+use crate::patterns::write::is_unprotected;
 
 pub(super) const RULE: Rule = Rule {
     name: "fresh_key",
@@ -58,7 +59,9 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
         analysis,
         |it| !it.is_repeated() || it.is_declared_write(),
         |site| {
-            let (_, operation) = retries.at(site)?;
+            let foreign = retries.at(site).map(|(_, operation)| operation);
+            let operation =
+                foreign.or_else(|| operation_of_ours(site).filter(|_| site.name() != "commit"))?;
             let counts = |it: &Site<'_>| {
                 site.is_loop()
                     && it
@@ -92,6 +95,8 @@ fn fresh_key<'a>(analysis: &'a Analysis<'_>, site: Site<'a>) -> Option<Diagnosti
     }
     let keys = site.body.sites().flat_map(|it| keys_at(analysis, it, 0));
     keys.into_iter()
+        // Nothing above a `WritePolicy` repeats its write with another key.
+        .filter(|key| is_unprotected(*key) == is_unprotected(site))
         .any(|key| key.inputs().contains(&site) && reaches(site, key))
         .then(|| diagnostic(site))
 }
@@ -148,6 +153,7 @@ fn keys_at<'a>(analysis: &'a Analysis<'_>, site: Site<'a>, depth: u8) -> Vec<Sit
     let edge = site
         .node()
         .filter(|_| site.following().any(|it| it.does_io() && site.leads_to(it)));
+    let edge = edge.filter(|(_, edge)| edge.options.is_on(Opt::Idempotent));
     let callee = site.helper().or(edge.map(|(id, _)| id));
     let Some(helper) = callee.filter(|_| depth < MAX_DEPTH) else {
         return key::value(site)
@@ -187,6 +193,10 @@ fn identity(site: Site<'_>) -> Option<Site<'_>> {
                 .filter(|_| site.chain().find_map(place) == Some(earlier))
         }
         "key" if site.chain().any(|link| link.name() == "put_object") => site.argument(0),
+        "item" if site.chain().any(|link| link.name() == "put_item") => {
+            let name = site.argument(0)?.text()?.to_lowercase();
+            site.argument(1).filter(|_| name == "id" || name == "pk")
+        }
         // A query may hold a signature's time, and is no part of the object's name.
         "put" if site.library()?.protocol == Protocol::Http => site
             .argument(0)

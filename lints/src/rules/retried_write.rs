@@ -1,12 +1,14 @@
-use steadline_syntax::tree::{last_name, show};
-use steadline_syntax::{Diagnostic, Kind, Level, Opt};
+use steadline_syntax::tree::show;
+use steadline_syntax::{Kind, Level, Opt};
 
 use super::{Findings, Reach, Rule};
 use crate::analysis::{Analysis, Tracer};
 use crate::body::Site;
 use crate::patterns::http::passes_question;
 use crate::patterns::key;
-use crate::patterns::retry::{Layered, Retries, has_layers, layered};
+use crate::patterns::retry::{
+    Layered, Retries, has_layers, is_read_policy, layered, operation_of_ours,
+};
 use crate::patterns::write::{Write, is_claimed_first, is_unprotected};
 
 pub(super) const RULE: Rule = Rule {
@@ -19,7 +21,8 @@ pub(super) const RULE: Rule = Rule {
 A request that times out may still have been applied. Unless told otherwise, a transform is taken
 to be safe to repeat, so the retry charges the card or inserts the row a second time. The rule knows
 POST and PATCH, a plain INSERT, an increment in SQL, Redis or MongoDB, a push to a list, a message and
-an email. It also reports them inside a retry library or a retry loop, in any kind of node.
+an email. It also reports them inside a retry library, a retry loop or a `ReadPolicy`, in any kind
+of node. A connector's `commit` repeats its closure, and undoes only the statements in it.
 
 Say which it is. With `idempotent = false`, only failures that surely had no effect are retried.
 With `idempotent = true`, you vouch that a repeat is harmless, and only what the code shows to
@@ -85,7 +88,11 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
         |site| {
             let (name, operation) = match retries.at(site) {
                 Some((retry, operation)) => (retry.name, operation),
-                None => ("a `ReadPolicy`", read_policy(site)?),
+                None if is_read_policy(site) => ("a `ReadPolicy`", operation_of_ours(site)?),
+                None => (
+                    "another attempt at this transaction",
+                    operation_of_ours(site)?,
+                ),
             };
             let is_careful = operation
                 .iter()
@@ -102,22 +109,14 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
                 |it: Site<'_>| it.name() == "when" && !it.argument(0).is_some_and(Site::is_closure);
             let is_careful =
                 is_careful || (!analysis.index.is_whole_crate && site.consumers().any(is_unseen));
-            // Only a direct write is looked for under a policy, whose closure the search passes over.
-            let found =
-                operation
-                    .into_iter()
-                    .filter(|_| !is_careful)
-                    .find_map(|step| match unkeyed(step) {
-                        Some(trace) => Some(trace.diagnostic(message(name, trace.what))),
-                        None => Some(Diagnostic::new(
-                            step.region(),
-                            message(
-                                name,
-                                Write::at(step).filter(|_| read_policy(site).is_some())?,
-                            ),
-                        )),
-                    });
-            Some(found?.note(WHY).help(help))
+            let mut steps = operation.into_iter().filter(|_| !is_careful);
+            let trace = steps.find_map(unkeyed)?;
+            Some(
+                trace
+                    .diagnostic(message(name, trace.what))
+                    .note(WHY)
+                    .help(help),
+            )
         },
     );
 
@@ -152,12 +151,6 @@ fn is_given_key(analysis: &Analysis<'_>, site: Site<'_>) -> bool {
     inputs
         .into_iter()
         .any(|it| key::is_items_key(it) || adds_key(it))
-}
-
-/// The operation, if `site` runs one under a `ReadPolicy`.
-fn read_policy(site: Site<'_>) -> Option<Vec<Site<'_>>> {
-    let is_policy = |link: Site<'_>| link.ty().is_some_and(|ty| last_name(ty) == "ReadPolicy");
-    (site.name() == "call" && site.chain().any(is_policy)).then(|| site.subtree().collect())
 }
 
 /// Whether it picks out the failures after which nothing was done, so as to retry only those.

@@ -89,7 +89,8 @@ fn conversions(analysis: &Analysis<'_>, findings: &mut Findings) {
     {
         let target = index.self_type(body.function);
         let mut nodes = analysis.nodes().filter(|it| it.relies_on_verdicts());
-        if let Some(diagnostic) = loses_its_parameter(analysis, body)
+        if takes_known_error(body)
+            && let Some(diagnostic) = loses_its_parameter(analysis, body)
             && let Some(subject) = nodes.find(|it| target.is_some() && it.error_type() == target)
         {
             findings.add_for(subject, body.function.file, diagnostic);
@@ -97,15 +98,18 @@ fn conversions(analysis: &Analysis<'_>, findings: &mut Findings) {
     }
 }
 
-/// For a function that converts an error of a type with verdicts.
-fn loses_its_parameter<'a>(analysis: &Analysis<'_>, body: &'a Body<'a>) -> Option<Diagnostic> {
-    let FnArg::Typed(parameter) = body.function.sig.inputs.first()? else {
-        return None;
+fn takes_known_error(body: &Body<'_>) -> bool {
+    let Some(FnArg::Typed(parameter)) = body.function.sig.inputs.first() else {
+        return false;
     };
-    let ty = body.index.type_path(body.function.scope, &parameter.ty)?;
+    let ty = body.index.type_path(body.function.scope, &parameter.ty);
+    ty.is_some_and(|ty| Library::is_known_error(&ty))
+}
+
+fn loses_its_parameter<'a>(analysis: &Analysis<'_>, body: &'a Body<'a>) -> Option<Diagnostic> {
     let steps: Vec<_> = body.sites().filter(|it| it.parent().is_none()).collect();
     let is_error = |it: &Variable<'_>| it.parameter == Some(0);
-    Library::is_known_error(&ty).then(|| loses(analysis, &steps, &is_error, *steps.last()?))?
+    loses(analysis, &steps, &is_error, *steps.last()?)
 }
 
 /// Where the error of a call that may fail for a while is turned into one that has no verdict.
@@ -114,8 +118,10 @@ fn lost_cause<'a>(
     site: Site<'a>,
     is_io: &dyn Fn(Site<'a>) -> bool,
 ) -> Option<Diagnostic> {
-    if site.name() == "map_err" {
-        let converter = site.argument(0)?;
+    if site.calls(&["map_err", "or_else"]) {
+        let converts =
+            |it: &Site<'_>| site.name() == "map_err" || it.subtree().any(Site::is_failure);
+        let converter = site.argument(0).filter(converts)?;
         (site.is_propagated() && is_io_result(site.operand()?, is_io)).then_some(())?;
         return match converter.expr() {
             Expr::Closure(closure) => {
@@ -210,8 +216,15 @@ fn is_io_result<'a>(result: Site<'a>, is_io: &dyn Fn(Site<'a>) -> bool) -> bool 
         .filter(|_| result.is_await())
         .unwrap_or(result);
     let is_helper_io = || call.target().is_some_and(|it| it.returns_result()) && is_io(call);
-    call.name() == "error_for_status"
-        || (!call.calls(&["json"]) && (is_io(result) || is_helper_io()))
+    match call.name() {
+        "error_for_status" => true,
+        "json" => false,
+        "timeout" => call
+            .inputs()
+            .into_iter()
+            .any(|it| it.is_driver() || (it.helper().is_some() && is_io(it))),
+        _ => is_io(result) || is_helper_io(),
+    }
 }
 
 /// The failure that a 503 or a 429 would end in, after a test of a response's status.

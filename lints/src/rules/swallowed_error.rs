@@ -169,6 +169,7 @@ fn is_write(site: Site<'_>) -> bool {
         let acts = site.target().is_some_and(|it| it.only_acts());
         return (has_write_verb(site) || is_known || sets || acts) && site.uses_item();
     }
+
     site.calls(IO_WRITES)
         && site.uses_item()
         && destination().is_some_and(|to| is_known_writer(to) || call.is("std::fs::write"))

@@ -1,10 +1,10 @@
-use steadline_syntax::tree::show;
+use steadline_syntax::tree::{is_variant, show};
 use steadline_syntax::{Diagnostic, Kind, Level};
 use syn::Expr;
 
 use super::{Findings, Reach, Rule};
-use crate::analysis::Analysis;
-use crate::body::{Handler, Site};
+use crate::analysis::{Analysis, Tracer};
+use crate::body::{Handler, Position, Site};
 use crate::library::Protocol;
 use crate::patterns::status::{UNAVAILABLE, on_status};
 
@@ -53,26 +53,38 @@ const READERS: &[&str] = &[
 ];
 
 fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
-    findings.search(
-        analysis,
-        |it| it.node.kind == Kind::Source,
-        |site| {
-            let ends = |read: Site<'_>| read.handlers().iter().any(|it| ends_quietly(read, it));
-            let by_status = |steps| {
-                ends_quietly(
-                    site,
-                    &Handler::Runs {
-                        steps,
-                        is_fallback: false,
-                    },
-                )
-            };
-            let ends = (is_read(site) && ends(site))
-                || records(site).any(ends)
-                || on_status(analysis, site, UNAVAILABLE).is_some_and(by_status);
-            (ends || drops_errors(site)).then(|| diagnostic(site))
-        },
-    );
+    let io = analysis.io();
+    let reads = Tracer::new(analysis, |site| {
+        // A helper that is given the output also fails when the run is stopping.
+        let is_read = match is_given_output(site) {
+            true => site.helper().is_some() && io.at(site).is_some(),
+            false => is_read(site),
+        };
+        let ends = |read: Site<'_>| read.handlers().iter().any(|it| ends_quietly(read, it));
+        let by_status = |steps| {
+            ends_quietly(
+                site,
+                &Handler::Runs {
+                    steps,
+                    is_fallback: false,
+                },
+            )
+        };
+        let is_cut_short = (is_read && ends(site))
+            || records(site).any(ends)
+            || on_status(analysis, site, UNAVAILABLE).is_some_and(by_status)
+            || drops_errors(site);
+        is_cut_short.then(|| diagnostic(site))
+    });
+    for subject in analysis.nodes().filter(|it| it.node.kind == Kind::Source) {
+        for trace in reads.in_node(subject) {
+            let is_own = trace.sites().count() == 1;
+            let sends_later = is_own && trace.site.following().any(is_given_output);
+            if sends_later || trace.sites().any(gives_items) {
+                findings.add(subject, trace.located());
+            }
+        }
+    }
 
     let starts = |it: &Site<'_>| it.call().is_some_and(|call| call.is_any(STARTS));
     for start in analysis.steps_outside_nodes().filter(starts) {
@@ -92,15 +104,30 @@ fn diagnostic(site: Site<'_>) -> Diagnostic {
     .help("return the error with `?`")
 }
 
-fn is_read(site: Site<'_>) -> bool {
-    let verb = site.name().split('_').next().unwrap_or_default();
-    let is_output = |it: Site<'_>| {
+/// Whether it reads the input, and not a cursor or a setting.
+fn gives_items(call: Site<'_>) -> bool {
+    let is_sent = |outer: Site<'_>| outer.is_loop() || is_given_output(outer);
+    let is_iterated = |it: Site<'_>| {
+        let (value, each) = (it.chain_end(), it.chain_end().parent());
+        each.is_some_and(|each| each.is_loop() && each.children().next() == Some(value))
+    };
+    call.ancestors().any(is_sent)
+        || is_given_output(call)
+        || drops_errors(call)
+        || call.destinations().into_iter().any(is_iterated)
+}
+
+fn is_given_output(call: Site<'_>) -> bool {
+    call.children().any(|it| {
         it.ty().is_some_and(|ty| ty.ends_with("Output"))
             || it.variable().is_some_and(|it| it.name == "out")
-    };
+    })
+}
+
+fn is_read(site: Site<'_>) -> bool {
+    let verb = site.name().split('_').next().unwrap_or_default();
     let is_io =
         site.parent().is_some_and(Site::awaits_io) || site.does_io() || READS.contains(&verb);
-    // A helper that is given the output also fails when the run is stopping.
     site.call().is_some()
         && is_io
         && (site.is_driver()
@@ -112,7 +139,6 @@ fn is_read(site: Site<'_>) -> bool {
                 "blocking_recv",
                 "recv_async",
             ]))
-        && !site.children().any(is_output)
 }
 
 /// The uses of `record` in `for record in reader.records()`.
@@ -134,8 +160,7 @@ fn ends_quietly(read: Site<'_>, handler: &Handler<'_>) -> bool {
         Handler::EndsLoop => !fails_later(read),
         Handler::Dropped => false,
         Handler::Replaced(value) => {
-            let is_empty =
-                value.name() == "unwrap_or_default" || value.argument(0).is_none_or(is_nothing);
+            let is_empty = value.argument(0).is_none_or(is_nothing);
             let decides = |test: Site<'_>| {
                 test.children()
                     .next()
@@ -155,8 +180,21 @@ fn ends_quietly(read: Site<'_>, handler: &Handler<'_>) -> bool {
                 .consumers()
                 .any(|it| it.name().starts_with("ok_or") || it.name().ends_with("context"));
             let ends = (value.is_propagated() && !is_local(read))
-                || read.body.steps().any(|it| stops(it) && decides(it));
+                || read.body.steps().any(|it| stops(it) && decides(it))
+                || (is_in_loop()
+                    && value
+                        .following()
+                        .any(|it| leaves_if_none(it) && it.inputs().contains(value)));
             is_empty && !is_passed_on && ends
+        }
+        Handler::Runs { steps, .. }
+            if let [closure] = steps[..]
+                && closure.is_closure() =>
+        {
+            let value = closure
+                .parent()
+                .filter(|_| !closure.subtree().any(Site::is_failure));
+            value.is_some_and(|it| ends_quietly(read, &Handler::Replaced(it)))
         }
         Handler::Runs { steps, .. } => {
             let all = || steps.iter().flat_map(|it| it.subtree());
@@ -175,7 +213,10 @@ fn ends_quietly(read: Site<'_>, handler: &Handler<'_>) -> bool {
             let stops = all().any(|it| leaves(it) || ends_while(it))
                 || skips_a_part(read, steps)
                 || (gives_nothing && is_result && !is_local(read))
-                || (!is_in_loop() && steps.is_empty() && guards_sending(read));
+                || (!is_in_loop() && steps.is_empty() && guards_sending(read))
+                || (!is_in_loop()
+                    && is_given_output(read)
+                    && !read.following().any(is_given_output));
             stops && !is_reported && !fails_later(read)
         }
     }
@@ -231,9 +272,17 @@ fn leaves(site: Site<'_>) -> bool {
     }
 }
 
+/// `let Some(…) = … else { break }`
+fn leaves_if_none(site: Site<'_>) -> bool {
+    let otherwise = || site.following().next().and_then(|it| it.children().last());
+    matches!(site.position(), Position::Let(pattern) if is_variant(pattern, "Some"))
+        && otherwise().is_some_and(leaves)
+}
+
 fn is_nothing(value: Site<'_>) -> bool {
     match value.expr() {
         Expr::Path(name) => name.path.is_ident("None"),
+        Expr::Closure(_) | Expr::Block(_) => value.children().last().is_some_and(is_nothing),
         Expr::Lit(_) => value.value().and_then(|it| it.count()) == Some(0),
         _ => value.calls(&["new", "vec"]) && value.argument(0).is_none(),
     }

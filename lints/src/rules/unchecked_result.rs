@@ -97,7 +97,9 @@ fn results(site: Site<'_>) -> Found {
     let is_run = site.is_future() || matches!(site.expr(), Expr::Macro(_));
     let gathers = match site.name() {
         "join_all" | "join" | "join_next" | "try_join_all" | "try_join" => is_run,
-        "collect" | "next" | "count" => is_run && site.inputs().into_iter().any(is_stream),
+        "collect" | "next" | "count" | "for_each" => {
+            is_run && site.inputs().into_iter().any(is_stream)
+        }
         // One task, or one call with a time limit, whose outer `Result` is checked.
         _ if site.is_await() => site.is_propagated() && site.operand()?.variable().is_some(),
         _ => site.calls(WRAPPERS) && site.target().is_none() && is_run && site.is_propagated(),
@@ -113,7 +115,16 @@ fn results(site: Site<'_>) -> Found {
     let wrappers = wrappers.saturating_sub(usize::from(is_unwrapped));
     let is_single = site.is_await() || site.calls(WRAPPERS);
     let is_sure = !is_single || (wrappers > 0 && (call.target().is_some() || has_write_verb(call)));
-    (is_sure && !site.is_heeded(1 + wrappers) && !has_checked_write(site)).then_some(match wrappers {
+    let is_heeded = |it: Site<'_>| it.is_heeded(1 + wrappers);
+    let is_heeded = || match site.argument(0).map(Site::expr) {
+        Some(Expr::Closure(each)) if site.name() == "for_each" => {
+            let variables = each.inputs.iter().flat_map(|it| site.body.bound_by(it));
+            variables.flat_map(|it| site.body.uses(it)).any(is_heeded)
+        }
+        _ if site.name() == "for_each" => true,
+        _ => is_heeded(site),
+    };
+    (is_sure && !is_heeded() && !has_checked_write(site)).then_some(match wrappers {
         0 => (
             "the results of these calls",
             "check each result, or use `try_join_all`, `try_join!` or `try_collect`",

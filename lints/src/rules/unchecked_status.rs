@@ -6,6 +6,7 @@ use super::{Findings, Reach, Rule};
 use crate::analysis::Analysis;
 use crate::body::{Body, Handler, Site};
 use crate::patterns::http::{gives_status, is_send};
+use crate::patterns::retry::foreign_retry;
 use crate::patterns::status::{UNAVAILABLE, singles_out};
 
 pub(super) const RULE: Rule = Rule {
@@ -36,7 +37,19 @@ async fn deliver(order: &Order, http: &reqwest::Client) -> reqwest::Result<()> {
     check,
 };
 
-const BODY: &[&str] = &["text", "bytes", "json", "bytes_stream", "chunk"];
+/// Methods of a response, or of its `Result`, that take no notice of the status.
+const HEEDLESS: &[&str] = &[
+    "text",
+    "bytes",
+    "bytes_stream",
+    "chunk",
+    "headers",
+    "content_length",
+    "is_ok",
+    "is_err",
+];
+/// These give what their closure gives.
+const RUNNERS: &[&str] = &["call", "call_keyed", "call_with_key", "try_join_all"];
 /// Fields in which an API reports a failure.
 const OUTCOMES: &[&str] = &["ok", "success", "error", "errors", "status", "code"];
 
@@ -53,9 +66,16 @@ fn response<'a>(analysis: &'a Analysis<'_>, site: Site<'a>) -> Option<Diagnostic
         site.ty().is_some_and(|ty| ty.ends_with("::Response"))
             && passes_on_unchecked(analysis.body(helper))
     };
-    let is_response = is_send(site) || site.helper().is_some_and(gives_response);
-    let is_ignored = || site.destinations().into_iter().all(ignores_status);
-    (is_response && is_heeded(site) && is_ignored()).then(|| {
+    (is_send(site) || site.function().is_some_and(gives_response)).then_some(())?;
+    let passes_on = |runner: &Site<'_>| {
+        runner.calls(RUNNERS) || runner.chain().any(|it| foreign_retry(it).is_some())
+    };
+    let only_awaited = site.consumers().all(Site::is_await);
+    let result = site
+        .runner()
+        .filter(|it| only_awaited && passes_on(it))
+        .unwrap_or(site);
+    (is_heeded(result) && result.destinations().into_iter().all(ignores_status)).then(|| {
         Diagnostic::new(
             site.region(),
             "nothing looks at the status of this response",
@@ -103,8 +123,11 @@ fn is_heeded(request: Site<'_>) -> bool {
 }
 
 fn passes_on_unchecked(helper: &Body<'_>) -> bool {
-    let may_check = |step: Site<'_>| step.name().contains("status") || step.helper().is_some();
-    helper.steps().any(is_send) && !helper.steps().any(may_check)
+    let may_check = |part: Site<'_>| match part.expr() {
+        Expr::Path(name) => show(name).contains("status") || part.function().is_some(),
+        _ => part.name().contains("status") || part.helper().is_some(),
+    };
+    helper.steps().any(is_send) && !helper.sites().any(may_check)
 }
 
 fn ignores_status(response: Site<'_>) -> bool {
@@ -117,7 +140,7 @@ fn ignores_status(response: Site<'_>) -> bool {
     match user.name() {
         "status" | "status_code" => user.destinations().into_iter().all(lets_failures_pass),
         "json" => !user.destinations().into_iter().any(is_asked_for_outcome) && !is_matched(user),
-        name => BODY.contains(&name) || response.is_logged(),
+        name => HEEDLESS.contains(&name) || response.is_logged(),
     }
 }
 

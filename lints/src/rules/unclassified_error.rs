@@ -112,11 +112,21 @@ fn says_to_retry(analysis: &Analysis<'_>, site: Site<'_>) -> bool {
         "overloaded",
         "tryagain",
         "notready",
-        "temporar",
+        "temporarily",
         "transient",
-        "busy",
+        "serverbusy",
+        "serverisbusy",
+        "serviceisbusy",
     ];
-    const VARIANTS: &[&str] = &["Unavailable", "Timeout", "TimedOut", "Retry", "Retryable"];
+    const VARIANTS: &[&str] = &[
+        "Busy",
+        "Temporary",
+        "Unavailable",
+        "Timeout",
+        "TimedOut",
+        "Retry",
+        "Retryable",
+    ];
     let says_so = |part: Site<'_>| {
         let text = match part.expr() {
             Expr::Path(name) if part.variable().is_none() => show(name),

@@ -57,15 +57,16 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
         analysis,
         |_| true,
         |site| {
-            let (at, message) = match is_never_committed(site) || is_never_ended(analysis, site) {
-                true if site.following().any(modifies) => {
-                    (site, "this transaction is never committed")
-                }
-                _ => (
-                    early_return(site, &modifies)?,
-                    "this returns before the transaction is committed",
-                ),
-            };
+            let (at, message) =
+                match is_never_committed(analysis, site) || is_never_ended(analysis, site) {
+                    true if site.following().any(modifies) => {
+                        (site, "this transaction is never committed")
+                    }
+                    _ => (
+                        early_return(site, &modifies)?,
+                        "this returns before the transaction is committed",
+                    ),
+                };
             let diagnostic = Diagnostic::new(at.region(), message)
                 .note("it is rolled back when it is dropped, with no error");
             Some(diagnostic.help("call `commit` on it before returning"))
@@ -108,7 +109,11 @@ fn may_modify(site: Site<'_>) -> bool {
 }
 
 fn begins(site: Site<'_>) -> bool {
-    site.calls_as(Style::Method, BEGINS) && site.argument(0).is_none() && site.may_be_driver()
+    let is_built =
+        site.name() == "start" && site.chain().any(|it| it.name() == "build_transaction");
+    (is_built || site.calls_as(Style::Method, BEGINS))
+        && site.argument(0).is_none()
+        && site.may_be_driver()
 }
 
 /// Whether it is the statement `BEGIN`, and no `COMMIT` follows.
@@ -151,7 +156,7 @@ fn early_return<'a>(begin: Site<'a>, modifies: &dyn Fn(Site<'a>) -> bool) -> Opt
     })
 }
 
-fn is_never_committed(begin: Site<'_>) -> bool {
+fn is_never_committed<'a>(analysis: &'a Analysis<'_>, begin: Site<'a>) -> bool {
     if !begins(begin) {
         return false;
     }
@@ -165,12 +170,16 @@ fn is_never_committed(begin: Site<'_>) -> bool {
         return !begin.following().any(may_commit);
     }
     // `commit` takes the transaction by value, so code that only borrows it cannot.
-    let keeps_it_open = |held: Site<'_>| {
+    let keeps_it_open = |held: Site<'a>| {
         held.parent().is_some_and(|user| match user.name() {
             "commit" => false,
             "rollback" => user
                 .ancestors()
                 .any(|it| matches!(it.expr(), Expr::If(_) | Expr::Match(_))),
+            _ if user.target().is_some_and(|it| it.only_acts()) => !analysis
+                .deep_inputs(user)
+                .iter()
+                .any(|it| it.name() == "commit"),
             _ => {
                 user.operand() == Some(held)
                     || matches!(user.expr(), Expr::Reference(_) | Expr::Unary(_))
@@ -228,5 +237,6 @@ fn may_flush(site: Site<'_>) -> bool {
     let is_given_buffer = site.arguments().any(is_buffer) || site.operand().is_some_and(is_self);
     let is_unseen = site.call().is_some() && site.helper().is_none() && site.library().is_none();
     FLUSHES.iter().any(|it| site.name().contains(it))
+        || site.call().is_some_and(|call| call.is("tokio::io::copy"))
         || (is_unseen && is_given_buffer && !is_buffered_write(site))
 }

@@ -2,7 +2,7 @@ use steadline_syntax::{Kind, Level, Related};
 use syn::Expr;
 
 use super::{Findings, Reach, Rule};
-use crate::analysis::{Analysis, Subject, Tracer};
+use crate::analysis::{Analysis, Definition, Subject, Tracer};
 use crate::body::Site;
 use crate::library::Protocol;
 use crate::patterns::write::{Write, is_unprotected};
@@ -56,12 +56,23 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
         Tracer::new(analysis, |site| may_be_refused(site).then_some(())).only(keeps_refusals);
     let applies = |it: Subject<'_>| it.is_repeated() && it.is_declared_write();
     findings.search(analysis, applies, |site| {
-        let write = writes.at(site).filter(|_| !is_in_transaction(site))?;
+        let write = writes.at(site)?;
+        // A transaction's write is made by its commit.
+        let site = match is_in_transaction(site) {
+            true => site.following().find(|it| it.name() == "commit")?,
+            false => site,
+        };
         let mut later = site.body.steps().filter(|later| {
-            site.leads_to(*later) && later.is_propagated() && calls.at(*later).is_some()
+            let is_joined = later.parent().is_some_and(|it| it.name() == "try_join");
+            site.leads_to(*later)
+                && (later.is_propagated() || is_joined)
+                && calls.at(*later).is_some()
         });
         // A request, a pipeline or a prepared statement is sent by the next call.
-        let is_built = !site.is_awaited() && site.body.function.sig.asyncness.is_some();
+        let is_async = |it: &Definition<'_>| it.sig.asyncness.is_some();
+        let is_built = !site.is_awaited()
+            && is_async(site.body.function)
+            && !site.target().is_some_and(is_async);
         let is_unsent = is_built || site.name().starts_with("prepare");
         let (later, label) = match later.nth(usize::from(is_unsent)) {
             Some(later) => (later, "this can fail after the write"),

@@ -106,3 +106,10 @@ async fn fails_after_its_edge(bill: &Bill, http: &reqwest::Client) -> Result<()>
 fn for_a_later_node(line: &str) -> Result<Bill> {
     Ok(Bill { idempotency_key: Uuid::new_v4(), cents: line.parse()? })
 }
+
+#[transform]
+async fn under_a_policy(bill: &Bill, http: &reqwest::Client, writes: &WritePolicy) -> Result<()> {
+    let key = Uuid::new_v4();
+    writes.call_keyed(|| http.post(URL).header("Idempotency-Key", key).send()).await?;
+    writes.call_keyed(|| http.post(URL).header("Idempotency-Key", Uuid::new_v4()).send()).await // fires
+}

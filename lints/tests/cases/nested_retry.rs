@@ -137,3 +137,23 @@ async fn leaves_when_done(id: Id, http: &reqwest::Client) -> Result<Page> {
 async fn around_our_client(id: Id, http: &steadline_connectors::http::Client) -> Result<()> {
     (|| http.put(id).send()).retry(ExponentialBuilder::default()).await // fires
 }
+
+#[transform]
+async fn until_the_status_is_good(id: Id, http: &reqwest::Client) -> Result<Page> {
+    for _ in 0..4 { // fires
+        let reply = http.get(id).send().await?;
+        if reply.status().is_success() {
+            return reply.json().await;
+        }
+    }
+}
+
+#[transform]
+async fn polls(id: Id, http: &reqwest::Client) -> Result<Page> {
+    for _ in 0..4 {
+        let reply = http.get(id).send().await?.error_for_status()?;
+        if reply.status() == StatusCode::OK {
+            return reply.json().await;
+        }
+    }
+}

@@ -334,3 +334,32 @@ async fn more_that_can_be_repeated(bill: &Bill, db: &sqlx::PgPool, http: &reqwes
 async fn expects_a_conflict(bill: &Bill, http: &reqwest::Client) -> Result<bool> {
     Ok(http.post("https://shop/orders").json(bill).send().await?.status() != StatusCode::CONFLICT)
 }
+
+const DEBIT: &str = concat!("UPDATE accounts ", "SET cents = cents - $1");
+
+#[transform]
+async fn in_pieces(bill: &Bill, db: &sqlx::PgPool) -> Result<()> {
+    sqlx::query(AssertSqlSafe(DEBIT)).execute(db).await // fires in the command
+}
+
+#[transform]
+async fn toggles(bill: &Bill, db: &sqlx::PgPool) -> Result<()> {
+    sqlx::query("UPDATE bills SET flags = flags | 4, note = jsonb_set(note, '{a-b}', note->'c')").execute(db).await?;
+    sqlx::query("UPDATE bills SET open = NOT open").execute(db).await // fires
+}
+
+#[transform]
+async fn marks_what_it_applies(bill: &Bill, db: &mut sqlx::PgConnection) -> Result<()> {
+    if !sqlx::query_scalar("SELECT paid FROM bills FOR UPDATE").fetch_one(db).await? {
+        sqlx::query("UPDATE accounts SET cents = cents - $1").execute(db).await?;
+        sqlx::query("UPDATE bills SET paid = true").execute(db).await?;
+    }
+    Ok(())
+}
+
+#[sink]
+async fn under_our_own_retries(bill: &Bill, reads: &steadline::ReadPolicy, db: &steadline_connectors::postgres::Postgres, http: &reqwest::Client) -> Result<()> {
+    reads.call(|| add_one(connection)).await?; // fires in the command
+    db.commit(async |tx| tx.execute("UPDATE totals SET count = count + 1", &[]).await).await?;
+    db.commit(async |_| http.post(URL).send().await).await // fires
+}

@@ -167,3 +167,17 @@ async fn only_lasting_statuses(id: Id, http: &reqwest::Client) -> Result<Page> {
 async fn checked_by_our_client(id: Id, http: &steadline_connectors::http::Client) -> Result<Page> {
     ensure!(http.get(id).send().await?.status() == 200, "no content");
 }
+
+impl Plain {
+    fn new(text: impl Display) -> Self {
+        Self::Http(text.to_string())
+    }
+}
+
+#[transform]
+async fn by_its_own_constructor(id: Id, db: &sqlx::PgPool) -> Result<Row> {
+    sqlx::query(SQL).execute(db).await.map_err(Plain::new)?; // fires in the command
+    sqlx::query(SQL).execute(db).await.map_err(|_| "no row")?; // fires
+    sqlx::query(SQL).execute(db).await.or_else(|error| bail!("{error}"))?; // fires
+    timeout(WAIT, solving).await.map_err(|_| anyhow!("too hard"))
+}

@@ -158,3 +158,35 @@ async fn loses_nothing(#[output] out: &mut Output<Row>, api: &Api, http: &reqwes
 fn from_an_iterator(reader: BufReader<File>) -> Pipeline<String> {
     steadline::Pipeline::iter(reader.lines().map_while(Result::ok)) // fires in the command
 }
+
+async fn pump(out: &mut Output<Row>, api: &Api) -> Result<()> {
+    out.send(api.page(0).await?).await
+}
+
+async fn saved_cursor(cache: &Cache) -> Option<Cursor> {
+    cache.get("cursor").await.ok()
+}
+
+#[source]
+async fn only_logs_its_helper(#[output] out: &mut Output<Row>, api: &Api) -> Result<()> {
+    if let Err(error) = pump(out, api).await { // fires in the command
+        warn!(%error);
+    }
+    Ok(())
+}
+
+#[source]
+async fn tests_first(#[output] out: &mut Output<Row>, api: &Api, cache: &Cache) -> Result<()> {
+    let cursor = saved_cursor(cache).await;
+    loop {
+        let page = api.page(cursor).await; // fires
+        if page.is_err() {
+            break;
+        }
+        out.send(page.unwrap()).await?;
+    }
+    if api.log_out().await.is_err() {
+        return Ok(());
+    }
+    Ok(())
+}

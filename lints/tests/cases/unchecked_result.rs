@@ -97,3 +97,11 @@ async fn heeds_them(rows: &[Row], db: &Db) -> Result<()> {
     }
     Ok(())
 }
+
+#[sink(batch = 10)]
+async fn one_by_one(rows: &[Row], db: &Db) -> Result<()> {
+    let writes = stream::iter(rows).map(|row| db.save(row)).buffer_unordered(8);
+    writes.for_each(|_| async {}).await; // fires
+    writes.for_each(|result| async { result.unwrap() }).await;
+    Ok(())
+}

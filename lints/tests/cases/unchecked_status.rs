@@ -71,3 +71,11 @@ async fn other_clients(row: &Row, search: &elasticsearch::Elasticsearch) -> Resu
     ensure!(output.status.success());
     Ok(())
 }
+
+#[sink]
+async fn in_closures(rows: &[Row], http: &reqwest::Client, reads: &ReadPolicy) -> Result<()> {
+    reads.call(|| http.put(URL).send()).await?; // fires
+    reads.call(|| http.put(URL).send()).await?.error_for_status()?;
+    try_join_all(rows.iter().map(|row| http.put(URL).json(row).send())).await?; // fires
+    Ok(())
+}

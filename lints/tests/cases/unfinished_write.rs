@@ -110,3 +110,19 @@ async fn drops_its_own_buffer(row: &Row) -> Result<()> {
 async fn is_lent_a_buffer(row: &Row, file: &mut tokio::io::BufWriter<File>) -> Result<()> {
     file.write_all(row.bytes()).await
 }
+
+async fn fill(mut tx: sqlx::Transaction<'_, Postgres>) -> Result<()> {
+    sqlx::query("INSERT INTO rows VALUES (1)").execute(&mut *tx).await.map(drop)
+}
+
+#[sink]
+async fn gives_it_away(row: &Row, db: &sqlx::PgPool) -> Result<()> {
+    let tx = db.begin().await?; // fires in the command
+    fill(tx).await
+}
+
+#[sink]
+fn from_a_builder(row: &Row) -> Result<()> {
+    let mut rows = csv::WriterBuilder::new().from_path(PATH)?;
+    rows.serialize(row) // fires
+}

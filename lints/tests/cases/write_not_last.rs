@@ -94,3 +94,16 @@ async fn prepares_first(bill: &Bill, db: &tokio_postgres::Client) -> Result<u64>
     let insert = db.prepare("INSERT INTO bills VALUES ($1)").await?;
     db.execute(&insert, &[bill]).await
 }
+
+#[transform(idempotent = false)]
+async fn after_its_commit(bill: &Bill, http: &Client, db: &PgPool) -> Result<()> {
+    let mut tx = db.begin().await?;
+    sqlx::query("INSERT INTO ledger VALUES (1)").execute(&mut *tx).await?; // fires
+    tx.commit().await?;
+    http.put(URL).send().await?.error_for_status().map(drop)
+}
+
+#[transform(idempotent = false)]
+async fn side_by_side(bill: &Bill, http: &Client) -> Result<()> {
+    try_join!(submit(http), poll(http, bill.id)).map(drop) // fires in the command
+}
