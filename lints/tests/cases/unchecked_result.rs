@@ -105,3 +105,8 @@ async fn one_by_one(rows: &[Row], db: &Db) -> Result<()> {
     writes.for_each(|result| async { result.unwrap() }).await;
     Ok(())
 }
+
+#[transform(batch = 10)]
+async fn has_a_result_for_each(rows: &[Row], db: &Db) -> Vec<Result<Id>> {
+    join_all(rows.iter().map(|row| db.insert(row))).await
+}

@@ -9,13 +9,28 @@ use syn::spanned::Spanned;
 /// These change nothing about how a failure is handled.
 const UNSHOWN: &[Opt] = &[Opt::Name, Opt::Allow, Opt::Crate];
 
+/// Each is shown only if the second is written, since it has no effect otherwise.
+const DEPENDENT: &[(Opt, Opt)] = &[
+    (Opt::Linger, Opt::Batch),
+    (Opt::Split, Opt::Batch),
+    (Opt::MaxBytes, Opt::Bytes),
+];
+
 pub(super) fn rows(node: &Node) -> impl Iterator<Item = (&'static str, String)> {
+    let is_idle = |opt| {
+        DEPENDENT
+            .iter()
+            .any(|&(it, needed)| it == opt && !node.options.mentions(needed))
+    };
     Spec::of(node.kind)
-        .filter(|spec| !UNSHOWN.contains(&spec.opt))
+        .filter(move |spec| !UNSHOWN.contains(&spec.opt) && !is_idle(spec.opt))
         .map(|spec| {
             let text = match node.effective(spec.opt) {
                 _ if spec.opt == Opt::CircuitBreaker && node.implies_breaker() => {
                     "when_open = pause, since it sets items aside".to_owned()
+                }
+                _ if spec.opt == Opt::Ordered && node.options.mentions(Opt::OrderBy) => {
+                    "within each key".to_owned()
                 }
                 Some(value @ Value::Expr(_)) => show(&value),
                 Some(value) if spec.parts.is_empty() || value.is_off() => show(&value),

@@ -58,6 +58,7 @@ pub(super) fn rows(outline: &Outline, all: &[Outline]) -> Vec<Row> {
         });
         rows.push(("worst setup", setup.unwrap_or_else(|why| why)));
     }
+    rows.extend(after_a_crash(node).map(|text| ("after a crash", text.to_owned())));
     rows
 }
 
@@ -72,7 +73,7 @@ fn transform(outline: &Outline, all: &[Outline]) -> Known<Vec<Row>> {
         _ => node.default_part(Opt::CircuitBreaker, part),
     };
     let (retry, mut restart) = (
-        layer(node, Opt::ItemRetry, Opt::Retries)?,
+        halved(node, layer(node, Opt::ItemRetry, Opt::Retries)?)?,
         layer(node, Opt::NodeRestart, Opt::Restarts)?,
     );
     let restarts = (restart.attempts - 1) as f64;
@@ -84,7 +85,7 @@ fn transform(outline: &Outline, all: &[Outline]) -> Known<Vec<Row>> {
     }
     let attempts = retry.attempts * restart.attempts;
     let waits = retry.waits * restart.attempts as f64 + restart.waits;
-    let duration = total_time(attempts, seconds(node.effective(Opt::Timeout))?, waits);
+    let duration = time_limit(node, Layer { attempts, waits })?;
 
     let mut factors = vec![counted(retry.attempts, "attempt")];
     factors.extend((restart.attempts > 1).then(|| counted(restart.attempts, "run")));
@@ -101,7 +102,15 @@ fn transform(outline: &Outline, all: &[Outline]) -> Known<Vec<Row>> {
         None if factors.len() > 1 => format!("{attempts} = {}", factors.join(" × ")),
         None => attempts.to_string(),
     };
-    let mut rows = vec![("worst calls", calls), ("worst time", duration)];
+    let has_deadline = node.options.is_on(Opt::Deadline);
+    let (fewer, sooner) = match has_deadline {
+        true => (
+            ", or as many as fit the deadline",
+            "; the deadline may come first",
+        ),
+        false => ("", ""),
+    };
+    let mut rows = vec![("worst calls", calls + fewer), ("worst time", duration)];
     rows.extend(edge_calls(outline, all, restart.attempts, attempts));
     let shown = |value: Option<Value>| value.as_ref().map(show).unwrap_or_default();
     let default_pause = || node.default_part(Opt::CircuitBreaker, Opt::MaxPause);
@@ -112,7 +121,9 @@ fn transform(outline: &Outline, all: &[Outline]) -> Known<Vec<Row>> {
         Some(Value::Word("pause")) => {
             rows.push((
                 "in an outage",
-                format!("no count applies: items are held and tried again for up to {pause}"),
+                format!(
+                    "no count applies: items are held and tried again for up to {pause}{sooner}"
+                ),
             ));
         }
         Some(constant @ Value::Expr(_)) => rows.push(("in an outage", unknown(&constant))),
@@ -121,7 +132,7 @@ fn transform(outline: &Outline, all: &[Outline]) -> Known<Vec<Row>> {
     let wait = shown(node.effective(Opt::MaxWait));
     rows.push((
         "when throttled",
-        format!("no count applies: it obeys named waits for up to {wait}, and otherwise fails after {pause} with no success"),
+        format!("no count applies: it obeys named waits for up to {wait}, and otherwise fails after {pause} with no success{sooner}"),
     ));
     Ok(rows)
 }
@@ -134,50 +145,88 @@ fn edge(node: &Node) -> Known<Vec<Row>> {
         ));
     }
     let deadline = seconds(node.effective(Opt::Deadline))?;
-    let by_deadline = |deadline| ("worst time", format!("{}, the deadline", time(deadline)));
     if let (Some(Value::Word("forever")), Some(deadline)) = (node.effective(Opt::Retries), deadline)
     {
         return Ok(vec![
             ("worst calls", "as many as fit the deadline".to_owned()),
-            by_deadline(deadline),
+            ("worst time", by_deadline(deadline)),
         ]);
     }
-    let Layer { attempts, waits } =
-        repeats(node.effective(Opt::Retries), node.effective(Opt::Backoff))?;
-    let timeout = seconds(node.effective(Opt::Timeout))?;
-    let duration = match deadline {
-        Some(deadline)
-            if timeout.is_none_or(|timeout| deadline < attempts as f64 * timeout + waits) =>
-        {
-            by_deadline(deadline)
-        }
-        _ => ("worst time", total_time(attempts, timeout, waits)),
-    };
-    Ok(vec![("worst calls", attempts.to_string()), duration])
+    let retry = repeats(node.effective(Opt::Retries), node.effective(Opt::Backoff))?;
+    Ok(vec![
+        ("worst calls", retry.attempts.to_string()),
+        ("worst time", time_limit(node, retry)?),
+    ])
 }
 
 fn sink(outline: &Outline, all: &[Outline]) -> Known<Vec<Row>> {
-    let options = &outline.node.options;
-    let (calls, why) = match options
-        .value(Opt::Batch)
-        .filter(|_| options.is_on(Opt::Split))
-    {
-        Some(Value::Count(rows)) => {
-            let halvings = u64::from(*rows).next_power_of_two().ilog2();
-            (
-                u128::from(halvings) + 1,
-                "its batch may be split down to the one item",
-            )
-        }
-        Some(constant) => return Err(unknown(constant)),
-        None if outline.node.kind == Kind::Sink => (1, "a sink is never run again"),
-        None => (1, "no call is repeated"),
+    let node = &outline.node;
+    let (calls, why) = match node.kind {
+        _ if node.options.is_on(Opt::Split) => (
+            halvings(node)? + 1,
+            "its batch may be split down to the one item",
+        ),
+        Kind::Sink => (1, "a sink is never run again"),
+        _ => (1, "no call is repeated"),
     };
     let row = ("worst calls", format!("{calls}: {why}"));
     Ok([row]
         .into_iter()
         .chain(edge_calls(outline, all, 1, calls))
         .collect())
+}
+
+/// How often its batch can be halved.
+fn halvings(node: &Node) -> Known<u128> {
+    match node.options.value(Opt::Batch) {
+        Some(Value::Count(items)) => Ok(u64::from(*items).next_power_of_two().ilog2().into()),
+        Some(constant) => Err(unknown(constant)),
+        None => Ok(0),
+    }
+}
+
+/// A transform's batch has its retries, each half one call, and the last item its retries again.
+fn halved(node: &Node, retry: Layer) -> Known<Layer> {
+    let action = node.options.value(Opt::OnItemFailure);
+    let is_halved = node.options.is_on(Opt::Split) || action.is_some_and(|it| !it.is_word("fail"));
+    Ok(match is_halved.then(|| halvings(node)).transpose()? {
+        None | Some(0) => retry,
+        Some(halvings) => Layer {
+            attempts: 2 * retry.attempts + halvings - 1,
+            waits: 2.0 * retry.waits,
+        },
+    })
+}
+
+/// The time of all the attempts and waits, or the deadline if that comes first.
+fn time_limit(node: &Node, Layer { attempts, waits }: Layer) -> Known<String> {
+    let timeout = seconds(node.effective(Opt::Timeout))?;
+    let comes_first =
+        |deadline: &f64| timeout.is_none_or(|it| *deadline < attempts as f64 * it + waits);
+    let deadline = seconds(node.effective(Opt::Deadline))?.filter(comes_first);
+    Ok(deadline.map_or_else(|| total_time(attempts, timeout, waits), by_deadline))
+}
+
+fn by_deadline(deadline: f64) -> String {
+    format!("{}, the deadline", time(deadline))
+}
+
+/// What becomes of an item that comes again, where the attribute decides that.
+fn after_a_crash(node: &Node) -> Option<&'static str> {
+    let options = &node.options;
+    let is_write = options.value(Opt::Idempotent).is_some_and(Value::is_off);
+    match (
+        options.is_on(Opt::AtLeastOnce),
+        options.is_on(Opt::Remember),
+    ) {
+        _ if node.kind == Kind::Edge => None,
+        (false, _) if is_write => Some(
+            "no write is made again, and one in flight is `Unknown`; an item that can come again needs a store",
+        ),
+        (_, true) => Some("with a store, only the calls that were in flight are made again"),
+        (true, _) => Some("a write may be made twice"),
+        _ => None,
+    }
 }
 
 /// An edge that runs out stops item retry, but not a restart. One that succeeds late stops neither.

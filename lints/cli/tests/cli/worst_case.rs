@@ -54,6 +54,19 @@ async fn drained(item: &u8, calls: Calls) -> io::Result<()> {
     calls.fail(io::ErrorKind::TimedOut)
 }
 
+#[transform(timeout = "1s", deadline = "3s", item_retry(jitter = none))]
+async fn overdue(_: &u8, calls: Calls) -> io::Result<()> {
+    calls.hang().await
+}
+
+#[transform(batch = 8, on_item_failure = skip, circuit_breaker = off, timeout = "1s", item_retry(jitter = none))]
+async fn narrowed(items: &[u8], calls: Calls) -> io::Result<Vec<u8>> {
+    if items.contains(&7) {
+        calls.hang().await?;
+    }
+    Ok(items.to_vec())
+}
+
 #[edge(idempotent = true, jitter = none)]
 async fn fetch(calls: &Calls) -> io::Result<()> {
     calls.hang().await
@@ -131,4 +144,26 @@ async fn a_setup_is_repeated_as_planned() {
     let (calls, _, took) = cost(|calls| Pipeline::new(opened(calls)).collect()).await;
     let expected = format!("{calls} attempts and {took:?} of waits, before any item");
     assert_eq!(planned("opened", "worst setup"), expected);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deadline_ends_an_item_as_planned() {
+    let (.., took) = cost(|calls| Pipeline::iter([0]).then(overdue(calls)).collect()).await;
+    assert_eq!(planned("overdue", "worst time"), "3s, the deadline");
+    // A timer may fire a few milliseconds late.
+    assert!((3_000..3_005).contains(&took.as_millis()), "{took:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_transform_halves_its_batch_as_planned() {
+    let (calls, start) = (Calls::default(), Instant::now());
+    let kept = Pipeline::iter(0..8)
+        .then(narrowed(calls.clone()))
+        .collect()
+        .await;
+    assert_eq!(kept.unwrap(), [0, 1, 2, 3, 4, 5, 6]);
+    let calls = calls.0.lock().unwrap();
+    let took = calls[calls.len() - 1] - start + Duration::from_secs(1);
+    assert_eq!(planned("narrowed", "worst calls"), calls.len().to_string());
+    assert_eq!(planned("narrowed", "worst time"), format!("{took:?}"));
 }
