@@ -11,6 +11,7 @@ mod services;
 mod simulated;
 mod sink;
 mod source;
+mod stream;
 mod tls;
 mod waits;
 

@@ -21,13 +21,33 @@ pub(super) enum Cut {
 pub(super) async fn read(reply: &mut reqwest::Response, limit: usize) -> (Response, Option<Cut>) {
     let (body, cut) = receive(reply, limit).await;
     let mut response = Response {
-        status: reply.status(),
-        headers: mem::take(reply.headers_mut()),
-        url: reply.url().clone(),
         body,
+        ..head(reply)
     };
     let cut = cut.or_else(|| decompress(&mut response, limit).err());
     (response, cut)
+}
+
+/// The response with no body.
+pub(super) fn head(reply: &mut reqwest::Response) -> Response {
+    Response {
+        status: reply.status(),
+        headers: mem::take(reply.headers_mut()),
+        url: reply.url().clone(),
+        body: Bytes::new(),
+    }
+}
+
+pub(super) fn is_gzip(response: &Response) -> bool {
+    let coding = response.headers.get(CONTENT_ENCODING);
+    // A range is a piece of the compressed bytes, and cannot be read alone.
+    coding.is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(b"gzip"))
+        && response.status != StatusCode::PARTIAL_CONTENT
+}
+
+pub(super) fn mark_decompressed(response: &mut Response) {
+    response.headers.remove(CONTENT_ENCODING);
+    response.headers.remove(CONTENT_LENGTH);
 }
 
 async fn receive(reply: &mut reqwest::Response, limit: usize) -> (Bytes, Option<Cut>) {
@@ -57,10 +77,7 @@ async fn receive(reply: &mut reqwest::Response, limit: usize) -> (Bytes, Option<
 
 /// Not reqwest's feature, which would change every other reqwest client in the user's program.
 fn decompress(response: &mut Response, limit: usize) -> Result<(), Cut> {
-    let coding = response.headers.get(CONTENT_ENCODING);
-    let is_gzip = coding.is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(b"gzip"));
-    // A range is a piece of the compressed bytes, and cannot be read alone.
-    if !is_gzip || response.body.is_empty() || response.status == StatusCode::PARTIAL_CONTENT {
+    if !is_gzip(response) || response.body.is_empty() {
         return Ok(());
     }
     let mut body = Vec::new();
@@ -70,7 +87,6 @@ fn decompress(response: &mut Response, limit: usize) -> Result<(), Cut> {
         Ok(_) => response.body = body.into(),
         Err(error) => return Err(Cut::Lost(error.into())),
     }
-    response.headers.remove(CONTENT_ENCODING);
-    response.headers.remove(CONTENT_LENGTH);
+    mark_decompressed(response);
     Ok(())
 }

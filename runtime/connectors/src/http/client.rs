@@ -25,6 +25,7 @@ pub(super) struct Shared {
     pub(super) renewer: Option<Renewer>,
     pub(super) key_header: HeaderName,
     pub(super) max_body: usize,
+    pub(super) idle_timeout: Duration,
 }
 
 macro_rules! methods {
@@ -64,6 +65,7 @@ impl Client {
             headers: HeaderMap::new(),
             key_header: HeaderName::from_static("idempotency-key"),
             max_body: 32 << 20,
+            idle_timeout: Duration::from_secs(60),
             renewer: None,
             tls: Tls::default(),
             only_http2: false,
@@ -93,6 +95,7 @@ pub struct Builder {
     headers: HeaderMap,
     key_header: HeaderName,
     max_body: usize,
+    idle_timeout: Duration,
     renewer: Option<Renewer>,
     tls: Tls,
     only_http2: bool,
@@ -156,9 +159,15 @@ impl Builder {
     }
 
     /// The largest response body that is read, in bytes, both as it arrives and once it is
-    /// decompressed; 32 MiB unless set.
+    /// decompressed; 32 MiB unless set. Of a body that is streamed, it limits only a line.
     pub fn max_body(mut self, bytes: usize) -> Self {
         self.max_body = bytes;
+        self
+    }
+
+    /// The longest silence in a body that is [streamed](Request::stream); 60 seconds unless set.
+    pub fn idle_timeout(mut self, timeout: Duration) -> Self {
+        self.idle_timeout = timeout;
         self
     }
 
@@ -225,6 +234,7 @@ impl Builder {
             renewer: self.renewer,
             key_header: self.key_header,
             max_body: self.max_body,
+            idle_timeout: self.idle_timeout,
         })))
     }
 }

@@ -30,6 +30,8 @@ const HARMLESS: [HeaderName; 5] = [
 pub(super) struct Exchange<'a> {
     pub(super) prepared: &'a Prepared,
     pub(super) host: &'a Host,
+    /// The body of a success is left unread.
+    pub(super) streams: bool,
     /// What the client's hook for credentials gave, if it has one.
     pub(super) grant: Option<Result<Arc<Grant>, Failure>>,
     /// The server may still be working on an earlier attempt.
@@ -53,7 +55,9 @@ impl Exchange<'_> {
             let sent = transport.execute(request).await;
             let mut reply = sent.map_err(|error| self.not_answered(error, hops))?;
             let Some(target) = self.location(&reply) else {
-                return self.check(self.conclude(&mut reply, abroad).await?, read);
+                let answer = self.check(self.conclude(&mut reply, abroad).await?, read)?;
+                let unread = self.streams.then(|| Box::new(reply));
+                return Ok(Answer { unread, ..answer });
             };
             let leaves = target.origin() != self.prepared.request.url().origin();
             if let Some((verdict, words)) = self.forbid(&reply, &target, leaves, hops) {
@@ -148,6 +152,9 @@ impl Exchange<'_> {
             grant.note(status != StatusCode::UNAUTHORIZED);
         }
 
+        if succeeded && self.streams {
+            return Ok(body::head(reply));
+        }
         let (response, cut) = self.read(reply).await;
         match cut {
             // The status says enough, however much of the explanation has arrived.
@@ -177,6 +184,7 @@ impl Exchange<'_> {
                 let after_doubt = self.may_be_running;
                 return Ok(Answer {
                     response,
+                    unread: None,
                     value,
                     after_doubt,
                 });

@@ -36,6 +36,7 @@ mod response;
 mod send;
 mod sink;
 mod source;
+mod stream;
 
 pub use client::{Builder, Client};
 pub use credentials::Credentials;
@@ -49,5 +50,6 @@ pub use resilience::Resilience;
 pub use response::Response;
 pub use sink::{Entry, JsonBatchSink, JsonSink, Writer, sink};
 pub use source::{JsonSource, source};
+pub use stream::Streamed;
 
 pub use crate::Error;

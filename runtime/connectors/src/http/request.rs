@@ -10,7 +10,7 @@ use serde::Serialize;
 use steadline::{Failure, Summary, Verdict};
 
 use super::send::{Caller, Check, Prepared};
-use super::{Client, Error, Response, json};
+use super::{Client, Error, Response, Streamed, json};
 
 pub(super) const JSON: HeaderValue = HeaderValue::from_static("application/json");
 
@@ -151,6 +151,28 @@ impl Request {
     pub async fn send(self) -> Result<Response, Error> {
         let prepared = self.prepare()?;
         Ok(prepared.send_for(Caller::User, |_| Ok(())).await?.response)
+    }
+
+    /// Sends the request, again if need be, and gives the response as soon as its body begins.
+    ///
+    /// ```
+    /// # use steadline_connectors::http::{Client, Error};
+    /// async fn longest_line(client: &Client) -> Result<usize, Error> {
+    ///     let mut reply = client.get("https://example.com/export.jsonl").stream().await?;
+    ///     let mut longest = 0;
+    ///     while let Some(line) = reply.line().await? {
+    ///         longest = longest.max(line.len());
+    ///     }
+    ///     Ok(longest)
+    /// }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`send`](Self::send), or if the request has a [`check`](Self::check), which needs the
+    /// whole body.
+    pub async fn stream(self) -> Result<Streamed, Error> {
+        Streamed::open(self.prepare()?).await
     }
 
     pub(super) fn prepare(self) -> Result<Prepared, Error> {

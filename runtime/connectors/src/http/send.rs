@@ -23,10 +23,14 @@ pub(super) enum Caller {
     User,
     Source,
     Sink,
+    /// The user, who reads the body of a success for themselves.
+    Stream,
 }
 
 pub(super) struct Answer<T> {
     pub(super) response: Response,
+    /// For [`Caller::Stream`], where the body will come from.
+    pub(super) unread: Option<Box<reqwest::Response>>,
     /// What the caller has read from it.
     pub(super) value: T,
     /// An earlier attempt may have been acted on.
@@ -77,9 +81,9 @@ impl Prepared {
 
     fn start<'a>(&self, resilience: &'a Resilience, caller: Caller) -> Call<'a> {
         let writes = match caller {
-            Caller::User if self.idempotent => return resilience.reads.start(),
+            Caller::User | Caller::Stream if self.idempotent => return resilience.reads.start(),
             Caller::Source => return resilience.source.start(),
-            Caller::User => &resilience.writes,
+            Caller::User | Caller::Stream => &resilience.writes,
             Caller::Sink => &resilience.sink,
         };
         match self.key() {
@@ -101,6 +105,7 @@ impl Prepared {
         let mut exchange = Exchange {
             prepared: self,
             host: &host,
+            streams: matches!(caller, Caller::Stream),
             grant: None,
             may_be_running: false,
             was_unauthorized: false,
