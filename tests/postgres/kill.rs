@@ -124,13 +124,19 @@ async fn killed_often_is_as_undisturbed(test: &str, input: Input) {
 
         // The table of places does not grow with the job.
         assert_eq!(
-            count(&format!("steadline_places WHERE until <= {watermark}")).await,
+            count(&format!(
+                "steadline_places WHERE batch > 0 AND until <= {watermark}"
+            ))
+            .await,
             0
         );
         let saved = fs::read(folder.join("events")).unwrap();
         let saved: serde_json::Value = serde_json::from_slice(&saved).unwrap();
         watermark = saved["saved"]["watermark"].as_u64().unwrap();
-        let ahead = count(&format!("steadline_places WHERE until > {watermark}")).await;
+        let ahead = count(&format!(
+            "steadline_places WHERE batch > 0 AND until > {watermark}"
+        ))
+        .await;
         let ahead = match input {
             Input::Merged => ahead,
             _ => count(&format!("events WHERE id >= 2 * {watermark}")).await,
@@ -145,7 +151,7 @@ async fn killed_often_is_as_undisturbed(test: &str, input: Input) {
         .await;
     assert!(expected.len() > 21_000);
     assert!(schema.ids().await == expected);
-    assert_eq!(count("steadline_places").await, 0);
+    assert_eq!(count("steadline_places WHERE batch > 0").await, 0);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use steadline::checkpoint::Checkpoint;
 use steadline::{Output, Pipeline, Report, RunError, RunErrorKind, source};
-use steadline_connectors::postgres::Postgres;
+use steadline_connectors::postgres::{Postgres, Table};
 use tempfile::tempdir;
 
 use crate::proxy::{Fault, Proxy, Step};
@@ -72,7 +72,7 @@ async fn a_commit_still_in_flight_from_the_last_run_is_not_repeated() {
         copy(&schema.db(), 100, seldom(&path)).await.unwrap();
         schema.until_quiet().await;
         assert_eq!(schema.ids().await, Vec::from_iter(0..300));
-        assert_eq!(schema.count("steadline_places").await, 0);
+        assert_eq!(schema.count("steadline_places WHERE batch > 0").await, 0);
     }
 }
 
@@ -172,7 +172,7 @@ async fn a_row_is_recognised_however_late_it_comes_again() {
     }
     run(10_000_100).await.unwrap();
     assert_eq!(schema.ids().await, Vec::from_iter(0..10));
-    assert_eq!(schema.count("steadline_places").await, 0);
+    assert_eq!(schema.count("steadline_places WHERE batch > 0").await, 0);
 }
 
 fn all_numbers(db: &Postgres) -> Pipeline<i64> {
@@ -268,5 +268,83 @@ async fn such_a_job_fails_a_row_that_its_key_would_let_in_twice() {
         job.run().await.unwrap();
         assert_eq!(schema.count("keyed").await, written);
         assert_eq!(letters.lock().unwrap().len() as i64, 5 - written);
+    }
+}
+
+/// Sends the numbers below 30,000, and fails when it comes to `stop`.
+#[source]
+async fn counting(#[output] out: &mut Output<i64>, stop: i64) -> std::io::Result<()> {
+    let mut out = out.positions::<i64>()?;
+    for id in out.resume_after().map_or(0, |last| last + 1)..30_000 {
+        if id == stop {
+            return Err(std::io::Error::other("stop here"));
+        }
+        out.send(id, id).await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn an_older_copy_of_the_checkpoint_is_refused_during_the_job_and_after_it() {
+    let (schema, folder) = (Schema::new(EVENTS).await, tempdir().unwrap());
+    let (db, path) = (schema.db(), folder.path().join("job"));
+    let run = |stop, table| {
+        let job = Pipeline::new(counting(stop)).to(events(table));
+        job.checkpoint(often(&path)).run()
+    };
+    run(5_000, db.table("events")).await.unwrap_err();
+    let older = std::fs::read(&path).unwrap();
+    run(12_000, db.table("events")).await.unwrap_err();
+    for stop in [20_000, 30_000] {
+        assert_eq!(run(stop, db.table("events")).await.is_ok(), stop == 30_000);
+        let (latest, rows) = (std::fs::read(&path).unwrap(), schema.count("events").await);
+        std::fs::write(&path, &older).unwrap();
+        let refusal = run(30_000, db.table("events")).await.unwrap_err();
+        assert!(message(&refusal).contains("the checkpoint is older"));
+        assert_eq!(schema.count("events").await, rows);
+        std::fs::write(&path, latest).unwrap();
+    }
+    assert_eq!(schema.ids().await, Vec::from_iter(0..30_000));
+
+    std::fs::write(&path, &older).unwrap();
+    run(30_000, db.table("events").at_least_once())
+        .await
+        .unwrap();
+    assert!(schema.count("events").await > 30_000);
+}
+
+/// Writes `parts` of one item, of which the table refuses 99 and so fails the run.
+async fn flattened(table: Table, parts: [i64; 4], path: &Path) -> Result<Report, RunError> {
+    let rows = Pipeline::new(counting(30_000)).filter(|id| *id == 0);
+    let rows = rows.map(move |_| parts.to_vec()).flatten();
+    rows.to(events(table).batch(1))
+        .checkpoint(seldom(path))
+        .run()
+        .await
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn parts_may_change_in_a_resume_but_not_change_places() {
+    for (again, at_least_once, ids) in [
+        ([1, 2, 3, 4], false, &[1, 2, 3, 4][..]),
+        ([11, 12, 13, 14], false, &[1, 2, 13, 14]),
+        ([3, 4, 1, 2], false, &[1, 2]),
+        ([3, 2, 1, 4], true, &[1, 1, 2, 3, 4]),
+    ] {
+        let schema = Schema::new("CREATE TABLE events (id bigint CHECK (id <> 99))").await;
+        let (db, folder) = (schema.db(), tempdir().unwrap());
+        let (table, path) = (|| db.table("events"), folder.path().join("job"));
+        flattened(table(), [1, 2, 99, 4], &path).await.unwrap_err();
+        let table = if at_least_once {
+            table().at_least_once()
+        } else {
+            table()
+        };
+        let refusal = flattened(table, again, &path).await.err();
+        assert_eq!(schema.ids().await, ids);
+        let is_refused = refusal.is_some_and(|it| message(&it).contains("another order"));
+        assert_eq!(is_refused, ids.len() < 4);
     }
 }

@@ -73,6 +73,14 @@ pub(super) enum Problem {
     )]
     CommitsLost,
     #[error(
+        "the checkpoint is older than one that this job has already gone on from, so rows would be written twice; put the latest back, or accept repeated rows with `at_least_once`"
+    )]
+    OlderCheckpoint,
+    #[error(
+        "an item's parts come in another order than before the resume, as those of a `HashSet` do, so some rows would be lost and others written twice; sort them before `.flatten()` in a new job, or finish this one with repeated rows with `at_least_once`"
+    )]
+    PartsMoved,
+    #[error(
         "a resumed job would write its rows twice, since it cannot recognise them because of `{0}`; use `upsert` or `insert_or_ignore` with a unique index over all rows, on columns that the sink writes, or accept repeated rows with `at_least_once`"
     )]
     WouldRepeat(String),

@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use tokio_postgres::types::{IsNull, Kind, ToSql, Type, WrongType};
+use twox_hash::XxHash3_64;
 
 use super::error::{Problem, error};
 use crate::Error;
@@ -187,6 +188,11 @@ impl Rows<'_> {
         let runs = rows.chunk_by(|row, next| row + 1 == *next);
         let bytes = |run: &[usize]| self.rows[run[0]].start..self.rows[run[run.len() - 1]].end;
         runs.map(|run| self.buffer.slice(bytes(run))).collect()
+    }
+
+    /// A digest of a row's values, which is negative.
+    pub(super) fn digest(&self, row: usize) -> i64 {
+        XxHash3_64::oneshot(&self.buffer[self.rows[row].clone()]).cast_signed() | i64::MIN
     }
 
     /// What a row has in `key`, to compare. `None` if that holds a NULL, and so equals no other.

@@ -87,7 +87,9 @@ impl<T: Sync + 'static, const N: usize> BatchSink for TableSink<T, N> {
         });
         let (writer, references, keys) = described.await.map_err(|it| settings.explain(it))?;
         let places = match resume {
-            Some(resume) => Some(Places::load(&db, resume, setup.node()).await?),
+            Some(resume) => {
+                Some(Places::load(&db, resume, setup.node(), settings.at_least_once).await?)
+            }
             None => None,
         };
         self.columns.get_or_init(|| writer.columns.clone());
@@ -109,15 +111,15 @@ impl<T: Sync + 'static, const N: usize> BatchSink for TableSink<T, N> {
 
     async fn write(&mut self, items: &[T], cx: &Context) -> Result<(), Failure> {
         let open = self.open.as_deref().expect("a sink is opened first");
-        let (mut rows, mut places) = (Vec::from_iter(0..items.len()), Vec::new());
-        if let Some(written) = &open.places {
-            places.extend(cx.places());
-            rows.retain(|&row| !written.has(&places[row]));
-        }
+        let mut batch = Encoder::new(&open.writer.columns).encode(&self.settings.mapping, items);
+        let places = Vec::from_iter(open.places.iter().flat_map(|_| cx.places()));
+        let rows = match &open.places {
+            Some(written) => written.unwritten(&batch, &places)?,
+            None => Vec::from_iter(0..items.len()),
+        };
         if rows.is_empty() {
             return Ok(());
         }
-        let mut batch = Encoder::new(&open.writer.columns).encode(&self.settings.mapping, items);
         if !open.keys.is_empty() {
             batch.require_one_of(&open.keys);
         }
@@ -161,11 +163,10 @@ impl Open {
     ) -> Result<(), Error> {
         let (db, resilience) = (&self.db, &self.db.shared.resilience);
         batch.check(&rows).map_err(Judge::unless_about_a_row)?;
-        let places = Vec::from_iter(rows.iter().filter_map(|&row| places.get(row).copied()));
         let committed = db.commit_under(&resilience.sink, async |tx| {
             self.writer.write(tx, batch, &rows).await?;
             match &self.places {
-                Some(written) => written.record(tx, &places).await.map(Some),
+                Some(written) => written.record(tx, batch, places, &rows).await.map(Some),
                 None => Ok(None),
             }
         });
