@@ -7,6 +7,7 @@ use anyhow::anyhow;
 use serde_json::json;
 use steadline::{Mark, Output, Pipeline, Settlement, source, transform};
 use steadline_connectors::dead_letters::{DeadLetterFile, Replay};
+use steadline_connectors::jsonl;
 
 use crate::support::{Folder, Reject, Sale, complaint, json_lines, read, sale};
 
@@ -157,7 +158,7 @@ async fn replay_takes_one_type_and_leaves_out_what_may_have_been_applied() {
         (cities, replay.left_out().unknown, replay.left_out().others)
     };
 
-    let replay = || Replay::new(&path);
+    let replay = || Replay::new(&path).at_least_once();
     assert_eq!(replayed(replay()).await, ("AC".into(), 1, 2));
     assert_eq!(
         replayed(replay().include_unknown()).await,
@@ -184,4 +185,60 @@ async fn replay_reports_a_damaged_line_and_refuses_a_later_format() {
 
     let later = Replay::new(folder.write("later", r#"{"version":2}"#));
     assert!(complaint(read(later.source::<Sale>()).await).contains("format version 2"));
+}
+
+#[transform]
+fn stop_at(sale: Sale, unit_count: u32) -> anyhow::Result<Sale> {
+    match sale.unit_count == unit_count {
+        true => Ok(Err(anyhow!("stop here")).fatal()?),
+        false => Ok(sale),
+    }
+}
+
+fn counts(folder: &Folder) -> Vec<u64> {
+    let lines = json_lines(&folder.path("out")).into_iter();
+    let mut counts = Vec::from_iter(lines.map(|it| it["unit_count"].as_u64().unwrap()));
+    counts.sort();
+    counts
+}
+
+#[tokio::test]
+async fn each_letter_is_replayed_once_however_often_a_replay_runs_or_fails() {
+    for has_checkpoint in [false, true] {
+        let folder = Folder::new();
+        let path = folder.path("dead");
+        refuse_all((0..=50).map(|n| sale("A", n)).collect(), path.clone()).await;
+        let run = async |replay: Replay, stop, checkpoint: &str| {
+            let sales = Pipeline::new(replay.source::<Sale>()).then(stop_at(stop));
+            let mut job = sales.to(jsonl::append(folder.path("out")));
+            if has_checkpoint {
+                job = job.checkpoint(folder.path(checkpoint));
+            }
+            job.run().await.map(|_| replay.left_out().replayed)
+        };
+        run(Replay::new(&path), 30, "first").await.unwrap_err();
+        assert!((1..50).contains(&counts(&folder).len()));
+        run(Replay::new(&path), 99, "first").await.unwrap();
+        let again = run(Replay::new(&path).node("refuse"), 99, "second").await;
+        assert_eq!((again.unwrap(), counts(&folder)), (50, (1..=50).collect()));
+
+        refuse_all(vec![sale("A", 51)], path.clone()).await;
+        run(Replay::new(&path).include_unknown(), 99, "third")
+            .await
+            .unwrap();
+        assert_eq!(counts(&folder), Vec::from_iter(0..=51));
+    }
+}
+
+#[tokio::test]
+async fn a_replay_is_refused_beside_another_and_into_a_file_that_the_next_would_replace() {
+    let folder = Folder::new();
+    let path = folder.path("dead");
+    refuse_all(vec![sale("A", 1)], path.clone()).await;
+    let sales = || Pipeline::new(Replay::new(&path).source::<Sale>());
+    let replacing = sales().to(jsonl::sink(folder.path("out"))).run().await;
+    assert!(complaint(replacing).contains("use `append`"));
+    let twice = sales().merge(sales()).collect().await;
+    assert!(complaint(twice).contains("being replayed"));
+    assert_eq!(sales().collect().await.unwrap(), [sale("A", 1)]);
 }

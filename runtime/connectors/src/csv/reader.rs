@@ -106,7 +106,7 @@ impl Reader {
         self
     }
 
-    input_options!();
+    input_options!(input);
 
     /// The node, which is named after the file.
     pub fn source<T: DeserializeOwned + Send + 'static>(

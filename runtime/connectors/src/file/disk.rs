@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::Problem;
 
 /// The real place of a file that need not exist, in a folder that must.
-pub(super) fn resolve(path: &Path) -> io::Result<PathBuf> {
+pub(crate) fn resolve(path: &Path) -> io::Result<PathBuf> {
     let path = std::path::absolute(path)?;
     match (found(path.canonicalize())?, path.parent(), path.file_name()) {
         (Some(resolved), ..) => Ok(resolved),
@@ -26,7 +26,7 @@ pub(super) fn open_locked(path: &Path) -> Result<Option<File>, Problem> {
 }
 
 /// The permissions apply from the first moment, or another user could open the file and keep it.
-pub(super) fn create_locked(
+pub(crate) fn create_locked(
     path: &Path,
     permissions: Option<&Permissions>,
 ) -> Result<File, Problem> {
@@ -107,14 +107,14 @@ pub(super) fn set_text(path: &Path, text: Option<&str>) -> io::Result<()> {
 }
 
 /// Makes a file's name as durable as its contents.
-pub(super) fn sync_folder(file: &Path) -> io::Result<()> {
+pub(crate) fn sync_folder(file: &Path) -> io::Result<()> {
     match file.parent() {
         Some(folder) if cfg!(unix) => File::open(folder)?.sync_all(),
         _ => Ok(()),
     }
 }
 
-pub(super) fn found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub(crate) fn found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         result => result.map(Some),

@@ -83,7 +83,7 @@ pub(crate) enum Problem {
     IsCheckpoint,
     #[error(
         "would last only if the run completed, but its items come from a source that discards them \
-         as they are written, such as a queue; use `append` in place of `sink`"
+         as they are written, such as a queue or a replay; use `append` in place of `sink`"
     )]
     NotLasting,
     #[error("has been moved or replaced while it was being written")]
@@ -119,6 +119,14 @@ pub(crate) enum Problem {
     #[cfg(feature = "jsonl")]
     #[error("the dead letter has format version {0}, which this release cannot read")]
     Version(u32),
+    #[cfg(feature = "jsonl")]
+    #[error("is being replayed by another run or node")]
+    BeingReplayed,
+    #[cfg(feature = "jsonl")]
+    #[error(
+        "has no place beside it to note which letters are replayed; with `at_least_once` none is needed"
+    )]
+    NoMemory(#[source] io::Error),
 }
 
 impl Problem {
@@ -146,6 +154,8 @@ impl Problem {
     fn io(&self) -> Option<&io::Error> {
         match self {
             Self::Read(cause) | Self::Write(cause) => Some(cause),
+            #[cfg(feature = "jsonl")]
+            Self::NoMemory(cause) => Some(cause),
             _ => None,
         }
     }

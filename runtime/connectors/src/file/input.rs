@@ -36,6 +36,11 @@ impl Input {
         }
     }
 
+    #[cfg(feature = "jsonl")]
+    pub(crate) fn text(&self) -> Result<Text, Problem> {
+        Ok(self.open(false, None)?.text)
+    }
+
     /// A `resumable` job reads the file once more, for its fingerprint.
     pub(super) fn open(&self, resumable: bool, pipe: Option<Bell>) -> Result<Opened, Problem> {
         let encoding = self.encoding.ok_or(Problem::UnknownEncoding)?;
@@ -94,20 +99,20 @@ impl fmt::Debug for Input {
     }
 }
 
-/// The methods of a builder that has an `input`.
+/// The methods of a builder that has an [`Input`] in this field.
 macro_rules! input_options {
-    () => {
+    ($($input:ident).+) => {
         /// The encoding of a file with no byte-order mark, by its
         /// [label](https://encoding.spec.whatwg.org/#names-and-labels), such as `"windows-1252"`.
         /// The default is UTF-8.
         pub fn encoding(mut self, label: &str) -> Self {
-            self.input.encoding = encoding_rs::Encoding::for_label_no_replacement(label.as_bytes());
+            self.$($input).+.encoding = encoding_rs::Encoding::for_label_no_replacement(label.as_bytes());
             self
         }
 
         /// The longest record, in bytes of UTF-8. A longer one fails the run. The default is 16 MiB.
         pub fn max_record(mut self, bytes: usize) -> Self {
-            self.input.max_record = bytes;
+            self.$($input).+.max_record = bytes;
             self
         }
 
@@ -116,7 +121,7 @@ macro_rules! input_options {
             mut self,
             adapter: impl Fn(Box<dyn std::io::Read + Send>) -> R + Send + Sync + 'static,
         ) -> Self {
-            self.input.through = std::sync::Arc::new(move |bytes| Box::new(adapter(bytes)));
+            self.$($input).+.through = std::sync::Arc::new(move |bytes| Box::new(adapter(bytes)));
             self
         }
     };

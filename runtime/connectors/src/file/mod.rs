@@ -4,7 +4,7 @@
 //! here, and runs off the async threads one block at a time.
 
 mod destination;
-mod disk;
+pub(crate) mod disk;
 mod error;
 mod input;
 mod marks;
@@ -29,15 +29,17 @@ pub(crate) use input::{Input, input_options};
 pub(crate) use sink::{Encode, Preamble, Target};
 pub(crate) use snapshot::Layout;
 pub(crate) use source::{Entry, Records, source};
+#[cfg(feature = "jsonl")]
+pub(crate) use source::{FileSource, Outlet};
 pub(crate) use text::Text;
 
 /// A file's node is named after the file.
-fn node_name(path: &Path) -> String {
+pub(crate) fn node_name(path: &Path) -> String {
     let name = path.file_name().unwrap_or(path.as_os_str());
     name.to_string_lossy().into_owned()
 }
 
-async fn off_thread<T: Send + 'static>(
+pub(crate) async fn off_thread<T: Send + 'static>(
     path: &Path,
     work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
 ) -> Result<T, Failure> {
@@ -45,6 +47,6 @@ async fn off_thread<T: Send + 'static>(
     Ok(done.map_err(|problem| problem.at(path, None))?)
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

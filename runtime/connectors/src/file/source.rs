@@ -53,23 +53,57 @@ pub(crate) trait Records: Send + 'static {
 /// An item, or what is wrong with a malformed record.
 pub(crate) type Entry<T> = Result<T, Box<Problem>>;
 
-/// `begin` is given the text, and whether it is a pipe's, of which more may be long in coming.
+/// Where a file's records go, each with its position.
+pub(crate) trait Outlet<T>: Send {
+    /// Sends at least one of `items`.
+    fn send_some(
+        &mut self,
+        items: &mut (impl ExactSizeIterator<Item = (T, u64)> + Send),
+    ) -> impl Future<Output = Result<(), Closed>> + Send;
+
+    fn reject(
+        &mut self,
+        raw: String,
+        error: Error,
+        end: u64,
+    ) -> impl Future<Output = Result<(), Closed>> + Send;
+
+    fn count_skipped(&mut self, _records: u64) {}
+
+    fn progress(&mut self, done: u64, total: u64);
+}
+
+impl<T: Send + 'static> Outlet<T> for Positioned<'_, T, u64> {
+    async fn send_some(
+        &mut self,
+        items: &mut (impl ExactSizeIterator<Item = (T, u64)> + Send),
+    ) -> Result<(), Closed> {
+        Positioned::send_some(self, items).await
+    }
+
+    async fn reject(&mut self, raw: String, error: Error, end: u64) -> Result<(), Closed> {
+        Positioned::reject(self, raw, error, end).await
+    }
+
+    fn count_skipped(&mut self, records: u64) {
+        Positioned::count_skipped(self, records);
+    }
+
+    fn progress(&mut self, done: u64, total: u64) {
+        Positioned::progress(self, done, total);
+    }
+}
+
 pub(crate) fn source<R: Records>(
     input: Input,
     begin: impl Fn(Text, bool) -> Result<R, Problem> + Send + Sync + 'static,
 ) -> SourceNode<impl Source<Item = R::Item, Raw = String>> {
-    let name = node_name(&input.path);
-    let source = FileSource {
-        input,
-        begin: Arc::new(begin),
-        open: None,
-    };
-    Node::source(name, source)
+    Node::source(node_name(&input.path), FileSource::new(input, begin))
 }
 
-struct FileSource<R, Begin> {
+pub(crate) struct FileSource<R> {
     input: Input,
-    begin: Arc<Begin>,
+    begin: Arc<dyn Fn(Text, bool) -> Result<R, Problem> + Send + Sync>,
     open: Option<Open<R>>,
 }
 
@@ -80,11 +114,7 @@ struct Open<R> {
     bell: mpsc::Receiver<()>,
 }
 
-impl<R, Begin> Source for FileSource<R, Begin>
-where
-    R: Records,
-    Begin: Fn(Text, bool) -> Result<R, Problem> + Send + Sync + 'static,
-{
+impl<R: Records> Source for FileSource<R> {
     type Item = R::Item;
     type Raw = String;
 
@@ -124,18 +154,42 @@ where
     }
 
     async fn read(&mut self, out: &mut Output<R::Item>) -> Result<(), Failure> {
+        let mut out = out.positions::<u64>()?;
+        let skip_to = out.resume_after().copied();
+        self.read_into(&mut out, skip_to).await
+    }
+}
+
+impl<R: Records> FileSource<R> {
+    /// `begin` is given the text, and whether it is a pipe's, of which more may be long in coming.
+    pub(crate) fn new(
+        input: Input,
+        begin: impl Fn(Text, bool) -> Result<R, Problem> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            input,
+            begin: Arc::new(begin),
+            open: None,
+        }
+    }
+
+    /// Sends the records that come after the position `skip_to`.
+    pub(crate) async fn read_into(
+        &mut self,
+        out: &mut impl Outlet<R::Item>,
+        skip_to: Option<u64>,
+    ) -> Result<(), Failure> {
         let Open {
             records,
             meter,
             is_pipe,
             mut bell,
         } = self.open.take().expect("a source is opened first");
-        let mut out = out.positions::<u64>()?;
         let (parsed, mut block) = (Arc::default(), Block::default());
         let cursor = Cursor {
             records,
             path: self.input.path.as_path().into(),
-            skip_to: out.resume_after().copied().unwrap_or(0),
+            skip_to: skip_to.unwrap_or(0),
             excess: 0,
             meter: meter.clone(),
             is_pipe,
@@ -158,7 +212,7 @@ where
                 Some(Some(Err(error))) => Some(Err(error.into())),
                 Some(None) => Some(Ok(())),
             };
-            block.send(&mut out, meter.text_length()).await?;
+            block.send(out, meter.text_length()).await?;
             if let Some(end) = end {
                 return end;
             }
@@ -184,13 +238,9 @@ struct Rejected {
     end: u64,
 }
 
-impl<T> Block<T> {
+impl<T: Send> Block<T> {
     /// Empties the block. `length` is that of the whole text.
-    async fn send(
-        &mut self,
-        out: &mut Positioned<'_, T, u64>,
-        length: Option<u64>,
-    ) -> Result<(), Closed> {
+    async fn send(&mut self, out: &mut impl Outlet<T>, length: Option<u64>) -> Result<(), Closed> {
         let count = self.items.len();
         let (mut items, mut rejected) = (self.items.drain(..), self.rejected.drain(..));
         loop {

@@ -77,7 +77,7 @@ impl Reader {
         }
     }
 
-    input_options!();
+    input_options!(input);
 
     /// The node, which is named after the file.
     pub fn source<T: DeserializeOwned + Send + 'static>(
