@@ -70,10 +70,11 @@ async fn the_letters_of_several_nodes_are_whole_lines_before_their_items_are_set
         (&json!("String"), &json!("a,b"))
     );
     assert!(lines[0]["time"].take().as_str().unwrap().ends_with('Z'));
+    assert_ne!(lines[0]["id"].take().as_str().unwrap(), lines[1]["id"]);
     assert_eq!(
         lines[0],
         json!({
-            "version": 1, "time": null, "node": "refuse", "index": 0, "attempts": 1,
+            "version": 1, "id": null, "time": null, "node": "refuse", "index": 0, "attempts": 1,
             "verdict": "permanent", "error": "refused: Oslo",
             "type": "Sale", "item": {"city": "Oslo", "unit_count": 1},
         })
@@ -211,9 +212,10 @@ async fn each_letter_is_replayed_once_however_often_a_replay_runs_or_fails() {
         let run = async |replay: Replay, stop, checkpoint: &str| {
             let sales = Pipeline::new(replay.source::<Sale>()).then(stop_at(stop));
             let mut job = sales.to(jsonl::append(folder.path("out")));
-            if has_checkpoint {
-                job = job.checkpoint(folder.path(checkpoint));
-            }
+            job = match has_checkpoint {
+                true => job.checkpoint(folder.path(checkpoint)),
+                false => job.store(steadline::store::Files::new(folder.path(checkpoint))),
+            };
             job.run().await.map(|_| replay.left_out().replayed)
         };
         run(Replay::new(&path), 30, "first").await.unwrap_err();
@@ -241,4 +243,62 @@ async fn a_replay_is_refused_beside_another_and_into_a_file_that_the_next_would_
     let twice = sales().merge(sales()).collect().await;
     assert!(complaint(twice).contains("being replayed"));
     assert_eq!(sales().collect().await.unwrap(), [sale("A", 1)]);
+}
+
+#[tokio::test]
+async fn a_letter_has_its_position_and_its_original_which_is_replayed_once() {
+    let folder = Folder::new();
+    let (input, path) = (folder.write("in", "1\n0\n3\n"), folder.path("dead"));
+    let parts = Pipeline::new(jsonl::source::<u32>(input)).keep_original();
+    let parts = parts
+        .map(|count| vec![sale("A", 1), sale("B", count)])
+        .flatten();
+    let job = parts
+        .then(refuse().dead_letters(DeadLetterFile::new(&path).sink()))
+        .discard();
+    job.checkpoint(folder.path("checkpoint"))
+        .run()
+        .await
+        .unwrap();
+    let lines = json_lines(&path);
+    let last = lines
+        .iter()
+        .find(|it| it["item"]["unit_count"] == 3)
+        .unwrap();
+    assert_eq!(
+        (&last["position"], &last["originals"][0]["item"]),
+        (&json!(6), &json!(3))
+    );
+
+    // One of the letters of 0 says that it may have been written.
+    for expected in [&[1, 3][..], &[]] {
+        let mut originals = read(Replay::new(&path).originals().source::<u32>())
+            .await
+            .unwrap()
+            .0;
+        originals.sort();
+        assert_eq!(originals, expected);
+    }
+    let items = read(Replay::new(&path).source::<Sale>()).await.unwrap().0;
+    assert_eq!(items, [sale("A", 1)]);
+}
+
+#[tokio::test]
+async fn a_letter_of_the_first_release_which_has_no_id_is_replayed_once_too() {
+    let line = |index| {
+        let item = json!({"city": "A", "unit_count": 1});
+        json!({"version": 1, "node": "n", "index": index, "verdict": "permanent", "type": "Sale", "item": item})
+    };
+    let folder = Folder::new();
+    let path = folder.write("dead", format!("{}\n{}\n", line(0), line(1)));
+    for count in [2, 0] {
+        assert_eq!(
+            read(Replay::new(&path).source::<Sale>())
+                .await
+                .unwrap()
+                .0
+                .len(),
+            count
+        );
+    }
 }

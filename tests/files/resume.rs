@@ -155,6 +155,18 @@ async fn a_finished_job_changes_nothing() {
     assert_eq!(folder.contents(), before);
 }
 
+#[tokio::test]
+async fn a_finished_job_whose_output_is_gone_says_so() {
+    let folder = with_input();
+    job(&folder, Script::Smooth).run().await.unwrap();
+    fs::remove_file(folder.path("out")).unwrap();
+    let error = chain(&job(&folder, Script::Smooth).run().await.unwrap_err());
+    assert!(
+        error.contains("out") && error.contains("is gone"),
+        "{error}"
+    );
+}
+
 #[transform]
 fn stop_at(number: u32, last: u32) -> io::Result<u32> {
     if number == last {

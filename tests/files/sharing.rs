@@ -46,10 +46,19 @@ async fn a_queue_is_never_acknowledged_into_a_file_that_the_next_run_empties() {
         assert!(acked.lock().unwrap().is_empty() && folder.names().is_empty());
     }
 
+    let unguarded = sales().to(jsonl::append(folder.path("out"))).run().await;
+    assert!(
+        unguarded
+            .unwrap_err()
+            .to_string()
+            .contains("`.at_least_once()`")
+    );
+    assert!(acked.lock().unwrap().is_empty() && folder.names().is_empty());
+
     let beside = Pipeline::iter([1]).to(jsonl::sink(folder.path("other")));
-    let job = sales().to(jsonl::append(folder.path("out"))).and(beside);
-    job.run().await.unwrap();
-    let job = sales().to(csv::append(folder.path("out.csv"), Audience::Program));
+    let job = sales().to(jsonl::append(folder.path("out")).at_least_once());
+    job.and(beside).run().await.unwrap();
+    let job = sales().to(csv::append(folder.path("out.csv"), Audience::Program).at_least_once());
     job.run().await.unwrap();
     assert_eq!(*acked.lock().unwrap(), [1, 2, 1, 2]);
     assert_eq!(folder.read("out.csv"), "city,unit_count\nOslo,1\nOslo,2\n");

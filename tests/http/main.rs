@@ -2,7 +2,9 @@
 
 mod credentials;
 mod headers;
+mod kill;
 mod pace;
+mod payments;
 mod redirects;
 mod requests;
 mod secrets;

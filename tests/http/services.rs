@@ -204,6 +204,7 @@ async fn a_check_gives_each_of_slacks_errors_its_verdict() {
         error.to_string().contains("HTTP 200, but Slack said no"),
         "{error}"
     );
+    letters.lock().unwrap().sort_by_key(|it| it.0);
     assert_eq!(
         *letters.lock().unwrap(),
         [(2, Verdict::Permanent), (3, Verdict::Unknown)]

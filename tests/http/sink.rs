@@ -36,6 +36,7 @@ async fn a_rejected_item_and_one_in_doubt_are_dead_lettered_as_such() {
     Pipeline::iter(1..=4).to(sink).run().await.unwrap();
     assert_eq!(bodies(&server), ["1", "2", "3", "4"]);
     assert_eq!(server.seen()[0].headers["content-type"], "application/json");
+    letters.lock().unwrap().sort_by_key(|it| it.0);
     assert_eq!(
         *letters.lock().unwrap(),
         [(2, Verdict::Permanent), (3, Verdict::Unknown)]

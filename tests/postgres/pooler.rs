@@ -148,3 +148,14 @@ async fn a_login_that_the_pooler_refuses_is_fatal() {
         assert!(error.to_string().contains(why), "{error}");
     }
 }
+
+#[tokio::test]
+#[ignore = "needs PgBouncer"]
+async fn a_store_is_refused_since_its_lock_would_stay_in_a_session_that_others_use() {
+    let _turn = Schema::alone("").await;
+    let refusal = pooled().store("job").delete().await.unwrap_err();
+    assert!(
+        refusal.to_string().contains("connect to the server itself"),
+        "{refusal}"
+    );
+}

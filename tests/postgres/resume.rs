@@ -1,5 +1,6 @@
 //! A job with a checkpoint writes each row once, although the database is ahead of the file.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::time::Duration;
 
@@ -233,7 +234,7 @@ async fn a_key_a_branch_of_its_own_or_consent_lets_such_a_job_run() {
     let job = (plain.to(events(db.table("events"))))
         .and(keyed.to(db.table("keyed").insert_or_ignore(["id"], |id: &i64| [id])))
         .and(updated.to(db.table("updated").upsert(["id"], ["id"], |id: &i64| [id])))
-        .and(lax.to(events(db.table("lax").at_least_once())));
+        .and(lax.to(events(db.table("lax")).at_least_once()));
     job.checkpoint(folder.path().join("job"))
         .run()
         .await
@@ -347,4 +348,33 @@ async fn parts_may_change_in_a_resume_but_not_change_places() {
         let is_refused = refusal.is_some_and(|it| message(&it).contains("another order"));
         assert_eq!(is_refused, ids.len() < 4);
     }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn each_part_of_a_set_is_written_once_whatever_its_order_and_a_new_flatten_is_refused() {
+    let table = "CREATE TABLE events (id bigint CONSTRAINT picky CHECK (id NOT IN (98, 99)))";
+    let (schema, folder) = (Schema::new(table).await, tempdir().unwrap());
+    let (db, path) = (schema.db(), folder.path().join("job"));
+    let run = |reshape: fn(Pipeline<i64>) -> Pipeline<i64>| {
+        let first = Pipeline::new(counting(30_000)).filter(|id| *id == 0);
+        let rows = reshape(first.map(|_| HashSet::<i64>::from_iter(0..100)).flatten());
+        rows.to(events(db.table("events")).batch(1))
+            .checkpoint(seldom(&path))
+            .run()
+    };
+    for _ in 0..3 {
+        run(|rows| rows).await.unwrap_err();
+    }
+    schema.run("ALTER TABLE events DROP CONSTRAINT picky").await;
+    let before = schema.count("events").await;
+    let refusal = run(|rows| rows.map(|id| vec![id]).flatten())
+        .await
+        .unwrap_err();
+    assert_eq!(
+        (refusal.kind(), schema.count("events").await),
+        (RunErrorKind::Checkpoint, before)
+    );
+    run(|rows| rows).await.unwrap();
+    assert_eq!(schema.ids().await, Vec::from_iter(0..100));
 }

@@ -3,7 +3,10 @@
 mod answers;
 mod connect;
 mod messages;
+mod once;
 mod outages;
+#[path = "../http/payments.rs"]
+mod payments;
 mod properties;
 mod proxy;
 mod redelivery;

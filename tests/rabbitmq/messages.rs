@@ -164,11 +164,13 @@ async fn what_is_acknowledged_into_a_file_is_still_there_after_the_next_run() {
 
     let read = |path| std::fs::read_to_string(path).unwrap_or_default();
     for run in 1..=2 {
-        let job = Running::start(numbers().to(jsonl::append(&lines)));
+        let job = Running::start(numbers().to(jsonl::append(&lines).at_least_once()));
         until(async || read(&lines).lines().count() == 4 * run).await;
         job.stop().await.unwrap();
         broker.fill(&queue, 10..14).await;
-        let job = Running::start(numbers().to(csv::append(&table, csv::Audience::Program)));
+        let job = Running::start(
+            numbers().to(csv::append(&table, csv::Audience::Program).at_least_once()),
+        );
         until(async || read(&table).lines().count() == 1 + 4 * run).await;
         job.stop().await.unwrap();
         assert_eq!(broker.ready(&queue).await, 0);

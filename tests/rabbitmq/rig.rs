@@ -53,10 +53,11 @@ impl Store {
         self.rule.send_replace(rule);
     }
 
-    /// Runs `queue` into `store`, with room for 100 numbers that are held.
+    /// Runs `queue` into `store`, with room for 100 numbers that are held. They need have no ids.
     pub(crate) fn consume(&self, queue: Queue) -> Running {
         Running::start(
-            Pipeline::new(queue.source::<u64>()).to(store(self.clone()).concurrency(100)),
+            Pipeline::new(queue.source::<u64>())
+                .to(store(self.clone()).concurrency(100).at_least_once()),
         )
     }
 
@@ -69,7 +70,9 @@ impl Store {
     }
 
     pub(crate) fn letters(&self) -> Vec<(u64, Verdict)> {
-        self.letters.lock().unwrap().clone()
+        let mut letters = self.letters.lock().unwrap().clone();
+        letters.sort_by_key(|it| it.0);
+        letters
     }
 
     #[track_caller]

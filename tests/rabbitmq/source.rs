@@ -158,7 +158,7 @@ async fn the_default_prefetch_grows_to_fill_a_batch_or_a_window() {
         let to = Store::new();
         broker.fill(&queue, 0..3000).await;
         let totals = numbers().aggregate(|_| (), sum()).map(|(_, total)| total);
-        let run = Running::start(totals.to(store(to.clone())));
+        let run = Running::start(totals.to(store(to.clone()).at_least_once()));
         to.until_written(1).await;
         run.stop().await.unwrap();
         assert_eq!(to.written(), [(0..3000).sum::<u64>()]);

@@ -30,13 +30,13 @@ const DROP_ONE: &str = "
         WHERE application_name = $1 AND state <> 'idle' ORDER BY random() LIMIT 1
     ) AS busy";
 
-struct Database {
+pub(crate) struct Database {
     schema: String,
-    client: Client,
+    pub(crate) client: Client,
 }
 
 impl Database {
-    async fn new() -> Self {
+    pub(crate) async fn new() -> Self {
         // Asks for the server's folder first, so that it is never some other database that is used.
         variable("STEADLINE_POSTGRES_HOME");
         let connected = tokio_postgres::connect(&variable("DATABASE_URL"), NoTls).await;
@@ -48,17 +48,20 @@ impl Database {
         Self { schema, client }
     }
 
-    async fn count(&self, from: &str) -> i64 {
+    pub(crate) async fn count(&self, from: &str) -> i64 {
         let query = format!("SELECT count(*) FROM {from}");
         self.client.query_one(&query, &[]).await.unwrap().get(0)
     }
 
-    fn worker(&self, broker: &str, arguments: &[&str]) -> Child {
+    pub(crate) fn url(&self) -> String {
         let (url, name) = (variable("DATABASE_URL"), &self.schema);
-        let url = format!("{url}?options=-csearch_path%3D{name}&application_name={name}");
+        format!("{url}?options=-csearch_path%3D{name}&application_name={name}")
+    }
+
+    fn worker(&self, broker: &str, arguments: &[&str]) -> Child {
         let tests = env::current_exe().unwrap();
         let mut command = Command::new(tests.ancestors().nth(2).unwrap().join("examples/worker"));
-        let command = command.args(arguments).env("DATABASE_URL", url);
+        let command = command.args(arguments).env("DATABASE_URL", self.url());
         let command = command
             .env("AMQP_URL", broker)
             .stdout(Stdio::null())

@@ -6,13 +6,18 @@
 pub mod broker;
 #[cfg(feature = "csv")]
 pub mod csv;
-#[cfg(feature = "jsonl")]
+#[cfg(any(feature = "jsonl", feature = "postgres"))]
 pub mod dead_letters;
 #[cfg(any(feature = "csv", feature = "jsonl"))]
 mod file;
 #[cfg(feature = "http")]
 pub mod http;
-#[cfg(any(feature = "broker", feature = "http", feature = "jsonl"))]
+#[cfg(any(
+    feature = "broker",
+    feature = "http",
+    feature = "jsonl",
+    feature = "postgres"
+))]
 mod json;
 #[cfg(feature = "jsonl")]
 pub mod jsonl;
@@ -23,20 +28,22 @@ mod kit;
 pub mod postgres;
 #[cfg(feature = "rabbitmq")]
 pub mod rabbitmq;
-#[cfg(any(feature = "broker", feature = "jsonl"))]
+#[cfg(any(feature = "broker", feature = "jsonl", feature = "postgres"))]
 mod redact;
 #[cfg(any(
     feature = "broker",
     feature = "csv",
     feature = "http",
-    feature = "jsonl"
+    feature = "jsonl",
+    feature = "postgres"
 ))]
 mod refusals;
 #[cfg(any(
     feature = "broker",
     feature = "csv",
     feature = "http",
-    feature = "jsonl"
+    feature = "jsonl",
+    feature = "postgres"
 ))]
 mod survey;
 

@@ -59,7 +59,7 @@ where
             if !call.is_admitted() {
                 ready!(call.poll_admit(cx)).map_err(|stop| call.never_admitted(stop))?;
             }
-            if call.effect == Effect::Once {
+            if matches!(call.effect, Effect::Once | Effect::Token) {
                 ready!(call.poll_intent(this.recording, cx))
                     .map_err(|stop| call.never_admitted(stop))?;
             }

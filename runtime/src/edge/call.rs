@@ -28,6 +28,8 @@ pub(super) enum Effect {
     Idempotent,
     Once,
     Keyed,
+    /// Keyed, but only within this process.
+    Token,
 }
 
 /// A call in progress, for an attempt that borrows mutably or gives its own verdicts.

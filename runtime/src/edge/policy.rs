@@ -267,6 +267,12 @@ impl WritePolicy {
         Call::new(&self.0, &Overrides::NONE, Effect::Keyed)
     }
 
+    /// As [`start_keyed`](Self::start_keyed), for a key that does not outlive the process, such as a
+    /// commit's token. So the journal guards the call, as it does one with no key.
+    pub fn start_with_token(&self) -> Call<'_> {
+        Call::new(&self.0, &Overrides::NONE, Effect::Token)
+    }
+
     /// Like [`call_keyed`](Self::call_keyed), and is told the key.
     ///
     /// If it runs out of attempts, a transform that pauses holds its item and repeats it, as it would

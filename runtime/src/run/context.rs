@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::NodeEnv;
 use crate::failure::Failure;
 use crate::identity::{Identity, Key};
+use crate::options::Role;
 use crate::resilience::Scope;
 use crate::settle::{ItemMeta, claims_of};
 use crate::sync::{Mutex, lock};
@@ -173,6 +174,12 @@ pub struct Setup {
 }
 
 impl Setup {
+    /// Whether this transform or sink has been made [`at_least_once`](crate::Node::at_least_once).
+    pub fn is_at_least_once(&self) -> bool {
+        let config = &self.env.config;
+        config.at_least_once && matches!(config.role, Role::Transform | Role::Sink)
+    }
+
     /// The node's name, as the report shows it.
     pub fn node(&self) -> &str {
         &self.env.name

@@ -7,7 +7,7 @@ use serde::Serialize;
 use steadline::{DeadLetter, Failure};
 
 use super::Message;
-use crate::json::{self, NotFinite};
+use crate::json;
 use crate::redact::redact;
 use crate::survey;
 
@@ -15,6 +15,7 @@ const LETTER_VERSION: &str = "1";
 
 /// Brokers limit the size of a message's headers, and an error's text has no limit.
 const MAX_ERROR: usize = 2048;
+const MAX_HEADER: usize = 16 << 10;
 
 /// A function of the user's tells an item's size only by encoding it, so it is asked about a sample.
 /// A prime keeps the sample from falling into step with a pattern in the input.
@@ -47,13 +48,7 @@ impl<T: 'static> Encoder<T> {
     where
         T: Serialize,
     {
-        let leniently = |item: &T| {
-            let mut body = Vec::new();
-            match json::write(item, NotFinite::AsText, &mut body) {
-                Ok(()) => Ok(Message::of_json(body)),
-                Err(_) => Message::json(item),
-            }
-        };
+        let leniently = |item: &T| Ok(Message::of_json(json::to_vec_leniently(item)?));
         Self {
             leniently: Some(leniently),
             ..Self::sized(Message::json, survey::size)
@@ -99,8 +94,8 @@ impl<T: 'static> Encoder<T> {
     /// An encoder for the dead letters of such items.
     ///
     /// A letter's message is that of its item, so it can be moved back to where the item came from.
-    /// The rest is in the headers `steadline-version`, `-node`, `-index`, `-attempts`, `-verdict`,
-    /// `-time` and `-error`. The error's text is cut at 2 KiB, and has neither URL queries nor
+    /// The rest is in the headers `steadline-version`, `-id`, `-node`, `-index`, `-attempts`, `-verdict`,
+    /// `-time` and `-error`, and in `-position` and `-originals` if it has those and each fits 16 KiB. The error's text is cut at 2 KiB, and has neither URL queries nor
     /// anything that looks like a credential. A letter never expires: its message's `expiration` moves
     /// to the header `steadline-expiration`.
     pub fn letters(self) -> Encoder<DeadLetter<T>> {
@@ -116,8 +111,26 @@ impl<T: 'static> Encoder<T> {
             if let Some(expiration) = message.properties.expiration.take() {
                 message = message.with_header("steadline-expiration", expiration);
             }
+            let originals = Some(json::originals(letter)).filter(|it| !it.is_empty());
+            let originals = originals.map(|it| json::to_vec(&it)).transpose()?;
+            let position = letter.position.clone().map(Vec::from);
+            for (name, value) in [
+                ("steadline-position", position),
+                ("steadline-originals", originals),
+            ] {
+                // A message that was a letter before may have them from then.
+                message.headers.retain(|(other, _)| other != name);
+                match value {
+                    Some(value) if value.len() <= MAX_HEADER => {
+                        message.headers.push((name.into(), value))
+                    }
+                    Some(_) => tracing::warn!(name, "a header is too large for its dead letter"),
+                    None => {}
+                }
+            }
             Ok(message
                 .with_header("steadline-version", LETTER_VERSION)
+                .with_header("steadline-id", letter.id.to_string())
                 .with_header("steadline-node", letter.node.as_str())
                 .with_header("steadline-index", letter.index.to_string())
                 .with_header("steadline-attempts", letter.attempts.to_string())

@@ -7,6 +7,8 @@
 mod decode;
 mod encode;
 mod identity;
+#[cfg(any(feature = "kafka", feature = "rabbitmq"))]
+mod ids;
 mod message;
 
 pub use self::decode::Decoder;
@@ -19,3 +21,5 @@ pub(crate) use self::decode::Rejected;
 pub(crate) use self::identity::COUNTERS;
 #[cfg(any(feature = "kafka", feature = "rabbitmq"))]
 pub(crate) use self::identity::identity;
+#[cfg(any(feature = "kafka", feature = "rabbitmq"))]
+pub(crate) use self::ids::Ids;

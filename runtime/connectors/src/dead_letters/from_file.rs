@@ -7,20 +7,17 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use steadline::checkpoint::Positioned;
 use steadline::{Closed, Failure, Node, Output, Settlement, Setup, Source, SourceNode, Tracked};
-use twox_hash::XxHash3_128;
 
-use super::letter::{Contents, Envelope, VERSION};
+use super::Replay;
 use super::memory::Memory;
-use super::replay::{Replay, Sieve};
+use super::sieve::{Choice, Id, Sieve, Unreadable};
 use crate::Error;
-use crate::file::{
-    Entry, FileSource, Input, Outlet, Problem, Records, input_options, lock, node_name, off_thread,
-};
-use crate::jsonl::{Lines, from_line};
+use crate::file::{Entry, FileSource, Input, Outlet, Problem, Records, Unfit};
+use crate::file::{input_options, lock, node_name, off_thread};
+use crate::jsonl::Lines;
 
 /// The file that a [`Replay`] reads.
 #[derive(Debug)]
@@ -45,7 +42,7 @@ impl Replay {
         let source = Replaying {
             parser: parser::<T>,
             input: self.from.input.clone(),
-            sieve: self.sieve::<T>(),
+            choice: self.choice::<T>(),
             file: None,
             memory: None,
             at_the_end: None,
@@ -54,69 +51,45 @@ impl Replay {
     }
 }
 
-/// An item, and the digest of its letter.
-type Letter<T> = (T, u128);
-type Parsed<T> = Result<Option<Entry<Letter<T>>>, Problem>;
+type Items<T> = Vec<(T, Id)>;
+type Parsed<T> = Result<Option<Entry<Items<T>>>, Problem>;
+
+fn parser<T: DeserializeOwned>(sieve: Sieve) -> impl FnMut(&[u8]) -> Parsed<T> + Send + use<T> {
+    let mut sieve = sieve.start();
+    move |line| match sieve.sift(line) {
+        Ok(items) => Ok((!items.is_empty()).then_some(Ok(items))),
+        Err(Unreadable::Version(version)) => Err(Problem::Version(version)),
+        Err(Unreadable::Damaged(why)) => {
+            Ok(Some(Err(Box::new(Unfit::new(why.to_string()).into()))))
+        }
+    }
+}
+
+fn each_line(
+    input: &Input,
+    mut look: impl FnMut(&[u8]) -> Result<(), Problem>,
+) -> Result<(), Problem> {
+    let mut lines = Lines::new(input.text()?, input.max_record, |_: &[u8]| {
+        Ok(None::<Entry<()>>)
+    });
+    while lines.advance()? {
+        look(lines.raw())?;
+    }
+    Ok(())
+}
+
+async fn remember(memory: Arc<Mutex<Memory>>, path: &Path, ids: Vec<Id>) -> Result<(), Failure> {
+    off_thread(path, move || Ok(lock(&memory).note(&ids)?)).await
+}
 
 struct Replaying<Parse> {
-    parser: fn(Sieve, Arc<HashSet<u128>>) -> Parse,
+    parser: fn(Sieve) -> Parse,
     input: Input,
-    sieve: Sieve,
+    choice: Choice,
     file: Option<FileSource<Lines<Parse>>>,
     memory: Option<Arc<Mutex<Memory>>>,
     /// In a job with a checkpoint, the letters of all its runs.
-    at_the_end: Option<Vec<u128>>,
-}
-
-fn parser<T: DeserializeOwned>(
-    sieve: Sieve,
-    done: Arc<HashSet<u128>>,
-) -> impl FnMut(&[u8]) -> Parsed<T> + Send + use<T> {
-    #[derive(Deserialize)]
-    struct Versioned {
-        version: u32,
-    }
-
-    sieve.start();
-    let letter = move |line: &[u8]| {
-        let (envelope, digest) = (from_line::<Envelope>(line)?, XxHash3_128::oneshot(line));
-        let item = (sieve.passes(&envelope, done.contains(&digest))).then(|| from_line(line));
-        Ok(item.transpose()?.map(|Contents { item }| (item, digest)))
-    };
-    move |line| match from_line(line) {
-        Ok(Versioned { version }) if version != VERSION => Err(Problem::Version(version)),
-        versioned => Ok(versioned
-            .and_then(|_| letter(line))
-            .map_err(Box::new)
-            .transpose()),
-    }
-}
-
-fn digests<T: Send + 'static>(
-    input: &Input,
-    parse: impl FnMut(&[u8]) -> Parsed<T> + Send + 'static,
-) -> Result<Vec<u128>, Problem> {
-    let (mut lines, mut all) = (
-        Lines::new(input.text()?, input.max_record, parse),
-        Vec::new(),
-    );
-    while lines.advance()? {
-        all.extend(
-            lines
-                .parse()?
-                .and_then(Result::ok)
-                .map(|(_, digest)| digest),
-        );
-    }
-    Ok(all)
-}
-
-async fn remember(
-    memory: Arc<Mutex<Memory>>,
-    path: &Path,
-    letters: Vec<u128>,
-) -> Result<(), Failure> {
-    off_thread(path, move || Ok(lock(&memory).note(&letters)?)).await
+    at_the_end: Option<Vec<Id>>,
 }
 
 impl<T, Parse> Source for Replaying<Parse>
@@ -128,49 +101,55 @@ where
     type Raw = String;
 
     async fn open(&mut self, setup: &Setup) -> Result<(), Failure> {
-        let (input, sieve, mut done) = (self.input.clone(), self.sieve.clone(), Arc::default());
-        let parser = self.parser;
-        if !sieve.at_least_once {
-            let (input, sieve, is_resumable) =
-                (input.clone(), sieve.clone(), setup.resume().is_some());
-            let open = move || {
-                let (memory, done) = Memory::open(&input.path, &sieve.choice())?;
-                let done = Arc::new(done);
-                let all = is_resumable.then(|| digests(&input, parser(sieve, done.clone())));
-                Ok((Some(Arc::new(memory.into())), done, all.transpose()?))
-            };
-            self.memory = None;
-            (self.memory, done, self.at_the_end) = off_thread(&self.input.path, open).await?;
+        let (input, choice, parser) = (self.input.clone(), self.choice.clone(), self.parser);
+        let is_resumable = setup.resume().is_some();
+        if is_resumable && choice.originals {
+            let problem = "a replay of originals keeps its own progress; give its job a `store` in place of the checkpoint";
+            return Err(Error::setting(problem).into());
         }
-        let max_record = input.max_record;
-        let begin = move |text, _| {
-            Ok(Lines::new(
-                text,
-                max_record,
-                parser(sieve.clone(), done.clone()),
-            ))
+        let open = move || {
+            let memory = (!choice.at_least_once).then(|| Memory::open(&input.path, &choice.name()));
+            let (memory, done) = memory.transpose()?.unzip();
+            let mut sieve = Sieve::new(choice, done.unwrap_or_else(HashSet::new));
+            // A pipe cannot be read twice.
+            if input.path.is_file() {
+                each_line(&input, |line| {
+                    sieve.look_ahead(line);
+                    Ok(())
+                })?;
+            }
+            let mut all = (is_resumable && memory.is_some()).then(Vec::new);
+            if let Some(all) = &mut all {
+                let mut parse = parser(sieve.clone());
+                each_line(&input, |line| {
+                    all.extend(parse(line)?.into_iter().flatten().flatten().map(|it| it.1));
+                    Ok(())
+                })?;
+            }
+            Ok((memory.map(|it| Arc::new(it.into())), sieve, all))
         };
-        self.file
-            .insert(FileSource::new(input, begin))
-            .open(setup)
-            .await
+        self.memory = None;
+        let sieve;
+        (self.memory, sieve, self.at_the_end) = off_thread(&self.input.path, open).await?;
+        let max_record = self.input.max_record;
+        let begin = move |text, _| Ok(Lines::new(text, max_record, parser(sieve.clone())));
+        let file = self.file.insert(FileSource::new(self.input.clone(), begin));
+        file.open(setup).await
     }
 
     async fn read(&mut self, out: &mut Output<T>) -> Result<(), Failure> {
         let file = self.file.as_mut().expect("a source is opened first");
         let Some(memory) = self.memory.clone().filter(|_| self.at_the_end.is_none()) else {
-            let out = out.positions::<u64>()?;
-            let skip_to = out.resume_after().copied();
-            return file.read_into(&mut Way::Positions(out), skip_to).await;
+            return file
+                .read_into(&mut Way::Positions(out.positions()?), None)
+                .await;
         };
         let path = Arc::<Path>::from(self.input.path.as_path());
-        let out = out.track(move |letters: Vec<Option<u128>>, settlement| {
-            let (memory, path) = (memory.clone(), path.clone());
+        let out = out.track(move |ids: Vec<Option<Id>>, settlement| {
+            let (memory, path, ids) = (memory.clone(), path.clone(), ids.into_iter().flatten());
             async move {
                 match settlement {
-                    Settlement::Settled => {
-                        remember(memory, &path, letters.into_iter().flatten().collect()).await
-                    }
+                    Settlement::Settled => remember(memory, &path, ids.collect()).await,
                     _ => Ok(()),
                 }
             }
@@ -179,31 +158,33 @@ where
     }
 
     async fn close(&mut self, completed: bool) -> Result<(), Failure> {
-        self.sieve.finish();
+        self.choice.warn_of_unknown();
         match (self.memory.take(), self.at_the_end.take()) {
-            (Some(memory), Some(letters)) if completed => {
-                remember(memory, &self.input.path, letters).await
-            }
+            (Some(memory), Some(ids)) if completed => remember(memory, &self.input.path, ids).await,
             _ => Ok(()),
         }
     }
 }
 
 enum Way<'a, T> {
+    /// A resumed run sifts the letters that it has done again, so as to know them if they are repeated.
     Positions(Positioned<'a, T, u64>),
     /// A line that is rejected has none, so that it is tried again once its type is mended.
-    Tokens(Tracked<'a, T, Option<u128>>),
+    Tokens(Tracked<'a, T, Option<Id>>),
 }
 
-impl<T: Send + 'static> Outlet<Letter<T>> for Way<'_, T> {
+impl<T: Send + 'static> Outlet<Items<T>> for Way<'_, T> {
     async fn send_some(
         &mut self,
-        letters: &mut (impl ExactSizeIterator<Item = (Letter<T>, u64)> + Send),
+        letters: &mut (impl ExactSizeIterator<Item = (Items<T>, u64)> + Send),
     ) -> Result<(), Closed> {
-        for ((item, digest), end) in letters {
-            match self {
-                Self::Positions(out) => out.send(item, end).await?,
-                Self::Tokens(out) => out.send(item, &digest.to_le_bytes(), Some(digest)).await?,
+        for (items, end) in letters {
+            for (item, id) in items {
+                match self {
+                    Self::Positions(out) if out.resume_after() >= Some(&end) => {}
+                    Self::Positions(out) => out.send(item, end).await?,
+                    Self::Tokens(out) => out.send(item, &id.to_le_bytes(), Some(id)).await?,
+                }
             }
         }
         Ok(())
@@ -211,6 +192,7 @@ impl<T: Send + 'static> Outlet<Letter<T>> for Way<'_, T> {
 
     async fn reject(&mut self, raw: String, error: Error, end: u64) -> Result<(), Closed> {
         match self {
+            Self::Positions(out) if out.resume_after() >= Some(&end) => Ok(()),
             Self::Positions(out) => out.reject(raw, error, end).await,
             Self::Tokens(out) => out.reject(raw, error, None).await,
         }

@@ -3,15 +3,18 @@
 use std::any::type_name;
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use steadline::DeadLetter;
 
+use crate::json::{self, Original};
 use crate::redact::redact;
 
-pub(crate) const VERSION: u32 = 1;
+pub(super) const VERSION: u32 = 1;
 
 #[derive(Serialize)]
 pub(crate) struct Line<'a, T> {
     version: u32,
+    id: String,
     time: String,
     node: &'a str,
     index: u64,
@@ -20,6 +23,10 @@ pub(crate) struct Line<'a, T> {
     error: String,
     r#type: &'a str,
     item: &'a T,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    position: Option<&'a RawValue>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    originals: Vec<Original<'a>>,
 }
 
 impl<'a, T> Line<'a, T> {
@@ -27,6 +34,7 @@ impl<'a, T> Line<'a, T> {
     pub(crate) fn new(letter: &'a DeadLetter<T>, type_name: &'a str) -> Self {
         Self {
             version: VERSION,
+            id: letter.id.to_string(),
             time: humantime::format_rfc3339_millis(letter.time).to_string(),
             node: &letter.node,
             index: letter.index,
@@ -35,21 +43,27 @@ impl<'a, T> Line<'a, T> {
             error: redact(format!("{:#}", letter.error)),
             r#type: type_name,
             item: &letter.item,
+            position: (letter.position.as_deref()).and_then(|it| serde_json::from_str(it).ok()),
+            originals: json::originals(letter),
         }
     }
 }
 
 /// What a replay chooses letters by.
 #[derive(Deserialize)]
-pub(crate) struct Envelope {
-    pub(crate) node: String,
-    pub(crate) verdict: String,
-    pub(crate) r#type: String,
+pub(super) struct Envelope<'a> {
+    /// The first release wrote none.
+    pub(super) id: Option<String>,
+    pub(super) node: String,
+    pub(super) verdict: String,
+    pub(super) r#type: String,
+    #[serde(default, borrow)]
+    pub(super) originals: Vec<Original<'a>>,
 }
 
 #[derive(Deserialize)]
-pub(crate) struct Contents<T> {
-    pub(crate) item: T,
+pub(super) struct Contents<T> {
+    pub(super) item: T,
 }
 
 /// A type's name without its modules, as in `Vec<Order>`, since another program may replay it.

@@ -1,7 +1,7 @@
 //! Which letters of a file have been replayed.
 //!
 //! The folder `NAME.replayed` has a list for each choice of letters, which its replay locks. A list has
-//! one digest on each line. A line that a crash has cut short names no letter, which is then sent again.
+//! one id on each line. A line that a crash has cut short names no letter, which is then sent again.
 
 use std::collections::HashSet;
 use std::fs::{self, File};

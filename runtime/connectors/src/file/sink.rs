@@ -178,6 +178,9 @@ impl<T: Sync + 'static, E: Encode<T>> BatchSink for FileSink<T, E> {
             (self.encoder.open(kept)).and_then(|()| Reservation::new(files, self.target.clone()));
         self.reservation = Some(reserved.map_err(|it| it.at(&self.target.path, None))?);
         if let Some(resume) = resume {
+            if self.target.mode == Mode::Replace {
+                resume.expect_file(&self.target.path);
+            }
             resume.on_save(setup.node(), saver(destination.clone(), &self.target));
             self.resumable = true;
         }
@@ -197,6 +200,10 @@ impl<T: Sync + 'static, E: Encode<T>> BatchSink for FileSink<T, E> {
             let encoded = self.encoder.encode(item, &mut self.lines);
             encoded.map_err(|problem| problem.of_item(&self.target.path, None))?;
             self.lengths.push(self.lines.len() - start);
+        }
+        // A checkpoint takes lines back, and nothing does for a message that is delivered again.
+        if cx.is_tracked() {
+            cx.begin_write().await?;
         }
         let ordinals = cx.places().map(|place| place.ordinal);
         let marks = (self.resumable).then(|| Batch::new(ordinals.zip(self.lengths.drain(..))));

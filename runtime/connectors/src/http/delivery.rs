@@ -15,7 +15,7 @@ pub(super) type Outcomes = dyn Fn(&Response, usize) -> Result<Each, Failure> + S
 
 pub(super) struct Delivery {
     template: Prepared,
-    keyed: bool,
+    pub(super) keyed: bool,
     outcomes: Option<Box<Outcomes>>,
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -110,7 +111,12 @@ impl Writer {
         self,
         size: usize,
     ) -> Result<BatchSinkNode<JsonBatchSink<T>>, Error> {
-        self.batch_sink_with(size, array::<T>)
+        let (delivery, body) = (self.delivery()?, None);
+        Ok(Node::batch_sink(
+            NAME,
+            size,
+            JsonBatchSink { delivery, body },
+        ))
     }
 
     /// As [`batch_sink`](Self::batch_sink), for a service that wants some other `body` than an array.
@@ -144,7 +150,7 @@ impl Writer {
         B: Into<Bytes>,
     {
         let delivery = self.delivery()?;
-        let body: Arc<Body<T>> = Arc::new(move |batch| body(batch).into());
+        let body: Option<Arc<Body<T>>> = Some(Arc::new(move |batch| body(batch).into()));
         Ok(Node::batch_sink(
             NAME,
             size,
@@ -155,11 +161,6 @@ impl Writer {
     fn delivery(self) -> Result<Arc<Delivery>, Error> {
         Delivery::new(self.request, self.keyed, self.outcomes).map(Arc::new)
     }
-}
-
-fn array<T>(batch: &[Entry<'_, T>]) -> String {
-    let items = Vec::from_iter(batch.iter().map(|entry| &*entry.json));
-    format!("[{}]", items.join(","))
 }
 
 /// The body of a sink that makes a request for each item.
@@ -191,24 +192,34 @@ type Body<T> = dyn Fn(&[Entry<'_, T>]) -> Bytes + Send + Sync;
 /// The body of a sink that sends several items in each request.
 pub struct JsonBatchSink<T> {
     delivery: Arc<Delivery>,
-    body: Arc<Body<T>>,
+    /// With none, the body is an array.
+    body: Option<Arc<Body<T>>>,
 }
 
 impl<T> JsonBatchSink<T> {
-    /// The outcome of each of `entries`.
-    async fn send(&self, entries: &[Entry<'_, T>], key: Key) -> Vec<Result<(), Failure>> {
-        let mut outcomes = Vec::with_capacity(entries.len());
+    /// The outcome of each of this many `items`. `body` makes that of a request for some of them.
+    async fn send(
+        &self,
+        items: usize,
+        body: impl Fn(Range<usize>) -> Bytes,
+        cx: &Context,
+    ) -> Vec<Result<(), Failure>> {
+        let mut outcomes = Vec::with_capacity(items);
         // Where each part that has yet to be sent ends; the next is last.
-        let mut ends = vec![entries.len()];
+        let mut ends = vec![items];
         while let Some(&end) = ends.last() {
-            let part = &entries[outcomes.len()..end];
             let start = outcomes.len();
+            let part = start..end;
             // A part needs a key of its own that is still a UUID, so its place is the last digits.
-            let key = || match key.to_string() {
-                whole if part.len() == entries.len() => whole,
+            let key = || match cx.key().to_string() {
+                whole if part.len() == items => whole,
                 whole => format!("{}{start:06x}{end:06x}", &whole[..24]),
             };
-            match self.delivery.send((self.body)(part), key, part.len()).await {
+            match self
+                .delivery
+                .send(body(part.clone()), key, part.len())
+                .await
+            {
                 Ok(each) => outcomes.extend(each),
                 Err(error) if part.len() > 1 && self.delivery.may_halve(&error) => {
                     ends.push(start + part.len() / 2);
@@ -220,7 +231,7 @@ impl<T> JsonBatchSink<T> {
                     }
                     // The other parts would only meet the same outage.
                     _ => {
-                        outcomes.resize(entries.len(), Err(error.into()));
+                        outcomes.resize(items, Err(error.into()));
                         break;
                     }
                 },
@@ -239,18 +250,38 @@ impl<T: Serialize + Sync + 'static> BatchSink for JsonBatchSink<T> {
     }
 
     async fn write(&mut self, batch: &[T], cx: &Context) -> Result<(), Failure> {
-        let (mut entries, mut outcomes) = (Vec::new(), Vec::new());
-        for (item, key) in batch.iter().zip(cx.keys()) {
+        // The key of a batch covers its retries. Another run may cut its batches elsewhere.
+        if self.delivery.keyed {
+            cx.begin_write().await?;
+        }
+        let (mut texts, mut outcomes) = (Vec::new(), Vec::new());
+        for item in batch {
             let text = || Ok::<_, Failure>(String::from_utf8(json::to_vec(item)?)?);
-            outcomes.push(text().map(|json| entries.push(Entry { item, json, key })));
+            outcomes.push(text().map(|json| texts.push(json)));
         }
-        if !entries.is_empty() {
-            let sent = self.send(&entries, cx.key()).await;
-            let written = outcomes.iter_mut().filter(|outcome| outcome.is_ok());
-            written
-                .zip(sent)
-                .for_each(|(outcome, sent)| *outcome = sent);
-        }
+        let sent = match &self.body {
+            _ if texts.is_empty() => Vec::new(),
+            None => {
+                let array = |part: Range<usize>| format!("[{}]", texts[part].join(",")).into();
+                self.send(texts.len(), array, cx).await
+            }
+            Some(body) => {
+                let items = batch
+                    .iter()
+                    .zip(cx.keys())
+                    .zip(&outcomes)
+                    .filter(|it| it.1.is_ok());
+                let entries =
+                    items
+                        .zip(texts)
+                        .map(|(((item, key), _), json)| Entry { item, json, key });
+                let entries = Vec::from_iter(entries);
+                self.send(entries.len(), |part| body(&entries[part]), cx)
+                    .await
+            }
+        };
+        let written = outcomes.iter_mut().filter(|outcome| outcome.is_ok());
+        (written.zip(sent)).for_each(|(outcome, sent)| *outcome = sent);
         Failure::per_item(outcomes)
     }
 

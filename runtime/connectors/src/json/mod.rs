@@ -41,3 +41,31 @@ pub(crate) fn to_vec(item: &(impl Serialize + ?Sized)) -> Result<Vec<u8>, Summar
         Err(Unwritable::Refused(cause)) => Err(Summary::new(FAILED).of(cause)),
     }
 }
+
+/// As [`to_vec`], for a dead letter, whose item may have failed for holding a NaN.
+#[cfg(any(feature = "broker", feature = "postgres"))]
+pub(crate) fn to_vec_leniently(item: &impl Serialize) -> Result<Vec<u8>, Summary> {
+    let mut bytes = Vec::new();
+    match write(item, NotFinite::AsText, &mut bytes) {
+        Ok(()) => Ok(bytes),
+        Err(_) => to_vec(item),
+    }
+}
+
+/// The records that a dead letter carries, as JSON has them.
+#[cfg(any(feature = "broker", feature = "jsonl", feature = "postgres"))]
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Original<'a> {
+    pub(crate) id: String,
+    #[serde(borrow)]
+    pub(crate) item: &'a serde_json::value::RawValue,
+}
+
+#[cfg(any(feature = "broker", feature = "jsonl", feature = "postgres"))]
+pub(crate) fn originals<T>(letter: &steadline::DeadLetter<T>) -> Vec<Original<'_>> {
+    let each = letter.originals.iter().filter_map(|it| {
+        let (id, item) = (it.id.to_string(), serde_json::from_str(&it.json).ok()?);
+        Some(Original { id, item })
+    });
+    each.collect()
+}

@@ -15,7 +15,10 @@ const NOT_FINITE: &str = "a number is NaN or infinite, which JSON cannot hold";
 pub(crate) enum NotFinite {
     Fails,
     /// `"NaN"`, `"inf"` or `"-inf"`, for a dead letter, which must be written whatever it holds.
-    #[cfg_attr(not(any(feature = "broker", feature = "jsonl")), expect(dead_code))]
+    #[cfg_attr(
+        not(any(feature = "broker", feature = "jsonl", feature = "postgres")),
+        expect(dead_code)
+    )]
     AsText,
 }
 

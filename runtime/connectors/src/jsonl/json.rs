@@ -6,7 +6,7 @@ use serde_json::Deserializer;
 use crate::file::{Problem, Unfit};
 use crate::json::{self, Misread, NotFinite, Unwritable};
 
-pub(crate) fn from_line<'a, T: Deserialize<'a>>(line: &'a [u8]) -> Result<T, Problem> {
+pub(super) fn from_line<'a, T: Deserialize<'a>>(line: &'a [u8]) -> Result<T, Problem> {
     let text = str::from_utf8(line).map_err(|_| Problem::NotText)?;
     json::read(line, || Deserializer::from_str(text)).map_err(|it| explain(it).into())
 }

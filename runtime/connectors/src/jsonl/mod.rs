@@ -29,7 +29,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use steadline::{BatchSink, BatchSinkNode, Source, SourceNode};
 
-pub(crate) use self::json::{from_line, to_line};
+use self::json::from_line;
+pub(crate) use self::json::to_line;
 pub(crate) use self::lines::Lines;
 pub use crate::Error;
 use crate::file::{self, Encode, Input, Mode, Problem, Target, input_options};

@@ -91,7 +91,8 @@ pub struct Topic {
 impl Topic {
     /// Says that a message's `message-id` header, with its content, names it for good.
     ///
-    /// A sink then gives each message that has no id its item's [key](steadline::Context::key). A
+    /// A sink then gives each message that has no id its item's [key](steadline::Context::key), as it
+    /// does anyway for an item that a resume or a redelivery could bring again. A
     /// source takes an item's identity from the id, key, headers and body, not from its offset, so a
     /// message that was written twice has the same keys both times.
     pub fn with_ids(mut self) -> Self {

@@ -10,7 +10,7 @@ use steadline::{BatchSink, BatchSinkNode, Context, Failure, Node, Setup};
 use super::Topic;
 use super::client::ClientThread;
 use super::producer::Producer;
-use crate::broker::Encoder;
+use crate::broker::{Encoder, Ids};
 
 /// Batches overlap, so that the producer is never idle, and still reach it in order.
 const BATCH: usize = 1_000;
@@ -28,6 +28,7 @@ impl Topic {
         let sink = TopicSink {
             topic: self,
             encoder,
+            is_resumable: false,
             producer: None,
             client: None,
         };
@@ -40,6 +41,7 @@ impl Topic {
 pub struct TopicSink<T> {
     topic: Topic,
     encoder: Encoder<T>,
+    is_resumable: bool,
     producer: Option<Arc<Producer>>,
     client: Option<ClientThread>,
 }
@@ -47,7 +49,8 @@ pub struct TopicSink<T> {
 impl<T: Sync + 'static> BatchSink for TopicSink<T> {
     type Item = T;
 
-    async fn open(&mut self, _: &Setup) -> Result<(), Failure> {
+    async fn open(&mut self, setup: &Setup) -> Result<(), Failure> {
+        self.is_resumable = setup.resume().is_some();
         self.topic.check_name()?;
         let opens = &self.topic.settings.resilience.opens;
         let (producer, client) = opens.call(|| Producer::open(self.topic.clone())).await?;
@@ -62,13 +65,19 @@ impl<T: Sync + 'static> BatchSink for TopicSink<T> {
     async fn write(&mut self, batch: &[T], cx: &Context) -> Result<(), Failure> {
         let producer = self.producer.as_deref().expect("a sink is opened first");
         let mut outcomes = vec![Ok(()); batch.len()];
-        let mut keys = self.topic.has_ids.then(|| cx.keys());
+        let has_ids = self.topic.has_ids || self.is_resumable || cx.is_tracked();
+        let mut ids = Ids::new(cx);
         let messages = batch.iter().enumerate().filter_map(|(place, item)| {
-            let key = keys.as_mut().and_then(Iterator::next);
             let encoded = self.encoder.encode(item);
-            let mut message = encoded.map_err(|it| outcomes[place] = Err(it)).ok()?;
-            message.id = message.id.or_else(|| Some(key?.to_string()));
-            Some((place, message))
+            let message = encoded.map_err(|it| outcomes[place] = Err(it)).ok()?;
+            Some((
+                place,
+                if has_ids {
+                    ids.give(place, message)
+                } else {
+                    message
+                },
+            ))
         });
         // Each is a failure of its own, so that `max_failures` stops an outage within one batch.
         for (place, error) in producer.send(messages).await? {
@@ -81,6 +90,7 @@ impl<T: Sync + 'static> BatchSink for TopicSink<T> {
         Some(Self {
             topic: self.topic.clone(),
             encoder: self.encoder.clone(),
+            is_resumable: self.is_resumable,
             producer: self.producer.clone(),
             client: None,
         })

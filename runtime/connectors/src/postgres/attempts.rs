@@ -56,12 +56,18 @@ impl Postgres {
         }
     }
 
-    pub(super) async fn commit_under<T, W>(&self, policy: &WritePolicy, work: W) -> Result<T, Error>
+    /// `with_token` begins the call if it has a token, and so says whether the journal guards that.
+    pub(super) async fn commit_under<T, W>(
+        &self,
+        policy: &WritePolicy,
+        with_token: fn(&WritePolicy) -> Call<'_>,
+        work: W,
+    ) -> Result<T, Error>
     where
         W: AsyncFn(&Transaction) -> Result<T, Failure> + for<'a> Work<'a, T>,
     {
         match self.uses_tokens {
-            true => self.commit_with_token(policy, &work).await,
+            true => self.commit_with_token(with_token(policy), &work).await,
             false => self.commit_without_token(policy, &work).await,
         }
     }
@@ -98,14 +104,13 @@ impl Postgres {
 
     async fn commit_with_token<T>(
         &self,
-        policy: &WritePolicy,
+        mut call: Call<'_>,
         work: &impl for<'a> Work<'a, T>,
     ) -> Result<T, Error> {
         let mut progress = Progress {
             token: None,
             in_doubt: None,
         };
-        let mut call = policy.start_keyed();
         let result = loop {
             let attempt = self.try_with_token(&mut progress, work);
             let error = match call.attempt_with(attempt, as_it_says).await {
@@ -224,11 +229,11 @@ fn token_lost() -> Error {
     error(Problem::TokenLost).with_verdict(Verdict::Unknown)
 }
 
-fn as_it_says(error: &Error) -> Option<Verdict> {
+pub(super) fn as_it_says(error: &Error) -> Option<Verdict> {
     Some(error.verdict())
 }
 
-fn never_an_items(error: Error) -> Error {
+pub(super) fn never_an_items(error: Error) -> Error {
     match error.verdict() {
         Verdict::Permanent => error.with_verdict(Verdict::Fatal),
         _ => error,

@@ -77,7 +77,7 @@ pub(super) enum Problem {
     )]
     OlderCheckpoint,
     #[error(
-        "an item's parts come in another order than before the resume, as those of a `HashSet` do, so some rows would be lost and others written twice; sort them before `.flatten()` in a new job, or finish this one with repeated rows with `at_least_once`"
+        "an item's parts come in another order than before the resume, as a `Vec` made from a `HashSet` does, so some rows would be lost and others written twice; in a new job, sort them or give `.flatten()` the set itself, or finish this one with repeated rows with `at_least_once`"
     )]
     PartsMoved,
     #[error(
@@ -85,9 +85,21 @@ pub(super) enum Problem {
     )]
     WouldRepeat(String),
     #[error(
-        "the row has NULL in its key, so a resumed job would write it twice; give it a key, or accept repeated rows with `at_least_once`"
+        "the row has NULL in its key, so a resume or a redelivery would write it twice; give it a key, or accept repeated rows with `at_least_once`"
     )]
     NullWouldRepeat,
+    #[error(
+        "a store is locked for as long as its session lasts, which a pooler such as PgBouncer does not keep to; connect to the server itself"
+    )]
+    Pooled,
+    #[error("another run has used the store while this one was cut off from it")]
+    StoreTaken,
+    #[error("the store is in use by a run")]
+    StoreInUse,
+    #[error("these letters are being replayed by another run or node")]
+    BeingReplayed,
+    #[error("a dead letter has format version {0}, which this release cannot read")]
+    LetterVersion(u32),
 }
 
 impl Problem {

@@ -27,6 +27,8 @@ mod error;
 mod frontier;
 mod hosts;
 mod keyset;
+mod lease;
+mod letters;
 mod parameters;
 mod places;
 mod pool;
@@ -37,6 +39,7 @@ mod session;
 mod sink;
 mod source;
 mod sql;
+mod store;
 mod table;
 mod tls;
 mod tokens;
@@ -51,10 +54,12 @@ use steadline::{Failure, ReadPolicy, WritePolicy};
 pub use tokio_postgres::{self, IsolationLevel, Row};
 
 pub use self::builder::Builder;
+pub use self::letters::{LetterSink, LetterSource};
 use self::pool::Pool;
 pub use self::rows::Computed;
 pub use self::sink::TableSink;
 pub use self::source::{Scan, ScanSource};
+pub use self::store::{OpenStore, Store};
 pub use self::table::Table;
 use self::tokens::Tokens;
 pub use self::transaction::{Transaction, Work};
@@ -169,12 +174,21 @@ impl Postgres {
     where
         W: AsyncFn(&Transaction) -> Result<T, Failure> + for<'a> Work<'a, T>,
     {
-        self.commit_under(&self.shared.resilience.writes, work)
+        self.commit_under(
+            &self.shared.resilience.writes,
+            WritePolicy::start_with_token,
+            work,
+        )
     }
 
     /// Begins a sink into the table with exactly this name.
     pub fn table(&self, name: &str) -> Table {
         Table::new(self, name)
+    }
+
+    /// The store of this name, for a job's checkpoint, its journal and its dead letters.
+    pub fn store(&self, name: &str) -> Store {
+        Store::new(self, name)
     }
 
     /// Begins a source of the rows of `query`, in the order of the columns in `key`.

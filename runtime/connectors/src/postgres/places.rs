@@ -31,6 +31,7 @@ const TABLE: OwnTable = OwnTable {
     columns: "job text, sink text, batch bigint, PRIMARY KEY (job, sink, batch),
         written_at timestamptz NOT NULL DEFAULT now(), until bigint NOT NULL,
         parts bigint[] NOT NULL, starts bigint[] NOT NULL, ends bigint[] NOT NULL",
+    index: None,
 };
 
 const LOCK: &str = "SELECT pg_advisory_xact_lock(hashtext($1), hashtext($2))";

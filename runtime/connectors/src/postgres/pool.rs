@@ -64,6 +64,16 @@ impl Pool {
         }
     }
 
+    /// A connection that takes no place in the pool.
+    pub(super) async fn apart(&self) -> Result<Connection, Error> {
+        self.0.manager().create().await
+    }
+
+    /// For a connection whose server has turned out to be read-only.
+    pub(super) fn put_last(&self, connection: &Connection) {
+        self.0.manager().hosts.put_last(connection.endpoint);
+    }
+
     fn too_slow(&self) -> Error {
         error(Problem::NoConnection(self.0.manager().patience)).with_verdict(Verdict::Refused)
     }

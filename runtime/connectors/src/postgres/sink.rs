@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::BytesMut;
 use steadline::checkpoint::Place;
-use steadline::{BatchSink, Context, Failure, Setup, Verdict};
+use steadline::{BatchSink, Context, Failure, Setup, Verdict, WritePolicy};
 use tokio_postgres::error::SqlState;
 
 use super::Postgres;
@@ -36,8 +36,11 @@ struct Open {
     db: Postgres,
     writer: Writer,
     references: Option<References>,
-    /// The unique keys, if they are all that keeps a resumed job from writing a row twice.
+    /// The unique keys that keep out a row which is written again.
     keys: Vec<Key>,
+    /// A resumed job would not know its rows by their places.
+    is_obscured: bool,
+    at_least_once: bool,
     places: Option<Places>,
 }
 
@@ -72,24 +75,21 @@ impl<T: Sync + 'static, const N: usize> BatchSink for TableSink<T, N> {
         if let Some(problem) = target.problem() {
             return Err(Error::setting(problem).into());
         }
+        let at_least_once = settings.at_least_once || setup.is_at_least_once();
         let obscured_by = (resume.as_ref()).and_then(|it| it.places_obscured_by(setup.node()));
-        let obscured_by = obscured_by.filter(|_| !settings.at_least_once);
+        let obscured_by = obscured_by.filter(|_| !at_least_once);
         let described = db.read_for_node(&db.shared.resilience.opens, async |tx| {
             let writer = Writer::new(tx, target).await?;
-            let mut keys = Vec::new();
-            if let Some(node) = obscured_by {
-                keys = target.keys_against_repeats(tx).await?;
-                if keys.is_empty() {
-                    return Err(Problem::WouldRepeat(node.to_owned()).into());
-                }
+            let keys = target.keys_against_repeats(tx).await?;
+            if let Some(node) = obscured_by.filter(|_| keys.is_empty()) {
+                return Err(Problem::WouldRepeat(node.to_owned()).into());
             }
             Ok((writer, References::of(tx, target).await?, keys))
         });
         let (writer, references, keys) = described.await.map_err(|it| settings.explain(it))?;
+        let is_obscured = obscured_by.is_some();
         let places = match resume {
-            Some(resume) => {
-                Some(Places::load(&db, resume, setup.node(), settings.at_least_once).await?)
-            }
+            Some(resume) => Some(Places::load(&db, resume, setup.node(), at_least_once).await?),
             None => None,
         };
         self.columns.get_or_init(|| writer.columns.clone());
@@ -98,6 +98,8 @@ impl<T: Sync + 'static, const N: usize> BatchSink for TableSink<T, N> {
             writer,
             references,
             keys,
+            is_obscured,
+            at_least_once,
             places,
         }));
         Ok(())
@@ -120,8 +122,11 @@ impl<T: Sync + 'static, const N: usize> BatchSink for TableSink<T, N> {
         if rows.is_empty() {
             return Ok(());
         }
-        if !open.keys.is_empty() {
-            batch.require_one_of(&open.keys);
+        if open.is_obscured || (cx.is_tracked() && !open.at_least_once) {
+            match open.keys.is_empty() {
+                true => cx.begin_write().await?,
+                false => batch.require_one_of(&open.keys),
+            }
         }
         let commit = |rows| open.commit(&batch, &places, rows);
         match (commit(rows.clone()).await, &open.references) {
@@ -163,7 +168,8 @@ impl Open {
     ) -> Result<(), Error> {
         let (db, resilience) = (&self.db, &self.db.shared.resilience);
         batch.check(&rows).map_err(Judge::unless_about_a_row)?;
-        let committed = db.commit_under(&resilience.sink, async |tx| {
+        // What keeps another run from writing these rows has been seen to already.
+        let committed = db.commit_under(&resilience.sink, WritePolicy::start_keyed, async |tx| {
             self.writer.write(tx, batch, &rows).await?;
             match &self.places {
                 Some(written) => written.record(tx, batch, places, &rows).await.map(Some),

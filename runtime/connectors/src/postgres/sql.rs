@@ -28,19 +28,29 @@ pub(super) fn begin(isolation: Option<IsolationLevel>) -> String {
 pub(super) struct OwnTable {
     pub(super) name: &'static str,
     pub(super) columns: &'static str,
+    /// What follows `CREATE INDEX ON name`.
+    pub(super) index: Option<&'static str>,
 }
 
 impl OwnTable {
     const FORMAT: &str = "steadline format 1";
 
     pub(super) async fn ensure(&self, client: &Client) -> Result<(), Failure> {
-        let (Self { name, columns }, format) = (self, Self::FORMAT);
+        let (
+            Self {
+                name,
+                columns,
+                index,
+            },
+            format,
+        ) = (self, Self::FORMAT);
+        let index = index.map_or(String::new(), |it| format!("CREATE INDEX ON {name} {it};"));
         // `IF NOT EXISTS` alone needs the right to create even when there is nothing to do, and
         // fails when two clients race.
         let create = format!(
             "DO $$ BEGIN IF to_regclass('{name}') IS NULL THEN
                 PERFORM pg_advisory_xact_lock(hashtext('{name}'));
-                CREATE TABLE {name} ({columns});
+                CREATE TABLE {name} ({columns}); {index}
                 COMMENT ON TABLE {name} IS '{format}';
             END IF; EXCEPTION WHEN duplicate_table THEN NULL; END $$"
         );

@@ -71,11 +71,11 @@ impl<C> Table<C> {
         self
     }
 
-    /// Accepts rows that a resumed job cannot recognise, and so may write again.
+    /// Accepts rows that cannot be recognised when they come again, and so may be written twice.
     ///
-    /// Those are the rows that come after a `.batch`, and all rows of a job with an aggregate, a
-    /// join or `take`. Without this, such a job is refused a checkpoint unless a unique index keeps
-    /// out the repeats.
+    /// Those are a broker's messages in a job with no store, the rows that come after a `.batch`, and
+    /// all rows of a job with an aggregate, a join or `take`. Without this, such a job is refused
+    /// unless a unique index keeps out the repeats.
     pub fn at_least_once(mut self) -> Self {
         self.at_least_once = true;
         self
@@ -199,6 +199,11 @@ impl<C> Table<C> {
             has_dotted_name,
             at_least_once: self.at_least_once,
         };
-        Node::batch_sink(name, BATCH, TableSink::new(settings))
+        let node = Node::batch_sink(name, BATCH, TableSink::new(settings));
+        if self.at_least_once {
+            node.at_least_once()
+        } else {
+            node
+        }
     }
 }

@@ -22,6 +22,7 @@ use super::transaction::Transaction;
 const TABLE: OwnTable = OwnTable {
     name: "steadline_tokens",
     columns: "writer uuid PRIMARY KEY, number bigint NOT NULL, used_at timestamptz NOT NULL",
+    index: None,
 };
 
 const CLAIM: &str = "INSERT INTO steadline_tokens AS old

@@ -12,7 +12,7 @@ use super::link::Link;
 use super::publish::{Manner, Parcel, publish, rounds};
 use super::wire::{self, Outgoing};
 use super::{Error, RabbitMq};
-use crate::broker::Encoder;
+use crate::broker::{Encoder, Ids};
 
 const BATCH: usize = 1_000;
 
@@ -91,7 +91,12 @@ impl<T: Sync + 'static> MessageSink<T> {
             link: None,
         };
         // A batch is whatever has gathered while the last one waited for its confirms.
-        Node::batch_sink(name, BATCH, sink).linger(Duration::ZERO)
+        let node = Node::batch_sink(name, BATCH, sink).linger(Duration::ZERO);
+        if duplicates {
+            node.at_least_once()
+        } else {
+            node
+        }
     }
 
     /// The link is held here meanwhile, so an attempt that is dropped takes its connection with it.
@@ -170,7 +175,8 @@ fn in_doubt(cause: &Error) -> Failure {
 impl<T: Sync + 'static> BatchSink for MessageSink<T> {
     type Item = T;
 
-    async fn open(&mut self, _: &Setup) -> Result<(), Failure> {
+    async fn open(&mut self, setup: &Setup) -> Result<(), Failure> {
+        self.duplicates |= setup.is_at_least_once();
         let (mq, address) = (&self.mq, self.address.clone()?);
         self.link = Some(mq.0.resilience.opens.call(|| address.connect(mq)).await?);
         Ok(())
@@ -184,9 +190,10 @@ impl<T: Sync + 'static> BatchSink for MessageSink<T> {
         let address = self.address.clone()?;
         let mut outcomes = vec![Ok(()); batch.len()];
         let mut parcels = Vec::with_capacity(batch.len());
-        for (place, (item, key)) in batch.iter().zip(cx.keys()).enumerate() {
-            let to = address.routing_key.as_ref();
-            match (self.encoder.encode(item)).and_then(|it| Ok(Outgoing::new(it, to, key)?)) {
+        let (to, mut ids) = (address.routing_key.as_ref(), Ids::new(cx));
+        for (place, item) in batch.iter().enumerate() {
+            let message = self.encoder.encode(item).map(|it| ids.give(place, it));
+            match message.and_then(|it| Ok(Outgoing::new(it, to)?)) {
                 Ok(message) => parcels.push(Parcel::new(place, message)),
                 Err(failure) => outcomes[place] = Err(failure),
             }

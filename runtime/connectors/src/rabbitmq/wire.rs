@@ -5,7 +5,7 @@ use std::fmt::Display;
 use lapin::BasicProperties;
 use lapin::message::Delivery;
 use lapin::types::{AMQPValue, FieldTable, ShortString, is_sendable_short_string};
-use steadline::{Identity, Key, Verdict};
+use steadline::{Identity, Verdict};
 
 use super::Error;
 use super::headers::{self, escaped, raw_name, scalar};
@@ -124,15 +124,10 @@ impl Outgoing {
     pub(super) fn new(
         mut message: Message,
         routing_key: Option<&ShortString>,
-        key: Key,
     ) -> Result<Self, Error> {
-        let (id, it) = (message.id.filter(|id| !id.is_empty()), message.properties);
+        let it = message.properties;
         let texts: [(_, _, fn(_, _) -> _); _] = [
-            (
-                "message-id",
-                id.or_else(|| Some(key.to_string())),
-                BasicProperties::with_message_id,
-            ),
+            ("message-id", message.id, BasicProperties::with_message_id),
             (
                 "content-type",
                 message.content_type.map(Into::into),
