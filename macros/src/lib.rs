@@ -11,6 +11,7 @@ mod edge;
 mod judge;
 mod lifetimes;
 mod lints;
+mod manifest;
 mod node;
 mod original;
 mod paths;

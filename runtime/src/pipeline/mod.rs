@@ -86,15 +86,14 @@ where
     }
 
     /// Passes each item through a transform.
-    pub fn then<N, B, K, U>(self, transform: N) -> Pipeline<U>
+    pub fn then<N, B, U>(self, transform: N) -> Pipeline<U>
     where
         N: TransformArgument<Body = B>,
-        N::Kind: IsTransform<Kind = K>,
-        K: Takes<T, B::Output, Unit: Fits<B::Item, B::Pass>, Yields = U>,
+        N::Kind: IsTransform<Kind: Takes<T, B::Output, Unit: Fits<B::Item, B::Pass>, Yields = U>>,
         B: Body<N::Kind>,
         N::Letters: HasLetterSink<T>,
     {
-        K::follow(self, transform.into())
+        <N::Kind as IsTransform>::Kind::follow(self, transform.into())
     }
 
     /// Changes each item with a quick function that cannot fail.
