@@ -34,9 +34,10 @@ mod writer;
 
 use std::path::PathBuf;
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use steadline::{BatchSink, BatchSinkNode, Source, SourceNode};
+use serde::{Deserialize, Serialize};
+use steadline::{BatchSink, BatchSinkNode, SourceNode};
+
+use crate::file::FileRecords;
 
 pub use self::reader::Reader;
 pub use self::writer::{Audience, Writer};
@@ -47,9 +48,9 @@ pub use crate::Error;
 /// The delimiter and the header are found by the names of `T`'s fields, in any order, case or
 /// spacing. A title above the header and empty rows are passed over. A malformed row is rejected
 /// with its text and a [`FileError`](crate::FileError); a missing column fails the run.
-pub fn source<T: DeserializeOwned + Send + 'static>(
+pub fn source<T: for<'de> Deserialize<'de> + Send + 'static>(
     path: impl Into<PathBuf>,
-) -> SourceNode<impl Source<Item = T, Raw = String>> {
+) -> SourceNode<FileRecords<T>> {
     Reader::new(path).source()
 }
 

@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use serde::de::DeserializeOwned;
-use steadline::{Source, SourceNode};
+use serde::Deserialize;
+use steadline::SourceNode;
 
 use super::notation::Notation;
 use super::rows::Syntax;
 use super::table::Table;
-use crate::file::{self, Input, input_options};
+use crate::file::{self, FileRecords, Input, input_options};
 
 /// A CSV [`source`](super::source) with options.
 #[derive(Debug, Clone)]
@@ -109,9 +109,9 @@ impl Reader {
     input_options!(input);
 
     /// The node, which is named after the file.
-    pub fn source<T: DeserializeOwned + Send + 'static>(
+    pub fn source<T: for<'de> Deserialize<'de> + Send + 'static>(
         self,
-    ) -> SourceNode<impl Source<Item = T, Raw = String>> {
+    ) -> SourceNode<FileRecords<T>> {
         file::source(self.input.clone(), move |text, is_pipe| {
             Table::new(text, is_pipe, &self)
         })

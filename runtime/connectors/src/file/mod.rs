@@ -3,6 +3,7 @@
 //! A format only turns text into records, or items into lines. Everything that touches the disk is
 //! here, and runs off the async threads one block at a time.
 
+mod boxed;
 mod destination;
 pub(crate) mod disk;
 mod error;
@@ -22,6 +23,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use steadline::Failure;
 
+pub(crate) use boxed::FileRecords;
 pub(crate) use destination::{Kept, Mode};
 pub use error::FileError;
 pub(crate) use error::{Problem, Unfit};

@@ -20,7 +20,7 @@ use tokio::sync::mpsc;
 use super::input::{Fingerprint, Opened};
 use super::meter::Meter;
 use super::pipe::start_reading;
-use super::{Input, Problem, Text, lock, node_name, off_thread, text};
+use super::{FileRecords, Input, Problem, Text, lock, node_name, off_thread, text};
 use crate::Error;
 
 /// A block ends with whichever of these it reaches first.
@@ -97,8 +97,9 @@ impl<T: Send + 'static> Outlet<T> for Positioned<'_, T, u64> {
 pub(crate) fn source<R: Records>(
     input: Input,
     begin: impl Fn(Text, bool) -> Result<R, Problem> + Send + Sync + 'static,
-) -> SourceNode<impl Source<Item = R::Item, Raw = String>> {
-    Node::source(node_name(&input.path), FileSource::new(input, begin))
+) -> SourceNode<FileRecords<R::Item>> {
+    let name = node_name(&input.path);
+    Node::source(name, FileRecords::new(FileSource::new(input, begin)))
 }
 
 pub(crate) struct FileSource<R> {

@@ -25,23 +25,22 @@ mod lines;
 
 use std::path::PathBuf;
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use steadline::{BatchSink, BatchSinkNode, Source, SourceNode};
+use serde::{Deserialize, Serialize};
+use steadline::{BatchSink, BatchSinkNode, SourceNode};
 
 use self::json::from_line;
 pub(crate) use self::json::to_line;
 pub(crate) use self::lines::Lines;
 pub use crate::Error;
-use crate::file::{self, Encode, Input, Mode, Problem, Target, input_options};
+use crate::file::{self, Encode, FileRecords, Input, Mode, Problem, Target, input_options};
 use crate::json::NotFinite;
 use crate::survey;
 
 /// Reads a `T` from each line. Blank lines are passed over, and a malformed one is rejected with
 /// its text and a [`FileError`](crate::FileError). [`Reader`] has the options.
-pub fn source<T: DeserializeOwned + Send + 'static>(
+pub fn source<T: for<'de> Deserialize<'de> + Send + 'static>(
     path: impl Into<PathBuf>,
-) -> SourceNode<impl Source<Item = T, Raw = String>> {
+) -> SourceNode<FileRecords<T>> {
     Reader::new(path).source()
 }
 
@@ -81,9 +80,9 @@ impl Reader {
     input_options!(input);
 
     /// The node, which is named after the file.
-    pub fn source<T: DeserializeOwned + Send + 'static>(
+    pub fn source<T: for<'de> Deserialize<'de> + Send + 'static>(
         self,
-    ) -> SourceNode<impl Source<Item = T, Raw = String>> {
+    ) -> SourceNode<FileRecords<T>> {
         let parse = |line: &[u8]| Ok(Some(from_line(line).map_err(Box::new)));
         let max_record = self.input.max_record;
         file::source(self.input, move |text, _| {
