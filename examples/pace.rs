@@ -80,3 +80,48 @@ async fn respond(service: Service) -> Result<Response<String>, Infallible> {
     }
     Ok(response)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::iter;
+
+    use super::*;
+
+    /// What each of two copies gets of a limit of 100 calls a second, in the 12 s that they share it.
+    async fn parts(limit: Limit) -> anyhow::Result<[u64; 2]> {
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let url = format!("http://{}/", listener.local_addr()?);
+        tokio::spawn(serve(listener, Service::new().limit(limit)));
+        let start = || {
+            let client = reqwest::Client::builder().no_proxy().build()?;
+            let mut job = Pipeline::iter(iter::repeat(url.clone()))
+                .then(fetch(client))
+                .discard();
+            let monitor = job.monitor();
+            tokio::spawn(job.run());
+            anyhow::Ok(move || monitor.report().node("fetch").map_or(0, |it| it.delivered))
+        };
+        let first = start()?;
+        sleep(Duration::from_secs(3)).await;
+        let (head_start, second) = (first(), start()?);
+        sleep(Duration::from_secs(12)).await;
+        Ok([first() - head_start, second()])
+    }
+
+    #[tokio::test]
+    async fn two_copies_share_the_servers_limit() -> anyhow::Result<()> {
+        let (bucket, window) = tokio::try_join!(
+            parts(Limit::token_bucket(100.0, 10)),
+            parts(Limit::fixed_window(100, Duration::from_secs(1))),
+        )?;
+        println!("bucket {bucket:?}, window {window:?}");
+        for [first, second] in [bucket, window] {
+            assert!(
+                4 * first.min(second) > first + second,
+                "{first} and {second}"
+            );
+            assert!(first + second > 600, "{first} and {second}");
+        }
+        Ok(())
+    }
+}

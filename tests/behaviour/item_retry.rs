@@ -194,7 +194,7 @@ async fn a_throttled_wait_holds_back_other_items_and_their_retries() {
     );
     let echo = rig.echo().item_retry(retries(1)).concurrency(3);
     rig.run(numbers(4).then(echo)).await.unwrap();
-    assert_eq!(rig.calls(), "0@0 1@0 2@0 0@2010 1@2021 3@2031");
+    assert_eq!(rig.calls(), "0@0 1@0 2@0 0@2010 1@2017 3@2023");
 }
 
 struct ShedLoad;

@@ -7,10 +7,10 @@ use std::time::Duration;
 use steadline::Verdict::{self, *};
 use steadline::testing::{EventKind, Fault, Faults, Limit, Service};
 use steadline::{
-    Backoff, Concurrency, Failure, ItemRetry, NodeState, Rate, ReadPolicy, Report, RunErrorKind,
-    sink, transform,
+    Backoff, Concurrency, Failure, ItemRetry, Jitter, NodeState, Rate, ReadPolicy, Report,
+    RunErrorKind, sink, transform,
 };
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use crate::rig::*;
 
@@ -151,14 +151,62 @@ async fn probing_for_more_never_goes_past_rate_limit() {
 
 #[tokio::test(start_paused = true)]
 async fn two_copies_that_share_a_limit_each_get_a_fair_part() {
-    let service = limited(Limit::token_bucket(100.0, 10));
-    let late = async {
-        sleep(secs(10)).await;
-        drain(&service, Concurrency::AUTO, 2500).await
-    };
-    let (_, late) = tokio::join!(drain(&service, Concurrency::AUTO, 8000), late);
-    // An even split would take 50 s.
-    assert!((secs(35)..secs(85)).contains(&late.elapsed()), "{late}");
+    let limits = [
+        Limit::token_bucket(50.0, 10),
+        Limit::fixed_window(250, secs(5)),
+    ];
+    for limit in limits
+        .into_iter()
+        .flat_map(|it| [it.clone().naming_the_wait(), it])
+    {
+        let service = limited(limit.clone());
+        let copies = [Rig::default(), Rig::default()];
+        let run = async |copy: &Rig, start| {
+            sleep(start).await;
+            let node = ask(Faults::new(), service.clone()).concurrency(Concurrency::AUTO);
+            copy.run(numbers(u64::MAX).seed(1).then(node)).await
+        };
+        let both = async { tokio::join!(run(&copies[0], secs(0)), run(&copies[1], secs(12))) };
+        timeout(secs(132), both).await.unwrap_err();
+        // The first had 600 to itself, and 6,000 were to be had from then on.
+        let parts = [copies[0].rows().len() - 600, copies[1].rows().len()];
+        assert!(parts.iter().all(|it| *it > 1800), "{limit:?}: {parts:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn throttles_that_come_at_random_hardly_slow_a_job() {
+    for (limit, least) in [
+        (Limit::NONE, secs(10)),
+        (Limit::token_bucket(100.0, 20), secs(60)),
+    ] {
+        let faults = Faults::new().randomly(0.08, 1, Throttled(None));
+        let node = ask(faults, limited(limit)).concurrency(60);
+        let report = Rig::default()
+            .run(numbers(6000).seed(1).then(node))
+            .await
+            .unwrap();
+        assert!(report.elapsed() < least * 5 / 4, "{report}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn where_each_throttle_stops_all_calls_the_rate_is_found_with_few_of_them() {
+    for burst in [2, 20, 100] {
+        let service = limited(Limit::token_bucket(300.0, burst).naming_the_wait());
+        let report = drain(&service, Concurrency::AUTO, 20_000).await;
+        // The least is 66.7 s.
+        assert!(report.elapsed() < secs(73), "{burst}\n{report}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_large_quota_is_used_up_early_in_its_window() {
+    let window = Limit::fixed_window(2000, secs(60));
+    for limit in [window.clone().naming_the_wait(), window] {
+        let report = drain(&limited(limit), Concurrency::AUTO, 6000).await;
+        assert!(report.elapsed() < secs(132), "{report}");
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -184,6 +232,50 @@ async fn auto_stops_growing_when_more_calls_only_wait_longer() {
     let found = report.node("ask").unwrap().concurrency.unwrap();
     assert!((10..=64).contains(&found), "{report}");
     assert!(report.elapsed() < secs(55), "{report}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn auto_stays_within_what_a_pool_takes() {
+    let service = Service::new()
+        .latency(ms(20)..=ms(30))
+        .failure_latency(ms(10));
+    let service = service.limit(Limit::worker_pool(60, 1));
+    let rig = Rig::default();
+    let node = ask(Faults::new(), service.clone()).concurrency(Concurrency::AUTO);
+    let pipeline = numbers(12_000)
+        .seed(1)
+        .then(node.dead_letters(rig.review()));
+    let report = rig.run(pipeline).await.unwrap();
+    assert!(report.elapsed() < ms(5500), "{report}");
+    assert!(
+        service.calls() < 12_600 && rig.letters().is_empty(),
+        "{report}"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn auto_ends_a_job_without_waiting_for_backoffs_that_full_jitter_may_cut_short() {
+    let run = async |concurrency: Concurrency, jitter| {
+        let rig = Rig::new(Faults::new().latency(ms(100)).fail(
+            (0..10_000).step_by(100),
+            1,
+            Transient,
+        ));
+        let retry = ItemRetry::new(3)
+            .backoff(Backoff::constant(secs(2)))
+            .jitter(jitter);
+        let echo = rig.echo().item_retry(retry).concurrency(concurrency);
+        let pipeline = numbers(10_000)
+            .seed(1)
+            .then(echo.dead_letters(rig.review()));
+        rig.run(pipeline).await.unwrap();
+        let calls = rig.service.calls().into_iter().filter(|it| it.item == 9900);
+        let times = Vec::from_iter(calls.map(|it| it.at));
+        times[1] - times[0]
+    };
+    assert_eq!(run(Concurrency::AUTO, Jitter::None).await, ms(2100));
+    assert!(run(256.into(), Jitter::Full).await > ms(200));
+    assert!(run(Concurrency::AUTO, Jitter::Full).await <= ms(200));
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,15 +1,17 @@
 //! How near one untuned node comes to the pace of a service whose limits it is not told.
 //!
 //! `cargo bench --bench pace -- [WORD] [SEED]` runs the rows whose names contain `WORD`. The rows named
-//! "drawn" take their figures from `SEED`. The clock is paused, so every machine and every build gives
-//! the same result, and `cargo test --bench pace` gives it with less compiling.
+//! "drawn" take their figures from `SEED`. So do those named "shared", in which two copies use one
+//! limit, and "harder", for which there is no target. The clock is paused, so every machine and every
+//! build gives the same result, and `cargo test --bench pace` gives it with less compiling.
 
 use std::io;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use steadline::testing::{Limit, Service};
-use steadline::{DeadLetter, Pipeline, sink, transform};
+use steadline::{DeadLetter, Job, Marked, Pipeline, Report, Verdict, sink, transform};
+use tokio::time::sleep;
 
 const ITEMS: u32 = 20_000;
 const MOST_IN_FLIGHT: f64 = 256.0;
@@ -17,8 +19,11 @@ const FAILURE_LATENCY: Duration = Duration::from_millis(10);
 const DRAWS_OF_EACH_KIND: usize = 6;
 
 #[transform(concurrency = auto, on_item_failure = dead_letter)]
-async fn ask(_item: &u32, service: &Service) -> io::Result<()> {
-    Ok(service.call().await?)
+async fn ask(_item: &u32, service: &Service, is_noisy: bool) -> io::Result<()> {
+    match service.call().await {
+        Err(error) if is_noisy => Err(Marked::new(error, Verdict::Throttled(None)).into()),
+        result => Ok(result?),
+    }
 }
 
 #[sink(allow(input_ignored))]
@@ -38,6 +43,7 @@ enum Kind {
         low: u32,
         from: u32,
         lasts: u32,
+        named: bool,
     },
     Window {
         calls: u32,
@@ -48,8 +54,10 @@ enum Kind {
         workers: u32,
         queue: u32,
     },
+    /// Calls fail at random, or are throttled at random.
     Flaky {
         percent: u32,
+        throttled: bool,
     },
 }
 
@@ -76,6 +84,7 @@ const FIXED: [Kind; 7] = [
         low: 60,
         from: 20,
         lasts: 60,
+        named: false,
     },
     Kind::Window {
         calls: 1500,
@@ -86,7 +95,26 @@ const FIXED: [Kind; 7] = [
         workers: 40,
         queue: 200,
     },
-    Kind::Flaky { percent: 2 },
+    Kind::Flaky {
+        percent: 2,
+        throttled: false,
+    },
+];
+
+const SHARED: [Kind; 4] = [FIXED[0], FIXED[1], FIXED[4], FIXED[4]];
+
+const HARDER: [Kind; 2] = [
+    Kind::Dip {
+        rate: 300,
+        low: 60,
+        from: 20,
+        lasts: 60,
+        named: true,
+    },
+    Kind::Flaky {
+        percent: 5,
+        throttled: true,
+    },
 ];
 
 struct Row {
@@ -98,7 +126,7 @@ struct Row {
 
 impl Row {
     /// A row of the same kind as `like`, with other figures.
-    fn drawn(like: Kind, random: &mut fastrand::Rng) -> Self {
+    fn drawn(origin: &'static str, like: Kind, random: &mut fastrand::Rng) -> Self {
         // Small figures are as likely as large ones, as they are among real services.
         let mut among = |least: u32, most: u32| {
             let span = f64::from(most) / f64::from(least);
@@ -110,13 +138,14 @@ impl Row {
                 burst: among(2, 200),
                 named,
             },
-            Kind::Dip { .. } => {
+            Kind::Dip { named, .. } => {
                 let rate = among(50, 400);
                 Kind::Dip {
                     rate,
                     low: rate / among(2, 8),
                     from: among(10, 40),
                     lasts: among(20, 120),
+                    named,
                 }
             }
             Kind::Window { .. } => {
@@ -131,14 +160,15 @@ impl Row {
                 workers: among(4, 150),
                 queue: among(1, 400),
             },
-            Kind::Flaky { .. } => Kind::Flaky {
-                percent: among(1, 4),
+            Kind::Flaky { throttled, .. } => Kind::Flaky {
+                percent: among(1, if throttled { 12 } else { 4 }),
+                throttled,
             },
         };
         let mean = among(20, 1000);
         let spread = mean * among(10, 80) / 100;
         Self {
-            origin: "drawn",
+            origin,
             kind,
             latency: mean - spread..=mean + spread,
         }
@@ -155,8 +185,12 @@ impl Row {
                 low,
                 from,
                 lasts,
+                named,
             } => {
-                format!("dip from {rate}/s to {low}/s at {from} s for {lasts} s")
+                format!(
+                    "dip from {rate}/s to {low}/s at {from} s for {lasts} s, {}",
+                    wait(named)
+                )
             }
             Kind::Window {
                 calls,
@@ -166,7 +200,11 @@ impl Row {
                 format!("window of {calls} in {length} s, {}", wait(named))
             }
             Kind::Pool { workers, queue } => format!("pool of {workers}, queue of {queue}"),
-            Kind::Flaky { percent } => format!("flaky, {percent}% fail"),
+            Kind::Flaky {
+                percent,
+                throttled: false,
+            } => format!("flaky, {percent}% fail"),
+            Kind::Flaky { percent, .. } => format!("flaky, {percent}% are throttled"),
         };
         let (least, most) = (self.latency.start(), self.latency.end());
         format!("{}: {service}; {least}-{most} ms", self.origin)
@@ -195,10 +233,11 @@ impl Row {
                 low,
                 from,
                 lasts,
+                named,
             } => service
-                .limit(bucket(rate, DIP_BURST))
-                .limit_from(secs(from), bucket(low, DIP_BURST))
-                .limit_from(secs(from + lasts), bucket(rate, DIP_BURST)),
+                .limit(naming(named, bucket(rate, DIP_BURST)))
+                .limit_from(secs(from), naming(named, bucket(low, DIP_BURST)))
+                .limit_from(secs(from + lasts), naming(named, bucket(rate, DIP_BURST))),
             Kind::Window {
                 calls,
                 length,
@@ -207,7 +246,7 @@ impl Row {
             Kind::Pool { workers, queue } => {
                 service.limit(Limit::worker_pool(workers as usize, queue as usize))
             }
-            Kind::Flaky { percent } => {
+            Kind::Flaky { percent, .. } => {
                 service.brownout(Duration::ZERO..Duration::MAX, f64::from(percent) / 100.0)
             }
         }
@@ -228,6 +267,7 @@ impl Row {
                 low,
                 from,
                 lasts,
+                ..
             } => {
                 let (rate, low) = (capped(rate), capped(low));
                 let (from, lasts) = (f64::from(from), f64::from(lasts));
@@ -240,18 +280,28 @@ impl Row {
                 (items / top_rate).max(f64::from(full * length) + last / top_rate)
             }
             Kind::Pool { workers, .. } => items * latency / MOST_IN_FLIGHT.min(workers.into()),
-            Kind::Flaky { percent } => {
+            Kind::Flaky { percent, .. } => {
                 let failures = items * f64::from(percent) / f64::from(100 - percent);
                 (items * latency + failures * FAILURE_LATENCY.as_secs_f64()) / MOST_IN_FLIGHT
             }
         }
     }
 
+    fn job(&self, service: &Service, items: u32, seed: u64) -> Job {
+        let is_noisy = matches!(
+            self.kind,
+            Kind::Flaky {
+                throttled: true,
+                ..
+            }
+        );
+        let node = ask(service.clone(), is_noisy).dead_letters(lose());
+        Pipeline::iter(0..items).then(node).discard().seed(seed)
+    }
+
     async fn measure(&self, seed: u64) -> Score {
         let service = self.service().seed(seed);
-        let node = ask(service.clone()).dead_letters(lose());
-        let job = Pipeline::iter(0..ITEMS).then(node).discard();
-        let result = job.seed(seed).run().await;
+        let result = self.job(&service, ITEMS, seed).run().await;
         let report = result.as_ref().unwrap_or_else(|error| {
             println!("{error}");
             error.report()
@@ -261,21 +311,64 @@ impl Row {
             time: report.elapsed().as_secs_f64() / self.least_time(),
             calls: service.calls() as f64 / f64::from(ITEMS),
             lost: u64::from(ITEMS) - node.delivered,
+            share: 1.0,
+        }
+    }
+
+    /// A second copy begins after a tenth of the time that one would need, and both stop at its end.
+    async fn measure_shared(&self, seed: u64) -> Score {
+        let (service, time) = (self.service().seed(seed), self.least_time());
+        let [mut first, mut second] = [seed, !seed].map(|it| self.job(&service, u32::MAX, it));
+        let monitors = [first.monitor(), second.monitor()];
+        let count = |report: &Report| {
+            report
+                .node("ask")
+                .map_or((0, 0), |it| (it.delivered, it.dead_lettered))
+        };
+        let counts = || monitors.each_ref().map(|it| count(&it.report()));
+        tokio::spawn(first.run());
+        sleep(Duration::from_secs_f64(0.1 * time)).await;
+        let [(head_start, _), _] = counts();
+        tokio::spawn(second.run());
+        sleep(Duration::from_secs_f64(0.9 * time)).await;
+        let [(first, first_lost), (second, second_lost)] = counts();
+        let (first, served) = (first - head_start, service.served() as f64);
+        Score {
+            time: f64::from(ITEMS) / served,
+            calls: service.calls() as f64 / served,
+            lost: first_lost + second_lost,
+            share: first.min(second) as f64 / (first + second) as f64,
         }
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy)]
 struct Score {
     time: f64,
     calls: f64,
     lost: u64,
+    /// That of the copy which got less.
+    share: f64,
 }
 
 impl Score {
+    fn worse(self, other: Self) -> Self {
+        Self {
+            time: self.time.max(other.time),
+            calls: self.calls.max(other.calls),
+            lost: self.lost.max(other.lost),
+            share: self.share.min(other.share),
+        }
+    }
+
     fn print(&self, name: &str) {
-        let Self { time, calls, lost } = self;
-        println!("{name:<66} {time:>10.3} {calls:>10.3} {lost:>6}");
+        let Self {
+            time,
+            calls,
+            lost,
+            share,
+        } = self;
+        println!("{name:<80} {time:>10.3} {calls:>10.3} {lost:>6} {share:>6.2}");
     }
 }
 
@@ -293,25 +386,33 @@ fn main() -> io::Result<()> {
         latency: 50..=150,
     });
     let mut random = fastrand::Rng::with_seed(seed);
-    let drawn = FIXED.iter().flat_map(|kind| [*kind; DRAWS_OF_EACH_KIND]);
-    let rows = fixed
-        .into_iter()
-        .chain(drawn.map(|like| Row::drawn(like, &mut random)));
+    let mut rows = Vec::from(fixed);
+    for (origin, kinds) in [
+        ("drawn", &FIXED[..]),
+        ("shared", &SHARED),
+        ("harder", &HARDER),
+    ] {
+        let kinds = kinds.iter().flat_map(|kind| [*kind; DRAWS_OF_EACH_KIND]);
+        rows.extend(kinds.map(|like| Row::drawn(origin, like, &mut random)));
+    }
+    rows.retain(|row| row.name().contains(&word));
 
     let heading = format!("{ITEMS} items, seed {seed}");
-    println!("{heading:<66} time/least calls/item   lost");
-    let mut worst = Score::default();
-    for row in rows.filter(|row| row.name().contains(&word)) {
-        let mut runtime = tokio::runtime::Builder::new_current_thread();
-        let runtime = runtime.enable_time().start_paused(true).build()?;
-        let score = runtime.block_on(row.measure(seed));
-        score.print(&row.name());
-        worst = Score {
-            time: worst.time.max(score.time),
-            calls: worst.calls.max(score.calls),
-            lost: worst.lost.max(score.lost),
-        };
+    println!("{heading:<80} time/least calls/item   lost  share");
+    for rows in rows.chunk_by(|a, b| a.origin == b.origin) {
+        let mut scores = Vec::new();
+        for row in rows {
+            let mut runtime = tokio::runtime::Builder::new_current_thread();
+            let runtime = runtime.enable_time().start_paused(true).build()?;
+            let score = match row.origin {
+                "shared" => runtime.block_on(row.measure_shared(seed)),
+                _ => runtime.block_on(row.measure(seed)),
+            };
+            score.print(&row.name());
+            scores.push(score);
+        }
+        let worst = scores.into_iter().reduce(Score::worse);
+        worst.inspect(|it| it.print("the worst of each column"));
     }
-    worst.print("the worst of each column");
     Ok(())
 }

@@ -103,8 +103,9 @@ impl Scheduler {
             &mut case.failures
         };
         *count += u32::from(case.is_suspect);
-        // The pace must hear of as many throttles as other items have come through.
-        case.is_suspect && (!deferred || *count > 2 * self.record.throttles.get(self.successes))
+        // The pace must hear of a few throttles, and of more than other items have come through.
+        let heard = 2 * (1 + self.record.throttles.get(self.successes));
+        case.is_suspect && (!deferred || *count > heard)
     }
 
     /// An item that had failed has succeeded.

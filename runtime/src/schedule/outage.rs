@@ -143,7 +143,7 @@ impl Scheduler {
             && config.gate.pause().is_some()
             && (config.item_retry.jitter == Jitter::Full && config.policy.is_none())
             && it.verdict().counts_against_breaker()
-            && (it.case.successes < self.successes && it.tries <= self.excusable())
+            && it.tries <= self.excusable()
     }
 
     /// Acts on the items that are held, now that it is known what else there is to try.
