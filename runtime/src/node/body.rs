@@ -73,7 +73,8 @@ impl<Item: Send + 'static> Pass<Item> for Owned {
     note = "the item is the function's first parameter; a node that takes `&T` accepts anything that is `Borrow<T>`, and one that takes `T` needs exactly `T`",
     note = "convert the items first, with `.map(..)`, `.flatten()` or `.batch(size, linger)`",
     note = "`.map` awaits nothing and passes a `Result` on: work that waits or fails goes in a `#[transform]`",
-    note = "a node gathers `&[T]` only if it has the option `batch`, and a dead-letter sink takes `DeadLetter<T>`"
+    note = "a node gathers `&[T]` if it has the option `batch`, and then needs no `.batch(..)` before it",
+    note = "a dead-letter sink takes `DeadLetter<T>`, and a left join `Option<&R>`"
 )]
 pub trait Fits<Item: ?Sized, P: Pass<Item>>: Send + Sized + 'static {
     fn pass(held: &mut Option<Self>) -> P::Arg<'_>;

@@ -36,7 +36,7 @@ advice!(
     IsANode,
     "this is an option of one node, not of a pipeline",
     "call it on the node, inside the parentheses: `.then(price().concurrency(8))`";
-    <T> Pipeline<T>: retry dead_letters on_item_failure max_failures item_retry node_retry node_restart
+    <T> Pipeline<T>: retry on_item_failure max_failures item_retry node_retry node_restart
         circuit_breaker policy timeout concurrency rate_limit ordered window linger name
         order_by remember quota at_least_once deadline;
     <> Job: dead_letters on_item_failure max_failures item_retry node_retry node_restart
@@ -96,6 +96,14 @@ impl<T> Pipeline<T> {
         T: HasAnEnd,
     {
         unreachable!("no item has an end")
+    }
+
+    #[doc(hidden)]
+    pub fn dead_letters<Any>(self, _: impl Sized) -> Any
+    where
+        T: IsANode,
+    {
+        unreachable!("no item is a node")
     }
 }
 

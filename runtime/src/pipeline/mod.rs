@@ -26,7 +26,7 @@ pub use stream::PipelineStream;
 use tokio::sync::oneshot;
 
 use self::flatten::Flatten;
-use self::then::{IsTransform, Takes};
+use self::then::{IsTransform, PassesOn, Takes};
 use crate::flow::{Batcher, Inlet, Input};
 use crate::node::{
     Body, Fits, HasLetterSink, IsSink, IsSource, Owned, SinkArgument, SourceArgument,
@@ -86,14 +86,15 @@ where
     }
 
     /// Passes each item through a transform.
-    pub fn then<N, B, U>(self, transform: N) -> Pipeline<U>
+    pub fn then<N, B, Y, U>(self, transform: N) -> Pipeline<U>
     where
         N: TransformArgument<Body = B>,
-        N::Kind: IsTransform<Kind: Takes<T, B::Output, Unit: Fits<B::Item, B::Pass>, Yields = U>>,
+        N::Kind: IsTransform<Kind: Takes<T, B::Output, Unit: Fits<B::Item, B::Pass>, Yields = Y>>,
         B: Body<N::Kind>,
-        N::Letters: HasLetterSink<T>,
+        N::Letters: HasLetterSink<T> + PassesOn<Y, U>,
     {
-        <N::Kind as IsTransform>::Kind::follow(self, transform.into())
+        let pipeline = <N::Kind as IsTransform>::Kind::follow(self, transform.into());
+        N::Letters::same(pipeline)
     }
 
     /// Changes each item with a quick function that cannot fail.

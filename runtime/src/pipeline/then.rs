@@ -1,7 +1,7 @@
 //! The bound of [`Pipeline::then`], which makes a node of another kind one error.
 
 use super::Pipeline;
-use crate::node::{Body, Fits, HasLetterSink, Node, kind};
+use crate::node::{Body, Fits, HasLetterSink, Letters, NeedsLetters, NoLetters, Node, kind};
 
 #[diagnostic::on_unimplemented(
     message = "`.then` takes a transform",
@@ -70,5 +70,29 @@ impl<T: Send + 'static, U: Send + 'static> Takes<T, Vec<U>> for kind::BatchTrans
         let Pipeline { mut plan, tail } = pipeline;
         let tail = transform.wire_batch_transform(tail, &mut plan);
         Pipeline { plan, tail }
+    }
+}
+
+/// `U` is `Yields`, unless the node lacks its dead-letter sink. It is then unknown, so that a
+/// `.dead_letters(..)` outside the parentheses is no second error.
+pub trait PassesOn<Yields, U> {
+    fn same(pipeline: Pipeline<Yields>) -> Pipeline<U>;
+}
+
+impl<U> PassesOn<U, U> for NoLetters {
+    fn same(pipeline: Pipeline<U>) -> Pipeline<U> {
+        pipeline
+    }
+}
+
+impl<T, U> PassesOn<U, U> for Letters<T> {
+    fn same(pipeline: Pipeline<U>) -> Pipeline<U> {
+        pipeline
+    }
+}
+
+impl<Yields, U> PassesOn<Yields, U> for NeedsLetters {
+    fn same(_: Pipeline<Yields>) -> Pipeline<U> {
+        unreachable!("a node that lacks its dead-letter sink does not compile")
     }
 }
