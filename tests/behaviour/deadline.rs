@@ -62,3 +62,12 @@ async fn a_write_that_it_cuts_off_is_unknown() {
     let error = in_time(faults).idempotent(false).call(0).await.unwrap_err();
     assert_eq!(error.verdict(), Unknown);
 }
+
+#[tokio::test(start_paused = true)]
+async fn no_restart_calls_an_item_whose_time_is_up() {
+    let faults = Faults::new().poison([0], Fault::Hang);
+    let job = numbers(1).then(in_time(faults.clone()).node_restart(3));
+    let ended = tokio::time::timeout(secs(3600), job.discard().run()).await;
+    ended.unwrap().unwrap_err();
+    assert_eq!(faults.items(), [0]);
+}

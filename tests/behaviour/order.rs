@@ -166,6 +166,15 @@ async fn a_failed_run_has_started_nothing_after_the_item_that_failed() {
     assert_eq!(same_key, [3, 10]);
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_node_with_one_call_at_a_time_does_not_look_ahead_within_a_key() {
+    let rig = Rig::new(Faults::new().down(secs(0)..secs(300)));
+    let node = rig.echo().order_by(|_| ()).dead_letters(rig.review());
+    rig.run(numbers(3).then(node)).await.unwrap();
+    assert!(rig.service.items().is_sorted(), "{:?}", rig.service.items());
+    assert_eq!(rig.rows(), upto(3));
+}
+
 struct Event {
     customer: String,
 }

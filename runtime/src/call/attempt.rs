@@ -10,7 +10,7 @@ use pin_project_lite::pin_project;
 use crate::failure::{Failure, Verdict};
 use crate::flow::Unread;
 use crate::options::{Config, Role};
-use crate::resilience::{Note, Writes};
+use crate::resilience::{Note, Write, Writes};
 use crate::run::{Cancel, Context, NodeEnv, Setup};
 
 /// A node's function and state, bound to the type of item that the pipeline gives it.
@@ -125,7 +125,8 @@ where
                 *this.writes = Writes::since(baseline);
                 let config = &this.cx.env.config;
                 // A result that would be remembered has been paid for.
-                let harmless = || !config.writes() && !config.remember && !this.writes.any();
+                let has_written = || this.writes.any() || this.cx.is_writing();
+                let harmless = || !config.writes() && !config.remember && !has_written();
                 match (this.watch)(this.cx.index, cx) {
                     Some(Interrupt::Timeout) => config
                         .timeout
@@ -136,6 +137,9 @@ where
                 }
             }
         };
+        if this.cx.is_writing() && failure.as_ref().is_none_or(Failure::may_have_landed) {
+            Write::default().begin();
+        }
         Poll::Ready(Err(Stopped(Box::new((failure, baseline)))))
     }
 }

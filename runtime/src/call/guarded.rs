@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
+use tokio::task::coop::unconstrained;
 use tokio::time::Instant;
 
 use super::codec::Codec;
@@ -15,7 +16,7 @@ use super::shape::Shape;
 use super::slots::{InterruptFlag, Returned, SlotFrame, run_call};
 use super::{Interrupt, Unfinished, Worker};
 use crate::failure::{Failure, Fault, Verdict};
-use crate::resilience::{Note, RecordIntent, Scope};
+use crate::resilience::{Note, RecordIntent, Scope, Write};
 use crate::run::{BoxFuture, Cancel, NodeEnv, NodeError, RunErrorKind};
 use crate::store::{Change, Entry};
 
@@ -37,7 +38,7 @@ pub(super) fn run_guarded<W: Worker, S: Shape<W>>(
             Ok(waited) => {
                 owned.is_guarded = true;
                 let call = scope.clone().around_call(run_call::<W, S>(owned));
-                excused(waited, call).await
+                counted(&env, excused(waited, call)).await
             }
         };
         let result = match intent.is_asked() || env.config.remember {
@@ -79,6 +80,21 @@ async fn prepare(
     }
 }
 
+/// In a run within another node's call, a write is that call's too, as an edge's would be.
+async fn counted<W: Worker>(env: &NodeEnv, call: impl Future<Output = Returned<W>>) -> Returned<W> {
+    let mut write = Write::default();
+    if env.scope.intent.is_some() && env.config.writes_once() {
+        write.begin();
+    }
+    let returned = call.await;
+    match &returned.1 {
+        Ok(_) => write.confirm(),
+        Err(Unfinished::Failed(failure)) if !failure.may_have_landed() => write.release(),
+        Err(_) => {}
+    }
+    returned
+}
+
 /// The time that the journal took is not attempt time.
 async fn excused<T>(waited: Duration, call: impl Future<Output = T>) -> T {
     let mut call = pin!(call);
@@ -93,7 +109,8 @@ async fn excused<T>(waited: Duration, call: impl Future<Output = T>) -> T {
 }
 
 async fn unless_cut_off<T>(interrupt: &InterruptFlag, wait: impl Future<Output = T>) -> Option<T> {
-    let mut wait = pin!(wait);
+    // An answer that has come must be seen, even by a task that has used up its turn.
+    let mut wait = pin!(unconstrained(wait));
     poll_fn(|cx| match wait.as_mut().poll(cx) {
         Poll::Pending if interrupt.get() == Some(Interrupt::Cancel(Cancel::All)) => {
             Poll::Ready(None)
@@ -155,7 +172,11 @@ async fn conclude<W: Worker, S: Shape<W>>(
     };
     match &result {
         Ok(output) => S::each(output, items).for_each(|it| note(Ok(it))),
-        Err(Unfinished::Cancelled { in_doubt }) => (0..items).for_each(|_| note(Err(*in_doubt))),
+        Err(Unfinished::Cancelled { in_doubt }) => {
+            // A thread that is left behind cannot say what its edges have written.
+            let is_unheard = env.config.blocking && !env.config.writes_once();
+            (0..items).for_each(|_| note(Err(*in_doubt || is_unheard)));
+        }
         Err(Unfinished::Failed(failure)) => {
             let in_doubt = failure.follows_write()
                 || failure.verdict() == Verdict::Unknown

@@ -64,10 +64,6 @@ impl<T, Out: 'static> Intake<T, Out> {
     /// Takes the place of `inlet`'s input, if the node needs an intake.
     pub(super) fn before(inlet: &mut Inlet<T>, mut measures: Measures<T>) -> Option<Box<Self>> {
         let (env, config) = (&inlet.env, &inlet.env.config);
-        // One call at a time for one item keeps every order.
-        measures
-            .order
-            .take_if(|_| config.concurrency == 1 && !config.takes_batches);
         measures.cost.take_if(|_| config.gate.quota.is_none());
         let recall = Recall::<T, Out>::is_needed(env).then(Recall::new);
         let Measures { order, bytes, cost } = &measures;

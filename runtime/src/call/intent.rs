@@ -1,14 +1,16 @@
 //! One call's entries in the journal, which are made only once it is about to write.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::identity::Key;
-use crate::resilience::{RecordIntent, Recording, Scope};
+use crate::resilience::{Note, RecordIntent, Recording, Scope};
 use crate::run::{BoxFuture, Context, Journal, NO_STORE, NodeEnv, NodeError};
 use crate::settle::ItemMeta;
 use crate::store::{Change, Entry};
@@ -17,7 +19,7 @@ use crate::sync::{Mutex, lock};
 const NO_IDENTITY: &str = "its items can come again after a crash, and nothing would show that one is the same, since it is a batch, an aggregate or a message with no id; give the messages ids, or use the node's own `batch`, or send an idempotency key from the data, or accept repeats with `.at_least_once()` on this node";
 const NO_CODEC: &str = "the result of a write must be stored, so that the write is not made again after a crash, but its type cannot be; derive `Serialize` and `Deserialize` for it (a generic or hand-written node also needs `.remember()`), or accept repeats with `.at_least_once()` on this node";
 const FOUND: &str = "the journal has this write already";
-const STORE_FAILED: &str = "the journal has failed, so no write is made";
+const STORE_FAILED: &str = "the journal has failed, so the call is not made";
 
 /// How often a call looks whether another, for the same item, has ended.
 const LOOK: (Duration, Duration) = (Duration::from_millis(5), Duration::from_secs(1));
@@ -113,7 +115,10 @@ impl Intent {
         let is_tracked = |item: &ItemMeta| item.claim.is_some_and(|it| run.ledger.holds_token(it));
         let problem = match (&run.journal, Option::from_iter(items.iter().map(key))) {
             (Some(_), Some(_)) if !self.can_store => NO_CODEC,
-            (Some(journal), Some(keys)) => return Ok(Some((journal, keys))),
+            (Some(journal), Some(keys)) => {
+                run.check_store(journal.store.check()).ok_or(STORE_FAILED)?;
+                return Ok(Some((journal, keys)));
+            }
             _ if run.checkpoint.is_none() && !items.iter().any(is_tracked) => return Ok(None),
             _ if env.config.at_least_once => return Ok(None),
             (Some(_), None) => NO_IDENTITY,
@@ -154,12 +159,29 @@ async fn begin(env: Arc<NodeEnv>, keys: Vec<Key>) -> Recorded {
     }
 }
 
+/// Keeps telling the attempt's stopwatch how long the wait has lasted, so that it cannot run out.
+async fn excusing<T>(timeout: Option<Duration>, wait: impl Future<Output = T>) -> T {
+    let Some(step) = timeout.map(|it| (it / 16).max(Duration::from_millis(1))) else {
+        return wait.await;
+    };
+    let (began, mut wait, mut tick) = (Instant::now(), pin!(wait), pin!(sleep(step)));
+    poll_fn(|cx| {
+        let polled = wait.as_mut().poll(cx);
+        while polled.is_pending() && tick.as_mut().poll(cx).is_ready() {
+            tick.set(sleep(step));
+        }
+        Note::excuse(polled.is_pending().then(|| began.elapsed()), cx.waker());
+        polled
+    })
+    .await
+}
+
 impl RecordIntent for Intent {
     fn record(self: Arc<Self>, is_edge: bool) -> Recording {
         self.is_asked.store(true, Relaxed);
         self.is_declared.fetch_or(!is_edge, Relaxed);
         Box::pin(async move {
-            match self.recorded().await {
+            match excusing(self.env.config.timeout, self.recorded()).await {
                 Recorded::Needless | Recorded::Begun(_) => Ok(()),
                 Recorded::Found(_) => Err(FOUND),
                 Recorded::Refused(problem) => Err(problem),

@@ -90,11 +90,8 @@ impl<T, Out: 'static> Recall<T, Out> {
                 return false;
             };
             self.reply = None;
-            match env.run.check_store(answer) {
-                Some(found) => entries = found.into_iter(),
-                // They stay unsettled, and the run is stopping.
-                None => self.asked.clear(),
-            }
+            // A store that has failed has their calls refused.
+            entries = env.run.check_store(answer).unwrap_or_default().into_iter();
         }
         for (item, meta, key) in self.asked.drain(..) {
             let entry = key.and_then(|_| entries.next().flatten());

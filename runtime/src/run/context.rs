@@ -26,6 +26,8 @@ pub struct Context {
     /// Tells apart the calls that a join makes for one item.
     pub(crate) pair: u64,
     pub(crate) spent: Mutex<Option<u64>>,
+    /// The index and the attempt of the last call that began a write.
+    writing: Mutex<Option<(u64, u32)>>,
 }
 
 impl Context {
@@ -40,6 +42,7 @@ impl Context {
             metas: Vec::new(),
             pair: 0,
             spent: Mutex::new(None),
+            writing: Mutex::new(None),
         }
     }
 
@@ -126,10 +129,16 @@ impl Context {
     ///
     /// If the write must not be made. Return the error.
     pub async fn begin_write(&self) -> Result<(), Failure> {
-        match Scope::intent() {
-            Some(intent) => intent.record(false).await.map_err(Failure::stated),
-            None => Ok(()),
+        if let Some(intent) = Scope::intent() {
+            intent.record(false).await.map_err(Failure::stated)?;
         }
+        *lock(&self.writing) = Some((self.index, self.attempt));
+        Ok(())
+    }
+
+    /// Whether this call of a transform has begun a write. That of a sink is one from the start.
+    pub(crate) fn is_writing(&self) -> bool {
+        !self.env.config.writes() && *lock(&self.writing) == Some((self.index, self.attempt))
     }
 
     pub(crate) fn meta_at(&self, place: usize) -> ItemMeta {

@@ -4,7 +4,7 @@
 //! it, or until some time after its source has acknowledged it.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeSet, BinaryHeap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -147,8 +147,10 @@ impl Journal {
     /// The items of these entries have been acknowledged.
     pub(crate) fn settle(&self, keys: &[Key]) {
         if !keys.is_empty() {
+            // Each attempt has tied its key, and a key that is repeated would take a sync of its own.
+            let keys = BTreeSet::from_iter(keys).into_iter();
             self.store
-                .apply(keys.iter().map(|&key| (key, Change::Settle)).collect());
+                .apply(keys.map(|&key| (key, Change::Settle)).collect());
         }
     }
 
@@ -169,6 +171,7 @@ impl Journal {
                 changes.push((key, Change::Remove));
                 state.by_ordinal.pop();
             }
+            changes.dedup();
         }
         match changes.is_empty() {
             true => Ok(()),

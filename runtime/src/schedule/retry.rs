@@ -362,7 +362,8 @@ impl Scheduler {
             Ok(()) => (self.actions).push_back(Action::SetAside(failed, action)),
             Err(error) => {
                 self.fail(error, clock);
-                self.restarts.forbidden |= !history.kept;
+                self.restarts.forbidden |=
+                    !history.kept || self.deadlines.is_overdue(history.failed.index);
                 self.queue.push(history);
             }
         }

@@ -5,7 +5,7 @@ use std::future::poll_fn;
 use std::mem;
 use std::path::PathBuf;
 use std::pin::{Pin, pin};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -46,6 +46,7 @@ pub(crate) struct Session {
     #[cfg_attr(not(feature = "checkpoint"), expect(dead_code))]
     pub(crate) files: Vec<PathBuf>,
     line: Mutex<Option<Line>>,
+    failure: Arc<OnceLock<Failure>>,
 }
 
 /// The store stays open, and locked, while there is one of these.
@@ -69,7 +70,8 @@ enum Request {
     End(Answer<()>),
 }
 
-/// The answer to a request, which is carried out whether or not this is awaited.
+/// The answer to a request, which is carried out whether or not this is awaited. Only an entry that
+/// is [begun](Change::Begin) for nobody is taken back.
 pub(crate) struct Reply<T>(oneshot::Receiver<Result<T, Failure>>);
 
 impl<T> Future for Reply<T> {
@@ -95,11 +97,12 @@ impl Session {
             }
         };
         let ((requests, queue), (open, _open)) = (mpsc::unbounded_channel(), watch::channel(()));
+        let failure = Arc::<OnceLock<_>>::default();
         let server = Server {
             connection,
             calls: Calls {
                 name: name.clone(),
-                failure: None,
+                failure: failure.clone(),
             },
         };
         tokio::spawn(async move {
@@ -114,7 +117,13 @@ impl Session {
             name,
             files: store.files(),
             line: Mutex::new(Some(Line { requests, _open })),
+            failure,
         })
+    }
+
+    /// The error with which the store has failed, if it has.
+    pub(crate) fn check(&self) -> Result<(), Failure> {
+        self.failure.get().cloned().map_or(Ok(()), Err)
     }
 
     pub(crate) fn refusal(&self, problem: &str) -> Failure {
@@ -184,7 +193,7 @@ struct Server<C> {
 struct Calls {
     name: Arc<str>,
     /// After an error nobody knows what the store holds, so it is asked nothing more.
-    failure: Option<Failure>,
+    failure: Arc<OnceLock<Failure>>,
 }
 
 impl<C: Connection> Server<C> {
@@ -213,7 +222,7 @@ impl<C: Connection> Server<C> {
                     Request::Copies(to) => _ = to.send(calls.make("read", it.copies()).await),
                     Request::End(to) => {
                         drop(self.connection);
-                        return drop(to.send(self.calls.failure.map_or(Ok(()), Err)));
+                        return drop(to.send(self.calls.check()));
                     }
                 }
             }
@@ -226,26 +235,39 @@ impl<C: Connection> Server<C> {
         changes: &mut Vec<(Key, Change)>,
         askers: &mut Vec<(usize, Answer<Vec<Option<Entry>>>)>,
     ) {
+        let begins = |(key, change): &(Key, Change)| (*change == Change::Begin).then_some(*key);
+        let (begun, mut first) = (Vec::from_iter(changes.iter().map(begins)), 0);
         let applied = apply(&mut self.connection, mem::take(changes));
         let found = self.calls.make("written", applied).await;
         let mut found = found.map(Vec::into_iter);
         for (count, answer) in askers.drain(..) {
             let own = found.as_mut().map(|all| all.take(count).collect());
-            _ = answer.send(own.map_err(|failure| failure.clone()));
+            // A call that was cut off before it heard this has made no write, and never will.
+            if let Err(Ok(unheard)) = answer.send(own.map_err(|failure| failure.clone())) {
+                let made = (begun[first..].iter().zip(unheard)).filter(|(_, it)| it.is_none());
+                changes.extend(made.filter_map(|(&key, _)| Some((key?, Change::Remove))));
+            }
+            first += count;
         }
+        let taken_back = apply(&mut self.connection, mem::take(changes));
+        _ = self.calls.make("written", taken_back).await;
     }
 }
 
 impl Calls {
+    fn check(&self) -> Result<(), Failure> {
+        self.failure.get().cloned().map_or(Ok(()), Err)
+    }
+
     async fn make<T>(
         &mut self,
         verb: &str,
         call: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
-        self.failure.clone().map_or(Ok(()), Err)?;
+        self.check()?;
         catch_panic(call).await.flatten().map_err(|failure| {
             let failure = failure.explain(&format!("{} cannot be {verb}", self.name));
-            self.failure.insert(failure).clone()
+            self.failure.get_or_init(|| failure).clone()
         })
     }
 }

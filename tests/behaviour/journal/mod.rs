@@ -1,6 +1,7 @@
 //! Nothing is written or bought twice, even across a crash.
 
 mod files;
+mod interruptions;
 mod memory;
 mod redelivery;
 mod refusals;
