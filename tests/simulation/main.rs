@@ -9,6 +9,7 @@ mod generate;
 mod journal;
 mod model;
 mod nodes;
+mod options;
 mod run;
 mod world;
 
