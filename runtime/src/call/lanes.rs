@@ -7,6 +7,7 @@ use foldhash::HashMap;
 
 /// A key has a lane while one of its items is out. The lane holds those that wait for it.
 pub(super) struct Lanes<T> {
+    #[expect(clippy::box_collection, reason = "most lanes have no queue")]
     lanes: HashMap<u64, Option<Box<VecDeque<T>>>>,
     waiting: usize,
 }
