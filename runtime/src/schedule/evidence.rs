@@ -41,6 +41,12 @@ impl Case {
         })
     }
 
+    /// The breaker has opened or stays so, and so the last failure may have been the service's. One
+    /// that flaps as fast as it answers is down again whenever a probe's success lets the items go.
+    pub(super) fn forgive(&mut self) {
+        self.failures = self.failures.saturating_sub(1);
+    }
+
     pub(super) fn has_evidence(&self) -> bool {
         self.failures + self.throttles > 0
     }

@@ -463,6 +463,8 @@ impl Scheduler {
             self.emit(event);
             if self.waiter.seen.is_closed() {
                 self.queue.hurry();
+            } else {
+                self.queue.iter_mut().for_each(|it| it.case.forgive());
             }
         }
     }

@@ -103,6 +103,10 @@ impl Queue {
         (self.waiting.values().chain(self.held.values())).map(|it| &**it)
     }
 
+    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut History> {
+        (self.waiting.values_mut().chain(self.held.values_mut())).map(|it| &mut **it)
+    }
+
     /// The first whose write is in doubt, or else the first.
     pub(super) fn first(&self) -> Option<&Failed> {
         let all = self.iter().map(|it| &it.failed);

@@ -1,5 +1,6 @@
 //! The machine alone: no runtime, no items, and a clock that only the test moves.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
@@ -143,6 +144,15 @@ fn a_success_that_began_before_an_outage_is_no_witness() {
         (item >= 2 && time < 60_000).then_some(Transient)
     });
     assert_eq!((story.set_aside, story.error), (vec![], None));
+}
+
+#[test]
+fn a_service_that_is_up_only_for_the_probes_costs_only_the_last_item() {
+    let last_call = Cell::new(0);
+    let story = run(node(16), 100, |_, _, time| {
+        (time - last_call.replace(time) < 100).then_some(Transient)
+    });
+    assert_eq!((story.set_aside, story.error), (vec![99], None));
 }
 
 #[test]
