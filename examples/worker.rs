@@ -4,6 +4,9 @@
 //! Its last messages go to another worker, and the table's key turns away any that were stored.
 //! A message that is not an order, or cannot be priced, goes to the queue `orders.rejected`.
 //!
+//! With `--payments`, each order is charged first. One worker charges each customer's orders in
+//! their order, and many customers at once.
+//!
 //!     tests/services postgres rabbitmq -- bash
 //!     cargo run --example worker -- --send 50000
 //!     cargo run --example worker & cargo run --example worker
@@ -15,6 +18,7 @@ use clap::Parser;
 use serde::{Deserialize, Serialize};
 use steadline::{Pipeline, Report, transform};
 use steadline_connectors::broker::Encoder;
+use steadline_connectors::http::{self, Client};
 use steadline_connectors::postgres::Postgres;
 use steadline_connectors::rabbitmq::RabbitMq;
 
@@ -32,17 +36,24 @@ struct Flags {
     /// Publish this many orders instead, and exit
     #[arg(long)]
     send: Option<u32>,
+
+    /// Charge each order with a POST to this URL, which must honour idempotency keys
+    #[arg(long, value_name = "URL")]
+    payments: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Order {
     id: i64,
+    customer: u32,
     quantity: i64,
     unit_cents: i64,
 }
 
+#[derive(Clone, Serialize)]
 struct Priced {
     id: i64,
+    customer: u32,
     cents: i64,
 }
 
@@ -51,11 +62,23 @@ fn price(order: &Order) -> anyhow::Result<Priced> {
     let cents = order.quantity.checked_mul(order.unit_cents);
     Ok(Priced {
         id: order.id,
+        customer: order.customer,
         cents: cents.context("the total is too large")?,
     })
 }
 
-async fn work(mq: &RabbitMq) -> anyhow::Result<Report> {
+fn customer(order: &Priced) -> u32 {
+    order.customer
+}
+
+#[transform(concurrency = 32, order_by = customer, on_item_failure = dead_letter)]
+async fn charge(order: &Priced, client: &Client, url: String) -> Result<Priced, http::Error> {
+    let request = client.post(url).json(order).idempotency_key(order.id);
+    request.send().await?;
+    Ok(order.clone())
+}
+
+async fn work(mq: &RabbitMq, payments: Option<String>) -> anyhow::Result<Report> {
     let db = Postgres::new(&variable("DATABASE_URL")?)?.with_tokens();
     db.commit(async |tx| Ok(tx.batch_execute(CREATE_TABLE).await?))
         .await?;
@@ -67,15 +90,20 @@ async fn work(mq: &RabbitMq) -> anyhow::Result<Report> {
     let table = db.table("priced_orders");
     let store = table.insert_or_ignore(["id", "cents"], |it: &Priced| [&it.id, &it.cents]);
 
-    let job = Pipeline::new(mq.queue(ORDERS).source::<Order>().dead_letters(unreadable))
-        .then(price().dead_letters(unpriced))
-        .to(store.batch(500));
+    let orders = mq.queue(ORDERS).source::<Order>().dead_letters(unreadable);
+    let mut priced = Pipeline::new(orders).then(price().dead_letters(unpriced));
+    if let Some(url) = payments {
+        let unpaid = rejected().sink_with(Encoder::<Priced>::json().letters());
+        priced = priced.then(charge(Client::new()?, url).dead_letters(unpaid));
+    }
+    let job = priced.to(store.batch(500));
     Ok(job.run_until(stop()?, Duration::from_secs(20)).await?)
 }
 
 async fn send(mq: &RabbitMq, orders: u32) -> anyhow::Result<Report> {
     let orders = (0..i64::from(orders)).map(|id| Order {
         id,
+        customer: (id % 1000) as u32,
         quantity: 1 + id % 5,
         unit_cents: 250,
     });
@@ -119,7 +147,7 @@ async fn main() -> anyhow::Result<()> {
 
     let report = match flags.send {
         Some(orders) => send(&mq, orders).await?,
-        None => work(&mq).await?,
+        None => work(&mq, flags.payments).await?,
     };
     println!("{report}");
     Ok(())

@@ -302,5 +302,8 @@ async fn a_relay_tells_a_null_header_from_an_empty_one() {
     messages.to(sink).run().await.unwrap();
     let records = cluster.records(&cluster.name);
     let relayed = records[1].headers().unwrap().iter();
-    assert_eq!(Vec::from_iter(relayed.map(|it| (it.key, it.value))), sent);
+    let mut relayed = Vec::from_iter(relayed.map(|it| (it.key, it.value)));
+    // A message that could be relayed again is given an id.
+    assert!(matches!(relayed.pop(), Some(("message-id", Some(_)))));
+    assert_eq!(relayed, sent);
 }

@@ -2,6 +2,9 @@
 
 mod answers;
 mod connect;
+#[expect(dead_code, reason = "the HTTP tests use the rest")]
+#[path = "../http/server.rs"]
+mod http_server;
 mod messages;
 mod once;
 mod outages;

@@ -1,7 +1,9 @@
-//! Three processes of the `worker` example share a queue, while everything around them fails.
+//! Processes of the `worker` example, while everything around them fails.
 
+use std::collections::BTreeSet;
 use std::env;
 use std::process::Stdio;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::io::{AsyncBufReadExt, BufReader};
@@ -9,6 +11,7 @@ use tokio::process::{Child, Command};
 use tokio::time::sleep;
 use tokio_postgres::{Client, NoTls};
 
+use crate::http_server::{CLOSE, HANG, Server, ok, status};
 use crate::proxy::Proxy;
 use crate::server::{Broker, control, id, until, variable};
 
@@ -64,6 +67,7 @@ impl Database {
         let command = command.args(arguments).env("DATABASE_URL", self.url());
         let command = command
             .env("AMQP_URL", broker)
+            .env("NO_PROXY", "127.0.0.1")
             .stdout(Stdio::null())
             .stderr(Stdio::piped());
         let spawned = command.kill_on_drop(true).spawn();
@@ -92,7 +96,10 @@ async fn each_of_50_000_messages_is_stored_once_through_a_kill_a_restart_and_dro
     until(async || broker.counts("orders").await.1 == 3).await;
     db.client.batch_execute(WATCH).await.unwrap();
 
-    let overflow = format!(r#"{{"id":-1,"quantity":2,"unit_cents":{}}}"#, i64::MAX);
+    let overflow = format!(
+        r#"{{"id":-1,"customer":0,"quantity":2,"unit_cents":{}}}"#,
+        i64::MAX
+    );
     let bad = [("no order", id("a")), (&overflow, id("b"))];
     broker.publish("orders", bad).await;
     until(async || broker.ready("orders.rejected").await == 2).await;
@@ -145,4 +152,83 @@ async fn each_of_50_000_messages_is_stored_once_through_a_kill_a_restart_and_dro
     let repeats = db.count("offered").await - ORDERS;
     assert!(repeats > 0, "no message came twice");
     println!("{dropped} database connections were dropped, and {repeats} repeats turned away");
+}
+
+const CUSTOMERS: i64 = 50;
+const STUCK: i64 = 7;
+
+#[derive(Default)]
+struct Payments {
+    /// Each order, when its key is first applied.
+    charged: Vec<i64>,
+    keys: BTreeSet<String>,
+    is_down: bool,
+    is_stuck: bool,
+    /// Of the requests that it has had, this share fails.
+    trouble: f64,
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs RabbitMQ and PostgreSQL"]
+async fn each_customer_is_charged_in_order_through_retries_an_outage_and_a_kill_and_none_waits_for_another()
+ {
+    let (broker, db) = (Broker::alone().await, Database::new().await);
+    for queue in ["orders", "orders.rejected"] {
+        broker.delete(queue).await;
+        broker.mq().declare_queue(queue).await.unwrap();
+    }
+    let order = |number: i64| {
+        let customer = number % CUSTOMERS;
+        (
+            format!(r#"{{"id":{number},"customer":{customer},"quantity":1,"unit_cents":1}}"#),
+            id(number),
+        )
+    };
+    let payments = Arc::new(Mutex::new(Payments {
+        is_stuck: true,
+        ..Payments::default()
+    }));
+    let (state, bank) = (|| payments.lock().unwrap(), payments.clone());
+    let server = Server::new(move |request, number| {
+        let (mut bank, id) = (bank.lock().unwrap(), request.json()["id"].as_i64().unwrap());
+        let fails = fastrand::Rng::with_seed(number as u64).f64() < bank.trouble;
+        if bank.is_down || (fails && number % 2 == 0) {
+            return status(503);
+        } else if bank.is_stuck && id % CUSTOMERS == STUCK {
+            return HANG;
+        } else if bank.keys.insert(request.headers["idempotency-key"].clone()) {
+            bank.charged.push(id);
+        }
+        if fails { CLOSE } else { ok("") }
+    });
+    let server = server.await;
+    let start = || db.worker(&variable("AMQP_URL"), &["--payments", &server.url("/")]);
+
+    // Every other order is charged while the first of the stuck customer's has had no answer.
+    broker.publish("orders", (0..1000).map(order)).await;
+    let mut worker = start();
+    until(async || state().charged.len() == 980).await;
+    let seen = server.seen();
+    assert_eq!(seen.len(), 981);
+    let gap = seen.windows(2).map(|it| it[1].at - it[0].at).max();
+    println!("beside a stuck customer, the longest wait between charges was {gap:?}");
+
+    (state().is_stuck, state().trouble) = (false, 0.05);
+    broker.publish("orders", (1000..4000).map(order)).await;
+    until(async || state().charged.len() >= 1500).await;
+    state().is_down = true;
+    sleep(Duration::from_secs(3)).await;
+    state().is_down = false;
+    until(async || state().charged.len() >= 2500).await;
+    worker.kill().await.unwrap();
+    assert!(state().charged.len() < 4000, "the kill came too late");
+    let _worker = start();
+    until(async || broker.total("orders").await == 0 && state().charged.len() >= 4000).await;
+
+    let mut charged = state().charged.clone();
+    charged.sort_by_key(|id| id % CUSTOMERS);
+    let in_order = (0..CUSTOMERS).flat_map(|first| (first..4000).step_by(CUSTOMERS as usize));
+    assert!(charged.into_iter().eq(in_order));
+    assert_eq!(broker.total("orders.rejected").await, 0);
+    assert_eq!(db.count("priced_orders").await, 4000);
 }

@@ -59,7 +59,9 @@ impl<T: Sync + 'static> BatchSink for TopicSink<T> {
     }
 
     fn scale(&self) -> impl FnMut(&T) -> usize + Send + use<T> + 'static {
-        self.encoder.scale()
+        // Until it is acknowledged, the producer holds a copy of each message beside its item.
+        let mut scale = self.encoder.scale();
+        move |item| 2 * scale(item)
     }
 
     async fn write(&mut self, batch: &[T], cx: &Context) -> Result<(), Failure> {
