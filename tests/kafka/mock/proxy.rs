@@ -20,8 +20,6 @@ pub(super) struct Guard {
     pub(super) tls: Option<TlsAcceptor>,
     /// The one user and password that SASL PLAIN accepts, if it is required.
     pub(super) login: Option<(&'static str, &'static str)>,
-    /// The first byte of this text becomes 0xFF in every reply, which no client would send as text.
-    pub(super) garbles: Option<&'static str>,
 }
 
 pub(super) struct Proxy {
@@ -106,11 +104,6 @@ impl Proxy {
         let theirs = address(b"127.0.0.1", self.broker.port());
         while let Some(at) = reply.windows(theirs.len()).position(|it| it == theirs) {
             reply[at..][..theirs.len()].copy_from_slice(&address(b"localhost", self.port));
-        }
-        if let Some(text) = self.guard.garbles.map(str::as_bytes) {
-            while let Some(at) = reply.windows(text.len()).position(|it| it == text) {
-                reply[at] = 0xff;
-            }
         }
         reply
     }

@@ -3,19 +3,17 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::mocking::MockCoordinator;
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::types::RDKafkaApiKey as Api;
 use rdkafka::types::RDKafkaRespErr::*;
 use steadline::{Backoff, Pipeline, RunErrorKind, Verdict, transform};
 use steadline_connectors::broker::{Decoder, Message};
-use steadline_connectors::kafka::{Builder, Kafka, Resilience};
+use steadline_connectors::kafka::{Builder, Resilience};
 use tokio::net::TcpStream;
 use tokio::time::sleep;
 
-use super::proxy::{Guard, Proxy, read_frame, write_frame};
-use crate::cluster::{Cluster, PATIENCE, open_once, sorted, until};
+use super::proxy::{read_frame, write_frame};
+use crate::cluster::{Cluster, open_once, sorted, until};
 use crate::worker::{Events, Worker, millis};
 
 #[transform(concurrency = 16, ordered = false)]
@@ -265,8 +263,8 @@ async fn put_malformed(cluster: &Cluster) {
 }
 
 #[tokio::test]
-async fn a_corrupt_batch_is_not_passed_over_and_a_bad_header_name_does_not_stop_the_group() {
-    let (cluster, events) = (Cluster::mock(1, 1), Events::record());
+async fn a_corrupt_batch_is_not_passed_over_and_no_message_is_passed_on_without_a_header() {
+    let cluster = Cluster::mock(1, 1);
     cluster.put(0..2);
     put_malformed(&cluster).await;
     cluster.put(3..5);
@@ -274,11 +272,14 @@ async fn a_corrupt_batch_is_not_passed_over_and_a_bad_header_name_does_not_stop_
     assert!(error.to_string().contains("cannot be read"), "{error}");
     assert_eq!(cluster.committed(), [2]);
 
-    let unchecked = cluster.group_with(|it: Builder| it.set("check.crcs", "false"));
-    let mut worker = Worker::decoding(unchecked, Decoder::new(|it: &Message| it.parse()));
+    let unchecked = || cluster.group_with(|it: Builder| it.set("check.crcs", "false"));
+    let mut whole = Worker::decoding(unchecked(), Decoder::new(|it: &Message| it.parse()));
+    let error = whole.failure().await.to_string();
+    assert!(error.contains("offset 2 of partition 0"), "{error}");
+
+    let mut worker = Worker::start(unchecked());
     worker.has_written(3).await;
     assert_eq!(sorted(worker.stop().await), [2, 3, 4]);
-    assert_eq!(events.count("not UTF-8 is left out"), 1);
 }
 
 #[tokio::test]
@@ -327,37 +328,4 @@ async fn a_cluster_that_is_away_at_the_start_is_waited_for() {
     writing.await.unwrap().unwrap();
     worker.has_written(1).await;
     assert_eq!(worker.stop().await, [7]);
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn a_message_is_never_passed_on_without_a_header_that_cannot_be_read() {
-    const NAME: &str = "unreadable";
-    let cluster = Cluster::mock(1, 1);
-    let producer: BaseProducer = cluster.config().create().unwrap();
-    let (key, value) = (NAME, Some("x"));
-    let record = BaseRecord::<(), _>::to(&cluster.name).payload("1");
-    let headers = OwnedHeaders::new().insert(Header { key, value });
-    producer.send(record.headers(headers)).unwrap();
-    producer.flush(PATIENCE).unwrap();
-
-    let garbles = Some(NAME);
-    let proxy = Proxy::start(
-        &cluster,
-        Guard {
-            garbles,
-            ..Guard::default()
-        },
-    )
-    .await;
-    let kafka = Kafka::builder(&proxy.address()).set("check.crcs", "false");
-    let kafka = kafka.build().unwrap();
-    let topic = || kafka.topic(&cluster.name);
-    let whole = topic().group("whole").source_with(Decoder::message());
-    let error = Pipeline::new(whole).take(1).collect().await.unwrap_err();
-    assert!(
-        error.to_string().contains("offset 0 of partition 0"),
-        "{error}"
-    );
-    let bodies = Pipeline::new(topic().group("bodies").source::<u64>());
-    assert_eq!(bodies.take(1).collect().await.unwrap(), [1]);
 }

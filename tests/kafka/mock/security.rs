@@ -49,15 +49,7 @@ async fn write_one(cluster: &Cluster, builder: Builder) -> Result<(), RunError> 
 async fn tls_checks_the_authority_and_the_name_and_shows_a_client_certificate() {
     let cluster = Cluster::mock(1, 1);
     let (tls, login) = (tls(true), None);
-    let proxy = Proxy::start(
-        &cluster,
-        Guard {
-            tls,
-            login,
-            garbles: None,
-        },
-    )
-    .await;
+    let proxy = Proxy::start(&cluster, Guard { tls, login }).await;
     let known = |address: &str| {
         Kafka::builder(address)
             .client_certificate(certificate(), CERTIFIED.signing_key.serialize_pem())
@@ -88,15 +80,7 @@ async fn tls_checks_the_authority_and_the_name_and_shows_a_client_certificate() 
 async fn a_login_works_and_no_password_or_key_is_shown() {
     let (cluster, events) = (Cluster::mock(1, 1), Events::record());
     let (tls, login) = (tls(false), Some(("app", "hunter2")));
-    let proxy = Proxy::start(
-        &cluster,
-        Guard {
-            tls,
-            login,
-            garbles: None,
-        },
-    )
-    .await;
+    let proxy = Proxy::start(&cluster, Guard { tls, login }).await;
     let builder = |mechanism, password| {
         let builder = Kafka::builder(&proxy.address()).login(mechanism, "app", password);
         builder.root_certificates(certificate()).set("debug", "all")
