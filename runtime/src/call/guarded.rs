@@ -23,13 +23,16 @@ use crate::store::{Change, Entry};
 /// What a slot keeps from one such call to the next.
 pub(super) type Guard = (Arc<Intent>, Arc<Scope>);
 
+pub(super) fn guard<Output: 'static>(env: &Arc<NodeEnv>) -> Guard {
+    Intent::new(env, Codec::<Output>::of(&env.config).is_some())
+}
+
 pub(super) fn run_guarded<W: Worker, S: Shape<W>>(
     mut owned: Box<SlotFrame<W>>,
 ) -> BoxFuture<Returned<W>> {
     Box::pin(async move {
         let (env, items) = (owned.frame.cx.env.clone(), owned.frame.cx.items);
-        let new = || Intent::new(&env, Codec::<S::Output>::of(&env.config).is_some());
-        let (intent, scope) = owned.guard.take().unwrap_or_else(new);
+        let (intent, scope) = (owned.guard.take()).unwrap_or_else(|| guard::<S::Output>(&env));
         let interrupt = owned.interrupt.clone();
         intent.load(&owned.frame.cx);
 
@@ -121,7 +124,7 @@ async fn unless_cut_off<T>(interrupt: &InterruptFlag, wait: impl Future<Output =
 }
 
 /// Stores how the call has ended. What the journal had already takes the place of that.
-async fn conclude<W: Worker, S: Shape<W>>(
+pub(super) async fn conclude<W: Worker, S: Shape<W>>(
     env: &NodeEnv,
     intent: &Intent,
     result: Result<W::Out, Unfinished>,

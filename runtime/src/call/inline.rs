@@ -3,6 +3,7 @@
 use std::task::Context;
 
 use super::delivery::Delivery;
+use super::intent::Intent;
 use super::{Frame, Interrupt, Stopped, Watch, Worker};
 use crate::flow::Unread;
 use crate::resilience::Status;
@@ -14,6 +15,8 @@ pub(super) struct Inline<'a, Item, W: Worker> {
     pub(super) delivery: &'a mut Delivery<Item, W::Out>,
     pub(super) watch: &'a mut Watch,
     pub(super) env: &'a NodeEnv,
+    /// If the items could come again. The run ends with the first call that asks to write.
+    pub(super) intent: Option<&'a Intent>,
     pub(super) grant: Grant,
     /// The gate's status under the grant, or one that it never has if the call has waited or its
     /// item has metadata. So after most calls, one comparison shows that there is nothing to do.
@@ -23,15 +26,13 @@ pub(super) struct Inline<'a, Item, W: Worker> {
 }
 
 impl<Item, W: Worker> Inline<'_, Item, W> {
-    /// Starts with the item that is in `frame`, and leaves the frame at the first item that has not
-    /// succeeded.
+    /// Starts with the item that is in `frame`, and leaves the frame's index at the first that has
+    /// not succeeded.
     #[inline]
     pub(super) async fn run(&mut self, frame: &mut Frame<W>) -> Result<(), Stopped> {
         let config = &*self.env.config;
         self.watch.stopwatch = None;
-        if !frame.cx.metas.is_empty() {
-            self.expected = Status::NEVER;
-        }
+        self.prepare(&frame.cx);
         loop {
             let result = if W::NEVER_WAITS {
                 frame.attempt_now()
@@ -49,34 +50,45 @@ impl<Item, W: Worker> Inline<'_, Item, W> {
                 false => self.tidy_up(&mut frame.cx, more),
             };
             if !goes_on {
-                frame.item = None;
                 return Ok(());
             }
             frame.item = self.unread.items.next();
         }
     }
 
+    #[inline]
+    fn prepare(&mut self, cx: &crate::run::Context) {
+        self.expected = match self.intent.inspect(|it| it.load(cx)) {
+            None if cx.metas.is_empty() && !self.unread.has_metas() => self.grant.0,
+            _ => Status::NEVER,
+        };
+    }
+
     #[inline(never)]
     fn waiting(&mut self, index: u64, cx: &mut Context<'_>) -> Option<Interrupt> {
         self.expected = Status::NEVER;
-        self.delivery.outlet.flush();
-        (self.watch).poll(self.env, index, self.delivery.is_closed(), cx)
+        let interrupt = (self.watch).poll(self.env, index, self.delivery.is_closed(), cx);
+        // While calls take microseconds, waking the next node for each would be most of their cost.
+        if self.watch.untimed_until.is_none() {
+            self.delivery.outlet.flush();
+        }
+        interrupt
     }
 
     /// Says whether the next item may follow.
     #[inline(never)]
     fn tidy_up(&mut self, cx: &mut crate::run::Context, more: bool) -> bool {
-        if let Some(meta) = cx.meta() {
+        if self.intent.is_some_and(Intent::is_asked) {
+            return false;
+        } else if let Some(meta) = cx.meta() {
             self.delivery.outlet.chunk.label(meta);
         }
         self.watch.stopwatch = None;
         let stop = self.env.stop(self.delivery.is_closed());
         let goes_on = more && !stop.unwanted && self.env.config.gate.status() == self.grant.0;
         if goes_on {
-            if !self.unread.has_metas() {
-                self.expected = self.grant.0;
-            }
             self.unread.pop_meta_into(&mut cx.metas);
+            self.prepare(cx);
         }
         goes_on
     }

@@ -5,8 +5,7 @@
 use std::sync::Arc;
 use std::task::Context;
 
-use foldhash::HashMap;
-
+use super::by_index::ByIndex;
 use super::lanes::Lanes;
 use super::recall::{Arrival, Recall};
 use crate::flow::{Capacity, Chunk, Inlet};
@@ -47,8 +46,7 @@ pub(super) struct Intake<T, Out> {
     /// The items that may be called, and have yet to be fed to the node.
     ready: Chunk<T>,
     /// By index, for those and for the ones in the node.
-    holdings: HashMap<u64, Holding>,
-    next_index: u64,
+    holdings: ByIndex<Holding>,
     bytes: u64,
 }
 
@@ -75,8 +73,7 @@ impl<T, Out: 'static> Intake<T, Out> {
             measures,
             lanes: Lanes::default(),
             ready: Chunk::default(),
-            holdings: HashMap::default(),
-            next_index: 0,
+            holdings: ByIndex::default(),
             bytes: 0,
         }))
     }
@@ -89,7 +86,7 @@ impl<T, Out: 'static> Intake<T, Out> {
     /// The item has been delivered.
     #[inline]
     pub(super) fn release(&mut self, index: u64) {
-        let Some(holding) = self.holdings.remove(&index) else {
+        let Some(holding) = self.holdings.remove(index) else {
             return;
         };
         self.bytes -= holding.bytes;
@@ -103,9 +100,8 @@ impl<T, Out: 'static> Intake<T, Out> {
     #[inline]
     fn admit(&mut self, item: T, meta: Option<ItemMeta>, holding: Holding) {
         if self.wants_outcomes() {
-            self.holdings.insert(self.next_index, holding);
+            self.holdings.push(Some(holding));
         }
-        self.next_index += 1;
         self.ready.push(item, meta.as_ref());
     }
 
@@ -157,7 +153,7 @@ impl<T, Out: 'static> Intake<T, Out> {
                     let arrived = &mut recall.arrived;
                     is_at_outcome = arrived.front().is_some_and(|it| it.outcome.is_some());
                     if is_at_outcome && is_clear && self.ready.is_empty() {
-                        self.next_index += 1;
+                        self.holdings.push(None);
                         let arrival = arrived.pop_front().expect("it has a front");
                         return Taken::Recalled(inlet.skip(), arrival);
                     }

@@ -5,6 +5,7 @@
 //! only path that is tuned. It allocates nothing, and reads the clock once for a burst of items.
 
 mod attempt;
+mod by_index;
 mod codec;
 mod dead_letter;
 mod delivery;

@@ -14,13 +14,15 @@ use tokio::task::coop::has_budget_remaining;
 use tokio::time::{Instant, sleep_until};
 
 use super::delivery::Outcome;
+use super::guarded::{conclude, guard};
 use super::inline::Inline;
 use super::intake::{Intake, Measures, Taken};
+use super::intent::Intent;
 use super::recall::Arrival;
 use super::set_aside::Rejected;
 use super::setup::open;
 use super::shape::Shape;
-use super::slots::{Completion, RunCall, Slots, run_call};
+use super::slots::{Completion, InterruptFlag, RunCall, Slots, run_call};
 use super::threads::Share;
 use super::{Delivery, Frame, Unfinished, Watch, Worker, closer, discard, set_up};
 use crate::flow::{Burst, End, Inlet, TICK};
@@ -59,9 +61,11 @@ pub(crate) fn call_node<W: Worker, S: Shape<W>>(
         burst: Burst::new(env.run.started),
         steps: 0,
         follows: None,
+        writes: env.config.writes_once() || env.config.remember,
         shared_at: env.run.started,
         look_at: None,
         alarm: Alarm::default(),
+        has_rung: false,
         clock: Clock::default(),
         task: Waker::noop().clone(),
         env,
@@ -86,11 +90,15 @@ struct CallNode<W: Worker, S: Shape<W>, R: RunCall<W>> {
     steps: usize,
     /// The grant that the slots work under in this round, and how many more calls it is good for.
     follows: Option<(Grant, usize)>,
+    /// Its calls are known to need the journal, if their items could come again.
+    writes: bool,
     /// When items were last shared with threads, and when the node will look at their results by
     /// itself, so that no thread need wake it for each.
     shared_at: Instant,
     look_at: Option<Instant>,
     alarm: Alarm,
+    /// At the end of the last round. Until it has, no call can be out of time.
+    has_rung: bool,
     clock: Clock,
     task: Waker,
     env: Arc<NodeEnv>,
@@ -114,7 +122,11 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> Task for CallNode<W, S, R> {
         loop {
             match poll_fn(|cx| self.poll(cx)).await {
                 Next::Yield => self.burst.maybe_yield(self.inlet.has_more()).await,
-                Next::Inline(grant, count) => self.run_inline(grant, count).await,
+                Next::Inline(grant, count) if self.env.is_guarded() => {
+                    let (intent, scope) = guard::<S::Output>(&self.env);
+                    Box::pin(scope.around_call(self.run_inline(grant, count, Some(&intent)))).await;
+                }
+                Next::Inline(grant, count) => self.run_inline(grant, count, None).await,
                 Next::Reopen(at) => Box::pin(self.reopen(at)).await,
                 Next::End(error) => return error.map_or(Ok(()), |it| Err(*it)),
             }
@@ -161,7 +173,7 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
             match available.min(self.burst.left()) {
                 0 if self.inlet.end().is_some() || self.delivery.set_aside.is_holding() => {}
                 0 => return self.burst.wait(),
-                _ if self.env.is_guarded() => {}
+                _ if self.writes && self.env.is_guarded() => {}
                 count => match self.delivery.room(cx) {
                     0 => return self.burst.wait(),
                     room => return Poll::Ready(Next::Inline(grant, count.min(room))),
@@ -172,7 +184,7 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
     }
 
     #[inline]
-    async fn run_inline(&mut self, grant: Grant, count: usize) {
+    async fn run_inline(&mut self, grant: Grant, count: usize, intent: Option<&Intent>) {
         let (first, frame) = (self.inlet.next_index(), self.slots.next_frame(&self.task));
         let (Some(unread), Some(delivery)) = (
             S::arguments(&mut self.inlet.unread),
@@ -187,11 +199,21 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
             delivery,
             watch: &mut self.watch,
             env: &self.env,
+            intent,
             grant,
             expected: grant.0,
             end: first + count as u64,
         };
         let stopped = inline.run(frame).await.err();
+        // The call that the run has ended with, if there is more to do about it.
+        let mut last = stopped.map(|it| Err(it.conclude(&self.env.config)));
+        let intent = intent.filter(|it| it.is_asked());
+        if last.is_none() && intent.is_some() {
+            frame.cx.index -= 1;
+            last = inline.delivery.outlet.chunk.items.pop().map(Ok);
+        } else if last.is_none() {
+            frame.item = None;
+        }
         let (index, successes) = (frame.cx.index, frame.cx.index - first);
         self.delivery.delivered += successes;
         self.delivery.outlet.flush();
@@ -200,10 +222,18 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
             .set_aside
             .release(self.scheduler.newest_success());
         self.burst.spend(successes.max(1) as usize);
-        if let Some(stopped) = stopped {
-            let unfinished = stopped.conclude(&self.env.config);
+        if let Some(mut result) = last {
+            if let Some(intent) = intent {
+                self.writes = true;
+                let never = InterruptFlag::default();
+                result = Box::pin(conclude::<W, S>(&self.env, intent, result, 1, &never)).await;
+            }
             let attempt = self.scheduler.began_under(grant, index);
-            self.keep(0, attempt, unfinished);
+            self.complete(Completion {
+                slot: 0,
+                attempt,
+                result,
+            });
         }
     }
 
@@ -211,15 +241,17 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
     fn round(&mut self, cx: &mut Context<'_>) -> Poll<Next> {
         (self.clock, self.follows, self.steps) = (Clock::default(), None, 0);
         self.take_back();
+        // A sweep that is resumed has missed the slots behind it, so another must follow.
+        let is_resumed = self.slots.ready.is_mid_sweep();
         self.poll_calls(cx);
         let (limit, mut wake_at) = (self.steps + self.burst.left(), None);
-        let mut next = None;
+        let (mut next, mut is_done) = (None, false);
         while next.is_none() && (self.steps < limit || self.env.run.is_cut_off()) {
             self.poll_answers(cx);
             let (supply, stop) = (self.supply(cx), self.stop());
             match (self.scheduler).next(supply, stop, &mut self.clock, cx.waker()) {
                 Action::Wait(until) => {
-                    wake_at = until;
+                    (wake_at, is_done) = (until, !is_resumed && !self.slots.ready.is_mid_sweep());
                     break;
                 }
                 action => next = self.perform(action, cx),
@@ -240,15 +272,23 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
         if let Some(next) = next {
             return Poll::Ready(next);
         }
-        wake_at = earliest(wake_at, self.slots.start_stopwatches());
-        if self.steps == 0 && W::NEVER_WAITS {
-            wake_at = earliest(wake_at, self.share(cx));
+        let fast_until = self.burst.fast_until();
+        wake_at = earliest(
+            wake_at,
+            self.slots.start_stopwatches(fast_until, self.has_rung),
+        );
+        // An intake and the threads may have more to give, and no wake-up would say so.
+        is_done &= self.steps == 0 || (self.intake.is_none() && self.slots.queue.is_none());
+        if self.slots.queue.is_some() {
+            wake_at = earliest(wake_at, is_done.then(|| self.share(cx)).flatten());
         }
-        if self.steps == 0 && !wake_at.is_some_and(|at| self.alarm.rang(at, cx)) {
-            return self.burst.wait();
-        }
-        self.burst.spend(self.steps.max(1));
-        Poll::Ready(Next::Yield)
+        self.has_rung = wake_at.is_some_and(|at| self.alarm.rang(at, cx));
+        let polled = match is_done && !self.has_rung {
+            true => self.burst.wait(),
+            false => Poll::Ready(Next::Yield),
+        };
+        self.burst.spend(self.steps.max(polled.is_ready().into()));
+        polled
     }
 
     fn perform(&mut self, action: Action, cx: &mut Context<'_>) -> Option<Next> {
@@ -443,8 +483,6 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
     }
 
     fn poll_calls(&mut self, cx: &mut Context<'_>) {
-        // A sweep that is resumed has missed the slots behind it, so another must follow.
-        self.steps += usize::from(self.slots.ready.is_mid_sweep());
         while let Some(slot) = self.slots.ready.next() {
             self.poll_slot(slot, cx);
             // With tokio's budget spent, a call that is polled only asks to be polled again.
@@ -452,9 +490,11 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
                 break;
             }
         }
-        for slot in self.slots.time_out(&mut self.clock) {
-            self.follows = None;
-            self.poll_slot(slot, cx);
+        if self.has_rung {
+            for slot in self.slots.time_out(&mut self.clock) {
+                self.follows = None;
+                self.poll_slot(slot, cx);
+            }
         }
     }
 
@@ -481,24 +521,30 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
             self.shape.load(index, &mut self.inlet, frame);
             None
         });
-        if let Some(Completion {
+        if let Some(completion) = completion {
+            self.complete(completion);
+        }
+    }
+
+    fn complete(
+        &mut self,
+        Completion {
             slot,
             mut attempt,
             result,
-        }) = completion
-        {
-            self.follows = None;
-            if let Some((charge, frame)) = attempt.charge.as_mut().zip(self.slots.frame(slot)) {
-                charge.used = lock(&frame.cx.spent).take();
+        }: Completion<W::Out>,
+    ) {
+        self.follows = None;
+        if let Some((charge, frame)) = attempt.charge.as_mut().zip(self.slots.frame(slot)) {
+            charge.used = lock(&frame.cx.spent).take();
+        }
+        match (result, self.slots.frame(slot)) {
+            (Ok(output), Some(frame)) => {
+                self.shape.deliver(frame, output, &mut self.delivery);
+                self.scheduler.succeeded(attempt, &mut self.clock);
             }
-            match (result, self.slots.frame(slot)) {
-                (Ok(output), Some(frame)) => {
-                    self.shape.deliver(frame, output, &mut self.delivery);
-                    self.scheduler.succeeded(attempt, &mut self.clock);
-                }
-                (Ok(_), None) => unreachable!("a call that succeeds returns its frame"),
-                (Err(unfinished), _) => self.keep(slot, attempt, unfinished),
-            }
+            (Ok(_), None) => unreachable!("a call that succeeds returns its frame"),
+            (Err(unfinished), _) => self.keep(slot, attempt, unfinished),
         }
     }
 

@@ -47,7 +47,10 @@ impl InterruptFlag {
 
     #[inline]
     pub(super) fn get(&self) -> Option<Interrupt> {
-        Self::VALUES[usize::from(self.0.load(Ordering::Relaxed) % 4)]
+        match self.0.load(Ordering::Relaxed) {
+            0 => None,
+            value => Self::VALUES[usize::from(value % 4)],
+        }
     }
 }
 
@@ -102,6 +105,8 @@ pub(super) struct Slots<W: Worker, R: RunCall<W>> {
     pub(super) queue: Option<Arc<ThreadQueue<W>>>,
     /// Calls that have just begun, and have no stopwatch yet.
     untimed: Vec<usize>,
+    /// While calls take microseconds, they are timed only if they are still running at this time.
+    untimed_until: Option<Instant>,
     /// No stopwatch is due before this.
     due: Option<Instant>,
     env: Arc<NodeEnv>,
@@ -128,6 +133,7 @@ impl<W: Worker, R: RunCall<W>> Slots<W, R> {
             ready: ReadySet::default(),
             queue: env.config.blocking.then(Arc::default),
             untimed: Vec::new(),
+            untimed_until: None,
             due: None,
             env: env.clone(),
         }
@@ -311,11 +317,19 @@ impl<W: Worker, R: RunCall<W>> Slots<W, R> {
 
     /// Starts the stopwatches of new calls, and says when the next is due. The clock is read after
     /// the calls began, so no timeout is early.
-    pub(super) fn start_stopwatches(&mut self) -> Option<Instant> {
+    pub(super) fn start_stopwatches(
+        &mut self,
+        fast_until: Option<Instant>,
+        has_rung: bool,
+    ) -> Option<Instant> {
         if self.in_flight() == 0 {
             self.untimed.clear();
             return None;
         } else if !self.untimed.is_empty() {
+            self.untimed_until = self.untimed_until.or(fast_until).filter(|_| !has_rung);
+            if self.untimed_until.is_some() {
+                return earliest(self.due, self.untimed_until);
+            }
             let stopwatch = Stopwatch::new(Instant::now(), self.env.config.timeout);
             for place in self.untimed.drain(..) {
                 let slot = &mut self.slots[place];

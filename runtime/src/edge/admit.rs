@@ -7,7 +7,8 @@ use tokio::time::Instant;
 
 use super::Call;
 use super::error::Stop;
-use crate::resilience::{Denied, Gate, Recording, Scope, is_too_long};
+use crate::resilience::{Denied, Gate, Scope, is_too_long};
+use crate::sync::{Mutex, lock};
 use crate::time::{Clock, after, earliest};
 
 impl Call<'_> {
@@ -78,19 +79,17 @@ impl Call<'_> {
     }
 
     /// Waits until the journal knows of the write, if its item could come again.
-    pub(super) fn poll_intent(
-        &mut self,
-        recording: &mut Option<(Recording, Instant)>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Result<(), Stop>> {
-        if recording.is_none() {
-            *recording = Scope::intent().map(|it| (it.record(true), Instant::now()));
-        }
-        let Some((record, began)) = recording else {
+    pub(super) fn poll_intent(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Stop>> {
+        let Some(intent) = Scope::intent() else {
             return Poll::Ready(Ok(()));
         };
-        let recorded = ready!(record.as_mut().poll(cx));
-        self.state().excuse(began.elapsed());
+        let state = self.state();
+        let start = || (Mutex::new(intent.record(true)), Instant::now());
+        let (record, began) = state.recording.get_or_insert_with(start);
+        let recorded = ready!(lock(record).as_mut().poll(cx));
+        let waited = began.elapsed();
+        state.recording = None;
+        state.excuse(waited);
         Poll::Ready(recorded.map_err(Stop::Invalid))
     }
 

@@ -12,7 +12,7 @@ use super::call::Effect;
 use super::cold_option::ColdOption;
 use super::{Call, EdgeError};
 use crate::failure::Failure;
-use crate::resilience::{Note, Recording, Stopwatch, Writes};
+use crate::resilience::{Note, Stopwatch, Writes};
 use crate::time::Alarm;
 
 pin_project! {
@@ -24,7 +24,6 @@ pin_project! {
         begun: bool,
         writes: Writes,
         timer: ColdOption<(Stopwatch, Alarm)>,
-        recording: ColdOption<(Recording, Instant)>,
     }
 }
 
@@ -38,7 +37,6 @@ impl<'c, 'a, F, J> AttemptFuture<'c, 'a, F, J> {
             begun: false,
             writes: Writes::default(),
             timer: ColdOption::NONE,
-            recording: ColdOption::NONE,
         }
     }
 }
@@ -60,8 +58,7 @@ where
                 ready!(call.poll_admit(cx)).map_err(|stop| call.never_admitted(stop))?;
             }
             if matches!(call.effect, Effect::Once | Effect::Token) {
-                ready!(call.poll_intent(this.recording, cx))
-                    .map_err(|stop| call.never_admitted(stop))?;
+                ready!(call.poll_intent(cx)).map_err(|stop| call.never_admitted(stop))?;
             }
             call.begin().map_err(|stop| call.never_admitted(stop))?;
             *this.begun = true;

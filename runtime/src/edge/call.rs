@@ -17,9 +17,10 @@ use super::policy::EdgeConfig;
 use super::{EdgeError, Limits, Overrides};
 use crate::failure::{AnyError, Failure, Fault, Verdict};
 use crate::resilience::{
-    Event, EventKind, Note, Outcome, Permit, Retry, Scope, Stopwatch, Waiter, Write, Writes,
-    is_too_long,
+    Event, EventKind, Note, Outcome, Permit, Recording, Retry, Scope, Stopwatch, Waiter, Write,
+    Writes, is_too_long,
 };
+use crate::sync::Mutex;
 use crate::time::{Alarm, Clock, after};
 
 /// What a second attempt would do if the first had landed.
@@ -83,6 +84,8 @@ pub(super) struct RetryState {
     pub(super) key: Option<u64>,
     /// The waits of over five minutes that it has been asked for. They do not count against a deadline.
     long_waits: Duration,
+    /// Its intent on the way to the journal, and since when. The lock only keeps a call `Sync`.
+    pub(super) recording: Option<(Mutex<Recording>, Instant)>,
     /// Its state at its node's limiter and quota.
     pub(super) at_node: Waiter,
     /// For how long it has waited for turns, and the end of the latest such wait.
@@ -195,8 +198,17 @@ impl<'a> Call<'a> {
     }
 
     /// Counts an attempt that has been admitted, unless it is a write that must not be made.
-    #[inline]
+    #[inline(always)]
     pub(super) fn begin(&mut self) -> Result<(), Stop> {
+        if self.effect != Effect::Idempotent || self.state.is_some() {
+            self.begin_with_care()?;
+        }
+        self.attempts = self.attempts.saturating_add(1);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn begin_with_care(&mut self) -> Result<(), Stop> {
         if self.effect != Effect::Idempotent {
             if !Write::is_expected(self.state.as_ref().and_then(|it| it.key)) {
                 return Err(Stop::OtherKey);
@@ -206,7 +218,6 @@ impl<'a> Call<'a> {
                 ));
             }
         }
-        self.attempts = self.attempts.saturating_add(1);
         if let Some(state) = &mut *self.state {
             state.permit = state.admitted.take();
         }

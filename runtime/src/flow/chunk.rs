@@ -72,7 +72,8 @@ impl<T> Chunk<T> {
         self.metas.extend(other.metas.by_ref().take(count));
         // A copy of the iterator can stay in registers.
         let mut items = mem::take(&mut other.items);
-        self.items.extend(items.by_ref().take(count));
+        self.items
+            .extend((0..count.min(items.len())).map(|_| items.next().expect("it is counted")));
         other.items = items;
         &mut self.metas[first..]
     }

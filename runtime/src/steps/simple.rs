@@ -15,9 +15,10 @@ pub(crate) struct FlatMap<T, F, Out> {
     change: F,
     /// Each result is a part of its item, with an identity of its own, from its place or its value.
     parts: Option<fn(u64, &Out) -> u64>,
-    /// Of the items since the last account: how many gave something and how many nothing, the
-    /// claims that were copied, and those that are done with.
-    counts: [u64; 2],
+    /// How many items had an outcome at the last account.
+    accounted: u64,
+    /// Since then: how many gave nothing, the claims that were copied, and those that are done with.
+    skipped: u64,
     held: Vec<Claim>,
     released: Vec<Claim>,
 }
@@ -28,15 +29,17 @@ impl<T, F, Out> FlatMap<T, F, Out> {
             inlet,
             change,
             parts,
-            counts: [0; 2],
+            accounted: 0,
+            skipped: 0,
             held: Vec::new(),
             released: Vec::new(),
         }
     }
 
-    fn account(&mut self) {
-        let ([delivered, skipped], env) = (mem::take(&mut self.counts), &self.inlet.env);
-        env.counters.delivered.add(delivered);
+    /// The items before this index have had their outcome.
+    fn account(&mut self, done: u64) {
+        let (skipped, env) = (mem::take(&mut self.skipped), &self.inlet.env);
+        (env.counters.delivered).add(done - mem::replace(&mut self.accounted, done) - skipped);
         env.counters.skipped.add(skipped);
         env.run.ledger.hold(&mem::take(&mut self.held));
         env.run.ledger.release(&mem::take(&mut self.released));
@@ -50,15 +53,15 @@ fn flat_map<T, Results: IntoIterator>(
     mut change: impl FnMut(T) -> Results,
     results: &mut Vec<Results::Item>,
     limit: usize,
-    [delivered, skipped]: &mut [u64; 2],
+    skipped: &mut u64,
 ) {
-    while results.len() < limit
-        && let Some(item) = items.next()
-    {
+    for item in items {
         let before = results.len();
-        results.extend(change(item));
-        let gave = u64::from(results.len() > before);
-        (*delivered, *skipped) = (*delivered + gave, *skipped + 1 - gave);
+        change(item).into_iter().for_each(|it| results.push(it));
+        *skipped += u64::from(results.len() == before);
+        if results.len() >= limit {
+            break;
+        }
     }
 }
 
@@ -101,11 +104,13 @@ where
             let left_out = chunk.len() == before;
             self.released
                 .extend(meta.and_then(|it| it.claim).filter(|_| left_out));
-            self.counts[usize::from(left_out)] += 1;
+            self.skipped += u64::from(left_out);
         }
-        let (change, counts) = (&mut self.change, &mut self.counts);
-        flat_map(&mut unread.items, change, &mut chunk.items, limit, counts);
-        self.account();
+        if chunk.len() < limit {
+            let (change, skipped) = (&mut self.change, &mut self.skipped);
+            flat_map(&mut unread.items, change, &mut chunk.items, limit, skipped);
+        }
+        self.account(self.inlet.next_index());
         if chunk.len() == first {
             // There may be more to read, but other tasks get their turn first.
             cx.waker().wake_by_ref();
@@ -114,7 +119,13 @@ where
     }
 
     fn interrupt(&mut self, error: NodeError) -> NodeError {
-        self.account();
+        // The item that was taken last has panicked.
+        self.account(
+            self.inlet
+                .next_index()
+                .saturating_sub(1)
+                .max(self.accounted),
+        );
         self.inlet.blame(error)
     }
 }
