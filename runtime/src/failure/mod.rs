@@ -3,6 +3,7 @@
 mod builtin;
 mod cause;
 mod chain;
+mod fault;
 mod mark;
 mod per_item;
 mod sql;
@@ -26,6 +27,8 @@ use cause::Cause;
 pub(crate) use cause::{DynError, Plain, Wrapper};
 pub use chain::Registration;
 use chain::{cast, links};
+pub(crate) use fault::Fault;
+use fault::PanicMessage;
 pub(crate) use mark::Stamp;
 pub use mark::{Mark, Marked};
 pub use summary::Summary;
@@ -53,35 +56,6 @@ struct Inner {
     /// Its attempt made a write that may have landed, which a `Fatal` verdict does not show.
     follows_write: bool,
 }
-
-/// A failure that the runtime itself raises. Its text is safe to log.
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Fault {
-    #[error("timed out after {0:?}")]
-    TimedOut(Duration),
-    #[error("cut off before it ended")]
-    Cancelled,
-    #[error("panicked")]
-    Panicked(#[source] PanicMessage),
-    #[error("no call is admitted")]
-    NotAdmitted,
-    #[error("a repeat did not bring the key of the write that is in doubt, and was not sent")]
-    OtherKey,
-    #[error("{0}")]
-    Stated(Cow<'static, str>),
-    #[error("{0}")]
-    Explained(String, #[source] Stamp),
-    #[error("an earlier run began this write, and ended before it knew the outcome")]
-    Interrupted,
-    #[error("an earlier run made this write, but the result that it stored is of another type")]
-    Unreadable,
-    #[error("it costs {0} units, and its quota allows {1} in a whole period")]
-    TooCostly(u64, u64),
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub(crate) struct PanicMessage(String);
 
 impl Failure {
     /// Classifies `error` by its marks, derived [`Classify`] and the built-in rules.

@@ -1,5 +1,6 @@
 //! Where a source sends its items. Every way of sending comes down to [`Output::put`] or a burst.
 
+use std::error::Error;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::task::Poll;
@@ -19,9 +20,16 @@ use crate::sync::{Arc, Mutex, lock};
 
 /// The run is stopping, so the item was not taken. A source should return when it gets this, with
 /// `?` or otherwise; that is never a failure.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-#[error("the run is stopping")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Closed;
+
+impl fmt::Display for Closed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the run is stopping")
+    }
+}
+
+impl Error for Closed {}
 
 impl From<Closed> for io::Error {
     fn from(closed: Closed) -> Self {

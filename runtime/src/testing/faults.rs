@@ -1,6 +1,8 @@
 //! Scripted and seeded faults around a dependency.
 
 use std::collections::HashMap;
+use std::error::Error;
+use std::fmt;
 use std::future::pending;
 use std::ops::Range;
 use std::time::Duration;
@@ -80,9 +82,16 @@ struct Record {
     turns: HashMap<u64, u64>,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("an injected fault")]
+#[derive(Debug)]
 struct Injected;
+
+impl fmt::Display for Injected {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an injected fault")
+    }
+}
+
+impl Error for Injected {}
 
 impl Faults {
     /// No faults yet. Times are counted from now.

@@ -1,5 +1,7 @@
 //! A simulated service, with limits, latency and bad days.
 
+use std::error::Error;
+use std::fmt;
 use std::future::pending;
 use std::ops::{Range, RangeInclusive};
 use std::time::Duration;
@@ -60,9 +62,16 @@ enum Answer {
     Never,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("the simulated service did not serve the call")]
+#[derive(Debug)]
 struct NotServed;
+
+impl fmt::Display for NotServed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the simulated service did not serve the call")
+    }
+}
+
+impl Error for NotServed {}
 
 impl Service {
     /// A service that serves every call at once.
