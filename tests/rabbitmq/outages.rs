@@ -249,7 +249,8 @@ async fn a_relay_between_queues_loses_nothing_when_the_broker_is_killed() {
     let mut job = Pipeline::new(mq.queue(&from).source::<u64>()).to(sink);
     let (monitor, run) = (job.monitor(), Running::start(job));
     let delivered = || monitor.report().node(&to).map_or(0, |it| it.delivered);
-    until(async || delivered() >= 500).await;
+    // The broker saves a new quorum queue's name after half a second, and loses it if killed sooner.
+    until(async || delivered() >= 2500).await;
 
     control(&["stop", "KILL"]).await;
     assert!(delivered() < 5000);
