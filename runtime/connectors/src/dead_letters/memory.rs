@@ -7,10 +7,15 @@ use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
 use std::path::Path;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use twox_hash::XxHash3_64;
 
 use crate::file::{Problem, disk};
+
+/// A run that fails while a thread opens its list ends a moment before that thread lets go of it.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 pub(super) struct Memory(File);
 
@@ -31,7 +36,13 @@ impl Memory {
     fn open_in(folder: &Path, choice: &str) -> Result<(Self, HashSet<u128>), Problem> {
         fs::create_dir_all(folder)?;
         let path = folder.join(format!("{:016x}", XxHash3_64::oneshot(choice.as_bytes())));
-        let list = disk::create_locked(&path, None)?;
+        let began = Instant::now();
+        let list = loop {
+            match disk::create_locked(&path, None) {
+                Err(Problem::InUse) if began.elapsed() < PATIENCE => thread::sleep(PATIENCE / 50),
+                list => break list?,
+            }
+        };
         disk::sync_folder(&path)?;
         disk::sync_folder(folder)?;
         let mut done = HashSet::new();
