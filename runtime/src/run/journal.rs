@@ -21,6 +21,8 @@ use crate::sync::{Mutex, lock};
 
 /// Also the time before the first trim, in which what an earlier run left unacknowledged comes again.
 const TRIM_INTERVAL: Duration = Duration::from_secs(60);
+/// Larger groups need buffers that the allocator keeps, once for each thread that serves the store.
+const TRIM_GROUP: usize = 2048;
 
 pub(crate) struct Journal {
     pub(crate) store: Arc<Session>,
@@ -173,10 +175,10 @@ impl Journal {
             }
             changes.dedup();
         }
-        match changes.is_empty() {
-            true => Ok(()),
-            false => self.store.apply(changes).await.map(drop),
+        for group in changes.chunks(TRIM_GROUP) {
+            self.store.apply(group.to_vec()).await?;
         }
+        Ok(())
     }
 }
 

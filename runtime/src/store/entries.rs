@@ -205,7 +205,9 @@ impl Entries {
             // The last of these frames must not pass for one that is torn.
             new.write(&[]).map(drop)
         })?;
-        (self.log, self.index) = (Some(log), index);
+        self.log = Some(log);
+        // The table is kept, since growing a new one on thread after thread scatters the heap.
+        self.index.slots.extend(index.slots);
         Ok(())
     }
 }
