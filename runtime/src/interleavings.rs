@@ -253,7 +253,7 @@ fn a_refused_task_is_woken_when_the_probe_succeeds_or_is_dropped() {
 
 fn take_back(tokens: &Tokens<u32>) -> Vec<(u32, Settlement)> {
     let mut back = Vec::new();
-    while let Some((lot, settlement)) = block_on(tokens.returned()) {
+    while let Some((lot, settlement, _)) = block_on(tokens.returned()) {
         back.extend(lot.into_iter().map(|token| (token, settlement)));
     }
     back
