@@ -13,7 +13,8 @@ mod options;
 mod run;
 mod world;
 
-use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::fmt::Debug;
+use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::time::Duration;
 use std::{env, panic, thread};
 
@@ -75,8 +76,7 @@ fn simulate<S: Strategy<Value = Case>>(
         max_shrink_iters: 2_000,
         ..Config::default()
     };
-    let (starting, started) = channel();
-    let runner = thread::spawn(move || {
+    watched(move |starting| {
         let result = TestRunner::new(config).run(&cases(), |case| {
             starting.send(case.clone()).unwrap();
             check(&case, clock, also).map_err(TestCaseError::fail)
@@ -87,6 +87,12 @@ fn simulate<S: Strategy<Value = Case>>(
             Err(aborted) => panic!("{aborted}"),
         }
     });
+}
+
+/// Runs the cases on a thread of their own, so that one which never ends can be named.
+fn watched<C: Debug + Send + 'static>(run: impl FnOnce(Sender<C>) + Send + 'static) {
+    let (starting, started) = channel();
+    let runner = thread::spawn(move || run(starting));
     let mut latest = None;
     loop {
         match started.recv_timeout(STUCK) {

@@ -10,19 +10,15 @@ mod job;
 mod memory;
 mod service;
 
-use std::sync::mpsc::{RecvTimeoutError, channel};
-use std::{panic, thread};
-
 use self::case::Case;
-use crate::{STUCK, setting};
+use crate::{setting, watched};
 
 #[test]
 fn the_options_keep_their_promises_across_stops_and_power_cuts() {
     let first = setting("STEADLINE_SEED", 0) << 32;
     let count = setting("STEADLINE_CASES", 1_000).div_ceil(4);
     let cases = (first..first + count).map(Case::new);
-    let (starting, started) = channel();
-    let runner = thread::spawn(move || {
+    watched(move |starting| {
         for case in cases {
             starting.send(case.clone()).unwrap();
             let history = job::run(&case);
@@ -31,13 +27,4 @@ fn the_options_keep_their_promises_across_stops_and_power_cuts() {
             }
         }
     });
-    let mut latest = None;
-    loop {
-        match started.recv_timeout(STUCK) {
-            Ok(case) => latest = Some(case),
-            Err(RecvTimeoutError::Timeout) => panic!("the run spins or is stuck\n\n{latest:?}"),
-            Err(RecvTimeoutError::Disconnected) => break,
-        }
-    }
-    runner.join().unwrap_or_else(|it| panic::resume_unwind(it));
 }
