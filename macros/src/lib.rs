@@ -15,6 +15,7 @@ mod manifest;
 mod node;
 mod original;
 mod paths;
+mod question_mark;
 mod surroundings;
 mod tail;
 mod values;

@@ -9,9 +9,10 @@ use proc_macro::Span;
 use proc_macro2::Ident;
 use steadline_lints::items_at;
 use steadline_syntax::function::Role;
+use steadline_syntax::options::{Setting, Shape, Value};
 use steadline_syntax::tree::{bare_type, segments, show};
 use steadline_syntax::{Diagnostic, Node, Region};
-use syn::{FnArg, Item, ItemUse, Type, UseTree};
+use syn::{Expr, FnArg, Item, ItemUse, Type, UseTree};
 
 pub(crate) struct Surroundings {
     pub(crate) items: Vec<Item>,
@@ -99,6 +100,44 @@ impl Surroundings {
             errors.push(Diagnostic::new(Region::of(param), message).help(help));
             (*role, function.supported) = (Role::Mistaken, false);
         }
+    }
+
+    /// Reports each option such as `order_by = shop` that names no function, and so means a field.
+    pub(crate) fn fields_for_functions(&self, node: &Node) -> Vec<Diagnostic> {
+        let mistake = |setting: &Setting| {
+            let (Value::Expr(expr), Shape::OfItem) = (&setting.value, setting.spec.shape) else {
+                return None;
+            };
+            let Expr::Path(name) = &**expr else {
+                return None;
+            };
+            let name = name.path.get_ident().filter(|it| self.lacks_function(it))?;
+            let field = format!("it.{name}");
+            Some(setting.spec.given_a_field(Region::of(name), "it", &field))
+        };
+        node.options.iter().filter_map(mistake).collect()
+    }
+
+    /// Whether the file surely neither defines nor imports a function of this name.
+    fn lacks_function(&self, name: &Ident) -> bool {
+        let name = name.to_string();
+        let may_import = |item: &Item| match item {
+            Item::Use(import) => {
+                let import = show(&import.tree);
+                import.contains(&name) || (import.contains('*') && !import.starts_with("steadline"))
+            }
+            _ => false,
+        };
+        // A macro may define one too.
+        let may_define = |line: &str| {
+            line.contains(&format!("fn {name}"))
+                || (line.starts_with(char::is_alphabetic) && line.contains('!'))
+        };
+        !name.contains(char::is_uppercase)
+            && !self.items.iter().any(may_import)
+            && self
+                .file()
+                .is_some_and(|file| !file.lines().any(may_define))
     }
 
     fn is_ours(&self, ty: &Type, name: &str) -> bool {

@@ -10,12 +10,14 @@ use syn::parse::Parser;
 use syn::{Block, Expr, ExprAwait, Stmt};
 
 use crate::paths::{Runtime, is_punct, local, local_at};
+use crate::question_mark::checked_conversions;
 
 /// The function's body, with the same meaning.
 pub(crate) fn checked_body(function: &Function, runtime: &Runtime) -> Group {
     let can_fail = matches!(function.returns, Returns::Result { .. });
-    let Some((before, tail)) = can_fail.then(|| split(&function.body)).flatten() else {
-        return function.body.clone();
+    let body = checked_conversions(function, runtime);
+    let Some((before, tail)) = can_fail.then(|| split(&body)).flatten() else {
+        return body;
     };
     let (region, declared, pair) = (Region::of(&tail), local("declared"), local("pair"));
     let checked = runtime.call(

@@ -46,6 +46,7 @@ pub(crate) fn expand(kind: Kind, options: TokenStream, item: TokenStream) -> Tok
         return unchanged(&node.function, &[error]);
     }
     surroundings.find_unmarked(&mut node, &mut errors);
+    errors.extend(surroundings.fields_for_functions(&node));
     let used = qualify_context(&mut node.function, &runtime);
     let node = &node;
     let input = Input {

@@ -1,9 +1,9 @@
 //! The options that name a function of the item.
 
-use crate::node::OrderKey;
+use crate::node::IsKey;
 
 /// Stands for a key, which may borrow from its item.
-pub fn digest(key: impl OrderKey) -> u64 {
+pub fn digest(key: impl IsKey) -> u64 {
     key.digest()
 }
 

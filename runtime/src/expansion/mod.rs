@@ -10,6 +10,7 @@ mod function;
 mod measures;
 mod params;
 mod probe;
+mod question_mark;
 mod resource;
 mod results;
 
@@ -28,6 +29,7 @@ pub use inventory;
 pub use measures::{apply, digest};
 pub use params::{Exclusive, Fitting, Holds, NeverWaits, Proof, Shared, cloned};
 pub use probe::{NoResult, Probe, Returned, failure, no_classifier};
+pub use question_mark::Awaited;
 pub use resource::{Open, Resource};
 pub use results::{codec, outcomes, stored};
 pub use steadline_macros::relocate;

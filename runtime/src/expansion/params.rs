@@ -102,9 +102,9 @@ pub trait Rival: FnMut() -> std::future::Pending<()> + Send + Sync + 'static {}
 #[diagnostic::on_unimplemented(
     message = "this argument must hold a `{S}` that threads can share, but it is `{Self}`",
     label = "the node takes `&{S}` here",
-    note = "pass a `{S}`, or an `Arc` of one; a `Result` needs `?` first, and a future `.await`",
-    note = "for `&dyn Trait`, pass `Arc::new(value)`",
-    note = "a constructor takes the function's parameters in order, except the item, which comes first"
+    note = "if `{S}` is the node's item, make it the function's first parameter: the constructor takes those after it, in order",
+    note = "otherwise pass the value, a clone or an `Arc`, with no `&`; a `Result` needs `?` first, and a future `.await`",
+    note = "for `&str`, pass a `String`; for `&dyn Trait`, `Arc::new(value)`"
 )]
 pub trait Holds<S: ?Sized, How, const KEY: u32>: Send + Sync {
     #[doc(hidden)]

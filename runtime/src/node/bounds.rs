@@ -47,7 +47,7 @@ node_argument!(
 node_argument!(
     AggregateArgument,
     "`.aggregate` takes a key and an aggregate",
-    "write `#[aggregate] fn total(sale: &Sale, sum: &mut u64)`, and `.aggregate(|sale| sale.shop, total())`"
+    "write `#[aggregate] fn total(sale: &Sale, sum: &mut u64)`, and `.aggregate(|sale| sale.shop.clone(), total())`"
 );
 node_argument!(
     JoinArgument,

@@ -1,12 +1,9 @@
 //! The options that read something from each item: its key, its size and its cost.
 
-use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
-use foldhash::fast::FixedState;
-
 use super::bounds::TakesItems;
-use super::{Body, Node, kind};
+use super::{Body, IsKey, Node, OwnsItsData, kind};
 use crate::call::{Measure, Measures};
 use crate::flow::{MAX_BYTES, Scale};
 use crate::options::Settings;
@@ -22,23 +19,6 @@ const BATCHES_IN_A_PERIOD: u64 = 25;
 pub trait Measured<Argument: ?Sized> {
     /// One item, also where the function takes many.
     type Item: ?Sized + 'static;
-}
-
-#[diagnostic::on_unimplemented(
-    message = "`order_by` needs a key that is `Hash + Eq`, and `{Self}` is not",
-    note = "give an id, a name or a tuple of them, or write `#[derive(Hash, PartialEq, Eq)]` on your own type"
-)]
-pub trait OrderKey {
-    #[doc(hidden)]
-    fn digest(&self) -> u64;
-}
-
-#[diagnostic::do_not_recommend]
-impl<K: Hash + Eq> OrderKey for K {
-    #[inline]
-    fn digest(&self) -> u64 {
-        FixedState::default().hash_one(self)
-    }
 }
 
 #[diagnostic::on_unimplemented(
@@ -85,11 +65,13 @@ measured! {
 impl<K, B: Body<K>, L> Node<K, B, L> {
     /// Calls the items that have one key one at a time and in order, through retries, pauses and
     /// restarts. Other keys go on, within the [`window`](Self::window), and results leave as they finish.
-    pub fn order_by<Key: OrderKey>(
+    pub fn order_by<Key, OwnedKey>(
         mut self,
-        key: impl Fn(&K::Item) -> Key + Send + Sync + 'static,
+        key: impl Fn(&K::Item) -> Key + Send + Sync + 'static, // As in `|it| it.shop.clone()`.
     ) -> Self
     where
+        Key: IsKey,
+        Key: OwnsItsData<OwnedKey>, // Write `it.shop.clone()` or `it.id`, with no `&`.
         K: Measured<B::Item>,
     {
         self.settings.has_order = true;

@@ -3,6 +3,7 @@
 mod body;
 mod bounds;
 mod by_hand;
+mod key;
 pub mod kind;
 mod measures;
 mod once;
@@ -24,7 +25,7 @@ pub(crate) use bounds::{
 };
 use bounds::{CanRepeat, HasAttempts, OptionValue, TakesBatches, TakesItems};
 pub use by_hand::{BatchSink, Sink, Source, Transform};
-pub(crate) use measures::OrderKey;
+pub(crate) use key::{IsKey, OwnsItsData};
 pub(crate) use remember::Storable;
 pub use stateful::{Folding, Joining};
 pub(crate) use wiring::{HasLetterSink, IsSink};

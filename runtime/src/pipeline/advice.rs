@@ -62,6 +62,12 @@ advice!(
     <> Job: to then discard into_stream;
 );
 advice!(
+    CanBeCloned,
+    "a pipeline's items can be read only once",
+    "to give each item to two branches, write `let [a, b] = items.broadcast();`, and run `a.to(one()).and(b.to(other()))`";
+    <T> Pipeline<T>: clone tee fork fan_out;
+);
+advice!(
     IsRoutes,
     "each branch of a route is a pipeline of its own",
     "write `let mut routes = items.route();`, and run `routes.when(test).to(one()).and(routes.otherwise().to(other()))`";

@@ -81,7 +81,9 @@ where
     }
 
     /// Starts from a stream, which is polled only as fast as the pipeline has room.
-    pub fn stream(items: impl Stream<Item = T> + Send + 'static) -> Self {
+    pub fn stream(
+        items: impl Stream<Item = T> + Send + 'static, // A collection goes in `Pipeline::iter`.
+    ) -> Self {
         Self::new(inputs::node("stream", inputs::Streamed(Box::pin(items))))
     }
 
@@ -100,14 +102,17 @@ where
     /// Changes each item with a quick function that cannot fail.
     pub fn map<U: Send + 'static>(
         self,
-        mut change: impl FnMut(T) -> U + Send + 'static,
+        mut change: impl FnMut(T) -> U + Send + 'static, // A node goes in `.then(price())`.
     ) -> Pipeline<U> {
         let change = move |item| [change(item)];
         self.step(Settings::step("map"), |it| FlatMap::new(it, change, None))
     }
 
     /// Keeps the items that pass `keep`. The others are settled, and reported as skipped.
-    pub fn filter(self, mut keep: impl FnMut(&T) -> bool + Send + 'static) -> Self {
+    pub fn filter(
+        self,
+        mut keep: impl FnMut(&T) -> bool + Send + 'static, // For a node: `.then(f()).flatten()`.
+    ) -> Self {
         let keep = move |item| keep(&item).then_some(item);
         self.step(Settings::step("filter"), |it| FlatMap::new(it, keep, None))
     }

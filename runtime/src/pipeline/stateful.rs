@@ -1,12 +1,10 @@
 //! Adds an aggregate or a join to a pipeline.
 
-use std::hash::Hash;
-
 use super::Pipeline;
 use crate::flow::Inlet;
 use crate::node::{
-    AggregateArgument, Body, Bound, Fits, Folding, HasLetterSink, IsAggregate, IsJoin,
-    JoinArgument, Joining, Pass,
+    AggregateArgument, Body, Bound, Fits, Folding, HasLetterSink, IsAggregate, IsJoin, IsKey,
+    JoinArgument, Joining, OwnsItsData, Pass,
 };
 use crate::state::{self, Fold, Match, Side};
 
@@ -23,13 +21,14 @@ impl<R> RightSide<R> for Pipeline<R> {}
 impl<T: Send + 'static> Pipeline<T> {
     /// Folds the items of each key with an [`#[aggregate]`](macro@crate::aggregate) function, and
     /// yields the key with its accumulator when its window closes.
-    pub fn aggregate<Key, Acc, N, K, B, How>(
+    pub fn aggregate<Key, Acc, N, K, B, How, OwnedKey>(
         mut self,
-        key: impl FnMut(&T) -> Key + Send + 'static,
+        key: impl FnMut(&T) -> Key + Send + 'static, // The key comes first: `|it| it.shop.clone()`.
         aggregate: N,
     ) -> Pipeline<(Key, Acc)>
     where
-        Key: Hash + Eq + Send + 'static,
+        Key: IsKey + Send + 'static,
+        Key: OwnsItsData<OwnedKey>, // Write `it.shop.clone()` or `it.id`, with no `&`.
         Acc: Default + Send + 'static,
         N: AggregateArgument<Kind = K>,
         K: IsAggregate<Body<N::Body> = B>,
@@ -53,15 +52,16 @@ impl<T: Send + 'static> Pipeline<T> {
     ///
     /// All of `right` is read and held first, so it should be the smaller side. The results follow
     /// the order of this pipeline.
-    pub fn join<R, Key, N, K, B, Right, How>(
+    pub fn join<R, Key, N, K, B, Right, How, OwnedKey>(
         self,
         right: impl RightSide<R>,
-        left_key: impl FnMut(&T) -> Key + Send + 'static,
-        right_key: impl FnMut(&R) -> Key + Send + 'static,
+        left_key: impl FnMut(&T) -> Key + Send + 'static, // As in `|order| order.user`.
+        right_key: impl FnMut(&R) -> Key + Send + 'static, // As in `|user| user.id`.
         join: N,
     ) -> Pipeline<B::Output>
     where
-        Key: Hash + Eq + Send + 'static,
+        Key: IsKey + Send + 'static,
+        Key: OwnsItsData<OwnedKey>, // Write `it.shop.clone()` or `it.id`, with no `&`.
         N: JoinArgument<Kind = K>,
         K: IsJoin<Body<N::Body> = B>,
         B: Body<K, Pass = Joining<Right, How>>,

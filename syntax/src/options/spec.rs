@@ -1,7 +1,9 @@
 //! What the table says about an option.
 
+use std::fmt::Display;
+
 use super::{OPTIONS, Opt, Value, entry, value};
-use crate::Kind;
+use crate::{Diagnostic, Kind, Region};
 
 /// What an option takes after `=`, besides its [`Spec::words`](field@Spec::words).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +30,8 @@ pub enum Shape {
     Path,
     /// Any expression but a literal.
     Expr,
+    /// A function or a closure that takes the item.
+    OfItem,
     /// Nothing, which turns it on with its defaults.
     Switch,
     /// Names of rules, in parentheses.
@@ -96,6 +100,14 @@ pub struct Spec {
 }
 
 impl Spec {
+    /// The error for `field`, such as `order.shop`, in the place of a function of `item`.
+    pub fn given_a_field(&self, region: Region, item: impl Display, field: &str) -> Diagnostic {
+        let borrows = self.opt == Opt::OrderBy && !field.starts_with('&') && !field.ends_with(')');
+        let (name, borrow) = (self.name, if borrows { "&" } else { "" });
+        Diagnostic::new(region, format!("`{name}` takes a function of the item"))
+            .help(format!("write `{name} = |{item}| {borrow}{field}`"))
+    }
+
     /// The options that an attribute takes.
     pub fn of(kind: Kind) -> impl Iterator<Item = &'static Self> {
         OPTIONS

@@ -357,13 +357,13 @@ pub static OPTIONS: &[Spec] = &[
         .on(&[Transform, Sink])
         .doc("A `Quota` of calls and units, which other nodes may share.")
         .aliases(&["budget"]),
-    Spec::new(Opt::Cost, Shape::Expr, "tokens")
+    Spec::new(Opt::Cost, Shape::OfItem, "tokens")
         .field(Field::Absent)
         .on(&[Transform, Sink])
         .default("1 for each item")
         .doc("A `fn(&T) -> u64` that estimates how many units of the quota an item uses.")
         .aliases(&["weight", "tokens", "units"]),
-    Spec::new(Opt::OrderBy, Shape::Expr, "customer")
+    Spec::new(Opt::OrderBy, Shape::OfItem, "customer")
         .field(Field::Absent)
         .on(&[Transform, Sink])
         .doc("A `fn(&T) -> K`. Items with one key are called one at a time, and in order.")
@@ -399,7 +399,7 @@ pub static OPTIONS: &[Spec] = &[
             "max_queue_length",
             "max_replay_window",
         ]),
-    Spec::new(Opt::Bytes, Shape::Expr, "size")
+    Spec::new(Opt::Bytes, Shape::OfItem, "size")
         .field(Field::Absent)
         .on(&[Transform, Sink])
         .doc("A `fn(&T) -> usize` that gives an item's size, for `max_bytes` and for batches.")

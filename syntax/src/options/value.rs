@@ -107,7 +107,10 @@ impl Reader<'_> {
         match (expr, shape) {
             (Expr::Lit(literal), _) => self.literal(&literal.lit),
             (Expr::Assign(_) | Expr::Tuple(_), _) | (_, Shape::Rules) => self.malformed(),
-            (Expr::Path(_), Shape::Path) | (_, Shape::Expr) => {
+            (_, Shape::OfItem) if let Some(item) = variable_at_start(expr) => Err(Box::new(
+                self.spec.given_a_field(self.region, item, &show(expr)),
+            )),
+            (Expr::Path(_), Shape::Path) | (_, Shape::Expr | Shape::OfItem) => {
                 Ok(Value::Expr(Box::new(expr.clone())))
             }
             (_, Shape::Path) => self.mismatch(),
@@ -251,6 +254,10 @@ impl Reader<'_> {
                 format!("the value of `{name}` takes no quotes"),
                 format!("{name} = {text}"),
             ),
+            Shape::OfItem if syn::parse_str::<Ident>(&text).is_ok() => {
+                let field = format!("it.{text}");
+                Err(Box::new(self.spec.given_a_field(self.region, "it", &field)))
+            }
             Shape::Text => Ok(Value::Text(text)),
             Shape::Duration => units::duration(&text)
                 .map(Value::Duration)
@@ -323,6 +330,7 @@ impl Reader<'_> {
             Shape::Text => &["a string"],
             Shape::Path => &["a path"],
             Shape::Expr => &["a path", "an expression"],
+            Shape::OfItem => &["a function of the item"],
             Shape::Switch => &["no value", "options in parentheses", "a constant"],
             Shape::Rules => &["names of rules, in parentheses"],
         };
@@ -336,6 +344,20 @@ impl Reader<'_> {
             Diagnostic::new(self.region, message).help(format!("write `{usage}`")),
         ))
     }
+}
+
+/// `order` in `order.shop` or `order.lines.len()`.
+fn variable_at_start(expr: &Expr) -> Option<&Ident> {
+    let inner = match expr {
+        Expr::Field(it) => &it.base,
+        Expr::MethodCall(it) => &it.receiver,
+        Expr::Reference(it) => &it.expr,
+        _ => return None,
+    };
+    let is_variable = |it: &&Ident| *it != "self" && !it.to_string().contains(char::is_uppercase);
+    word(inner)
+        .filter(is_variable)
+        .or_else(|| variable_at_start(inner))
 }
 
 /// True for `5` and `5_u32`, and false for `5s`.

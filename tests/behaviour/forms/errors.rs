@@ -97,3 +97,32 @@ async fn a_classifier_comes_before_the_errors_own_verdict() {
     assert_eq!(verdict(409).await, Verdict::Refused);
     assert_eq!(verdict(503).await, Verdict::Transient);
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("converted on line {0}")]
+struct Located(u32);
+
+impl From<io::Error> for Located {
+    #[track_caller]
+    fn from(_: io::Error) -> Self {
+        Self(std::panic::Location::caller().line())
+    }
+}
+
+async fn refuse(count: u32) -> io::Result<u32> {
+    Err(io::Error::other(count.to_string()))
+}
+
+const LINE: u32 = line!();
+
+#[transform]
+async fn located(count: &u32) -> Result<u32, Located> {
+    #![allow(unused_variables)]
+    Ok(refuse(*count).await?)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_question_mark_converts_an_error_on_the_users_own_line() {
+    let error = located().call(1).await.unwrap_err();
+    assert_eq!(error.downcast_ref::<Located>().unwrap().0, LINE + 5);
+}

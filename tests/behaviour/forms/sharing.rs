@@ -128,3 +128,14 @@ async fn an_option_may_call_a_function_and_is_checked_before_the_run() {
         "{error}"
     );
 }
+
+#[steadline::aggregate]
+fn tally(_sale: &(&'static str, u32), count: &mut u32) {
+    *count += 1;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_may_be_text_that_the_program_owns() {
+    let counts = Pipeline::iter([("a", 1), ("a", 2)]).aggregate(|sale| sale.0, tally());
+    assert_eq!(counts.collect().await.unwrap(), [("a", 2)]);
+}

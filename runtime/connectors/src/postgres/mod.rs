@@ -22,6 +22,7 @@
 mod attempts;
 mod authorities;
 mod builder;
+mod closure;
 mod conninfo;
 mod error;
 mod frontier;
@@ -50,10 +51,11 @@ mod writer;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use steadline::{Failure, ReadPolicy, WritePolicy};
+use steadline::{ReadPolicy, WritePolicy};
 pub use tokio_postgres::{self, IsolationLevel, Row};
 
 pub use self::builder::Builder;
+use self::closure::{AsyncClosure, Outcome};
 pub use self::letters::{LetterSink, LetterSource};
 use self::pool::Pool;
 pub use self::rows::Computed;
@@ -155,11 +157,11 @@ impl Postgres {
     /// # Errors
     ///
     /// The last attempt's error, with the verdict for the whole call.
-    pub fn read<T: Send, W>(&self, work: W) -> impl Future<Output = Result<T, Error>> + Send
-    where
-        W: AsyncFn(&Transaction) -> Result<T, Failure> + for<'a> Work<'a, T>,
-    {
-        self.read_under(&self.shared.resilience.reads, work)
+    pub fn read<'a, T: Send + 'a, F>(
+        &'a self,
+        work: impl AsyncClosure<T> + FnOnce(&'static Transaction) -> F + 'a,
+    ) -> Outcome<'a, T> {
+        Box::pin(self.read_under(&self.shared.resilience.reads, work.into_work()))
     }
 
     /// Runs `work` in one transaction and commits it, at most once.
@@ -170,15 +172,15 @@ impl Postgres {
     /// # Errors
     ///
     /// `Unknown` if the work may have been committed. Any other verdict means that it was not.
-    pub fn commit<T: Send, W>(&self, work: W) -> impl Future<Output = Result<T, Error>> + Send
-    where
-        W: AsyncFn(&Transaction) -> Result<T, Failure> + for<'a> Work<'a, T>,
-    {
-        self.commit_under(
+    pub fn commit<'a, T: Send + 'a, F>(
+        &'a self,
+        work: impl AsyncClosure<T> + FnOnce(&'static Transaction) -> F + 'a,
+    ) -> Outcome<'a, T> {
+        Box::pin(self.commit_under(
             &self.shared.resilience.writes,
             WritePolicy::start_with_token,
-            work,
-        )
+            work.into_work(),
+        ))
     }
 
     /// Begins a sink into the table with exactly this name.

@@ -93,12 +93,13 @@ impl<C> Table<C> {
     ///     .insert(["id"], |it| [&it.id]);
     /// # }
     /// ```
-    pub fn computed<T, V: ToSql>(
+    pub fn computed<T, V>(
         self,
         column: &str,
         value: impl Fn(&T) -> V + Send + Sync + 'static,
     ) -> Table<Computed<T>>
     where
+        V: ToSql, // PostgreSQL has no `u64` or `usize`: give an `i64`.
         C: Into<Computed<T>>,
     {
         Table {

@@ -1,0 +1,5 @@
+use steadline::Pipeline;
+
+fn main() {
+    _ = Pipeline::iter([1_u32]).clone();
+}
