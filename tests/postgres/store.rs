@@ -195,6 +195,29 @@ async fn a_change_whose_reply_is_lost_takes_effect_once() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
+async fn a_run_waits_for_a_lock_that_its_lost_session_is_slow_to_let_go() {
+    let schema = Schema::new("").await;
+    let mut store = schema.db().store("job").open(true).await.unwrap().unwrap();
+    let name = &schema.name;
+    let end = format!(
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = '{name}'"
+    );
+    schema.run(&end).await;
+    let lingering = schema.client().await;
+    let lock = "SELECT pg_advisory_lock(tableoid::int, id) FROM steadline_stores";
+    lingering.batch_execute(lock).await.unwrap();
+
+    let let_go = async {
+        schema.until_sessions(1, "wait_event = 'advisory'").await;
+        drop(lingering);
+    };
+    let (saved, ()) = tokio::join!(store.save(b"kept".to_vec()), let_go);
+    saved.unwrap();
+    assert_eq!(store.load().await.unwrap().unwrap(), b"kept");
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
 async fn a_run_outlasts_a_crash_of_the_server_unless_another_has_had_its_store() {
     let schema = Schema::alone("").await;
     let db = schema.db();

@@ -40,7 +40,10 @@ const END_EARLIER: &str = "SELECT pg_terminate_backend(pid) FROM pg_locks
     WHERE locktype = 'advisory' AND mode = 'ExclusiveLock' AND granted AND objsubid = 1
     AND (classid::bigint << 32 | objid::bigint) = $1";
 
-const LOCK: &str = "SELECT id, CASE WHEN $2 THEN pg_try_advisory_lock(tableoid::int, id)
+/// A session that ends lets go of its locks one by one, so a holder waits for what is still its own.
+const LOCK: &str = "SELECT id, CASE
+    WHEN holder = $3 THEN pg_advisory_lock(tableoid::int, id) IS NOT NULL
+    WHEN $2 THEN pg_try_advisory_lock(tableoid::int, id)
     ELSE pg_try_advisory_lock_shared(tableoid::int, id) END FROM steadline_stores WHERE name = $1";
 
 const HOLD: &str =
@@ -192,9 +195,8 @@ impl Lease {
                 .execute_typed(statement, std::slice::from_ref(&holder))
                 .await?;
         }
-        let row = client
-            .query_typed_one(LOCK, &[name.clone(), (&self.alone, Type::BOOL)])
-            .await?;
+        let values = [name.clone(), (&self.alone, Type::BOOL), holder.clone()];
+        let row = client.query_typed_one(LOCK, &values).await?;
         let (id, mut is_ours) = (row.try_get(0)?, row.try_get(1)?);
         if is_ours && self.alone {
             is_ours = client
