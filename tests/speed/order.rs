@@ -14,7 +14,7 @@ async fn delivered(job: Job) -> u64 {
 }
 
 #[source]
-async fn positioned(#[output] out: &mut Output<u64>, items: u64) -> io::Result<()> {
+pub(crate) async fn positioned(#[output] out: &mut Output<u64>, items: u64) -> io::Result<()> {
     let (mut out, mut items) = (
         out.positions()?,
         (0..items as u32).map(|it| (it.into(), it)),

@@ -21,7 +21,7 @@ use crate::sync::{Mutex, lock};
 
 /// Also the time before the first trim, in which what an earlier run left unacknowledged comes again.
 const TRIM_INTERVAL: Duration = Duration::from_secs(60);
-/// Larger groups need buffers that the allocator keeps, once for each thread that serves the store.
+/// Entries are removed in groups of this many, so that the buffers stay small.
 const TRIM_GROUP: usize = 2048;
 
 pub(crate) struct Journal {
@@ -158,27 +158,32 @@ impl Journal {
 
     /// The checkpoint has been saved with this watermark.
     pub(super) async fn saved(&self, moment: Moment, watermark: u64) -> Result<(), Failure> {
-        let mut changes = Vec::new();
         if moment == Moment::Closed && self.is_used() {
             self.store.clear().await?;
-            changes.extend(self.head(&mut lock(&self.state), u64::MAX));
+            let head = self.head(&mut lock(&self.state), u64::MAX);
+            self.store.apply(Vec::from_iter(head)).await?;
         } else if moment == Moment::Progress {
-            let state = &mut *lock(&self.state);
-            while let Some(&Reverse((ordinal, key))) = state.by_ordinal.peek()
-                && ordinal < watermark
-            {
-                if changes.is_empty() {
-                    changes.extend(self.head(state, watermark));
-                }
-                changes.push((key, Change::Remove));
-                state.by_ordinal.pop();
+            while let Some(changes) = self.removals(watermark) {
+                self.store.apply(changes).await?;
             }
-            changes.dedup();
-        }
-        for group in changes.chunks(TRIM_GROUP) {
-            self.store.apply(group.to_vec()).await?;
         }
         Ok(())
+    }
+
+    /// The next group of entries that `watermark` has passed.
+    fn removals(&self, watermark: u64) -> Option<Vec<(Key, Change)>> {
+        let (state, mut changes) = (&mut *lock(&self.state), Vec::new());
+        while let Some(&Reverse((ordinal, key))) = state.by_ordinal.peek()
+            && (ordinal < watermark && changes.len() < TRIM_GROUP)
+        {
+            if changes.is_empty() {
+                changes.extend(self.head(state, watermark));
+            }
+            changes.push((key, Change::Remove));
+            state.by_ordinal.pop();
+        }
+        changes.dedup();
+        Some(changes).filter(|it| !it.is_empty())
     }
 }
 

@@ -22,8 +22,10 @@ const REMOVED: u8 = b'r';
 const SETTLED: u8 = b's';
 
 const RECORD: u64 = 21;
-/// A log that is shorter is not worth rewriting, and a rewrite makes frames of this size.
+/// A log that is shorter is not worth rewriting.
 const SMALL: u64 = 1 << 20;
+/// The size of a rewrite's frames.
+const FRAME: usize = 64 << 10;
 
 pub(super) struct Entries {
     path: PathBuf,
@@ -184,21 +186,18 @@ impl Entries {
         let Some(old) = &mut self.log else {
             return Ok(());
         };
-        let (mut index, mut slots) = (Index::default(), self.index.slots.iter().peekable());
+        let mut places = Vec::with_capacity(self.index.slots.len());
         let log = Log::create(&self.path, |new| {
-            let mut body = Vec::new();
+            let (mut body, mut slots) = (Vec::new(), self.index.slots.iter());
             while let Some((&key, slot)) = slots.next() {
-                put(
-                    &mut body,
-                    key,
-                    slot.kind,
-                    &old.read(slot.place, slot.length)?,
-                )?;
+                places.push(new.next_place() + body.len() as u64 + RECORD);
+                let data = old.read(slot.place, slot.length)?;
+                put(&mut body, key, slot.kind, &data)?;
                 if let Some(time) = slot.settled {
                     put(&mut body, key, SETTLED, &time.to_le_bytes())?;
                 }
-                if body.len() as u64 >= SMALL || slots.peek().is_none() {
-                    index.read(new.write(&body)?, &body);
+                if body.len() >= FRAME || slots.len() == 0 {
+                    new.write(&body)?;
                     body.clear();
                 }
             }
@@ -206,8 +205,9 @@ impl Entries {
             new.write(&[]).map(drop)
         })?;
         self.log = Some(log);
-        // The table is kept, since growing a new one on thread after thread scatters the heap.
-        self.index.slots.extend(index.slots);
+        for (slot, place) in self.index.slots.values_mut().zip(places) {
+            slot.place = place;
+        }
         Ok(())
     }
 }

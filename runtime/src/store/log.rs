@@ -95,6 +95,11 @@ impl Log {
         self.end
     }
 
+    /// Where the next frame's body will be.
+    pub(super) fn next_place(&self) -> u64 {
+        self.end + HEADER
+    }
+
     /// Writes a frame and syncs it. Returns the place of its body.
     pub(super) fn append(&mut self, body: &[u8]) -> io::Result<u64> {
         let before = self.end;
@@ -107,7 +112,7 @@ impl Log {
     }
 
     pub(super) fn write(&mut self, body: &[u8]) -> io::Result<u64> {
-        let (place, length) = (self.end + HEADER, body.len() as u64);
+        let (place, length) = (self.next_place(), body.len() as u64);
         let header = [length, length_check(self.end, length), checksum(body)];
         let mut frame = [header.map(u64::to_le_bytes).as_flattened(), body].concat();
         if place + length > self.capacity {
