@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use steadline::{RunErrorKind, Verdict};
 
-use super::case::{Case, Input, Stop, Write, weight};
+use super::case::{Case, Input, LATENCY, Stop, Write, weight};
 use super::service::{Call, History};
 use crate::model::{Check, ensure};
 
@@ -33,6 +33,10 @@ fn runs_end_as_they_should(case: &Case, history: &History) -> Check {
                     RunErrorKind::Checkpoint => matches!(stop, Some(Stop::FullDisk { .. })),
                     RunErrorKind::OverBudget => case.budget.and(stop).is_some(),
                     RunErrorKind::NoSuccess => case.deadline.is_some() || run > 0,
+                    // No write can end in time.
+                    RunErrorKind::PausedTooLong => case
+                        .deadline
+                        .is_some_and(|it| it < 2 * case.sync_time + LATENCY),
                     _ => false,
                 };
                 ensure!(has_cause, "run {run} fails: {error}");
@@ -166,7 +170,10 @@ fn each_letter_has_a_cause(case: &Case, history: &History) -> Check {
                 ensure!(case.write.is_some(), "{part} is in doubt, with no write");
                 in_doubt.extend((!history.calls.iter().any(is_unanswered)).then_some(part));
             }
-            _ => good.extend((case.deadline.is_none() && !case.is_poison(part)).then_some(part)),
+            _ if case.deadline.is_some() || case.is_poison(part) => {}
+            // It has failed while others succeeded, as a bad item does, and then met the outage.
+            _ if case.outage.is_some() && history.faults.contains_key(&part) => {}
+            _ => _ = good.insert(part),
         }
     }
     ensure!(

@@ -23,7 +23,7 @@ pub(super) struct History {
     pub(super) tasks_left: usize,
     pub(super) entries_left: usize,
     /// How many faults each part has met.
-    faults: BTreeMap<u64, u32>,
+    pub(super) faults: BTreeMap<u64, u32>,
 }
 
 #[derive(Debug)]
