@@ -129,9 +129,10 @@ impl Finder {
         }
     }
 
-    pub(super) fn failed(&mut self, call: &Attempt, newest: u64) {
+    /// Says whether the call was one too many, which the limit has been cut for.
+    pub(super) fn failed(&mut self, call: &Attempt, newest: u64) -> bool {
         if call.number <= self.cut_at {
-            return;
+            return true;
         } else if self.excess == 0.0 {
             self.failed_among = call.among;
         }
@@ -143,6 +144,7 @@ impl Finder {
             let among = f64::from(self.failed_among).max(0.92 * f64::from(call.among));
             self.cut_to(0.97 * (among - 1.0), newest);
         }
+        call.number <= self.cut_at
     }
 
     /// Counts one outcome, and gives the recent failures that are beyond the tolerated share.

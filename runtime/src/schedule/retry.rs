@@ -135,14 +135,13 @@ impl Scheduler {
             }
         } else if failure.verdict().counts_against_breaker() {
             self.outage.cause = Some(failure.clone());
-            if let Some(finder) = self.finder.as_mut().filter(|_| !is_own && !is_probe) {
-                finder.failed(&attempt, self.calls);
-            }
+            let finder = self.finder.as_mut().filter(|_| !is_own && !is_probe);
+            let is_overload = finder.is_some_and(|it| it.failed(&attempt, self.calls));
             // One bad item can fail many times before the first of the slower good ones succeeds.
             let is_early = history.since_restart > 1 && self.in_flight > 0;
             let is_look = self.outage.look.is_some()
                 || self.is_look_due(history, history.tries.saturating_add(1));
-            let says_little = gate.pause().is_some() && (is_early || is_look);
+            let says_little = gate.pause().is_some() && (is_early || is_look || is_overload);
             if is_probe || !(is_own || says_little) {
                 gate.record(attempt.permit, Outcome::Failure, clock);
             }
