@@ -253,14 +253,14 @@ impl Row {
     }
 
     /// The seconds that a caller would need who knew the limit, and was at full speed from the start.
-    fn least_time(&self) -> f64 {
+    fn least_time(&self, count: u32) -> f64 {
         let latency = f64::from(self.latency.start() + self.latency.end()) / 2000.0;
         let top_rate = MOST_IN_FLIGHT / latency;
         let capped = |rate: u32| top_rate.min(rate.into());
-        let items = f64::from(ITEMS);
+        let items = f64::from(count);
         match self.kind {
             Kind::Bucket { rate, burst, .. } => {
-                (items / top_rate).max(f64::from(ITEMS - burst) / f64::from(rate))
+                (items / top_rate).max(f64::from(count - burst) / f64::from(rate) + latency)
             }
             Kind::Dip {
                 rate,
@@ -275,9 +275,9 @@ impl Row {
                 in_the_dip / low + (items - in_the_dip) / rate
             }
             Kind::Window { calls, length, .. } => {
-                let full = (ITEMS - 1) / calls;
-                let last = f64::from(ITEMS - full * calls);
-                (items / top_rate).max(f64::from(full * length) + last / top_rate)
+                let full = (count - 1) / calls;
+                let last = f64::from(count - full * calls) / top_rate;
+                (items / top_rate).max(f64::from(full * length) + last.max(latency))
             }
             Kind::Pool { workers, .. } => items * latency / MOST_IN_FLIGHT.min(workers.into()),
             Kind::Flaky { percent, .. } => {
@@ -308,7 +308,7 @@ impl Row {
         });
         let node = report.node("ask").expect("the node is in the report");
         Score {
-            time: report.elapsed().as_secs_f64() / self.least_time(),
+            time: report.elapsed().as_secs_f64() / self.least_time(ITEMS),
             calls: service.calls() as f64 / f64::from(ITEMS),
             lost: u64::from(ITEMS) - node.delivered,
             share: 1.0,
@@ -316,8 +316,13 @@ impl Row {
     }
 
     /// A second copy begins after a tenth of the time that one would need, and both stop at its end.
+    /// A quota that is spent cannot be shared, so that time has at least ten windows.
     async fn measure_shared(&self, seed: u64) -> Score {
-        let (service, time) = (self.service().seed(seed), self.least_time());
+        let items = match self.kind {
+            Kind::Window { calls, .. } => (ITEMS / calls).max(10) * calls + 1,
+            _ => ITEMS,
+        };
+        let (service, time) = (self.service().seed(seed), self.least_time(items));
         let [mut first, mut second] = [seed, !seed].map(|it| self.job(&service, u32::MAX, it));
         let monitors = [first.monitor(), second.monitor()];
         let count = |report: &Report| {
@@ -334,7 +339,7 @@ impl Row {
         let [(first, first_lost), (second, second_lost)] = counts();
         let (first, served) = (first - head_start, service.served() as f64);
         Score {
-            time: f64::from(ITEMS) / served,
+            time: f64::from(items) / served,
             calls: service.calls() as f64 / served,
             lost: first_lost + second_lost,
             share: first.min(second) as f64 / (first + second) as f64,
