@@ -82,11 +82,11 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
 
 /// A plain `fn` runs on its node's task too, unless it has the option `blocking`.
 fn in_plain_functions(analysis: &Analysis<'_>, findings: &mut Findings) {
+    // A short write to a file is better made in place.
     let waits = Tracer::new(analysis, |site: Site<'_>| {
         site.blocking_call().filter(|_| site.is_driver())
     })
     .only(Site::runs_inline);
-    let blocks = Tracer::new(analysis, Site::blocking_call).only(Site::runs_inline);
     for subject in analysis.nodes() {
         let (node, options) = (subject.node, &subject.node.options);
         if node.function.is_async()
@@ -95,12 +95,7 @@ fn in_plain_functions(analysis: &Analysis<'_>, findings: &mut Findings) {
         {
             continue;
         }
-        // A short write to a file is better made in place, unless calls are meant to overlap.
-        let found = match options.mentions(Opt::Concurrency) {
-            true => blocks.in_node(subject).next(),
-            false => waits.in_node(subject).next(),
-        };
-        if let Some(trace) = found {
+        if let Some(trace) = waits.in_node(subject).next() {
             let diagnostic = trace
                 .diagnostic(format!(
                     "`{}` blocks the task that runs `{}`",
