@@ -1,8 +1,7 @@
 //! Small questions about syntax trees.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Ident, TokenStream};
 use quote::ToTokens;
-use syn::ext::IdentExt;
 use syn::{Expr, GenericArgument, Lit, Meta, Pat, Path, PathArguments, PathSegment, Type};
 
 /// Looks through parentheses, and the invisible groups that `macro_rules!` leaves.
@@ -61,15 +60,17 @@ pub fn arguments(attribute: &Meta) -> TokenStream {
     }
 }
 
+/// The name without the `r#` of a raw one.
+pub fn name_of(ident: &Ident) -> String {
+    let name = ident.to_string();
+    name.strip_prefix("r#").map(str::to_owned).unwrap_or(name)
+}
+
 /// The names in a path. An empty first one stands for a leading `::`.
 pub fn segments(path: &Path) -> Vec<String> {
     let root = path.leading_colon.map(|_| String::new());
     root.into_iter()
-        .chain(
-            path.segments
-                .iter()
-                .map(|segment| segment.ident.unraw().to_string()),
-        )
+        .chain(path.segments.iter().map(|segment| name_of(&segment.ident)))
         .collect()
 }
 

@@ -3,16 +3,16 @@
 use std::collections::HashMap;
 
 use proc_macro2::{Delimiter, Group, Punct, Spacing, TokenStream, TokenTree};
-use syn::ext::IdentExt;
 use syn::parse::Parser;
 use syn::punctuated::Punctuated;
 use syn::visit::{self, Visit};
 use syn::{Expr, FnArg, Ident, Macro, Pat, Stmt, Token};
 
-use super::{Arena, Body, Entry, Position, Site, Variable, types};
+use super::{Arena, Body, Entry, Form, Position, Site, Variable, types};
 use crate::analysis::{Definition, Index};
 use steadline_syntax::Kind;
 use steadline_syntax::function::Role;
+use steadline_syntax::tree::name_of;
 
 /// Methods that run a closure before they return, or as the caller drives their result.
 const INLINE_ADAPTERS: &[&str] = &[
@@ -56,8 +56,19 @@ impl<'a> Body<'a> {
         };
         builder.parameters();
         builder.visit_block(function.block);
-        builder.body
+        Self {
+            variables: exact(builder.body.variables),
+            entries: exact(builder.body.entries),
+            ..builder.body
+        }
     }
+}
+
+/// `items` with no room to spare. An allocator may ignore `shrink_to_fit`.
+fn exact<T>(mut items: Vec<T>) -> Vec<T> {
+    let mut exact = Vec::with_capacity(items.len());
+    exact.append(&mut items);
+    exact
 }
 
 struct Builder<'a> {
@@ -99,7 +110,7 @@ impl<'a> Builder<'a> {
     }
 
     fn declare(&mut self, ident: Option<&'a Ident>, source: Option<usize>, ty: Option<String>) {
-        let name = ident.map_or_else(|| "self".to_owned(), |ident| ident.unraw().to_string());
+        let name = ident.map_or_else(|| "self".to_owned(), name_of);
         let from_item = source.is_some_and(|source| Site::new(&self.body, source).uses_item());
         let id = self.body.variables.len();
         self.in_scope.entry(name.clone()).or_default().push(id);
@@ -168,16 +179,16 @@ impl<'a> Builder<'a> {
     }
 
     fn name(&mut self, id: usize, variables: impl IntoIterator<Item = usize>) {
-        for variable in variables {
-            self.body.entries[id].variables.push(variable);
-            self.body.variables[variable].uses.push(id);
-        }
+        let named = &mut self.body.entries[id].variables;
+        let variables = variables.into_iter();
+        let variables = variables.inspect(|&variable| self.body.variables[variable].uses.push(id));
+        *named = named.iter().copied().chain(variables).collect();
     }
 
     fn keep(&mut self, exprs: Vec<Expr>) -> &'a [Expr] {
         self.arena = self.arena.next.get_or_init(|| {
             Box::new(Arena {
-                exprs,
+                exprs: exact(exprs),
                 ..Arena::default()
             })
         });
@@ -192,38 +203,29 @@ impl<'a> Builder<'a> {
         }
         let (id, parent) = (self.body.entries.len(), self.parent);
         let runs_inline = self.runs_inline(expr);
-        let (call, ty, variables) = (None, None, Vec::new());
+        let (call, ty, variables) = (None, None, Box::default());
+        let form = Form::of(expr);
         self.body.entries.push(Entry {
             expr,
             parent,
             end: id,
             position,
+            form,
             runs_inline,
             call,
             ty,
             library: None,
             variables,
         });
-        if matches!(
-            expr,
-            Expr::Call(_)
-                | Expr::MethodCall(_)
-                | Expr::Macro(_)
-                | Expr::Await(_)
-                | Expr::If(_)
-                | Expr::Match(_)
-                | Expr::Loop(_)
-                | Expr::While(_)
-                | Expr::ForLoop(_)
-        ) {
+        if form.is_step() {
             self.body.steps.push(id);
         }
         self.parent = Some(id);
         self.children(id, expr);
         self.parent = parent;
         self.body.entries[id].end = self.body.entries.len();
-        self.body.entries[id].call = types::call(Site::new(&self.body, id));
-        self.body.entries[id].ty = types::type_of(Site::new(&self.body, id));
+        self.body.entries[id].call = types::call(Site::new(&self.body, id)).map(Box::new);
+        self.body.entries[id].ty = types::type_of(Site::new(&self.body, id)).map(Into::into);
         self.body.entries[id].library = types::library(Site::new(&self.body, id));
         id
     }
@@ -246,7 +248,7 @@ impl<'a> Builder<'a> {
                 let variable = name
                     .path
                     .get_ident()
-                    .and_then(|name| self.variable(&name.unraw().to_string()));
+                    .and_then(|name| self.variable(&name_of(name)));
                 self.name(id, variable);
             }
             Expr::Macro(call) => self.macro_arguments(id, &call.mac),
@@ -315,7 +317,7 @@ impl<'a> Builder<'a> {
         for token in tokens {
             let names = match token {
                 TokenTree::Literal(literal) => captures(&literal.to_string()),
-                TokenTree::Ident(name) if opaque => vec![name.unraw().to_string()],
+                TokenTree::Ident(name) if opaque => vec![name_of(&name)],
                 TokenTree::Group(group) if opaque || group.delimiter() == Delimiter::None => {
                     self.scan(id, group.stream(), opaque);
                     continue;
@@ -371,7 +373,7 @@ impl<'a> Visit<'a> for Builder<'a> {
                 {
                     self.visit_expr(otherwise);
                 }
-                let ty = source.and_then(|source| self.body.entries[source].ty.clone());
+                let ty = source.and_then(|it| Site::new(&self.body, it).ty().map(str::to_owned));
                 self.bind(&local.pat, source, ty);
             }
         }

@@ -69,7 +69,7 @@ impl Site<'_> {
             let is_call = call.call().is_some() || matches!(call.expr(), Expr::Call(_));
             call.is_driver() || (is_call && !call.calls(IN_PROCESS) && !is_channel && !is_lock)
         };
-        matches!(self.expr(), Expr::Await(_)) && self.operand().is_some_and(is_io)
+        self.is_await() && self.operand().is_some_and(is_io)
     }
 
     /// The name of the blocking function that it calls.

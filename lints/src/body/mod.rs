@@ -38,12 +38,50 @@ struct Entry<'a> {
     /// One past its last descendant.
     end: usize,
     position: Position<'a>,
+    form: Form,
     runs_inline: bool,
-    call: Option<Call>,
-    ty: Option<String>,
+    call: Option<Box<Call>>,
+    ty: Option<Box<str>>,
     library: Option<&'static Library>,
     /// The variable that it is, or those that a macro names other than in an expression.
-    variables: Vec<usize>,
+    variables: Box<[usize]>,
+}
+
+/// The kind of an expression. Every rule asks for it, and the syntax tree is too large to stay in
+/// the processor's cache.
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    /// Of a function or a macro.
+    Call,
+    MethodCall,
+    Await,
+    Try,
+    /// `if` or `match`
+    Branch,
+    Loop,
+    Closure,
+    Path,
+    Other,
+}
+
+impl Form {
+    fn of(expr: &Expr) -> Self {
+        match expr {
+            Expr::Call(_) | Expr::Macro(_) => Self::Call,
+            Expr::MethodCall(_) => Self::MethodCall,
+            Expr::Await(_) => Self::Await,
+            Expr::Try(_) => Self::Try,
+            Expr::If(_) | Expr::Match(_) => Self::Branch,
+            Expr::Loop(_) | Expr::While(_) | Expr::ForLoop(_) => Self::Loop,
+            Expr::Closure(_) => Self::Closure,
+            Expr::Path(_) => Self::Path,
+            _ => Self::Other,
+        }
+    }
+
+    fn is_step(self) -> bool {
+        !matches!(self, Self::Try | Self::Closure | Self::Path | Self::Other)
+    }
 }
 
 /// What becomes of an expression's value.

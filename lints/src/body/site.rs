@@ -4,7 +4,7 @@ use std::iter::successors;
 
 use syn::{Expr, ImplItem, Pat};
 
-use super::{Body, Call, Entry, Position, Style, Variable};
+use super::{Body, Call, Entry, Form, Position, Style, Variable};
 use crate::analysis::{Definition, FunctionId};
 use crate::library::Library;
 use steadline_syntax::options::{VERDICTS, Value};
@@ -74,8 +74,8 @@ impl<'a> Site<'a> {
     /// `a` in `a.b()`, `a.await` or `a?`.
     pub(crate) fn operand(self) -> Option<Self> {
         let is_postfix = matches!(
-            self.expr(),
-            Expr::MethodCall(_) | Expr::Await(_) | Expr::Try(_)
+            self.entry().form,
+            Form::MethodCall | Form::Await | Form::Try
         );
         self.children().next().filter(|_| is_postfix)
     }
@@ -170,7 +170,7 @@ impl<'a> Site<'a> {
     }
 
     pub(crate) fn call(self) -> Option<&'a Call> {
-        self.entry().call.as_ref()
+        self.entry().call.as_deref()
     }
 
     /// Whether it calls a function, method or macro with one of these names.
@@ -205,16 +205,18 @@ impl<'a> Site<'a> {
         let Body {
             index, function, ..
         } = self.body;
-        match self.expr() {
-            Expr::Path(name) => index.function(&index.resolve(function.scope, &name.path)),
-            _ => self.call()?.target,
+        if self.entry().form == Form::Path
+            && let Expr::Path(name) = self.expr()
+        {
+            return index.function(&index.resolve(function.scope, &name.path));
         }
+        self.call()?.target
     }
 
     pub(crate) fn variable(self) -> Option<&'a Variable<'a>> {
         self.variables()
             .next()
-            .filter(|_| matches!(self.expr(), Expr::Path(_)))
+            .filter(|_| self.entry().form == Form::Path)
     }
 
     /// The variables that it names itself, not through its children.
@@ -295,14 +297,12 @@ impl<'a> Site<'a> {
 
     /// Whether `.await` comes straight after it.
     pub(crate) fn is_future(self) -> bool {
-        self.parent()
-            .is_some_and(|parent| matches!(parent.expr(), Expr::Await(_)))
+        self.parent().is_some_and(Self::is_await)
     }
 
     /// Whether `.await` comes anywhere later in its chain.
     pub(crate) fn is_awaited(self) -> bool {
-        self.consumers()
-            .any(|site| matches!(site.expr(), Expr::Await(_)))
+        self.consumers().any(Self::is_await)
     }
 
     /// Whether it gives a `Result` its verdict, as `.transient()` does.
@@ -352,25 +352,20 @@ impl<'a> Site<'a> {
 
     /// Whether an error in its chain becomes the function's own.
     pub(crate) fn is_propagated(self) -> bool {
-        self.consumers()
-            .any(|next| matches!(next.expr(), Expr::Try(_)))
-            || self.chain_end().is_tail()
+        self.consumers().any(|next| next.entry().form == Form::Try) || self.chain_end().is_tail()
     }
 
     pub(crate) fn is_loop(self) -> bool {
-        matches!(
-            self.expr(),
-            Expr::Loop(_) | Expr::While(_) | Expr::ForLoop(_)
-        )
+        self.entry().form == Form::Loop
     }
 
     pub(crate) fn is_closure(self) -> bool {
-        matches!(self.expr(), Expr::Closure(_))
+        self.entry().form == Form::Closure
     }
 
     /// Whether it is `?`, `unwrap` or `expect`.
     pub(crate) fn is_unwrap(self) -> bool {
-        matches!(self.expr(), Expr::Try(_)) || self.calls(&["unwrap", "expect"])
+        self.entry().form == Form::Try || self.calls(&["unwrap", "expect"])
     }
 
     /// What an `if`, a `while` or a `match` decides by.
@@ -380,7 +375,12 @@ impl<'a> Site<'a> {
     }
 
     pub(crate) fn is_await(self) -> bool {
-        matches!(self.expr(), Expr::Await(_))
+        self.entry().form == Form::Await
+    }
+
+    /// Whether it is an `if` or a `match`.
+    pub(crate) fn is_branch(self) -> bool {
+        self.entry().form == Form::Branch
     }
 
     pub(crate) fn is_panic(self) -> bool {

@@ -1,9 +1,8 @@
 //! What an expression calls, what type it has and which library it comes from, as far as
 //! declarations give that away.
 
-use steadline_syntax::tree::last_name;
+use steadline_syntax::tree::{last_name, name_of};
 use syn::Expr;
-use syn::ext::IdentExt;
 
 use super::{Body, Call, Site, Style};
 use crate::library::{Library, Protocol};
@@ -51,9 +50,9 @@ pub(super) fn call(site: Site<'_>) -> Option<Call> {
             index.resolve_macro(function.scope, &call.mac.path),
         ),
         (Expr::MethodCall(call), Some(receiver)) => {
-            let name = call.method.unraw();
+            let name = name_of(&call.method);
             let owner = receiver.ty().map(|ty| index.method_owner(function, ty));
-            let path = owner.map_or_else(|| name.to_string(), |it| format!("{it}::{name}"));
+            let path = owner.map(|it| it + "::" + &name).unwrap_or(name);
             (Style::Method, path)
         }
         (Expr::Call(_), Some(callee)) if callee.variable().is_none() => {

@@ -71,7 +71,8 @@ impl<'a> Crate<'a> {
         let (mut index, mut mistakes) = (Index::of_crate(self), Vec::new());
         for id in 0..index.functions.len() {
             let node = attributes::read_node(&index, &index.functions[id], &mut mistakes);
-            index.functions[id].node = node.map(Box::new);
+            // As with a file, a clone leaves no room to spare in its lists.
+            index.functions[id].node = node.as_ref().map(|it| Box::new(it.clone()));
         }
         mistakes.retain(|mistake| mistake.file < self.files.len());
         (index, mistakes)

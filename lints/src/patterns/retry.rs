@@ -164,7 +164,7 @@ fn named(site: Site<'_>, paths: fn(&Library) -> &[&str]) -> Option<&'static str>
 pub(crate) fn foreign_retry(site: Site<'_>) -> Option<ForeignRetry> {
     match site.call() {
         Some(_) => library(site).or_else(|| layer(site)),
-        None => retry_loop(site),
+        None => site.is_loop().then(|| retry_loop(site))?,
     }
 }
 
@@ -231,12 +231,16 @@ fn is_backon_builder(site: Site<'_>) -> bool {
 
 fn retry_loop(site: Site<'_>) -> Option<ForeignRetry> {
     let calls = match site.expr() {
-        Expr::Loop(_) | Expr::While(_) => None,
         Expr::ForLoop(_) => site.children().next().and_then(iterations),
-        _ => return None,
+        _ => None,
     };
     let own = |inner: &Site<'_>| inner.ancestors().find(|outer| outer.is_loop()) == Some(site);
-    let attempt = site.subtree().filter(own).find_map(retried_call)?;
+    let is_test = |it: &Site<'_>| it.is_branch() || it.name() == "is_err";
+    let attempt = site
+        .subtree()
+        .filter(is_test)
+        .filter(own)
+        .find_map(retried_call)?;
     let tries_alternatives = match site.expr() {
         Expr::ForLoop(each) => site.body.bound_by(&each.pat).any(|variable| {
             attempt.subtree().any(|part| part.names(variable)) && !is_counter(&variable.name)

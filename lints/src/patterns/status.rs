@@ -72,9 +72,9 @@ fn tests_status(test: Site<'_>) -> bool {
 }
 
 fn condition(test: Site<'_>) -> Option<Site<'_>> {
-    match test.expr() {
-        Expr::If(_) | Expr::Match(_) => test.condition(),
-        _ => test.argument(0).filter(|_| test.name() == "ensure"),
+    match test.name() {
+        "ensure" => test.argument(0),
+        _ => test.is_branch().then(|| test.condition())?,
     }
 }
 

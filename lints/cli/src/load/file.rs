@@ -17,11 +17,9 @@ const MAX_MEBIBYTES: u64 = 16;
 type Parsed = Result<(Rc<Source>, syn::File), Box<Finding>>;
 
 pub(super) fn read(path: PathBuf, root: &Path) -> io::Result<Parsed> {
-    let mut bytes = Vec::new();
-    let is_huge = File::open(&path)?
-        .take((MAX_MEBIBYTES << 20) + 1)
-        .read_to_end(&mut bytes)? as u64
-        > MAX_MEBIBYTES << 20;
+    let (file, limit) = (File::open(&path)?, MAX_MEBIBYTES << 20);
+    let mut bytes = Vec::with_capacity(file.metadata()?.len().min(limit) as usize);
+    let is_huge = file.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit;
     let source = |text| Rc::new(Source::new(path, root, text));
     Ok(match String::from_utf8(bytes) {
         _ if is_huge => {
@@ -58,8 +56,9 @@ fn parse(source: Rc<Source>) -> Parsed {
             "this file nests too deeply, and was not checked".into(),
         ));
     }
-    match syn::parse2(tokens) {
-        Ok(syntax) => Ok((source, syntax)),
+    match syn::parse2::<syn::File>(tokens) {
+        // The parser leaves room for four elements in every list, and a clone leaves none.
+        Ok(syntax) => Ok((source, syntax.clone())),
         Err(error) => {
             // An error at the end of the input has no token to point to.
             let end = source.text.trim_end().len();
