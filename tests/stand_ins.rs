@@ -65,6 +65,10 @@ impl Service {
         Ok(None)
     }
 
+    async fn query(&self, _: &str, after: u64) -> Result<Vec<Row>> {
+        Ok(vec![after + 1])
+    }
+
     async fn quote(&self, order: &Order) -> Result<Price> {
         Ok(*order)
     }

@@ -57,7 +57,7 @@ pub(crate) fn is_unprotected(site: Site<'_>) -> bool {
 }
 
 /// All that goes into the call that `site` starts, even if a builder is kept in a variable.
-pub(super) fn statement(site: Site<'_>) -> Vec<Site<'_>> {
+pub(crate) fn statement(site: Site<'_>) -> Vec<Site<'_>> {
     let (mut parts, mut pending) = (Vec::new(), vec![site.chain_end()]);
     while let Some(end) = pending.pop() {
         parts.extend(end.inputs());

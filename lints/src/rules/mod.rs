@@ -36,6 +36,7 @@ mod unchecked_result;
 mod unchecked_status;
 mod unclassified_error;
 mod unfinished_write;
+mod unordered_resume;
 mod useless_option;
 mod write_not_last;
 
@@ -65,6 +66,7 @@ pub static RULES: &[Rule] = &[
     unchecked_status::RULE,
     unclassified_error::RULE,
     unfinished_write::RULE,
+    unordered_resume::RULE,
     useless_option::RULE,
     write_not_last::RULE,
 ];
