@@ -2,6 +2,7 @@
 
 mod columns;
 mod commit;
+mod conformance;
 mod connect;
 mod failover;
 mod kill;

@@ -6,10 +6,9 @@ use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, copy, sink};
+use steadline_connectors::conformance::{self, Link, read_frame};
+use tokio::io::{AsyncRead, AsyncWriteExt, BufReader, copy, sink};
 use tokio::net::tcp::OwnedReadHalf;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use crate::server;
@@ -55,30 +54,24 @@ struct Script {
 pub(crate) struct Proxy {
     pub(crate) port: u16,
     script: Arc<Mutex<Script>>,
-    _task: JoinSet<()>,
+    _relay: conformance::Proxy,
 }
 
 impl Proxy {
     pub(crate) async fn new(choose: impl FnMut(Step) -> Option<Fault> + Send + 'static) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let port = listener.local_addr().unwrap().port();
         let (choose, seen) = (Box::new(choose), Vec::new());
         let script = Arc::new(Mutex::new(Script {
             choose,
             seen,
             era: 0,
         }));
-        let (shared, mut _task) = (script.clone(), JoinSet::new());
-        _task.spawn(async move {
-            let mut connections = JoinSet::new();
-            while let Ok((client, _)) = listener.accept().await {
-                connections.spawn(serve(client, shared.clone()));
-            }
-        });
+        let shared = script.clone();
+        let relay = move |link| serve(link, shared.clone());
+        let relay = conformance::Proxy::with_relay(server::port(), relay).await;
         Self {
-            port,
+            port: relay.port(),
             script,
-            _task,
+            _relay: relay,
         }
     }
 
@@ -106,13 +99,10 @@ impl Proxy {
     }
 }
 
-async fn serve(client: TcpStream, script: Arc<Mutex<Script>>) -> io::Result<()> {
-    let server = TcpStream::connect(("127.0.0.1", server::port())).await?;
-    client.set_nodelay(true)?;
-    server.set_nodelay(true)?;
-    let (from_client, mut to_client) = client.into_split();
-    let (from_server, mut to_server) = server.into_split();
-    let [mut from_client, mut from_server] = [from_client, from_server].map(BufReader::new);
+async fn serve(link: Link, script: Arc<Mutex<Script>>) -> io::Result<()> {
+    let (client, server) = link.open().await?;
+    let (mut from_client, mut to_client) = (client.from, client.to);
+    let (mut from_server, mut to_server) = (server.from, server.to);
 
     let (mut process, era) = (0, script.lock().unwrap().era);
     let replies = async {
@@ -140,13 +130,7 @@ async fn serve(client: TcpStream, script: Arc<Mutex<Script>>) -> io::Result<()> 
                 fault
             });
             match fault {
-                Some(Fault::Refuse) => {
-                    let query = b"DO $$ BEGIN RAISE out_of_memory; END $$\0";
-                    let length = (4 + query.len() as u32).to_be_bytes();
-                    to_server
-                        .write_all(&[b"Q", &length[..], query].concat())
-                        .await?;
-                }
+                Some(Fault::Refuse) => to_server.write_all(&raise("out_of_memory")).await?,
                 Some(fault) => return io::Result::Ok((fault, message)),
                 None => to_server.write_all(&message).await?,
             }
@@ -204,16 +188,19 @@ async fn until_closed(mut from_server: BufReader<OwnedReadHalf>) {
     let _ = copy(&mut from_server, &mut sink()).await;
 }
 
-async fn read_message(from: &mut (impl AsyncRead + Unpin), tag: usize) -> io::Result<Vec<u8>> {
-    let mut message = vec![0; tag + 4];
-    from.read_exact(&mut message).await?;
-    let length = u32::from_be_bytes(message[tag..].try_into().unwrap());
-    message.resize(tag + length as usize, 0);
-    from.read_exact(&mut message[tag + 4..]).await?;
-    Ok(message)
+/// A query that fails with the error of this name.
+pub(crate) fn raise(error: &str) -> Vec<u8> {
+    let query = format!("DO $$ BEGIN RAISE {error}; END $$\0");
+    let length = (4 + query.len() as u32).to_be_bytes();
+    [b"Q", &length[..], query.as_bytes()].concat()
 }
 
-fn step_of(message: &[u8]) -> Option<Step> {
+async fn read_message(from: &mut (impl AsyncRead + Unpin), tag: usize) -> io::Result<Vec<u8>> {
+    let rest = |header: &[u8]| u32::from_be_bytes(header[tag..].try_into().unwrap()) as usize - 4;
+    read_frame(from, tag + 4, rest).await
+}
+
+pub(crate) fn step_of(message: &[u8]) -> Option<Step> {
     const CANCEL: [u8; 4] = 80_877_102_u32.to_be_bytes();
     match message[0] {
         0 if message[4..8] != CANCEL => Some(Step::Connect),

@@ -105,7 +105,7 @@ async fn what_a_repeat_cannot_change_is_tried_once() {
         );
         assert_says(&error, &missing);
     }
-    assert_eq!(proxy.script().connections, 3);
+    assert_eq!(proxy.connections(), 3);
 
     let [mut password, mut vhost] = [server::uri(), server::uri()];
     password.authority.userinfo.password.push('x');
@@ -218,7 +218,7 @@ async fn no_password_and_no_part_of_a_message_is_in_any_event_or_error() {
     ];
     proxy.script().confirm_only = Some(0);
     errors.push(publish(private("good")).await);
-    proxy.script().down = true;
+    proxy.set_down(true);
     errors.push(publish(private("good")).await);
 
     let sink = mq.queue(&queue).sink::<u64>();
@@ -246,11 +246,11 @@ async fn no_password_and_no_part_of_a_message_is_in_any_event_or_error() {
 async fn a_broker_that_is_away_at_the_start_is_waited_for() {
     let (broker, proxy) = (Broker::shared().await, Proxy::new().await);
     let (queue, to) = (broker.queue().await, Store::new());
-    proxy.script().down = true;
+    proxy.set_down(true);
     let reading = to.consume(proxy.mq().queue(&queue));
     let writing = Running::start(Pipeline::iter([7]).to(proxy.mq().queue(&queue).sink::<u64>()));
-    until(async || proxy.script().connections > 10 || writing.task.is_finished()).await;
-    proxy.script().down = false;
+    until(async || proxy.connections() > 10 || writing.task.is_finished()).await;
+    proxy.set_down(false);
 
     writing.end().await.unwrap();
     to.until_written(1).await;
@@ -264,7 +264,7 @@ async fn a_limit_on_connections_is_waited_out() {
     let queue = broker.queue().await;
     control(&["set_vhost_limits", r#"{"max-connections": 0}"#]).await;
     let run = Running::start(Pipeline::iter([7]).to(proxy.mq().queue(&queue).sink::<u64>()));
-    until(async || proxy.script().connections > 1 || run.task.is_finished()).await;
+    until(async || proxy.connections() > 1 || run.task.is_finished()).await;
     control(&["clear_vhost_limits"]).await;
 
     run.end().await.unwrap();

@@ -34,11 +34,11 @@ async fn a_tag_from_a_lost_channel_is_never_acked_on_the_next() {
     to.until_called(1).await;
 
     // Message 1 goes to someone else, so that on the next channel its tag is message 2's.
-    proxy.script().down = true;
+    proxy.set_down(true);
     proxy.cut();
     until(async || broker.numbers(&queue).await == [1]).await;
     broker.publish(&queue, nameless(2)).await;
-    proxy.script().down = false;
+    proxy.set_down(false);
     to.until_called(2).await;
     to.treat(|it| [Treat::Hold, Treat::Write][usize::from(it == 1)]);
     to.until_written(1).await;
@@ -60,14 +60,14 @@ async fn a_message_that_is_still_held_or_was_finished_meanwhile_does_not_go_thro
         let run = to.consume(proxy.mq().queue(&queue));
         to.until_called(20).await;
         let reconnect = async |meanwhile: fn(u64) -> Treat, marker| {
-            let connections = proxy.script().connections;
-            proxy.script().down = true;
+            let connections = proxy.connections();
+            proxy.set_down(true);
             proxy.cut();
-            until(async || proxy.script().connections > connections).await;
+            until(async || proxy.connections() > connections).await;
             until(async || broker.counts(&queue).await.1 == 0).await;
             to.treat(meanwhile);
             broker.fill(&queue, [marker]).await;
-            proxy.script().down = false;
+            proxy.set_down(false);
             to.until_called(marker as usize + 1).await;
         };
 
@@ -98,7 +98,7 @@ async fn a_message_that_differs_only_in_a_header_is_not_taken_for_one_that_was_f
     to.until_called(1).await;
 
     // Another consumer takes the first for good, and gives the second back.
-    proxy.script().down = true;
+    proxy.set_down(true);
     proxy.cut();
     until(async || broker.numbers(&queue).await == [1]).await;
     to.release();
@@ -114,7 +114,7 @@ async fn a_message_that_differs_only_in_a_header_is_not_taken_for_one_that_was_f
         .unwrap();
     until(async || broker.ready(&queue).await == 1).await;
     broker.fill(&queue, [2]).await;
-    proxy.script().down = false;
+    proxy.set_down(false);
 
     until(async || to.written().contains(&2)).await;
     run.stop().await.unwrap();
@@ -130,14 +130,14 @@ async fn each_outage_has_a_fresh_allowance_and_one_that_outlasts_it_fails_the_ru
     for number in 0..6 {
         broker.fill(&queue, [number]).await;
         until(async || to.written().contains(&number)).await;
-        proxy.script().down = number == 5;
+        proxy.set_down(number == 5);
         proxy.cut();
-        until(async || proxy.script().connections > number as usize + 1).await;
+        until(async || proxy.connections() > number as usize + 1).await;
         until(async || number == 5 || broker.counts(&queue).await.1 == 1).await;
     }
 
     assert_eq!(run.end().await.unwrap_err().verdict(), Verdict::Exhausted);
-    assert_eq!(proxy.script().connections, 6 + 2);
+    assert_eq!(proxy.connections(), 6 + 2);
 }
 
 #[tokio::test]
@@ -173,7 +173,7 @@ async fn heartbeats_go_on_while_the_pipeline_is_paused_and_find_a_dead_connectio
     to.release();
     to.until_written(300).await;
     until(async || proxy.script().acks.last() == Some(&(1, 300))).await;
-    assert_eq!(proxy.script().connections, 1);
+    assert_eq!(proxy.connections(), 1);
 
     proxy.script().silent_up_to = 1;
     broker.fill(&queue, [300]).await;
@@ -208,10 +208,10 @@ async fn a_consumer_that_the_broker_cancels_subscribes_again() {
     let run = to.consume(proxy.mq().queue(&queue));
     until(async || broker.counts(&queue).await.1 == 1).await;
 
-    proxy.script().down = true;
+    proxy.set_down(true);
     broker.delete(&queue).await;
     broker.mq().declare_queue(&queue).await.unwrap();
-    proxy.script().down = false;
+    proxy.set_down(false);
     broker.fill(&queue, [7]).await;
     to.until_written(1).await;
     run.stop().await.unwrap();
@@ -226,7 +226,7 @@ async fn a_message_that_outlasts_the_consumer_timeout_is_still_written_once() {
     broker.fill(&queue, 0..3).await;
     control(&["eval", &set(1000)]).await;
     let run = to.consume(proxy.mq().queue(&queue));
-    until(async || proxy.script().connections >= 3).await;
+    until(async || proxy.connections() >= 3).await;
     control(&["eval", &set(1_800_000)]).await;
 
     to.release();

@@ -5,12 +5,11 @@ use std::future::pending;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use steadline_connectors::conformance::{self, Link};
 use steadline_connectors::rabbitmq::{Builder, RabbitMq};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::tcp::OwnedReadHalf;
-use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
-use tokio::task::JoinSet;
 
 use crate::server;
 
@@ -33,8 +32,6 @@ pub(crate) enum Answer {
 
 #[derive(Default)]
 pub(crate) struct Script {
-    /// New connections are closed at once.
-    pub(crate) down: bool,
     /// Connections up to this number hear no more, not even that the other side has gone.
     pub(crate) silent_up_to: usize,
     /// Of a connection's publishes, this many are confirmed. The broker takes the next one too, but
@@ -48,47 +45,28 @@ pub(crate) struct Script {
     pub(crate) garbles: bool,
     /// Asking whether a queue exists takes the right to create it, as on RabbitMQ 4.2.6 and 4.3.0.
     pub(crate) declares_for_real: bool,
-    pub(crate) connections: usize,
     pub(crate) publishes: usize,
     /// The number of each acknowledgement's connection, from 1, and its tag.
     pub(crate) acks: Vec<(usize, u64)>,
 }
 
 pub(crate) struct Proxy {
-    port: u16,
+    relay: conformance::Proxy,
     script: Arc<Mutex<Script>>,
-    cuts: watch::Sender<()>,
-    _task: JoinSet<()>,
 }
 
 impl Proxy {
     pub(crate) async fn new() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let mut proxy = Self {
-            port: listener.local_addr().unwrap().port(),
-            script: Arc::default(),
-            cuts: watch::Sender::new(()),
-            _task: JoinSet::new(),
-        };
-        let (script, cuts) = (proxy.script.clone(), proxy.cuts.clone());
-        proxy._task.spawn(async move {
-            let mut connections = JoinSet::new();
-            while let Ok((client, _)) = listener.accept().await {
-                let (script, mut cuts) = (script.clone(), cuts.subscribe());
-                connections.spawn(async move {
-                    tokio::select! {
-                        _ = serve(client, &script) => {}
-                        _ = cuts.changed() => {}
-                    }
-                });
-            }
-        });
-        proxy
+        let script = Arc::<Mutex<Script>>::default();
+        let shared = script.clone();
+        let relay = move |link| serve(link, shared.clone());
+        let relay = conformance::Proxy::with_relay(server::uri().authority.port, relay).await;
+        Self { relay, script }
     }
 
     pub(crate) fn url(&self, heartbeat: Option<u16>) -> String {
         let mut uri = server::uri();
-        (uri.authority.port, uri.query.heartbeat) = (self.port, heartbeat);
+        (uri.authority.port, uri.query.heartbeat) = (self.relay.port(), heartbeat);
         uri.to_string()
     }
 
@@ -104,28 +82,24 @@ impl Proxy {
         self.script.lock().unwrap()
     }
 
-    /// Closes every connection that is open.
+    pub(crate) fn connections(&self) -> usize {
+        self.relay.connections()
+    }
+
+    pub(crate) fn set_down(&self, is_down: bool) {
+        self.relay.set_down(is_down);
+    }
+
     pub(crate) fn cut(&self) {
-        self.cuts.send_replace(());
+        self.relay.cut();
     }
 }
 
-async fn serve(client: TcpStream, script: &Mutex<Script>) -> io::Result<()> {
-    let script = || script.lock().unwrap();
-    let (number, down) = {
-        let mut script = script();
-        script.connections += 1;
-        (script.connections, script.down)
-    };
-    if down {
-        return Ok(());
-    }
-    let broker = TcpStream::connect(("127.0.0.1", server::uri().authority.port)).await?;
-    client.set_nodelay(true)?;
-    broker.set_nodelay(true)?;
-    let (from_client, mut to_client) = client.into_split();
-    let (from_broker, mut to_broker) = broker.into_split();
-    let [mut from_client, mut from_broker] = [from_client, from_broker].map(BufReader::new);
+async fn serve(link: Link, script: Arc<Mutex<Script>>) -> io::Result<()> {
+    let (number, script) = (link.number, || script.lock().unwrap());
+    let (client, broker) = link.open().await?;
+    let (mut from_client, mut to_client) = (client.from, client.to);
+    let (mut from_broker, mut to_broker) = (broker.from, broker.to);
     let next = async |from: &mut BufReader<OwnedReadHalf>| {
         let frame = read_frame(from).await;
         if number <= script().silent_up_to {
@@ -214,12 +188,8 @@ async fn serve(client: TcpStream, script: &Mutex<Script>) -> io::Result<()> {
 
 /// A type, a channel, a length, the payload and an end mark.
 async fn read_frame(from: &mut BufReader<OwnedReadHalf>) -> io::Result<Vec<u8>> {
-    let mut frame = vec![0; 7];
-    from.read_exact(&mut frame).await?;
-    let length = u32::from_be_bytes(frame[3..].try_into().unwrap());
-    frame.resize(8 + length as usize, 0);
-    from.read_exact(&mut frame[7..]).await?;
-    Ok(frame)
+    let rest = |header: &[u8]| u32::from_be_bytes(header[3..].try_into().unwrap()) as usize + 1;
+    conformance::read_frame(from, 7, rest).await
 }
 
 fn is(frame: &[u8], method: [u8; 4]) -> bool {

@@ -138,7 +138,7 @@ async fn a_confirm_that_times_out_is_unknown() {
     sender.send(1).unwrap();
     let error = run.end().await.unwrap_err();
     assert_eq!((error.verdict(), error.index()), (Unknown, Some(1)));
-    assert_eq!(proxy.script().connections, 1);
+    assert_eq!(proxy.connections(), 1);
 }
 
 #[tokio::test]
@@ -155,7 +155,7 @@ async fn an_outage_is_waited_out_and_never_turns_the_input_into_dead_letters() {
     let delivered = || monitor.report().node(&queue).map_or(0, |it| it.delivered);
     let send_into_an_outage = async |number| {
         until(async || delivered() == number).await;
-        proxy.script().down = true;
+        proxy.set_down(true);
         proxy.cut();
         // A loss that the client has not seen yet would leave the message in doubt.
         sleep(Duration::from_secs(1)).await;
@@ -164,14 +164,14 @@ async fn an_outage_is_waited_out_and_never_turns_the_input_into_dead_letters() {
 
     sender.send(0).unwrap();
     send_into_an_outage(1).await;
-    until(async || proxy.script().connections >= 2).await;
-    proxy.script().down = false;
+    until(async || proxy.connections() >= 2).await;
+    proxy.set_down(false);
     until(async || delivered() == 2).await;
-    let connections = proxy.script().connections;
+    let connections = proxy.connections();
     send_into_an_outage(2).await;
 
     assert_eq!(run.end().await.unwrap_err().verdict(), Exhausted);
-    assert_eq!(proxy.script().connections, connections + 6);
+    assert_eq!(proxy.connections(), connections + 6);
     assert_eq!(letters.letters(), []);
     assert_eq!(broker.numbers(&queue).await, [0, 1]);
 }
@@ -321,7 +321,7 @@ async fn a_broker_that_is_short_of_memory_delays_the_sink_and_not_the_source() {
     assert!(was_waiting);
     assert_eq!(broker.numbers(&queue).await, upto(100));
     // The source gives up the one on which it has asked for its rights.
-    assert_eq!(proxy.script().connections, 3);
+    assert_eq!(proxy.connections(), 3);
 }
 
 #[tokio::test]

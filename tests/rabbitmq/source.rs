@@ -164,7 +164,7 @@ async fn the_default_prefetch_grows_to_fill_a_batch_or_a_window() {
         assert_eq!(to.written(), [(0..3000).sum::<u64>()]);
         assert_eq!(broker.numbers(&queue).await, [0; 0]);
     }
-    assert_eq!(proxy.script().connections, 4);
+    assert_eq!(proxy.connections(), 4);
 }
 
 #[tokio::test]

@@ -4,6 +4,8 @@
 
 #[cfg(feature = "broker")]
 pub mod broker;
+#[cfg(feature = "conformance")]
+pub mod conformance;
 #[cfg(feature = "csv")]
 pub mod csv;
 #[cfg(any(feature = "jsonl", feature = "postgres"))]

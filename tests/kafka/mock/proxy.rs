@@ -5,8 +5,9 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 
 use rdkafka::types::RDKafkaApiKey as Api;
+use steadline_connectors::conformance::{self, Link};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 
 use crate::cluster::Cluster;
@@ -23,39 +24,48 @@ pub(super) struct Guard {
 }
 
 pub(super) struct Proxy {
+    relay: conformance::Proxy,
+    requests: Requests,
+}
+
+type Requests = Arc<Mutex<Vec<Vec<u8>>>>;
+
+/// One client's connection.
+struct Session {
     broker: SocketAddr,
     port: u16,
-    guard: Guard,
-    requests: Mutex<Vec<Vec<u8>>>,
+    login: Option<(&'static str, &'static str)>,
+    requests: Requests,
 }
 
 impl Proxy {
-    pub(super) async fn start(cluster: &Cluster, guard: Guard) -> Arc<Self> {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let proxy = Arc::new(Self {
-            broker: cluster.brokers.parse().unwrap(),
-            port: listener.local_addr().unwrap().port(),
-            guard,
-            requests: Mutex::default(),
-        });
-        let shared = proxy.clone();
-        tokio::spawn(async move {
-            while let Ok((client, _)) = listener.accept().await {
-                let proxy = shared.clone();
-                tokio::spawn(async move {
-                    match &proxy.guard.tls {
-                        Some(tls) => proxy.serve(tls.accept(client).await?).await,
-                        None => proxy.serve(client).await,
-                    }
-                });
+    pub(super) async fn start(cluster: &Cluster, Guard { tls, login }: Guard) -> Self {
+        let broker: SocketAddr = cluster.brokers.parse().unwrap();
+        let requests = Requests::default();
+        let shared = requests.clone();
+        let relay = move |link: Link| {
+            let (tls, requests) = (tls.clone(), shared.clone());
+            async move {
+                let port = link.client.local_addr()?.port();
+                let session = Session {
+                    broker,
+                    port,
+                    login,
+                    requests,
+                };
+                match tls {
+                    Some(tls) => session.serve(tls.accept(link.client).await?).await,
+                    None => session.serve(link.client).await,
+                }
             }
-        });
-        proxy
+        };
+        let relay = conformance::Proxy::with_relay(broker.port(), relay).await;
+        Self { relay, requests }
     }
 
     /// By the name that the test certificate is for.
     pub(super) fn address(&self) -> String {
-        format!("localhost:{}", self.port)
+        format!("localhost:{}", self.relay.port())
     }
 
     /// Each request of this kind so far, without the number that tells one from the next.
@@ -64,15 +74,17 @@ impl Proxy {
         let of_kind = requests.iter().filter(|it| api_of(it) == i16::from(api));
         of_kind.map(|it| it[8..].to_vec()).collect()
     }
+}
 
+impl Session {
     async fn serve(&self, mut client: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
         let mut broker = TcpStream::connect(self.broker).await?;
-        let mut is_admitted = self.guard.login.is_none();
+        let mut is_admitted = self.login.is_none();
         loop {
             let request = read_frame(&mut client).await?;
             self.requests.lock().unwrap().push(request.clone());
             let (api, number) = (api_of(&request), &request[4..8]);
-            let reply = match (api, self.guard.login) {
+            let reply = match (api, self.login) {
                 (SASL_HANDSHAKE, _) => [number, &[0, 0, 0, 0, 0, 1, 0, 5], b"PLAIN"].concat(),
                 (SASL_AUTHENTICATE, Some((user, password))) => {
                     is_admitted = request.ends_with(format!("\0{user}\0{password}").as_bytes());
