@@ -130,16 +130,20 @@ fn is_fresh(site: Site<'_>) -> bool {
     }
 }
 
-/// False if the value is only one field of what the key comes from, or is stored and read back.
+/// False if the value is only one field of what the key comes from, is stored and read back, or
+/// only stands in for a key that is missing.
 fn reaches<'a>(fresh: Site<'a>, key: Site<'a>) -> bool {
+    let is_fallback = |outer: Site<'_>| {
+        let names = ["or_insert", "get_or_", "unwrap_or"];
+        names.iter().any(|it| outer.name().starts_with(it))
+            && outer.arguments().any(|it| it.contains(fresh))
+    };
     let is_barrier = |outer: Site<'_>| {
         matches!(
             outer.expr(),
             Expr::Struct(_) | Expr::Await(_) | Expr::Index(_)
         ) || outer.calls(&["json"])
-            || ["or_insert", "get_or_", "unwrap_or"]
-                .iter()
-                .any(|it| outer.name().starts_with(it))
+            || is_fallback(outer)
     };
     !fresh
         .ancestors()

@@ -113,3 +113,9 @@ async fn under_a_policy(bill: &Bill, http: &reqwest::Client, writes: &WritePolic
     writes.call_keyed(|| http.post(URL).header("Idempotency-Key", key).send()).await?;
     writes.call_keyed(|| http.post(URL).header("Idempotency-Key", Uuid::new_v4()).send()).await // fires
 }
+
+#[edge(idempotent = true)]
+async fn stamped(order: &Order, client: &reqwest::Client) -> Result<Response> {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default(); // fires
+    client.post(URL).header("Idempotency-Key", format!("{}-{now:?}", order.id)).send().await
+}
