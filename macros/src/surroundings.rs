@@ -18,8 +18,9 @@ pub(crate) struct Surroundings {
     pub(crate) items: Vec<Item>,
     /// The `impl` or the trait that the function is in.
     owner: Option<Item>,
-    /// The file's text, if the function is at its top level.
-    file: Option<String>,
+    text: String,
+    /// Whether the function is at the file's top level.
+    is_outermost: bool,
 }
 
 impl Surroundings {
@@ -34,12 +35,26 @@ impl Surroundings {
         Self {
             items: items_at(&text, attribute.line()),
             owner: owner(&text, attribute.line()),
-            file: is_outermost.then_some(text),
+            text,
+            is_outermost,
         }
     }
 
+    /// The file's text, if the function is at its top level.
     pub(crate) fn file(&self) -> Option<&str> {
-        self.file.as_deref()
+        self.is_outermost.then_some(&self.text)
+    }
+
+    /// The type of the function's `impl`, if the file defines it and it has no parameters.
+    pub(crate) fn own_type(&self) -> Option<&Type> {
+        let Some(Item::Impl(block)) = &self.owner else {
+            return None;
+        };
+        let name = show(&block.self_ty);
+        let words = self.text.split(|c: char| !c.is_alphanumeric() && c != '_');
+        let mut pairs = words.clone().zip(words.skip(1));
+        let is_defined = pairs.any(|(kind, it)| matches!(kind, "struct" | "enum") && it == name);
+        is_defined.then_some(&block.self_ty)
     }
 
     /// The type and const parameters of the function's `impl`.
@@ -63,8 +78,8 @@ impl Surroundings {
                 "move the body to an `#[edge]` function outside the trait, and call that from here"
             }
             _ => {
-                "move the attribute to a function outside the trait, which takes `&dyn Trait` \
-                 after its item and calls this method"
+                "move the method to an `impl` with no trait, or the attribute to a function \
+                 that takes `&dyn Trait` after its item and calls this method"
             }
         };
         let error = Diagnostic::new(proc_macro2::Span::call_site(), message);

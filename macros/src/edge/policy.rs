@@ -14,9 +14,9 @@ use crate::values::Values;
 
 /// Statements that define the variable `__call`.
 pub(super) fn start(node: &Node, original: &Original<'_>, runtime: &Runtime) -> TokenStream {
-    let ty = match node.options.is_on(Opt::Idempotent) {
-        true => quote!(#runtime::ReadPolicy),
-        false => quote!(#runtime::WritePolicy),
+    let (ty, checked) = match node.options.is_on(Opt::Idempotent) {
+        true => (quote!(#runtime::ReadPolicy), "read_policy"),
+        false => (quote!(#runtime::WritePolicy), "write_policy"),
     };
     let none = quote!(#runtime::expansion::Overrides::NONE);
     let label = Values(runtime).name(node);
@@ -39,17 +39,20 @@ pub(super) fn start(node: &Node, original: &Original<'_>, runtime: &Runtime) -> 
         }
     }
 
-    let [policy, call] = ["policy", "call"].map(local);
+    let [named, policy, call] = ["named", "policy", "call"].map(local);
     // Without `idempotent`, which has its own error, the type of the policy is not known.
     let using =
         (node.options.value(Opt::Using)).filter(|_| node.options.get(Opt::Idempotent).is_some());
     let shared = match using {
         Some(Value::Expr(using)) => {
+            // A `let` keeps a policy that the expression makes alive.
+            checks.extend(quote!(let #named = &(#using);));
             // Placed so that a policy of the wrong type is reported on the expression.
             let region = Region::of(using);
-            let mut whole = Group::new(Delimiter::Parenthesis, using.to_token_stream());
+            let mut whole = Group::new(Delimiter::Parenthesis, quote!(*#named));
             whole.set_span(generated_at(region.end));
-            let mut shared = quote_spanned!(generated_at(region.start)=> &#whole);
+            let lent = quote_spanned!(generated_at(region.start)=> &#whole);
+            let mut shared = runtime.call(region, checked, lent);
             if is_lent_to_attempts(using, &node.function) {
                 shared = quote!(&<#ty as ::core::clone::Clone>::clone(#shared));
             }

@@ -12,10 +12,10 @@ mod params;
 mod returns;
 mod state;
 
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::{Delimiter, Group, Span, TokenStream};
 use quote::{format_ident, quote};
 use steadline_syntax::function::{Function, Role};
-use steadline_syntax::{Kind, Node, Opt};
+use steadline_syntax::{Diagnostic, Kind, Node, Opt};
 use syn::{FnArg, Type, parse_quote};
 
 use self::constructor::Constructor;
@@ -43,18 +43,13 @@ pub(crate) fn expand(kind: Kind, options: TokenStream, item: TokenStream) -> Tok
     };
     let (surroundings, runtime) = (Surroundings::read(), Runtime::of(&node.options));
     if let Some(error) = surroundings.in_trait(&node) {
-        return unchanged(&node.function, &[error]);
+        return in_trait(&node, error, &surroundings, runtime);
     }
     surroundings.find_unmarked(&mut node, &mut errors);
     errors.extend(surroundings.fields_for_functions(&node));
     let used = qualify_context(&mut node.function, &runtime);
     let node = &node;
-    let input = Input {
-        node,
-        original: Original::new(&node.function, &surroundings, &runtime),
-        types: Static(&node.function.sig.generics),
-        runtime,
-    };
+    let input = Input::new(node, &surroundings, runtime);
     let constructor = Constructor::new(&input);
     let constructor = input.original.replace_with(&match errors.as_slice() {
         [] => (surroundings.file())
@@ -77,6 +72,27 @@ pub(crate) fn expand(kind: Kind, options: TokenStream, item: TokenStream) -> Tok
     quote!(const #name: () = { #hints #used }; #constructor)
 }
 
+/// The trait's method as it is. Its type gets a stand-in for the constructor, which a call finds
+/// first, so that the call is no further error.
+fn in_trait(
+    node: &Node,
+    error: Diagnostic,
+    surroundings: &Surroundings,
+    runtime: Runtime,
+) -> TokenStream {
+    let mut function = node.function.clone();
+    let Some(owner) = function.sig.receiver().and(surroundings.own_type()) else {
+        return unchanged(&function, &[error]);
+    };
+    let input = Input::new(node, surroundings, runtime);
+    let stand_in = Constructor::new(&input).stand_in(&error, &TokenStream::new());
+    let (stand_in, body) = (with_advice(&input.runtime, &stand_in), &function.body);
+    let both =
+        quote!(#![allow(non_local_definitions, unused_braces)] impl #owner { #stand_in } #body);
+    function.body = Group::new(Delimiter::Brace, both);
+    unchanged(&function, &[])
+}
+
 /// Makes a bare `Context` ours, since the name is often taken by anyhow's trait. Returns a
 /// statement that keeps the user's import of that name in use.
 fn qualify_context(function: &mut Function, runtime: &Runtime) -> TokenStream {
@@ -95,7 +111,16 @@ fn qualify_context(function: &mut Function, runtime: &Runtime) -> TokenStream {
     used
 }
 
-impl Input<'_> {
+impl<'a> Input<'a> {
+    fn new(node: &'a Node, surroundings: &Surroundings, runtime: Runtime) -> Self {
+        Self {
+            node,
+            original: Original::new(&node.function, surroundings, &runtime),
+            types: Static(&node.function.sig.generics),
+            runtime,
+        }
+    }
+
     /// Whether its types surely name no generic parameter, so that a constant can name them.
     fn is_concrete(&self) -> bool {
         !self.original.is_method && self.original.generics().next().is_none()

@@ -46,6 +46,18 @@ impl EdgeConfig {
     }
 }
 
+/// `T`, once `F` is inferred. If the argument is no closure then it never is, and the compiler says
+/// so once, and not again wherever the `impl Future` turns up.
+type Given<F, T> = <F as Inferred>::Then<T>;
+
+pub trait Inferred {
+    type Then<T>;
+}
+
+impl<F> Inferred for F {
+    type Then<T> = T;
+}
+
 macro_rules! policy {
     ($(#[$doc:meta])* $name:ident, $effect:ident) => {
         $(#[$doc])*
@@ -194,7 +206,7 @@ macro_rules! policy {
             pub fn call<T, E: AnyError<Kind>, Kind, F: Future<Output = Result<T, E>>>(
                 &self,
                 attempt: impl FnMut() -> F,
-            ) -> impl Future<Output = Result<T, EdgeError<E>>> {
+            ) -> Given<F, impl Future<Output = Result<T, EdgeError<E>>>> {
                 self.start().run(attempt)
             }
 
@@ -257,7 +269,7 @@ impl WritePolicy {
     pub fn call_keyed<T, E: AnyError<Kind>, Kind, F: Future<Output = Result<T, E>>>(
         &self,
         attempt: impl FnMut() -> F,
-    ) -> impl Future<Output = Result<T, EdgeError<E>>> {
+    ) -> Given<F, impl Future<Output = Result<T, EdgeError<E>>>> {
         self.start_keyed().run(attempt)
     }
 
@@ -285,7 +297,7 @@ impl WritePolicy {
         &self,
         key: impl Hash,
         attempt: impl FnMut() -> F,
-    ) -> impl Future<Output = Result<T, EdgeError<E>>> {
+    ) -> Given<F, impl Future<Output = Result<T, EdgeError<E>>>> {
         self.start_with_key(key).run(attempt)
     }
 

@@ -1,6 +1,6 @@
 //! What `#[edge]` needs besides the public API.
 
-use crate::edge::{Limits, Overrides};
+use crate::edge::{Limits, Overrides, ReadPolicy, WritePolicy};
 
 /// Fails to compile if `option` has a value that cannot work.
 #[track_caller]
@@ -8,6 +8,24 @@ pub const fn check_edge(overrides: &Overrides, option: &str) {
     if let Some(problem) = overrides.over(Limits::DEFAULT).problem(option) {
         panic!("{}", problem);
     }
+}
+
+/// The policy of an edge that is idempotent. A bound would not let it be behind an `Arc`.
+#[inline]
+#[rustfmt::skip]
+pub const fn read_policy( // With `idempotent = true`, give `using` a `ReadPolicy`.
+    using: &ReadPolicy,
+) -> &ReadPolicy {
+    using
+}
+
+/// The policy of any other edge.
+#[inline]
+#[rustfmt::skip]
+pub const fn write_policy( // With `idempotent = false`, give `using` a `WritePolicy`.
+    using: &WritePolicy,
+) -> &WritePolicy {
+    using
 }
 
 #[diagnostic::on_unimplemented(

@@ -81,7 +81,7 @@ impl Maker {
         Out: Send + 'static,
         P: Params,
         F: AsyncFn(&mut P, &Item, &Context) -> Result<Out, Failure> + Copy + Send + 'static,
-        F: for<'a> CallFn<'a, P, &'a Item, Out>, // A call may move between threads.
+        F: for<'a> CallFn<'a, P, &'a Item, Out>, // Drop a guard or `Rc` before `.await`.
     {
         let types = PhantomData;
         Function::<Borrowed, Item, Out, P, F> {
@@ -105,7 +105,7 @@ impl Maker {
             + Copy
             + Send
             + 'static,
-        F: for<'a> CallFn<'a, P, &'a mut Option<Item>, Out>, // A call may move between threads.
+        F: for<'a> CallFn<'a, P, &'a mut Option<Item>, Out>, // Drop a guard or `Rc` before `.await`.
     {
         let types = PhantomData;
         Function::<Owned, Item, Out, P, F> {
@@ -127,7 +127,7 @@ impl Maker {
         Out: Send + 'static,
         P: Params,
         F: AsyncFn(&mut P, How::Arg<'_>, &Context) -> Result<Out, Failure> + Copy + Send + 'static,
-        F: for<'a> CallFn<'a, P, How::Arg<'a>, Out>, // A call may move between threads.
+        F: for<'a> CallFn<'a, P, How::Arg<'a>, Out>, // Drop a guard or `Rc` before `.await`.
     {
         let types = PhantomData;
         Function::<How, Item, Out, P, F> {

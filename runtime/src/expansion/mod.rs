@@ -22,7 +22,7 @@ pub use checks::{
 };
 pub use constants::reader;
 pub use derive::{Registration, classify, register, wait};
-pub use edge::{check_edge, clone_for_attempt};
+pub use edge::{check_edge, clone_for_attempt, read_policy, write_policy};
 pub use field::Field;
 pub use function::{Kind, node};
 pub use inventory;

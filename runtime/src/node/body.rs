@@ -70,11 +70,11 @@ impl<Item: Send + 'static> Pass<Item> for Owned {
 #[diagnostic::on_unimplemented(
     message = "this node takes `{Item}`, but it would be given `{Self}`",
     label = "takes `{Item}`",
-    note = "if that is a future or a `Result` from `.map(..)`, move the work into a `#[transform]` function, and write `.then(work())`",
-    note = "the item is the function's first parameter; a node that takes `&T` accepts anything that is `Borrow<T>`, and one that takes `T` needs exactly `T`",
-    note = "convert the items first, with `.map(..)`, `.flatten()` or `.batch(size, linger)`",
-    note = "a node gathers `&[T]` if it has the option `batch`, and then needs no `.batch(..)` before it",
-    note = "a dead-letter sink takes `DeadLetter<T>`, and a left join `Option<&R>`"
+    note = "to unpack an `Option` or a `Vec`, put `.flatten()` before the node; to convert another type, `.map(..)`",
+    note = "a node that takes `&[T]` needs the option `batch = 100`, or `.batch(size, linger)` before it, but not both",
+    note = "a dead-letter sink takes `DeadLetter<T>`, and a left join `Option<&R>`",
+    note = "for a future or a `Result` from `.map(..)`, move the work into a `#[transform]` function, and write `.then(work())`",
+    note = "the item is the function's first parameter: `&T` accepts anything that is `Borrow<T>`, and `T` only `T`"
 )]
 pub trait Fits<Item: ?Sized, P: Pass<Item>>: Send + Sized + 'static {
     fn pass(held: &mut Option<Self>) -> P::Arg<'_>;

@@ -62,7 +62,9 @@ fn scaled(number: &str, unit: &str) -> Result<u128, String> {
 
 /// Reads `50/s` or `10/100ms`. The error completes "this is not a rate: …".
 pub(super) fn rate(text: &str) -> Result<(u32, Duration), String> {
-    let (count, period) = text.split_once('/').ok_or("it has no period")?;
+    let (count, period) = text
+        .split_once('/')
+        .ok_or("it needs a `/` before its period")?;
     let count = (count.trim().replace('_', "").parse())
         .map_err(|_| format!("it must start with a whole number, at most {}", u32::MAX))?;
     let period = period.trim();
@@ -74,7 +76,8 @@ pub(super) fn rate(text: &str) -> Result<(u32, Duration), String> {
     Ok((count, duration(&format!("{one}{period}"))?))
 }
 
-/// `text` with the unit that it lacks, or with a long unit such as `min` cut short.
+/// `text` with the unit that it lacks, with a long unit such as `min` cut short, and with `/` for
+/// `per`.
 pub(super) fn corrected(text: &str) -> String {
     const LONG_UNITS: &[(&str, &str)] = &[
         ("sec", "s"),
@@ -86,6 +89,7 @@ pub(super) fn corrected(text: &str) -> String {
         ("msec", "ms"),
         ("micro", "us"),
     ];
+    let text = text.replace(" per ", "/");
     let start = text.trim_end_matches(char::is_alphabetic);
     let unit = text[start.len()..].to_lowercase();
     let short = LONG_UNITS

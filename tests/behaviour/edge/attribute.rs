@@ -226,3 +226,16 @@ async fn a_sink_recovers_through_its_edge_with_the_whole_batch() {
         .unwrap();
     assert_eq!(service.calls(), 3);
 }
+
+#[tokio::test(start_paused = true)]
+async fn using_may_make_its_policy_and_hold_it_in_an_arc() {
+    #[edge(idempotent = true, using = Arc::new(ReadPolicy::new().retries(1)))]
+    async fn fetch(calls: &mut u32) -> io::Result<()> {
+        *calls += 1;
+        std::future::ready(Err(ErrorKind::TimedOut.into())).await
+    }
+
+    let mut calls = 0;
+    fetch(&mut calls).await.unwrap_err();
+    assert_eq!(calls, 2);
+}
