@@ -11,7 +11,9 @@ use steadline_connectors::csv::{self, Audience};
 use steadline_connectors::dead_letters::DeadLetterFile;
 use steadline_connectors::jsonl;
 
-use crate::support::{Folder, chain, complaint, json_lines, until_it_holds};
+use crate::support::{
+    Folder, Sale, as_lines, chain, complaint, fail_at, json_lines, sales, until_it_holds,
+};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Script {
@@ -296,4 +298,30 @@ async fn a_job_resumes_between_the_empty_lines_that_are_nulls() {
     run(3).await.unwrap_err();
     run(0).await.unwrap();
     assert_eq!(folder.read("out"), "1\n2\n1\n7\n3\n");
+}
+
+/// The first release wrote them, in runs that failed at the third sale. It did not compress a `.gz`.
+#[tokio::test]
+async fn stored_checkpoints_resume() {
+    let (folder, all) = (Folder::new(), sales(0..4));
+    let rows = |count| String::from_iter((0..count).map(|it| format!("Malmö,{it}\n")));
+    let table = |count| format!("city,unit_count\n{}", rows(count));
+
+    folder.write("out.jsonl.gz.partial", as_lines(&all[..2]) + "torn");
+    let job = Pipeline::new(csv::source::<Sale>(folder.write("in.csv", table(4))))
+        .then(fail_at(1))
+        .to(jsonl::sink(folder.path("out.jsonl.gz")))
+        .checkpoint(folder.write("a", include_str!("stored/from-csv.checkpoint")));
+    job.run().await.unwrap();
+    assert_eq!(folder.read("out.jsonl.gz"), as_lines(&all));
+
+    folder.write("out.csv.partial", table(3));
+    let job = Pipeline::new(jsonl::source::<Sale>(
+        folder.write("in.jsonl", as_lines(&all)),
+    ))
+    .then(fail_at(1))
+    .to(csv::sink(folder.path("out.csv"), Audience::Program))
+    .checkpoint(folder.write("b", include_str!("stored/from-jsonl.checkpoint")));
+    job.run().await.unwrap();
+    assert_eq!(folder.read("out.csv"), table(4));
 }

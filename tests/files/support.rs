@@ -1,12 +1,12 @@
 use std::error::Error;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
+use std::{fs, io};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use steadline::{DeadLetter, Pipeline, RunError, Source, SourceNode, sink};
+use steadline::{DeadLetter, Mark, Pipeline, RunError, Source, SourceNode, sink, transform};
 use steadline_connectors::FileError;
 use steadline_connectors::csv::Reader;
 use tempfile::TempDir;
@@ -22,6 +22,24 @@ pub(crate) fn sale(city: &str, unit_count: u32) -> Sale {
     Sale { city, unit_count }
 }
 
+pub(crate) fn sales(numbers: std::ops::Range<u32>) -> Vec<Sale> {
+    numbers.map(|it| sale("Malmö", it)).collect()
+}
+
+pub(crate) fn as_lines(sales: &[Sale]) -> String {
+    let line = |it| serde_json::to_string(it).unwrap() + "\n";
+    sales.iter().map(line).collect()
+}
+
+/// Fails the run at the sale with this count.
+#[transform]
+pub(crate) fn fail_at(sale: Sale, count: u32) -> io::Result<Sale> {
+    if sale.unit_count == count {
+        Err(io::Error::other("stop here")).fatal()?;
+    }
+    Ok(sale)
+}
+
 pub(crate) struct Folder(TempDir);
 
 impl Folder {
@@ -34,6 +52,7 @@ impl Folder {
     }
 
     pub(crate) fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> PathBuf {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), bytes).unwrap();
         self.path(name)
     }

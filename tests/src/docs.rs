@@ -85,6 +85,10 @@ mod scaling_out {}
 mod files {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/folders.md")]
+mod folders {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/coming-from.md")]
 mod coming_from {}
 

@@ -10,8 +10,10 @@ pub mod conformance;
 pub mod csv;
 #[cfg(any(feature = "jsonl", feature = "postgres"))]
 pub mod dead_letters;
-#[cfg(any(feature = "csv", feature = "jsonl"))]
+#[cfg(feature = "files")]
 mod file;
+#[cfg(feature = "files")]
+pub mod files;
 #[cfg(feature = "http")]
 pub mod http;
 #[cfg(any(
@@ -42,13 +44,12 @@ mod redact;
 mod refusals;
 #[cfg(any(
     feature = "broker",
-    feature = "csv",
+    feature = "files",
     feature = "http",
-    feature = "jsonl",
     feature = "postgres"
 ))]
 mod survey;
 
-#[cfg(any(feature = "csv", feature = "jsonl"))]
+#[cfg(feature = "files")]
 pub use file::FileError;
 pub use kit::{Error, Resilience};

@@ -22,6 +22,7 @@ pub(crate) fn not_finite(item: &(impl Serialize + ?Sized)) -> Vec<(usize, f64)> 
 }
 
 /// Why an item that is `None` is not written. It is most often meant as "no item".
+#[allow(dead_code, reason = "a format of the user's own has its own words")]
 pub(crate) const NONE: &str = "the item is `None`; put `.flatten()` before the sink to leave such \
                                items out, or wrap them in a struct to write them";
 

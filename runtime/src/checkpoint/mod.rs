@@ -36,6 +36,7 @@ pub use resume::Resume;
 
 use crate::pipeline::Job;
 use crate::run::{Context, Setup};
+use crate::settle::claims_of;
 use crate::store::{Files, Opener, Store};
 
 /// Where a job keeps its progress and its journal. A path converts to this type.
@@ -112,6 +113,12 @@ pub struct Place {
 }
 
 impl Context {
+    /// Keeps the watermark from stopping among the items of this call, for a sink that can undo their
+    /// write only as a whole. Either all of them are below it, or none is.
+    pub fn tie(&self) {
+        self.env.run.ledger.tie(claims_of(&self.metas));
+    }
+
     /// The place of each item of this call, in order.
     pub fn places(&self) -> impl ExactSizeIterator<Item = Place> {
         (0..self.items).map(|item| {

@@ -135,13 +135,18 @@ impl Ledger {
             [] => None,
             [only] => Some(only),
             _ => {
-                if let Some(checkpoint) = &self.checkpoint {
-                    let mut positions = self.ungroup(claims.iter().copied());
-                    positions.retain(|it| it.tracker == CHECKPOINT);
-                    checkpoint.tie(&positions);
-                }
+                self.tie(claims.iter().copied());
                 Some(self.insert(claims, Purpose::Batch))
             }
+        }
+    }
+
+    /// Keeps the checkpoint's watermark from stopping among these.
+    pub(crate) fn tie(&self, claims: impl IntoIterator<Item = Claim>) {
+        if let Some(checkpoint) = &self.checkpoint {
+            let mut positions = self.ungroup(claims);
+            positions.retain(|it| it.tracker == CHECKPOINT);
+            checkpoint.tie(&positions);
         }
     }
 

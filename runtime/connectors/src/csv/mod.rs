@@ -22,6 +22,7 @@
 
 mod cell;
 mod de;
+mod format;
 mod header;
 mod notation;
 mod reader;
@@ -38,23 +39,26 @@ use serde::{Deserialize, Serialize};
 use steadline::{BatchSink, BatchSinkNode, SourceNode};
 
 use crate::file::FileRecords;
+use crate::files::Location;
 
+pub use self::format::Csv;
 pub use self::reader::Reader;
 pub use self::writer::{Audience, Writer};
 pub use crate::Error;
 
-/// Reads a `T` from each row. [`Reader`] has the options.
+/// Reads a `T` from each row of a file, a folder or a glob. [`Reader`] has the options.
 ///
 /// The delimiter and the header are found by the names of `T`'s fields, in any order, case or
 /// spacing. A title above the header and empty rows are passed over. A malformed row is rejected
 /// with its text and a [`FileError`](crate::FileError); a missing column fails the run.
 pub fn source<T: for<'de> Deserialize<'de> + Send + 'static>(
-    path: impl Into<PathBuf>,
+    path: impl Into<Location>,
 ) -> SourceNode<FileRecords<T>> {
     Reader::new(path).source()
 }
 
-/// Writes a header, and one row for each item. [`Writer`] has the options.
+/// Writes a header, and one row for each item, compressed if the name ends with `.gz` or `.zst`.
+/// [`Writer`] has the options.
 ///
 /// The rows go to `NAME.partial`, which takes the place of `NAME` only when the run completes. So
 /// it refuses the items of a queue, which need [`append`].

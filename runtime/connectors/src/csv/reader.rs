@@ -1,19 +1,20 @@
 //! The CSV source.
 
-use std::path::PathBuf;
-
 use serde::Deserialize;
 use steadline::SourceNode;
 
 use super::notation::Notation;
 use super::rows::Syntax;
 use super::table::Table;
-use crate::file::{self, FileRecords, Input, input_options};
+use super::{Audience, Csv};
+use crate::file::{FileRecords, FileSource, Input, input_options};
+use crate::files::{self, Location};
 
 /// A CSV [`source`](super::source) with options.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Reader {
+    location: Location,
     pub(super) input: Input,
     pub(super) delimiter: Option<u8>,
     pub(super) header_line: Option<u64>,
@@ -26,10 +27,12 @@ pub struct Reader {
 }
 
 impl Reader {
-    /// Names the file. It is opened when the run starts.
-    pub fn new(path: impl Into<PathBuf>) -> Self {
+    /// Names a file, a folder or a glob. It is opened when the run starts.
+    pub fn new(path: impl Into<Location>) -> Self {
+        let location = path.into();
         Self {
-            input: Input::new(path.into()),
+            input: Input::new(location.shown()),
+            location,
             delimiter: None,
             header_line: None,
             columns: None,
@@ -112,8 +115,10 @@ impl Reader {
     pub fn source<T: for<'de> Deserialize<'de> + Send + 'static>(
         self,
     ) -> SourceNode<FileRecords<T>> {
-        file::source(self.input.clone(), move |text, is_pipe| {
-            Table::new(text, is_pipe, &self)
-        })
+        let (location, input) = (self.location.clone(), self.input.clone());
+        let mut format = Csv::new(Audience::Program);
+        format.reader = self.clone();
+        let one = FileSource::new(input, move |text, is_pipe| Table::new(text, is_pipe, &self));
+        files::text_source(location, format, one)
     }
 }

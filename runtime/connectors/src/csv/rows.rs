@@ -9,8 +9,9 @@ use std::mem;
 use csv::{ErrorKind, ReaderBuilder, StringRecord};
 
 use super::Fault;
-use super::tape::{Tape, line_ends};
+use super::tape::Tape;
 use crate::file::Problem;
+use crate::file::line_ends;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Syntax {

@@ -10,10 +10,7 @@ use super::de::Mismatch;
 use super::header::Header;
 use super::rows::Rows;
 use super::{Fault, Reader};
-use crate::file::{Entry, Problem, Records, Text};
-
-/// The header is looked for in this much text.
-const SAMPLE_BYTES: u64 = 1 << 20;
+use crate::file::{Entry, Problem, Records, SAMPLE_BYTES, Text};
 
 pub(super) struct Table<T> {
     rows: Rows<Chain<Cursor<Vec<u8>>, Text>>,
@@ -136,6 +133,11 @@ impl<T: DeserializeOwned> Table<T> {
         self.rows.width() < self.header.named_width()
     }
 
+    #[inline]
+    fn is_ragged_by_now(&self) -> bool {
+        self.is_ragged || (self.is_short() && !self.rows.cell(0).is_empty())
+    }
+
     fn wrong_width(&self) -> Fault {
         let (found, expected) = (self.rows.width(), self.header.cells.len());
         Fault::Width { found, expected }
@@ -187,7 +189,7 @@ impl<T: DeserializeOwned + Send + 'static> Records for Table<T> {
 
     fn advance(&mut self) -> Result<bool, Problem> {
         // Here, since a resumed run does not parse the rows that it has done.
-        self.is_ragged |= self.is_short() && !self.rows.cell(0).is_empty();
+        self.is_ragged = self.is_ragged_by_now();
         self.rows.advance()
     }
 
@@ -223,5 +225,14 @@ impl<T: DeserializeOwned + Send + 'static> Records for Table<T> {
 
     fn offset(&self) -> u64 {
         self.rows.offset()
+    }
+
+    /// The offset of an empty line is not exact.
+    fn notes(&self) -> Option<u8> {
+        (!self.rows.raw().is_empty()).then(|| self.is_ragged_by_now().into())
+    }
+
+    fn recall(&mut self, notes: u8) {
+        self.is_ragged = notes != 0;
     }
 }

@@ -2,6 +2,8 @@
 
 use std::io::{self, BufRead, Read};
 
+use crate::file::line_ends;
+
 /// Holds everything from the start of the current record, and refuses to hold too much.
 pub(super) struct Tape<R> {
     text: R,
@@ -87,13 +89,6 @@ impl<R> Tape<R> {
     fn place(&self, offset: u64) -> usize {
         (offset - self.kept_from) as usize
     }
-}
-
-pub(super) fn line_ends(text: &[u8]) -> u64 {
-    let count = |byte| memchr::memchr_iter(byte, text).count();
-    let (returns, feeds) = (count(b'\r'), count(b'\n'));
-    let whole = (returns > 0).then(|| text.windows(2).filter(|it| it == b"\r\n").count());
-    (returns + feeds - whole.unwrap_or(0)) as u64
 }
 
 impl<R: BufRead> Tape<R> {

@@ -8,7 +8,7 @@ use steadline::{BatchSink, BatchSinkNode};
 
 use super::rows::{Rows, Syntax};
 use super::ser::{Cell, Kind, Row};
-use super::{Fault, check_delimiter};
+use super::{Csv, Fault, check_delimiter};
 use crate::file::{Encode, Kept, Layout, Mode, Preamble, Problem, Target, Unfit};
 use crate::survey;
 
@@ -27,8 +27,7 @@ pub enum Audience {
 #[must_use]
 pub struct Writer {
     path: PathBuf,
-    style: Style,
-    columns: Option<Vec<String>>,
+    format: Csv,
     mode: Mode,
 }
 
@@ -37,25 +36,21 @@ impl Writer {
     pub fn new(path: impl Into<PathBuf>, audience: Audience) -> Self {
         Self {
             path: path.into(),
-            style: Style {
-                audience,
-                delimiter: b',',
-            },
-            columns: None,
+            format: Csv::new(audience),
             mode: Mode::Replace,
         }
     }
 
     /// What separates fields. The default is a comma.
     pub fn delimiter(mut self, delimiter: u8) -> Self {
-        self.style.delimiter = delimiter;
+        self.format = self.format.delimiter(delimiter);
         self
     }
 
     /// The header, which is then written even if there are no items. By default it is the names of
     /// the first item's fields, so a tuple needs this.
     pub fn columns(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.columns = Some(names.into_iter().map(Into::into).collect());
+        self.format = self.format.columns(names);
         self
     }
 
@@ -67,22 +62,31 @@ impl Writer {
 
     /// The node, which is named after the file.
     pub fn sink<T: Serialize + Sync + 'static>(self) -> BatchSinkNode<impl BatchSink<Item = T>> {
-        Target::new(self.path, self.mode).sink(Encoder {
-            style: self.style,
-            columns: self.columns,
-            is_unproven: false,
-            row: Row::default(),
-        })
+        Target::new(self.path, self.mode).sink(Encoder::new(&self.format))
     }
 }
 
-struct Encoder {
+pub(super) struct Encoder {
     style: Style,
     /// `None` until the first item with named fields.
     columns: Option<Vec<String>>,
     /// The columns are those that the file had, and no item has fitted them yet.
     is_unproven: bool,
     row: Row,
+}
+
+impl Encoder {
+    pub(super) fn new(format: &Csv) -> Self {
+        Self {
+            style: Style {
+                audience: format.audience,
+                delimiter: format.reader.delimiter.unwrap_or(b','),
+            },
+            columns: format.columns.clone(),
+            is_unproven: false,
+            row: Row::default(),
+        }
+    }
 }
 
 impl<T: Serialize> Encode<T> for Encoder {

@@ -13,7 +13,7 @@ type Outcome<'a> = Pin<Box<dyn Future<Output = Result<(), Failure>> + Send + 'a>
 pub struct FileRecords<T>(Box<dyn DynSource<T>>);
 
 impl<T> FileRecords<T> {
-    pub(super) fn new(source: impl Source<Item = T, Raw = String>) -> Self {
+    pub(crate) fn new(source: impl Source<Item = T, Raw = String>) -> Self {
         Self(Box::new(source))
     }
 }

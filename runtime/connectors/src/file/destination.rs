@@ -12,6 +12,7 @@ use super::marks::{Batch, Marks};
 use super::snapshot::{self, Layout, Likeness, Snapshot};
 use super::working::WorkingFile;
 use super::{Preamble, Problem, disk};
+use crate::files::Compression;
 
 /// Syncing after this much lets the disk work while lines are made, and leaves little for the end.
 const SYNC_EARLY: u64 = 2 << 20;
@@ -45,6 +46,8 @@ pub(super) struct Destination {
     /// Where the lines go for now.
     working: PathBuf,
     mode: Mode,
+    /// Each write is a gzip member or a zstd frame, so the file can be cut back to any of them.
+    compression: Compression,
     /// The job that is writing, if it has a checkpoint.
     pub(super) job: Option<String>,
     /// The working file, locked. `None` until it exists.
@@ -71,6 +74,12 @@ enum Phase {
 
 impl Destination {
     pub(super) fn open(path: &Path, mode: Mode, job: Option<String>) -> Result<Self, Problem> {
+        let compression = Compression::of_name(path);
+        if mode != Mode::Replace && !compression.is_plain() {
+            return Err(Problem::CompressedAppend);
+        }
+        // It fails if the feature is off.
+        compression.member(b"")?;
         let path = disk::resolve(path)?;
         let working = match mode {
             Mode::Replace => path.with_added_extension("partial"),
@@ -88,6 +97,7 @@ impl Destination {
             path,
             working,
             mode,
+            compression,
             job,
             saved: None,
             phase: Phase::Untouched,
@@ -124,6 +134,9 @@ impl Destination {
         // Each sink of a shared file saves it, and one that an earlier run went without is behind.
         if (self.saved.as_ref()).is_some_and(|other| other.length() >= saved.length()) {
             return Ok(());
+        } else if saved.length() > 0 {
+            // A file goes on as it was begun, whatever its name.
+            self.compression = saved.compression;
         }
         let likeness = self.file.as_deref().map(|it| saved.compare(it));
         match likeness.transpose()? {
@@ -184,18 +197,17 @@ impl Destination {
 
         let before = self.snapshot_before_start()?;
         let before = self.saved.insert(before);
-        before.restore(&file)?;
-        let length = before.length();
-        let mut opening = &[][..];
+        let length = before.restore(&file)?;
+        let mut opening = Vec::new();
         if length == 0 {
-            opening = &preamble.bytes;
+            opening = self.compression.member(&preamble.bytes)?.into();
         } else if self.mode != Mode::Replace && snapshot::read(&file, length - 1..length)? != b"\n"
         {
             let path = self.path.display();
             tracing::warn!(%path, "the file's last line has no end, and may be cut short");
-            opening = b"\n";
+            opening.push(b'\n');
         }
-        (&**file).write_all(opening)?;
+        (&**file).write_all(&opening)?;
         self.length = length + opening.len() as u64;
         (self.phase, self.preamble) = (Phase::Writing, preamble);
         Ok(())
@@ -228,6 +240,7 @@ impl Destination {
             (Phase::Finished, _) => return Err(Problem::OutputChanged),
             _ => return Err(Problem::Torn),
         };
+        let lines = &*self.compression.member(lines)?;
         self.phase = Phase::Torn;
         let mut end: &File = file;
         end.seek(SeekFrom::End(0))?;
@@ -262,8 +275,14 @@ impl Destination {
         let (Phase::Writing | Phase::Torn, Some(file)) = (self.phase, &self.file) else {
             return Ok((self.snapshot_before_start()?, None));
         };
-        let (prefix, late) = self.marks.split(watermark).unwrap_or((self.length, vec![]));
-        let mut snapshot = Snapshot::take(file, prefix, late)?;
+        let mut snapshot = if self.compression.is_plain() {
+            let (prefix, late) = self.marks.split(watermark).unwrap_or((self.length, vec![]));
+            Snapshot::take(file, prefix, late)?
+        } else {
+            let members = self.marks.split_members(watermark, self.length);
+            Snapshot::of_members(file, self.length, members)?
+        };
+        snapshot.compression = self.compression;
         snapshot.layout = self.preamble.layout.clone();
         Ok((snapshot, Some(file.clone())))
     }

@@ -111,6 +111,24 @@ pub(crate) enum Problem {
          taken back; delete the checkpoint to start again"
     )]
     AppendedByAnother,
+    #[error("no file is there, or matches that")]
+    NoFiles,
+    #[error("is not a valid glob: {0}")]
+    BadGlob(&'static str),
+    #[error(
+        "the files that are left to read have changed since the checkpoint was made; put them back, \
+         or delete the checkpoint to start again"
+    )]
+    FilesChanged,
+    #[error("already holds the parts of another job; remove them, or set `append` to add to them")]
+    HasParts,
+    #[error(
+        "is named as a compressed file, which a crash in the middle of an append would spoil; use \
+         `sink`, or `Parts` with `append`"
+    )]
+    CompressedAppend,
+    #[error(transparent)]
+    Format(Summary),
     #[error(transparent)]
     Unfit(#[from] Unfit),
     #[cfg(feature = "csv")]
@@ -138,7 +156,7 @@ impl Problem {
     }
 
     /// The error of one record or item.
-    pub(super) fn of_item(self, path: &Path, line: Option<u64>) -> crate::Error {
+    pub(crate) fn of_item(self, path: &Path, line: Option<u64>) -> crate::Error {
         match self {
             #[cfg(feature = "csv")]
             Self::Csv(crate::csv::Fault::OtherHeader) => self.at(path, line),

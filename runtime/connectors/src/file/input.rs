@@ -14,6 +14,7 @@ use twox_hash::XxHash3_64;
 use super::meter::{Meter, Metered};
 use super::pipe::{Bell, Pipe};
 use super::{Problem, Text, text};
+use crate::files::{Compression, decompressed};
 
 type Bytes = Box<dyn Read + Send>;
 
@@ -23,7 +24,7 @@ pub(crate) struct Input {
     /// `None` for a label that is not known.
     pub(crate) encoding: Option<&'static Encoding>,
     pub(crate) max_record: usize,
-    pub(crate) through: Arc<dyn Fn(Bytes) -> Bytes + Send + Sync>,
+    pub(crate) through: Option<Arc<dyn Fn(Bytes) -> Bytes + Send + Sync>>,
 }
 
 impl Input {
@@ -32,7 +33,7 @@ impl Input {
             path,
             encoding: Some(UTF_8),
             max_record: 16 << 20,
-            through: Arc::new(|bytes| bytes),
+            through: None,
         }
     }
 
@@ -43,12 +44,14 @@ impl Input {
 
     /// A `resumable` job reads the file once more, for its fingerprint.
     pub(super) fn open(&self, resumable: bool, pipe: Option<Bell>) -> Result<Opened, Problem> {
-        let encoding = self.encoding.ok_or(Problem::UnknownEncoding)?;
         if resumable && pipe.is_some() {
             return Err(Problem::NotResumable);
         }
         let mut file = File::open(&self.path).map_err(Problem::Read)?;
         let metadata = file.metadata().map_err(Problem::Read)?;
+        if metadata.is_file() {
+            Compression::check_length(&self.path, metadata.len()).map_err(Problem::Read)?;
+        }
         let fingerprint = resumable.then(|| Fingerprint::of(&mut file, metadata.len()));
         let fingerprint = fingerprint.transpose().map_err(Problem::Read)?;
         // Pipes and the like have no length.
@@ -57,12 +60,20 @@ impl Input {
             Some(bell) => Box::new(Pipe(file, bell)),
             None => Box::new(Metered(file, meter.clone())),
         };
-        let text = text::decode((self.through)(bytes), encoding, &meter);
         Ok(Opened {
-            text,
+            text: self.decode(bytes, &meter)?,
             meter,
             fingerprint,
         })
+    }
+
+    pub(super) fn decode(&self, stored: Bytes, meter: &Arc<Meter>) -> Result<Text, Problem> {
+        let encoding = self.encoding.ok_or(Problem::UnknownEncoding)?;
+        let bytes = decompressed(match &self.through {
+            Some(adapter) => adapter(stored),
+            None => stored,
+        });
+        Ok(text::decode(bytes, encoding, meter))
     }
 }
 
@@ -116,12 +127,12 @@ macro_rules! input_options {
             self
         }
 
-        /// Reads the file through an adapter, such as a decompressor.
+        /// Reads the file through an adapter, such as one that decrypts it. gzip and zstd need none.
         pub fn through<R: std::io::Read + Send + 'static>(
             mut self,
             adapter: impl Fn(Box<dyn std::io::Read + Send>) -> R + Send + Sync + 'static,
         ) -> Self {
-            self.$($input).+.through = std::sync::Arc::new(move |bytes| Box::new(adapter(bytes)));
+            self.$($input).+.through = Some(std::sync::Arc::new(move |bytes| Box::new(adapter(bytes))));
             self
         }
     };

@@ -52,6 +52,8 @@ impl Batch {
     }
 }
 
+pub(super) type Member = (Range<u64>, Vec<Range<u64>>);
+
 /// The batches that a rollback may yet cut into, each with its offset.
 #[derive(Debug, Default)]
 pub(super) struct Marks(VecDeque<(u64, Batch)>);
@@ -61,14 +63,28 @@ impl Marks {
         self.0.push_back((start, batch));
     }
 
+    /// As [`split`](Self::split), for a file of this `length` in which each batch is compressed by
+    /// itself: the batches from the first that is not wholly below `watermark`, each with its place in
+    /// the file, and the places in its own text of the lines that are below.
+    pub(super) fn split_members(&mut self, watermark: u64, length: u64) -> Vec<Member> {
+        self.forget_below(watermark);
+        let ends = self.0.iter().skip(1).map(|it| it.0).chain([length]);
+        let members = self.0.iter().zip(ends).map(|((start, batch), end)| {
+            let late = batch.lines(0).filter(|(ordinal, _)| *ordinal < watermark);
+            (*start..end, late.map(|(_, place)| place).collect())
+        });
+        members.collect()
+    }
+
+    /// The watermark never falls.
+    fn forget_below(&mut self, watermark: u64) {
+        while (self.0.pop_front_if(|(_, it)| it.highest < watermark)).is_some() {}
+    }
+
     /// Where the first line at or above `watermark` starts, if there is one, and the lines after it
-    /// that are below. The watermark never falls, so what lies before is forgotten.
+    /// that are below.
     pub(super) fn split(&mut self, watermark: u64) -> Option<(u64, Vec<Range<u64>>)> {
-        while self
-            .0
-            .pop_front_if(|(_, it)| it.highest < watermark)
-            .is_some()
-        {}
+        self.forget_below(watermark);
         let mut lines = self.0.iter().flat_map(|(start, batch)| batch.lines(*start));
         let (_, first) = lines.find(|(ordinal, _)| *ordinal >= watermark)?;
         let late = lines.filter(|(ordinal, _)| *ordinal < watermark);

@@ -1,8 +1,15 @@
-//! What the file formats share: text in, lines out, and the errors of both.
+//! One file of text: records in, lines out, and the errors of all files. [`crate::files`] has
+//! folders, buckets and parts.
 //!
 //! A format only turns text into records, or items into lines. Everything that touches the disk is
 //! here, and runs off the async threads one block at a time.
 
+#![cfg_attr(
+    not(any(feature = "csv", feature = "jsonl")),
+    allow(unused, reason = "only the formats of text use all of it")
+)]
+
+mod block;
 mod boxed;
 mod destination;
 pub(crate) mod disk;
@@ -15,6 +22,7 @@ mod reservation;
 mod sink;
 mod snapshot;
 mod source;
+mod stretch;
 mod text;
 mod working;
 
@@ -23,17 +31,20 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use steadline::Failure;
 
+pub(crate) use block::{BLOCK_BYTES, BLOCK_RECORDS, Block};
 pub(crate) use boxed::FileRecords;
 pub(crate) use destination::{Kept, Mode};
 pub use error::FileError;
 pub(crate) use error::{Problem, Unfit};
 pub(crate) use input::{Input, input_options};
-pub(crate) use sink::{Encode, Preamble, Target};
+pub(crate) use pipe::start_reading;
+pub(crate) use sink::{Encode, Preamble, Target, encode_all};
 pub(crate) use snapshot::Layout;
-pub(crate) use source::{Entry, Records, source};
-#[cfg(feature = "jsonl")]
-pub(crate) use source::{FileSource, Outlet};
+pub(crate) use source::{Entry, FileSource, Outlet, Records};
+pub(crate) use stretch::{Landmark, read_text};
 pub(crate) use text::Text;
+#[cfg(feature = "csv")]
+pub(crate) use {stretch::SAMPLE_BYTES, text::line_ends};
 
 /// A file's node is named after the file.
 pub(crate) fn node_name(path: &Path) -> String {

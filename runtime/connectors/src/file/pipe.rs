@@ -27,7 +27,7 @@ impl Read for Pipe {
 
 /// Starts `work` off the async threads. A pipe is kept off the blocking pool too, since the runtime
 /// would wait for its read before it shut down.
-pub(super) fn start_reading<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(
+pub(crate) fn start_reading<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(
     is_pipe: bool,
     work: F,
 ) -> io::Result<impl Future<Output = Result<T, Failure>> + use<T, F>> {

@@ -1,4 +1,4 @@
-//! The sink node of any format. A batch is encoded whole, and then written with one call.
+//! The sink node for one local file of text. A batch is encoded whole, and then written with one call.
 
 use std::fs::File;
 use std::io;
@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use steadline::checkpoint::Resume;
-use steadline::{BatchSink, BatchSinkNode, Context, Failure, Mark, Node, Setup};
+use steadline::{BatchSink, BatchSinkNode, Context, Failure, Mark, Node, Setup, Summary};
 use tokio::task::spawn_blocking;
 
 use super::destination::Destination;
@@ -16,9 +16,12 @@ use super::marks::Batch;
 use super::reservation::Reservation;
 use super::snapshot::{self, Snapshot};
 use super::{Kept, Layout, Mode, Problem, disk, lock, node_name, off_thread};
+use crate::files::Compression;
 
 const BATCH: usize = 4096;
 const LINGER: Duration = Duration::from_millis(10);
+/// Each batch is compressed by itself, and a few lines would come out longer than they were.
+const LINGER_COMPRESSED: Duration = Duration::from_secs(1);
 
 /// Turns items into lines.
 pub(crate) trait Encode<T>: Send + 'static {
@@ -38,6 +41,24 @@ pub(crate) trait Encode<T>: Send + 'static {
     fn preamble(&self) -> Preamble {
         Preamble::default()
     }
+}
+
+/// [`Format::encode`](crate::files::Format::encode), for a format of lines.
+pub(crate) fn encode_all<T>(
+    encoder: &mut impl Encode<T>,
+    items: &[T],
+    out: &mut Vec<u8>,
+) -> Result<(), Summary> {
+    let start = out.len();
+    let encoded = items.iter().try_for_each(|item| encoder.encode(item, out));
+    encoded.map_err(|problem| {
+        out.truncate(start);
+        let words = Summary::new(problem.to_string());
+        match std::error::Error::source(&problem) {
+            Some(private) => words.of(private.to_string()),
+            None => words,
+        }
+    })
 }
 
 /// What a new file starts with.
@@ -80,6 +101,10 @@ impl Target {
         encoder: impl Encode<T>,
     ) -> BatchSinkNode<impl BatchSink<Item = T>> {
         let name = node_name(&self.path);
+        let linger = match Compression::of_name(&self.path) {
+            Compression::Plain => LINGER,
+            _ => LINGER_COMPRESSED,
+        };
         let sink = FileSink {
             target: self,
             encoder,
@@ -91,7 +116,7 @@ impl Target {
             lengths: Vec::new(),
             item: PhantomData,
         };
-        Node::batch_sink(name, BATCH, sink).linger(LINGER)
+        Node::batch_sink(name, BATCH, sink).linger(linger)
     }
 
     pub(super) fn is(&self, other: &Self) -> bool {

@@ -4,12 +4,16 @@
 //! only settled lines, and a copy of the few settled lines beyond it. Restoring it is a truncation
 //! and an append, which can be cut short and done again any number of times.
 
+use std::borrow::Cow;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Cursor, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
+
+use super::marks::Member;
+use crate::files::{Compression, decompressed};
 
 /// How much of the end of the prefix is compared, to recognise the file.
 const TAIL: u64 = 4096;
@@ -19,6 +23,8 @@ pub(super) struct Snapshot {
     pub(super) prefix: u64,
     tail_hash: u64,
     late: String,
+    #[serde(default, skip_serializing_if = "Compression::is_plain")]
+    pub(super) compression: Compression,
     #[serde(flatten)]
     pub(super) layout: Layout,
 }
@@ -46,35 +52,63 @@ impl Snapshot {
         for line in late {
             lines.extend(read(file, line)?);
         }
+        Self::new(file, prefix, lines)
+    }
+
+    /// The prefix of a compressed file of this `length` ends where the first of `members` begins.
+    pub(super) fn of_members(file: &File, length: u64, members: Vec<Member>) -> io::Result<Self> {
+        let (prefix, mut lines) = (members.first().map_or(length, |it| it.0.start), Vec::new());
+        for (member, late) in members.into_iter().filter(|it| !it.1.is_empty()) {
+            let mut text = Vec::new();
+            decompressed(Box::new(Cursor::new(read(file, member)?))).read_to_end(&mut text)?;
+            for line in late {
+                let line = text.get(line.start as usize..line.end as usize);
+                lines.extend(line.ok_or(io::ErrorKind::InvalidData)?);
+            }
+        }
+        Self::new(file, prefix, lines)
+    }
+
+    fn new(file: &File, prefix: u64, late: Vec<u8>) -> io::Result<Self> {
         Ok(Self {
             prefix,
             tail_hash: tail_hash(file, prefix)?,
-            late: String::from_utf8(lines).map_err(io::Error::other)?,
-            layout: Layout::default(),
+            late: String::from_utf8(late).map_err(io::Error::other)?,
+            ..Self::default()
         })
     }
 
-    /// The length of the restored file.
+    /// The length of the restored file, if the lines beyond its prefix were not compressed.
     pub(super) fn length(&self) -> u64 {
         self.prefix + self.late.len() as u64
     }
 
+    /// The lines beyond the prefix, as they are restored.
+    fn rest(&self) -> io::Result<Cow<'_, [u8]>> {
+        match self.late.as_bytes() {
+            [] => Ok(Cow::default()),
+            lines => self.compression.member(lines),
+        }
+    }
+
     pub(super) fn compare(&self, file: &File) -> io::Result<Likeness> {
         let length = file.metadata()?.len();
-        let prefix = self.prefix;
+        let (prefix, rest) = (self.prefix, self.rest()?);
         if length < prefix || (prefix > 0 && tail_hash(file, prefix)? != self.tail_hash) {
             Ok(Likeness::Different)
-        } else if length == self.length() && read(file, prefix..length)? == self.late.as_bytes() {
+        } else if length - prefix == rest.len() as u64 && read(file, prefix..length)? == *rest {
             Ok(Likeness::Same)
         } else {
             Ok(Likeness::Restorable)
         }
     }
 
-    pub(super) fn restore(&self, mut file: &File) -> io::Result<()> {
+    /// Returns the file's length.
+    pub(super) fn restore(&self, mut file: &File) -> io::Result<u64> {
         file.set_len(self.prefix)?;
         file.seek(SeekFrom::End(0))?;
-        file.write_all(self.late.as_bytes())
+        file.write_all(&self.rest()?)?;
+        file.stream_position()
     }
 }
 

@@ -1,4 +1,4 @@
-//! The source node of any format. One block is parsed while the one before it is sent.
+//! The source node for one local file of text. One block is parsed while the one before it is sent.
 //! Reading further ahead was slower, since the threads then contend for the allocator. A pipe's
 //! block is also sent as far as it has got whenever the pipe is about to be read.
 //!
@@ -14,18 +14,16 @@ use std::task::Poll;
 use std::{fs, io, mem};
 
 use steadline::checkpoint::Positioned;
-use steadline::{Closed, Failure, Node, Output, Setup, Source, SourceNode};
+use steadline::{Closed, Failure, Output, Setup, Source};
 use tokio::sync::mpsc;
 
 use super::input::{Fingerprint, Opened};
 use super::meter::Meter;
 use super::pipe::start_reading;
-use super::{FileRecords, Input, Problem, Text, lock, node_name, off_thread, text};
+use super::{
+    BLOCK_BYTES, BLOCK_RECORDS, Block, Input, Landmark, Problem, Text, lock, off_thread, text,
+};
 use crate::Error;
-
-/// A block ends with whichever of these it reaches first.
-const BLOCK_RECORDS: usize = 4096;
-const BLOCK_BYTES: u64 = 256 << 10;
 
 /// The records of an open file. An `Err` means that the file cannot be read any further.
 pub(crate) trait Records: Send + 'static {
@@ -48,6 +46,15 @@ pub(crate) trait Records: Send + 'static {
 
     /// How much text lies before the end of the current record.
     fn offset(&self) -> u64;
+
+    /// What the records so far mean for those after them, beyond their header, if that can be said.
+    /// With it, a later run can go on from here without them.
+    fn notes(&self) -> Option<u8> {
+        Some(0)
+    }
+
+    /// Takes up an earlier run's [`notes`](Self::notes).
+    fn recall(&mut self, _notes: u8) {}
 }
 
 /// An item, or what is wrong with a malformed record.
@@ -92,14 +99,6 @@ impl<T: Send + 'static> Outlet<T> for Positioned<'_, T, u64> {
     fn progress(&mut self, done: u64, total: u64) {
         Positioned::progress(self, done, total);
     }
-}
-
-pub(crate) fn source<R: Records>(
-    input: Input,
-    begin: impl Fn(Text, bool) -> Result<R, Problem> + Send + Sync + 'static,
-) -> SourceNode<FileRecords<R::Item>> {
-    let name = node_name(&input.path);
-    Node::source(name, FileRecords::new(FileSource::new(input, begin)))
 }
 
 pub(crate) struct FileSource<R> {
@@ -191,7 +190,8 @@ impl<R: Records> FileSource<R> {
             records,
             path: self.input.path.as_path().into(),
             skip_to: skip_to.unwrap_or(0),
-            excess: 0,
+            excess: Some(0),
+            gap: Landmark::default(),
             meter: meter.clone(),
             is_pipe,
         };
@@ -221,69 +221,16 @@ impl<R: Records> FileSource<R> {
     }
 }
 
-/// Records that have been parsed and not yet sent, each with its position.
-struct Block<T> {
-    items: Vec<(T, u64)>,
-    rejected: Vec<Rejected>,
-    /// How many were passed over after the last that was rejected.
-    passed_over: u64,
-}
-
-struct Rejected {
-    /// How many of the block's items come before it.
-    after: usize,
-    /// How many were passed over since the one before it.
-    passed_over: u64,
-    raw: String,
-    error: Error,
-    end: u64,
-}
-
-impl<T: Send> Block<T> {
-    /// Empties the block. `length` is that of the whole text.
-    async fn send(&mut self, out: &mut impl Outlet<T>, length: Option<u64>) -> Result<(), Closed> {
-        let count = self.items.len();
-        let (mut items, mut rejected) = (self.items.drain(..), self.rejected.drain(..));
-        loop {
-            let next = rejected.next();
-            let behind = next.as_ref().map_or(0, |it| count - it.after);
-            while let ready @ 1.. = items.len() - behind {
-                let mut done = 0;
-                let mut some = (&mut items).take(ready).inspect(|(_, end)| done = *end);
-                out.send_some(&mut some).await?;
-                if let Some(length) = length {
-                    out.progress(done, length.max(done));
-                }
-            }
-            let last = || mem::take(&mut self.passed_over);
-            if let records @ 1.. = next.as_ref().map_or_else(last, |it| it.passed_over) {
-                out.count_skipped(records);
-            }
-            match next {
-                Some(it) => out.reject(it.raw, it.error, it.end).await?,
-                None => return Ok(()),
-            }
-        }
-    }
-}
-
-impl<T> Default for Block<T> {
-    fn default() -> Self {
-        Self {
-            items: Vec::new(),
-            rejected: Vec::new(),
-            passed_over: 0,
-        }
-    }
-}
-
-struct Cursor<R> {
-    records: R,
+pub(super) struct Cursor<R> {
+    pub(super) records: R,
     path: Arc<Path>,
     /// The position of the last record that an earlier run settled.
     skip_to: u64,
-    /// How far the offset is ahead of the position, for the bytes so far that are not text.
-    excess: u64,
+    /// How far the offset is ahead of the position, for the bytes so far that are not text. With
+    /// `None` a position is the offset itself.
+    excess: Option<u64>,
+    /// How much text, and how many lines, were left out before the current record.
+    gap: Landmark,
     meter: Arc<Meter>,
     is_pipe: bool,
 }
@@ -292,6 +239,24 @@ struct Cursor<R> {
 type Rest<R> = Result<Option<Cursor<R>>, Error>;
 
 impl<R: Records> Cursor<R> {
+    pub(super) fn with_gap(
+        records: R,
+        path: Arc<Path>,
+        meter: Arc<Meter>,
+        skip_to: u64,
+        gap: Landmark,
+    ) -> Self {
+        Self {
+            records,
+            path,
+            skip_to,
+            excess: None,
+            gap,
+            meter,
+            is_pipe: false,
+        }
+    }
+
     /// Starts on the next block.
     fn parse_into(
         mut self,
@@ -300,12 +265,12 @@ impl<R: Records> Cursor<R> {
         let block = block.clone();
         start_reading(self.is_pipe, move || match self.fill(&block) {
             Ok(more) => Ok(more.then_some(self)),
-            Err(problem) => Err(problem.at(&self.path, self.records.line())),
+            Err(problem) => Err(self.locate(problem)),
         })
     }
 
     /// Returns `false` at the end of the file.
-    fn fill(&mut self, block: &Mutex<Block<R::Item>>) -> Result<bool, Problem> {
+    pub(super) fn fill(&mut self, block: &Mutex<Block<R::Item>>) -> Result<bool, Problem> {
         let mut position = self.position();
         let (limit, mut count, mut held) = (position + BLOCK_BYTES, 0, None);
         while count < BLOCK_RECORDS && position < limit {
@@ -330,7 +295,7 @@ impl<R: Records> Cursor<R> {
             position = self.position();
             let block = held.get_or_insert_with(|| lock(block));
             match entry {
-                Some(Ok(item)) => block.items.push((item, position)),
+                Some(Ok(item)) => block.push(item, position),
                 Some(Err(problem)) => self.reject(*problem, block),
                 None => block.passed_over += u64::from(R::COUNTS_PASSED_OVER),
             }
@@ -343,24 +308,29 @@ impl<R: Records> Cursor<R> {
 
     #[inline]
     fn position(&self) -> u64 {
-        self.records.offset() - self.excess
+        self.records.offset() + self.gap.offset - self.excess.unwrap_or(0)
+    }
+
+    fn line(&mut self) -> u64 {
+        self.records.line() + self.gap.line
+    }
+
+    pub(super) fn locate(&mut self, problem: Problem) -> Error {
+        let line = self.line();
+        problem.at(&self.path, line)
     }
 
     /// Whether the current record has bytes that are not text. The position allows for them.
     fn is_damaged(&mut self) -> bool {
         let damage = text::damage(self.records.raw(), self.meter.is_transcoded());
-        self.excess += damage.unwrap_or(0);
+        self.excess = self.excess.map(|it| it + damage.unwrap_or(0));
         damage.is_some()
     }
 
     #[cold]
     fn reject(&mut self, problem: Problem, block: &mut Block<R::Item>) {
-        block.rejected.push(Rejected {
-            after: block.items.len(),
-            passed_over: mem::take(&mut block.passed_over),
-            raw: text::escaped(self.records.raw()),
-            error: problem.of_item(&self.path, Some(self.records.line())),
-            end: self.position(),
-        });
+        let line = self.line();
+        let error = problem.of_item(&self.path, Some(line));
+        block.reject(text::escaped(self.records.raw()), error, self.position());
     }
 }

@@ -11,6 +11,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::meter::Meter;
 
+pub(super) const MARK: &[u8] = "\u{feff}".as_bytes();
 const REPLACEMENT: &[u8] = "\u{fffd}".as_bytes();
 
 pub(crate) type Text = BufReader<Box<dyn Read + Send>>;
@@ -50,6 +51,14 @@ impl<R: Read, F: FnMut(&[u8])> Read for Watched<R, F> {
             }
         }
     }
+}
+
+/// How many lines end in `text`, with LF, CRLF or CR.
+pub(crate) fn line_ends(text: &[u8]) -> u64 {
+    let count = |byte| memchr::memchr_iter(byte, text).count();
+    let (returns, feeds) = (count(b'\r'), count(b'\n'));
+    let whole = (returns > 0).then(|| text.windows(2).filter(|it| it == b"\r\n").count());
+    (returns + feeds - whole.unwrap_or(0)) as u64
 }
 
 /// `None` if `record` is text. Otherwise, how much longer it is than if each sequence of bad bytes

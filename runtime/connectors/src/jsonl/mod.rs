@@ -23,28 +23,33 @@
 mod json;
 mod lines;
 
+use std::io::{self, Write};
 use std::path::PathBuf;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use steadline::{BatchSink, BatchSinkNode, SourceNode};
+use steadline::{BatchSink, BatchSinkNode, SourceNode, Summary};
 
 use self::json::from_line;
 pub(crate) use self::json::to_line;
 pub(crate) use self::lines::Lines;
 pub use crate::Error;
-use crate::file::{self, Encode, FileRecords, Input, Mode, Problem, Target, input_options};
+use crate::file::input_options;
+use crate::file::{self, Encode, Entry, FileRecords, FileSource, Input, Mode, Problem, Target};
+use crate::files::{self, Contents, Format, Location, Records};
 use crate::json::NotFinite;
 use crate::survey;
 
-/// Reads a `T` from each line. Blank lines are passed over, and a malformed one is rejected with
-/// its text and a [`FileError`](crate::FileError). [`Reader`] has the options.
+/// Reads a `T` from each line of a file, a folder or a glob. Blank lines are passed over, and a
+/// malformed one is rejected with its text and a [`FileError`](crate::FileError). [`Reader`] has the
+/// options.
 pub fn source<T: for<'de> Deserialize<'de> + Send + 'static>(
-    path: impl Into<PathBuf>,
+    path: impl Into<Location>,
 ) -> SourceNode<FileRecords<T>> {
     Reader::new(path).source()
 }
 
-/// Writes one line for each item.
+/// Writes one line for each item, compressed if the name ends with `.gz` or `.zst`.
 ///
 /// The lines go to `NAME.partial`, which takes the place of `NAME` only when the run completes. So
 /// it refuses the items of a queue, which need [`append`].
@@ -66,15 +71,16 @@ pub fn append<T: Serialize + Sync + 'static>(
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Reader {
+    location: Location,
     input: Input,
 }
 
 impl Reader {
-    /// Names the file. It is opened when the run starts.
-    pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self {
-            input: Input::new(path.into()),
-        }
+    /// Names a file, a folder or a glob. It is opened when the run starts.
+    pub fn new(path: impl Into<Location>) -> Self {
+        let location = path.into();
+        let input = Input::new(location.shown());
+        Self { location, input }
     }
 
     input_options!(input);
@@ -83,11 +89,64 @@ impl Reader {
     pub fn source<T: for<'de> Deserialize<'de> + Send + 'static>(
         self,
     ) -> SourceNode<FileRecords<T>> {
-        let parse = |line: &[u8]| Ok(Some(from_line(line).map_err(Box::new)));
-        let max_record = self.input.max_record;
-        file::source(self.input, move |text, _| {
-            Ok(Lines::new(text, max_record, parse))
-        })
+        let Self { location, input } = self;
+        let max_record = input.max_record;
+        let lines = move |text, _| Ok(Lines::new(text, max_record, parse));
+        let one = FileSource::new(input.clone(), lines);
+        files::text_source(location, JsonLines { input }, one)
+    }
+}
+
+#[inline]
+fn parse<T: DeserializeOwned>(line: &[u8]) -> Result<Option<Entry<T>>, Problem> {
+    Ok(Some(from_line(line).map_err(Box::new)))
+}
+
+/// JSON Lines as a [`Format`], for [`Parts`](files::Parts).
+#[derive(Debug, Clone)]
+pub struct JsonLines {
+    input: Input,
+}
+
+impl JsonLines {
+    /// The format.
+    pub fn new() -> Self {
+        let input = Input::new(PathBuf::new());
+        Self { input }
+    }
+}
+
+impl Default for JsonLines {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Format for JsonLines {
+    const EXTENSION: &'static str = "jsonl";
+
+    type Draft = Vec<u8>;
+
+    fn read<T: DeserializeOwned + Send + 'static>(
+        &self,
+        file: Contents,
+        after: u64,
+        out: &mut Records<T>,
+    ) -> io::Result<()> {
+        let lines = |text| Ok(Lines::new(text, self.input.max_record, parse));
+        file::read_text(&self.input, file, (after, out), lines)
+    }
+
+    fn begin(&self) -> Result<Vec<u8>, Error> {
+        Ok(Vec::new())
+    }
+
+    fn encode<T: Serialize>(&self, lines: &mut Vec<u8>, items: &[T]) -> Result<(), Summary> {
+        file::encode_all(&mut Json, items, lines)
+    }
+
+    fn finish(&self, lines: Vec<u8>, out: &mut (dyn Write + Send)) -> io::Result<()> {
+        out.write_all(&lines)
     }
 }
 

@@ -1,0 +1,104 @@
+//! Records that have been parsed and not yet sent, each with its position.
+
+use std::mem;
+
+use steadline::Closed;
+
+use super::Outlet;
+use crate::Error;
+
+/// A block ends with whichever of these it reaches first.
+pub(crate) const BLOCK_RECORDS: usize = 4096;
+pub(crate) const BLOCK_BYTES: u64 = 256 << 10;
+
+pub(crate) struct Block<T> {
+    items: Vec<(T, u64)>,
+    rejected: Vec<Rejected>,
+    /// How many were passed over after the last that was rejected.
+    pub(super) passed_over: u64,
+}
+
+struct Rejected {
+    /// How many of the block's items come before it.
+    after: usize,
+    /// How many were passed over since the one before it.
+    passed_over: u64,
+    raw: String,
+    error: Error,
+    end: u64,
+}
+
+impl<T> Block<T> {
+    pub(crate) fn with_capacity(items: usize) -> Self {
+        Self {
+            items: Vec::with_capacity(items),
+            rejected: Vec::new(),
+            passed_over: 0,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn push(&mut self, item: T, end: u64) {
+        self.items.push((item, end));
+    }
+
+    #[cold]
+    pub(crate) fn reject(&mut self, raw: String, error: Error, end: u64) {
+        self.rejected.push(Rejected {
+            after: self.items.len(),
+            passed_over: mem::take(&mut self.passed_over),
+            raw,
+            error,
+            end,
+        });
+    }
+
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.items.len() + self.rejected.len()
+    }
+
+    /// The position of its last record.
+    pub(crate) fn end(&self) -> Option<u64> {
+        let last_item = self.items.last().map(|it| it.1);
+        last_item.max(self.rejected.last().map(|it| it.end))
+    }
+}
+
+impl<T> Default for Block<T> {
+    fn default() -> Self {
+        Self::with_capacity(0)
+    }
+}
+
+impl<T: Send> Block<T> {
+    /// Empties the block. `length` is that of the whole text.
+    pub(crate) async fn send(
+        &mut self,
+        out: &mut impl Outlet<T>,
+        length: Option<u64>,
+    ) -> Result<(), Closed> {
+        let count = self.items.len();
+        let (mut items, mut rejected) = (self.items.drain(..), self.rejected.drain(..));
+        loop {
+            let next = rejected.next();
+            let behind = next.as_ref().map_or(0, |it| count - it.after);
+            while let ready @ 1.. = items.len() - behind {
+                let mut done = 0;
+                let mut some = (&mut items).take(ready).inspect(|(_, end)| done = *end);
+                out.send_some(&mut some).await?;
+                if let Some(length) = length {
+                    out.progress(done, length.max(done));
+                }
+            }
+            let last = || mem::take(&mut self.passed_over);
+            if let records @ 1.. = next.as_ref().map_or_else(last, |it| it.passed_over) {
+                out.count_skipped(records);
+            }
+            match next {
+                Some(it) => out.reject(it.raw, it.error, it.end).await?,
+                None => return Ok(()),
+            }
+        }
+    }
+}
