@@ -175,6 +175,22 @@ async fn two_copies_that_share_a_limit_each_get_a_fair_part() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_late_copy_gets_its_part_of_a_large_quota() {
+    let service = limited(Limit::fixed_window(1500, secs(30)).naming_the_wait());
+    let copies = [Rig::default(), Rig::default()];
+    let run = async |copy: &Rig, start| {
+        sleep(start).await;
+        let node = ask(Faults::new(), service.clone()).concurrency(Concurrency::AUTO);
+        copy.run(numbers(u64::MAX).seed(1).then(node)).await
+    };
+    let both = async { tokio::join!(run(&copies[0], secs(0)), run(&copies[1], secs(45))) };
+    timeout(secs(359), both).await.unwrap_err();
+    // The first had 3,000 to itself, and 15,000 were to be had from then on.
+    let parts = [copies[0].rows().len() - 3000, copies[1].rows().len()];
+    assert!(parts.iter().all(|it| *it > 5000), "{parts:?}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn throttles_that_come_at_random_hardly_slow_a_job() {
     for (limit, least) in [
         (Limit::NONE, secs(10)),
@@ -251,6 +267,21 @@ async fn auto_stays_within_what_a_pool_takes() {
         service.calls() < 12_600 && rig.letters().is_empty(),
         "{report}"
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn calls_that_overflow_a_pool_do_not_open_the_breaker() {
+    for seed in 1..=8 {
+        let service = Service::new().latency(ms(15)..=ms(35)).seed(seed);
+        let service = (service.failure_latency(ms(10))).limit(Limit::worker_pool(127, 5));
+        let rig = Rig::default();
+        let node = ask(Faults::new(), service).concurrency(Concurrency::AUTO);
+        let pipeline = numbers(5000)
+            .seed(seed)
+            .then(node.dead_letters(rig.review()));
+        let report = rig.run(pipeline).await.unwrap();
+        assert_eq!(report.node("ask").unwrap().paused, ms(0), "{report}");
+    }
 }
 
 #[tokio::test(start_paused = true)]

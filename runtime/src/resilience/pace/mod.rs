@@ -41,9 +41,12 @@ const EXCESS: f64 = 5.6;
 /// With no named wait, a measure needs this many calls, and seconds for their answers to come.
 const SAMPLE_CALLS: f64 = 12.0;
 const SAMPLE: f64 = 0.1;
-/// A quota of this many calls that is followed by this long a wait is used up in a hurry.
-const QUOTA: f64 = 370.0;
-const QUOTA_WAIT: f64 = 1.5;
+/// A wait of this length shows a window, and so does one of a second after a steady quota.
+const WINDOW_WAIT: f64 = 1.5;
+/// A steady quota is used up within this share of the wait that followed it.
+const HURRY: f64 = 0.45;
+/// A caller's part of a shared quota goes at the geometric mean of its own rate and this one.
+const COMMON_RATE: f64 = 500.0;
 /// No two calls are held further apart than this, unless the service names a wait.
 const LONGEST_REST: f64 = 10.0;
 
@@ -59,6 +62,8 @@ struct Manner {
     ramp: f64,
     /// The share of a wait's first second that is likely to be rounding.
     rounding: f64,
+    /// A smaller quota is not worth the throttles that a hurry costs.
+    least_quota: f64,
 }
 
 /// A bare throttle costs one call.
@@ -68,6 +73,7 @@ const BARE: Manner = Manner {
     steepness: 2.0,
     ramp: 1.3,
     rounding: 0.0,
+    least_quota: 700.0,
 };
 
 /// One that names a wait stops them all.
@@ -77,6 +83,7 @@ const NAMED: Manner = Manner {
     steepness: 3.5,
     ramp: 1.1,
     rounding: 0.75,
+    least_quota: 150.0,
 };
 
 /// What the service took between two throttles. Times are in seconds, here and below.
@@ -89,6 +96,14 @@ struct Measure {
     most: f64,
 }
 
+/// The calls that a service took before it stopped taking any, sooner than the pace foresaw.
+#[derive(Debug, Clone, Copy)]
+struct Quota {
+    calls: f64,
+    /// Whether it took as many the time before. If not, another caller may have had the rest.
+    is_steady: bool,
+}
+
 /// A rate, and what has happened since it was set.
 #[derive(Debug)]
 struct Pace {
@@ -98,8 +113,7 @@ struct Pace {
     since: Instant,
     /// For how long the service then took no call, or asked for none.
     waited: f64,
-    /// How many calls it has been seen to take at once.
-    quota: f64,
+    quota: Option<Quota>,
     base: f64,
     /// In calls.
     plateau: f64,
@@ -121,9 +135,17 @@ impl Pace {
     fn set_wait(&mut self, waited: f64, moment: f64, surprises: f64) {
         self.waited = waited;
         self.base = self.level().unwrap_or(GUESS);
-        if waited > QUOTA_WAIT && self.quota > QUOTA {
-            // Spread evenly, the job's last quota would take as long as each of the others.
-            self.base = self.base.max(self.quota / moment);
+        if let Some(Quota { calls, is_steady }) = self.quota
+            && (waited > WINDOW_WAIT || (is_steady && waited >= 1.0))
+        {
+            if let Some(measure) = self.measure.as_ref().filter(|_| !is_steady) {
+                // The faster caller gets more of each window, so the parts draw together.
+                let part = calls / (measure.took + waited);
+                self.base = (part * COMMON_RATE).sqrt().max(part);
+            } else if calls > self.manner.least_quota {
+                // Spread evenly, the job's last quota would take as long as each of the others.
+                self.base = self.base.max(calls / moment.min(HURRY * waited));
+            }
         }
         let seconds = PLATEAU + PLATEAU_WAITS * waited.min(moment);
         let trusted = self.measure.as_ref().map_or(0.0, |it| TRUSTED * it.calls);
@@ -249,13 +271,23 @@ impl Pacer {
             false => self.surprises * FADE,
         };
         let (measure, calls) = (self.measure(end, trust), mem::take(&mut self.taken));
+        let is_early = is_surprise || self.level().is_none();
         let (opening, opened) = self.opening.get_or_insert((calls, end));
+        let is_steady = self.pace.as_ref().is_some_and(|pace| {
+            let before = pace.measure.as_ref().map(|it| it.calls);
+            let before = before.unwrap_or_else(|| opening.count_by(*opened));
+            // Calls that begin within a timer's tick of a window's edge may fall on either side.
+            (taken - before).abs() <= 1.0 + 0.002 * pace.rate(taken)
+        });
         let pace = self.pace.insert(Pace {
             measure,
             manner: if wait > 0.0 { NAMED } else { BARE },
             since: now,
             waited: 0.0,
-            quota: taken.min(opening.count_by(*opened)),
+            quota: is_early.then_some(Quota {
+                calls: taken,
+                is_steady,
+            }),
             base: 0.0,
             plateau: 0.0,
             taken_before: 0.0,
@@ -266,7 +298,11 @@ impl Pacer {
 
     fn measure(&self, end: Instant, trust: f64) -> Option<Measure> {
         let (pace, (opening, opened)) = self.pace.as_ref().zip(self.opening.as_ref())?;
-        let (most, latest) = (pace.rate(self.taken.count()), self.taken.rate());
+        let level = pace.level();
+        // A hurry through a quota is no sign that the rate has risen.
+        let unhurried = level.filter(|_| pace.quota.is_some_and(|it| it.is_steady));
+        let most = pace.rate(self.taken.count()) * unhurried.map_or(1.0, |it| it / pace.base);
+        let latest = self.taken.rate();
         // A burst lets calls go too fast for a while. The opening shows its size, given the rate.
         let refill = (0..4).fold(latest, |rate, _| {
             self.taken
@@ -274,8 +310,8 @@ impl Pacer {
                 .min(most)
         });
         // A guess overshoots by far, and a pace that has grown gently by little.
-        let likely = refill.max(latest.min(most) * pace.level().map_or(0.65, |_| 1.0));
-        let lowest = pace.level().map_or(0.0, |it| it / (1.0 + FALL * it.sqrt()));
+        let likely = refill.max(latest.min(most) * level.map_or(0.65, |_| 1.0));
+        let lowest = level.map_or(0.0, |it| it / (1.0 + FALL * it.sqrt()));
         Some(Measure {
             calls: self.taken.count_by(end),
             took: (seconds(pace.since, end) - pace.waited).max(0.001),
