@@ -1,5 +1,6 @@
 //! The runner for concurrency 1, under a grant: call, push, repeat.
 
+use std::mem;
 use std::task::Context;
 
 use super::delivery::Delivery;
@@ -21,6 +22,8 @@ pub(super) struct Inline<'a, Item, W: Worker> {
     /// The gate's status under the grant, or one that it never has if the call has waited or its
     /// item has metadata. So after most calls, one comparison shows that there is nothing to do.
     pub(super) expected: Status,
+    /// The first item of whose success the gate has not heard.
+    pub(super) unrecorded: u64,
     /// The index after the last item.
     pub(super) end: u64,
 }
@@ -64,8 +67,16 @@ impl<Item, W: Worker> Inline<'_, Item, W> {
         };
     }
 
+    /// Successes that follow each other with no wait are recorded together.
+    #[inline]
+    pub(super) fn record_before(&mut self, index: u64) {
+        let calls = index - mem::replace(&mut self.unrecorded, index);
+        self.env.config.gate.record_successes(self.grant.0, calls);
+    }
+
     #[inline(never)]
     fn waiting(&mut self, index: u64, cx: &mut Context<'_>) -> Option<Interrupt> {
+        self.record_before(index);
         self.expected = Status::NEVER;
         let interrupt = (self.watch).poll(self.env, index, self.delivery.is_closed(), cx);
         // While calls take microseconds, waking the next node for each would be most of their cost.

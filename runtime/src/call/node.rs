@@ -202,6 +202,7 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
             intent,
             grant,
             expected: grant.0,
+            unrecorded: first,
             end: first + count as u64,
         };
         let stopped = inline.run(frame).await.err();
@@ -215,6 +216,7 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
             frame.item = None;
         }
         let (index, successes) = (frame.cx.index, frame.cx.index - first);
+        inline.record_before(index);
         self.delivery.delivered += successes;
         self.delivery.outlet.flush();
         self.scheduler.succeeded_under(grant, successes);

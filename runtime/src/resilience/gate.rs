@@ -132,6 +132,16 @@ impl Gate {
         }
     }
 
+    #[inline]
+    pub(crate) fn record_successes(&self, status: Status, calls: u64) {
+        if calls > 0
+            && !status.ignores_success()
+            && let Some(breaker) = &self.breaker
+        {
+            breaker.record_successes(status, calls);
+        }
+    }
+
     /// The event for a breaker that has changed state since `waiter` last looked.
     #[inline]
     pub(crate) fn news(&self, waiter: &mut Waiter, clock: &mut Clock) -> Option<Event> {

@@ -416,7 +416,7 @@ impl Scheduler {
         let free = gate.active_limiter().is_none() && self.waiter.not_before.is_none();
         let free = free && gate.quota.is_none() && self.config.deadline.is_none();
         let healthy = self.error.is_none() && !stop.unwanted && self.actions.is_empty();
-        (calm && free && healthy && status.ignores_success() && status == gate.status())
+        (calm && free && healthy && status.is_clean() && status == gate.status())
             .then_some(Grant(status))
     }
 
@@ -443,6 +443,7 @@ impl Scheduler {
     #[inline(always)]
     pub(crate) fn covers(&self, Grant(status): Grant, attempt: &Attempt) -> bool {
         attempt.history.is_none()
+            && status.ignores_success()
             && attempt.permit.epoch() == status.epoch()
             && self.config.gate.status() == status
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::sample::{Sample, Tally};
-use super::{BreakerState, CircuitBreaker, Outcome, Refusal};
+use super::{BreakerState, CircuitBreaker, Refusal};
 use crate::time::after;
 
 pub(super) struct Machine {
@@ -125,25 +125,25 @@ impl Machine {
         }
     }
 
-    /// `now` is asked only if the time matters.
+    /// `results` are one call's, or successes of a closed breaker. `now` is asked only if it matters.
     pub(super) fn record(
         &mut self,
         admission: Admission,
-        outcome: Outcome,
+        results: Tally,
         mut now: impl FnMut() -> Instant,
     ) {
         if admission.epoch != self.epoch {
             return;
         }
         self.release(admission);
-        let failures = u64::from(matches!(outcome, Outcome::Failure));
+        let failures = results.failures;
         let options = &self.options;
         let opens = match &mut self.state {
             State::Open { .. } => false,
             State::Closed { streak, sample } => {
                 *streak = if failures == 0 { 0 } else { *streak + 1 };
                 let too_often = options.failure_rate.is_some_and(|rate| {
-                    sample.add(Tally { calls: 1, failures }, now(), options.sample);
+                    sample.add(results, now(), options.sample);
                     let Tally { calls, failures } = sample.total;
                     calls >= options.min_calls.into() && failures as f64 / calls as f64 >= rate
                 });

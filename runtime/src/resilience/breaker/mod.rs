@@ -12,6 +12,7 @@ use std::{fmt, mem};
 
 use machine::{Admission, Machine};
 pub use options::{CircuitBreaker, WhenOpen};
+use sample::Tally;
 use tokio::time::Instant;
 
 use crate::sync::{Arc, AtomicU64, Mutex, Ordering, lock};
@@ -62,7 +63,13 @@ impl Status {
         Self(machine.epoch() << 3 | has_rate | not_closed | dirty)
     }
 
-    /// The breaker is closed, and a success would change nothing.
+    /// The breaker is closed, and has no failure to weigh a success against.
+    #[inline]
+    pub(crate) fn is_clean(self) -> bool {
+        self.0 & Self::DIRTY == 0
+    }
+
+    /// It is clean, and does not count successes either.
     #[inline]
     pub(crate) fn ignores_success(self) -> bool {
         self.0 & (Self::DIRTY | Self::HAS_RATE) == 0
@@ -215,7 +222,19 @@ impl Breaker {
             epoch: permit.epoch,
             lease: (permit.probe).and_then(|mut probe| probe.admission.lease.take()),
         };
-        self.update(|machine| machine.record(admission, outcome, || clock.now()));
+        let failures = u64::from(matches!(outcome, Outcome::Failure));
+        let results = Tally { calls: 1, failures };
+        self.update(|machine| machine.record(admission, results, || clock.now()));
+    }
+
+    /// Records calls that began while the breaker was clean, as `status` showed.
+    pub(crate) fn record_successes(&self, status: Status, calls: u64) {
+        let admission = Admission {
+            epoch: status.epoch(),
+            lease: None,
+        };
+        let results = Tally { calls, failures: 0 };
+        self.update(|machine| machine.record(admission, results, Instant::now));
     }
 
     pub(crate) fn hasten(&self, now: Instant) {
