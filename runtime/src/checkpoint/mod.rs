@@ -60,7 +60,7 @@ impl Checkpoint {
         }
     }
 
-    /// The time between saves; 1 second unless set, and at least 1 millisecond.
+    /// The longest time between saves; 1 second unless set, and at least 1 millisecond.
     #[must_use]
     pub fn every(self, interval: Duration) -> Self {
         let interval = interval.max(Duration::from_millis(1));

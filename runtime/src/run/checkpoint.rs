@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::sleep;
+use tokio::time::timeout;
 
 use super::shared::Run;
 use super::{BoxFuture, NodeError, RunErrorKind};
@@ -121,8 +121,8 @@ impl Run {
     }
 
     pub(super) async fn record_regularly(self: Arc<Self>, interval: Duration) {
-        loop {
-            sleep(interval).await;
+        while let Some(journal) = &self.journal {
+            _ = timeout(interval, journal.has_grown.notified()).await;
             if self
                 .checkpoint
                 .as_ref()

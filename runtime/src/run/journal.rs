@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashSet;
+use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use super::checkpoint::{Found, Moment};
@@ -23,12 +24,15 @@ use crate::sync::{Mutex, lock};
 const TRIM_INTERVAL: Duration = Duration::from_secs(60);
 /// Entries are removed in groups of this many, so that the buffers stay small.
 const TRIM_GROUP: usize = 2048;
+/// This many new entries bring the next save forward, so that a faster job has no larger a journal.
+const SAVE_AFTER: usize = 8 * TRIM_GROUP;
 
 pub(crate) struct Journal {
     pub(crate) store: Arc<Session>,
     /// That of its checkpoint. With none, other copies may be using the journal too.
     job: Option<u64>,
     state: Mutex<State>,
+    pub(super) has_grown: Notify,
 }
 
 #[derive(Default)]
@@ -39,6 +43,8 @@ struct State {
     writers: HashSet<Identity>,
     /// Its entries that have an ordinal, the lowest first.
     by_ordinal: BinaryHeap<Reverse<(u64, Key)>>,
+    /// How many have ever been put there.
+    tied: usize,
     /// The watermark below which entries have been removed, once there has been any entry.
     trimmed: Option<u64>,
 }
@@ -91,6 +97,7 @@ impl Journal {
             store,
             job,
             state: Mutex::new(state),
+            has_grown: Notify::new(),
         })
     }
 
@@ -138,9 +145,14 @@ impl Journal {
     /// Has an entry leave once its item can come no more.
     pub(crate) fn tie(&self, key: Key, item: &ItemMeta, ledger: &Ledger) {
         match (self.job, item.claim) {
-            (Some(_), Some(_)) => lock(&self.state)
-                .by_ordinal
-                .push(Reverse((item.ordinal, key))),
+            (Some(_), Some(_)) => {
+                let state = &mut *lock(&self.state);
+                state.by_ordinal.push(Reverse((item.ordinal, key)));
+                state.tied += 1;
+                if state.tied.is_multiple_of(SAVE_AFTER) {
+                    self.has_grown.notify_one();
+                }
+            }
             (None, Some(claim)) => ledger.attach(claim, key),
             (_, None) => {}
         }

@@ -89,6 +89,16 @@ async fn the_journal_is_trimmed_as_the_watermark_moves_and_emptied_at_the_end() 
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_journal_stays_small_when_saves_are_far_apart() {
+    let (store, bank, books) = (Memory::default(), Bank::default(), Books::default());
+    let job = pay(input(40_000), Way::Declared, 256, &bank, &books);
+    let checkpoint = Checkpoint::in_store(store.clone()).every(secs(3600));
+    job.checkpoint(checkpoint).run().await.unwrap();
+    let most = store.disk().most_entries;
+    assert!(most < 20_000, "{most}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_job_with_no_such_call_stores_no_entry() {
     let (store, rig) = (Memory::default(), Rig::default());
     let job = input(100).then(rig.echo()).to(rig.store());
