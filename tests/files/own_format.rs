@@ -1,6 +1,6 @@
 //! A format that is written outside the crate.
 
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -52,8 +52,8 @@ impl Format for Separated {
         Ok(())
     }
 
-    fn finish(&self, draft: Vec<u8>, out: &mut (dyn Write + Send)) -> io::Result<()> {
-        out.write_all(&draft)
+    fn finish(&self, draft: Vec<u8>) -> io::Result<Vec<u8>> {
+        Ok(draft)
     }
 }
 

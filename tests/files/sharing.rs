@@ -12,6 +12,7 @@ use serde::{Serialize, Serializer};
 use steadline::{Job, Output, Pipeline, RunErrorKind, Settlement, source};
 use steadline_connectors::csv::{self, Audience};
 use steadline_connectors::dead_letters::DeadLetterFile;
+use steadline_connectors::files::Parts;
 use steadline_connectors::jsonl;
 
 use crate::support::{Folder, Sale, complaint, json_lines, sale, until_it_holds};
@@ -30,6 +31,23 @@ async fn queue(#[output] out: &mut Output<Sale>, acked: Acknowledged) -> anyhow:
         out.send_anonymous(sale("Oslo", tag), tag).await?;
     }
     Ok(())
+}
+
+#[tokio::test]
+async fn a_queue_is_acknowledged_into_parts_only_if_a_repeat_is_accepted() {
+    let (folder, acked) = (Folder::new(), Acknowledged::default());
+    let parts = || {
+        Parts::new(folder.path(""), jsonl::JsonLines::new())
+            .append()
+            .sink()
+    };
+    let sales = || Pipeline::new(queue(acked.clone()));
+    let refusal = sales().to(parts()).run().await.unwrap_err();
+    assert!(refusal.to_string().contains("at_least_once"), "{refusal}");
+    assert!(acked.lock().unwrap().is_empty() && folder.names().is_empty());
+
+    sales().to(parts().at_least_once()).run().await.unwrap();
+    assert_eq!((acked.lock().unwrap().len(), folder.names().len()), (2, 1));
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! CSV as one of the formats of [`crate::files`].
 
-use std::io::{self, Write};
+use std::io;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -73,8 +73,8 @@ impl Format for Csv {
         file::encode_all(&mut draft.0, items, &mut draft.1)
     }
 
-    fn finish(&self, Draft(encoder, rows): Draft, out: &mut (dyn Write + Send)) -> io::Result<()> {
-        out.write_all(&Encode::<()>::preamble(&encoder).bytes)?;
-        out.write_all(&rows)
+    fn finish(&self, Draft(encoder, mut rows): Draft) -> io::Result<Vec<u8>> {
+        rows.splice(..0, Encode::<()>::preamble(&encoder).bytes);
+        Ok(rows)
     }
 }

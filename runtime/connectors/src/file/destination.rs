@@ -79,7 +79,7 @@ impl Destination {
             return Err(Problem::CompressedAppend);
         }
         // It fails if the feature is off.
-        compression.member(b"")?;
+        compression.member(Vec::new())?;
         let path = disk::resolve(path)?;
         let working = match mode {
             Mode::Replace => path.with_added_extension("partial"),

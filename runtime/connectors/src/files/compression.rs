@@ -1,7 +1,7 @@
 //! gzip and zstd. A reader goes by a file's first bytes, and a writer by what it is told.
 
 use std::borrow::Cow;
-use std::io::{self, Cursor, ErrorKind, Read, Write};
+use std::io::{self, Cursor, ErrorKind, Read};
 use std::mem;
 use std::path::Path;
 
@@ -62,34 +62,25 @@ impl Compression {
         }
     }
 
-    /// What `write` writes, as one gzip member or zstd frame.
-    pub(crate) fn compress(
-        self,
-        write: impl FnOnce(&mut (dyn Write + Send)) -> io::Result<()>,
-    ) -> io::Result<Vec<u8>> {
-        let mut out = Vec::new();
+    /// `text` as one gzip member or zstd frame.
+    pub(crate) fn member<'a>(self, text: impl Into<Cow<'a, [u8]>>) -> io::Result<Cow<'a, [u8]>> {
+        let text = text.into();
         match self {
-            Self::Plain => write(&mut out).map(|()| out),
+            Self::Plain => Ok(text),
             #[cfg(feature = "gzip")]
             Self::Gzip => {
-                let mut out = flate2::write::GzEncoder::new(out, flate2::Compression::default());
-                write(&mut out).and_then(|()| out.finish())
+                let mut out = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+                io::Write::write_all(&mut out, &text)?;
+                out.finish().map(Cow::Owned)
             }
             #[cfg(feature = "zstd")]
             Self::Zstd => {
-                let mut out = zstd::Encoder::new(out, zstd::DEFAULT_COMPRESSION_LEVEL)?;
+                let mut out = zstd::bulk::Compressor::new(zstd::DEFAULT_COMPRESSION_LEVEL)?;
                 out.include_checksum(true)?;
-                write(&mut out).and_then(|()| out.finish())
+                out.compress(&text).map(Cow::Owned)
             }
             #[cfg(not(all(feature = "gzip", feature = "zstd")))]
             _ => Err(self.missing()),
-        }
-    }
-
-    pub(crate) fn member(self, text: &[u8]) -> io::Result<Cow<'_, [u8]>> {
-        match self {
-            Self::Plain => Ok(text.into()),
-            _ => self.compress(|out| out.write_all(text)).map(Cow::Owned),
         }
     }
 

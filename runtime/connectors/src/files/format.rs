@@ -1,6 +1,6 @@
 //! What a file format has to do.
 
-use std::io::{self, Write};
+use std::io;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -52,10 +52,10 @@ pub trait Format: Send + Sync + 'static {
     /// If any of them cannot be written. `draft` must then hold none of them, and each is tried alone.
     fn encode<T: Serialize>(&self, draft: &mut Self::Draft, items: &[T]) -> Result<(), Summary>;
 
-    /// Writes the whole file, on a thread that may block.
+    /// Makes the whole file, on a thread that may block.
     ///
     /// # Errors
     ///
     /// If it cannot, which fails the run.
-    fn finish(&self, draft: Self::Draft, out: &mut (dyn Write + Send)) -> io::Result<()>;
+    fn finish(&self, draft: Self::Draft) -> io::Result<Vec<u8>>;
 }

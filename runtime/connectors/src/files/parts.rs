@@ -17,8 +17,10 @@ use super::{Compression, Format, Location};
 use crate::file::{Problem, lock, node_name};
 use crate::{Error, survey};
 
-/// Two parts' worth is less than a source may be ahead of its checkpoint.
-const ROWS: usize = 500_000;
+/// One part is encoded while the one before it is stored.
+const AT_ONCE: usize = 2;
+/// The parts in memory together hold fewer than a source may be ahead of its checkpoint.
+const ROWS: usize = 250_000;
 const LINGER: Duration = Duration::from_secs(60);
 const MAX_SIZE: usize = 1 << 30;
 /// The size at which the runtime closes a batch.
@@ -67,7 +69,7 @@ impl<F: Format> Parts<F> {
     }
 
     /// About how many bytes of items, before compression, end a part: 32 MiB unless set, and at most
-    /// 1 GiB. The node's `batch` and `linger` end one too, at 500,000 items or after a minute.
+    /// 1 GiB. The node's `batch` and `linger` end one too, at 250,000 items or after a minute.
     pub fn part_size(mut self, bytes: usize) -> Self {
         self.size = bytes;
         self
@@ -89,7 +91,9 @@ impl<F: Format> Parts<F> {
             folder: None,
             item: PhantomData,
         };
-        Node::batch_sink(name, ROWS, sink).linger(LINGER)
+        Node::batch_sink(name, ROWS, sink)
+            .linger(LINGER)
+            .concurrency(AT_ONCE)
     }
 
     fn check(&self) -> Result<(), Error> {
@@ -206,15 +210,18 @@ impl<T: Serialize + Sync + 'static, F: Format> BatchSink for PartSink<T, F> {
         let (draft, refused) = self.parts.encode(batch).await?;
         if refused.len() < batch.len() {
             let parts = self.parts.clone();
-            let finish =
-                move || (parts.compression).compress(|out| parts.format.finish(draft, out));
+            let finish = move || parts.compression.member(parts.format.finish(draft)?);
             let unwritten = |it| Problem::Write(it).at(&folder.location.store().shown(&name), None);
             let bytes = (spawn_blocking(finish).await.fatal()?.map_err(unwritten)).fatal()?;
             // A checkpoint takes parts back, and nothing does for a message that is delivered again.
             if cx.is_tracked() {
                 cx.begin_write().await?;
             }
-            folder.location.store().write(&name, bytes.into()).await?;
+            folder
+                .location
+                .store()
+                .write(&name, bytes.into_owned().into())
+                .await?;
         }
         if refused.is_empty() {
             return Ok(());

@@ -23,7 +23,7 @@
 mod json;
 mod lines;
 
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 
 use serde::de::DeserializeOwned;
@@ -145,8 +145,8 @@ impl Format for JsonLines {
         file::encode_all(&mut Json, items, lines)
     }
 
-    fn finish(&self, lines: Vec<u8>, out: &mut (dyn Write + Send)) -> io::Result<()> {
-        out.write_all(&lines)
+    fn finish(&self, lines: Vec<u8>) -> io::Result<Vec<u8>> {
+        Ok(lines)
     }
 }
 
