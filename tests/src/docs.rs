@@ -88,6 +88,14 @@ mod files {}
 #[doc = include_str!("../../docs/folders.md")]
 mod folders {}
 
+#[cfg(all(doctest, feature = "cloud-files"))]
+#[doc = include_str!("../../docs/buckets.md")]
+mod buckets {}
+
+#[cfg(all(doctest, feature = "cloud-files"))]
+#[doc = include_str!("../../docs/parquet.md")]
+mod parquet {}
+
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/coming-from.md")]
 mod coming_from {}

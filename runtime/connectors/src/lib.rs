@@ -4,6 +4,8 @@
 
 #[cfg(feature = "broker")]
 pub mod broker;
+#[cfg(any(feature = "azure-blob", feature = "gcs", feature = "s3"))]
+pub mod bucket;
 #[cfg(feature = "conformance")]
 pub mod conformance;
 #[cfg(feature = "csv")]
@@ -28,6 +30,8 @@ pub mod jsonl;
 #[cfg(feature = "kafka")]
 pub mod kafka;
 mod kit;
+#[cfg(feature = "parquet")]
+pub mod parquet;
 #[cfg(feature = "postgres")]
 pub mod postgres;
 #[cfg(feature = "rabbitmq")]

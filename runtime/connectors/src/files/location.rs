@@ -13,7 +13,8 @@ use crate::file::Problem;
 
 const WILDCARDS: [char; 3] = ['*', '?', '['];
 
-/// A file, a folder or a glob. A path on this machine converts to this type.
+/// A file, a folder or a glob. A path on this machine converts to this type, and `Bucket::path`
+/// gives one elsewhere.
 #[derive(Clone)]
 pub struct Location {
     /// `None` for this machine.

@@ -2,9 +2,9 @@
 //!
 //! | | Is | Here |
 //! |---|---|---|
-//! | Format | A [`Format`] | CSV, JSON Lines |
+//! | Format | A [`Format`] | CSV, JSON Lines, Parquet |
 //! | Compression | Found from a file's first bytes, and set on [`Parts`] | gzip, zstd |
-//! | Place | A [`Location`] | A file, a folder or a glob |
+//! | Place | A [`Location`] | This machine, S3, Google Cloud Storage, Azure Blob |
 //!
 //! [`source`] reads a file, a folder or a glob, and [`Parts`] writes a folder of files.
 

@@ -1,0 +1,156 @@
+//! Parquet files, through serde.
+//!
+//! ```no_run
+//! use steadline::Pipeline;
+//! use steadline_connectors::parquet;
+//!
+//! #[derive(serde::Deserialize, serde::Serialize)]
+//! struct Reading {
+//!     station: String,
+//!     celsius: Option<f64>,
+//! }
+//!
+//! # async fn run() -> Result<(), steadline::RunError> {
+//! Pipeline::new(parquet::source::<Reading>("raw/*.parquet"))
+//!     .to(parquet::sink("readings"))
+//!     .run()
+//!     .await?;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! The way between serde and Arrow is written here, so that a value which does not fit its column
+//! fails alone, and is never rounded or left out.
+
+mod column;
+mod de;
+mod misfit;
+mod read;
+mod ser;
+mod shape;
+
+use std::io;
+
+use arrow_schema::DataType;
+use parquet::arrow::ArrowWriter;
+use parquet::basic::{Compression, ZstdLevel};
+use parquet::file::properties::WriterProperties;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use steadline::{BatchSink, BatchSinkNode, SourceNode, Summary};
+
+use self::column::Column;
+use self::shape::Choices;
+pub use crate::Error;
+use crate::file::FileRecords;
+use crate::files::{self, Contents, Format, Location, Parts, Records};
+
+/// A reader holds one row group in memory, and a resumed run fetches one again.
+const GROUP_ROWS: usize = 128 << 10;
+
+/// Reads a `T` from each row of a file, a folder or a glob. It fetches only the columns that `T` has
+/// fields for. A row that does not fit is rejected as JSON; a missing column fails the run.
+pub fn source<T: for<'de> Deserialize<'de> + Send + 'static>(
+    path: impl Into<Location>,
+) -> SourceNode<FileRecords<T>> {
+    files::source(path, Parquet::of::<T>())
+}
+
+/// Writes a folder of [`Parts`], with a column for each field of `T`. [`Parquet`] has the options.
+pub fn sink<T: Serialize + for<'de> Deserialize<'de> + Sync + 'static>(
+    folder: impl Into<Location>,
+) -> BatchSinkNode<impl BatchSink<Item = T>> {
+    Parts::new(folder, Parquet::of::<T>()).sink()
+}
+
+/// Parquet as a [`Format`], for [`Parts`].
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Parquet {
+    shape: fn(&Choices) -> Result<DataType, String>,
+    choices: Choices,
+    codec: Compression,
+}
+
+impl Parquet {
+    /// Files with a column for each field of the struct `T`. The columns are found from its
+    /// `Deserialize` and not from the items, so they are the same in every part.
+    pub fn of<T: for<'de> Deserialize<'de>>() -> Self {
+        Self {
+            shape: shape::of::<T>,
+            choices: Choices::default(),
+            codec: Compression::SNAPPY,
+        }
+    }
+
+    /// Makes a field, such as `lines.price`, a decimal of up to 38 digits, of which `scale` follow the
+    /// point. A decimal type needs this or [`text`](Self::text), since it does not say how many it has.
+    pub fn decimal(mut self, field: impl Into<String>, digits: u8, scale: u8) -> Self {
+        let decimal = DataType::Decimal128(digits, scale.try_into().unwrap_or(i8::MAX));
+        self.choices.fields.insert(field.into(), decimal);
+        self
+    }
+
+    /// Writes a field as the text that it gives, such as a time with its own offset.
+    pub fn text(mut self, field: impl Into<String>) -> Self {
+        self.choices.fields.insert(field.into(), DataType::Utf8);
+        self
+    }
+
+    /// Cuts times and timestamps to microseconds, which more programs read. A timestamp in
+    /// nanoseconds, the default, must be between the years 1677 and 2262.
+    pub fn microseconds(mut self) -> Self {
+        self.choices.in_microseconds = true;
+        self
+    }
+
+    /// Compresses its pages with zstd, in place of Snappy.
+    pub fn zstd(mut self) -> Self {
+        self.codec = Compression::ZSTD(ZstdLevel::default());
+        self
+    }
+}
+
+/// The rows of a part.
+#[derive(Debug)]
+pub struct Draft(Column);
+
+impl Format for Parquet {
+    const EXTENSION: &'static str = "parquet";
+    const IS_COMPRESSED: bool = true;
+
+    type Draft = Draft;
+
+    fn read<T: DeserializeOwned + Send + 'static>(
+        &self,
+        file: Contents,
+        after: u64,
+        out: &mut Records<T>,
+    ) -> io::Result<()> {
+        read::rows(&file, after, out)
+    }
+
+    fn begin(&self) -> Result<Draft, Error> {
+        let shape = (self.shape)(&self.choices).map_err(Error::setting)?;
+        Ok(Draft(Column::new("", shape)))
+    }
+
+    fn encode<T: Serialize>(&self, Draft(rows): &mut Draft, items: &[T]) -> Result<(), Summary> {
+        let before = rows.len();
+        let encoded = items.iter().try_for_each(|item| item.serialize(&mut *rows));
+        encoded.map_err(|misfit| {
+            rows.truncate(before);
+            misfit.summary()
+        })
+    }
+
+    fn finish(&self, Draft(rows): Draft) -> io::Result<Vec<u8>> {
+        let rows = rows.into_batch().map_err(io::Error::other)?;
+        let properties = WriterProperties::builder()
+            .set_compression(self.codec)
+            .set_max_row_group_row_count(Some(GROUP_ROWS));
+        let mut writer = ArrowWriter::try_new(Vec::new(), rows.schema(), Some(properties.build()))?;
+        writer.write(&rows)?;
+        Ok(writer.into_inner()?)
+    }
+}

@@ -1,0 +1,224 @@
+//! Reads a file's rows, one row group at a time. A row's position is its number, from 1.
+
+use std::error::Error;
+use std::io::{self, ErrorKind};
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::{Array, StructArray};
+use arrow_schema::{DataType, FieldRef, Fields, Schema, TimeUnit};
+use parquet::DecodeResult;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::arrow::push_decoder::ParquetPushDecoderBuilder;
+use parquet::basic::Type;
+use parquet::file::metadata::{PageIndexPolicy, ParquetMetaDataPushDecoder};
+use parquet::schema::types::ColumnDescPtr;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use steadline::Summary;
+
+use super::de::Value;
+use super::misfit::Misfit;
+use super::shape;
+use crate::files::{Contents, Records};
+
+/// How much of the end is fetched first. It holds most footers.
+const FOOTER: u64 = 64 << 10;
+/// Ranges that are closer than this are fetched as one.
+const GAP: u64 = 64 << 10;
+/// About how many bytes, and at most how many rows, are decoded at once.
+const BATCH_BYTES: i64 = 1 << 20;
+const BATCH_ROWS: i64 = 4096;
+
+pub(super) fn rows<T: DeserializeOwned + Send>(
+    file: &Contents,
+    after: u64,
+    out: &mut Records<T>,
+) -> io::Result<()> {
+    let footer = footer(file)?;
+    let (places, fields) = wanted(footer.schema().fields(), shape::fields_of::<T>())?;
+    let groups = footer.metadata().row_groups().iter();
+    let widest = groups
+        .map(|it| it.total_byte_size() / it.num_rows().max(1))
+        .max();
+    let batch = (BATCH_BYTES / widest.unwrap_or(1).max(1)).clamp(1, BATCH_ROWS);
+    let columns = ProjectionMask::roots(footer.parquet_schema(), places);
+    let rows = footer.metadata().file_metadata().num_rows();
+    let decoder = ParquetPushDecoderBuilder::new_with_metadata(footer)
+        .with_projection(columns)
+        .with_batch_size(batch as usize);
+    let mut decoder = match after {
+        0 => decoder.build(),
+        _ => decoder.with_offset(after as usize).build(),
+    }
+    .map_err(damaged)?;
+
+    let mut position = after;
+    loop {
+        match decoder.try_decode().map_err(damaged)? {
+            DecodeResult::NeedsData(ranges) => {
+                // It frees only what was fetched exactly as it asked.
+                decoder.clear_all_ranges();
+                for range in joined(ranges) {
+                    let bytes = file.range(range.clone())?;
+                    decoder.push_range(range, bytes).map_err(damaged)?;
+                }
+            }
+            DecodeResult::Data(batch) => {
+                let rows = StructArray::try_new(fields.clone(), batch.columns().to_vec(), None);
+                send(&rows.map_err(damaged)?, &mut position, out)?;
+            }
+            DecodeResult::Finished if position as i64 == rows => return Ok(()),
+            DecodeResult::Finished => {
+                return Err(damaged("it has another number of rows than it says"));
+            }
+        }
+    }
+}
+
+fn send<T: DeserializeOwned + Send>(
+    rows: &StructArray,
+    position: &mut u64,
+    out: &mut Records<T>,
+) -> io::Result<()> {
+    for row in 0..rows.len() {
+        *position += 1;
+        let value = Value {
+            array: rows,
+            row,
+            hides_nulls: false,
+        };
+        let with_defaults = |first: Misfit| {
+            T::deserialize(Value {
+                hides_nulls: true,
+                ..value
+            })
+            .map_err(|_| first)
+        };
+        match T::deserialize(value).or_else(with_defaults) {
+            Ok(item) => out.push(item, *position)?,
+            Err(misfit) if misfit.is_missing_column() => return Err(invalid(misfit.summary())),
+            Err(misfit) => {
+                let raw = as_json(rows, value).to_string();
+                out.reject(raw, misfit.in_row(*position).summary(), *position)?;
+            }
+        }
+    }
+    out.flush()
+}
+
+/// A value that cannot be read at all is null.
+fn as_json(rows: &StructArray, row: Value<'_>) -> serde_json::Value {
+    let values = (rows.columns().iter()).map(|it| {
+        serde_json::Value::deserialize(Value {
+            array: &**it,
+            ..row
+        })
+    });
+    let names = rows.fields().iter().map(|it| it.name().clone());
+    names.zip(values.map(Result::unwrap_or_default)).collect()
+}
+
+fn footer(file: &Contents) -> io::Result<ArrowReaderMetadata> {
+    let decoder = ParquetMetaDataPushDecoder::try_new(file.size()).map_err(damaged)?;
+    let mut decoder = decoder.with_page_index_policy(PageIndexPolicy::Skip);
+    let end = file.size().saturating_sub(FOOTER)..file.size();
+    let mut needed = vec![end];
+    let metadata = loop {
+        for range in needed {
+            let bytes = file.range(range.clone())?;
+            decoder.push_range(range, bytes).map_err(damaged)?;
+        }
+        needed = match decoder.try_decode().map_err(damaged)? {
+            DecodeResult::NeedsData(ranges) => ranges,
+            DecodeResult::Data(metadata) => break Arc::new(metadata),
+            DecodeResult::Finished => return Err(damaged("it has no footer")),
+        };
+    };
+    // Parquet's own types are few, where Arrow has several ways to hold each.
+    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+    let plain = ArrowReaderMetadata::try_new(metadata.clone(), options.clone()).map_err(damaged)?;
+    let leaves = plain.parquet_schema().columns();
+    if leaves.iter().all(|it| it.physical_type() != Type::INT96) {
+        return Ok(plain);
+    }
+    let (mut leaves, fields) = (leaves.iter(), plain.schema().fields().iter());
+    let fields: Fields = fields.map(|it| without_int96(it, &mut leaves)).collect();
+    let options = options.with_schema(Schema::new(fields).into());
+    ArrowReaderMetadata::try_new(metadata, options).map_err(damaged)
+}
+
+/// Spark's timestamps would be read in nanoseconds, in which the year 9999 wraps round unnoticed.
+fn without_int96(field: &FieldRef, leaves: &mut std::slice::Iter<'_, ColumnDescPtr>) -> FieldRef {
+    let shape = match field.data_type() {
+        DataType::Struct(fields) => {
+            DataType::Struct(fields.iter().map(|it| without_int96(it, leaves)).collect())
+        }
+        DataType::List(inner) => DataType::List(without_int96(inner, leaves)),
+        DataType::Map(inner, is_sorted) => DataType::Map(without_int96(inner, leaves), *is_sorted),
+        _ if leaves
+            .next()
+            .is_some_and(|it| it.physical_type() == Type::INT96) =>
+        {
+            DataType::Timestamp(TimeUnit::Microsecond, None)
+        }
+        shape => shape.clone(),
+    };
+    Arc::new(field.as_ref().clone().with_data_type(shape))
+}
+
+/// The places of the columns that have a field, and those columns under their fields' names.
+/// `Unit Price`, `unitPrice` and `unit_price` are one name, unless the file has the very one.
+fn wanted(columns: &Fields, names: Option<&[&str]>) -> io::Result<(Vec<usize>, Fields)> {
+    let Some(names) = names else {
+        return Ok(((0..columns.len()).collect(), columns.clone()));
+    };
+    let bare = |name: &str| name.to_lowercase().replace([' ', '_', '-'], "");
+    let (mut places, mut fields) = (Vec::new(), Vec::new());
+    for (place, column) in columns.iter().enumerate() {
+        let is_alike =
+            |name: &&&str| bare(name) == bare(column.name()) && columns.find(name).is_none();
+        let exact = names.iter().find(|&it| it == column.name());
+        if let Some(name) = exact.or_else(|| names.iter().find(is_alike)) {
+            if fields
+                .iter()
+                .any(|it: &arrow_schema::Field| it.name() == name)
+            {
+                return Err(invalid(Summary::new(format!(
+                    "two columns fit the field `{name}`"
+                ))));
+            }
+            places.push(place);
+            fields.push(column.as_ref().clone().with_name(*name));
+        }
+    }
+    match places.is_empty() {
+        true => Err(invalid(Summary::new(
+            "it has no column for any field of the item",
+        ))),
+        false => Ok((places, fields.into())),
+    }
+}
+
+fn joined(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
+    ranges.sort_by_key(|it| it.start);
+    ranges.dedup_by(|next, last| {
+        let is_near = next.start <= last.end.saturating_add(GAP);
+        last.end = if is_near {
+            last.end.max(next.end)
+        } else {
+            last.end
+        };
+        is_near
+    });
+    ranges
+}
+
+fn damaged(cause: impl Into<Box<dyn Error + Send + Sync>>) -> io::Error {
+    invalid(Summary::new("it is not Parquet, or is cut short, damaged or encrypted").of(cause))
+}
+
+fn invalid(words: Summary) -> io::Error {
+    io::Error::new(ErrorKind::InvalidData, words)
+}
