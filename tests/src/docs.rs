@@ -24,6 +24,14 @@ mod edges {}
 #[doc = include_str!("../../docs/postgres.md")]
 mod postgres {}
 
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/mysql.md")]
+mod mysql {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/sqlite.md")]
+mod sqlite {}
+
 #[cfg(all(doctest, feature = "kafka"))]
 #[doc = include_str!("../../docs/kafka.md")]
 mod kafka {}

@@ -99,7 +99,7 @@ impl<'a> Collector<'a, '_> {
                 .or_insert((self.file, name.span()));
             if dependency.package == "steadline_connectors" {
                 let rest = show(rest);
-                let clients = ["http", "postgres", "*"];
+                let clients = ["http", "postgres", "sql", "*"];
                 self.index.has_our_clients |= clients.iter().any(|it| rest.contains(it));
             }
         }

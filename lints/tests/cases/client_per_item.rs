@@ -17,6 +17,8 @@ async fn builds_connectors(job: &Job, url: &str) -> Result<()> {
     let b = Postgres::new(url)?; // fires
     let c = RabbitMq::builder(url).connect_timeout(LIMIT).build()?; // fires
     let d = kafka::Kafka::new(url)?; // fires
+    let e = MySql::new(url)?; // fires
+    let f = Sqlite::builder(url).build()?; // fires
     let per_tenant = RabbitMq::new(&job.broker)?;
 }
 

@@ -30,6 +30,8 @@ pub mod jsonl;
 #[cfg(feature = "kafka")]
 pub mod kafka;
 mod kit;
+#[cfg(feature = "mysql")]
+pub mod mysql;
 #[cfg(feature = "parquet")]
 pub mod parquet;
 #[cfg(feature = "postgres")]
@@ -46,6 +48,10 @@ mod redact;
     feature = "postgres"
 ))]
 mod refusals;
+#[cfg(feature = "sql")]
+pub mod sql;
+#[cfg(feature = "sqlite")]
+pub mod sqlite;
 #[cfg(any(
     feature = "broker",
     feature = "files",

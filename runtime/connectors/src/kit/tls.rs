@@ -44,7 +44,12 @@ macro_rules! tls_settings {
 pub(crate) use tls_settings;
 
 /// librdkafka takes the PEM as it is. The others use rustls.
-#[cfg(any(feature = "http", feature = "postgres", feature = "rabbitmq"))]
+#[cfg(any(
+    feature = "http",
+    feature = "mysql",
+    feature = "postgres",
+    feature = "rabbitmq"
+))]
 mod with_rustls {
     use std::sync::Arc;
 

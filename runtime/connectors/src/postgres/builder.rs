@@ -11,6 +11,7 @@ use super::tokens::Tokens;
 use super::{Postgres, Resilience, Shared};
 use crate::Error;
 use crate::kit::{CONNECT_TIMEOUT, Tls, tls_settings};
+use crate::sql::rules::check_pool;
 
 /// The settings of a [`Postgres`] pool.
 #[must_use]
@@ -71,8 +72,11 @@ impl Builder {
     ///
     /// If the URL, a certificate or a setting is not valid.
     pub fn build(self) -> Result<Postgres, Error> {
-        if let Some(problem) = self.problem() {
-            return Err(Error::setting(problem));
+        check_pool(self.connections, self.connect_timeout)?;
+        if !(1..=i32::MAX as u128).contains(&self.idle_timeout.as_millis()) {
+            return Err(Error::setting(
+                "`idle_timeout` must be from 1 millisecond to 24 days",
+            ));
         }
         self.resilience.check()?;
         let info = Conninfo::read(&self.url)?;
@@ -90,18 +94,6 @@ impl Builder {
             isolation: None,
             uses_tokens: false,
         })
-    }
-
-    fn problem(&self) -> Option<&'static str> {
-        if !(1..=100_000).contains(&self.connections) {
-            Some("`connections` must be from 1 to 100,000")
-        } else if self.connect_timeout == Some(Duration::ZERO) {
-            Some("a `connect_timeout` of zero would let no connection open")
-        } else if !(1..=i32::MAX as u128).contains(&self.idle_timeout.as_millis()) {
-            Some("`idle_timeout` must be from 1 millisecond to 24 days")
-        } else {
-            None
-        }
     }
 }
 

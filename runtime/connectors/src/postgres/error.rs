@@ -1,7 +1,6 @@
 //! Errors that say what went wrong without quoting a row or a credential.
 
 use std::error::Error as StdError;
-use std::time::Duration;
 use std::{fmt, io};
 
 use steadline::{Classify, Failure, Verdict};
@@ -9,6 +8,7 @@ use tokio_postgres::error::{DbError, ErrorPosition, SqlState};
 use tokio_postgres::types::{Type, WrongType};
 
 use crate::Error;
+use crate::sql::rules;
 
 /// It displays only what is safe to log. The server's own words can quote a row, so they are shown
 /// only where they cannot, and are never among the sources.
@@ -24,18 +24,8 @@ pub(super) enum Problem {
     NoAddress(io::Error),
     #[error("no host is of the kind that `target_session_attrs` asks for")]
     WrongKind,
-    #[error("no connection was ready within {0:?}")]
-    NoConnection(Duration),
     #[error("the server's replies are out of step with the requests")]
     OutOfStep,
-    #[error("a statement failed and its error was ignored, so the transaction was rolled back")]
-    RolledBack,
-    #[error("the unit of work ended its own transaction")]
-    EndedByWork,
-    #[error("the commit's token can no longer tell whether it landed")]
-    TokenLost,
-    #[error("the table `{0}` is in a format that this version does not know")]
-    Format(&'static str),
     #[error(
         "no table is named {0}, dot included; name its schema with `in_schema`, and the table alone"
     )]
@@ -54,40 +44,6 @@ pub(super) enum Problem {
         "`only_new` needs the primary, since a standby cannot tell which rows are still being written; add `target_session_attrs=primary` if there are several hosts"
     )]
     Standby,
-    #[error("the query has no column `{0}` for its key")]
-    NoKeyColumn(String),
-    #[error(
-        "two rows have the same key, so a page could end between them; add a unique column to the key"
-    )]
-    KeyNotUnique,
-    #[error(
-        "a row has NULL in its key, so it has no place in the order; choose another key or leave such rows out"
-    )]
-    KeyIsNull,
-    #[error(
-        "the checkpoint was made with another database, query, parameter or key; delete it to start again"
-    )]
-    ScanChanged,
-    #[error(
-        "the database lacks batches that this job committed: it is another database, or lost them in a restore or a failover"
-    )]
-    CommitsLost,
-    #[error(
-        "the checkpoint is older than one that this job has already gone on from, so rows would be written twice; put the latest back, or accept repeated rows with `at_least_once`"
-    )]
-    OlderCheckpoint,
-    #[error(
-        "an item's parts come in another order than before the resume, as a `Vec` made from a `HashSet` does, so some rows would be lost and others written twice; in a new job, sort them or give `.flatten()` the set itself, or finish this one with repeated rows with `at_least_once`"
-    )]
-    PartsMoved,
-    #[error(
-        "a resumed job would write its rows twice, since it cannot recognise them because of `{0}`; use `upsert` or `insert_or_ignore` with a unique index over all rows, on columns that the sink writes, or accept repeated rows with `at_least_once`"
-    )]
-    WouldRepeat(String),
-    #[error(
-        "the row has NULL in its key, so a resume or a redelivery would write it twice; give it a key, or accept repeated rows with `at_least_once`"
-    )]
-    NullWouldRepeat,
     #[error(
         "a store is locked for as long as its session lasts, which a pooler such as PgBouncer does not keep to; connect to the server itself"
     )]
@@ -136,12 +92,7 @@ pub(super) fn error(failure: impl Into<Failure>) -> Error {
 
 /// What the connector needs to know about its own errors.
 pub(super) trait Judge {
-    /// For a failure that is known to have had no effect.
-    fn harmless(self) -> Self;
-
-    /// A dropped table or a revoked right is no row's fault, and must not turn a node's input into
-    /// dead letters.
-    fn unless_about_a_row(self) -> Self;
+    fn is_about_a_row(&self) -> bool;
 
     /// Whether the connection or the statement was torn down.
     fn is_teardown(&self) -> bool;
@@ -157,15 +108,8 @@ pub(super) trait Judge {
 }
 
 impl Judge for Error {
-    fn harmless(self) -> Self {
-        match self.verdict() {
-            Verdict::Transient => self.with_verdict(Verdict::Refused),
-            _ => self,
-        }
-    }
-
-    fn unless_about_a_row(self) -> Self {
-        let is_about_a_row = match self.answer() {
+    fn is_about_a_row(&self) -> bool {
+        match self.answer() {
             // A missing partition has the code of a broken check, and every row of its range meets it.
             Some(answer) if answer.routine() == Some("ExecFindPartition") => false,
             // Bad data, a constraint, a key twice, a size limit, a view's check or a trigger.
@@ -175,14 +119,7 @@ impl Judge for Error {
                     "21" | "22" | "23" | "27" | "44" | "54" | "P0"
                 ) || is_raised(answer)
             }
-            None => matches!(
-                self.downcast_ref(),
-                Some(Problem::Value(..) | Problem::NullWouldRepeat)
-            ),
-        };
-        match self.verdict() {
-            Verdict::Permanent if !is_about_a_row => self.with_verdict(Verdict::Fatal),
-            _ => self,
+            None => matches!(self.downcast_ref(), Some(Problem::Value(..))),
         }
     }
 
@@ -303,7 +240,8 @@ impl StdError for Cause {
     fn source(&self) -> Option<&(dyn StdError + 'static)> {
         let described = self.0.downcast_ref::<DbError>().is_some()
             || self.driver().is_some()
-            || self.0.downcast_ref::<Problem>().is_some();
+            || self.0.downcast_ref::<Problem>().is_some()
+            || self.0.downcast_ref::<rules::Problem>().is_some();
         (!described).then(|| self.0.as_ref() as _)
     }
 }
@@ -313,6 +251,8 @@ impl fmt::Display for Cause {
         if let Some(answer) = self.0.downcast_ref() {
             describe(answer, f)
         } else if let Some(problem) = self.0.downcast_ref::<Problem>() {
+            problem.fmt(f)
+        } else if let Some(problem) = self.0.downcast_ref::<rules::Problem>() {
             problem.fmt(f)
         } else if let Some(driver) = self.driver() {
             driver.fmt(f)?;

@@ -16,6 +16,7 @@ use super::error::Problem;
 use super::keyset::{Key, Keyset, Query};
 use super::{Postgres, lock};
 use crate::Error;
+use crate::sql::rules::{self, attempts::read_for_node};
 
 /// A transaction takes a number from a sequence only under a lock for writing. A timestamp, such as
 /// `now()`, it has from its start. The server's own workers have no user.
@@ -49,7 +50,7 @@ impl Frontier {
         let job = resume.job().to_owned();
         let span = match resume.saved::<Span>(&key)? {
             None if !only_new => return Ok(None),
-            Some(_) if !only_new => return Err(Problem::ScanChanged.fatal().into()),
+            Some(_) if !only_new => return Err(rules::Problem::ScanChanged.fatal().into()),
             Some(span) if span.job == job => span,
             earlier => Span {
                 job,
@@ -83,7 +84,7 @@ pub(super) async fn settled_key(
     query: &Query,
 ) -> Result<Option<Key>, Error> {
     let policy = &db.shared.resilience.source;
-    let found = db.read_for_node(policy, async |tx| {
+    let found = read_for_node(db, policy, async |tx| {
         if (tx.query_one_scalar("SELECT pg_is_in_recovery()", &[])).await? {
             return Err(Problem::Standby.into());
         }
@@ -94,7 +95,7 @@ pub(super) async fn settled_key(
     });
     let (highest, open) = found.await?;
     for poll in (1..).take_while(|_| !open.is_empty()) {
-        let processes = db.read_for_node(policy, async |tx| {
+        let processes = read_for_node(db, policy, async |tx| {
             Ok((tx.query_scalar::<Option<i32>, _>(STILL_OPEN, &[&open])).await?)
         });
         let processes = Vec::from_iter(processes.await?.into_iter().flatten());

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
-use steadline::Verdict;
+use steadline::{Failure, Verdict};
 use tokio::net::lookup_host;
 use tokio::time::timeout;
 use tokio_postgres::Config;
@@ -15,12 +15,14 @@ use tokio_postgres::config::LoadBalanceHosts;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::conninfo::{Conninfo, invalid, unusable};
-use super::error::{Judge, Problem, error};
+use super::error::{Problem, error};
 use super::lock;
 use super::session::{Role, Session};
 use super::tls::{self, Reach};
 use crate::Error;
 use crate::kit::Tls;
+use crate::sql::rules::Problem::NoConnection;
+use crate::sql::rules::attempts::harmless;
 
 /// How long a server that has failed is tried after the others.
 const AVOIDED_FOR: Duration = Duration::from_secs(60);
@@ -109,8 +111,8 @@ impl Hosts {
         }
         // The driver's own timeout leaves out the handshake.
         let opened = timeout(self.patience, Session::open(&config, tls)).await;
-        let opened = opened.map_err(|_| refused(Problem::NoConnection(self.patience)))?;
-        opened.map_err(|failure| error(failure).harmless())
+        let opened = opened.map_err(|_| refused(NoConnection(self.patience)))?;
+        opened.map_err(|failure| harmless(error(failure)))
     }
 
     /// At least one, in the order in which to try them.
@@ -137,7 +139,7 @@ impl Hosts {
     }
 }
 
-fn refused(problem: Problem) -> Error {
+fn refused(problem: impl Into<Failure>) -> Error {
     error(problem).with_verdict(Verdict::Refused)
 }
 

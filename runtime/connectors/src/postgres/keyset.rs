@@ -1,4 +1,4 @@
-//! Reads a query one page at a time, each page starting after the last one's key.
+//! The statements for the [pages](crate::sql::rules::scan) of a query.
 //!
 //! `key > last` passes over a row whose key equals the last or holds a NULL. So each page looks for
 //! both, with the server's own idea of equality, and a key that could lose rows fails the run.
@@ -14,12 +14,12 @@ use steadline::{Failure, Identity};
 use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
 use tokio_postgres::{Row, Statement};
 
-use super::error::Problem;
+use super::Postgres;
+use super::error::{Judge, Problem};
 use super::sql::quote;
 use super::transaction::Transaction;
-
-/// A page ends once its rows come to this many bytes.
-const PAGE_BYTES: usize = 8 << 20;
+use crate::sql::rules::Problem::{KeyIsNull, KeyNotUnique, NoKeyColumn};
+use crate::sql::rules::scan::{self, PAGE_BYTES, Page, Pages};
 
 /// What the user asked for.
 pub(super) struct Query {
@@ -53,19 +53,48 @@ pub(super) struct Keyset {
     key_types: Vec<Type>,
 }
 
-pub(super) struct Page {
-    pub(super) rows: Vec<(Row, Key)>,
-    /// How many rows to ask for next; `None` after the last page.
-    pub(super) next_size: Option<usize>,
+/// The rows of a query whose keys are not above `until`.
+pub(super) struct Range<'a> {
+    pub(super) keyset: &'a Keyset,
+    pub(super) query: &'a Query,
+    pub(super) until: Option<Key>,
+}
+
+impl Pages for Range<'_> {
+    const READS_AHEAD: bool = false;
+
+    type Engine = Postgres;
+    type Row = Row;
+    type Key = Key;
+
+    async fn page(
+        &self,
+        tx: &Transaction,
+        after: Option<&Key>,
+        size: usize,
+    ) -> Result<Page<Row, Key>, Failure> {
+        (self
+            .keyset
+            .page(tx, self.query, after, self.until.as_ref(), size))
+        .await
+    }
+
+    fn identity(key: &Key) -> Identity {
+        (key.iter()).fold(Identity::from(0), |whole, Binary(part)| whole.and(part))
+    }
+
+    fn key_text(row: &Row, _: &Key) -> Result<String, Failure> {
+        Ok(row.try_get(row.len() - 1)?)
+    }
+
+    fn is_wrong_column(error: &crate::Error) -> bool {
+        error.is_wrong_column()
+    }
 }
 
 impl Keyset {
     pub(super) async fn new(tx: &Transaction, query: &Query) -> Result<Self, Failure> {
-        // The line break ends any comment on the query's last line.
-        let from = format!(
-            "FROM ({}\n) AS query",
-            query.text.trim_end().trim_end_matches(';')
-        );
+        let from = scan::from(&query.text);
         let described = tx.prepare(&format!("SELECT * {from}")).await?;
         let types = described.params().to_vec();
         if types.len() != query.parameters.len() {
@@ -96,14 +125,14 @@ impl Keyset {
     }
 
     /// Up to `size` rows whose keys are above `after`, and not above `until`.
-    pub(super) async fn page(
+    async fn page(
         &self,
         tx: &Transaction,
         query: &Query,
         after: Option<&Key>,
         until: Option<&Key>,
         size: usize,
-    ) -> Result<Page, Failure> {
+    ) -> Result<Page<Row, Key>, Failure> {
         let (from, key) = (&self.from, self.names.join(", "));
         let (mut values, mut types) = (query.values(), self.parameter_types.clone());
         let (mut filter, mut nulls) = ("WHERE true".to_owned(), None);
@@ -139,25 +168,26 @@ impl Keyset {
         };
         let ((mut rows, bytes), has_nulls) = try_join(fetch(tx, &page, &values), has_nulls).await?;
         if has_nulls {
-            return Err(Problem::KeyIsNull.into());
+            return Err(KeyIsNull.into());
         }
 
         let mut keys = Vec::with_capacity(rows.len());
         for (row, rank) in rows.iter().zip(1_i64..) {
             keys.push(key_of(row, &key_columns)?);
             if row.try_get::<_, i64>(row.len() - 2)? != rank {
-                return Err(Problem::KeyNotUnique.into());
+                return Err(KeyNotUnique.into());
             }
         }
-        let mut next_size = None;
-        if rows.len() > size || is_full(&rows, bytes) {
+        let is_last = rows.len() <= size && !is_full(&rows, bytes);
+        if !is_last {
             rows.pop();
-            // Each size is a statement of its own, so there are few.
-            let fits = PAGE_BYTES.saturating_mul(rows.len()) / bytes.max(1);
-            next_size = Some(query.page.min(1 << fits.max(1).ilog2()));
         }
         let rows = rows.into_iter().zip(keys).collect();
-        Ok(Page { rows, next_size })
+        Ok(Page {
+            rows,
+            bytes,
+            is_last,
+        })
     }
 
     /// The highest key of all.
@@ -183,10 +213,10 @@ impl Keyset {
     }
 
     /// Where the key is in the rows of `statement`, whose table may have been altered.
-    fn key_columns(&self, statement: &Statement, query: &Query) -> Result<Vec<usize>, Problem> {
+    fn key_columns(&self, statement: &Statement, query: &Query) -> Result<Vec<usize>, Failure> {
         let place = |(name, then): (&String, &Type)| match column(statement, name)? {
             (place, now) if now.oid() == then.oid() => Ok(place),
-            (_, now) => Err(Problem::TypeChanged(quote(name), then.clone(), now.clone())),
+            (_, now) => Err(Problem::TypeChanged(quote(name), then.clone(), now.clone()).into()),
         };
         query.key.iter().zip(&self.key_types).map(place).collect()
     }
@@ -198,10 +228,10 @@ impl Query {
     }
 }
 
-fn column<'a>(statement: &'a Statement, name: &str) -> Result<(usize, &'a Type), Problem> {
+fn column<'a>(statement: &'a Statement, name: &str) -> Result<(usize, &'a Type), Failure> {
     let mut columns = statement.columns().iter().enumerate();
     let column = columns.find(|(_, column)| column.name() == name);
-    let (place, column) = column.ok_or_else(|| Problem::NoKeyColumn(name.to_owned()))?;
+    let (place, column) = column.ok_or_else(|| NoKeyColumn(name.to_owned()))?;
     Ok((place, column.type_()))
 }
 
@@ -228,19 +258,8 @@ fn is_full(rows: &[Row], bytes: usize) -> bool {
 }
 
 fn key_of(row: &Row, columns: &[usize]) -> Result<Key, Failure> {
-    let part =
-        |&column: &usize| Ok((row.try_get::<_, Option<_>>(column)?).ok_or(Problem::KeyIsNull)?);
+    let part = |&column: &usize| Ok((row.try_get::<_, Option<_>>(column)?).ok_or(KeyIsNull)?);
     columns.iter().map(part).collect()
-}
-
-/// A row's count would not do: the table may gain or lose rows between one run and the next.
-pub(super) fn identity(key: &Key) -> Identity {
-    (key.iter()).fold(Identity::from(0), |whole, Binary(part)| whole.and(part))
-}
-
-/// A page's row's key, for people to read.
-pub(super) fn key_text(row: &Row) -> Result<String, tokio_postgres::Error> {
-    row.try_get(row.len() - 1)
 }
 
 /// Finds the rows for which `key > last` is neither true nor false: those that match `last` up to a

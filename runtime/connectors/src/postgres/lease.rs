@@ -10,12 +10,12 @@ use tokio::time::sleep;
 use tokio_postgres::types::Type;
 
 use super::Postgres;
-use super::attempts::{as_it_says, never_an_items};
 use super::error::{Judge, Problem, error};
 use super::pool::Connection;
 use super::session::Session;
 use super::sql::OwnTable;
 use crate::Error;
+use crate::sql::rules::attempts::{as_it_says, never_an_items};
 
 const TABLE: OwnTable = OwnTable {
     name: "steadline_stores",

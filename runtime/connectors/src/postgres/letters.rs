@@ -18,6 +18,7 @@ use super::{Error, Store};
 use crate::dead_letters::Replay;
 use crate::dead_letters::letter::{Line, short_name};
 use crate::dead_letters::sieve::{Choice, Id, Sieve, Unreadable, parse_id};
+use crate::sql::rules::attempts::housekeep;
 use crate::{json, survey};
 
 const BATCH: usize = 1_000;
@@ -89,11 +90,7 @@ impl<T: Serialize + Sync + 'static> BatchSink for LetterSink<T> {
     }
 
     async fn open(&mut self, _: &Setup) -> Result<(), Failure> {
-        Ok((self
-            .store
-            .db
-            .housekeep(async |tx| TABLES[0].ensure(tx).await))
-        .await?)
+        Ok(housekeep(&self.store.db, async |tx| TABLES[0].ensure(tx).await).await?)
     }
 
     async fn write(&mut self, letters: &[DeadLetter<T>], _: &Context) -> Result<(), Failure> {
@@ -109,8 +106,10 @@ impl<T: Serialize + Sync + 'static> BatchSink for LetterSink<T> {
             .iter()
             .map(line)
             .collect::<Result<Vec<_>, Failure>>()?;
-        db.housekeep(async |tx| Ok(tx.execute(WRITE, &[name, &ids, &verdicts, &lines]).await?))
-            .await?;
+        housekeep(db, async |tx| {
+            Ok(tx.execute(WRITE, &[name, &ids, &verdicts, &lines]).await?)
+        })
+        .await?;
         Ok(())
     }
 }

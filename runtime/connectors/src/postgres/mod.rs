@@ -19,11 +19,10 @@
 //! # }
 //! ```
 
-mod attempts;
 mod authorities;
 mod builder;
-mod closure;
 mod conninfo;
+mod engine;
 mod error;
 mod frontier;
 mod hosts;
@@ -34,7 +33,6 @@ mod parameters;
 mod places;
 mod pool;
 mod process_id;
-mod references;
 mod rows;
 mod session;
 mod sink;
@@ -49,13 +47,12 @@ mod verifier;
 mod writer;
 
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use steadline::{ReadPolicy, WritePolicy};
 pub use tokio_postgres::{self, IsolationLevel, Row};
 
 pub use self::builder::Builder;
-use self::closure::{AsyncClosure, Outcome};
 pub use self::letters::{LetterSink, LetterSource};
 use self::pool::Pool;
 pub use self::rows::Computed;
@@ -67,6 +64,8 @@ use self::tokens::Tokens;
 pub use self::transaction::{Transaction, Work};
 pub use crate::Error;
 use crate::kit::{Connector, patient_read, patient_write};
+use crate::sql::rules::closure::{AsyncClosure, Outcome};
+use crate::sql::rules::{attempts, lock};
 
 /// How each kind of call is repeated. The driver and the pool repeat nothing themselves.
 ///
@@ -159,9 +158,13 @@ impl Postgres {
     /// The last attempt's error, with the verdict for the whole call.
     pub fn read<'a, T: Send + 'a, F>(
         &'a self,
-        work: impl AsyncClosure<T> + FnOnce(&'static Transaction) -> F + 'a,
+        work: impl AsyncClosure<T, Transaction> + FnOnce(&'static Transaction) -> F + 'a,
     ) -> Outcome<'a, T> {
-        Box::pin(self.read_under(&self.shared.resilience.reads, work.into_work()))
+        Box::pin(attempts::read(
+            self,
+            &self.shared.resilience.reads,
+            work.into_work(),
+        ))
     }
 
     /// Runs `work` in one transaction and commits it, at most once.
@@ -174,9 +177,10 @@ impl Postgres {
     /// `Unknown` if the work may have been committed. Any other verdict means that it was not.
     pub fn commit<'a, T: Send + 'a, F>(
         &'a self,
-        work: impl AsyncClosure<T> + FnOnce(&'static Transaction) -> F + 'a,
+        work: impl AsyncClosure<T, Transaction> + FnOnce(&'static Transaction) -> F + 'a,
     ) -> Outcome<'a, T> {
-        Box::pin(self.commit_under(
+        Box::pin(attempts::commit(
+            self,
             &self.shared.resilience.writes,
             WritePolicy::start_with_token,
             work.into_work(),
@@ -209,8 +213,4 @@ impl fmt::Debug for Postgres {
             .field("tokens", &self.uses_tokens)
             .finish_non_exhaustive()
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

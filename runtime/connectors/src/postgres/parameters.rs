@@ -73,12 +73,7 @@ impl Layout {
     }
 
     /// If `numbered`, each row has one more column, which counts up.
-    pub(super) fn give<'a>(
-        &'a self,
-        batch: &'a Rows<'_>,
-        rows: &[usize],
-        numbered: bool,
-    ) -> Given<'a> {
+    pub(super) fn give<'a>(&'a self, batch: &'a Rows, rows: &[usize], numbered: bool) -> Given<'a> {
         let Some(arrays) = &self.arrays else {
             let tuples = (0..rows.len()).map(|row| {
                 let values = (1..=self.width).map(|it| format!("${}", row * self.width + it));

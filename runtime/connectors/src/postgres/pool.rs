@@ -8,14 +8,13 @@ use deadpool::managed::{self, Manager, Metrics, Object, PoolError, RecycleError,
 use steadline::Verdict;
 use tokio::time::timeout;
 
-use super::error::{Judge, Problem, error};
+use super::error::{Judge, error};
 use super::hosts::{Endpoint, Hosts};
 use super::session::Session;
 use super::transaction::Transaction;
 use crate::Error;
-
-/// A connection that was last handed out longer ago than this is tested before it is used.
-const TRUSTED_FOR: Duration = Duration::from_secs(1);
+use crate::sql::rules::attempts::harmless;
+use crate::sql::rules::{Problem, TRUSTED_FOR};
 
 pub(super) struct Pool(managed::Pool<Opener>);
 
@@ -50,7 +49,7 @@ impl Pool {
         let tx = self.connection().await?;
         match timeout(self.0.manager().patience, tx.session().begin(begin)).await {
             Ok(Ok(())) => Ok(tx),
-            Ok(Err(failure)) => Err(error(failure).harmless()),
+            Ok(Err(failure)) => Err(harmless(error(failure))),
             Err(_) => Err(self.too_slow()),
         }
     }

@@ -1,15 +1,15 @@
 //! Turns items into rows in the binary format of COPY, once for all attempts at a batch.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use tokio_postgres::types::{IsNull, Kind, ToSql, Type, WrongType};
 use twox_hash::XxHash3_64;
 
 use super::error::{Problem, error};
-use crate::Error;
+use crate::sql::rules::sink::{self, Key, Unfit};
 
 /// The values of an item's columns.
 pub(super) type Values<T, const N: usize> = fn(&T) -> [&(dyn ToSql + Sync); N];
@@ -56,24 +56,20 @@ pub(super) struct Mapping<T, const N: usize> {
 }
 
 /// A column of the table. Its name is quoted.
-#[derive(Clone)]
 pub(super) struct Column {
     pub(super) name: String,
     pub(super) type_: Type,
 }
 
-/// The places of some of the columns.
-pub(super) type Key = Vec<usize>;
-
 /// Writes rows. The first tells it which columns are given as text.
 pub(super) struct Encoder<'a> {
-    columns: &'a [Column],
+    columns: &'a Arc<[Column]>,
     as_text: Vec<bool>,
     buffer: BytesMut,
 }
 
 impl<'a> Encoder<'a> {
-    pub(super) fn new(columns: &'a [Column]) -> Self {
+    pub(super) fn new(columns: &'a Arc<[Column]>) -> Self {
         Self {
             columns,
             as_text: Vec::new(),
@@ -85,8 +81,8 @@ impl<'a> Encoder<'a> {
         mut self,
         mapping: &Mapping<T, N>,
         items: &[T],
-    ) -> Rows<'a> {
-        let (mut rows, mut failed) = (Vec::with_capacity(items.len()), BTreeMap::new());
+    ) -> (Rows, Unfit) {
+        let (mut rows, mut failed) = (Vec::with_capacity(items.len()), Unfit::new());
         for item in items {
             let start = self.buffer.len();
             self.buffer.put_i16(self.columns.len() as i16);
@@ -99,14 +95,14 @@ impl<'a> Encoder<'a> {
         }
         // The binary form of an enum's value is its label.
         let is_enum = |column: &Column| matches!(column.type_.kind(), Kind::Enum(_));
-        let as_text = self.as_text.iter().zip(self.columns);
-        Rows {
-            columns: self.columns,
+        let as_text = self.as_text.iter().zip(self.columns.iter());
+        let rows = Rows {
+            columns: self.columns.clone(),
             as_text: as_text.map(|(text, it)| *text && !is_enum(it)).collect(),
             buffer: self.buffer.freeze(),
             rows,
-            failed,
-        }
+        };
+        (rows, failed)
     }
 
     fn cell(&mut self, place: usize, value: &dyn ToSql) -> Result<(), Problem> {
@@ -163,24 +159,17 @@ impl<T, const N: usize> Mapping<T, N> {
 }
 
 /// The rows of a batch, each known by its item's place in it.
-pub(super) struct Rows<'a> {
-    columns: &'a [Column],
+pub(super) struct Rows {
+    columns: Arc<[Column]>,
     as_text: Vec<bool>,
     buffer: Bytes,
     rows: Vec<Range<usize>>,
-    failed: BTreeMap<usize, Error>,
 }
 
-impl Rows<'_> {
+impl Rows {
     /// Whether the server has to parse some values, which binary COPY does not do.
     pub(super) fn has_text(&self) -> bool {
         self.as_text.contains(&true)
-    }
-
-    /// Fails if one of `rows` must not be sent.
-    pub(super) fn check(&self, rows: &[usize]) -> Result<(), Error> {
-        let failed = rows.iter().find_map(|row| self.failed.get(row));
-        failed.cloned().map_or(Ok(()), Err)
     }
 
     /// The bytes of `rows`, a run of neighbours at a time.
@@ -188,27 +177,6 @@ impl Rows<'_> {
         let runs = rows.chunk_by(|row, next| row + 1 == *next);
         let bytes = |run: &[usize]| self.rows[run[0]].start..self.rows[run[run.len() - 1]].end;
         runs.map(|run| self.buffer.slice(bytes(run))).collect()
-    }
-
-    /// A digest of a row's values, which is negative.
-    pub(super) fn digest(&self, row: usize) -> i64 {
-        XxHash3_64::oneshot(&self.buffer[self.rows[row].clone()]).cast_signed() | i64::MIN
-    }
-
-    /// What a row has in `key`, to compare. `None` if that holds a NULL, and so equals no other.
-    pub(super) fn value(&self, row: usize, key: &Key) -> Option<Vec<Vec<u8>>> {
-        let cell = |&place: &usize| self.cells(row).nth(place)?.comparable();
-        key.iter().map(cell).collect()
-    }
-
-    /// Fails each row that has a NULL in every one of `keys`.
-    pub(super) fn require_one_of(&mut self, keys: &[Key]) {
-        for row in 0..self.rows.len() {
-            if keys.iter().all(|key| self.value(row, key).is_none()) {
-                let failed = self.failed.entry(row);
-                failed.or_insert_with(|| error(Problem::NullWouldRepeat));
-            }
-        }
     }
 
     pub(super) fn cells(&self, row: usize) -> impl Iterator<Item = Cell<'_>> {
@@ -221,6 +189,21 @@ impl Rows<'_> {
                 is_text,
             }
         })
+    }
+}
+
+impl sink::Rows for Rows {
+    fn count(&self) -> usize {
+        self.rows.len()
+    }
+
+    fn digest(&self, row: usize) -> u64 {
+        XxHash3_64::oneshot(&self.buffer[self.rows[row].clone()])
+    }
+
+    fn value(&self, row: usize, key: &Key) -> Option<Vec<Vec<u8>>> {
+        let cell = |&place: &usize| self.cells(row).nth(place)?.comparable();
+        key.iter().map(cell).collect()
     }
 }
 

@@ -2,15 +2,16 @@
 
 use std::fmt;
 
-use steadline::{Failure, Node, Output, Setup, Source, SourceNode, Verdict};
+use steadline::{Failure, Node, Output, Setup, Source, SourceNode};
 use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
 
 use super::Postgres;
-use super::error::{Judge, Problem, error};
 use super::frontier::{Frontier, settled_key};
-use super::keyset::{Fingerprint, Key, Keyset, Query, identity, key_text};
+use super::keyset::{Key, Keyset, Query, Range};
 use crate::Error;
+use crate::sql::rules::attempts::read_for_node;
+use crate::sql::rules::scan::{self, Convert};
 
 /// A query, on its way to being a source. Made by [`Postgres::scan`].
 ///
@@ -95,12 +96,10 @@ impl Scan {
     }
 }
 
-type Convert<T> = Box<dyn Fn(&Row) -> Result<T, Failure> + Send + Sync>;
-
 /// The body of a source made from a [`Scan`].
 pub struct ScanSource<T> {
     scan: Scan,
-    convert: Convert<T>,
+    convert: Convert<Row, T>,
     keyset: Option<Keyset>,
     frontier: Option<Frontier>,
 }
@@ -118,27 +117,17 @@ impl<T: Send + 'static> Source for ScanSource<T> {
             },
             resume,
         ) = (&self.scan, setup.resume());
-        let refuse = |problem| Err(Error::setting(problem).into());
-        if query.key.is_empty() {
-            return refuse("a scan's key needs at least one column");
-        } else if !(1..=10_000_000).contains(&query.page) {
-            return refuse("a scan's `page` must be from 1 to 10,000,000 rows");
-        } else if *only_new && resume.is_none() {
-            return refuse(
-                "`only_new` needs the job to have a checkpoint, to keep its last key in",
-            );
+        scan::check(&query.key, query.page)?;
+        if *only_new && resume.is_none() {
+            let problem = "`only_new` needs the job to have a checkpoint, to keep its last key in";
+            return Err(Error::setting(problem).into());
         }
         let policy = &db.shared.resilience.opens;
-        let keyset = db.read_for_node(policy, async |tx| Keyset::new(tx, query).await);
+        let keyset = read_for_node(db, policy, async |tx| Keyset::new(tx, query).await);
         let keyset = keyset.await?;
         if let Some(resume) = resume {
-            let key = format!("postgres source {}", setup.node());
-            let now = keyset.fingerprint.clone();
-            if (resume.saved::<Fingerprint>(&key)?).is_some_and(|then| then != now) {
-                return Err(Problem::ScanChanged.fatal().into());
-            }
+            let key = scan::pin::<Postgres, _>(&resume, setup.node(), keyset.fingerprint.clone())?;
             self.frontier = Frontier::load(&resume, setup.node(), *only_new)?;
-            resume.on_save(&key, move |_| Ok(now.clone()));
             if *only_new {
                 resume.carry_over(key);
             }
@@ -156,23 +145,13 @@ impl<T: Send + 'static> Source for ScanSource<T> {
             Some(_) => settled_key(db, keyset, query).await?,
             None => None,
         };
-        let mut size = Some(query.page).filter(|_| frontier.is_none() || until.is_some());
-        while let Some(rows) = size {
-            let page = db.read_for_node(&db.shared.resilience.source, async |tx| {
-                (keyset.page(tx, query, after.as_ref(), until.as_ref(), rows)).await
-            });
-            let page = page.await?;
-            after = (page.rows.last().map(|(_, key)| key.clone())).or(after);
-            size = page.next_size;
-            for (row, key) in page.rows {
-                match (self.convert)(&row).map_err(error) {
-                    Ok(item) => out.send_as(item, identity(&key), key).await?,
-                    Err(error) if error.is_wrong_column() => {
-                        return Err(error.with_verdict(Verdict::Fatal).into());
-                    }
-                    Err(error) => out.reject(key_text(&row)?, error, key).await?,
-                }
-            }
+        if frontier.is_none() || until.is_some() {
+            let range = Range {
+                keyset,
+                query,
+                until,
+            };
+            after = scan::read(db, &range, query.page, after, &self.convert, &mut out).await?;
         }
         if let Some(frontier) = frontier {
             frontier.end_at(after);

@@ -3,7 +3,7 @@
 use steadline::Failure;
 use tokio_postgres::{Client, IsolationLevel};
 
-use super::error::Problem;
+use crate::sql::rules::Problem;
 
 /// `name` as an identifier, whatever it holds.
 pub(super) fn quote(name: &str) -> String {

@@ -8,9 +8,8 @@ use super::Postgres;
 use super::rows::{Computed, Mapping, Values};
 use super::sink::{Settings, TableSink};
 use super::sql::{quote, quote_all};
-use super::writer::{OnConflict, Target};
-
-const BATCH: usize = 5_000;
+use super::writer::Target;
+use crate::sql::rules::sink::{BATCH, OnConflict};
 
 /// A table, on its way to being a sink. Made by [`Postgres::table`].
 ///

@@ -4,14 +4,15 @@ use std::fmt;
 use std::ops::Deref;
 
 use deadpool::managed::Object;
-use steadline::{Failure, Verdict};
+use steadline::Verdict;
 use tokio_postgres::error::{Severity, SqlState};
 use tokio_postgres::{Client, Statement};
 
-use super::error::{Judge, Problem, error};
+use super::error::{Judge, error};
 use super::pool::{Opener, retire_after};
 use super::session::Session;
 use crate::Error;
+use crate::sql::rules::{self, Problem};
 
 /// An open transaction. It has the query methods of the driver's [`Client`].
 pub struct Transaction {
@@ -20,21 +21,10 @@ pub struct Transaction {
     cancels: bool,
 }
 
-/// A unit of work: `async |tx| { … }`, without `move`, so that it can be run more than once.
-///
-/// This trait only adds that its future is `Send`, which `AsyncFn` cannot say.
-pub trait Work<'a, T>: Fn(&'a Transaction) -> Self::Future + Send + Sync {
-    /// One run of the work.
-    type Future: Future<Output = Result<T, Failure>> + Send;
-}
+/// A [unit of work](rules::Work) on a [`Transaction`].
+pub trait Work<'a, T>: rules::Work<'a, T, Transaction> {}
 
-impl<'a, T, W, F> Work<'a, T> for W
-where
-    W: Fn(&'a Transaction) -> F + Send + Sync,
-    F: Future<Output = Result<T, Failure>> + Send,
-{
-    type Future = F;
-}
+impl<'a, T, W: rules::Work<'a, T, Transaction>> Work<'a, T> for W {}
 
 impl Transaction {
     pub(super) fn new(connection: Object<Opener>) -> Self {

@@ -4,6 +4,7 @@
 //! with row-level security.
 
 use std::pin::pin;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::SinkExt;
@@ -12,11 +13,15 @@ use steadline::Failure;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::{Error, Statement};
 
-use super::error::Problem;
+use super::Postgres;
+use super::error::{Judge, Problem};
 use super::parameters::Layout;
-use super::rows::{Column, Key, Rows};
+use super::rows::{Column, Rows};
 use super::sql::quote;
 use super::transaction::Transaction;
+use crate::sql::rules::attempts::read_for_node;
+use crate::sql::rules::references::References;
+use crate::sql::rules::sink::{self, Described, Key, OnConflict};
 
 /// The column that keeps the order of the rows.
 const ORDER: &str = "\"steadline order\"";
@@ -30,15 +35,6 @@ pub(super) struct Target {
     pub(super) on_conflict: OnConflict,
 }
 
-pub(super) enum OnConflict {
-    Fail,
-    Ignore,
-    Update {
-        key: Vec<String>,
-        version: Option<String>,
-    },
-}
-
 /// The constraints that `ON CONFLICT` heeds and that cover every row: the columns of each, and
 /// whether it takes NULLs as equal, which older servers do not say.
 const KEYS: &str = "SELECT ARRAY(SELECT attname::text FROM pg_attribute
@@ -47,16 +43,41 @@ const KEYS: &str = "SELECT ARRAY(SELECT attname::text FROM pg_attribute
     FROM pg_index WHERE indrelid = $1::text::regclass AND (indisunique OR indisexclusion)
     AND indisvalid AND indpred IS NULL";
 
+const FOREIGN_KEYS: &str = "SELECT array_agg(own.attname::text), array_agg(other.attname::text)
+    FROM pg_constraint AS key, unnest(conkey, confkey) AS pair (own, other),
+        pg_attribute AS own, pg_attribute AS other
+    WHERE contype = 'f' AND conrelid = $1::text::regclass AND confrelid = conrelid
+        AND (own.attrelid, own.attnum) = (conrelid, pair.own)
+        AND (other.attrelid, other.attnum) = (conrelid, pair.other)
+    GROUP BY key.oid";
+
 const TAKES_COPY: &str = "SELECT relkind <> 'v' AND NOT row_security_active(oid)
     FROM pg_class WHERE oid = $1::text::regclass";
 
 impl Target {
+    pub(super) async fn describe(&self, tx: &Transaction) -> Result<Described<Writer>, Failure> {
+        Ok(Described {
+            writer: Writer::new(tx, self).await?,
+            keys: self.keys_against_repeats(tx).await?,
+            references: self.references(tx).await?,
+        })
+    }
+
+    async fn references(&self, tx: &Transaction) -> Result<Option<References>, Error> {
+        let mut foreign_keys = Vec::new();
+        for row in tx.query(FOREIGN_KEYS, &[&self.table]).await? {
+            let (own, other) = (self.key(row.try_get(0)?), self.key(row.try_get(1)?));
+            foreign_keys.extend(own.zip(other));
+        }
+        Ok(References::new(foreign_keys, self.upsert_key()))
+    }
+
     /// `None` unless the sink writes all of these columns.
-    pub(super) fn key(&self, names: Vec<&str>) -> Option<Key> {
+    fn key(&self, names: Vec<&str>) -> Option<Key> {
         names.into_iter().map(|it| self.place(&quote(it))).collect()
     }
 
-    pub(super) fn upsert_key(&self) -> Option<Key> {
+    fn upsert_key(&self) -> Option<Key> {
         match &self.on_conflict {
             OnConflict::Update { key, .. } => key.iter().map(|it| self.place(it)).collect(),
             _ => None,
@@ -69,7 +90,7 @@ impl Target {
 
     /// A row that is written again is in the table once if it has no NULL in one of these keys.
     /// None rests on a column that is filled in afresh for each row, as a serial key is.
-    pub(super) async fn keys_against_repeats(&self, tx: &Transaction) -> Result<Vec<Key>, Error> {
+    async fn keys_against_repeats(&self, tx: &Transaction) -> Result<Vec<Key>, Error> {
         if let OnConflict::Fail = self.on_conflict {
             return Ok(Vec::new());
         }
@@ -81,19 +102,6 @@ impl Target {
             keys.extend(key.map(|key| if takes_nulls { Key::new() } else { key }));
         }
         Ok(keys)
-    }
-
-    pub(super) fn problem(&self) -> Option<&'static str> {
-        let OnConflict::Update { key, version } = &self.on_conflict else {
-            return (self.columns.is_empty()).then_some("a sink needs at least one column");
-        };
-        let is_written = |name| self.columns.contains(name);
-        if key.is_empty() || !key.iter().all(is_written) {
-            return Some("the key of an upsert must be one or more of its columns");
-        }
-        let is_sound = |name| is_written(name) && !key.contains(name);
-        (!version.iter().all(is_sound))
-            .then_some("the version of an upsert must be one of its columns, outside its key")
     }
 
     /// What goes before the rows in an `INSERT`, and what after.
@@ -132,7 +140,7 @@ impl Target {
 }
 
 pub(super) struct Writer {
-    pub(super) columns: Vec<Column>,
+    pub(super) columns: Arc<[Column]>,
     describe: String,
     copy: Option<String>,
     insert: (String, String),
@@ -141,7 +149,7 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    pub(super) async fn new(tx: &Transaction, target: &Target) -> Result<Self, Error> {
+    async fn new(tx: &Transaction, target: &Target) -> Result<Self, Error> {
         let (table, names) = (&target.table, target.columns.join(", "));
         // It is only ever prepared, which needs no right to read the table.
         let describe = format!("SELECT {names} FROM {table}");
@@ -151,7 +159,7 @@ impl Writer {
             name: name.clone(),
             type_: column.type_().clone(),
         });
-        let columns = Vec::from_iter(columns);
+        let columns = Arc::from_iter(columns);
         let copies = matches!(target.on_conflict, OnConflict::Fail)
             && tx.query_one_scalar(TAKES_COPY, &[table]).await?;
         Ok(Self {
@@ -166,7 +174,7 @@ impl Writer {
 
     /// Fails if a column no longer has the type for which rows are encoded. Binary COPY would take
     /// the same bytes for another value. The table cannot be altered again until `tx` ends.
-    pub(super) async fn check_types(&self, tx: &Transaction) -> Result<(), Failure> {
+    async fn check_types(&self, tx: &Transaction) -> Result<(), Failure> {
         self.compare(&tx.prepare(&self.describe).await?)
     }
 
@@ -181,14 +189,24 @@ impl Writer {
         }
     }
 
+    async fn insert(&self, tx: &Transaction, batch: &Rows, rows: &[usize]) -> Result<(), Error> {
+        let (head, tail) = &self.insert;
+        for rows in rows.chunks(self.layout.max_rows()) {
+            let given = self.layout.give(batch, rows, self.numbers_rows);
+            let statement = format!("{head} {} {tail}", given.query);
+            tx.execute_typed(&statement, &given.parameters()).await?;
+        }
+        Ok(())
+    }
+}
+
+impl sink::Writer for Writer {
+    type Engine = Postgres;
+    type Rows = Rows;
+
     /// The types are checked along with the write, so that it costs no round trip. If the write
     /// fails, the check may not have been made.
-    pub(super) async fn write(
-        &self,
-        tx: &Transaction,
-        batch: &Rows<'_>,
-        rows: &[usize],
-    ) -> Result<(), Failure> {
+    async fn write(&self, tx: &Transaction, batch: &Rows, rows: &[usize]) -> Result<(), Failure> {
         let write = async {
             match self.copy.as_ref().filter(|_| !batch.has_text()) {
                 Some(copy) => copy_in(tx, copy, batch.runs(rows)).await,
@@ -206,17 +224,24 @@ impl Writer {
         }
     }
 
-    async fn insert(
+    fn is_about_a_row(error: &crate::Error) -> bool {
+        error.is_about_a_row()
+    }
+
+    fn lacks_a_parent(error: &crate::Error) -> bool {
+        error.code() == Some(SqlState::FOREIGN_KEY_VIOLATION.code())
+    }
+
+    /// A column of another type refuses good rows too.
+    async fn rule_out_table(
         &self,
-        tx: &Transaction,
-        batch: &Rows<'_>,
-        rows: &[usize],
-    ) -> Result<(), Error> {
-        let (head, tail) = &self.insert;
-        for rows in rows.chunks(self.layout.max_rows()) {
-            let given = self.layout.give(batch, rows, self.numbers_rows);
-            let statement = format!("{head} {} {tail}", given.query);
-            tx.execute_typed(&statement, &given.parameters()).await?;
+        db: &Postgres,
+        error: &crate::Error,
+        blames_a_row: bool,
+    ) -> Result<(), crate::Error> {
+        if blames_a_row || error.code() == Some(SqlState::DATATYPE_MISMATCH.code()) {
+            let policy = &db.shared.resilience.opens;
+            read_for_node(db, policy, async |tx| self.check_types(tx).await).await?;
         }
         Ok(())
     }

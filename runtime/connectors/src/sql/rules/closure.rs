@@ -8,11 +8,11 @@ use std::pin::Pin;
 
 use steadline::Failure;
 
-use super::{Transaction, Work};
+use super::Work;
 use crate::Error;
 
 /// The compiler would repeat an unmet bound wherever an `impl Future` turned up.
-pub(super) type Outcome<'a, T> = Pin<Box<dyn Future<Output = Result<T, Error>> + Send + 'a>>;
+pub(crate) type Outcome<'a, T> = Pin<Box<dyn Future<Output = Result<T, Error>> + Send + 'a>>;
 
 /// Any [`Work`].
 #[diagnostic::on_unimplemented(
@@ -21,19 +21,19 @@ pub(super) type Outcome<'a, T> = Pin<Box<dyn Future<Output = Result<T, Error>> +
     note = "write `async |tx| {{ … }}`: `async` goes before the bars, and there is no `move`",
     note = "it may borrow what is around it, but not consume or change it; what it holds across an `.await` must be `Send`"
 )]
-pub trait AsyncClosure<T>: AsyncFn(&Transaction) -> Result<T, Failure> {
+pub trait AsyncClosure<T, Tx: 'static>: AsyncFn(&Tx) -> Result<T, Failure> {
     /// `Self`. As a supertrait, `Work` would make the second bound ambiguous.
     #[doc(hidden)]
-    type Work: AsyncFn(&Transaction) -> Result<T, Failure> + for<'a> Work<'a, T>;
+    type Work: AsyncFn(&Tx) -> Result<T, Failure> + for<'a> Work<'a, T, Tx>;
 
     #[doc(hidden)]
     fn into_work(self) -> Self::Work;
 }
 
 #[diagnostic::do_not_recommend]
-impl<T, W> AsyncClosure<T> for W
+impl<T, Tx: 'static, W> AsyncClosure<T, Tx> for W
 where
-    W: AsyncFn(&Transaction) -> Result<T, Failure> + for<'a> Work<'a, T>,
+    W: AsyncFn(&Tx) -> Result<T, Failure> + for<'a> Work<'a, T, Tx>,
 {
     type Work = W;
 

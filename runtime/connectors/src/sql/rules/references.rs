@@ -6,22 +6,11 @@
 use std::collections::HashMap;
 
 use steadline::Verdict;
-use tokio_postgres::error::SqlState;
 
-use super::rows::{Key, Rows};
-use super::transaction::Transaction;
-use super::writer::Target;
+use super::sink::{Key, Rows, Writer};
 use crate::Error;
 
-const FOREIGN_KEYS: &str = "SELECT array_agg(own.attname::text), array_agg(other.attname::text)
-    FROM pg_constraint AS key, unnest(conkey, confkey) AS pair (own, other),
-        pg_attribute AS own, pg_attribute AS other
-    WHERE contype = 'f' AND conrelid = $1::text::regclass AND confrelid = conrelid
-        AND (own.attrelid, own.attnum) = (conrelid, pair.own)
-        AND (other.attrelid, other.attnum) = (conrelid, pair.other)
-    GROUP BY key.oid";
-
-pub(super) struct References {
+pub(crate) struct References {
     /// The columns that refer, and those that they refer to.
     foreign_keys: Vec<(Key, Key)>,
     upsert_key: Option<Key>,
@@ -29,25 +18,17 @@ pub(super) struct References {
 
 impl References {
     /// `None` if no column that the sink writes refers to another.
-    pub(super) async fn of(
-        tx: &Transaction,
-        target: &Target,
-    ) -> Result<Option<Self>, tokio_postgres::Error> {
-        let mut foreign_keys = Vec::new();
-        for row in tx.query(FOREIGN_KEYS, &[&target.table]).await? {
-            let (own, other) = (target.key(row.try_get(0)?), target.key(row.try_get(1)?));
-            foreign_keys.extend(own.zip(other));
-        }
-        Ok((!foreign_keys.is_empty()).then(|| Self {
+    pub(crate) fn new(foreign_keys: Vec<(Key, Key)>, upsert_key: Option<Key>) -> Option<Self> {
+        (!foreign_keys.is_empty()).then_some(Self {
             foreign_keys,
-            upsert_key: target.upsert_key(),
-        }))
+            upsert_key,
+        })
     }
 
     /// Commits as many of `rows` as can be, and gives the error of each of the others.
-    pub(super) async fn sift<F: Future<Output = Result<(), Error>>>(
+    pub(super) async fn sift<W: Writer, F: Future<Output = Result<(), Error>>>(
         &self,
-        batch: &Rows<'_>,
+        batch: &W::Rows,
         mut rows: Vec<usize>,
         commit: impl Fn(Vec<usize>) -> F,
     ) -> HashMap<usize, Error> {
@@ -88,8 +69,7 @@ impl References {
             let before = rows.len();
             rows.retain(|&row| {
                 let later = upsert_key(row).and_then(|key| last_written.get(&key));
-                let lacked = Some(SqlState::FOREIGN_KEY_VIOLATION.code());
-                failed.get(&row).is_some_and(|it| it.code() == lacked) && later < Some(&row)
+                failed.get(&row).is_some_and(W::lacks_a_parent) && later < Some(&row)
             });
             if rows.len() == before {
                 break;
@@ -99,7 +79,7 @@ impl References {
     }
 
     /// `rows` in groups that each need only themselves and earlier groups.
-    fn groups(&self, batch: &Rows<'_>, rows: &[usize]) -> Vec<Vec<usize>> {
+    fn groups(&self, batch: &impl Rows, rows: &[usize]) -> Vec<Vec<usize>> {
         let mut needs = vec![Vec::new(); rows.len()];
         let values = |key| {
             (rows.iter().enumerate())

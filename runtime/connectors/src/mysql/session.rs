@@ -1,0 +1,208 @@
+//! One connection.
+
+use std::sync::Arc;
+
+use mysql_async::consts::StatusFlags;
+use mysql_async::prelude::Queryable;
+use mysql_async::{Conn, Params, ServerError};
+use steadline::Verdict;
+
+use super::error::{READ_ONLY, ROLLED_BACK, TOO_LARGE, judge};
+use super::{Backend, table, values};
+use crate::Error;
+use crate::sql::backend::{Access, Answer, Connection, Description, Target, Values};
+
+/// - Without the first mode a value is cut to fit its column, and without the second an id of 0 is
+///   replaced by a new one.
+/// - A zone with summer time gives two `TIMESTAMP`s one name, so a scan could pass over rows.
+/// - A wait for a lock should end with the server's answer, before the attempt's time is up.
+/// - A sort must look at all of any key that an index can hold.
+const SETTINGS: &str = "SET NAMES utf8mb4,
+    sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO'),
+    time_zone = '+00:00', innodb_lock_wait_timeout = 20, lock_wait_timeout = 20,
+    max_sort_length = CAST(GREATEST(@@max_sort_length, 8192) AS UNSIGNED),
+    autocommit = 1, completion_type = 0";
+
+/// The server keeps each size of statement prepared, so they are not large.
+const ROWS: usize = 1000;
+
+pub struct Session {
+    connection: Conn,
+    idle_seconds: u64,
+    /// The most bytes of parameters in one statement. The server answers more by hanging up.
+    max_bytes: usize,
+    is_read_only: bool,
+}
+
+impl Session {
+    pub(super) async fn open(backend: &Backend) -> Result<Self, Error> {
+        let mut connection = Conn::new(backend.options.clone()).await.map_err(judge)?;
+        connection.query_drop(SETTINGS).await.map_err(judge)?;
+        let packet = connection.query_first("SELECT @@max_allowed_packet").await;
+        Ok(Self {
+            max_bytes: packet.map_err(judge)?.unwrap_or(usize::MAX),
+            connection,
+            idle_seconds: backend.idle_timeout.as_secs(),
+            is_read_only: false,
+        })
+    }
+
+    pub(super) fn database(&self) -> &str {
+        self.connection.opts().db_name().unwrap_or_default()
+    }
+
+    /// Has the server check a statement and the rights to it, and runs nothing.
+    pub(super) async fn prepare(&mut self, statement: &str) -> Result<(), Error> {
+        self.connection
+            .prep(statement)
+            .await
+            .map(drop)
+            .map_err(judge)
+    }
+
+    async fn send(&mut self, statements: &str) -> Result<(), Error> {
+        let result = self.connection.query_drop(statements).await;
+        result.map_err(|error| self.note(error))
+    }
+
+    fn note(&mut self, error: mysql_async::Error) -> Error {
+        let error = judge(error);
+        self.is_read_only |= is_one_of(&error, &READ_ONLY);
+        error
+    }
+
+    fn fits(&self, values: &Values, from: usize, to: usize) -> bool {
+        // A value takes up to three bytes more on the wire.
+        values.size(from..to) + 3 * (to - from) + 64 <= self.max_bytes
+    }
+
+    fn parameters(&self, values: &Values, from: usize, to: usize) -> Result<Params, Error> {
+        if !self.fits(values, from, to) {
+            let words = format!(
+                "the values are larger than the server's `max_allowed_packet` of {} bytes",
+                self.max_bytes
+            );
+            return Err(Error::new(Verdict::Permanent, words).with_code(TOO_LARGE));
+        }
+        let mut parameters = Vec::with_capacity(to - from);
+        parameters.extend(values.slice(from..to).map(values::to_driver));
+        Ok(parameters.into())
+    }
+
+    async fn fetch(
+        &mut self,
+        statement: &str,
+        parameters: Params,
+        max_bytes: usize,
+    ) -> mysql_async::Result<Answer> {
+        let mut result = self.connection.exec_iter(statement, parameters).await?;
+        let columns = result.columns().unwrap_or_default();
+        let mut answer = Answer {
+            columns: columns.iter().map(values::column).collect(),
+            values: Values::default(),
+            changed: if columns.is_empty() {
+                result.affected_rows()
+            } else {
+                0
+            },
+        };
+        while !answer.is_full(max_bytes)
+            && let Some(row) = result.next().await?
+        {
+            for (place, column) in columns.iter().enumerate() {
+                values::lend(&row[place], Some(column), |value| answer.values.push(value));
+            }
+        }
+        result.drop_result().await.map(|()| answer)
+    }
+}
+
+impl Connection for Session {
+    async fn begin(&mut self, access: Access) -> Result<(), Error> {
+        let level = match access {
+            Access::Read => return self.send("START TRANSACTION READ ONLY").await,
+            Access::Write => "",
+            // It also takes no locks on gaps, over which batches would deadlock.
+            Access::Sink => "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;",
+        };
+        let idle = self.idle_seconds;
+        self.send(&format!(
+            "SET wait_timeout = {idle}; {level} START TRANSACTION"
+        ))
+        .await
+    }
+
+    async fn commit(&mut self) -> Result<(), Error> {
+        match self.send("COMMIT; SET wait_timeout = DEFAULT").await {
+            Err(error) if !is_one_of(&error, &ROLLED_BACK) && !is_one_of(&error, &READ_ONLY) => {
+                Err(error.with_verdict(Verdict::Transient))
+            }
+            answered => answered,
+        }
+    }
+
+    async fn roll_back(&mut self) -> Result<(), Error> {
+        self.send("ROLLBACK; SET wait_timeout = DEFAULT").await
+    }
+
+    async fn run(
+        &mut self,
+        statement: &str,
+        values: Values,
+        max_bytes: usize,
+    ) -> Result<Answer, Error> {
+        let (parameters, was_open) = (
+            self.parameters(&values, 0, values.count())?,
+            self.is_in_transaction(),
+        );
+        let error = match self.fetch(statement, parameters, max_bytes).await {
+            Ok(answer) => return Ok(answer),
+            Err(error) => self.note(error),
+        };
+        // A statement such as `CREATE TABLE` commits what came before it, even if it then fails.
+        if was_open && error.verdict() == Verdict::Permanent && !self.is_broken() {
+            self.send("DO 0").await?;
+            if !self.is_in_transaction() {
+                return Err(error.with_verdict(Verdict::Unknown));
+            }
+        }
+        Err(error)
+    }
+
+    async fn insert(&mut self, target: &Arc<Target>, rows: Arc<Values>) -> Result<(), Error> {
+        let (width, mut from) = (target.columns.len(), 0);
+        while from < rows.count() {
+            let mut count = ((rows.count() - from) / width)
+                .min(ROWS)
+                .min(usize::from(u16::MAX) / width);
+            while count > 1 && !self.fits(&rows, from, from + count * width) {
+                count /= 2;
+            }
+            let parameters = self.parameters(&rows, from, from + count * width)?;
+            let written = self
+                .connection
+                .exec_drop(table::insert(target, count), parameters)
+                .await;
+            written.map_err(|error| self.note(error))?;
+            from += count * width;
+        }
+        Ok(())
+    }
+
+    async fn describe(&mut self, target: &Arc<Target>) -> Result<Description, Error> {
+        table::describe(self, target).await
+    }
+
+    fn is_in_transaction(&self) -> bool {
+        let status = self.connection.last_ok_packet().map(|it| it.status_flags());
+        status.is_some_and(|it| it.contains(StatusFlags::SERVER_STATUS_IN_TRANS))
+    }
+
+    fn is_broken(&self) -> bool {
+        self.is_read_only || self.connection.is_disconnected()
+    }
+}
+
+fn is_one_of(error: &Error, codes: &[u16]) -> bool {
+    (error.downcast_ref::<ServerError>()).is_some_and(|answer| codes.contains(&answer.code))
+}

@@ -1,0 +1,223 @@
+//! What a database has to provide to have a [`Client`](super::Client).
+//!
+//! A backend runs statements and judges their errors. It repeats nothing: the client has the pool,
+//! the retries, the commit tokens, the record of written rows and the paging. The database must
+//! take `?` for a parameter and `LIMIT`, and must sort NULL first.
+//!
+//! Each error has one of these verdicts, and its text must quote no value:
+//!
+//! | Verdict | Meaning |
+//! |---|---|
+//! | `Refused` | The database has said that it did nothing, for a reason that may pass |
+//! | `Transient` | There was no answer, or none that tells what was done |
+//! | `Permanent` | The same statement would fail again |
+//! | `Fatal` | Any statement would, as after a wrong password |
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use super::error::private;
+pub use super::rules::sink::OnConflict;
+pub use super::values::{Value, Values};
+use crate::Error;
+
+/// Where a database is, and how its SQL differs from that of others.
+pub trait Database: Send + Sync + Sized + 'static {
+    /// Its words.
+    const DIALECT: Dialect;
+
+    /// What [`connect`](Self::connect) gives.
+    type Connection: Connection;
+
+    /// Opens a connection.
+    fn connect(&self) -> impl Future<Output = Result<Self::Connection, Error>> + Send;
+
+    /// The most connections that may be open at once.
+    fn connections(&self) -> usize;
+
+    /// The longest wait for each of a connection and the start of a transaction.
+    fn connect_timeout(&self) -> Duration;
+
+    /// Tells it from others of its kind, wherever it is moved. A scan's checkpoint holds this.
+    fn name(&self) -> String;
+
+    /// Whether one of the rows of an insert brought on `error`, so that others could succeed.
+    fn is_about_a_row(error: &Error) -> bool;
+
+    /// Whether `error` says that a row refers to one that is not there.
+    fn lacks_a_parent(error: &Error) -> bool;
+}
+
+/// A Rust type that a database takes as a value.
+pub trait Encode<V>: Database {
+    /// Hands `take` the value, once.
+    ///
+    /// # Errors
+    ///
+    /// `Permanent` if the database cannot hold it.
+    fn encode(value: &V, take: impl FnOnce(Value<'_>)) -> Result<(), Error>;
+}
+
+/// A Rust type that a database's values can be read as.
+pub trait Decode<V>: Database {
+    /// `None` if this value cannot be.
+    fn decode(value: Value<'_>) -> Option<V>;
+}
+
+/// One connection. It is dropped, and not used again, after a call that was cut off. Dropping it
+/// must roll back its transaction.
+pub trait Connection: Send + 'static {
+    /// Begins a transaction.
+    fn begin(&mut self, access: Access) -> impl Future<Output = Result<(), Error>> + Send;
+
+    /// Commits it. An error must be `Transient` unless the commit is known not to have landed.
+    fn commit(&mut self) -> impl Future<Output = Result<(), Error>> + Send;
+
+    /// Rolls back whatever is left of it.
+    fn roll_back(&mut self) -> impl Future<Output = Result<(), Error>> + Send;
+
+    /// Runs one statement. It keeps rows until the answer [is full](Answer::is_full) for `max_bytes`.
+    fn run(
+        &mut self,
+        statement: &str,
+        parameters: Values,
+        max_bytes: usize,
+    ) -> impl Future<Output = Result<Answer, Error>> + Send;
+
+    /// Writes `rows` in their order, in as many statements as that takes. A row that is left out or
+    /// updated stays locked until the transaction ends.
+    fn insert(
+        &mut self,
+        target: &Arc<Target>,
+        rows: Arc<Values>,
+    ) -> impl Future<Output = Result<(), Error>> + Send;
+
+    /// Looks at a sink's table, outside a transaction. It fails if no row could be written there.
+    fn describe(
+        &mut self,
+        target: &Arc<Target>,
+    ) -> impl Future<Output = Result<Description, Error>> + Send;
+
+    /// Whether a transaction was open after the last call that succeeded.
+    fn is_in_transaction(&self) -> bool;
+
+    /// Whether it has met a failure that only a new connection can cure.
+    fn is_broken(&self) -> bool;
+}
+
+/// The words in which the client writes its own statements.
+#[derive(Debug)]
+pub struct Dialect {
+    /// A name for the kind of database. Checkpoints hold it, so it must never change.
+    pub name: &'static str,
+    /// What goes around a name, and is doubled inside one.
+    pub quote: &'static str,
+    /// An expression for the seconds since 1970.
+    pub now: &'static str,
+    /// Whether `(a, b) > (?, ?)` can use an index. If not, it is spelt out with `OR`.
+    pub compares_rows: bool,
+    /// A type for up to 1,024 bytes of text in a primary key, which are compared as bytes.
+    pub text: &'static str,
+    /// A type for any number of bytes.
+    pub blob: &'static str,
+    /// What follows the columns in `CREATE TABLE`.
+    pub table_options: &'static str,
+}
+
+impl Dialect {
+    /// `name` as an identifier, whatever it holds.
+    pub fn quoted(&self, name: &str) -> String {
+        let quote = self.quote;
+        format!("{quote}{}{quote}", name.replace(quote, &quote.repeat(2)))
+    }
+
+    /// `names` as identifiers, with commas between them.
+    pub fn list(&self, names: &[String]) -> String {
+        Vec::from_iter(names.iter().map(|name| self.quoted(name))).join(", ")
+    }
+
+    /// An `INSERT` of this many rows of parameters, up to any clause for conflicts.
+    pub fn insert(&self, target: &Target, rows: usize) -> String {
+        let (table, columns) = (self.table(target), self.list(&target.columns));
+        let row = format!("({})", vec!["?"; target.columns.len()].join(","));
+        format!(
+            "INSERT INTO {table} ({columns}) VALUES {}",
+            vec![&*row; rows].join(",")
+        )
+    }
+
+    /// The table's name, with its schema.
+    pub fn table(&self, target: &Target) -> String {
+        let parts = target.schema.iter().chain([&target.table]);
+        Vec::from_iter(parts.map(|name| self.quoted(name))).join(".")
+    }
+}
+
+/// What a transaction is for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    /// A write in it must fail, as `Permanent`.
+    Read,
+    /// A user's commit, at the database's usual isolation level.
+    Write,
+    /// A sink's batch, in which each statement must see what was committed before it.
+    Sink,
+}
+
+/// Where rows go. No name is quoted.
+#[derive(Debug)]
+pub struct Target {
+    /// `None` for the connection's own.
+    pub schema: Option<String>,
+    /// The table.
+    pub table: String,
+    /// One for each value of a row.
+    pub columns: Vec<String>,
+    /// What becomes of a row whose key is there already.
+    pub on_conflict: OnConflict,
+}
+
+/// What a sink has to know of its table. Names are compared without regard to case.
+#[derive(Debug, Default)]
+pub struct Description {
+    /// The columns of each unique index that covers all rows.
+    pub unique: Vec<Vec<String>>,
+    /// For each foreign key from the table to itself, each column and the one that it refers to.
+    pub references: Vec<Vec<(String, String)>>,
+    /// The columns that are declared as decimals, and yet would round text to a float.
+    pub inexact: Vec<String>,
+}
+
+/// What a statement gave.
+#[derive(Debug, Default)]
+pub struct Answer {
+    /// Its columns, even if it gave no row.
+    pub columns: Vec<Column>,
+    /// Its rows.
+    pub values: Values,
+    /// How many rows it changed.
+    pub changed: u64,
+}
+
+impl Answer {
+    /// Whether it has enough rows. It takes two, since a page's last row only shows a tie.
+    #[inline]
+    pub fn is_full(&self, max_bytes: usize) -> bool {
+        let count = self.values.count();
+        self.values.size(0..count) > max_bytes && count > self.columns.len()
+    }
+
+    pub(super) fn rows(&self) -> usize {
+        self.values.count() / self.columns.len().max(1)
+    }
+}
+
+/// A column of an [`Answer`].
+#[derive(Debug)]
+pub struct Column {
+    /// Its name.
+    pub name: String,
+    /// A lasting name for the way its values sort. It is `None` if `ORDER BY` and `>` may disagree,
+    /// so that it cannot be in a scan's key.
+    pub order: Option<&'static str>,
+}

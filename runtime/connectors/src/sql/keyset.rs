@@ -1,0 +1,195 @@
+//! The statements for the [pages](super::rules::scan) of a query.
+//!
+//! `key > last` passes over a row whose key equals the last, so each page looks for ties. It passes
+//! over some rows with a NULL too, but those sort first, so an earlier page has met them.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use steadline::{Failure, Identity};
+
+use super::backend::{Answer, Database, Value, Values};
+use super::row::NoColumn;
+use super::rules::Problem;
+use super::rules::scan::{self, PAGE_BYTES, Page, Pages};
+use super::values::decode;
+use super::{Client, ColumnIndex, Row, Transaction};
+use crate::Error;
+
+/// What the user asked for.
+pub(super) struct Query<D: Database> {
+    pub(super) db: Client<D>,
+    pub(super) text: String,
+    pub(super) key: Vec<String>,
+    pub(super) parameters: Values,
+}
+
+/// A row's key, as [`Values`] encodes it.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Key(Box<[u8]>);
+
+/// Everything on which the meaning of a saved key depends.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Fingerprint {
+    database: String,
+    query: String,
+    parameters: Vec<u8>,
+    key: Vec<(String, String)>,
+}
+
+pub(super) struct Keyset<'a, D: Database> {
+    pub(super) query: &'a Query<D>,
+    pub(super) fingerprint: &'a Fingerprint,
+}
+
+impl<D: Database> Query<D> {
+    pub(super) async fn fingerprint(&self, tx: &Transaction<D>) -> Result<Fingerprint, Error> {
+        let nothing = format!("SELECT * {} LIMIT 0", scan::from(&self.text));
+        let answer = tx.run(&nothing, self.parameters.clone(), 0).await?;
+        let orders = self
+            .key_columns(&answer)?
+            .into_iter()
+            .map(|(_, order)| order.to_owned());
+        Ok(Fingerprint {
+            database: self.db.shared.pool.database().name(),
+            query: self.text.clone(),
+            parameters: self.parameters.encoded(0..self.parameters.count()).to_vec(),
+            key: self.key.iter().cloned().zip(orders).collect(),
+        })
+    }
+
+    /// Where each column of the key is, and how it sorts.
+    fn key_columns(&self, answer: &Answer) -> Result<Vec<(usize, &'static str)>, Error> {
+        let column = |name: &String| {
+            let missing = || Problem::NoKeyColumn(name.clone()).fatal();
+            let place = name.as_str().place_in(answer).ok_or_else(missing)?;
+            let unordered = || {
+                Error::setting(format!(
+                    "the column `{name}` has a type that sorts in one order and compares in another, so it cannot be in a key"
+                ))
+            };
+            Ok((place, answer.columns[place].order.ok_or_else(unordered)?))
+        };
+        self.key.iter().map(column).collect()
+    }
+
+    /// What follows `SELECT columns` to get `rows` rows above `after`, and its parameters.
+    fn above(&self, after: Option<&Key>, rows: usize) -> (String, Values) {
+        let (key, mut values) = (D::DIALECT.list(&self.key), self.parameters.clone());
+        let filter = match after {
+            None => String::new(),
+            Some(Key(after)) if D::DIALECT.compares_rows => {
+                values.extend(decode(after));
+                format!("WHERE ({key}) > ({})", vec!["?"; self.key.len()].join(", "))
+            }
+            Some(Key(after)) => {
+                let (mut equal, mut ways) = (String::new(), Vec::new());
+                for name in self.key.iter().map(|name| D::DIALECT.quoted(name)) {
+                    ways.push(format!("({equal}{name} > ?)"));
+                    values.extend(decode(after).take(ways.len()));
+                    equal += &format!("{name} = ? AND ");
+                }
+                format!("WHERE {}", ways.join(" OR "))
+            }
+        };
+        let from = scan::from(&self.text);
+        (
+            format!("{from} {filter} ORDER BY {key} LIMIT {rows}"),
+            values,
+        )
+    }
+}
+
+impl<D: Database> Pages for Keyset<'_, D> {
+    const READS_AHEAD: bool = true;
+
+    type Engine = Client<D>;
+    type Row = Row<D>;
+    type Key = Key;
+
+    async fn page(
+        &self,
+        tx: &Transaction<D>,
+        after: Option<&Key>,
+        size: usize,
+    ) -> Result<Page<Row<D>, Key>, Failure> {
+        // One row more than a page shows whether the page ends in a tie.
+        let (page, values) = self.query.above(after, size + 1);
+        let answer = tx
+            .run(&format!("SELECT * {page}"), values.clone(), PAGE_BYTES)
+            .await?;
+        let (columns, orders): (Vec<_>, Vec<_>) =
+            self.query.key_columns(&answer)?.into_iter().unzip();
+        if !orders
+            .iter()
+            .eq(self.fingerprint.key.iter().map(|(_, order)| order))
+        {
+            return Err(Error::setting(
+                "the type of a key's column has changed since the run began",
+            )
+            .into());
+        }
+        let (keys, may_tie) = keys(&answer, &columns)?;
+        if may_tie {
+            let key = D::DIALECT.list(&self.query.key);
+            let ties = format!(
+                "SELECT 1 FROM (SELECT {key} {page}) AS page GROUP BY {key} HAVING count(*) > 1 LIMIT 1"
+            );
+            if tx.run(&ties, values, 0).await?.rows() > 0 {
+                return Err(Problem::KeyNotUnique.fatal().into());
+            }
+        }
+        let is_last = keys.len() <= size && !answer.is_full(PAGE_BYTES);
+        let (bytes, count) = (answer.values.size(0..answer.values.count()), keys.len());
+        let rows = Row::all(&Arc::new(answer))
+            .zip(keys)
+            .take(count - usize::from(!is_last))
+            .collect();
+        Ok(Page {
+            rows,
+            bytes,
+            is_last,
+        })
+    }
+
+    fn identity(Key(key): &Key) -> Identity {
+        Identity::from(key)
+    }
+
+    fn key_text(_: &Row<D>, Key(key): &Key) -> Result<String, Failure> {
+        let parts = Vec::from_iter(decode(key).map(|it| it.to_string()));
+        Ok(format!("({})", parts.join(",")))
+    }
+
+    fn is_wrong_column(error: &Error) -> bool {
+        error.downcast_ref::<NoColumn>().is_some()
+    }
+}
+
+/// The key of each row, and whether the database may take two neighbours as equal, as a collation
+/// does `a` and `A`.
+fn keys(answer: &Answer, columns: &[usize]) -> Result<(Vec<Key>, bool), Error> {
+    let (values, width) = (&answer.values, answer.columns.len());
+    let (mut keys, mut may_tie, mut key) = (Vec::with_capacity(answer.rows()), false, Vec::new());
+    for first in (0..values.count()).step_by(width) {
+        let mut is_apart = first == 0;
+        key.clear();
+        for place in columns.iter().map(|column| first + column) {
+            let value = values.get(place);
+            if value == Value::Null {
+                return Err(Problem::KeyIsNull.fatal());
+            }
+            is_apart = is_apart || surely_differ(values.get(place - width), value);
+            key.extend_from_slice(values.encoded(place..place + 1));
+        }
+        may_tie |= !is_apart;
+        keys.push(Key(key.as_slice().into()));
+    }
+    Ok((keys, may_tie))
+}
+
+#[inline]
+fn surely_differ(one: Value<'_>, other: Value<'_>) -> bool {
+    let is_one_kind = std::mem::discriminant(&one) == std::mem::discriminant(&other);
+    is_one_kind && !matches!(one, Value::Text(_)) && one != other
+}

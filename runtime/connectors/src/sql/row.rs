@@ -1,0 +1,107 @@
+//! Rust values into parameters, and rows into Rust values.
+
+use std::any::type_name;
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use steadline::Verdict;
+
+use super::backend::{Answer, Decode, Encode, Value, Values};
+use crate::Error;
+
+/// A value that the database `D` takes: one of any type that its driver does.
+pub trait Param<D>: Sync {
+    #[doc(hidden)]
+    fn push_to(&self, values: &mut Values) -> Result<(), Error>;
+}
+
+impl<D: Encode<V>, V: Sync> Param<D> for V {
+    #[inline]
+    fn push_to(&self, values: &mut Values) -> Result<(), Error> {
+        D::encode(self, |value| values.push(value))
+    }
+}
+
+/// A row of a query.
+pub struct Row<D> {
+    answer: Arc<Answer>,
+    /// The place of its first value in the answer.
+    first: usize,
+    database: PhantomData<fn() -> D>,
+}
+
+/// A column's name, or its number from 0.
+pub trait ColumnIndex: fmt::Display {
+    #[doc(hidden)]
+    fn place_in(&self, answer: &Answer) -> Option<usize>;
+}
+
+impl ColumnIndex for usize {
+    #[inline]
+    fn place_in(&self, answer: &Answer) -> Option<usize> {
+        Some(*self).filter(|&it| it < answer.columns.len())
+    }
+}
+
+impl ColumnIndex for &str {
+    #[inline]
+    fn place_in(&self, answer: &Answer) -> Option<usize> {
+        let names = || answer.columns.iter().map(|column| &column.name);
+        (names().position(|it| it == self))
+            .or_else(|| names().position(|it| it.eq_ignore_ascii_case(self)))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the query has no column `{0}`")]
+pub(super) struct NoColumn(String);
+
+impl<D> Row<D> {
+    pub(super) fn all(answer: &Arc<Answer>) -> impl Iterator<Item = Self> {
+        (0..answer.rows()).map(|row| Self {
+            answer: answer.clone(),
+            first: row * answer.columns.len(),
+            database: PhantomData,
+        })
+    }
+
+    /// The value in `column`. Use an `Option` where it can be NULL.
+    ///
+    /// # Errors
+    ///
+    /// `Permanent` if there is no such column, or its value is not one of this type.
+    #[inline]
+    pub fn try_get<V>(&self, column: impl ColumnIndex) -> Result<V, Error>
+    where
+        D: Decode<V>,
+    {
+        let Some(place) = column.place_in(&self.answer) else {
+            return Err(Error::of(Verdict::Permanent, NoColumn(column.to_string())));
+        };
+        let value = self.answer.values.get(self.first + place);
+        D::decode(value)
+            .ok_or_else(|| misread(&self.answer.columns[place].name, value, type_name::<V>()))
+    }
+}
+
+#[cold]
+fn misread(column: &str, value: Value<'_>, wanted: &str) -> Error {
+    let held = match value {
+        Value::Null => "NULL",
+        Value::Integer(_) | Value::Unsigned(_) => "an integer",
+        Value::Real(_) => "a float",
+        Value::Text(_) => "text",
+        Value::Blob(_) => "a value",
+    };
+    let words = format!("column `{column}` holds {held} that cannot be read as `{wanted}`");
+    Error::new(Verdict::Permanent, words)
+}
+
+impl<D> fmt::Debug for Row<D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut row = f.debug_struct("Row");
+        row.field("columns", &self.answer.columns)
+            .finish_non_exhaustive()
+    }
+}

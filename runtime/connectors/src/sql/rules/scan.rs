@@ -1,0 +1,143 @@
+//! Reads a query one page at a time, each page starting after the last one's key.
+
+use futures_util::future::try_join;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use steadline::checkpoint::{Positioned, Resume};
+use steadline::{Failure, Identity, Verdict};
+
+use super::{Engine, Gives, Problem, attempts};
+use crate::Error;
+
+/// A page ends once its rows come to this many bytes.
+pub(crate) const PAGE_BYTES: usize = 8 << 20;
+
+pub(crate) type Convert<Row, T> = Box<dyn Fn(&Row) -> Result<T, Failure> + Send + Sync>;
+
+/// A query that can be read in the order of a key.
+pub(crate) trait Pages: Send + Sync {
+    /// Whether the next page is fetched while the rows of this one are being sent.
+    const READS_AHEAD: bool;
+
+    type Engine: Engine;
+    type Row: Send + Sync;
+    type Key: Clone + Serialize + DeserializeOwned + Send + Sync + 'static;
+
+    /// Up to `size` rows whose keys are above `after`. It fails if the key could lose rows.
+    fn page(
+        &self,
+        tx: &<Self::Engine as Engine>::Tx,
+        after: Option<&Self::Key>,
+        size: usize,
+    ) -> impl Gives<Result<Page<Self::Row, Self::Key>, Failure>>;
+
+    /// A row's count would not do: the table may gain or lose rows between one run and the next.
+    fn identity(key: &Self::Key) -> Identity;
+
+    /// A row's key, for people to read.
+    fn key_text(row: &Self::Row, key: &Self::Key) -> Result<String, Failure>;
+
+    /// Whether a column was asked for in a way that no row will allow.
+    fn is_wrong_column(error: &Error) -> bool;
+}
+
+pub(crate) struct Page<Row, Key> {
+    pub(crate) rows: Vec<(Row, Key)>,
+    pub(crate) bytes: usize,
+    pub(crate) is_last: bool,
+}
+
+pub(crate) fn check(key: &[String], page: usize) -> Result<(), Error> {
+    let refuse = |problem| Err(Error::setting(problem));
+    if key.is_empty() {
+        refuse("a scan's key needs at least one column")
+    } else if !(1..=10_000_000).contains(&page) {
+        refuse("a scan's `page` must be from 1 to 10,000,000 rows")
+    } else {
+        Ok(())
+    }
+}
+
+/// `query` as a table. The line break ends any comment on its last line.
+pub(crate) fn from(query: &str) -> String {
+    let query = query.trim_end().trim_end_matches(';');
+    format!("FROM ({query}\n) AS query")
+}
+
+/// Keeps `fingerprint`, on which the meaning of a saved key depends, and refuses a checkpoint that
+/// has another. Gives the name under which it is kept.
+pub(crate) fn pin<E: Engine, F>(
+    resume: &Resume,
+    node: &str,
+    fingerprint: F,
+) -> Result<String, Failure>
+where
+    F: Clone + PartialEq + Serialize + DeserializeOwned + Send + 'static,
+{
+    let key = format!("{} source {node}", E::NAME);
+    if (resume.saved::<F>(&key)?).is_some_and(|then| then != fingerprint) {
+        return Err(Problem::ScanChanged.fatal().into());
+    }
+    resume.on_save(&key, move |_| Ok(fingerprint.clone()));
+    Ok(key)
+}
+
+/// Sends each row above `after`, in pages of up to `most` rows, and gives the last key.
+pub(crate) async fn read<P: Pages, T: Send + 'static>(
+    db: &P::Engine,
+    pages: &P,
+    most: usize,
+    mut after: Option<P::Key>,
+    convert: &Convert<P::Row, T>,
+    out: &mut Positioned<'_, T, P::Key, String>,
+) -> Result<Option<P::Key>, Failure> {
+    let mut page = fetch(db, pages, after.as_ref(), most).await?;
+    loop {
+        after = (page.rows.last().map(|(_, key)| key.clone())).or(after);
+        // Each size is a statement of its own, so there are few.
+        let fits = PAGE_BYTES.saturating_mul(page.rows.len()) / page.bytes.max(1);
+        let size = most.min(1 << fits.max(1).ilog2());
+        let sent = send::<P, T>(page.rows, convert, out);
+        if page.is_last {
+            return sent.await.map(|()| after);
+        }
+        let next = fetch(db, pages, after.as_ref(), size);
+        page = match P::READS_AHEAD {
+            // A page that fails does not stop the rows of the one before.
+            true => try_join(async { Ok(next.await) }, sent).await?.0?,
+            false => {
+                sent.await?;
+                next.await?
+            }
+        };
+    }
+}
+
+fn fetch<P: Pages>(
+    db: &P::Engine,
+    pages: &P,
+    after: Option<&P::Key>,
+    size: usize,
+) -> impl Gives<Result<Page<P::Row, P::Key>, Error>> {
+    let policy = &db.resilience().source;
+    async move {
+        attempts::read_for_node(db, policy, async |tx| pages.page(tx, after, size).await).await
+    }
+}
+
+async fn send<P: Pages, T: Send + 'static>(
+    rows: Vec<(P::Row, P::Key)>,
+    convert: &Convert<P::Row, T>,
+    out: &mut Positioned<'_, T, P::Key, String>,
+) -> Result<(), Failure> {
+    for (row, key) in rows {
+        match convert(&row).map_err(P::Engine::error) {
+            Ok(item) => out.send_as(item, P::identity(&key), key).await?,
+            Err(error) if P::is_wrong_column(&error) => {
+                return Err(error.with_verdict(Verdict::Fatal).into());
+            }
+            Err(error) => out.reject(P::key_text(&row, &key)?, error, key).await?,
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,214 @@
+//! One connection. SQLite blocks, so each call runs on one of tokio's threads for that.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rusqlite::types::ToSqlOutput;
+use rusqlite::{InterruptHandle, OpenFlags, Params, params_from_iter};
+use steadline::Verdict;
+use tokio::sync::{Mutex, OwnedMutexGuard};
+use tokio::task::spawn_blocking;
+
+use super::error::judge;
+use super::values::{from_driver, to_driver};
+use super::{Backend, table};
+use crate::Error;
+use crate::sql::backend::{Access, Answer, Column, Connection, Description, Target, Values};
+
+/// How many values one `INSERT` has, or one row if that has more. Longer ones are no quicker.
+const VALUES: usize = 512;
+
+pub struct Session {
+    /// It is away during a call, and is closed at the end of one that was cut off.
+    connection: Option<rusqlite::Connection>,
+    interrupt: InterruptHandle,
+    writer: Arc<Mutex<()>>,
+    /// Held from the start of a transaction that may write to its end.
+    turn: Option<OwnedMutexGuard<()>>,
+}
+
+impl Session {
+    pub(super) async fn open(backend: &Backend) -> Result<Self, Error> {
+        let mut flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        flags.set(OpenFlags::SQLITE_OPEN_CREATE, backend.creates);
+        let (path, busy_timeout) = (backend.path.clone(), backend.busy_timeout);
+        let connection = blocking(move || {
+            let connection = rusqlite::Connection::open_with_flags(path, flags)?;
+            connection.busy_timeout(busy_timeout)?;
+            connection.set_prepared_statement_cache_capacity(64);
+            connection.execute_batch("PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL")?;
+            Ok(connection)
+        });
+        let connection = connection.await?.map_err(judge)?;
+        Ok(Self {
+            interrupt: connection.get_interrupt_handle(),
+            connection: Some(connection),
+            writer: backend.writer.clone(),
+            turn: None,
+        })
+    }
+
+    async fn call<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce(&rusqlite::Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, Error> {
+        let connection = self.connection.take().ok_or_else(lost)?;
+        let (result, connection) = blocking(move || (work(&connection), connection)).await?;
+        self.connection = Some(connection);
+        result.map_err(judge)
+    }
+
+    async fn end(&mut self, statement: &'static str) -> Result<(), Error> {
+        self.call(|it| it.execute_batch(statement)).await?;
+        self.turn = None;
+        Ok(())
+    }
+}
+
+impl Connection for Session {
+    async fn begin(&mut self, access: Access) -> Result<(), Error> {
+        if access == Access::Read {
+            // It takes no lock and reads nothing, so it does not block.
+            let connection = self.connection.as_ref().ok_or_else(lost)?;
+            return connection.execute_batch("BEGIN").map_err(judge);
+        }
+        self.turn = Some(self.writer.clone().lock_owned().await);
+        // A transaction that reads first cannot wait for the right to write.
+        self.call(|it| it.execute_batch("BEGIN IMMEDIATE")).await
+    }
+
+    async fn commit(&mut self) -> Result<(), Error> {
+        self.end("COMMIT").await
+    }
+
+    async fn roll_back(&mut self) -> Result<(), Error> {
+        // Some errors end the transaction themselves.
+        if self
+            .connection
+            .as_ref()
+            .is_some_and(|it| it.is_autocommit())
+        {
+            self.turn = None;
+            return Ok(());
+        }
+        self.end("ROLLBACK").await
+    }
+
+    async fn run(
+        &mut self,
+        statement: &str,
+        values: Values,
+        max_bytes: usize,
+    ) -> Result<Answer, Error> {
+        let (statement, is_a_read) = (
+            statement.to_owned(),
+            self.is_in_transaction() && self.turn.is_none(),
+        );
+        let answer = self.call(move |connection| {
+            let mut statement = connection.prepare_cached(&statement)?;
+            if is_a_read && !statement.readonly() {
+                return Ok(None);
+            }
+            let before = connection.total_changes();
+            let mut answer = fetch(&mut statement, &values, max_bytes)?;
+            // After any other kind of statement, it is still that of the last write.
+            if connection.total_changes() != before {
+                answer.changed = connection.changes();
+            }
+            Ok(Some(answer))
+        });
+        (answer.await?)
+            .ok_or_else(|| Error::new(Verdict::Permanent, "a read cannot write; use `commit`"))
+    }
+
+    async fn insert(&mut self, target: &Arc<Target>, rows: Arc<Values>) -> Result<(), Error> {
+        let (target, width) = (target.clone(), target.columns.len());
+        self.call(move |connection| {
+            let mut from = 0;
+            // What is left over goes a row at a time, so that there are only two statements.
+            for count in [(VALUES / width).max(1), 1] {
+                let step = count * width;
+                if from + step <= rows.count() {
+                    let mut statement =
+                        connection.prepare_cached(&table::insert(&target, count))?;
+                    while from + step <= rows.count() {
+                        statement.execute(parameters(&rows, from..from + step))?;
+                        from += step;
+                    }
+                }
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    async fn describe(&mut self, target: &Arc<Target>) -> Result<Description, Error> {
+        let target = target.clone();
+        self.call(move |it| table::describe(it, &target)).await
+    }
+
+    fn is_in_transaction(&self) -> bool {
+        self.connection
+            .as_ref()
+            .is_some_and(|it| !it.is_autocommit())
+    }
+
+    fn is_broken(&self) -> bool {
+        self.connection.is_none()
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        // A statement that was cut off would keep its lock until it had finished.
+        self.interrupt.interrupt();
+    }
+}
+
+fn fetch(
+    statement: &mut rusqlite::Statement<'_>,
+    values: &Values,
+    max_bytes: usize,
+) -> rusqlite::Result<Answer> {
+    let mut answer = Answer::default();
+    let mut rows = statement.query(parameters(values, 0..values.count()))?;
+    let columns = |statement: &rusqlite::Statement<'_>| {
+        let column = |name: &str| Column {
+            name: name.to_owned(),
+            order: Some("any"),
+        };
+        Vec::from_iter(statement.column_names().map(column))
+    };
+    while !answer.is_full(max_bytes)
+        && let Some(row) = rows.next()?
+    {
+        // They are known only after the first step, which prepares it again if its table has changed.
+        if answer.columns.is_empty() {
+            answer.columns = columns(row.as_ref());
+        }
+        for place in 0..answer.columns.len() {
+            answer.values.push(from_driver(row.get_ref(place)?));
+        }
+    }
+    drop(rows);
+    answer.columns = columns(statement);
+    Ok(answer)
+}
+
+fn parameters(values: &Values, range: Range<usize>) -> impl Params {
+    params_from_iter(
+        values
+            .slice(range)
+            .map(|it| ToSqlOutput::Borrowed(to_driver(it))),
+    )
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Error> {
+    spawn_blocking(work).await.map_err(|_| lost())
+}
+
+fn lost() -> Error {
+    Error::new(Verdict::Transient, "a call to SQLite did not finish")
+}

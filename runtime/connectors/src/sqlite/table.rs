@@ -1,0 +1,80 @@
+//! A sink's table, and the statement that writes to it.
+
+use std::collections::BTreeMap;
+
+use rusqlite::types::FromSql;
+use rusqlite::{Connection, Result, Row, ffi};
+
+use super::Backend;
+use crate::sql::backend::{Database, Description, OnConflict, Target};
+
+/// An `INTEGER PRIMARY KEY` has no index of its own. A column that is an expression has no name.
+const UNIQUE: &str = "SELECT list.name, coalesce(info.name, '')
+    FROM pragma_index_list(?1, ?2) AS list, pragma_index_info(list.name, ?2) AS info
+    WHERE list.\"unique\" AND NOT list.partial
+    UNION ALL SELECT '', name FROM pragma_table_info(?1, ?2) WHERE pk > 0";
+
+/// A foreign key that names no columns refers to the primary key.
+const REFERENCES: &str = "SELECT id, \"from\",
+        coalesce(\"to\", (SELECT name FROM pragma_table_info(?1, ?2) WHERE pk = seq + 1), '')
+    FROM pragma_foreign_key_list(?1, ?2) WHERE \"table\" = ?1 COLLATE NOCASE";
+
+const DECIMALS: &str = "SELECT 0, name FROM pragma_table_info(?1, ?2)
+    WHERE type LIKE 'DEC%' OR type LIKE 'NUM%'";
+
+/// `INSERT OR IGNORE` would also pass over a row that breaks a `CHECK` or a `NOT NULL`.
+pub(super) fn insert(target: &Target, rows: usize) -> String {
+    let (insert, quote) = (Backend::DIALECT.insert(target, rows), |it| {
+        Backend::DIALECT.quoted(it)
+    });
+    let (key, version) = match &target.on_conflict {
+        OnConflict::Fail => return insert,
+        OnConflict::Ignore => return format!("{insert} ON CONFLICT DO NOTHING"),
+        OnConflict::Update { key, version } => (key, version),
+    };
+    let others = target.columns.iter().filter(|it| !key.contains(it));
+    let updates = Vec::from_iter(others.map(|it| format!("{0} = excluded.{0}", quote(it))));
+    let mut action = match updates.is_empty() {
+        true => "NOTHING".to_owned(),
+        false => format!("UPDATE SET {}", updates.join(", ")),
+    };
+    if let Some(it) = version {
+        action += &format!(" WHERE {0} IS NULL OR {0} <= excluded.{0}", quote(it));
+    }
+    format!(
+        "{insert} ON CONFLICT ({}) DO {action}",
+        Backend::DIALECT.list(key)
+    )
+}
+
+pub(super) fn describe(connection: &Connection, target: &Target) -> Result<Description> {
+    connection.prepare(&insert(target, 1))?;
+    if connection.is_readonly(rusqlite::MAIN_DB)? {
+        return Err(rusqlite::Error::SqliteFailure(
+            ffi::Error::new(ffi::SQLITE_READONLY),
+            None,
+        ));
+    }
+    Ok(Description {
+        unique: grouped::<String, _>(connection, UNIQUE, target, |row| row.get(1))?,
+        references: grouped::<i64, _>(connection, REFERENCES, target, |row| {
+            Ok((row.get(1)?, row.get(2)?))
+        })?,
+        inexact: grouped::<i64, String>(connection, DECIMALS, target, |row| row.get(1))?.concat(),
+    })
+}
+
+/// A list for each value in the first column of `query`.
+fn grouped<K: FromSql + Ord, T>(
+    connection: &Connection,
+    query: &str,
+    target: &Target,
+    each: fn(&Row<'_>) -> Result<T>,
+) -> Result<Vec<Vec<T>>> {
+    let (mut statement, mut groups) = (connection.prepare(query)?, BTreeMap::<K, Vec<T>>::new());
+    let mut rows = statement.query((&target.table, target.schema.as_deref().unwrap_or("main")))?;
+    while let Some(row) = rows.next()? {
+        groups.entry(row.get(0)?).or_default().push(each(row)?);
+    }
+    Ok(groups.into_values().collect())
+}

@@ -1,0 +1,162 @@
+//! MySQL's own types, engines and limits.
+
+use steadline::Pipeline;
+
+use crate::scratch::Scratch;
+use crate::shared::scan::{in_order, read};
+use crate::shared::sink::refused;
+use crate::shared::{events, expect, load};
+
+#[tokio::test]
+#[ignore = "needs MySQL"]
+async fn no_value_is_cut_to_fit_whatever_the_servers_mode() {
+    let table =
+        "CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY, name VARCHAR(2) CHARACTER SET latin1,
+        n TINYINT, day DATE, doc JSON, mood ENUM('ok'))";
+    let scratch = Scratch::alone(table).await;
+    scratch.run("SET GLOBAL sql_mode = ''").await;
+    let good = ["0", "é", "1", "2026-01-02", "{}", "ok"];
+    let changes = [
+        (1, "long"),
+        (1, "行"),
+        (2, "300"),
+        (2, "x"),
+        (3, "2026-02-30"),
+        (4, "{"),
+        (5, "bad"),
+    ];
+    let bad = changes.map(|(place, value)| {
+        let mut row = good;
+        (row[0], row[place]) = ("1", value);
+        row
+    });
+    let sink = (scratch.db().table("t")).insert_or_ignore(
+        ["id", "name", "n", "day", "doc", "mood"],
+        |it: &[&str; 6]| [&it[0], &it[1], &it[2], &it[3], &it[4], &it[5]],
+    );
+    let letters = load([&[good][..], &bad].concat(), sink).await;
+    scratch.run("SET GLOBAL sql_mode = DEFAULT").await;
+    assert_eq!(letters.unwrap().len(), bad.len());
+    assert_eq!(scratch.rows("SELECT * FROM t").await, [good.join("|")]);
+}
+
+#[tokio::test]
+#[ignore = "needs MySQL"]
+async fn a_trigger_or_the_packets_limit_fails_only_its_row() {
+    let table = "CREATE TABLE events (id INT, text LONGTEXT);
+        CREATE TRIGGER picky BEFORE INSERT ON events FOR EACH ROW
+        IF new.id = 1 THEN SIGNAL SQLSTATE '45000'; END IF";
+    let scratch = Scratch::new(table).await;
+    let sink = (scratch.db().table("events"))
+        .computed("text", |&id: &usize| {
+            "x".repeat([7 << 20, 0, (16 << 20) - 200, 16 << 20, 0][id])
+        })
+        .insert(["id"], |id| [id]);
+    let mut letters = load(Vec::from_iter(0..5), sink).await.unwrap();
+    letters.sort_unstable();
+    assert_eq!(letters, [1, 3]);
+    assert_eq!(scratch.ids().await, ["0", "2", "4"]);
+}
+
+#[tokio::test]
+#[ignore = "needs MySQL"]
+async fn a_batch_may_have_more_values_than_a_statement() {
+    let columns = Vec::from_iter((0..99).map(|it| format!("c{it}")));
+    let scratch = Scratch::new(&format!(
+        "CREATE TABLE events (id INT, {} INT)",
+        columns.join(" INT, ")
+    ))
+    .await;
+    let mut table = scratch.db().table("events").computed("id", |&id: &i64| id);
+    for column in &columns {
+        table = table.computed(column, |&id| id);
+    }
+    assert!(
+        load(Vec::from_iter(0..700), table.insert([], |_| []))
+            .await
+            .unwrap()
+            .is_empty()
+    );
+    assert_eq!(
+        scratch
+            .rows("SELECT count(*) FROM events WHERE c98 = id")
+            .await,
+        ["700"]
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs MySQL"]
+async fn a_table_with_no_transactions_is_refused() {
+    let scratch = Scratch::new("CREATE TABLE events (id BIGINT) ENGINE = MyISAM").await;
+    refused(
+        events(scratch.db().table("events")),
+        "MyISAM, has no transactions",
+    )
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs MySQL"]
+async fn keys_of_its_own_types_are_exact_or_refused() {
+    in_order(
+        "BIGINT UNSIGNED",
+        &["1", "18446744073709551614", "18446744073709551615"],
+    )
+    .await;
+    in_order(
+        "DECIMAL(30, 2)",
+        &[
+            "9.5",
+            "100000000000000000000.01",
+            "100000000000000000000.02",
+        ],
+    )
+    .await;
+    in_order("FLOAT", &["0.1", "0.2", "0.3"]).await;
+    let times = [
+        "'2026-10-25'",
+        "'2026-10-25 00:00:00.000001'",
+        "'2026-10-25 01:30'",
+    ];
+    in_order("DATETIME(6)", &times).await;
+    in_order("TIMESTAMP(6) NULL", &times).await;
+    in_order("DATE", &["'0999-01-01'", "'2026-01-01'"]).await;
+    in_order(
+        "TIME(1)",
+        &["'-01:00'", "'09:00:00.5'", "'23:00'", "'100:00'"],
+    )
+    .await;
+    let long = ["a", "b", "c"].map(|it| format!("CONCAT(REPEAT('x', 700), '{it}')"));
+    in_order(
+        "VARCHAR(768) COLLATE utf8mb4_unicode_ci",
+        &long.each_ref().map(|it| &**it),
+    )
+    .await;
+
+    for kind in ["ENUM('z', 'a')", "SET('z', 'a')", "TEXT", "BIT(8)", "JSON"] {
+        let scratch = Scratch::new(&format!("CREATE TABLE t (id INT, k {kind})")).await;
+        expect(
+            read(scratch.db().scan("SELECT * FROM t", ["k"])).await,
+            "cannot be in a key",
+        );
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs MySQL"]
+async fn decimals_times_and_floats_are_read_as_they_are_stored() {
+    let table = "CREATE TABLE t (id INT, amount DECIMAL(30, 2), day DATE, at TIMESTAMP NULL, x FLOAT);
+        SET time_zone = '+02:00';
+        INSERT INTO t VALUES (1, 12345678901234567890.10, '2026-01-02', '2026-01-02 02:00:00', 0.1)";
+    let scratch = Scratch::new(table).await;
+    let source = scratch.db().scan("SELECT * FROM t", ["id"]).source(|row| {
+        let texts = [row.try_get::<String>(1)?, row.try_get(2)?, row.try_get(3)?];
+        Ok((texts.join("|"), row.try_get::<f32>(4)?))
+    });
+    let expected = "12345678901234567890.10|2026-01-02|2026-01-02 00:00:00";
+    assert_eq!(
+        Pipeline::new(source).collect().await.unwrap(),
+        [(expected.into(), 0.1)]
+    );
+}
