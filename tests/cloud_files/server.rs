@@ -8,6 +8,7 @@ use std::env;
 use futures::TryStreamExt;
 use object_store::aws::AmazonS3Builder;
 use object_store::azure::MicrosoftAzureBuilder;
+use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::{ObjectStore, ObjectStoreExt};
 use steadline_connectors::bucket::{Bucket, Builder};
 
@@ -88,8 +89,8 @@ impl Service {
     /// The same bucket through the driver alone.
     pub(crate) fn driver(self) -> Box<dyn ObjectStore> {
         macro_rules! build {
-            ($builder:ty) => {{
-                let mut builder = <$builder>::new().with_url(self.url());
+            ($builder:expr) => {{
+                let mut builder = $builder.with_url(self.url());
                 let allow_http = ("allow_http", "true".into());
                 for (name, value) in self.settings(self.port()).into_iter().chain([allow_http]) {
                     builder = builder.with_config(name.parse().unwrap(), value);
@@ -98,9 +99,10 @@ impl Service {
             }};
         }
         match self {
-            Self::S3 => build!(AmazonS3Builder),
-            Self::Gcs => build!(object_store::gcp::GoogleCloudStorageBuilder),
-            Self::Azure => build!(MicrosoftAzureBuilder),
+            Self::S3 => build!(AmazonS3Builder::new()),
+            // MinIO does not have Google's batch call.
+            Self::Gcs => build!(GoogleCloudStorageBuilder::new().with_disable_bulk_delete(true)),
+            Self::Azure => build!(MicrosoftAzureBuilder::new()),
         }
     }
 }
