@@ -36,6 +36,14 @@ mod sqlite {}
 #[doc = include_str!("../../docs/kafka.md")]
 mod kafka {}
 
+#[cfg(all(doctest, feature = "documents"))]
+#[doc = include_str!("../../docs/mongodb.md")]
+mod mongodb {}
+
+#[cfg(all(doctest, feature = "documents"))]
+#[doc = include_str!("../../docs/cosmos.md")]
+mod cosmos {}
+
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/connectors.md")]
 mod connectors {}

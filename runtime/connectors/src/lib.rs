@@ -8,6 +8,8 @@ pub mod broker;
 pub mod bucket;
 #[cfg(feature = "conformance")]
 pub mod conformance;
+#[cfg(feature = "cosmos")]
+pub mod cosmos;
 #[cfg(feature = "csv")]
 pub mod csv;
 #[cfg(any(feature = "jsonl", feature = "postgres"))]
@@ -20,6 +22,7 @@ pub mod files;
 pub mod http;
 #[cfg(any(
     feature = "broker",
+    feature = "cosmos",
     feature = "http",
     feature = "jsonl",
     feature = "postgres"
@@ -30,6 +33,8 @@ pub mod jsonl;
 #[cfg(feature = "kafka")]
 pub mod kafka;
 mod kit;
+#[cfg(feature = "mongodb")]
+pub mod mongodb;
 #[cfg(feature = "mysql")]
 pub mod mysql;
 #[cfg(feature = "parquet")]
@@ -42,6 +47,7 @@ pub mod rabbitmq;
 mod redact;
 #[cfg(any(
     feature = "broker",
+    feature = "cosmos",
     feature = "csv",
     feature = "http",
     feature = "jsonl",
@@ -54,8 +60,10 @@ pub mod sql;
 pub mod sqlite;
 #[cfg(any(
     feature = "broker",
+    feature = "cosmos",
     feature = "files",
     feature = "http",
+    feature = "mongodb",
     feature = "postgres"
 ))]
 mod survey;
