@@ -173,27 +173,34 @@ enum Way {
     Sink,
     BareQuery,
     Source,
+    /// In a job with a checkpoint.
+    SavedSource,
 }
 
 /// The sink is held to the best of the bare ways of writing.
 async fn race<D: Takes>(db: &Client<D>, bare: &mut Bare, sizes: &[usize]) -> Result<()> {
     let flights = &*Vec::from_iter((0..ROWS as i64).map(flight)).leak();
     let writes = sizes.iter().map(|&it| Way::BareInserts(it));
-    let ways = Vec::from_iter(writes.chain([Way::Sink, Way::BareQuery, Way::Source]));
+    let ways =
+        Vec::from_iter(writes.chain([Way::Sink, Way::BareQuery, Way::Source, Way::SavedSource]));
     let mut rates = vec![Vec::new(); ways.len()];
     for _ in 0..ROUNDS {
         for (&way, rates) in ways.iter().zip(&mut rates) {
             if matches!(way, Way::BareInserts(_) | Way::Sink) {
                 bare.empty("flights").await?;
             }
-            let started = Instant::now();
+            let (folder, started) = (tempfile::tempdir()?, Instant::now());
             match way {
                 Way::BareInserts(rows) => bare.write(flights, rows).await?,
                 Way::Sink => _ = sink(db, "flights", Pipeline::iter(flights)).run().await?,
                 Way::BareQuery => ensure!(bare.read().await? == ROWS),
-                Way::Source => {
-                    let report = scan(db).discard().run().await?;
-                    ensure!(report.nodes()[0].delivered == ROWS as u64);
+                Way::Source | Way::SavedSource => {
+                    let rows = scan(db).filter(|it| black_box(it).id < 0).discard();
+                    let job = match way {
+                        Way::Source => rows,
+                        _ => rows.checkpoint(folder.path().join("job")),
+                    };
+                    ensure!(job.run().await?.nodes()[0].delivered == ROWS as u64);
                 }
             }
             rates.push(ROWS as f64 / started.elapsed().as_secs_f64());
@@ -203,14 +210,13 @@ async fn race<D: Takes>(db: &Client<D>, bare: &mut Bare, sizes: &[usize]) -> Res
     for (place, way) in ways.iter().enumerate() {
         let rate = |place: usize| median(rates[place].clone());
         print!("  {:<18} {:>9.0} rows/s", format!("{way:?}"), rate(place));
-        if let Way::Sink | Way::Source = way {
+        if let Way::Sink | Way::Source | Way::SavedSource = way {
             let ratios = rates[place]
                 .iter()
                 .zip(&rates[best])
                 .map(|(it, bare)| it / bare);
             print!(", {:.2} times {:?}", median(ratios.collect()), ways[best]);
-            best = place + 1;
-        } else if rate(place) > rate(best) {
+        } else if matches!(way, Way::BareQuery) || rate(place) > rate(best) {
             best = place;
         }
         println!();

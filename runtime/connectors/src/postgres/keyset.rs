@@ -64,6 +64,7 @@ impl Pages for Range<'_> {
     const READS_AHEAD: bool = false;
 
     type Engine = Postgres;
+    type Rows = Vec<(Row, Key)>;
     type Row = Row;
     type Key = Key;
 
@@ -72,11 +73,19 @@ impl Pages for Range<'_> {
         tx: &Transaction,
         after: Option<&Key>,
         size: usize,
-    ) -> Result<Page<Row, Key>, Failure> {
+    ) -> Result<Page<Vec<(Row, Key)>>, Failure> {
         (self
             .keyset
             .page(tx, self.query, after, self.until.as_ref(), size))
         .await
+    }
+
+    fn row(rows: &mut Self::Rows, number: usize) -> &Row {
+        &rows[number].0
+    }
+
+    fn key(rows: &Self::Rows, number: usize) -> Key {
+        rows[number].1.clone()
     }
 
     fn identity(key: &Key) -> Identity {
@@ -132,7 +141,7 @@ impl Keyset {
         after: Option<&Key>,
         until: Option<&Key>,
         size: usize,
-    ) -> Result<Page<Row, Key>, Failure> {
+    ) -> Result<Page<Vec<(Row, Key)>>, Failure> {
         let (from, key) = (&self.from, self.names.join(", "));
         let (mut values, mut types) = (query.values(), self.parameter_types.clone());
         let (mut filter, mut nulls) = ("WHERE true".to_owned(), None);
@@ -166,7 +175,7 @@ impl Keyset {
                 None => Ok(false),
             }
         };
-        let ((mut rows, bytes), has_nulls) = try_join(fetch(tx, &page, &values), has_nulls).await?;
+        let ((rows, bytes), has_nulls) = try_join(fetch(tx, &page, &values), has_nulls).await?;
         if has_nulls {
             return Err(KeyIsNull.into());
         }
@@ -179,12 +188,9 @@ impl Keyset {
             }
         }
         let is_last = rows.len() <= size && !is_full(&rows, bytes);
-        if !is_last {
-            rows.pop();
-        }
-        let rows = rows.into_iter().zip(keys).collect();
         Ok(Page {
-            rows,
+            count: rows.len() - usize::from(!is_last),
+            rows: rows.into_iter().zip(keys).collect(),
             bytes,
             is_last,
         })

@@ -91,6 +91,7 @@ impl Scan {
             convert: Box::new(convert),
             keyset: None,
             frontier: None,
+            is_saved: false,
         };
         Node::source("scan", source)
     }
@@ -102,6 +103,7 @@ pub struct ScanSource<T> {
     convert: Convert<Row, T>,
     keyset: Option<Keyset>,
     frontier: Option<Frontier>,
+    is_saved: bool,
 }
 
 impl<T: Send + 'static> Source for ScanSource<T> {
@@ -125,6 +127,7 @@ impl<T: Send + 'static> Source for ScanSource<T> {
         let policy = &db.shared.resilience.opens;
         let keyset = read_for_node(db, policy, async |tx| Keyset::new(tx, query).await);
         let keyset = keyset.await?;
+        self.is_saved = resume.is_some();
         if let Some(resume) = resume {
             let key = scan::pin::<Postgres, _>(&resume, setup.node(), keyset.fingerprint.clone())?;
             self.frontier = Frontier::load(&resume, setup.node(), *only_new)?;
@@ -151,7 +154,8 @@ impl<T: Send + 'static> Source for ScanSource<T> {
                 query,
                 until,
             };
-            after = scan::read(db, &range, query.page, after, &self.convert, &mut out).await?;
+            let (convert, is_saved) = (&self.convert, self.is_saved);
+            after = scan::read(db, &range, query.page, after, convert, is_saved, &mut out).await?;
         }
         if let Some(frontier) = frontier {
             frontier.end_at(after);

@@ -25,7 +25,7 @@ pub(super) struct Query<D: Database> {
 }
 
 /// A row's key, as [`Values`] encodes it.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Key(Box<[u8]>);
 
 /// Everything on which the meaning of a saved key depends.
@@ -40,6 +40,13 @@ pub(super) struct Fingerprint {
 pub(super) struct Keyset<'a, D: Database> {
     pub(super) query: &'a Query<D>,
     pub(super) fingerprint: &'a Fingerprint,
+}
+
+/// The rows of a page, as one row that is moved along it.
+pub(super) struct Cursor<D> {
+    row: Row<D>,
+    /// The places of the key's columns.
+    key: Vec<usize>,
 }
 
 impl<D: Database> Query<D> {
@@ -104,6 +111,7 @@ impl<D: Database> Pages for Keyset<'_, D> {
     const READS_AHEAD: bool = true;
 
     type Engine = Client<D>;
+    type Rows = Cursor<D>;
     type Row = Row<D>;
     type Key = Key;
 
@@ -112,7 +120,7 @@ impl<D: Database> Pages for Keyset<'_, D> {
         tx: &Transaction<D>,
         after: Option<&Key>,
         size: usize,
-    ) -> Result<Page<Row<D>, Key>, Failure> {
+    ) -> Result<Page<Cursor<D>>, Failure> {
         // One row more than a page shows whether the page ends in a tie.
         let (page, values) = self.query.above(after, size + 1);
         let answer = tx
@@ -129,8 +137,7 @@ impl<D: Database> Pages for Keyset<'_, D> {
             )
             .into());
         }
-        let (keys, may_tie) = keys(&answer, &columns)?;
-        if may_tie {
+        if may_tie(&answer, &columns)? {
             let key = D::DIALECT.list(&self.query.key);
             let ties = format!(
                 "SELECT 1 FROM (SELECT {key} {page}) AS page GROUP BY {key} HAVING count(*) > 1 LIMIT 1"
@@ -139,17 +146,33 @@ impl<D: Database> Pages for Keyset<'_, D> {
                 return Err(Problem::KeyNotUnique.fatal().into());
             }
         }
-        let is_last = keys.len() <= size && !answer.is_full(PAGE_BYTES);
-        let (bytes, count) = (answer.values.size(0..answer.values.count()), keys.len());
-        let rows = Row::all(&Arc::new(answer))
-            .zip(keys)
-            .take(count - usize::from(!is_last))
-            .collect();
+        let is_last = answer.rows() <= size && !answer.is_full(PAGE_BYTES);
         Ok(Page {
-            rows,
-            bytes,
+            count: answer.rows() - usize::from(!is_last),
+            bytes: answer.values.size(0..answer.values.count()),
+            rows: Cursor {
+                row: Row::new(Arc::new(answer), 0),
+                key: columns,
+            },
             is_last,
         })
+    }
+
+    #[inline]
+    fn row(rows: &mut Cursor<D>, number: usize) -> &Row<D> {
+        rows.row.number = number;
+        &rows.row
+    }
+
+    #[inline]
+    fn key(Cursor { row, key }: &Cursor<D>, number: usize) -> Key {
+        let (values, first) = (&row.answer.values, number * row.answer.columns.len());
+        let parts = key
+            .iter()
+            .map(|it| values.encoded(first + it..first + it + 1));
+        let mut key = Vec::with_capacity(parts.clone().map(<[u8]>::len).sum());
+        parts.for_each(|part| key.extend_from_slice(part));
+        Key(key.into())
     }
 
     fn identity(Key(key): &Key) -> Identity {
@@ -166,26 +189,22 @@ impl<D: Database> Pages for Keyset<'_, D> {
     }
 }
 
-/// The key of each row, and whether the database may take two neighbours as equal, as a collation
-/// does `a` and `A`.
-fn keys(answer: &Answer, columns: &[usize]) -> Result<(Vec<Key>, bool), Error> {
-    let (values, width) = (&answer.values, answer.columns.len());
-    let (mut keys, mut may_tie, mut key) = (Vec::with_capacity(answer.rows()), false, Vec::new());
+/// Whether the database may take the keys of two neighbours as equal, as a collation does `a` and `A`.
+/// It fails if a key holds a NULL.
+fn may_tie(answer: &Answer, columns: &[usize]) -> Result<bool, Error> {
+    let (values, width, mut may_tie) = (&answer.values, answer.columns.len(), false);
     for first in (0..values.count()).step_by(width) {
         let mut is_apart = first == 0;
-        key.clear();
         for place in columns.iter().map(|column| first + column) {
             let value = values.get(place);
             if value == Value::Null {
                 return Err(Problem::KeyIsNull.fatal());
             }
             is_apart = is_apart || surely_differ(values.get(place - width), value);
-            key.extend_from_slice(values.encoded(place..place + 1));
         }
         may_tie |= !is_apart;
-        keys.push(Key(key.as_slice().into()));
     }
-    Ok((keys, may_tie))
+    Ok(may_tie)
 }
 
 #[inline]

@@ -14,6 +14,9 @@ use crate::Error;
 pub trait Param<D>: Sync {
     #[doc(hidden)]
     fn push_to(&self, values: &mut Values) -> Result<(), Error>;
+
+    #[doc(hidden)]
+    fn size(&self) -> usize;
 }
 
 impl<D: Encode<V>, V: Sync> Param<D> for V {
@@ -21,13 +24,19 @@ impl<D: Encode<V>, V: Sync> Param<D> for V {
     fn push_to(&self, values: &mut Values) -> Result<(), Error> {
         D::encode(self, |value| values.push(value))
     }
+
+    #[inline]
+    fn size(&self) -> usize {
+        let mut size = 0;
+        _ = D::encode(self, |value| size = value.size());
+        size
+    }
 }
 
 /// A row of a query.
 pub struct Row<D> {
-    answer: Arc<Answer>,
-    /// The place of its first value in the answer.
-    first: usize,
+    pub(super) answer: Arc<Answer>,
+    pub(super) number: usize,
     database: PhantomData<fn() -> D>,
 }
 
@@ -58,12 +67,12 @@ impl ColumnIndex for &str {
 pub(super) struct NoColumn(String);
 
 impl<D> Row<D> {
-    pub(super) fn all(answer: &Arc<Answer>) -> impl Iterator<Item = Self> {
-        (0..answer.rows()).map(|row| Self {
-            answer: answer.clone(),
-            first: row * answer.columns.len(),
+    pub(super) fn new(answer: Arc<Answer>, number: usize) -> Self {
+        Self {
+            answer,
+            number,
             database: PhantomData,
-        })
+        }
     }
 
     /// The value in `column`. Use an `Option` where it can be NULL.
@@ -79,7 +88,10 @@ impl<D> Row<D> {
         let Some(place) = column.place_in(&self.answer) else {
             return Err(Error::of(Verdict::Permanent, NoColumn(column.to_string())));
         };
-        let value = self.answer.values.get(self.first + place);
+        let value = self
+            .answer
+            .values
+            .get(self.number * self.answer.columns.len() + place);
         D::decode(value)
             .ok_or_else(|| misread(&self.answer.columns[place].name, value, type_name::<V>()))
     }

@@ -67,6 +67,7 @@ impl<D: Database> Scan<D> {
                 scan: self,
                 convert: Box::new(convert),
                 fingerprint: None,
+                is_saved: false,
             },
         )
     }
@@ -77,6 +78,7 @@ pub struct ScanSource<D: Database, T> {
     scan: Scan<D>,
     convert: Convert<Row<D>, T>,
     fingerprint: Option<Fingerprint>,
+    is_saved: bool,
 }
 
 impl<D: Database, T: Send + 'static> Source for ScanSource<D, T> {
@@ -96,6 +98,7 @@ impl<D: Database, T: Send + 'static> Source for ScanSource<D, T> {
         let fingerprint = found.await?;
         if let Some(resume) = setup.resume() {
             scan::pin::<Client<D>, _>(&resume, setup.node(), fingerprint.clone())?;
+            self.is_saved = true;
         }
         self.fingerprint = Some(fingerprint);
         Ok(())
@@ -106,9 +109,12 @@ impl<D: Database, T: Send + 'static> Source for ScanSource<D, T> {
         let fingerprint = self.fingerprint.as_ref().expect("a source is opened first");
         let mut out = out.positions::<Key>()?;
         let (keyset, after) = (Keyset { query, fingerprint }, out.resume_after().cloned());
-        scan::read(&query.db, &keyset, *page, after, &self.convert, &mut out)
-            .await
-            .map(drop)
+        let (convert, is_saved) = (&self.convert, self.is_saved);
+        scan::read(
+            &query.db, &keyset, *page, after, convert, is_saved, &mut out,
+        )
+        .await?;
+        Ok(())
     }
 }
 

@@ -14,7 +14,7 @@ use super::rules::references::References;
 use super::rules::sink::{self, Described, Key, OpenSink, Unfit};
 use super::rules::{Engine, Problem};
 use super::table::{Computed, Lend};
-use super::{Client, Transaction, own_tables};
+use super::{Client, Param, Transaction, own_tables};
 use crate::Error;
 
 /// The body of a sink made from a [`Table`](super::Table).
@@ -27,7 +27,7 @@ pub(super) struct Settings<D: Database, T, const N: usize> {
     pub(super) db: Client<D>,
     pub(super) target: Arc<Target>,
     pub(super) lend: Lend<D, T, N>,
-    pub(super) computed: Computed<T>,
+    pub(super) computed: Computed<D, T>,
     pub(super) at_least_once: bool,
 }
 
@@ -41,20 +41,14 @@ impl<D: Database, T, const N: usize> TableSink<D, T, N> {
 }
 
 impl<D: Database, T, const N: usize> Settings<D, T, N> {
-    /// Adds the row of `item`, with NULL for each value that `fails`.
+    /// Hands `take` each value of `item`, with the place of its column.
     #[inline]
-    fn encode(&self, item: &T, values: &mut Values, mut fails: impl FnMut(usize, Error)) {
-        let mut check = |column, pushed: Result<(), Error>, values: &mut Values| {
-            if let Err(error) = pushed {
-                values.push(Value::Null);
-                fails(column, error);
-            }
-        };
+    fn each(&self, item: &T, mut take: impl FnMut(usize, &dyn Param<D>)) {
         for (column, value) in (self.lend)(item).into_iter().enumerate() {
-            check(column, value.push_to(values), values);
+            take(column, value);
         }
         for (column, (_, compute)) in (N..).zip(&self.computed.0) {
-            check(column, compute(item, values), values);
+            compute(item, &mut |value| take(column, value));
         }
     }
 }
@@ -82,11 +76,11 @@ impl<D: Database, T: Sync + 'static, const N: usize> BatchSink for TableSink<D, 
     }
 
     fn scale(&self) -> impl FnMut(&T) -> usize + Send + use<D, T, N> + 'static {
-        let (settings, mut row) = (self.settings.clone(), Values::default());
+        let settings = self.settings.clone();
         move |item| {
-            row.clear();
-            settings.encode(item, &mut row, |_, _| ());
-            row.size(0..row.count())
+            let mut size = 0;
+            settings.each(item, |_, value| size += value.size());
+            size
         }
     }
 
@@ -95,8 +89,8 @@ impl<D: Database, T: Sync + 'static, const N: usize> BatchSink for TableSink<D, 
         let Writer {
             target, inexact, ..
         } = open.writer();
-        let (mut values, mut unfit, width) =
-            (Values::default(), Unfit::new(), target.columns.len());
+        let width = target.columns.len();
+        let (mut values, mut unfit) = (Values::with_capacity(items.len() * width), Unfit::new());
         for (row, item) in items.iter().enumerate() {
             let mut fail = |column: usize, error| {
                 let problem = Problem::Unfit(target.columns[column].clone(), error);
@@ -104,7 +98,12 @@ impl<D: Database, T: Sync + 'static, const N: usize> BatchSink for TableSink<D, 
                     .entry(row)
                     .or_insert(problem.error(Verdict::Permanent));
             };
-            self.settings.encode(item, &mut values, &mut fail);
+            self.settings.each(item, |column, value| {
+                if let Err(error) = value.push_to(&mut values) {
+                    values.push(Value::Null);
+                    fail(column, error);
+                }
+            });
             for &column in inexact
                 .iter()
                 .filter(|&it| is_too_exact(values.get(row * width + it)))

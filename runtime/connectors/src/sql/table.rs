@@ -5,21 +5,20 @@ use std::sync::Arc;
 
 use steadline::{BatchSinkNode, Node};
 
-use super::backend::{Access, Database, OnConflict, Target, Values};
+use super::backend::{Access, Database, OnConflict, Target};
 use super::rules::sink::BATCH;
 use super::sink::{Settings, TableSink};
 use super::{Client, Param};
-use crate::Error;
 
 /// The values of an item's columns.
 pub(super) type Lend<D, T, const N: usize> = fn(&T) -> [&dyn Param<D>; N];
 
-type Compute<T> = Box<dyn Fn(&T, &mut Values) -> Result<(), Error> + Send + Sync>;
+type Compute<D, T> = Box<dyn Fn(&T, &mut dyn FnMut(&dyn Param<D>)) + Send + Sync>;
 
 /// The columns that [`Table::computed`] has been given.
-pub struct Computed<T>(pub(super) Vec<(String, Compute<T>)>);
+pub struct Computed<D, T>(pub(super) Vec<(String, Compute<D, T>)>);
 
-impl<T> From<()> for Computed<T> {
+impl<D, T> From<()> for Computed<D, T> {
     fn from((): ()) -> Self {
         Self(Vec::new())
     }
@@ -83,12 +82,12 @@ impl<D: Database, C> Table<D, C> {
         self,
         column: &str,
         value: impl Fn(&T) -> V + Send + Sync + 'static,
-    ) -> Table<D, Computed<T>>
+    ) -> Table<D, Computed<D, T>>
     where
-        C: Into<Computed<T>>,
+        C: Into<Computed<D, T>>,
     {
         let mut computed = self.computed.into();
-        let compute = move |item: &T, values: &mut Values| value(item).push_to(values);
+        let compute = move |item: &T, take: &mut dyn FnMut(&dyn Param<D>)| take(&value(item));
         computed.0.push((column.to_owned(), Box::new(compute)));
         Table {
             db: self.db,
@@ -106,7 +105,7 @@ impl<D: Database, C> Table<D, C> {
         values: Lend<D, T, N>,
     ) -> BatchSinkNode<TableSink<D, T, N>>
     where
-        C: Into<Computed<T>>,
+        C: Into<Computed<D, T>>,
     {
         self.sink(OnConflict::Fail, columns, values)
     }
@@ -118,7 +117,7 @@ impl<D: Database, C> Table<D, C> {
         values: Lend<D, T, N>,
     ) -> BatchSinkNode<TableSink<D, T, N>>
     where
-        C: Into<Computed<T>>,
+        C: Into<Computed<D, T>>,
     {
         self.sink(OnConflict::Ignore, columns, values)
     }
@@ -132,7 +131,7 @@ impl<D: Database, C> Table<D, C> {
         values: Lend<D, T, N>,
     ) -> BatchSinkNode<TableSink<D, T, N>>
     where
-        C: Into<Computed<T>>,
+        C: Into<Computed<D, T>>,
     {
         self.sink(update(key.as_ref(), None), columns, values)
     }
@@ -149,7 +148,7 @@ impl<D: Database, C> Table<D, C> {
         values: Lend<D, T, N>,
     ) -> BatchSinkNode<TableSink<D, T, N>>
     where
-        C: Into<Computed<T>>,
+        C: Into<Computed<D, T>>,
     {
         self.sink(update(key.as_ref(), Some(version)), columns, values)
     }
@@ -161,7 +160,7 @@ impl<D: Database, C> Table<D, C> {
         lend: Lend<D, T, N>,
     ) -> BatchSinkNode<TableSink<D, T, N>>
     where
-        C: Into<Computed<T>>,
+        C: Into<Computed<D, T>>,
     {
         let Self {
             db,
@@ -205,7 +204,7 @@ fn update(key: &[&str], version: Option<&str>) -> OnConflict {
     }
 }
 
-impl<T> fmt::Debug for Computed<T> {
+impl<D, T> fmt::Debug for Computed<D, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list()
             .entries(self.0.iter().map(|(name, _)| name))

@@ -62,8 +62,10 @@ impl<D: Database> Transaction<D> {
         query: &str,
         parameters: &[&dyn Param<D>],
     ) -> Result<Vec<Row<D>>, Error> {
-        let answer = self.run(query, encode(parameters)?, usize::MAX).await?;
-        Ok(Row::all(&Arc::new(answer)).collect())
+        let answer = Arc::new(self.run(query, encode(parameters)?, usize::MAX).await?);
+        Ok((0..answer.rows())
+            .map(|number| Row::new(answer.clone(), number))
+            .collect())
     }
 
     /// Gives the only row of a query.
@@ -77,7 +79,7 @@ impl<D: Database> Transaction<D> {
         parameters: &[&dyn Param<D>],
     ) -> Result<Row<D>, Error> {
         let answer = Arc::new(self.run(query, encode(parameters)?, 0).await?);
-        let row = Row::all(&answer).next().filter(|_| answer.rows() == 1);
+        let row = (answer.rows() == 1).then(|| Row::new(answer, 0));
         row.ok_or_else(|| Error::new(Verdict::Permanent, "the query did not give exactly one row"))
     }
 

@@ -20,6 +20,17 @@ pub enum Value<'a> {
     Blob(&'a [u8]),
 }
 
+impl Value<'_> {
+    /// How many bytes it takes among [`Values`].
+    #[inline]
+    pub(super) fn size(self) -> usize {
+        match self {
+            Self::Text(bytes) | Self::Blob(bytes) => HEAD + bytes.len(),
+            _ => HEAD,
+        }
+    }
+}
+
 impl<'a> From<&'a str> for Value<'a> {
     fn from(text: &'a str) -> Self {
         Self::Text(text.as_bytes())
@@ -106,9 +117,12 @@ impl Values {
         &self.bytes[start(range.start)..start(range.end)]
     }
 
-    pub(super) fn clear(&mut self) {
-        self.bytes.clear();
-        self.starts.clear();
+    /// It has room for this many numbers.
+    pub(super) fn with_capacity(count: usize) -> Self {
+        Self {
+            bytes: Vec::with_capacity(count * HEAD),
+            starts: Vec::with_capacity(count),
+        }
     }
 }
 

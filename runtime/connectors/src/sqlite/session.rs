@@ -82,14 +82,14 @@ impl Connection for Session {
     }
 
     async fn roll_back(&mut self) -> Result<(), Error> {
+        let connection = self.connection.as_ref().ok_or_else(lost)?;
         // Some errors end the transaction themselves.
-        if self
-            .connection
-            .as_ref()
-            .is_some_and(|it| it.is_autocommit())
-        {
+        if connection.is_autocommit() {
             self.turn = None;
             return Ok(());
+        } else if self.turn.is_none() {
+            // A read only lets go of its lock.
+            return connection.execute_batch("ROLLBACK").map_err(judge);
         }
         self.end("ROLLBACK").await
     }

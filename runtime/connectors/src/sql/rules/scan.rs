@@ -12,6 +12,9 @@ use crate::Error;
 /// A page ends once its rows come to this many bytes.
 pub(crate) const PAGE_BYTES: usize = 8 << 20;
 
+/// How many rows are converted before they are sent together.
+const BURST: usize = 256;
+
 pub(crate) type Convert<Row, T> = Box<dyn Fn(&Row) -> Result<T, Failure> + Send + Sync>;
 
 /// A query that can be read in the order of a key.
@@ -20,8 +23,9 @@ pub(crate) trait Pages: Send + Sync {
     const READS_AHEAD: bool;
 
     type Engine: Engine;
-    type Row: Send + Sync;
-    type Key: Clone + Serialize + DeserializeOwned + Send + Sync + 'static;
+    type Rows: Send;
+    type Row;
+    type Key: Clone + Default + Serialize + DeserializeOwned + Send + Sync + 'static;
 
     /// Up to `size` rows whose keys are above `after`. It fails if the key could lose rows.
     fn page(
@@ -29,7 +33,11 @@ pub(crate) trait Pages: Send + Sync {
         tx: &<Self::Engine as Engine>::Tx,
         after: Option<&Self::Key>,
         size: usize,
-    ) -> impl Gives<Result<Page<Self::Row, Self::Key>, Failure>>;
+    ) -> impl Gives<Result<Page<Self::Rows>, Failure>>;
+
+    fn row(rows: &mut Self::Rows, number: usize) -> &Self::Row;
+
+    fn key(rows: &Self::Rows, number: usize) -> Self::Key;
 
     /// A row's count would not do: the table may gain or lose rows between one run and the next.
     fn identity(key: &Self::Key) -> Identity;
@@ -41,8 +49,10 @@ pub(crate) trait Pages: Send + Sync {
     fn is_wrong_column(error: &Error) -> bool;
 }
 
-pub(crate) struct Page<Row, Key> {
-    pub(crate) rows: Vec<(Row, Key)>,
+pub(crate) struct Page<Rows> {
+    pub(crate) rows: Rows,
+    /// How many of them are to be sent.
+    pub(crate) count: usize,
     pub(crate) bytes: usize,
     pub(crate) is_last: bool,
 }
@@ -82,22 +92,28 @@ where
     Ok(key)
 }
 
-/// Sends each row above `after`, in pages of up to `most` rows, and gives the last key.
+/// Sends each row above `after`, in pages of up to `most` rows, and gives the last key. Keys go with
+/// the rows only if the job `is_saved` in a checkpoint.
 pub(crate) async fn read<P: Pages, T: Send + 'static>(
     db: &P::Engine,
     pages: &P,
     most: usize,
     mut after: Option<P::Key>,
     convert: &Convert<P::Row, T>,
+    is_saved: bool,
     out: &mut Positioned<'_, T, P::Key, String>,
 ) -> Result<Option<P::Key>, Failure> {
     let mut page = fetch(db, pages, after.as_ref(), most).await?;
     loop {
-        after = (page.rows.last().map(|(_, key)| key.clone())).or(after);
+        after = (page
+            .count
+            .checked_sub(1)
+            .map(|last| P::key(&page.rows, last)))
+        .or(after);
         // Each size is a statement of its own, so there are few.
-        let fits = PAGE_BYTES.saturating_mul(page.rows.len()) / page.bytes.max(1);
+        let fits = PAGE_BYTES.saturating_mul(page.count) / page.bytes.max(1);
         let size = most.min(1 << fits.max(1).ilog2());
-        let sent = send::<P, T>(page.rows, convert, out);
+        let sent = send::<P, T>(page.rows, page.count, convert, is_saved, out);
         if page.is_last {
             return sent.await.map(|()| after);
         }
@@ -118,7 +134,7 @@ fn fetch<P: Pages>(
     pages: &P,
     after: Option<&P::Key>,
     size: usize,
-) -> impl Gives<Result<Page<P::Row, P::Key>, Error>> {
+) -> impl Gives<Result<Page<P::Rows>, Error>> {
     let policy = &db.resilience().source;
     async move {
         attempts::read_for_node(db, policy, async |tx| pages.page(tx, after, size).await).await
@@ -126,18 +142,45 @@ fn fetch<P: Pages>(
 }
 
 async fn send<P: Pages, T: Send + 'static>(
-    rows: Vec<(P::Row, P::Key)>,
+    mut rows: P::Rows,
+    count: usize,
     convert: &Convert<P::Row, T>,
+    is_saved: bool,
     out: &mut Positioned<'_, T, P::Key, String>,
 ) -> Result<(), Failure> {
-    for (row, key) in rows {
-        match convert(&row).map_err(P::Engine::error) {
-            Ok(item) => out.send_as(item, P::identity(&key), key).await?,
+    let mut ready = Vec::new();
+    for number in 0..count {
+        let converted = convert(P::row(&mut rows, number));
+        match converted.map_err(P::Engine::error) {
+            Ok(item) if is_saved => {
+                let key = P::key(&rows, number);
+                out.send_as(item, P::identity(&key), key).await?;
+            }
+            Ok(item) => ready.push(item),
             Err(error) if P::is_wrong_column(&error) => {
                 return Err(error.with_verdict(Verdict::Fatal).into());
             }
-            Err(error) => out.reject(P::key_text(&row, &key)?, error, key).await?,
+            Err(error) => {
+                flush(&mut ready, out).await?;
+                let key = P::key(&rows, number);
+                let text = P::key_text(P::row(&mut rows, number), &key)?;
+                out.reject(text, error, key).await?;
+            }
         }
+        if ready.len() == BURST {
+            flush(&mut ready, out).await?;
+        }
+    }
+    flush(&mut ready, out).await
+}
+
+async fn flush<T, Key: Default + Serialize + Send + 'static>(
+    ready: &mut Vec<T>,
+    out: &mut Positioned<'_, T, Key, String>,
+) -> Result<(), Failure> {
+    let mut items = ready.drain(..).map(|item| (item, Key::default()));
+    while items.len() > 0 {
+        out.send_some(&mut items).await?;
     }
     Ok(())
 }
