@@ -273,3 +273,14 @@ async fn on_s3_the_folders_that_a_console_makes_are_not_files() {
         .unwrap();
     assert_eq!(found.len(), 1);
 }
+
+#[tokio::test]
+#[ignore = "needs a server"]
+async fn on_azure_blob_a_folders_marker_is_not_taken_for_the_file_to_read() {
+    let folder = Folder::new(Service::Azure);
+    folder.put("in", "").await;
+    folder.put("in/a", as_lines(&notes(0..2, 1))).await;
+    let path = Service::Azure.bucket().path(format!("{}/in", folder.name));
+    let (found, _) = read(jsonl::source::<Note>(path)).await.unwrap();
+    assert_eq!(found, notes(0..2, 1));
+}

@@ -36,6 +36,17 @@ async fn a_folder_is_read_in_order_without_markers_hidden_files_or_drafts() {
     assert_eq!(counts(folder.path("b")).await, [3, 2]);
 }
 
+#[cfg(unix)]
+#[tokio::test]
+async fn a_file_that_links_also_lead_to_is_read_once() {
+    let folder = holding(&["01/a", "02/a", "_other/a"]);
+    for (target, link) in [("02", "latest"), ("01/a", "first"), ("_other", "more")] {
+        std::os::unix::fs::symlink(target, folder.path(link)).unwrap();
+    }
+    assert_eq!(counts(folder.path("")).await, [0, 1, 2]);
+    assert_eq!(counts(folder.path("*/a")).await, [0, 1, 2]);
+}
+
 #[tokio::test]
 async fn a_glob_matches_as_in_a_shell() {
     let folder = holding(&["a1.x", "a2.y", "b/a3.x", "b/c/a4.x", ".a5.x", "[a]1.z"]);

@@ -153,6 +153,25 @@ async fn an_older_checkpoint_takes_back_what_came_after_it_and_no_other_jobs_par
     assert_eq!(texts(&folder.path("out")).concat(), expected);
 }
 
+#[tokio::test]
+async fn a_resume_is_refused_if_the_parts_before_its_checkpoint_are_gone() {
+    let folder = Folder::new();
+    folder.write("in", as_lines(&sales(0..100)));
+    let run = |count| {
+        let sales = Pipeline::new(jsonl::source::<Sale>(folder.path("in"))).then(fail_at(count));
+        let job = sales.to(lines(&folder).sink().batch(10));
+        job.checkpoint(folder.path("checkpoint")).run()
+    };
+    run(35).await.unwrap_err();
+    fs::rename(folder.path("out"), folder.path("away")).unwrap();
+    assert!(complaint(run(100).await).contains("has lost parts"));
+
+    fs::rename(folder.path("away"), folder.path("out")).unwrap();
+    run(100).await.unwrap();
+    let found = texts(&folder.path("out")).concat();
+    assert_eq!(found, as_lines(&sales(0..100)));
+}
+
 /// A row, unless it is bad.
 struct Checked(Row);
 

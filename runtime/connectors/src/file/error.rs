@@ -123,6 +123,10 @@ pub(crate) enum Problem {
     #[error("already holds the parts of another job; remove them, or set `append` to add to them")]
     HasParts,
     #[error(
+        "has lost parts that this job wrote; restore them, or delete the checkpoint to start again"
+    )]
+    LostParts,
+    #[error(
         "is named as a compressed file, which a crash in the middle of an append would spoil; use \
          `sink`, or `Parts` with `append`"
     )]

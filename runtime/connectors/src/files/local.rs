@@ -1,5 +1,6 @@
 //! This machine's disks as a store.
 
+use std::collections::HashSet;
 use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
@@ -94,6 +95,16 @@ impl Store for Local {
         };
         on_disk(name, Problem::Write, delete)
     }
+}
+
+/// Each file once, under the first of the names that links give it.
+pub(super) fn distinct(folder: &str, mut files: Vec<Object>) -> Call<'_, Vec<Object>> {
+    on_disk(folder, Problem::Read, move |_: &Path| {
+        let mut seen = HashSet::new();
+        files.sort_by(|a, b| a.name.cmp(&b.name));
+        files.retain(|it| (fs::canonicalize(&it.name).ok()).is_none_or(|real| seen.insert(real)));
+        Ok(files)
+    })
 }
 
 fn object(name: String, metadata: &Metadata) -> io::Result<Object> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use glob::{MatchOptions, Pattern};
 
-use super::local::Local;
+use super::local::{self, Local};
 use super::store::{Object, Store};
 use crate::Error;
 use crate::file::Problem;
@@ -78,7 +78,11 @@ impl Location {
         if name != folder
             && let Some(file) = store.find(&name).await?
         {
-            return Ok((vec![file], parent(name.len())));
+            // Some programs mark a bucket's folder with an empty object of the same name.
+            let may_be_marker = file.size == 0 && self.bucket.is_some();
+            if !may_be_marker || store.list(&folder, true).await?.is_empty() {
+                return Ok((vec![file], parent(name.len())));
+            }
         }
         let mut files = store.list(&folder, true).await?;
         let Some(start) = name
@@ -87,7 +91,7 @@ impl Location {
             .map(parent)
         else {
             files.retain(|it| is_data(&it.name[folder.len()..]));
-            return Ok((files, folder.len()));
+            return Ok((self.distinct(&folder, files).await?, folder.len()));
         };
         let (folder, glob) = name.split_at(start);
         let pattern = Pattern::new(glob);
@@ -100,7 +104,14 @@ impl Location {
         let is_deep = glob.contains('/') || glob == "**";
         let mut files = store.list(folder, is_deep).await?;
         files.retain(|it| pattern.matches_with(&it.name[start..], as_in_a_shell));
-        Ok((files, start))
+        Ok((self.distinct(folder, files).await?, start))
+    }
+
+    async fn distinct(&self, folder: &str, files: Vec<Object>) -> Result<Vec<Object>, Error> {
+        match self.bucket {
+            Some(_) => Ok(files),
+            None => local::distinct(folder, files).await,
+        }
     }
 }
 

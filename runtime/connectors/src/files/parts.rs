@@ -142,9 +142,13 @@ impl Folder {
     /// Notes the stale parts of earlier runs, and says whether it holds any part at all.
     async fn look(&self) -> Result<bool, Error> {
         let files = self.location.store().list(&self.path, false).await?;
+        let names = files.iter().map(|it| &it.name[self.path.len()..]);
+        if self.series.is_gone(names.clone()) {
+            return Err(Problem::LostParts.at(&self.location.shown(), None));
+        }
         let stale = (files.iter()).filter(|it| self.series.is_stale(&it.name[self.path.len()..]));
         lock(&self.stale).extend(stale.map(|it| it.name.clone()));
-        Ok((files.iter()).any(|it| it.name[self.path.len()..].starts_with(PREFIX)))
+        Ok(names.into_iter().any(|it| it.starts_with(PREFIX)))
     }
 
     async fn remove_stale(&self) -> Result<(), Error> {
@@ -222,6 +226,7 @@ impl<T: Serialize + Sync + 'static, F: Format> BatchSink for PartSink<T, F> {
                 .store()
                 .write(&name, bytes.into_owned().into())
                 .await?;
+            folder.series.stored(ordinal);
         }
         if refused.is_empty() {
             return Ok(());

@@ -6,6 +6,7 @@
 //! cannot replace another's part.
 
 use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
@@ -21,23 +22,32 @@ pub(super) struct Series {
     /// The watermark that each earlier run left.
     ends: Vec<u64>,
     written: AtomicU64,
+    /// The lowest ordinal in a part that has been stored, by any run.
+    lowest: Arc<AtomicU64>,
 }
 
 impl Series {
     pub(super) fn open(setup: &Setup) -> Result<Self, Failure> {
         let (mut id, mut ends) = (RandomState::new().hash_one(SystemTime::now()), Vec::new());
+        let lowest = Arc::new(AtomicU64::new(u64::MAX));
         if let Some(resume) = setup.resume() {
             id = XxHash3_64::oneshot(format!("{} {}", resume.job(), setup.node()).as_bytes());
-            if let Some(earlier) = resume.saved::<Vec<u64>>(setup.node())? {
+            if let Some((earlier, stored)) = resume.saved::<(Vec<u64>, u64)>(setup.node())? {
                 ends = [earlier, vec![resume.resumed_at()]].concat();
+                if stored < resume.resumed_at() {
+                    lowest.store(stored, Relaxed);
+                }
             }
-            let ends = ends.clone();
-            resume.on_save(setup.node(), move |_| Ok(ends.clone()));
+            let (ends, lowest) = (ends.clone(), lowest.clone());
+            resume.on_save(setup.node(), move |_| {
+                Ok((ends.clone(), lowest.load(Relaxed)))
+            });
         }
         Ok(Self {
             start: format!("{PREFIX}{:012x}-", id >> 16),
             ends,
             written: AtomicU64::new(0),
+            lowest,
         })
     }
 
@@ -49,6 +59,17 @@ impl Series {
     pub(super) fn next(&self, ordinal: u64) -> String {
         let (run, number) = (self.ends.len(), self.written.fetch_add(1, Relaxed));
         format!("{}{ordinal:012}-{run:03}-{number:06}", self.start)
+    }
+
+    pub(super) fn stored(&self, ordinal: u64) {
+        self.lowest.fetch_min(ordinal, Relaxed);
+    }
+
+    /// Whether the folder, which has these names, has lost the first part that was stored in it.
+    pub(super) fn is_gone<'a>(&self, mut names: impl Iterator<Item = &'a str>) -> bool {
+        let lowest = self.lowest.load(Relaxed);
+        let first = format!("{}{lowest:012}-", self.start);
+        lowest != u64::MAX && !names.any(|it| it.starts_with(&first))
     }
 
     /// Whether this is a part of the series, or a draft of one, whose items are sent again.
