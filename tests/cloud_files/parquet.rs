@@ -350,3 +350,42 @@ async fn a_file_of_several_row_groups_is_read_whole_in_ranges() {
     assert!(only_file(&folder).metadata().unwrap().len() > 1_500_000);
     assert!(all::<One<u64>>(folder.path()).await == ones(numbers));
 }
+
+#[tokio::test]
+async fn a_number_that_a_float_cannot_hold_is_rejected() {
+    let folder = holding(vec![7_i64, (1 << 53) + 1]).await;
+    let (items, rejects) = read(source::<One<f64>>(folder.path())).await.unwrap();
+    assert_eq!((items, rejects.len()), (ones([7.0]), 1));
+
+    let folder = holding(vec![0.5_f64, 1e300]).await;
+    let (items, rejects) = read(source::<One<f32>>(folder.path())).await.unwrap();
+    assert_eq!((items, rejects.len()), (ones([0.5]), 1));
+
+    let folder = holding(vec![12.0_f32]).await;
+    assert_eq!(all::<One<u8>>(folder.path()).await, ones([12]));
+}
+
+#[tokio::test]
+async fn a_null_takes_a_default_only_where_its_field_has_no_none() {
+    #[derive(Clone, Default, Serialize, Deserialize)]
+    struct Nulls {
+        tags: Option<Vec<String>>,
+        limit: Option<u32>,
+        count: Option<u32>,
+    }
+    #[derive(Debug, Default, PartialEq, Deserialize)]
+    struct Read {
+        #[serde(default)]
+        tags: Vec<String>,
+        #[serde(default = "ten")]
+        limit: Option<u32>,
+        #[serde(default)]
+        count: u32,
+    }
+    fn ten() -> Option<u32> {
+        Some(10)
+    }
+    let folder = write(vec![Nulls::default()], Parquet::of::<Nulls>());
+    let folder = folder.await.unwrap();
+    assert_eq!(all::<Read>(folder.path()).await, [Read::default()]);
+}

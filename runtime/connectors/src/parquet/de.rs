@@ -6,12 +6,12 @@ use std::ops::Range;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::*;
-use arrow_array::{Array, ArrowPrimitiveType, StructArray};
+use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, StructArray};
 use arrow_schema::{DataType, TimeUnit};
 use serde::de::value::{SeqDeserializer, StrDeserializer};
 use serde::de::{self, DeserializeSeed, Deserializer, Visitor};
 
-use super::misfit::Misfit;
+use super::misfit::{ColumnId, Misfit};
 
 /// Floats above this are not all the whole numbers that they look like.
 const EXACT: f64 = (1_u64 << 53) as f64;
@@ -20,8 +20,8 @@ const EXACT: f64 = (1_u64 << 53) as f64;
 pub(super) struct Value<'a> {
     pub(super) array: &'a dyn Array,
     pub(super) row: usize,
-    /// Leaves out the fields that are null, so that they take their defaults.
-    pub(super) hides_nulls: bool,
+    /// The columns whose nulls are left out, so that their fields take their defaults.
+    pub(super) hidden: &'a [ColumnId],
 }
 
 impl<'a> Value<'a> {
@@ -142,6 +142,9 @@ impl<'a> Value<'a> {
             DataType::Float64 if !self.is_null() => Some(self.get::<Float64Type>())
                 .filter(|it| it.fract() == 0.0 && it.abs() <= EXACT)
                 .map(|it| it as i128),
+            DataType::Float32 if !self.is_null() => Some(self.get::<Float32Type>())
+                .filter(|it| it.fract() == 0.0 && it.abs() <= (1 << 24) as f32)
+                .map(|it| it as i128),
             &DataType::Decimal128(_, scale @ 0..=38) if !self.is_null() => {
                 let (number, one) = (self.get::<Decimal128Type>(), 10_i128.pow(scale as u32));
                 (number % one == 0).then_some(number / one)
@@ -154,6 +157,36 @@ impl<'a> Value<'a> {
             (_, Ok(number)) => visitor.visit_u64(number),
             _ => visitor.visit_i128(whole),
         }
+    }
+
+    #[inline]
+    fn single<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Misfit> {
+        self.check_float(|it| f64::from(it as f32))?;
+        self.float(visitor)
+    }
+
+    #[inline]
+    fn double<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Misfit> {
+        self.check_float(|it| it)?;
+        self.float(visitor)
+    }
+
+    /// serde casts any number to a float. `kept` is what the field's type keeps of one.
+    #[inline]
+    fn check_float(self, kept: impl Fn(f64) -> f64) -> Result<(), Misfit> {
+        let fits = match self.array.data_type() {
+            _ if self.is_null() => true,
+            DataType::Float64 => {
+                let number = self.get::<Float64Type>();
+                kept(number).is_finite() || !number.is_finite()
+            }
+            shape if shape.is_integer() => {
+                let whole = <i128 as de::Deserialize>::deserialize(self)?;
+                kept(whole as f64) as i128 == whole
+            }
+            _ => true,
+        };
+        (fits.then_some(())).ok_or_else(|| Misfit::new("the field's type cannot hold the number"))
     }
 
     #[inline]
@@ -198,7 +231,8 @@ impl<'de> Deserializer<'de> for Value<'de> {
         deserialize_any => visit;
         deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64 deserialize_i128 => integer;
         deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64 deserialize_u128 => integer;
-        deserialize_f32 deserialize_f64 => float;
+        deserialize_f32 => single;
+        deserialize_f64 => double;
         deserialize_str deserialize_string deserialize_bytes deserialize_byte_buf => string;
     }
 
@@ -257,14 +291,16 @@ impl<'de> de::MapAccess<'de> for Fields<'de> {
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, Misfit> {
-        let is_null = |array: &std::sync::Arc<dyn Array>| {
-            Value {
-                array: &**array,
-                ..self.value
-            }
-            .is_null()
+        let is_hidden = |array: &ArrayRef| {
+            let array = &**array;
+            self.value.hidden.contains(&ColumnId::of(array))
+                && Value {
+                    array,
+                    ..self.value
+                }
+                .is_null()
         };
-        while self.value.hides_nulls && self.of.columns().get(self.next).is_some_and(is_null) {
+        while self.of.columns().get(self.next).is_some_and(is_hidden) {
             self.next += 1;
         }
         let name = self
@@ -279,11 +315,16 @@ impl<'de> de::MapAccess<'de> for Fields<'de> {
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Misfit> {
         let (array, field) = (&**self.of.column(self.next), &self.of.fields()[self.next]);
         self.next += 1;
-        let read = seed.deserialize(Value {
+        let value = Value {
             array,
             ..self.value
-        });
-        read.map_err(|it| it.of_type(array.data_type()).within(field.name()))
+        };
+        seed.deserialize(value).map_err(|mut misfit| {
+            if value.is_null() {
+                misfit.blame_null(ColumnId::of(array));
+            }
+            misfit.of_type(array.data_type()).within(field.name())
+        })
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use arrow_array::Array;
 use serde::{de, ser};
 use steadline::Summary;
 
@@ -18,6 +19,18 @@ struct Details {
     message: Option<String>,
     row: Option<u64>,
     is_missing: bool,
+    null: Option<ColumnId>,
+}
+
+/// Tells the columns of one batch apart, at any depth.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) struct ColumnId(usize);
+
+impl ColumnId {
+    #[inline]
+    pub(super) fn of(array: &dyn Array) -> Self {
+        Self(std::ptr::from_ref(array).addr())
+    }
 }
 
 impl Misfit {
@@ -42,6 +55,15 @@ impl Misfit {
         let dot = if self.0.column.is_empty() { "" } else { "." };
         self.0.column = format!("{field}{dot}{}", self.0.column);
         self
+    }
+
+    pub(super) fn blame_null(&mut self, column: ColumnId) {
+        self.0.null = Some(column);
+    }
+
+    /// The column whose null its field would not take.
+    pub(super) fn null(&self) -> Option<ColumnId> {
+        self.0.null
     }
 
     pub(super) fn in_row(mut self, row: u64) -> Self {

@@ -87,16 +87,9 @@ fn send<T: DeserializeOwned + Send>(
         let value = Value {
             array: rows,
             row,
-            hides_nulls: false,
+            hidden: &[],
         };
-        let with_defaults = |first: Misfit| {
-            T::deserialize(Value {
-                hides_nulls: true,
-                ..value
-            })
-            .map_err(|_| first)
-        };
-        match T::deserialize(value).or_else(with_defaults) {
+        match T::deserialize(value).or_else(|it| with_defaults(value, it)) {
             Ok(item) => out.push(item, *position)?,
             Err(misfit) if misfit.is_missing_column() => return Err(invalid(misfit.summary())),
             Err(misfit) => {
@@ -106,6 +99,20 @@ fn send<T: DeserializeOwned + Send>(
         }
     }
     out.flush()
+}
+
+/// Leaves out one refused null after another, so that an `Option` still gets its own.
+fn with_defaults<T: DeserializeOwned>(row: Value<'_>, first: Misfit) -> Result<T, Misfit> {
+    let (mut hidden, mut null) = (Vec::new(), first.null());
+    while let Some(column) = null.filter(|it| !hidden.contains(it)) {
+        hidden.push(column);
+        let hidden = &hidden;
+        match T::deserialize(Value { hidden, ..row }) {
+            Ok(item) => return Ok(item),
+            Err(misfit) => null = misfit.null(),
+        }
+    }
+    Err(first)
 }
 
 /// A value that cannot be read at all is null.
