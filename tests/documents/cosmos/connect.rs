@@ -51,6 +51,24 @@ async fn a_missing_container_or_a_wrong_key_fails_at_once() {
 
 #[tokio::test]
 #[ignore = "needs `tests/services cosmos`"]
+async fn a_container_that_is_replaced_sets_no_item_aside() {
+    for sub_status in [1001, 1024] {
+        let account = Account::new(&["/id"]).await;
+        let service = account.service.clone();
+        // The sink has opened by the time that an item is read.
+        let items = (0..1).map(move |_| {
+            service.sub_status.store(sub_status, Ordering::SeqCst);
+            service.status.store(400, Ordering::SeqCst);
+            json!({ "id": "a" })
+        });
+        let sink = account.items().upsert::<Value>();
+        let job = Pipeline::iter(items).to(sink.on_item_failure(OnItemFailure::Skip));
+        expect_fatal(job.await.unwrap_err(), "has been replaced");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs `tests/services cosmos`"]
 async fn a_certificate_that_is_not_trusted_fails_at_once() {
     let account = Account::new(&["/id"]).await;
     let made = generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();

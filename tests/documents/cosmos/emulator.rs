@@ -31,6 +31,7 @@ pub(crate) struct Service {
     pub(crate) url: Url,
     /// Unless it is 0, every request gets this status. The emulator itself checks no key.
     pub(crate) status: AtomicU16,
+    pub(crate) sub_status: AtomicU16,
 }
 
 impl Account {
@@ -66,6 +67,7 @@ impl Account {
             emulator,
             url,
             status: AtomicU16::new(0),
+            sub_status: AtomicU16::new(0),
         });
         tokio::spawn(service.clone().serve(listener));
         Self {
@@ -141,6 +143,9 @@ impl Service {
     async fn answer(&self, asked: hyper::Request<Bytes>) -> hyper::Response<Bytes> {
         let mut response = hyper::Response::builder();
         if let status @ 1.. = self.status.load(Ordering::SeqCst) {
+            if let sub_status @ 1.. = self.sub_status.load(Ordering::SeqCst) {
+                response = response.header("x-ms-substatus", sub_status);
+            }
             return response.status(status).body(Bytes::new()).unwrap();
         }
         let url = self.url.join(&asked.uri().to_string()).unwrap();

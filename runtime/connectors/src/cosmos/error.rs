@@ -48,7 +48,12 @@ pub(super) fn judge_query(error: CosmosError) -> Error {
 }
 
 pub(super) fn judge_write(error: CosmosError) -> Error {
+    let sub_status = error.status().sub_status().map_or(0, u16::from);
     let advice = match u16::from(error.status()) {
+        // Another partition key than the one at the start, or another container of the same name.
+        400 if matches!(sub_status, 1001 | 1024) => {
+            return described(Verdict::Fatal, "; the container has been replaced", error);
+        }
         400 if error.is_from_wire() => "; the item is not valid",
         409 => "; another item has its value of a unique key",
         413 => "; the item is too large",
