@@ -21,6 +21,8 @@ fn a_bad_address_is_refused_at_once_and_not_quoted() {
     for (url, words) in [
         ("postgres://app:secret@localhost/shop", "scheme"),
         ("mysql://app:secret@localhost", "a database"),
+        ("mysql://app:7?secret@localhost/shop", "%3F"),
+        ("mysql://app:p@ss?secret@localhost/shop", "%3F"),
         ("mysql://app:secret@localhost:port/shop", "not valid"),
         (
             "mysql://app:secret@localhost/shop?ssl-mode=REQUIRED",

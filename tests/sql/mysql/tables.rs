@@ -60,6 +60,16 @@ async fn a_trigger_or_the_packets_limit_fails_only_its_row() {
 
 #[tokio::test]
 #[ignore = "needs MySQL"]
+async fn a_year_that_the_driver_refuses_fails_only_its_row() {
+    let scratch = Scratch::new("CREATE TABLE events (id DATE)").await;
+    let days = [1, 2026].map(|year| chrono::NaiveDate::from_ymd_opt(year, 1, 1).unwrap());
+    let sink = (scratch.db().table("events")).insert(["id"], |it: &chrono::NaiveDate| [it]);
+    assert_eq!(load(days.to_vec(), sink).await.unwrap(), [days[0]]);
+    assert_eq!(scratch.ids().await, ["2026-01-01"]);
+}
+
+#[tokio::test]
+#[ignore = "needs MySQL"]
 async fn a_batch_may_have_more_values_than_a_statement() {
     let columns = Vec::from_iter((0..99).map(|it| format!("c{it}")));
     let scratch = Scratch::new(&format!(
@@ -159,4 +169,16 @@ async fn decimals_times_and_floats_are_read_as_they_are_stored() {
         Pipeline::new(source).collect().await.unwrap(),
         [(expected.into(), 0.1)]
     );
+}
+
+#[tokio::test]
+#[ignore = "needs MySQL"]
+async fn a_number_is_read_as_any_type_that_holds_it() {
+    let scratch = Scratch::new("CREATE TABLE t (id INT)").await;
+    let (db, query) = (scratch.db(), "SELECT 3, 3e0, 9007199254740993, 35e-1");
+    let row = db.read(async |tx| Ok(tx.query_one(query, &[]).await?));
+    let row = row.await.unwrap();
+    assert_eq!(row.try_get::<f64>(0).unwrap(), 3.0);
+    assert_eq!(row.try_get::<i32>(1).unwrap(), 3);
+    assert!(row.try_get::<f64>(2).is_err() && row.try_get::<i32>(3).is_err());
 }

@@ -156,6 +156,17 @@ async fn a_decimal_that_would_lose_digits_is_refused() {
 }
 
 #[tokio::test]
+async fn any_column_that_would_round_text_refuses_it() {
+    let large = "18446744073709551615";
+    for (kind, refused) in [("BIGINT", 1), ("money", 1), ("VARCHAR(30)", 0), ("", 0)] {
+        let scratch = Scratch::new(&format!("CREATE TABLE events (id {kind})")).await;
+        let sink = (scratch.db().table("events")).insert(["id"], |id: &&str| [id]);
+        assert_eq!(load(vec![large], sink).await.unwrap().len(), refused);
+        assert_eq!(scratch.ids().await, vec![large; 1 - refused], "{kind}");
+    }
+}
+
+#[tokio::test]
 async fn a_key_may_mix_types_but_not_tie_across_them() {
     let table =
         "CREATE TABLE t (id, k); INSERT INTO t VALUES (3, x'00'), (2, '0'), (1, 1.5), (0, 1)";

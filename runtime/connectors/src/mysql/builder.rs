@@ -85,8 +85,16 @@ impl Builder {
     }
 
     fn options(&self) -> Result<Opts, Error> {
+        let query = self.url.split_once('?').map(|(_, query)| query);
+        // The driver would quote what follows a `?` in the password, as the name of a parameter.
+        let may_hold_password = query.is_some_and(|it| it.contains('@'));
         let parse = |url: &str| {
-            Opts::from_url(url).map_err(|it| Error::setting(format!("the URL is not valid: {it}")))
+            Opts::from_url(url).map_err(|it| match may_hold_password {
+                true => {
+                    Error::setting("the URL is not valid: write a `?` in the password as `%3F`")
+                }
+                false => Error::setting(format!("the URL is not valid: {it}")),
+            })
         };
         let mut options = parse(&self.url)?;
         if options.user().is_none() || options.db_name().is_none() {
@@ -94,7 +102,6 @@ impl Builder {
                 "the URL must name a user and a database: mysql://user:password@host/database";
             return Err(Error::setting(problem));
         }
-        let query = self.url.split_once('?').map(|(_, query)| query);
         let is_plain = query.is_some_and(|it| it.split('&').any(|it| it == "require_ssl=false"));
         // The driver's own test takes an IPv4 address in a URL for a name.
         let is_local = options.addr_is_loopback()

@@ -1,5 +1,7 @@
 //! The driver's values and ours. Dates and times go as text, which the driver's types also read.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use mysql_async::consts::{ColumnFlags, ColumnType};
 use mysql_async::prelude::{FromValue, ToValue};
 use mysql_async::{Column, Value as Driver};
@@ -14,7 +16,10 @@ const BINARY: u16 = 63;
 
 impl<V: ToValue> Encode<V> for Backend {
     fn encode(value: &V, take: impl FnOnce(Value<'_>)) -> Result<(), Error> {
-        lend(&value.to_value(), None, |value| match value {
+        // The driver panics at a date of chrono's whose year is not from 1000 to 9999.
+        let value = catch_unwind(AssertUnwindSafe(|| value.to_value()))
+            .map_err(|_| Error::new(Verdict::Permanent, "MySQL cannot hold the value"))?;
+        lend(&value, None, |value| match value {
             Value::Real(number) if !number.is_finite() => Err(Error::new(
                 Verdict::Permanent,
                 "MySQL has no NaN or infinity",
@@ -30,14 +35,26 @@ impl<V: ToValue> Encode<V> for Backend {
 impl<V: FromValue> Decode<V> for Backend {
     #[inline]
     fn decode(value: Value<'_>) -> Option<V> {
-        let value = match value {
-            // The driver reads an `f32` only from its own kind, and an `f64` from either.
-            Value::Real(number) if f64::from(number as f32) == number => {
-                Driver::Float(number as f32)
-            }
-            value => to_driver(value),
+        let read = |value: Value<'_>| {
+            let value = match value {
+                // The driver reads an `f32` only from its own kind, and an `f64` from either.
+                Value::Real(number) if f64::from(number as f32) == number => {
+                    Driver::Float(number as f32)
+                }
+                value => to_driver(value),
+            };
+            V::from_value_opt(value).ok()
         };
-        V::from_value_opt(value).ok()
+        // It reads no integer as a float, and no float as an integer.
+        read(value).or_else(|| match value {
+            Value::Integer(number) if number as f64 as i128 == i128::from(number) => {
+                read(Value::Real(number as f64))
+            }
+            Value::Real(number) if number.fract() == 0.0 => {
+                read(Value::Integer((number as i128).try_into().ok()?))
+            }
+            _ => None,
+        })
     }
 }
 

@@ -184,7 +184,7 @@ pub struct Description {
     pub unique: Vec<Vec<String>>,
     /// For each foreign key from the table to itself, each column and the one that it refers to.
     pub references: Vec<Vec<(String, String)>>,
-    /// The columns that are declared as decimals, and yet would round text to a float.
+    /// The columns that are not declared as floats, and yet would round text to a float.
     pub inexact: Vec<String>,
 }
 

@@ -19,8 +19,11 @@ const REFERENCES: &str = "SELECT id, \"from\",
         coalesce(\"to\", (SELECT name FROM pragma_table_info(?1, ?2) WHERE pk = seq + 1), '')
     FROM pragma_foreign_key_list(?1, ?2) WHERE \"table\" = ?1 COLLATE NOCASE";
 
+/// The columns with the affinity `INTEGER` or `NUMERIC`, which is that of any type SQLite does not know.
 const DECIMALS: &str = "SELECT 0, name FROM pragma_table_info(?1, ?2)
-    WHERE type LIKE 'DEC%' OR type LIKE 'NUM%'";
+    WHERE type LIKE '%INT%' OR NOT (upper(type) IN ('', 'ANY')
+        OR type LIKE '%CHAR%' OR type LIKE '%CLOB%' OR type LIKE '%TEXT%' OR type LIKE '%BLOB%'
+        OR type LIKE '%REAL%' OR type LIKE '%FLOA%' OR type LIKE '%DOUB%')";
 
 /// `INSERT OR IGNORE` would also pass over a row that breaks a `CHECK` or a `NOT NULL`.
 pub(super) fn insert(target: &Target, rows: usize) -> String {
