@@ -146,8 +146,8 @@ impl Folder {
         if self.series.is_gone(names.clone()) {
             return Err(Problem::LostParts.at(&self.location.shown(), None));
         }
-        let stale = (files.iter()).filter(|it| self.series.is_stale(&it.name[self.path.len()..]));
-        lock(&self.stale).extend(stale.map(|it| it.name.clone()));
+        let stale = names.clone().filter(|it| self.series.is_stale(it));
+        lock(&self.stale).extend(stale.map(|it| format!("{}{it}", self.path)));
         Ok(names.into_iter().any(|it| it.starts_with(PREFIX)))
     }
 

@@ -41,11 +41,11 @@ const EXCESS: f64 = 5.6;
 /// With no named wait, a measure needs this many calls, and seconds for their answers to come.
 const SAMPLE_CALLS: f64 = 12.0;
 const SAMPLE: f64 = 0.1;
-/// A wait of this length shows a window, and so does one of a second after a steady quota.
+/// A wait of this length shows a window, and so does one of a second after a steady ration.
 const WINDOW_WAIT: f64 = 1.5;
-/// A steady quota is used up within this share of the wait that followed it.
+/// A steady ration is used up within this share of the wait that followed it.
 const HURRY: f64 = 0.45;
-/// A caller's part of a shared quota goes at the geometric mean of its own rate and this one.
+/// A caller's part of a shared ration goes at the geometric mean of its own rate and this one.
 const COMMON_RATE: f64 = 500.0;
 /// No two calls are held further apart than this, unless the service names a wait.
 const LONGEST_REST: f64 = 10.0;
@@ -62,8 +62,8 @@ struct Manner {
     ramp: f64,
     /// The share of a wait's first second that is likely to be rounding.
     rounding: f64,
-    /// A smaller quota is not worth the throttles that a hurry costs.
-    least_quota: f64,
+    /// A smaller ration is not worth the throttles that a hurry costs.
+    least_ration: f64,
 }
 
 /// A bare throttle costs one call.
@@ -73,7 +73,7 @@ const BARE: Manner = Manner {
     steepness: 2.0,
     ramp: 1.3,
     rounding: 0.0,
-    least_quota: 700.0,
+    least_ration: 700.0,
 };
 
 /// One that names a wait stops them all.
@@ -83,7 +83,7 @@ const NAMED: Manner = Manner {
     steepness: 3.5,
     ramp: 1.1,
     rounding: 0.75,
-    least_quota: 150.0,
+    least_ration: 150.0,
 };
 
 /// What the service took between two throttles. Times are in seconds, here and below.
@@ -98,7 +98,7 @@ struct Measure {
 
 /// The calls that a service took before it stopped taking any, sooner than the pace foresaw.
 #[derive(Debug, Clone, Copy)]
-struct Quota {
+struct Ration {
     calls: f64,
     /// Whether it took as many the time before. If not, another caller may have had the rest.
     is_steady: bool,
@@ -113,7 +113,7 @@ struct Pace {
     since: Instant,
     /// For how long the service then took no call, or asked for none.
     waited: f64,
-    quota: Option<Quota>,
+    ration: Option<Ration>,
     base: f64,
     /// In calls.
     plateau: f64,
@@ -135,15 +135,15 @@ impl Pace {
     fn set_wait(&mut self, waited: f64, moment: f64, surprises: f64) {
         self.waited = waited;
         self.base = self.level().unwrap_or(GUESS);
-        if let Some(Quota { calls, is_steady }) = self.quota
+        if let Some(Ration { calls, is_steady }) = self.ration
             && (waited > WINDOW_WAIT || (is_steady && waited >= 1.0))
         {
             if let Some(measure) = self.measure.as_ref().filter(|_| !is_steady) {
                 // The faster caller gets more of each window, so the parts draw together.
                 let part = calls / (measure.took + waited);
                 self.base = (part * COMMON_RATE).sqrt().max(part);
-            } else if calls > self.manner.least_quota {
-                // Spread evenly, the job's last quota would take as long as each of the others.
+            } else if calls > self.manner.least_ration {
+                // Spread evenly, the job's last ration would take as long as each of the others.
                 self.base = self.base.max(calls / moment.min(HURRY * waited));
             }
         }
@@ -284,7 +284,7 @@ impl Pacer {
             manner: if wait > 0.0 { NAMED } else { BARE },
             since: now,
             waited: 0.0,
-            quota: is_early.then_some(Quota {
+            ration: is_early.then_some(Ration {
                 calls: taken,
                 is_steady,
             }),
@@ -299,8 +299,8 @@ impl Pacer {
     fn measure(&self, end: Instant, trust: f64) -> Option<Measure> {
         let (pace, (opening, opened)) = self.pace.as_ref().zip(self.opening.as_ref())?;
         let level = pace.level();
-        // A hurry through a quota is no sign that the rate has risen.
-        let unhurried = level.filter(|_| pace.quota.is_some_and(|it| it.is_steady));
+        // A hurry through a ration is no sign that the rate has risen.
+        let unhurried = level.filter(|_| pace.ration.is_some_and(|it| it.is_steady));
         let most = pace.rate(self.taken.count()) * unhurried.map_or(1.0, |it| it / pace.base);
         let latest = self.taken.rate();
         // A burst lets calls go too fast for a while. The opening shows its size, given the rate.
