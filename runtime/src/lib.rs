@@ -74,5 +74,5 @@ pub use crate::resilience::{
     WhenOpen, spawn,
 };
 pub use crate::run::{Context, NodeReport, NodeState, Report, RunError, RunErrorKind, Setup};
-pub use crate::settle::{Original, Settlement};
+pub use crate::settle::{Original, Revoker, Settlement};
 pub use crate::source::{Closed, Output, Tracked};

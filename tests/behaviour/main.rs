@@ -37,6 +37,7 @@ mod rate_limits;
 mod report;
 mod restart;
 mod resume;
+mod revocation;
 mod rig;
 mod services;
 mod settlement;

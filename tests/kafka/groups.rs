@@ -111,3 +111,24 @@ async fn an_item_from_before_a_partition_came_back_settles_nothing() {
     worker.release();
     until(|| cluster.committed() == [10]).await;
 }
+
+#[tokio::test]
+async fn what_waits_in_the_pipeline_is_left_to_a_partitions_next_owner() {
+    let (cluster, events) = (Cluster::any(2), Events::record());
+    cluster.put(0..10);
+    let hasty = || cluster.group().handover(Duration::ZERO);
+    let mut first = Worker::of(Pipeline::new(hasty().source()), 1, |_, _| true);
+    until(|| first.begun().len() == 1).await;
+    let mut second = Worker::holding(hasty(), |_, _| true);
+    until(|| events.count(": revoked") == 1 && !second.begun().is_empty()).await;
+    let (begun, moved) = (first.begun()[0].0, second.begun()[0].0 % 2);
+
+    first.release();
+    until(|| cluster.committed()[1 - moved as usize] == 5).await;
+    first.has_written(5).await;
+    let expected = (0..10).filter(|it| it % 2 != moved || *it == begun);
+    assert_eq!(sorted(first.stop().await), Vec::from_iter(expected));
+    assert_eq!(cluster.committed()[moved as usize], 0);
+    second.release();
+    second.has_written(5).await;
+}

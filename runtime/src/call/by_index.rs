@@ -30,6 +30,14 @@ impl<T> ByIndex<T> {
         }
     }
 
+    /// Gives the newest index up.
+    pub(super) fn pop(&mut self) -> Option<T> {
+        let value = self.remove(self.next - 1);
+        self.recent.pop_back();
+        self.next -= 1;
+        value
+    }
+
     fn shorten(&mut self) {
         let first = self.next - self.recent.len() as u64;
         let oldest = (first..).zip(self.recent.drain(..self.recent.len() / 2));

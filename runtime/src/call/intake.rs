@@ -32,17 +32,19 @@ impl<T: ?Sized> Default for Measures<T> {
 }
 
 /// What an item holds until it is delivered.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Holding {
     key: u64,
     bytes: u64,
 }
 
+type Entry<T> = (T, Option<ItemMeta>, Holding);
+
 pub(super) struct Intake<T, Out> {
     pub(super) input: Inlet<T>,
     recall: Option<Recall<T, Out>>,
     measures: Measures<T>,
-    lanes: Lanes<(T, Option<ItemMeta>, Holding)>,
+    lanes: Lanes<Entry<T>>,
     /// The items that may be called, and have yet to be fed to the node.
     ready: Chunk<T>,
     /// By index, for those and for the ones in the node.
@@ -86,23 +88,45 @@ impl<T, Out: 'static> Intake<T, Out> {
     /// The item has been delivered.
     #[inline]
     pub(super) fn release(&mut self, index: u64) {
-        let Some(holding) = self.holdings.remove(index) else {
-            return;
-        };
+        let next = self.holdings.remove(index).and_then(|it| self.vacate(it));
+        self.admit(next);
+    }
+
+    /// Gives the next item of the same key.
+    #[inline]
+    fn vacate(&mut self, holding: Holding) -> Option<Entry<T>> {
         self.bytes -= holding.bytes;
-        if self.measures.order.is_some()
-            && let Some((item, meta, holding)) = self.lanes.leave(holding.key)
-        {
-            self.admit(item, meta, holding);
-        }
+        self.measures.order.as_ref()?;
+        self.lanes.leave(holding.key)
     }
 
     #[inline]
-    fn admit(&mut self, item: T, meta: Option<ItemMeta>, holding: Holding) {
-        if self.wants_outcomes() {
-            self.holdings.push(Some(holding));
+    fn admit(&mut self, mut next: Option<Entry<T>>) {
+        while let Some((item, meta, holding)) = next {
+            if !self.input.env.skip_if_revoked(meta) {
+                if self.wants_outcomes() {
+                    self.holdings.push(Some(holding));
+                }
+                return self.ready.push(item, meta.as_ref());
+            }
+            next = self.vacate(holding);
         }
-        self.ready.push(item, meta.as_ref());
+    }
+
+    /// Takes back the last `items` that the node was fed, and admits them anew.
+    pub(super) fn readmit(&mut self, items: &mut Chunk<T>) {
+        items.append(&mut self.ready);
+        let held = if self.wants_outcomes() {
+            items.len()
+        } else {
+            0
+        };
+        let mut holdings: Vec<_> = (0..held).filter_map(|_| self.holdings.pop()).collect();
+        let mut metas = items.metas.drain(..);
+        for item in items.items.drain(..) {
+            let holding = holdings.pop().unwrap_or_default();
+            self.admit(Some((item, metas.next().flatten(), holding)));
+        }
     }
 
     #[inline]
@@ -118,9 +142,7 @@ impl<T, Out: 'static> Intake<T, Out> {
             Some(_) => self.lanes.enter(holding.key, entry),
             None => Some(entry),
         };
-        if let Some((item, meta, holding)) = free {
-            self.admit(item, meta, holding);
-        }
+        self.admit(free);
     }
 
     #[inline]

@@ -17,6 +17,11 @@ pub(crate) trait Shape<W: Worker>: Send + 'static {
     /// How many items it has taken from the inlet for a call that has not begun.
     fn gathered(&self) -> usize;
 
+    /// Gives those items up.
+    fn give_back(&mut self) -> Chunk<Self::Item> {
+        Chunk::default()
+    }
+
     /// How many items the next call would take. If none, the task is woken when that changes.
     fn ready(
         &mut self,
@@ -178,6 +183,10 @@ impl<T: Send + 'static, W: Worker<In = Vec<T>, Out: Outputs>> Shape<W> for Batch
 
     fn gathered(&self) -> usize {
         self.batcher.len()
+    }
+
+    fn give_back(&mut self) -> Chunk<T> {
+        self.batcher.take(Chunk::default())
     }
 
     #[inline]

@@ -137,6 +137,7 @@ impl<W: Worker> ThreadQueue<W> {
             let (env, mut guard) = (&frame.cx.env, lock(&self.0));
             let state = &mut *guard;
             let is_open = state.unseen_failures == 0 && !env.stop(false).unwanted;
+            let is_open = is_open && !env.may_hold_revoked();
             let holds = |it: &&mut Share| is_open && env.config.gate.status() == it.grant.0;
             let share = state.share.as_mut().filter(holds);
             let Some((next_index, share)) = share.and_then(|it| Some((it.indices.next()?, it)))

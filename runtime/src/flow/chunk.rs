@@ -78,6 +78,17 @@ impl<T> Chunk<T> {
         &mut self.metas[first..]
     }
 
+    #[cold]
+    pub(crate) fn retain(&mut self, mut keep: impl FnMut(Option<ItemMeta>) -> bool) {
+        let mut metas = mem::take(&mut self.metas).into_iter();
+        for item in mem::take(&mut self.items) {
+            let meta = metas.next().flatten();
+            if keep(meta) {
+                self.push(item, meta.as_ref());
+            }
+        }
+    }
+
     pub(crate) fn clear(&mut self) {
         self.items.clear();
         self.metas.clear();

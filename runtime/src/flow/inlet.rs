@@ -66,6 +66,15 @@ impl<T> Inlet<T> {
         self.unread.append(chunk);
     }
 
+    /// Puts `items`, which were popped last, and the unread ones back among those that have no index.
+    pub(crate) fn rewind(&mut self, mut items: Chunk<T>) -> &mut Chunk<T> {
+        items.take_from(&mut self.unread, usize::MAX);
+        self.received -= items.len() as u64;
+        items.append(&mut self.ahead);
+        self.ahead = items;
+        &mut self.ahead
+    }
+
     /// Gives the next index to an item that does not pass through here. None may be unread.
     pub(crate) fn skip(&mut self) -> u64 {
         self.received += 1;
@@ -90,6 +99,13 @@ impl<T> Inlet<T> {
     /// Adds whatever has come to the unread items. It copies those, so they should be few.
     pub(crate) fn top_up(&mut self, capacity: Capacity, cx: &mut Context<'_>) {
         if self.read_ahead(capacity, cx) > 0 {
+            if self.env.run.ledger.revocations() > 0 {
+                self.ahead.retain(|meta| !self.env.skip_if_revoked(meta));
+                // Nothing else would wake a task that is left with no item.
+                if self.ahead.is_empty() {
+                    return cx.waker().wake_by_ref();
+                }
+            }
             self.received += self.ahead.len() as u64;
             self.unread.append(&mut self.ahead);
         }

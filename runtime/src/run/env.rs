@@ -6,12 +6,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use tokio::time::sleep;
 
-use super::counters::Counters;
+use super::counters::{Counter, Counters};
 use super::shared::Run;
 use super::{DRAIN, NodeError, Stop, Waiting};
 use crate::identity::Identity;
 use crate::options::Config;
 use crate::resilience::{Event, EventKind, Scope};
+use crate::settle::{ItemMeta, claim_of};
 use crate::sync::{Arc, lock};
 
 pub(crate) const NO_STORE: &str = "its items can be delivered again after a crash, and nothing would keep their calls from being made twice; send an idempotency key with the write, give the job a store with `.store(..)`, or accept that with `.at_least_once()` on this node";
@@ -26,6 +27,8 @@ pub(crate) struct NodeEnv {
     pub(crate) scope: Scope,
     /// Its items may come again, and its calls may be such as must not be made again.
     pub(super) guarded: AtomicBool,
+    /// How many revocations there had been when the node last went through the items that it holds.
+    pub(crate) sifted: Counter,
     pub(crate) run: Arc<Run>,
 }
 
@@ -49,6 +52,23 @@ impl NodeEnv {
                 node.fail(NodeError::invalid(NO_STORE));
             }
         }
+    }
+
+    #[inline]
+    pub(crate) fn may_hold_revoked(&self) -> bool {
+        self.sifted.get() != self.run.ledger.revocations()
+    }
+
+    /// Skips an item that its source has revoked, and says whether it did.
+    #[inline]
+    pub(crate) fn skip_if_revoked(&self, meta: Option<ItemMeta>) -> bool {
+        let ledger = &self.run.ledger;
+        let is_revoked = ledger.revocations() > 0
+            && claim_of(meta).is_some_and(|it| ledger.release_if_revoked(it));
+        if is_revoked {
+            self.counters.skipped.add(1);
+        }
+        is_revoked
     }
 
     pub(crate) fn emit(&self, event: Event) {

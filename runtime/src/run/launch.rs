@@ -116,6 +116,7 @@ pub(super) async fn launch(plan: Plan, relay: &Relay) -> Result<Launch, RunError
         let is_guarded = run.journal.is_some() || (intent.is_some() && config.writes_once());
         let env = Arc::new(NodeEnv {
             guarded: (config.may_need_journal && is_guarded).into(),
+            sifted: Default::default(),
             name,
             identity,
             number: node.number,

@@ -31,7 +31,7 @@ pub struct NodeReport {
     pub read: u64,
     /// Items whose result was passed on or, in a sink, written.
     pub delivered: u64,
-    /// Items that were skipped after a failure, or filtered out.
+    /// Items that were skipped after a failure, filtered out, or [revoked](crate::Revoker).
     pub skipped: u64,
     /// Items whose dead letter was written.
     pub dead_lettered: u64,

@@ -206,6 +206,10 @@ impl Scheduler {
         self.in_flight == 0 && self.queue.is_empty()
     }
 
+    pub(crate) fn has_actions(&self) -> bool {
+        !self.actions.is_empty()
+    }
+
     pub(crate) fn is_finished(&self) -> bool {
         self.is_idle() && self.error.is_none()
     }

@@ -38,6 +38,10 @@ impl<T> Entries<T> {
         self.entries.get_mut(entry as usize)?.value.as_mut()
     }
 
+    pub(super) fn iter(&self) -> impl Iterator<Item = (u32, &T)> {
+        ((0..).zip(&self.entries)).filter_map(|(entry, it)| Some((entry, it.value.as_ref()?)))
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.free.len() == self.entries.len()
     }

@@ -99,6 +99,17 @@ impl Ledger {
         self.insert(item.into_iter().collect(), Purpose::Original(original))
     }
 
+    /// The claim that the item would have if it kept no original.
+    pub(super) fn under_originals(&self, mut claim: Claim) -> Claim {
+        while claim.tracker == GROUPS
+            && let Some(group) = lock(&self.groups).get(claim.entry)
+            && let (Purpose::Original(_), &[inner]) = (&group.purpose, &group.claims[..])
+        {
+            claim = inner;
+        }
+        claim
+    }
+
     pub(crate) fn originals(&self, claim: Option<Claim>) -> Vec<Original> {
         let mut originals = Vec::new();
         self.descend(claim, |purpose| {

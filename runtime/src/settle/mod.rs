@@ -15,11 +15,11 @@ use entries::Entries;
 pub use groups::Original;
 use groups::{Group, Purpose};
 pub(crate) use groups::{Unwritten, Watcher};
-pub use tokens::Settlement;
 pub(crate) use tokens::Tokens;
+pub use tokens::{Revoker, Settlement};
 
 use crate::identity::{Identity, Key};
-use crate::sync::{Arc, Mutex, lock};
+use crate::sync::{Arc, AtomicU64, Mutex, Ordering, lock};
 
 /// What travels beside an item that has an identity or is tracked.
 #[derive(Clone, Copy, Default)]
@@ -84,6 +84,11 @@ pub(crate) trait AckTracker: Send + Sync {
         None
     }
 
+    /// Says whether the item has been revoked. If so, it can no longer be settled.
+    fn forfeit(&self, _claim: Claim) -> bool {
+        false
+    }
+
     /// The journal has an entry for what came from the item.
     fn attach(&self, _claim: Claim, _key: Key) {}
 
@@ -99,6 +104,7 @@ pub(crate) struct Ledger {
     checkpoint: Option<Arc<dyn AckTracker>>,
     trackers: Mutex<Trackers>,
     groups: Mutex<Entries<Group>>,
+    revocations: Arc<AtomicU64>,
 }
 
 #[derive(Default)]
@@ -113,6 +119,7 @@ impl Ledger {
             checkpoint,
             trackers: Mutex::default(),
             groups: Mutex::default(),
+            revocations: Arc::default(),
         }
     }
 
@@ -120,7 +127,7 @@ impl Ledger {
         let mut trackers = lock(&self.trackers);
         trackers.last += 1;
         let number = trackers.last;
-        let tokens = Arc::new(Tokens::new(number));
+        let tokens = Arc::new(Tokens::new(number, self.revocations.clone()));
         trackers.open.insert(number, tokens.clone());
         tokens
     }
@@ -133,7 +140,8 @@ impl Ledger {
     pub(crate) fn group(&self, claims: Vec<Claim>) -> Option<Claim> {
         match claims[..] {
             [] => None,
-            [only] => Some(only),
+            // A token's own claim would be revoked with it, and take the untracked items along.
+            [only] if only.tracker == CHECKPOINT => Some(only),
             _ => {
                 self.tie(claims.iter().copied());
                 Some(self.insert(claims, Purpose::Batch))
@@ -239,6 +247,23 @@ impl Ledger {
         if !freed.is_empty() {
             self.release(&freed);
         }
+    }
+
+    /// How many times a source has revoked items.
+    #[inline]
+    pub(crate) fn revocations(&self) -> u64 {
+        self.revocations.load(Ordering::Relaxed)
+    }
+
+    /// Releases an item's claim if the item comes from a revoked one alone, and says whether it did.
+    #[cold]
+    pub(crate) fn release_if_revoked(&self, claim: Claim) -> bool {
+        let own = self.under_originals(claim);
+        let is_revoked = self.tracker(own.tracker).is_some_and(|it| it.forfeit(own));
+        if is_revoked {
+            self.release(&[claim]);
+        }
+        is_revoked
     }
 
     /// Hands back every token that is still out. No node is running by now.

@@ -1,6 +1,6 @@
 //! A source's tokens, from when it sends them until it has them back.
 
-use std::mem;
+use std::{fmt, mem};
 
 use foldhash::HashMap;
 use tokio::sync::Notify;
@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 use super::entries::Entries;
 use super::{AckTracker, Claim};
 use crate::identity::Key;
-use crate::sync::{Mutex, lock};
+use crate::sync::{Arc, AtomicU64, Mutex, Ordering, lock};
 
 /// How many settled tokens may wait for a source's callback before the source waits too.
 const MAX_SETTLED: usize = 4096;
@@ -18,8 +18,44 @@ const MAX_SETTLED: usize = 4096;
 pub enum Settlement {
     /// Everything that came from it was written, dead-lettered, filtered or skipped.
     Settled,
-    /// The run ended first. Some of what came from it may have been written.
+    /// The run ended first, or it was [revoked](Revoker). Some of what came from it may have been written.
     Abandoned,
+}
+
+/// Tells a run which messages are no longer its source's own, as when a lease has run out. Made by
+/// [`Tracked::revoker`](crate::Tracked::revoker).
+pub struct Revoker<Token>(pub(crate) Arc<Tokens<Token>>);
+
+impl<Token> Revoker<Token> {
+    /// Keeps nodes from starting on the items whose tokens are picked. A node counts such an item as
+    /// skipped, and its token comes back [abandoned](Settlement::Abandoned).
+    ///
+    /// A call that has begun goes on, with its retries. So does a dead letter, a part in `each_part`,
+    /// and whatever a `batch` step, an aggregate or a join has made of the item.
+    ///
+    /// `is_lost` is asked about every token that is out, and nothing is sent or settled meanwhile.
+    pub fn revoke(&self, mut is_lost: impl FnMut(&Token) -> bool) {
+        let State { out, revoked, .. } = &mut *lock(&self.0.state);
+        let before = revoked.len();
+        for (entry, _) in out.iter().filter(|(_, token)| is_lost(token)) {
+            revoked.entry(entry).or_insert(Settlement::Settled);
+        }
+        if revoked.len() > before {
+            self.0.revocations.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+}
+
+impl<Token> Clone for Revoker<Token> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<Token> fmt::Debug for Revoker<Token> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Revoker").finish_non_exhaustive()
+    }
 }
 
 pub(crate) struct Tokens<K> {
@@ -27,11 +63,15 @@ pub(crate) struct Tokens<K> {
     state: Mutex<State<K>>,
     changed: Notify,
     taken: Notify,
+    revocations: Arc<AtomicU64>,
 }
 
 struct State<K> {
     out: Entries<K>,
     settled: Vec<K>,
+    /// How each revoked token will come back: abandoned, once any of its work has been left out.
+    revoked: HashMap<u32, Settlement>,
+    left_out: Vec<K>,
     /// The journal's entries for the items that are out, and for those that are settled.
     keys: HashMap<u32, Vec<Key>>,
     settled_keys: Vec<Key>,
@@ -42,12 +82,14 @@ struct State<K> {
 }
 
 impl<K> Tokens<K> {
-    pub(super) fn new(number: u32) -> Self {
+    pub(super) fn new(number: u32, revocations: Arc<AtomicU64>) -> Self {
         Self {
             number,
             state: Mutex::new(State {
                 out: Entries::default(),
                 settled: Vec::new(),
+                revoked: HashMap::default(),
+                left_out: Vec::new(),
                 keys: HashMap::default(),
                 settled_keys: Vec::new(),
                 sealed: false,
@@ -56,6 +98,7 @@ impl<K> Tokens<K> {
             }),
             changed: Notify::new(),
             taken: Notify::new(),
+            revocations,
         }
     }
 
@@ -96,6 +139,10 @@ impl<K> Tokens<K> {
                     let keys = mem::take(&mut state.settled_keys);
                     return Some((mem::take(&mut state.settled), Settlement::Settled, keys));
                 }
+                if !state.left_out.is_empty() {
+                    let tokens = mem::take(&mut state.left_out);
+                    return Some((tokens, Settlement::Abandoned, Vec::new()));
+                }
                 if state.out.is_empty() && (state.sealed || state.abandoned) {
                     return None;
                 }
@@ -121,6 +168,12 @@ impl<K: Send> AckTracker for Tokens<K> {
         let state = &mut *lock(&self.state);
         if !state.abandoned {
             state.out.release(claims, |entry, token| {
+                if !state.revoked.is_empty()
+                    && state.revoked.remove(&entry) == Some(Settlement::Abandoned)
+                {
+                    state.keys.remove(&entry);
+                    return state.left_out.push(token);
+                }
                 state.settled.push(token);
                 if !state.keys.is_empty() {
                     (state.settled_keys).extend(state.keys.remove(&entry).into_iter().flatten());
@@ -128,6 +181,12 @@ impl<K: Send> AckTracker for Tokens<K> {
             });
             self.changed.notify_one();
         }
+    }
+
+    fn forfeit(&self, claim: Claim) -> bool {
+        let mut state = lock(&self.state);
+        let revoked = state.revoked.get_mut(&claim.entry);
+        revoked.map(|it| *it = Settlement::Abandoned).is_some()
     }
 
     fn attach(&self, claim: Claim, key: Key) {

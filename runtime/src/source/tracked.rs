@@ -6,7 +6,7 @@ use super::{Closed, Output};
 use crate::failure::{AnyError, DynError, Failure, catch_panic};
 use crate::identity::Identity;
 use crate::run::{NodeError, RunErrorKind};
-use crate::settle::{Claim, ItemMeta, Settlement, Tokens};
+use crate::settle::{Claim, ItemMeta, Revoker, Settlement, Tokens};
 use crate::sync::{Arc, lock};
 
 impl<T, Raw> Output<T, Raw> {
@@ -80,6 +80,11 @@ impl<T, Token, Raw> Tracked<'_, T, Token, Raw> {
     pub fn limited_to(self, unsettled: usize) -> Self {
         self.tokens.set_limit(unsettled);
         self
+    }
+
+    /// A handle for saying, from any thread, that messages which were sent have gone to another consumer.
+    pub fn revoker(&self) -> Revoker<Token> {
+        Revoker(self.tokens.clone())
     }
 
     /// Sends an item. If it is not taken, its token comes back abandoned.

@@ -14,7 +14,7 @@ use steadline::Verdict::{self, *};
 use steadline::testing::{EventKind, Faults, Recorder};
 use steadline::{
     Backoff, BreakerState, CircuitBreaker, DeadLetter, ItemRetry, Jitter, Job, NodeRestart,
-    NodeRetry, Pipeline, Report, RunError, Settlement, WhenOpen,
+    NodeRetry, Pipeline, Report, Revoker, RunError, Settlement, WhenOpen,
 };
 use tokio::time::{Instant, timeout};
 
@@ -59,6 +59,7 @@ pub(crate) struct Seen {
     pub(crate) batches: Log<Vec<u64>>,
     pub(crate) letters: Log<DeadLetter<u64>>,
     pub(crate) tokens: Log<(u64, Settlement)>,
+    pub(crate) revokers: Log<Revoker<u64>>,
     resources: Log<(u64, &'static str)>,
 }
 

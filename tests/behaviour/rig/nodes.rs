@@ -72,6 +72,7 @@ impl Source for Feed {
             tokens.iter().for_each(|&it| log.push((it, settlement)));
             ready(io::Result::Ok(()))
         });
+        self.0.seen.revokers.push(out.revoker());
         for item in 0..self.1 {
             match self.0.source.call(item, ready(())).await {
                 Ok(()) => out.send(item, item, item).await?,

@@ -12,7 +12,7 @@ use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, Reb
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{Offset, TopicPartitionList};
-use steadline::Verdict;
+use steadline::{Revoker, Verdict};
 
 use super::Error;
 use super::Group;
@@ -30,6 +30,7 @@ type Starts = BTreeMap<i32, Option<i64>>;
 #[derive(Default)]
 pub(super) struct Ledger {
     pub(super) offsets: Mutex<Offsets>,
+    pub(super) revoker: OnceLock<Revoker<Token>>,
     settled: Condvar,
     /// The run is over, so nothing more will be sent or settled.
     is_closed: AtomicBool,
@@ -234,6 +235,7 @@ impl Member {
     }
 
     /// Lets the partitions' items settle, and commits for the last time while they are still ours.
+    /// What has not been started by then is left to the next owner.
     fn give_up(&self, consumer: &BaseConsumer<Self>, partitions: &[i32]) {
         let ledger = &*self.ledger;
         lock(&ledger.offsets).begin_to_leave(partitions);
@@ -241,6 +243,9 @@ impl Member {
             let is_busy = |it: &mut Offsets| !it.is_ready_to_leave() && !ledger.is_closed();
             let offsets = lock(&ledger.offsets);
             drop((ledger.settled).wait_timeout_while(offsets, self.group.handover, is_busy));
+        }
+        if let Some(revoker) = ledger.revoker.get() {
+            revoker.revoke(|token| partitions.contains(&token.partition));
         }
         let committed = self.commit(consumer);
         let is_clean = lock(&ledger.offsets).leave();

@@ -9,7 +9,7 @@ use std::ops::Range;
 /// Stands for a message in flight. No two are alike, so one from before a partition was revoked
 /// matches nothing once it is assigned again.
 pub(super) struct Token {
-    partition: i32,
+    pub(super) partition: i32,
     serial: u64,
 }
 

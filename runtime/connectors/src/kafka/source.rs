@@ -64,7 +64,7 @@ impl Group {
     }
 
     /// How long a rebalance waits for the items of a partition that is moving to be settled; 5
-    /// seconds unless set. Its next owner reads the rest again.
+    /// seconds unless set. Its next owner reads the rest again, and no node here starts on them.
     pub fn handover(mut self, wait: Duration) -> Self {
         self.handover = wait;
         self
@@ -156,6 +156,7 @@ impl<T: Send + 'static> Source for GroupSource<T> {
             }
             ready(Ok::<_, Infallible>(()))
         });
+        open.ledger.0.revoker.get_or_init(|| out.revoker());
         while let Some(chunk) = open.chunks.recv().await {
             open.client.thread.unpark();
             for fetched in chunk.messages {

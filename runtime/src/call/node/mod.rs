@@ -162,6 +162,7 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
             && self.intake.is_none()
             && S::arguments(&mut self.inlet.unread).is_some()
             && self.scheduler.is_idle()
+            && !self.env.may_hold_revoked()
             && let Some(grant) = self.scheduler.grant(self.stop())
         {
             self.env.counters.set_waiting(Waiting::No);

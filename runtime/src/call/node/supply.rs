@@ -74,7 +74,24 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
         }
     }
 
+    /// Has the items that no call has taken come in again, which leaves out those that are revoked.
+    #[cold]
+    fn sift(&mut self) {
+        // An action may name the next items.
+        if self.scheduler.has_actions() || self.env.run.is_cut_off() {
+            return;
+        }
+        self.env.sifted.set(self.env.run.ledger.revocations());
+        let items = self.inlet.rewind(self.shape.give_back());
+        if let Some(intake) = &mut self.intake {
+            intake.readmit(items);
+        }
+    }
+
     pub(super) fn supply(&mut self, cx: &mut Context<'_>) -> Supply {
+        if self.env.may_hold_revoked() {
+            self.sift();
+        }
         if self.intake.is_some() {
             self.take_in(cx);
         }
@@ -89,7 +106,8 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
     /// A grant, and how many items have room in the window and downstream.
     #[inline(never)]
     pub(super) fn grant(&mut self, cx: &Context<'_>) -> Option<(Grant, usize)> {
-        let grant = self.scheduler.grant(self.stop())?;
+        let grant = self.scheduler.grant(self.stop());
+        let grant = grant.filter(|_| !self.env.may_hold_revoked())?;
         Some((grant, self.window_room().min(self.delivery.room(cx))))
     }
 }
