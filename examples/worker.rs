@@ -97,7 +97,9 @@ async fn work(mq: &RabbitMq, payments: Option<String>) -> anyhow::Result<Report>
         priced = priced.then(charge(Client::new()?, url).dead_letters(unpaid));
     }
     let job = priced.to(store.batch(500));
-    Ok(job.run_until(stop()?, Duration::from_secs(20)).await?)
+    Ok(job
+        .run_until(steadline::stop_signal(), Duration::from_secs(20))
+        .await?)
 }
 
 async fn send(mq: &RabbitMq, orders: u32) -> anyhow::Result<Report> {
@@ -109,24 +111,6 @@ async fn send(mq: &RabbitMq, orders: u32) -> anyhow::Result<Report> {
     });
     let queue = mq.queue(ORDERS).at_least_once().sink::<Order>();
     Ok(Pipeline::iter(orders).to(queue).run().await?)
-}
-
-/// Ctrl-C, or the signal with which a service manager asks a process to end.
-#[cfg(unix)]
-fn stop() -> std::io::Result<impl Future> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let mut terminate = signal(SignalKind::terminate())?;
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = tokio::signal::ctrl_c() => {}
-        }
-    })
-}
-
-#[cfg(not(unix))]
-fn stop() -> std::io::Result<impl Future> {
-    Ok(tokio::signal::ctrl_c())
 }
 
 fn variable(name: &str) -> anyhow::Result<String> {

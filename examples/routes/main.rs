@@ -64,7 +64,7 @@ async fn run(files: &Files, stop: impl Future) -> anyhow::Result<Report> {
 #[tokio::main]
 async fn main() -> anyhow::Result<ExitCode> {
     let files = Files::from_flags()?;
-    let report = run(&files, tokio::signal::ctrl_c()).await?;
+    let report = run(&files, steadline::stop_signal()).await?;
     println!("{report}\n");
     if report.stopped() {
         eprintln!("run again with `--out {}` to carry on", files.out.display());

@@ -73,6 +73,8 @@ pub use crate::resilience::{
     NodeDecision, NodeFailure, Policy, Quota, Rate, RateLimiter, RestartDecision, RestartFailure,
     WhenOpen, spawn,
 };
+#[cfg(feature = "signal")]
+pub use crate::run::stop_signal;
 pub use crate::run::{Context, NodeReport, NodeState, Report, RunError, RunErrorKind, Setup};
 pub use crate::settle::{Original, Revoker, Settlement};
 pub use crate::source::{Closed, Output, Tracked};

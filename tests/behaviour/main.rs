@@ -43,6 +43,8 @@ mod services;
 mod settlement;
 mod setup;
 mod shutdown;
+#[cfg(unix)]
+mod signal;
 mod sources;
 mod steps;
 mod timeout;

@@ -12,6 +12,8 @@ mod quotas;
 mod report;
 mod shared;
 mod shutdown;
+#[cfg(feature = "signal")]
+mod signal;
 mod supervisor;
 mod task;
 
@@ -30,5 +32,7 @@ pub use report::{NodeReport, NodeState, Report};
 pub(crate) use shared::Run;
 pub(crate) use shared::unless;
 pub(crate) use shutdown::{Cancel, DRAIN, Drain, Stop};
+#[cfg(feature = "signal")]
+pub use signal::stop_signal;
 pub(crate) use supervisor::supervise;
 pub(crate) use task::{BoxFuture, Closer, Task};
