@@ -118,6 +118,9 @@ impl Cluster {
         config
             .set("enable.idempotence", "true")
             .set("compression.type", "zstd");
+        if env::var_os("STEADLINE_KAFKA_UNBATCHED").is_some() {
+            config.set("batch.num.messages", "1");
+        }
         let producer: BaseProducer = config.create().unwrap();
         for (partition, body) in bodies {
             let record = BaseRecord::<(), _>::to(&self.name).partition(partition);
