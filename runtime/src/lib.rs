@@ -7,6 +7,7 @@
 //! | Write a node, and see its options | [`#[source]`](macro@source), [`#[transform]`](macro@transform), [`#[sink]`](macro@sink), [`#[aggregate]`](macro@aggregate), [`#[join]`](macro@join) |
 //! | Join nodes and run them | [`Pipeline`], [`Job`] |
 //! | Set options at run time | [`Node`], [`Defaults`], [`Policy`] |
+//! | Change a limit, or pause, while a job runs | [`Control`] |
 //! | Say which errors are retried | [`Verdict`], [`#[derive(Classify)]`](macro@Classify), [`Mark`] |
 //! | Retry one call in a source or a sink | [`#[edge]`](macro@edge), [`ReadPolicy`], [`WritePolicy`] |
 //! | See what became of each item | [`Report`], [`RunError`], [`DeadLetter`] |
@@ -75,6 +76,8 @@ pub use crate::resilience::{
 };
 #[cfg(feature = "signal")]
 pub use crate::run::stop_signal;
-pub use crate::run::{Context, NodeReport, NodeState, Report, RunError, RunErrorKind, Setup};
+pub use crate::run::{
+    Context, Control, ControlError, NodeReport, NodeState, Report, RunError, RunErrorKind, Setup,
+};
 pub use crate::settle::{Original, Revoker, Settlement};
 pub use crate::source::{Closed, Output, Tracked};

@@ -23,7 +23,7 @@ impl io::Write for Log<String> {
 }
 
 /// Keeps the events of this thread, as lines.
-fn listen() -> (Log<String>, DefaultGuard) {
+pub(crate) fn listen() -> (Log<String>, DefaultGuard) {
     // Otherwise a test on another thread, with no subscriber, can switch an event off for everyone.
     _ = set_global_default(tracing_subscriber::registry());
     let lines = Log::default();

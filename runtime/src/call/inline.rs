@@ -96,7 +96,7 @@ impl<Item, W: Worker> Inline<'_, Item, W> {
         }
         self.watch.stopwatch = None;
         let stop = self.env.stop(self.delivery.is_closed());
-        let goes_on = more && !stop.unwanted && self.env.config.gate.status() == self.grant.0;
+        let goes_on = more && stop.allows_calls() && self.env.config.gate.status() == self.grant.0;
         let goes_on = goes_on && !self.env.may_hold_revoked();
         if goes_on {
             self.unread.pop_meta_into(&mut cx.metas);

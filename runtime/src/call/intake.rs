@@ -148,7 +148,7 @@ impl<T, Out: 'static> Intake<T, Out> {
     #[inline]
     fn is_full(&self) -> bool {
         let config = &self.input.env.config;
-        self.holdings.len() + self.lanes.waiting() >= config.intake
+        self.holdings.len() + self.lanes.waiting() >= config.live.window()
             || self.bytes >= config.max_bytes
     }
 

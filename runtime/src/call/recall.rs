@@ -60,7 +60,7 @@ impl<T, Out: 'static> Recall<T, Out> {
     ) {
         let config = &inlet.env.config;
         // One answer must last all the node's calls until the next.
-        let enough = config.concurrency.saturating_mul(config.batch).min(10_000);
+        let enough = (config.live.concurrency().max.saturating_mul(config.batch)).min(10_000);
         capacity.least = capacity.least.max(enough);
         while self.poll_reply(&inlet.env, cx)
             && self.arrived.len() < capacity.of::<T>()

@@ -3,6 +3,7 @@
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use tokio::time::{sleep, timeout};
 
@@ -22,6 +23,8 @@ pub(crate) async fn set_up(
     if env.config.concurrency > 1 && worker.fork().is_none() {
         let problem = "`concurrency` must be 1 unless the node implements `fork`";
         return Err(NodeError::invalid(problem));
+    } else if env.run.is_controlled {
+        (env.config.live.can_fork).store(worker.fork().is_some(), Relaxed);
     }
     env.run.node_is_set_up();
     Ok(true)

@@ -95,8 +95,9 @@ pub(super) struct Completion<Out> {
 }
 
 pub(super) struct Slots<W: Worker, R: RunCall<W>> {
-    /// With concurrency 1 this moves into the only slot. Otherwise each slot has a fork of it.
+    /// While it `is_serial`, this moves into the only slot. Otherwise each slot has a fork of it.
     worker: Option<W>,
+    pub(super) is_serial: bool,
     run_call: R,
     slots: Vec<Slot<W, R::Future>>,
     /// First in, first out, so that calls that take equal time end in the order of their slots.
@@ -127,6 +128,7 @@ impl<W: Worker, R: RunCall<W>> Slots<W, R> {
     pub(super) fn new(worker: W, run_call: R, env: &Arc<NodeEnv>) -> Self {
         Self {
             worker: Some(worker),
+            is_serial: env.config.concurrency == 1,
             run_call,
             slots: Vec::new(),
             idle: VecDeque::new(),
@@ -181,9 +183,9 @@ impl<W: Worker, R: RunCall<W>> Slots<W, R> {
 
     #[cold]
     fn grow(&mut self, task: &Waker) -> usize {
-        let worker = match self.env.config.concurrency {
-            1 => self.worker.take(),
-            _ => self.worker.as_ref().and_then(W::fork),
+        let worker = match self.is_serial {
+            true => self.worker.take(),
+            false => self.worker.as_ref().and_then(W::fork),
         };
         let worker = worker.expect("the node forked when it was set up");
         let (slot, interrupt) = (self.slots.len(), InterruptFlag::default());

@@ -136,7 +136,7 @@ impl<W: Worker> ThreadQueue<W> {
             frame.item = None;
             let (env, mut guard) = (&frame.cx.env, lock(&self.0));
             let state = &mut *guard;
-            let is_open = state.unseen_failures == 0 && !env.stop(false).unwanted;
+            let is_open = state.unseen_failures == 0 && env.stop(false).allows_calls();
             let is_open = is_open && !env.may_hold_revoked();
             let holds = |it: &&mut Share| is_open && env.config.gate.status() == it.grant.0;
             let share = state.share.as_mut().filter(holds);

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::live::Live;
 use super::{
     Defaults, FailureAction, ItemRetry, MaxFailures, NodeRestart, NodeRetry, OnItemFailure, Options,
 };
@@ -79,13 +80,12 @@ pub(crate) struct Config {
     /// Its calls can make a write that must not be made twice, or a result to remember.
     pub(crate) may_need_journal: bool,
     pub(crate) codec: Option<Arc<dyn Any + Send + Sync>>,
+    /// When the run started.
     pub(crate) concurrency: usize,
     pub(crate) auto_concurrency: bool,
+    pub(crate) live: Live,
     pub(crate) blocking: bool,
     pub(crate) ordered: bool,
-    pub(crate) window: usize,
-    /// The same for items that wait for their key, in a sink too.
-    pub(crate) intake: usize,
     pub(crate) max_bytes: u64,
     pub(crate) takes_batches: bool,
     pub(crate) batch: usize,
@@ -203,8 +203,7 @@ impl Settings {
             blocking: options.blocking,
             // One key that is stuck must not hold back the results of the others.
             ordered: transform && options.ordered && !self.has_order,
-            window: if transform { window } else { usize::MAX },
-            intake: window,
+            live: Live::new(options.calls(), window),
             max_bytes: options.max_bytes,
             takes_batches: self.takes_batches,
             batch: options.batch,
@@ -220,7 +219,9 @@ impl Settings {
 
     fn check(&self) -> Result<(), &'static str> {
         let options = &self.options;
-        let problem = self.problem.or_else(|| self.quota.as_ref()?.problem());
+        let problem = self
+            .problem
+            .or_else(|| self.quota.as_ref()?.limits().problem());
         if let Some(problem) = problem.or(options.problem("", &[])) {
             return Err(problem);
         }

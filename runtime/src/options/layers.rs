@@ -9,7 +9,7 @@ use crate::resilience::{Backoff, Jitter, Schedule};
 pub(crate) struct Layer {
     pub(crate) repeats: Option<u32>,
     pub(crate) backoff: Option<Backoff>,
-    jitter: Option<Jitter>,
+    pub(super) jitter: Option<Jitter>,
 }
 
 impl Layer {

@@ -10,6 +10,9 @@ mod defaults;
 mod documented;
 mod failures;
 mod layers;
+mod live;
+#[cfg(feature = "config")]
+mod outside;
 
 use std::time::Duration;
 
@@ -19,6 +22,9 @@ pub(crate) use failures::FailureAction;
 pub use failures::{MaxFailures, OnItemFailure};
 pub(crate) use layers::Overlay;
 pub use layers::{ItemRetry, NodeRestart, NodeRetry};
+pub(crate) use live::Limits;
+#[cfg(feature = "config")]
+pub(crate) use outside::Wanted;
 
 use crate::resilience::{CircuitBreaker, Rate};
 

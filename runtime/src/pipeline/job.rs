@@ -4,7 +4,7 @@ use std::future::pending;
 use std::time::Duration;
 
 use crate::options::Defaults;
-use crate::run::{BoxFuture, Plan, Report, RunError, supervise};
+use crate::run::{BoxFuture, Control, Plan, Report, RunError, supervise};
 use crate::store::{Opener, Store};
 
 /// A pipeline that ends in a sink.
@@ -36,6 +36,40 @@ impl Job {
     /// ```
     pub fn store(mut self, store: impl Store) -> Self {
         self.plan.store = Some(Opener::new(store));
+        self
+    }
+
+    /// A handle that changes this job's limits while it runs, and pauses it.
+    pub fn control(&mut self) -> Control {
+        self.plan.controls.push_mut(Control::default()).clone()
+    }
+
+    /// Takes options from a TOML file, with a table for each node. They override the program's.
+    ///
+    /// ```toml
+    /// paused = false
+    ///
+    /// [price]
+    /// concurrency = 8
+    /// item_retry.retries = 5
+    /// ```
+    ///
+    /// A mistake in the file, or its absence, refuses the run. When it is saved during a run,
+    /// `paused`, `concurrency`, `window`, `rate_limit` and `quota` apply within a second.
+    #[cfg(feature = "config")]
+    pub fn options_file(mut self, path: impl Into<std::path::PathBuf>) -> Self {
+        self.plan.outside.file = Some(path.into());
+        // It makes the same changes as a handle.
+        self.control();
+        self
+    }
+
+    /// Takes options from the variables `PREFIX__NODE__OPTION` and `PREFIX__NODE__OPTION__PART`,
+    /// such as `ORDERS__PRICE__CONCURRENCY=8`. They override the program's and the
+    /// [file's](Self::options_file).
+    #[cfg(feature = "config")]
+    pub fn options_env(mut self, prefix: impl Into<String>) -> Self {
+        self.plan.outside.prefix = Some(prefix.into());
         self
     }
 

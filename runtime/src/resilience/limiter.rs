@@ -63,7 +63,6 @@ pub struct RateLimiter(Arc<Shared>);
 
 #[derive(Debug)]
 struct Shared {
-    rate: Option<Rate>,
     /// Calls take turns. Until then they need neither the lock nor the clock.
     is_active: AtomicBool,
     turns: Mutex<Turns>,
@@ -72,6 +71,7 @@ struct Shared {
 /// Callers queue for turns and reserve none, so one that gives up takes no turn with it.
 #[derive(Debug, Default)]
 struct Turns {
+    rate: Option<Rate>,
     next: Option<Instant>,
     queue: VecDeque<(u64, Waker)>,
     places: u64,
@@ -97,9 +97,11 @@ impl RateLimiter {
 
     pub(crate) fn of(rate: Option<Rate>, is_active: bool) -> Self {
         Self(Arc::new(Shared {
-            rate,
             is_active: AtomicBool::new(is_active || rate.is_some()),
-            turns: Mutex::default(),
+            turns: Mutex::new(Turns {
+                rate,
+                ..Turns::default()
+            }),
         }))
     }
 
@@ -109,7 +111,23 @@ impl RateLimiter {
     }
 
     pub(crate) fn rate(&self) -> Option<Rate> {
-        self.0.rate
+        lock(&self.0.turns).rate
+    }
+
+    /// The turn that is due next moves too, and those who wait look again.
+    pub(crate) fn set_rate(&self, rate: Option<Rate>) {
+        let mut turns = lock(&self.0.turns);
+        let last = turns.next.and_then(|it| it.checked_sub(turns.gap()));
+        turns.rate = rate;
+        turns.next = last.map(|it| after(it, turns.gap()));
+        self.activate();
+        let queue = turns.queue.clone();
+        drop(turns);
+        queue.into_iter().for_each(|(_, waker)| waker.wake());
+    }
+
+    pub(crate) fn activate(&self) {
+        self.0.is_active.store(true, Ordering::Relaxed);
     }
 
     pub(crate) fn is(&self, other: &Self) -> bool {
@@ -146,9 +164,8 @@ impl RateLimiter {
         now: Instant,
         waker: &Waker,
     ) -> Result<(), (Place, Instant)> {
-        let set = |rate: Rate| rate.period.as_nanos().div_ceil(rate.calls.into());
-        let set = Duration::from_nanos_u128(self.0.rate.map_or(0, set));
         let turns = &mut *lock(&self.0.turns);
+        let set = turns.set_gap();
         let rank = (place.as_ref()).map_or(turns.queue.len(), |it| turns.rank(it));
         let next = turns.next.unwrap_or(now);
         let due = after(next, set.max(turns.pacer.gap()).saturating_mul(rank as u32));
@@ -173,6 +190,16 @@ impl RateLimiter {
 }
 
 impl Turns {
+    /// The time between calls at the rate that was set.
+    fn set_gap(&self) -> Duration {
+        let nanos = |rate: Rate| rate.period.as_nanos().div_ceil(rate.calls.max(1).into());
+        Duration::from_nanos_u128(self.rate.map_or(0, nanos))
+    }
+
+    fn gap(&self) -> Duration {
+        self.set_gap().max(self.pacer.gap())
+    }
+
     fn rank(&self, place: &Place) -> usize {
         self.queue.partition_point(|it| it.0 < place.number)
     }

@@ -20,6 +20,9 @@ const SLACK: f64 = 0.02;
 
 pub(super) struct Meter {
     pub(super) rate: Rate,
+    /// The highest limit that it has had. A call that a lower one does not fit waits for a period of
+    /// its own, since no item is at fault for that.
+    pub(super) most: u64,
     /// How many processes divide the rate.
     pub(super) copies: u32,
     /// When the calls that have been booked are all paid for.
@@ -33,6 +36,7 @@ impl Meter {
     pub(super) fn new(rate: Rate) -> Self {
         Self {
             rate,
+            most: rate.calls.into(),
             copies: 1,
             paid_at: None,
             log: VecDeque::new(),
@@ -40,7 +44,22 @@ impl Meter {
         }
     }
 
-    pub(super) fn limit(&self) -> u64 {
+    pub(super) fn fitting_all(self) -> Self {
+        let most = u64::MAX;
+        Self { most, ..self }
+    }
+
+    /// Recent calls still count, and those that are booked are paid for at the new rate.
+    pub(super) fn with_rate(mut self, rate: Rate, now: Instant) -> Self {
+        let each = |it: Rate| it.period.as_secs_f64() / f64::from(it.calls);
+        let scale = each(rate) / each(self.rate);
+        let owed = |at: Instant| Duration::try_from_secs_f64((at - now).as_secs_f64() * scale);
+        self.paid_at = (self.paid_at).map(|at| after(now, owed(at).unwrap_or(Duration::MAX)));
+        (self.rate, self.most) = (rate, self.most.max(rate.calls.into()));
+        self
+    }
+
+    fn limit(&self) -> u64 {
         self.rate.calls.into()
     }
 

@@ -30,8 +30,8 @@ pub(crate) use policy::{Answer, DynPolicy, Query, Question};
 pub use policy::{
     ItemDecision, ItemFailure, NodeDecision, NodeFailure, Policy, RestartDecision, RestartFailure,
 };
-pub(crate) use quota::Charge;
 pub use quota::Quota;
+pub(crate) use quota::{Charge, QuotaLimits};
 pub(crate) use retry::{LONGEST_EDGE_WAIT, Retry, is_too_long};
 pub use scope::spawn;
 pub(crate) use scope::{NodeScope, RecordIntent, Recording, Scope};

@@ -46,6 +46,20 @@ impl State {
     }
 }
 
+/// What a quota allows.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct QuotaLimits {
+    /// Of calls, and of units.
+    pub(crate) rates: [Option<Rate>; 2],
+    pub(crate) budget: Option<u64>,
+}
+
+impl QuotaLimits {
+    pub(crate) fn problem(&self) -> Option<&'static str> {
+        self.rates.iter().flatten().find_map(Rate::problem)
+    }
+}
+
 /// A caller's place in time. It is kept for the next call if this one is not made.
 pub(super) struct Booking {
     units: u64,
@@ -97,12 +111,23 @@ impl Quota {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
-    pub(crate) fn problem(&self) -> Option<&'static str> {
-        lock(&self.0)
-            .meters
-            .iter()
-            .flatten()
-            .find_map(|it| it.rate.problem())
+    pub(crate) fn limits(&self) -> QuotaLimits {
+        let state = lock(&self.0);
+        QuotaLimits {
+            rates: state.meters.each_ref().map(|it| Some(it.as_ref()?.rate)),
+            budget: state.budget,
+        }
+    }
+
+    pub(crate) fn set_limits(&self, limits: QuotaLimits) {
+        let state = &mut *lock(&self.0);
+        state.budget = limits.budget;
+        for (meter, rate) in state.meters.iter_mut().zip(limits.rates) {
+            // What fitted while there was no limit is not to fail for a new one.
+            let unlimited = |rate| Meter::new(rate).fitting_all();
+            let old = meter.take().or_else(|| rate.map(unlimited));
+            *meter = (old.zip(rate)).map(|(old, rate)| old.with_rate(rate, Instant::now()));
+        }
     }
 
     pub(crate) fn has_budget(&self) -> bool {
@@ -113,7 +138,7 @@ impl Quota {
     pub(crate) fn most(&self) -> u64 {
         lock(&self.0).meters[1]
             .as_ref()
-            .map_or(u64::MAX, Meter::limit)
+            .map_or(u64::MAX, |it| it.most)
     }
 
     pub(crate) fn spent_here(&self) -> u64 {

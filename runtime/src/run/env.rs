@@ -10,7 +10,7 @@ use super::counters::{Counter, Counters};
 use super::shared::Run;
 use super::{DRAIN, NodeError, Stop, Waiting};
 use crate::identity::Identity;
-use crate::options::Config;
+use crate::options::{Config, Role};
 use crate::resilience::{Event, EventKind, Scope};
 use crate::settle::{ItemMeta, claim_of};
 use crate::sync::{Arc, lock};
@@ -107,7 +107,7 @@ impl NodeEnv {
     /// `closed` says that the next node or the dead-letter sink has gone.
     #[inline]
     pub(crate) fn stop(&self, closed: bool) -> Stop {
-        if !closed && !self.run.is_stopping() {
+        if !closed && self.run.is_undisturbed() {
             return Stop::default();
         }
         let cut_off = self.run.is_cut_off();
@@ -116,6 +116,7 @@ impl NodeEnv {
             unwanted,
             failed: unwanted && self.run.has_failed(),
             cut_off,
+            paused: self.run.is_paused() && self.config.role != Role::LetterSink,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Why a run failed.
 
+use std::borrow::Cow;
 use std::error::Error;
 use std::fmt;
 use std::sync::Arc;
@@ -8,6 +9,9 @@ use super::Report;
 use crate::failure::{Classify, Failure, Fault, Registration, Verdict};
 use crate::resilience::is_too_long;
 use crate::settle::{Claim, Unwritten};
+
+/// Stands for a node's name in an error about the options file or the environment.
+pub(super) const OUTSIDE: &str = "the options";
 
 /// A failed run: where it failed, why, and what became of every item.
 ///
@@ -88,7 +92,7 @@ impl NodeError {
         }
     }
 
-    pub(crate) fn invalid(problem: &'static str) -> Self {
+    pub(crate) fn invalid(problem: impl Into<Cow<'static, str>>) -> Self {
         Self::new(RunErrorKind::Options, Failure::stated(problem))
     }
 
@@ -189,6 +193,7 @@ impl fmt::Display for RunError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (node, verdict, summary) = (self.node(), self.verdict(), self.error().summary());
         let what = match self.kind() {
+            RunErrorKind::Options if node == OUTSIDE => return write!(f, "{summary}"),
             RunErrorKind::Options => return write!(f, "`{node}` cannot run: {summary}"),
             RunErrorKind::Checkpoint => return write!(f, "{summary}"),
             RunErrorKind::StateLimit | RunErrorKind::Unrouted | RunErrorKind::OverBudget => {

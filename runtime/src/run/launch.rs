@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::checkpoint::{self, Outline};
+use super::control::{Controlled, Running};
 use super::counters::{Gauges, NodeGauges};
 use super::plan::{Watcher, unique_names};
 use super::quotas::Account;
@@ -15,7 +16,7 @@ use super::{
 use crate::identity::Identity;
 use crate::options::Role;
 use crate::resilience::{NodeScope, Relay, Scope};
-use crate::sync::lock;
+use crate::sync::{Mutex, lock};
 
 pub(super) struct Launch {
     pub(super) run: Arc<Run>,
@@ -38,6 +39,13 @@ pub(super) async fn launch(plan: Plan, relay: &Relay) -> Result<Launch, RunError
     }
     if let Some(problem) = plan.defaults.problem() {
         return Err(refuse("defaults", NodeError::invalid(problem)));
+    }
+    #[cfg(feature = "config")]
+    {
+        let nodes = names.iter().zip(&mut plan.nodes);
+        let nodes = nodes.map(|(name, node)| (&**name, &mut node.settings));
+        let applied = plan.outside.apply(nodes.collect(), &plan.defaults);
+        applied.map_err(|problem| refuse(super::error::OUTSIDE, NodeError::invalid(problem)))?;
     }
     let mut configs = Vec::with_capacity(names.len());
     for (node, name) in plan.nodes.iter().zip(&names) {
@@ -84,6 +92,7 @@ pub(super) async fn launch(plan: Plan, relay: &Relay) -> Result<Launch, RunError
     let count = plan.nodes.iter().filter(|node| runs(node)).count();
     let mut run = Run::new(count, plan.seed, plan.observer, checkpoint);
     (run.journal, run.accounts) = (journal, accounts.into());
+    run.is_controlled = !plan.controls.is_empty();
     let graph = plan.nodes.iter_mut();
     run.graph = graph
         .map(|it| (it.number, std::mem::take(&mut it.inputs)))
@@ -91,8 +100,9 @@ pub(super) async fn launch(plan: Plan, relay: &Relay) -> Result<Launch, RunError
     let run = Arc::new(run);
 
     let (mut tasks, mut nodes) = (Vec::with_capacity(count), Vec::with_capacity(names.len()));
+    let mut controlled = Vec::new();
     for ((node, config), name) in plan.nodes.into_iter().zip(configs).zip(names) {
-        let identity = Identity::from(&*name);
+        let (identity, config) = (Identity::from(&*name), Arc::new(config));
         let edges = Arc::new(NodeScope {
             seed: run.seed.map(|seed| seed.and(identity)),
             limiter: config.gate.limiter.clone(),
@@ -107,7 +117,13 @@ pub(super) async fn launch(plan: Plan, relay: &Relay) -> Result<Launch, RunError
             edges: edges.clone(),
             letters: node.letters.clone(),
         });
-        if !runs(&node) {
+        let is_left_out = !runs(&node);
+        controlled.extend(run.is_controlled.then(|| Controlled {
+            name: name.clone(),
+            settings: node.settings,
+            config: config.clone(),
+        }));
+        if is_left_out {
             node.counters.end(std::time::Duration::ZERO);
             continue;
         }
@@ -120,7 +136,7 @@ pub(super) async fn launch(plan: Plan, relay: &Relay) -> Result<Launch, RunError
             name,
             identity,
             number: node.number,
-            config: Arc::new(config),
+            config,
             counters: node.counters,
             scope: Scope {
                 node: edges,
@@ -134,6 +150,16 @@ pub(super) async fn launch(plan: Plan, relay: &Relay) -> Result<Launch, RunError
             lock(&run.writers).push(Arc::downgrade(&env));
         }
         tasks.extend((node.start)(env.clone()).map(|task| (env, task)));
+    }
+    if run.is_controlled {
+        let running = Arc::new(Running {
+            run: Arc::downgrade(&run),
+            defaults: plan.defaults,
+            nodes: Mutex::new(controlled),
+        });
+        (plan.controls.iter()).for_each(|it| it.attach(&run, &running));
+        #[cfg(feature = "config")]
+        plan.outside.follow(&run, running);
     }
     let gauges = Gauges {
         nodes: nodes.into(),

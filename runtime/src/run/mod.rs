@@ -2,11 +2,14 @@
 
 mod checkpoint;
 mod context;
+mod control;
 mod counters;
 mod env;
 mod error;
 mod journal;
 mod launch;
+#[cfg(feature = "config")]
+mod outside;
 mod plan;
 mod quotas;
 mod report;
@@ -21,6 +24,7 @@ pub(crate) use checkpoint::{CheckpointStore, Moment, NO_POSITIONS};
 #[cfg(feature = "checkpoint")]
 pub(crate) use checkpoint::{Found, Outline};
 pub use context::{Context, Setup};
+pub use control::{Control, ControlError};
 pub(crate) use counters::{Gauges, Waiting};
 pub(crate) use env::{NO_STORE, NodeEnv};
 pub(crate) use error::NodeError;

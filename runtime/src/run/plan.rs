@@ -11,7 +11,7 @@ use std::sync::{Arc, OnceLock};
 use super::checkpoint::OpenCheckpoint;
 use super::counters::Counters;
 use super::task::drive;
-use super::{BoxFuture, Closer, Gauges, NodeEnv, Report, Task};
+use super::{BoxFuture, Closer, Control, Gauges, NodeEnv, Report, Task};
 use crate::options::{Defaults, Settings};
 use crate::resilience::Event;
 use crate::store::Opener;
@@ -44,6 +44,9 @@ pub(crate) struct Plan {
     pub(crate) store: Option<Opener>,
     pub(crate) monitors: Vec<Arc<OnceLock<Gauges>>>,
     pub(crate) watchers: Vec<Watcher>,
+    pub(crate) controls: Vec<Control>,
+    #[cfg(feature = "config")]
+    pub(crate) outside: super::outside::Outside,
 }
 
 pub(crate) struct NodePlan {
@@ -181,6 +184,9 @@ impl Plan {
         self.store = later.store.or(self.store.take());
         self.monitors.extend(later.monitors);
         self.watchers.extend(later.watchers);
+        self.controls.extend(later.controls);
+        #[cfg(feature = "config")]
+        self.outside.and(later.outside);
         if let Some(observer) = later.observer {
             self.observe(observer);
         }

@@ -52,7 +52,7 @@ pub struct NodeReport {
         serde(rename = "seconds", serialize_with = "seconds")
     )]
     pub elapsed: Duration,
-    /// For how long it has waited for its breaker to close.
+    /// For how long it has waited for its breaker to close, or for the job's pause to end.
     #[cfg_attr(
         feature = "serde",
         serde(rename = "paused_seconds", serialize_with = "seconds")
@@ -113,7 +113,7 @@ pub enum NodeState {
     Working,
     /// It has no call in flight, and is waiting to repeat one, or to restart.
     BackingOff,
-    /// Its breaker is not closed, and it is waiting out the outage.
+    /// It is waiting out an outage behind its breaker, or the job has been [paused](crate::Control).
     Paused,
     /// It is keeping to its service's pace, or to a wait that the service named.
     Throttled,

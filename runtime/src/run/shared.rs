@@ -24,6 +24,7 @@ const STOPPING: u8 = 1;
 const CUT_OFF: u8 = 2;
 const INPUT_LEFT: u8 = 4;
 const FAILED: u8 = 8;
+const PAUSED: u8 = 16;
 
 pub(crate) struct Run {
     pub(crate) id: Identity,
@@ -44,6 +45,8 @@ pub(crate) struct Run {
     /// The only nodes that may go on, once the others' time after a failure is over.
     followers: OnceLock<BTreeSet<u64>>,
     pub(super) observer: Option<Observer>,
+    /// Its limits can be changed while it runs.
+    pub(crate) is_controlled: bool,
     flags: AtomicU8,
     not_set_up: AtomicU64,
     tasks: Mutex<Vec<Waker>>,
@@ -72,6 +75,7 @@ impl Run {
             graph: Vec::new(),
             followers: OnceLock::new(),
             observer,
+            is_controlled: false,
             flags: AtomicU8::new(0),
             not_set_up: AtomicU64::new(nodes as u64),
             tasks: Mutex::new(Vec::with_capacity(nodes)),
@@ -119,6 +123,28 @@ impl Run {
     pub(crate) fn cut_off(&self) {
         self.raise(STOPPING | CUT_OFF);
         self.wake_all();
+    }
+
+    pub(super) fn set_paused(&self, is_paused: bool) {
+        let before = match is_paused {
+            true => self.flags.fetch_or(PAUSED, Ordering::Release),
+            false => self.flags.fetch_and(!PAUSED, Ordering::Release),
+        };
+        match (before & PAUSED != 0, is_paused) {
+            (false, true) => tracing::warn!(target: "steadline", "the job is paused"),
+            (true, false) => tracing::info!(target: "steadline", "the job goes on"),
+            _ => {}
+        }
+        self.wake_all();
+    }
+
+    pub(super) fn is_paused(&self) -> bool {
+        self.is(PAUSED)
+    }
+
+    #[inline]
+    pub(super) fn is_undisturbed(&self) -> bool {
+        !self.is(STOPPING | PAUSED)
     }
 
     pub(crate) fn note_input_left(&self) {

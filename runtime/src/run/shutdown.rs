@@ -26,6 +26,8 @@ pub(crate) struct Stop {
     /// It is stopping because of a failure. A `take` that is full is no reason to hurry a write.
     pub(crate) failed: bool,
     pub(crate) cut_off: bool,
+    /// An operator has paused the job.
+    pub(crate) paused: bool,
 }
 
 impl Stop {
@@ -33,7 +35,13 @@ impl Stop {
         unwanted: true,
         failed: false,
         cut_off: true,
+        paused: false,
     };
+
+    #[inline]
+    pub(crate) fn allows_calls(self) -> bool {
+        !self.unwanted && !self.paused
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

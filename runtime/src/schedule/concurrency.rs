@@ -7,6 +7,7 @@ use std::mem;
 use std::time::Duration;
 
 use super::Attempt;
+use crate::options::Concurrency;
 
 const START: f64 = 8.0;
 /// The most that one success adds.
@@ -49,8 +50,8 @@ pub(super) struct Finder {
 }
 
 impl Finder {
-    pub(super) fn new(max: usize) -> Self {
-        Self {
+    pub(super) fn of(Concurrency { max, auto }: Concurrency) -> Option<Self> {
+        auto.then_some(Self {
             limit: START.min(max as f64),
             max: max as f64,
             cut: None,
@@ -64,7 +65,7 @@ impl Finder {
             best: 0.0,
             firsts: 0.0,
             slow: None,
-        }
+        })
     }
 
     pub(super) fn limit(&self) -> usize {

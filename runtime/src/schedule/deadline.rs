@@ -26,6 +26,10 @@ impl Deadlines {
         }
     }
 
+    pub(super) fn postpone(&mut self, by: Duration) {
+        self.ahead.iter_mut().for_each(|it| it.0 = after(it.0, by));
+    }
+
     pub(super) fn next(&self) -> Option<Instant> {
         Some(self.ahead.front()?.0)
     }

@@ -6,6 +6,7 @@
 
 mod allowance;
 mod concurrency;
+mod control;
 mod deadline;
 mod evidence;
 mod outage;
@@ -34,7 +35,7 @@ use tokio::time::Instant;
 
 use crate::failure::{Failure, Fault, Verdict};
 use crate::identity::Identity;
-use crate::options::{Config, FailureAction};
+use crate::options::{Concurrency, Config, FailureAction};
 use crate::resilience::{Charge, Denied, Event, Outcome, Permit, Query, Quota, Status, Waiter};
 use crate::run::{Cancel, Drain, NodeError, RunErrorKind, Stop, Waiting};
 use crate::time::{Clock, earliest};
@@ -116,7 +117,12 @@ pub(crate) struct Scheduler {
     queue: Queue,
     record: Record,
     outage: Outage,
+    concurrency: Concurrency,
+    /// It has never had more than one call at a time.
+    is_serial: bool,
     finder: Option<Finder>,
+    /// When it found the job paused.
+    still_since: Option<Instant>,
     deadlines: Deadlines,
     /// What each item that has no outcome is expected to use of the quota, if not 1.
     pub(crate) costs: HashMap<u64, u64>,
@@ -143,9 +149,13 @@ impl Scheduler {
         seed: Identity,
         earlier: Totals,
     ) -> Self {
+        let concurrency = config.live.concurrency();
         Self {
             waiter: Waiter::at(&config.gate),
-            finder: (config.auto_concurrency).then(|| Finder::new(config.concurrency)),
+            concurrency,
+            is_serial: concurrency.max == 1,
+            finder: Finder::of(concurrency),
+            still_since: None,
             name,
             config,
             seed,
@@ -183,7 +193,10 @@ impl Scheduler {
                 Some(Action::End(Ok(())))
             } else if self.error.is_some() || stop.unwanted {
                 self.wind_down(stop, clock)
+            } else if stop.paused {
+                Some(self.stand_still(clock))
             } else {
+                self.move_on(clock);
                 match self.work(supply, clock, waker) {
                     Some(Action::Wait(until)) => {
                         Some(Action::Wait(earliest(until, self.deadlines.next())))
@@ -217,12 +230,18 @@ impl Scheduler {
     /// How many calls may be in flight.
     #[inline]
     pub(crate) fn limit(&self) -> usize {
-        (self.finder.as_ref()).map_or(self.config.concurrency, Finder::limit)
+        (self.finder.as_ref()).map_or(self.concurrency.max, Finder::limit)
+    }
+
+    /// What `concurrency = auto` has found, and otherwise 0.
+    #[inline]
+    pub(crate) fn found(&self) -> u64 {
+        self.finder.as_ref().map_or(0, Finder::limit) as u64
     }
 
     pub(crate) fn waiting(&self) -> Waiting {
         let is_paced = || self.waiter.place.is_some() && self.config.gate.pace().is_some();
-        if self.outage.since.is_some() && self.is_paused() {
+        if self.still_since.is_some() || (self.outage.since.is_some() && self.is_paused()) {
             Waiting::Pause
         } else if self.waiter.not_before.is_some() || is_paced() {
             Waiting::Throttle
@@ -419,7 +438,9 @@ impl Scheduler {
         let calm = self.queue.is_empty() && self.outage.since.is_none();
         let free = gate.active_limiter().is_none() && self.waiter.not_before.is_none();
         let free = free && gate.quota.is_none() && self.config.deadline.is_none();
-        let healthy = self.error.is_none() && !stop.unwanted && self.actions.is_empty();
+        let free = free && self.is_current() && self.in_flight <= self.concurrency.max;
+        let healthy = self.error.is_none() && stop.allows_calls() && self.actions.is_empty();
+        let healthy = healthy && self.still_since.is_none();
         (calm && free && healthy && status.is_clean() && status == gate.status())
             .then_some(Grant(status))
     }

@@ -83,8 +83,9 @@ impl Look {
 }
 
 impl Scheduler {
-    pub(super) fn is_serial(&self) -> bool {
-        self.config.concurrency == 1
+    #[inline]
+    pub(crate) fn is_serial(&self) -> bool {
+        self.is_serial
     }
 
     pub(super) fn is_paused(&self) -> bool {
@@ -139,7 +140,7 @@ impl Scheduler {
     /// allows any shorter delay, and the item's own attempts, with their backoffs, are still to come.
     fn may_hurry(&self, key: Key) -> bool {
         let (config, it) = (&self.config, &self.queue.waiting[&key]);
-        config.auto_concurrency
+        self.concurrency.auto
             && config.gate.pause().is_some()
             && (config.item_retry.jitter == Jitter::Full && config.policy.is_none())
             && it.verdict().counts_against_breaker()

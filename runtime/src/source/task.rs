@@ -55,9 +55,9 @@ impl<T, Raw, W: Worker<Out = ()>> Source<T, Raw, W> {
             outbox.must_stop().then_some(())?;
             outbox.thread.take().into_iter().for_each(Waker::wake);
             let stop = Stop {
-                unwanted: false,
                 failed: true,
                 cut_off: !patient || env.run.is_cut_off(),
+                ..Stop::default()
             };
             let cancel = drain.cancel(stop, &mut Clock::default());
             if cancel.is_some() || !alarm.rang(drain.until?, cx) {

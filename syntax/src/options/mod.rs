@@ -8,6 +8,8 @@ mod backoff;
 mod computed;
 mod entry;
 mod lookup;
+#[cfg(feature = "outside")]
+pub mod outside;
 mod spec;
 mod table;
 mod units;
@@ -193,6 +195,22 @@ impl Value {
     pub fn count(&self) -> Option<u32> {
         match self {
             Self::Count(count) => Some(*count),
+            _ => None,
+        }
+    }
+
+    /// The duration, if this is one.
+    pub fn duration(&self) -> Option<Duration> {
+        match self {
+            Self::Duration(duration) => Some(*duration),
+            _ => None,
+        }
+    }
+
+    /// The number, if this is one that need not be whole.
+    pub fn float(&self) -> Option<f64> {
+        match self {
+            Self::Float(number) => Some(*number),
             _ => None,
         }
     }

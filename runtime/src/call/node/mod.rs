@@ -156,9 +156,8 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
         if self.burst.left() == 0 && !self.env.run.is_cut_off() {
             return Poll::Ready(Next::Yield);
         }
-        let config = &self.env.config;
-        if config.concurrency == 1
-            && !config.blocking
+        if self.scheduler.is_serial()
+            && !self.env.config.blocking
             && self.intake.is_none()
             && S::arguments(&mut self.inlet.unread).is_some()
             && self.scheduler.is_idle()

@@ -21,6 +21,9 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
         // A sweep that is resumed has missed the slots behind it, so another must follow.
         let is_resumed = self.slots.ready.is_mid_sweep();
         self.poll_calls(cx);
+        if !self.scheduler.is_current() {
+            self.retune();
+        }
         let (limit, mut wake_at) = (self.steps + self.burst.left(), None);
         let (mut next, mut is_done) = (None, false);
         while next.is_none() && (self.steps < limit || self.env.run.is_cut_off()) {
@@ -38,12 +41,7 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
         self.env.counters.unknown.set(self.scheduler.in_doubt);
         let waiting = self.scheduler.waiting();
         self.env.counters.set_waiting(waiting);
-        if self.env.config.auto_concurrency {
-            self.env
-                .counters
-                .concurrency
-                .set(self.scheduler.limit() as u64);
-        }
+        self.env.counters.concurrency.set(self.scheduler.found());
         let is_idle = self.scheduler.is_idle() && waiting == Waiting::No;
         (self.delivery.set_aside).poll(self.scheduler.newest_success(), is_idle, cx);
         if let Some(next) = next {
@@ -66,6 +64,15 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
         };
         self.burst.spend(self.steps.max(polled.is_ready().into()));
         polled
+    }
+
+    #[cold]
+    fn retune(&mut self) {
+        self.scheduler.retune();
+        if self.slots.is_serial && !self.scheduler.is_serial() {
+            self.slots.worker();
+            self.slots.is_serial = false;
+        }
     }
 
     pub(super) fn perform(&mut self, action: Action, cx: &mut Context<'_>) -> Option<Next> {

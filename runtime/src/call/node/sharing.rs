@@ -15,8 +15,7 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
     /// Lets the threads of a `blocking` node go on to the next items. Says when to look again.
     pub(super) fn share(&mut self, cx: &mut Context<'_>) -> Option<Instant> {
         let threads = Some(self.slots.in_flight()).filter(|_| self.intake.is_none())?;
-        let queue =
-            (self.slots.queue.clone()).filter(|_| threads == self.env.config.concurrency)?;
+        let queue = (self.slots.queue.clone()).filter(|_| threads == self.scheduler.limit())?;
         let (grant, room) = self.grant(cx)?;
         let capacity = self.burst.capacity();
         if self.inlet.unread.len() < capacity.of::<S::Item>().min(room) {

@@ -7,6 +7,7 @@ use crate::call::intake::Taken;
 use crate::call::recall::Arrival;
 use crate::call::slots::RunCall;
 use crate::call::{Shape, Worker};
+use crate::options::Role;
 use crate::schedule::{Failed, Grant, Supply};
 
 impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
@@ -18,7 +19,10 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
     #[inline]
     fn window_room(&self) -> usize {
         let held = (self.next_index() - self.delivery.delivered) as usize;
-        self.env.config.window.saturating_sub(held)
+        match self.env.config.role {
+            Role::Transform => self.env.config.live.window().saturating_sub(held),
+            _ => usize::MAX - held,
+        }
     }
 
     /// Has the intake feed the node until a call is ready or nothing more can come.
