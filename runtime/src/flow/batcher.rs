@@ -4,6 +4,7 @@ use std::task::Context;
 
 use tokio::time::Instant;
 
+use super::lingering::Share;
 use super::{Capacity, Chunk, Inlet};
 use crate::time::{Alarm, after};
 
@@ -19,6 +20,7 @@ pub(crate) struct Batcher<T> {
     bytes: usize,
     due: Option<Instant>,
     alarm: Alarm,
+    share: Option<Share>,
 }
 
 impl<T> Batcher<T> {
@@ -29,6 +31,7 @@ impl<T> Batcher<T> {
             bytes: 0,
             due: None,
             alarm: Alarm::default(),
+            share: None,
         }
     }
 
@@ -72,6 +75,12 @@ impl<T> Batcher<T> {
         let may_grow =
             || inlet.end().is_none() && !inlet.is_stalled && !inlet.env.run.is_flushing();
         while may_grow() && Instant::now() < due {
+            if !self.batch.metas.is_empty() {
+                let share = self.share.get_or_insert_with(|| Share::new(&inlet.env));
+                if share.is_in_vain(self.batch.len()) {
+                    break;
+                }
+            }
             if !self.alarm.rang(due, cx) {
                 return false;
             }
@@ -82,7 +91,7 @@ impl<T> Batcher<T> {
     /// Takes the batch. The next is gathered in `spare`, which must be empty.
     #[inline]
     pub(crate) fn take(&mut self, mut spare: Chunk<T>) -> Chunk<T> {
-        (self.due, self.bytes) = (None, 0);
+        (self.due, self.bytes, self.share) = (None, 0, None);
         spare.items.reserve(self.len());
         std::mem::replace(&mut self.batch, spare)
     }

@@ -4,6 +4,7 @@ mod batcher;
 mod burst;
 mod chunk;
 mod inlet;
+mod lingering;
 mod link;
 mod outlet;
 

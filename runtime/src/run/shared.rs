@@ -26,11 +26,20 @@ const INPUT_LEFT: u8 = 4;
 const FAILED: u8 = 8;
 const PAUSED: u8 = 16;
 
+/// The batches that are waiting to fill.
+#[derive(Default)]
+pub(crate) struct Lingering {
+    pub(crate) items: usize,
+    /// How many times all of them have been sent on.
+    pub(crate) flushes: u64,
+}
+
 pub(crate) struct Run {
     pub(crate) id: Identity,
     pub(crate) seed: Option<Identity>,
     pub(crate) started: Instant,
     pub(crate) ledger: Ledger,
+    pub(crate) lingering: Mutex<Lingering>,
     pub(crate) checkpoint: Option<Arc<dyn CheckpointStore>>,
     pub(crate) journal: Option<Journal>,
     pub(super) accounts: tokio::sync::Mutex<Vec<Account>>,
@@ -66,6 +75,7 @@ impl Run {
             seed: seed.map(Identity::from),
             started: Instant::now(),
             ledger: Ledger::new(checkpoint.as_ref().map(|it| it.tracker())),
+            lingering: Mutex::default(),
             checkpoint,
             journal: None,
             accounts: Default::default(),

@@ -42,8 +42,12 @@ impl<T> Entries<T> {
         ((0..).zip(&self.entries)).filter_map(|(entry, it)| Some((entry, it.value.as_ref()?)))
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.entries.len() - self.free.len()
+    }
+
     pub(super) fn is_empty(&self) -> bool {
-        self.free.len() == self.entries.len()
+        self.len() == 0
     }
 
     pub(super) fn hold(&mut self, claims: &[Claim]) {

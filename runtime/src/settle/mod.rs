@@ -84,6 +84,11 @@ pub(crate) trait AckTracker: Send + Sync {
         None
     }
 
+    /// How many items its source has unsettled, if it sends no more until some of them are.
+    fn waits_for(&self) -> Option<usize> {
+        None
+    }
+
     /// Says whether the item has been revoked. If so, it can no longer be settled.
     fn forfeit(&self, _claim: Claim) -> bool {
         false
@@ -198,6 +203,12 @@ impl Ledger {
                 .limit()
                 .filter(|&it| it <= held.len())
         })
+    }
+
+    /// Whether a source sends no more until something is settled, and has at most `items` unsettled.
+    pub(crate) fn is_held_up_by(&self, items: usize) -> bool {
+        let trackers = lock(&self.trackers);
+        (trackers.open.values()).any(|it| it.waits_for().is_some_and(|out| out <= items))
     }
 
     fn insert(&self, claims: Vec<Claim>, purpose: Purpose) -> Claim {

@@ -44,6 +44,16 @@ impl<Token> Revoker<Token> {
             self.0.revocations.fetch_add(1, Ordering::Relaxed);
         }
     }
+
+    /// Lets revoked items go on after all, as when their messages have been delivered to this source again.
+    ///
+    /// `is_back` is asked about each revoked token of which no node has left anything out yet.
+    pub fn restore(&self, mut is_back: impl FnMut(&Token) -> bool) {
+        let State { out, revoked, .. } = &mut *lock(&self.0.state);
+        revoked.retain(|&entry, outcome| {
+            *outcome == Settlement::Abandoned || !out.get(entry).is_some_and(&mut is_back)
+        });
+    }
 }
 
 impl<Token> Clone for Revoker<Token> {
@@ -79,6 +89,8 @@ struct State<K> {
     sealed: bool,
     abandoned: bool,
     limit: Option<usize>,
+    /// The source sends no more until all are settled.
+    awaits_all: bool,
 }
 
 impl<K> Tokens<K> {
@@ -95,6 +107,7 @@ impl<K> Tokens<K> {
                 sealed: false,
                 abandoned: false,
                 limit: None,
+                awaits_all: false,
             }),
             changed: Notify::new(),
             taken: Notify::new(),
@@ -122,6 +135,10 @@ impl<K> Tokens<K> {
 
     pub(crate) fn set_limit(&self, limit: usize) {
         lock(&self.state).limit = Some(limit);
+    }
+
+    pub(crate) fn set_awaits_all(&self, awaits_all: bool) {
+        lock(&self.state).awaits_all = awaits_all;
     }
 
     pub(crate) fn seal(&self) {
@@ -199,6 +216,16 @@ impl<K: Send> AckTracker for Tokens<K> {
 
     fn limit(&self) -> Option<usize> {
         lock(&self.state).limit
+    }
+
+    fn waits_for(&self) -> Option<usize> {
+        let state = lock(&self.state);
+        let limit = if state.awaits_all {
+            Some(1)
+        } else {
+            state.limit
+        };
+        Some(state.out.len()).filter(|&out| limit.is_some_and(|it| it <= out))
     }
 
     fn abandon(&self) {

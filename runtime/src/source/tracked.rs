@@ -76,10 +76,28 @@ pub struct Tracked<'a, T, Token, Raw = String> {
 
 impl<T, Token, Raw> Tracked<'_, T, Token, Raw> {
     /// Says that the source gets no more items while this many are unsettled, as with a broker's
-    /// prefetch. An aggregate or a join that holds them all then fails, and does not wait for ever.
+    /// prefetch. Batches that hold them all then go without lingering, and an aggregate or a join that
+    /// does fails, and does not wait for ever.
     pub fn limited_to(self, unsettled: usize) -> Self {
         self.tokens.set_limit(unsettled);
         self
+    }
+
+    /// Runs `wait`, in which the source waits for all that it has sent to be settled. Meanwhile, batches
+    /// that hold it all go without lingering.
+    pub async fn await_settlement<Done>(&mut self, wait: impl Future<Output = Done>) -> Done {
+        struct Awaiting<'a, Token>(&'a Tokens<Token>);
+
+        impl<Token> Drop for Awaiting<'_, Token> {
+            fn drop(&mut self) {
+                self.0.set_awaits_all(false);
+            }
+        }
+
+        self.tokens.set_awaits_all(true);
+        let _awaiting = Awaiting(&self.tokens);
+        self.out.env.run.wake_all();
+        wait.await
     }
 
     /// A handle for saying, from any thread, that messages which were sent have gone to another consumer.
