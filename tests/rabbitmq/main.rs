@@ -1,6 +1,7 @@
 //! The RabbitMQ connector against a real broker, which `tests/services rabbitmq` provides.
 
 mod answers;
+mod conformance;
 mod connect;
 #[expect(dead_code, reason = "the HTTP tests use the rest")]
 #[path = "../http/server.rs"]

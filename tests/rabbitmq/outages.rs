@@ -84,6 +84,30 @@ async fn a_message_that_is_still_held_or_was_finished_meanwhile_does_not_go_thro
 
 #[tokio::test]
 #[ignore = "needs RabbitMQ"]
+async fn a_message_whose_channel_is_lost_is_not_started() {
+    let (broker, proxy) = (Broker::shared().await, Proxy::new().await);
+    let (queue, to) = (broker.queue().await, Store::with(|_| Treat::Hold));
+    broker.fill(&queue, 0..5).await;
+    let source = proxy.mq().queue(&queue).source::<u64>();
+    let mut job = Pipeline::new(source).to(store(to.clone()));
+    let (monitor, run) = (job.monitor(), Running::start(job));
+    until(async || monitor.report().node(&queue).is_some_and(|it| it.read == 5)).await;
+    to.until_called(1).await;
+
+    proxy.set_down(true);
+    proxy.cut();
+    until(async || proxy.connections() > 1 && broker.ready(&queue).await == 5).await;
+    assert_eq!(broker.numbers(&queue).await, upto(5));
+    broker.fill(&queue, [5]).await;
+    to.release();
+    proxy.set_down(false);
+    to.until_written(2).await;
+    run.stop().await.unwrap();
+    assert_eq!(to.written(), [0, 5]);
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
 async fn a_message_that_differs_only_in_a_header_is_not_taken_for_one_that_was_finished() {
     let (broker, proxy) = (Broker::shared().await, Proxy::new().await);
     let (queue, to) = (broker.queue().await, Store::with(|_| Treat::Hold));

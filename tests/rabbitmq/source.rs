@@ -136,6 +136,18 @@ async fn a_stuck_pipeline_takes_only_its_prefetch() {
     }
 }
 
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn a_batch_that_holds_a_fixed_prefetch_does_not_wait_out_its_linger() {
+    let broker = Broker::shared().await;
+    let (queue, to) = (broker.queue().await, Store::new());
+    broker.fill(&queue, 0..500).await;
+    let source = broker.mq().queue(&queue).prefetch(50).source::<u64>();
+    let run = Running::start(Pipeline::new(source).to(bulk(to.clone())));
+    to.until_written(500).await;
+    run.stop().await.unwrap();
+}
+
 #[aggregate(count = 3000)]
 fn sum(number: &u64, total: &mut u64) {
     *total += number;

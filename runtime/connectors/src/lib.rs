@@ -41,6 +41,8 @@ pub mod mysql;
 pub mod parquet;
 #[cfg(feature = "postgres")]
 pub mod postgres;
+#[cfg(feature = "queue")]
+pub mod queue;
 #[cfg(feature = "rabbitmq")]
 pub mod rabbitmq;
 #[cfg(any(feature = "broker", feature = "jsonl", feature = "postgres"))]

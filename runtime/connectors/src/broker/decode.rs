@@ -48,6 +48,18 @@ impl<T> Decoder<T> {
         Self(Reads::Whole(Box::new(decode)))
     }
 
+    #[cfg(feature = "queue")]
+    pub(crate) fn decode_whole(&self, message: Message) -> Result<T, Box<Rejected>> {
+        let decoded = match &self.0 {
+            Reads::Body(decode) => decode(&message.body),
+            Reads::Whole(decode) => decode(&message),
+        };
+        decoded.map_err(|failure| {
+            let error = Box::new(Undecodable(failure));
+            Box::new(Rejected { message, error })
+        })
+    }
+
     /// `whole` makes the message that `body` is from, and is called only if that is needed.
     #[allow(dead_code, reason = "the feature can be on without any broker")]
     pub(crate) fn decode(

@@ -7,7 +7,7 @@
 mod decode;
 mod encode;
 mod identity;
-#[cfg(any(feature = "kafka", feature = "rabbitmq"))]
+#[cfg(any(feature = "kafka", feature = "queue"))]
 mod ids;
 mod message;
 
@@ -19,7 +19,7 @@ pub use self::message::{Message, Properties};
 pub(crate) use self::decode::Rejected;
 #[cfg(feature = "rabbitmq")]
 pub(crate) use self::identity::COUNTERS;
-#[cfg(any(feature = "kafka", feature = "rabbitmq"))]
+#[cfg(any(feature = "kafka", feature = "queue"))]
 pub(crate) use self::identity::identity;
-#[cfg(any(feature = "kafka", feature = "rabbitmq"))]
+#[cfg(any(feature = "kafka", feature = "queue"))]
 pub(crate) use self::ids::Ids;

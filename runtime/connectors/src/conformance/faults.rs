@@ -71,7 +71,12 @@ pub(super) async fn ride_out<B: Backend>(backend: &B, fault: Fault, gate: &Gate,
 }
 
 /// Ends the fault once it has lasted long enough and a request has met it, or else none will.
-async fn hold<B: Backend>(backend: &B, fault: Fault, before: Option<usize>, too_late: impl Future) {
+pub(super) async fn hold<B: Backend>(
+    backend: &B,
+    fault: Fault,
+    before: Option<usize>,
+    too_late: impl Future,
+) {
     if fault != Fault::LostReply {
         sleep(B::OUTAGE).await;
     }

@@ -2,7 +2,8 @@
 //!
 //! Describe the system to the suite by implementing [`Backend`], with [`Writable`] for its sink and
 //! [`Readable`] for its source. [`suite!`] then makes a test of each check in [`sink`] and
-//! [`source`]. For a server, a [`Proxy`] makes the faults and counts the requests.
+//! [`source`]. A queue's adapter implements `Queued` instead, for the checks in `queue`. For a server,
+//! a [`Proxy`] makes the faults and counts the requests.
 //!
 //! The checks run on the real clock, and panic with what went wrong. `docs/connectors.md` in the
 //! repository has a whole example.
@@ -11,6 +12,8 @@ mod faults;
 mod http;
 mod kills;
 mod proxy;
+#[cfg(feature = "queue")]
+pub mod queue;
 pub mod sink;
 pub mod source;
 
@@ -24,6 +27,8 @@ pub use self::http::Http;
 pub use self::proxy::{Action, Link, Protocol, Proxy, Side, read_frame};
 #[doc(inline)]
 pub use crate::conformance_suite as suite;
+#[cfg(feature = "queue")]
+use crate::queue::{Inbox, Outbox, Queue};
 
 /// The most rows that a batch, a page or a part of a file may hold, so that a run has many of them.
 pub const BATCH: usize = 100;
@@ -110,7 +115,23 @@ pub trait Readable: Backend {
     async fn fill(&self, rows: &[Row]);
 }
 
-/// Makes a module named `sink` or `source`, with a test for each check.
+/// A [`Backend`] that is a queue, with an adapter for the [kit](crate::queue).
+///
+/// Except in an outage, a fault is for sends and receives.
+#[cfg(feature = "queue")]
+#[allow(async_fn_in_trait, reason = "the checks do not spawn these futures")]
+pub trait Queued: Backend {
+    /// How long its leases last, which should be a few seconds, unless they have no end.
+    const LEASE: Option<Duration>;
+
+    /// The queue at `address`, with its defaults.
+    fn queue(address: &str) -> Queue<impl Inbox + Outbox + use<Self>>;
+
+    /// How many messages it has, with those that are leased, asked without the adapter.
+    async fn count(&self) -> usize;
+}
+
+/// Makes a module named `sink`, `source` or `queue`, with a test for each check.
 ///
 /// Attributes go on each test. To leave out a check that cannot apply, list the others.
 ///
@@ -121,6 +142,10 @@ pub trait Readable: Backend {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! conformance_suite {
+    ($(#[$attribute:meta])* queue for $backend:ty) => {
+        $crate::conformance::suite!($(#[$attribute])* queue for $backend:
+            undisturbed, lost_reply, outage, throttle, bad_row, one_layer, redelivery, release, extend);
+    };
     ($(#[$attribute:meta])* $side:ident for $backend:ty) => {
         $crate::conformance::suite!($(#[$attribute])* $side for $backend:
             undisturbed, lost_reply, outage, throttle, bad_row, one_layer, kills);

@@ -109,6 +109,13 @@ impl<E: 'static> From<EdgeError<E>> for Error {
     }
 }
 
+/// Keeps its verdict, and of its text only the summary.
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        Self::new(failure.verdict(), failure.summary().to_string())
+    }
+}
+
 impl From<Error> for io::Error {
     fn from(error: Error) -> Self {
         match error.verdict() {

@@ -28,7 +28,7 @@ pub(super) struct Server {
     pub(super) connect_timeout: Duration,
 }
 
-pub(super) struct Link {
+pub struct Link {
     pub(super) channel: Channel,
     /// A polite close would wait behind what is unanswered, and let it through long after it was
     /// given up on. So while this is set, dropping the link shuts its socket.

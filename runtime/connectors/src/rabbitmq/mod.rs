@@ -23,7 +23,6 @@ mod builder;
 mod error;
 mod frames;
 mod headers;
-mod intake;
 mod link;
 mod publish;
 mod renewal;
@@ -47,8 +46,9 @@ use self::error::Judged;
 use self::link::{Link, Server};
 pub use self::sink::MessageSink;
 pub use self::source::QueueSource;
-pub use self::target::{Exchange, ForSink, ForSource, Queue};
+pub use self::target::{Adapter, Exchange, Queue};
 pub use crate::Error;
+pub use crate::queue::{ForSink, ForSource};
 
 /// The way to one broker. Nodes that are made from it connect when their run starts.
 #[derive(Clone)]

@@ -1,6 +1,5 @@
 //! One round of publishing: many messages go out, and then each one's answer is read.
 
-use std::mem;
 use std::pin::Pin;
 
 use futures_util::FutureExt;
@@ -16,13 +15,10 @@ use super::link::Link;
 use super::returns::{self, Returned};
 use super::wire::{self, Outgoing};
 use crate::Error;
-
-/// The broker answers a message that is too large by closing the channel, which would leave its
-/// neighbours in doubt. So one of this size, which is far below the usual limits, goes alone.
-const LARGE: usize = 1024 * 1024;
+use crate::queue::Entry;
 
 /// Where messages go, and what the broker's answers mean there.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(super) struct Manner {
     /// With none, each message goes straight to the queue that its routing key names.
     pub(super) exchange: Option<ShortString>,
@@ -30,43 +26,37 @@ pub(super) struct Manner {
     pub(super) allows_unrouted: bool,
 }
 
-/// A message of a batch, and what is known of it so far.
-pub(super) struct Parcel {
-    pub(super) place: usize,
-    message: Outgoing,
-    goes_alone: bool,
-    /// Some attempt may have put it in a queue.
-    pub(super) in_doubt: bool,
-    pub(super) outcome: Option<Result<(), Error>>,
-}
-
-impl Parcel {
-    pub(super) fn new(place: usize, message: Outgoing) -> Self {
-        Self {
-            place,
-            goes_alone: message.body.len() >= LARGE,
-            message,
-            in_doubt: false,
-            outcome: None,
+/// Gives every entry an outcome. If this is dropped, those that have one are still right.
+pub(super) async fn publish(link: &mut Link, manner: &Manner, entries: &mut [Entry<Outgoing>]) {
+    let (sent, trouble) = match link.is_blocked() {
+        true => {
+            let words = "the broker is short of memory or disk, and takes no messages";
+            (0, Some(Error::new(Verdict::Refused, words)))
         }
+        false => send(link, manner, entries).await,
+    };
+    if entries.iter().all(|it| it.outcome.is_some()) {
+        return;
+    }
+    let lost = || Error::new(Verdict::Refused, "the connection to the broker was lost");
+    let trouble = trouble.unwrap_or_else(lost);
+    let judged = |verdict| match trouble.verdict() {
+        Verdict::Fatal => Err(trouble.clone()),
+        _ => Err(trouble.clone().with_verdict(verdict)),
+    };
+    for (place, entry) in entries.iter_mut().enumerate() {
+        let verdict = [Verdict::Refused, Verdict::Transient][usize::from(place < sent)];
+        entry.outcome.get_or_insert_with(|| judged(verdict));
     }
 }
 
-pub(super) fn rounds(parcels: &mut [Parcel]) -> impl Iterator<Item = &mut [Parcel]> {
-    parcels.chunk_by_mut(|a, b| !a.goes_alone && !b.goes_alone)
-}
-
-/// `Ok` if every parcel has an outcome. If this is dropped, the parcels still say what is known.
-pub(super) async fn publish(
+/// Says how many messages went out, and why some of them have no outcome.
+async fn send(
     link: &mut Link,
     manner: &Manner,
-    parcels: &mut [Parcel],
-) -> Result<(), Error> {
-    if link.is_blocked() {
-        let words = "the broker is short of memory or disk, and takes no messages";
-        return Err(Error::new(Verdict::Refused, words));
-    }
-    let (channel, alone) = (&link.channel, parcels.len() == 1);
+    entries: &mut [Entry<Outgoing>],
+) -> (usize, Option<Error>) {
+    let (channel, alone) = (&link.channel, entries.len() == 1);
     link.awaits_answers = true;
 
     let exchange = manner.exchange.as_ref();
@@ -76,16 +66,13 @@ pub(super) async fn publish(
     };
     let mut round = Round {
         exchange,
-        flights: Vec::with_capacity(parcels.len()),
+        flights: Vec::with_capacity(entries.len()),
     };
-    let mut trouble = None;
-    for parcel in parcels {
-        if !channel.status().connected() {
-            let words = "the connection to the broker was lost";
-            trouble = Some(Error::new(Verdict::Refused, words));
-            break;
-        }
-        let message = &parcel.message;
+    for entry in entries
+        .iter_mut()
+        .take_while(|_| channel.status().connected())
+    {
+        let (was_in_doubt, message) = (entry.is_repeat(), &entry.message);
         let mut answer = Box::pin(maybe_done(async move {
             let write = channel.basic_publish(
                 exchange.cloned().unwrap_or_default(),
@@ -103,13 +90,12 @@ pub(super) async fn publish(
             answer,
             is_answered: false,
             carried: None,
-            was_in_doubt: mem::replace(&mut parcel.in_doubt, true),
-            goes_alone: &mut parcel.goes_alone,
-            in_doubt: &mut parcel.in_doubt,
-            outcome: &mut parcel.outcome,
+            was_in_doubt,
+            outcome: &mut entry.outcome,
         });
     }
 
+    let (sent, mut trouble, mut is_one_bad) = (round.flights.len(), None::<Error>, false);
     for flight in &mut round.flights {
         flight.answer.as_mut().await;
         let answer = flight.take_answer().expect("it was awaited");
@@ -119,10 +105,13 @@ pub(super) async fn publish(
             Ok(false) => {
                 // The same answer comes from a queue that crashed after storing the message, and
                 // from an exchange with one queue that took it and another that did not.
-                *flight.in_doubt = flight.was_in_doubt || !manner.nack_means_full;
+                let verdict = match manner.nack_means_full {
+                    true => Verdict::Refused,
+                    false => Verdict::Transient,
+                };
                 let words = "the broker turned a message down, as it does when a queue is full or \
                              has crashed";
-                trouble.get_or_insert_with(|| Error::new(Verdict::Refused, words));
+                *flight.outcome = Some(Err(Error::new(verdict, words)));
             }
             Err(error) if error.reply_code() != Some(PRECONDITION_FAILED) => {
                 // The broker's own reason says more than the closed channel that follows from it.
@@ -134,17 +123,23 @@ pub(super) async fn publish(
                 *flight.outcome = Some(Err(error.with_verdict(Verdict::Permanent)));
             }
             Err(error) => {
-                *flight.goes_alone = true;
+                is_one_bad = true;
                 trouble = Some(error.with_verdict(Verdict::Transient));
             }
         }
     }
     drop(round);
     link.awaits_answers = false;
-    trouble.map_or(Ok(()), Err)
+    for entry in entries[..sent]
+        .iter_mut()
+        .filter(|it| is_one_bad && it.outcome.is_none())
+    {
+        entry.message.is_suspect = true;
+    }
+    (sent, trouble)
 }
 
-/// A parcel whose message has gone out.
+/// An entry whose message has gone out.
 struct Flight<'a, F: Future> {
     message: &'a Outgoing,
     answer: Pin<Box<MaybeDone<F>>>,
@@ -152,8 +147,6 @@ struct Flight<'a, F: Future> {
     /// The return that came with its answer, which may be that of any message in the round.
     carried: Option<Box<BasicReturnMessage>>,
     was_in_doubt: bool,
-    goes_alone: &'a mut bool,
-    in_doubt: &'a mut bool,
     outcome: &'a mut Option<Result<(), Error>>,
 }
 

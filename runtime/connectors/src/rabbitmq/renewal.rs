@@ -5,19 +5,14 @@
 //! getting close is published to its queue again, and acknowledged once the copy is confirmed.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use lapin::BasicProperties;
 use lapin::message::Delivery;
 use lapin::types::{AMQPValue, FieldTable, ShortString};
-use steadline::Verdict;
 use tokio::time::timeout;
 
-use super::RabbitMq;
 use super::headers::CC;
 use super::link::{CLOSE_TIMEOUT, Link};
-use super::publish::{Manner, Parcel, publish};
-use super::subscription::Acks;
 use super::wire::Outgoing;
 use crate::Error;
 use crate::broker::COUNTERS;
@@ -25,21 +20,13 @@ use crate::broker::COUNTERS;
 /// The header of a copy that has what could not be published as it was.
 const ORIGINAL: &str = "steadline-original";
 
-const TIMEOUT: Duration = Duration::from_secs(30);
-
 /// A delivery as it was first published, and its history.
 pub(super) struct Received {
     pub(super) delivery: Delivery,
-    /// How often the queue has had it back. A classic queue does not count.
-    pub(super) returns: u64,
-    /// It is a copy that was put back [for one last try](Purpose::LastTry).
+    /// How often the queue has had it back. A classic queue says only whether it has.
+    pub(super) returns: u32,
+    /// It is a copy that was put back for one last try.
     pub(super) is_last_try: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Purpose {
-    FreshStart,
-    LastTry,
 }
 
 /// Refuses a quorum queue whose messages this user could not put back. That must come before any is
@@ -66,70 +53,7 @@ pub(super) async fn check_right(
     ))
 }
 
-/// Publishes copies, on a connection that is opened when the first is due.
-pub(super) struct Renewer<'a> {
-    acks: &'a Acks,
-    mq: RabbitMq,
-    queue: ShortString,
-    link: Option<Link>,
-    has_failed: bool,
-}
-
-impl<'a> Renewer<'a> {
-    pub(super) fn new(mq: &RabbitMq, queue: &ShortString, acks: &'a Acks) -> Self {
-        Self {
-            acks,
-            mq: mq.clone(),
-            queue: queue.clone(),
-            link: None,
-            has_failed: false,
-        }
-    }
-
-    /// Whether a copy has taken its place. If not, the best hope for the message is the pipeline.
-    pub(super) async fn renew(&mut self, delivery: &Delivery, purpose: Purpose) -> bool {
-        if self.has_failed {
-            return false;
-        }
-        let late = |_| {
-            Err(Error::new(
-                Verdict::Transient,
-                "the broker did not confirm in time",
-            ))
-        };
-        let renewed = timeout(
-            TIMEOUT,
-            self.publish(copy_of(delivery, &self.queue, purpose)),
-        )
-        .await;
-        if let Err(error) = renewed.unwrap_or_else(late) {
-            self.has_failed = true;
-            tracing::error!(
-                queue = %self.queue,
-                %error,
-                "messages that are near the queue's `delivery-limit` cannot be put back in it, so \
-                 it will drop them if they keep being returned"
-            );
-            return false;
-        }
-        self.acks.discard(delivery.delivery_tag).await;
-        true
-    }
-
-    async fn publish(&mut self, copy: Outgoing) -> Result<(), Error> {
-        let mut link = match self.link.take().filter(Link::is_open) {
-            Some(link) => link,
-            None => self.mq.connect().await?.confirming().await?,
-        };
-        let mut copy = [Parcel::new(0, copy)];
-        publish(&mut link, &Manner::default(), &mut copy).await?;
-        self.link = Some(link);
-        let [Parcel { outcome, .. }] = copy;
-        outcome.expect("a round that succeeds gives each parcel an outcome")
-    }
-}
-
-fn copy_of(delivery: &Delivery, queue: &ShortString, purpose: Purpose) -> Outgoing {
+pub(super) fn copy_of(delivery: &Delivery, queue: &ShortString, for_last_try: bool) -> Outgoing {
     let text = |it: &ShortString| AMQPValue::LongString(it.as_str().into());
     let properties = &delivery.properties;
     let mut headers = headers_of(delivery);
@@ -145,7 +69,7 @@ fn copy_of(delivery: &Delivery, queue: &ShortString, purpose: Purpose) -> Outgoi
     if let Some(user) = properties.user_id() {
         original.insert("user-id".into(), text(user));
     }
-    if purpose == Purpose::LastTry {
+    if for_last_try {
         original.insert("last-try".into(), AMQPValue::Boolean(true));
     }
     headers.insert(ORIGINAL.into(), AMQPValue::FieldTable(original));
@@ -154,6 +78,7 @@ fn copy_of(delivery: &Delivery, queue: &ShortString, purpose: Purpose) -> Outgoi
         properties: without_user_id(properties).with_headers(headers.into()),
         body: delivery.data.clone(),
         routes_itself: false,
+        is_suspect: false,
     }
 }
 
@@ -187,8 +112,9 @@ impl From<Delivery> for Received {
         let headers = delivery.properties.headers().as_ref();
         let header = |name| headers?.inner().get(name);
         let returns = match header("x-delivery-count") {
-            Some(&AMQPValue::LongLongInt(count)) if delivery.redelivered => count.max(0) as u64,
-            _ => 0,
+            _ if !delivery.redelivered => 0,
+            Some(&AMQPValue::LongLongInt(count)) => count.clamp(1, i32::MAX.into()) as u32,
+            _ => 1,
         };
         let original = header(ORIGINAL)
             .and_then(AMQPValue::as_field_table)

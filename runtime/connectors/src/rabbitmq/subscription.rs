@@ -19,11 +19,11 @@ use lapin::options::{BasicAckOptions, BasicCancelOptions, BasicConsumeOptions, B
 use lapin::types::{AMQPValue, FieldTable, ShortString};
 use lapin::{Channel, Consumer};
 use steadline::Verdict;
-use tokio::sync::Notify;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 use super::error::Judged;
-use super::unacked::{Ack, Arrival, Token, Unacked};
+use super::link::Link;
+use super::unacked::{Ack, Unacked};
 use crate::Error;
 
 const FIRST_PREFETCH: u16 = 256;
@@ -32,214 +32,165 @@ const FIRST_PREFETCH: u16 = 256;
 const AMPLE_PREFETCH: u16 = 2048;
 const BRISK: Duration = Duration::from_millis(100);
 
-/// How long a source waits at a limit that the user set before it says so.
-const STALL: Duration = Duration::from_secs(30);
-
-/// Shared by a source's body and the callback that is handed its tokens.
-#[derive(Default)]
-pub(super) struct Acks {
-    state: Mutex<State>,
+/// A source's connection.
+pub struct Subscription {
+    pub(super) link: Link,
+    /// The connection on which copies are published, from when the first is due.
+    pub(super) copies: tokio::sync::Mutex<Option<Link>>,
+    feed: tokio::sync::Mutex<Option<Feed>>,
+    acks: Mutex<Acks>,
     /// Held from working acks out to sending them, since a tag acknowledged twice closes a channel.
     turn: tokio::sync::Mutex<()>,
-    sent: Notify,
 }
 
 #[derive(Default)]
-pub(super) struct State {
-    pub(super) unacked: Unacked,
-    channel: Option<Channel>,
-    /// Keeps the consumer from being cancelled with the source's body, for [`Acks::flush`].
-    consumer: Option<Consumer>,
-    /// How long the next acks are held back.
+struct Acks {
+    unacked: Unacked,
+    /// How long the next are held back.
     delay: Option<Duration>,
 }
 
-impl State {
-    fn lose_channel(&mut self) {
-        self.consumer = None;
-        if self.channel.take().is_some() {
-            self.unacked.channel_lost();
-        }
-    }
+struct Feed {
+    consumer: Consumer,
+    prefetch: u16,
+    may_grow: bool,
+    /// When the present lot of `prefetch` deliveries began, and how many of them have come.
+    lot: (Instant, usize),
+    /// The error that followed the last deliveries.
+    end: Option<Error>,
 }
 
-impl Acks {
-    /// The state, unless the channel has been lost.
-    pub(super) fn if_open(&self) -> Option<MutexGuard<'_, State>> {
-        Some(self.lock()).filter(|state| state.channel.is_some())
+impl Subscription {
+    pub(super) fn new(link: Link) -> Self {
+        Self {
+            link,
+            copies: tokio::sync::Mutex::default(),
+            feed: tokio::sync::Mutex::default(),
+            acks: Mutex::default(),
+            turn: tokio::sync::Mutex::default(),
+        }
     }
 
-    pub(super) fn lose_channel(&self) {
-        self.lock().lose_channel();
+    fn acks(&self) -> MutexGuard<'_, Acks> {
+        self.acks.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) async fn settle(&self, tokens: Vec<Token>) {
-        let delay = self.lock().delay.take();
+    /// The first call begins to consume. The pipeline must have taken every earlier delivery.
+    pub(super) async fn next(
+        &self,
+        queue: &ShortString,
+        limit: Option<u16>,
+        room: usize,
+    ) -> Result<Vec<Delivery>, Error> {
+        let feed = &mut *self.feed.lock().await;
+        let feed = match feed {
+            Some(feed) => feed,
+            None => {
+                let prefetch = limit.unwrap_or(FIRST_PREFETCH);
+                feed.insert(Feed {
+                    consumer: consume(&self.link.channel, queue.clone(), prefetch).await?,
+                    prefetch,
+                    may_grow: limit.is_none(),
+                    lot: (Instant::now(), 0),
+                    end: None,
+                })
+            }
+        };
+        // Whatever the broker said, subscribing again shows whether it lasts.
+        let passing = |error: Error| match error.code() {
+            Some(_) => error.with_verdict(Verdict::Transient),
+            None => error,
+        };
+        self.take(feed, room).await.map_err(passing)
+    }
+
+    async fn take(&self, feed: &mut Feed, room: usize) -> Result<Vec<Delivery>, Error> {
+        let mut lot = Vec::new();
+        feed.take_ready(&mut lot, room);
+        if lot.is_empty() {
+            feed.end.take().map_or(Ok(()), Err)?;
+            if feed.may_grow && self.is_full(feed) {
+                self.grow(feed).await?;
+            }
+            lot.push(received(feed.consumer.next().await)?);
+            feed.take_ready(&mut lot, room);
+        }
+        let mut acks = self.acks();
+        acks.unacked.arrived_up_to(lot[lot.len() - 1].delivery_tag);
+        if feed.may_grow && feed.prefetch < AMPLE_PREFETCH {
+            feed.lot.1 += lot.len();
+            if feed.lot.1 > feed.prefetch.into() {
+                let (began, _) = mem::replace(&mut feed.lot, (Instant::now(), 0));
+                acks.delay = Some(began.elapsed()).filter(|&took| took < BRISK);
+            }
+        }
+        Ok(lot)
+    }
+
+    fn is_full(&self, feed: &Feed) -> bool {
+        self.acks().unacked.owed_to_consumer() >= feed.prefetch.into()
+    }
+
+    /// A consumer's prefetch cannot change, so another takes its place.
+    async fn grow(&self, feed: &mut Feed) -> Result<(), Error> {
+        // While no ack is sent the old consumer gets nothing, so the queue's order is kept.
+        let _turn = self.turn.lock().await;
+        if self.is_full(feed) {
+            let channel = &self.link.channel;
+            feed.prefetch = feed.prefetch.saturating_mul(2);
+            // In this order, since a queue may be set to go with its last consumer.
+            let new = consume(channel, feed.consumer.queue(), feed.prefetch).await?;
+            cancel(channel, &feed.consumer).await?;
+            if let Some(Ok(_)) = feed.consumer.next().await {
+                let words = "the broker delivered more than the prefetch allows";
+                return Err(Error::new(Verdict::Transient, words));
+            }
+            self.acks().unacked.consumer_replaced();
+            (feed.consumer, feed.lot) = (new, (Instant::now(), 0));
+        }
+        Ok(())
+    }
+
+    pub(super) async fn acknowledge(&self, tags: impl Iterator<Item = u64>) {
+        let delay = self.acks().delay.take();
         if let Some(delay) = delay {
             sleep(delay).await;
         }
         let _turn = self.turn.lock().await;
-        let (acks, channel) = {
-            let mut state = self.lock();
-            (state.unacked.settle(tokens), state.channel.clone())
-        };
-        let Some(channel) = channel else { return };
+        let (acks, channel) = (self.acks().unacked.settle(tags), &self.link.channel);
         let send = |Ack { tag, multiple }| channel.basic_ack(tag, BasicAckOptions { multiple });
-        // An ack fails only with its channel. The reader then reconnects, and the message comes again.
+        // An ack fails only with its channel, whose consumer is told why.
         join_all(acks.into_iter().map(send)).await;
-        self.sent.notify_one();
-    }
-
-    /// Acknowledges a delivery that the pipeline is not given.
-    pub(super) async fn discard(&self, tag: u64) {
-        let arrival = (self.if_open()).map(|mut it| it.unacked.arrived(tag, None, false));
-        if let Some(Arrival::New(token)) = arrival {
-            self.settle(vec![token]).await;
-        }
-    }
-
-    /// Waits up to `limit` for all but this many deliveries to have been acknowledged.
-    pub(super) async fn owes_at_most(&self, deliveries: usize, limit: Duration) -> bool {
-        let paid = async {
-            while self.lock().unacked.owed() > deliveries {
-                self.sent.notified().await;
-            }
-            drop(self.turn.lock().await);
-        };
-        timeout(limit, paid).await.is_ok()
     }
 
     /// While a quorum queue is busy its acks wait in the broker's end of the channel, and are lost
     /// if that is closed. Cancelling the consumer sends them on, and waits for the queue.
     ///
     /// Returns the deliveries that were never read.
-    pub(super) async fn flush(&self) -> Vec<Delivery> {
-        let open = (self.if_open()).and_then(|mut it| it.channel.clone().zip(it.consumer.take()));
+    pub(super) async fn cancel(&self) -> Vec<Delivery> {
         let mut unread = Vec::new();
-        if let Some((channel, mut consumer)) = open
-            && cancel(&channel, &consumer).await.is_ok()
+        if let Some(mut feed) = self.feed.lock().await.take()
+            && cancel(&self.link.channel, &feed.consumer).await.is_ok()
         {
-            while let Some(Some(Ok(delivery))) = consumer.next().now_or_never() {
-                unread.push(delivery);
-            }
+            feed.take_ready(&mut unread, usize::MAX);
         }
+        let last = unread.last().map_or(0, |it| it.delivery_tag);
+        self.acks().unacked.arrived_up_to(last);
         unread
     }
-
-    fn lock(&self) -> MutexGuard<'_, State> {
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
-        if (state.channel.as_ref()).is_some_and(|it| !it.status().connected()) {
-            state.lose_channel();
-        }
-        state
-    }
 }
 
-pub(super) struct Subscription<'a> {
-    channel: Channel,
-    consumer: Consumer,
-    prefetch: u16,
-    may_grow: bool,
-    /// When the present lot of `prefetch` deliveries began, and how many of them have come.
-    lot: (Instant, u16),
-    acks: &'a Acks,
-}
-
-impl<'a> Subscription<'a> {
-    pub(super) async fn start(
-        channel: &Channel,
-        queue: &ShortString,
-        limit: Option<u16>,
-        acks: &'a Acks,
-    ) -> Result<Self, Error> {
-        let prefetch = limit.unwrap_or(FIRST_PREFETCH);
-        let consumer = consume(channel, queue.clone(), prefetch).await?;
-        let mut state = acks.lock();
-        state.lose_channel();
-        (state.channel, state.consumer) = (Some(channel.clone()), Some(consumer.clone()));
-        Ok(Self {
-            channel: channel.clone(),
-            consumer,
-            prefetch,
-            may_grow: limit.is_none(),
-            lot: (Instant::now(), 0),
-            acks,
-        })
-    }
-
-    /// The pipeline must have taken every earlier delivery.
-    pub(super) async fn next(&mut self) -> Result<Delivery, Error> {
-        let next = match self.consumer.next().now_or_never() {
-            Some(next) => next,
-            None => self.wait().await?,
-        };
-        if self.may_grow && self.prefetch < AMPLE_PREFETCH {
-            self.time_lot();
-        }
-        received(next)
-    }
-
-    /// The next delivery, if it comes in time without a larger prefetch.
-    pub(super) async fn next_within(&mut self, limit: Duration) -> Option<Result<Delivery, Error>> {
-        timeout(limit, self.consumer.next())
-            .await
-            .ok()
-            .map(received)
-    }
-
-    /// Whether no message can come while another is held.
-    pub(super) fn is_one_at_a_time(&self) -> bool {
-        self.prefetch == 1
-    }
-
-    fn time_lot(&mut self) {
-        self.lot.1 += 1;
-        if self.lot.1 > self.prefetch {
-            let (began, _) = mem::replace(&mut self.lot, (Instant::now(), 0));
-            self.acks.lock().delay = Some(began.elapsed()).filter(|&took| took < BRISK);
-        }
-    }
-
-    async fn wait(&mut self) -> Result<Option<lapin::Result<Delivery>>, Error> {
-        if self.is_full() && self.may_grow {
-            self.grow().await?;
-        } else if self.is_full() {
-            match timeout(STALL, self.consumer.next()).await {
-                Ok(next) => return Ok(next),
-                Err(_) => tracing::warn!(
-                    queue = %self.consumer.queue(),
-                    prefetch = self.prefetch,
-                    "the pipeline holds the whole prefetch and settles none of it; if it is \
-                     filling a batch or a window, raise `prefetch` or leave it unset"
-                ),
+impl Feed {
+    fn take_ready(&mut self, lot: &mut Vec<Delivery>, room: usize) {
+        while lot.len() < room
+            && self.end.is_none()
+            && let Some(next) = self.consumer.next().now_or_never()
+        {
+            match received(next) {
+                Ok(delivery) => lot.push(delivery),
+                Err(error) => self.end = Some(error),
             }
         }
-        Ok(self.consumer.next().await)
-    }
-
-    fn is_full(&self) -> bool {
-        self.acks.lock().unacked.owed_to_consumer() >= self.prefetch.into()
-    }
-
-    /// A consumer's prefetch cannot change, so another takes its place.
-    async fn grow(&mut self) -> Result<(), Error> {
-        // While no ack is sent the old consumer gets nothing, so the queue's order is kept.
-        let _turn = self.acks.turn.lock().await;
-        if self.is_full() {
-            self.prefetch = self.prefetch.saturating_mul(2);
-            // In this order, since a queue may be set to go with its last consumer.
-            let new = consume(&self.channel, self.consumer.queue(), self.prefetch).await?;
-            cancel(&self.channel, &self.consumer).await?;
-            if let Some(Ok(_)) = self.consumer.next().await {
-                let words = "the broker delivered more than the prefetch allows";
-                return Err(Error::new(Verdict::Transient, words));
-            }
-            let mut state = self.acks.lock();
-            state.unacked.consumer_replaced();
-            self.lot = (Instant::now(), 0);
-            (self.consumer, state.consumer) = (new.clone(), Some(new));
-        }
-        Ok(())
     }
 }
 

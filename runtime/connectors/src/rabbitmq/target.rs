@@ -1,15 +1,19 @@
 //! Queues and exchanges, on their way to being nodes.
 
+use std::fmt;
 use std::marker::PhantomData;
+use std::sync::atomic::AtomicBool;
 
+use lapin::types::ShortString;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use steadline::{BatchSinkNode, Node, SourceNode};
+use steadline::{BatchSinkNode, SourceNode};
 
-use super::RabbitMq;
-use super::sink::{MessageSink, Route};
+use super::sink::{Address, MessageSink, Route};
 use super::source::{Limits, QueueSource};
+use super::{Error, RabbitMq, wire};
 use crate::broker::{Decoder, Encoder};
+use crate::queue::{self, CanBeSink, CanBeSource, ForSink, ForSource};
 
 /// A queue, on its way to being a source or a sink. Made by [`RabbitMq::queue`].
 ///
@@ -49,31 +53,59 @@ struct Settings {
     waits_when_full: bool,
 }
 
-/// The side of a [`Queue`] that has a setting for a source.
-#[derive(Debug)]
-pub enum ForSource {}
+/// How the [kit](crate::queue) reaches a queue or an exchange. A [`Queue`] converts into the kit's own.
+pub struct Adapter {
+    pub(super) mq: RabbitMq,
+    pub(super) name: Result<ShortString, Error>,
+    pub(super) address: Result<Address, Error>,
+    pub(super) limits: Limits,
+    /// A source has found the queue, and that it has the rights which it needs.
+    pub(super) is_checked: AtomicBool,
+}
 
-/// The side of a [`Queue`] that has a setting for a sink.
-#[derive(Debug)]
-pub enum ForSink {}
+impl Adapter {
+    fn queue(
+        mq: RabbitMq,
+        name: String,
+        route: Route,
+        limits: Limits,
+        duplicates: bool,
+    ) -> queue::Queue<Self> {
+        let policies = mq.0.resilience.clone();
+        let resilience = queue::Resilience::default()
+            .opens(|_| policies.opens)
+            .source(|_| policies.source)
+            .sink(|_| policies.sink);
+        let adapter = Self {
+            mq,
+            name: wire::name(&name),
+            address: Address::new(&name, route),
+            limits,
+            is_checked: AtomicBool::new(false),
+        };
+        queue::Queue::new(name, adapter)
+            .resilience(resilience)
+            .with(|it| {
+                it.limits.prefetch = limits.prefetch.map(usize::from);
+                it.limits.max_deliveries = limits.max_deliveries.map(u32::from);
+                it.duplicates = duplicates;
+            })
+    }
+}
 
-#[diagnostic::on_unimplemented(
-    message = "this queue has a setting for a sink, which would do nothing in a source",
-    label = "`at_least_once` and `wait_when_full` are for sinks"
-)]
-pub trait CanBeSource {}
+impl fmt::Debug for Adapter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Adapter").finish_non_exhaustive()
+    }
+}
 
-impl CanBeSource for () {}
-impl CanBeSource for ForSource {}
-
-#[diagnostic::on_unimplemented(
-    message = "this queue has a setting for a source, which would do nothing in a sink",
-    label = "`prefetch` and `max_deliveries` are for sources"
-)]
-pub trait CanBeSink {}
-
-impl CanBeSink for () {}
-impl CanBeSink for ForSink {}
+impl<Side> From<Queue<Side>> for queue::Queue<Adapter, Side> {
+    fn from(Queue { settings: it, .. }: Queue<Side>) -> Self {
+        let waits_when_full = it.waits_when_full;
+        let route = Route::Queue { waits_when_full };
+        Adapter::queue(it.mq, it.name, route, it.limits, it.duplicates).with(|_| {})
+    }
+}
 
 impl Queue {
     pub(super) fn new(mq: &RabbitMq, name: &str) -> Self {
@@ -94,7 +126,7 @@ impl<Side> Queue<Side> {
     ///
     /// Unless set, it starts at 256, and grows whenever the pipeline has taken all of those and has
     /// room for more, or gets through them quickly. A limit that you set never grows, so it must be
-    /// above any batch or window that the messages have to fill.
+    /// above any window that the messages have to fill.
     pub fn prefetch(self, messages: u16) -> Queue<ForSource>
     where
         Side: CanBeSource,
@@ -151,9 +183,7 @@ impl<Side> Queue<Side> {
     where
         Side: CanBeSource,
     {
-        let it = self.settings;
-        let source = QueueSource::new(it.mq, &it.name, it.limits, decoder);
-        Node::source(it.name, source)
+        queue::Queue::from(self).source_with(decoder)
     }
 
     /// A sink that publishes each item to this queue as JSON.
@@ -169,10 +199,7 @@ impl<Side> Queue<Side> {
     where
         Side: CanBeSink,
     {
-        let it = self.settings;
-        let waits_when_full = it.waits_when_full;
-        let route = Route::Queue { waits_when_full };
-        MessageSink::node(it.mq, it.name, route, it.duplicates, encoder)
+        queue::Queue::from(self).sink_with(encoder)
     }
 
     fn with<Next>(self, change: impl FnOnce(&mut Settings)) -> Queue<Next> {
@@ -237,6 +264,7 @@ impl Exchange {
             key: self.key,
             allows_unrouted: self.allows_unrouted,
         };
-        MessageSink::node(self.mq, self.name, route, self.duplicates, encoder)
+        Adapter::queue(self.mq, self.name, route, Limits::DEFAULT, self.duplicates)
+            .sink_with(encoder)
     }
 }

@@ -14,6 +14,10 @@ use crate::broker::{self, Message, Properties};
 
 const PERSISTENT: u8 = 2;
 
+/// The broker answers a message that is too large by closing the channel, which would leave its
+/// neighbours in doubt. So one of this size, which is far below the usual limits, goes alone.
+const LARGE: usize = 1024 * 1024;
+
 /// The name of a queue or an exchange.
 pub(super) fn name(name: &str) -> Result<ShortString, Error> {
     let problem = "the name of a queue or an exchange must be 1 to 255 bytes long, with no NUL";
@@ -82,7 +86,7 @@ pub(super) fn likeness(key: &ShortString, properties: &BasicProperties, body: &[
     [content(key, properties, body), bare, None]
 }
 
-pub(super) fn incoming(delivery: &Delivery) -> Message {
+pub(super) fn incoming(delivery: &Delivery, body: Vec<u8>) -> Message {
     let it = &delivery.properties;
     let text = |text: &Option<ShortString>| text.clone().map(String::from);
     let mut message = Message {
@@ -99,7 +103,7 @@ pub(super) fn incoming(delivery: &Delivery) -> Message {
             priority: *it.priority(),
             timestamp: *it.timestamp(),
         },
-        ..Message::new(delivery.data.clone())
+        ..Message::new(body)
     };
     if let Some(table) = it.headers() {
         headers::read(table, &mut message);
@@ -112,12 +116,14 @@ pub(super) fn incoming(delivery: &Delivery) -> Message {
 }
 
 /// A message that the client and the broker will both take, as far as can be told from here.
-pub(super) struct Outgoing {
+pub struct Outgoing {
     pub(super) routing_key: ShortString,
     pub(super) properties: BasicProperties,
     pub(super) body: Vec<u8>,
     /// Its own key or headers decide where it goes, so another message could fare differently.
     pub(super) routes_itself: bool,
+    /// The broker has closed a channel over it, or over one that was sent with it.
+    pub(super) is_suspect: bool,
 }
 
 impl Outgoing {
@@ -189,7 +195,12 @@ impl Outgoing {
             properties,
             body: message.body,
             routes_itself,
+            is_suspect: false,
         })
+    }
+
+    pub(super) fn goes_alone(&self) -> bool {
+        self.is_suspect || self.body.len() >= LARGE
     }
 
     pub(super) fn likeness(&self) -> Likeness {
