@@ -4,10 +4,12 @@
 //! 429. The node is told none of this.
 //!
 //!     cargo run --example pace
+//!     cargo run --example pace -- --serve 127.0.0.1:9090
 
 use std::convert::Infallible;
 use std::time::Duration;
 
+use clap::Parser;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Response, StatusCode};
@@ -22,6 +24,14 @@ const ITEMS: usize = 3000;
 /// The calls a second that the server allows, and the second from which it does.
 const LIMITS: [(f64, u64); 3] = [(100.0, 0), (30.0, 8), (200.0, 16)];
 
+/// Calls a server whose limit keeps changing, and prints the pace that it finds.
+#[derive(Parser)]
+struct Flags {
+    /// Serve a live page, metrics and health checks here, such as 127.0.0.1:9090
+    #[arg(long, value_name = "ADDRESS")]
+    serve: Option<String>,
+}
+
 #[transform(concurrency = auto)]
 async fn fetch(url: &str, client: &reqwest::Client) -> anyhow::Result<()> {
     client.get(url).send().await?.error_for_status()?;
@@ -30,6 +40,7 @@ async fn fetch(url: &str, client: &reqwest::Client) -> anyhow::Result<()> {
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
+    let flags = Flags::parse();
     let client = reqwest::Client::builder().no_proxy().build()?;
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let urls = vec![format!("http://{}/", listener.local_addr()?); ITEMS];
@@ -40,6 +51,9 @@ async fn main() -> anyhow::Result<()> {
     tokio::spawn(serve(listener, service.clone()));
 
     let mut job = Pipeline::iter(urls).then(fetch(client)).discard();
+    if let Some(address) = flags.serve {
+        println!("watch it at http://{}/", job.serve(address)?.address());
+    }
     tokio::spawn(show(job.monitor(), service.clone()));
     let report = job.run().await?;
     println!("{report}\n{} calls for {ITEMS} items", service.calls());

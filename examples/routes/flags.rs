@@ -10,7 +10,7 @@ use crate::sample;
 
 /// Writes each route's great-circle distance, and sets aside the routes that have none.
 #[derive(Parser)]
-struct Flags {
+pub(crate) struct Flags {
     /// CSV with the columns origin, destination and count [default: a sample]
     #[arg(long, value_name = "FILE", requires = "airports")]
     routes: Option<PathBuf>,
@@ -23,6 +23,10 @@ struct Flags {
     /// [default: target/routes, started afresh]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+
+    /// Serve a live page, metrics and health checks here until Ctrl-C, such as 127.0.0.1:9090
+    #[arg(long, value_name = "ADDRESS")]
+    pub(crate) serve: Option<String>,
 }
 
 pub(crate) struct Files {
@@ -35,11 +39,10 @@ pub(crate) struct Files {
 }
 
 impl Files {
-    pub(crate) fn from_flags() -> anyhow::Result<Self> {
-        let flags = Flags::parse();
+    pub(crate) fn from_flags(flags: &Flags) -> anyhow::Result<Self> {
         let out = flags.out.as_deref().unwrap_or(Path::new("target/routes"));
         let prepare = || {
-            let files = Self::new(flags.routes.zip(flags.airports), out)?;
+            let files = Self::new(flags.routes.clone().zip(flags.airports.clone()), out)?;
             if flags.out.is_none() {
                 files.forget_earlier_runs()?;
             }

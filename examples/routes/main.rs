@@ -2,6 +2,7 @@
 //!
 //!     cargo run --release --example routes
 //!     cargo run --release --example routes -- --routes FILE --airports FILE --out DIR
+//!     cargo run --release --example routes -- --serve 127.0.0.1:9090
 
 mod directory;
 mod flags;
@@ -12,13 +13,16 @@ mod tests;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use clap::Parser;
 use serde::{Deserialize, Serialize};
-use steadline::{Pipeline, Report, transform};
+use steadline::{Job, Pipeline, stop_signal, transform};
 use steadline_connectors::dead_letters::DeadLetterFile;
 use steadline_connectors::{csv, http, jsonl};
 
 use crate::directory::Position;
-use crate::flags::Files;
+use crate::flags::{Files, Flags};
+
+const GRACE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Deserialize, Serialize)]
 struct Route {
@@ -46,30 +50,37 @@ async fn measure(route: &Route, client: &http::Client, url: &str) -> Result<Meas
     })
 }
 
-async fn run(files: &Files, stop: impl Future) -> anyhow::Result<Report> {
+async fn job(files: &Files) -> anyhow::Result<Job> {
     let url = directory::serve(&files.airports).await?;
     let client = http::Client::builder().no_proxy().build()?;
     let rejected = DeadLetterFile::new(&files.rejected);
 
-    let report = Pipeline::new(csv::source::<Route>(&files.routes).dead_letters(rejected.sink()))
+    let job = Pipeline::new(csv::source::<Route>(&files.routes).dead_letters(rejected.sink()))
         .then(measure(client, url).dead_letters(rejected.sink()))
         .to(jsonl::sink(&files.measured))
         .checkpoint(&files.checkpoint)
-        .progress()
-        .run_until(stop, Duration::from_secs(10))
-        .await?;
-    Ok(report)
+        .progress();
+    Ok(job)
 }
 
 #[tokio::main]
 async fn main() -> anyhow::Result<ExitCode> {
-    let files = Files::from_flags()?;
-    let report = run(&files, steadline::stop_signal()).await?;
+    let flags = Flags::parse();
+    let files = Files::from_flags(&flags)?;
+    let mut job = job(&files).await?;
+    let server = flags.serve.map(|it| job.serve(it)).transpose()?;
+    if let Some(server) = &server {
+        println!("watch it at http://{}/, until Ctrl-C", server.address());
+    }
+    let report = job.run_until(stop_signal(), GRACE).await?;
     println!("{report}\n");
     if report.stopped() {
         eprintln!("run again with `--out {}` to carry on", files.out.display());
         return Ok(ExitCode::FAILURE);
     }
     println!("{files}");
+    if server.is_some() {
+        stop_signal().await;
+    }
     Ok(ExitCode::SUCCESS)
 }

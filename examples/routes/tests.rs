@@ -3,10 +3,15 @@ use std::future::pending;
 use std::path::Path;
 
 use serde_json::{Value, json};
+use steadline::Report;
 use tokio::time::{Duration, sleep};
 
 use crate::flags::Files;
-use crate::run;
+use crate::{GRACE, job};
+
+async fn run(files: &Files, stop: impl Future) -> anyhow::Result<Report> {
+    Ok(job(files).await?.run_until(stop, GRACE).await?)
+}
 
 fn lines(path: &Path) -> Vec<Value> {
     let text = fs::read_to_string(path).unwrap();

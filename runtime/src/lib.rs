@@ -61,6 +61,8 @@ pub use crate::edge::{Call, EdgeError, ReadPolicy, RetryBudget, WritePolicy};
 pub use crate::failure::{AnyError, Classify, Failure, Mark, Marked, Summary, Verdict};
 pub use crate::identity::{Identity, Key};
 pub use crate::monitor::Monitor;
+#[cfg(feature = "serve")]
+pub use crate::monitor::Server;
 pub use crate::node::{
     BatchSink, BatchSinkNode, BatchTransformNode, Letters, Node, Sink, SinkNode, Source,
     SourceNode, Transform, TransformNode, kind,

@@ -1,11 +1,13 @@
 //! What `tracing` is told, and what is kept out of events, reports and errors.
 
-use std::io;
+use std::{fmt, io};
 
 use steadline::OnItemFailure::Skip;
 use steadline::Verdict::*;
 use steadline::testing::{EventKind, Faults};
-use steadline::{Output, Pipeline, Rate, source, transform};
+use steadline::{
+    Classify, Failure, Marked, Output, Pipeline, Rate, ReadPolicy, Verdict, edge, source, transform,
+};
 use tracing::Instrument;
 use tracing::subscriber::{DefaultGuard, set_default, set_global_default};
 
@@ -159,7 +161,7 @@ async fn no_item_or_text_of_an_error_is_in_an_event_a_report_or_our_errors() {
 #[tokio::test(start_paused = true)]
 async fn an_edge_reports_its_breaker_as_a_node_does() {
     let (lines, _listening) = listen();
-    let policy = steadline::ReadPolicy::new().retries(0);
+    let policy = ReadPolicy::new().retries(0);
     let policy = policy.circuit_breaker(fail_after(1));
     let service = Faults::new().fail([0], 1, Transient);
     for _ in 0..2 {
@@ -169,9 +171,124 @@ async fn an_edge_reports_its_breaker_as_a_node_does() {
     assert_eq!(
         lines.values(),
         [
-            r#"WARN steadline: breaker opened node="edge" delay=1s"#,
-            r#"INFO steadline: breaker is probing node="edge""#,
-            r#"INFO steadline: breaker closed node="edge""#,
+            r#"WARN steadline: breaker opened edge="edge" delay=1s"#,
+            r#"INFO steadline: breaker is probing edge="edge""#,
+            r#"INFO steadline: breaker closed edge="edge""#,
         ]
     );
+}
+
+#[edge(idempotent = true)]
+async fn look_up(item: u64, service: &Faults) -> Result<(), Marked> {
+    service.call(item, async {}).await
+}
+
+const OPENING: u64 = 99;
+
+async fn connect(service: Faults) -> anyhow::Result<Faults> {
+    look_up(OPENING, &service).await?;
+    Ok(service)
+}
+
+#[transform]
+async fn enrich(item: &u64, #[setup] service: &Faults, spawns: bool) -> anyhow::Result<u64> {
+    let (item, service) = (*item, service.clone());
+    let call = async move { look_up(item, &service).await };
+    match spawns {
+        true => steadline::spawn(call).await??,
+        false => call.await?,
+    }
+    Ok(item)
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_edge_names_the_node_and_the_item_that_it_works_for() {
+    for (concurrency, spawns) in [(1, false), (4, false), (4, true)] {
+        let (lines, _listening) = listen();
+        // An earlier run on this thread has left an item behind, which the opening is not for.
+        Rig::default().run(numbers(9)).await.unwrap();
+        let service = Faults::new()
+            .latency(ms(10))
+            .fail([OPENING, 11, 12], 1, Transient);
+        let enrich = enrich(move || connect(service.clone()), spawns).concurrency(concurrency);
+        Rig::default()
+            .run(Pipeline::iter(10..14).then(enrich))
+            .await
+            .unwrap();
+
+        let start = |line: &String| line.split(" attempt=").next().unwrap().to_owned();
+        let mut lines: Vec<_> = lines.values().iter().map(start).collect();
+        lines.sort();
+        let expected = ["", " index=1", " index=2"].map(|index| {
+            format!(r#"INFO steadline: retrying node="enrich" edge="look_up"{index}"#)
+        });
+        assert_eq!(lines, expected);
+    }
+}
+
+#[derive(Debug, thiserror::Error, Classify)]
+#[error("declared")]
+enum Declared {
+    SoldOut,
+    Unknown(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("plain")]
+enum Plain {
+    Missing(String),
+    Rejected { by: String },
+    Closed,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("small")]
+enum Small {
+    NotFound,
+    _Other,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("whole")]
+struct Whole(String);
+
+#[derive(thiserror::Error)]
+#[error("by hand")]
+struct ByHand(&'static str);
+
+impl fmt::Debug for ByHand {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0)
+    }
+}
+
+#[test]
+fn an_unrecognised_error_is_named_by_its_variant_where_that_cannot_be_its_data() {
+    let name = || "Alice".to_owned();
+    let hidden = anyhow::Error::new(Declared::SoldOut).context(name());
+    let cases = [
+        (Failure::new(Declared::SoldOut), "Declared::SoldOut"),
+        (Failure::new(Declared::Unknown(name())), "Declared::Unknown"),
+        (Failure::new(hidden), "Declared::SoldOut"),
+        (Failure::new(Plain::Missing(name())), "Plain::Missing"),
+        (
+            Failure::new(Plain::Rejected { by: name() }),
+            "Plain::Rejected",
+        ),
+        (Failure::new(Small::NotFound), "Small::NotFound"),
+        (Failure::new(Whole(name())), "Whole"),
+        // These two look alike from outside.
+        (Failure::new(Plain::Closed), "Plain"),
+        (Failure::new(ByHand("Alice")), "ByHand"),
+        (Failure::new(ByHand("Alice(\n")), "ByHand"),
+    ];
+    for (failure, path) in cases {
+        assert_eq!(failure.verdict(), Verdict::Permanent);
+        assert_eq!(
+            failure.summary().to_string(),
+            format!("behaviour::events::{path}")
+        );
+    }
+    let text = Failure::new(anyhow::anyhow!(name()));
+    assert_eq!(text.summary().to_string(), "an unrecognised error");
 }

@@ -48,6 +48,7 @@ mod shutdown;
 #[cfg(unix)]
 mod signal;
 mod sources;
+mod spans;
 mod steps;
 mod timeout;
 mod verdicts;

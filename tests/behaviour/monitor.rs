@@ -89,17 +89,28 @@ async fn metrics_end_equal_to_the_report() {
     let published = recorder.snapshotter().snapshot().into_vec().into_iter();
     let mut of_echo: Vec<_> = published
         .filter(|(key, ..)| key.key().labels().any(|label| label.value() == "echo"))
-        .map(|(key, _, _, value)| match value {
-            DebugValue::Counter(count) => format!("{} {count}", key.key().name()),
-            DebugValue::Gauge(level) => format!("{} {level}", key.key().name()),
-            DebugValue::Histogram(values) => format!("{} {values:?}", key.key().name()),
+        .filter(|(key, ..)| !key.key().name().contains("timestamp"))
+        .filter_map(|(key, _, _, value)| {
+            let labels = key
+                .key()
+                .labels()
+                .skip(1)
+                .map(|it| format!(" {}", it.value()));
+            let name = key.key().name().to_owned() + &String::from_iter(labels);
+            match value {
+                DebugValue::Counter(count) => Some(format!("{name} {count}")),
+                DebugValue::Gauge(level) => (level.0 > 0.0).then(|| format!("{name} {level}")),
+                DebugValue::Histogram(values) => Some(format!("{name} {values:?}")),
+            }
         })
         .collect();
     of_echo.sort();
     assert_eq!(
         of_echo,
         [
-            "steadline_backoff_seconds [0.1]",
+            "steadline_backoff_seconds item_retry [0.1]",
+            "steadline_breaker closed 1",
+            "steadline_call_seconds [0.07, 0.07, 0.07, 0.07, 0.07]",
             "steadline_dead_lettered_total 0",
             "steadline_delivered_total 3",
             "steadline_failed_item_attempts [3.0]",
@@ -107,8 +118,7 @@ async fn metrics_end_equal_to_the_report() {
             "steadline_restarts_total 0",
             "steadline_retries_total 2",
             "steadline_skipped_total 1",
-            "steadline_unknown_total 0",
-            "steadline_unsettled 0",
+            "steadline_state ended 1",
         ]
     );
 }
@@ -129,7 +139,7 @@ async fn a_report_serialises() {
             "first_failure": "transient: steadline::testing::faults::Injected",
             "unsettled": 0, "unknown": 0, "recalled": 0, "retries": 2, "restarts": 0, "seconds": 0.2,
             "state": "ended", "progress": null, "pace": null, "concurrency": null,
-            "paused_seconds": 0.0, "throttled_seconds": 0.0,
+            "paused_seconds": 0.0, "throttled_seconds": 0.0, "letters_of": null,
         })
     );
 }

@@ -26,11 +26,11 @@ async fn a_report_prints_as_a_table() {
     let report = rig.finish(job).await.unwrap();
 
     let expected = "\
-node    read  delivered  retries  skipped  dead letters   time
-iter      10         10        0        0             0  0.0ns
-echo      10          8       12        0             2   1.2s
-review     2          2        0        0             0   1.2s
-store      8          7        0        1             0   1.2s
+node                      read  delivered  retries  skipped  dead letters   time
+iter                        10         10        0        0             0  0.0ns
+echo                        10          8       12        0             2   1.2s
+review (letters of echo)     2          2        0        0             0   1.2s
+store                        8          7        0        1             0   1.2s
 first failed item of `echo`: permanent: steadline::testing::faults::Injected
 first failed item of `store`: permanent: steadline::testing::faults::Injected";
     assert_eq!(

@@ -4,6 +4,7 @@ mod attr;
 
 use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote};
+use syn::ext::IdentExt;
 use syn::{Attribute, Data, DeriveInput, Error, Field, Fields, Member};
 
 use self::attr::{Attrs, Target};
@@ -13,6 +14,7 @@ use crate::values::camel;
 /// A variant, or the whole of a struct.
 struct Case<'a> {
     path: TokenStream,
+    variant: Option<&'a Ident>,
     written: &'a [Attribute],
     fields: &'a Fields,
     verdict: Option<&'static str>,
@@ -43,6 +45,11 @@ pub(crate) fn expand(input: &DeriveInput) -> TokenStream {
     });
 
     let name = &input.ident;
+    let variants = cases.iter().map(|Case { path, variant, .. }| {
+        let suffix = [Some(name), *variant].into_iter().flatten();
+        let suffix: String = suffix.map(|it| format!("::{}", it.unraw())).collect();
+        quote!(#path { .. } => #some(::core::concat!(::core::module_path!(), #suffix)),)
+    });
     let (generics, arguments, clause) = input.generics.split_for_impl();
     let (written, needed) = (
         clause.iter().flat_map(|it| &it.predicates),
@@ -57,7 +64,7 @@ pub(crate) fn expand(input: &DeriveInput) -> TokenStream {
     quote! {
         #(#errors)*
         #[automatically_derived]
-        #[allow(unreachable_patterns)]
+        #[allow(deprecated, unreachable_patterns)]
         impl #generics #runtime::Classify for #name #arguments where #(#written,)* #(#needed,)* {
             fn classify(&self) -> ::core::option::Option<#runtime::Verdict> {
                 match self {
@@ -69,14 +76,19 @@ pub(crate) fn expand(input: &DeriveInput) -> TokenStream {
             fn wrapped(&self) -> ::core::option::Option<&(dyn ::core::error::Error + 'static)> {
                 match self { #(#wrapped)* _ => #none }
             }
+
+            fn variant(&self) -> ::core::option::Option<&'static ::core::primitive::str> {
+                match self { #(#variants)* _ => #none }
+            }
         }
         #register
     }
 }
 
 fn parse<'a>(input: &'a DeriveInput, errors: &mut Vec<Error>) -> (Attrs, Vec<Case<'a>>) {
-    let case = |path, written, fields, attrs: &mut Attrs| Case {
-        path,
+    let case = |variant: Option<_>, written, fields, attrs: &mut Attrs| Case {
+        path: variant.map_or(quote!(Self), |name| quote!(Self::#name)),
+        variant,
         written,
         fields,
         verdict: attrs.verdict.take(),
@@ -85,7 +97,7 @@ fn parse<'a>(input: &'a DeriveInput, errors: &mut Vec<Error>) -> (Attrs, Vec<Cas
     match &input.data {
         Data::Struct(data) => {
             let mut whole = Attrs::parse(&input.attrs, Target::Struct(&data.fields), errors);
-            let only = case(quote!(Self), &input.attrs, &data.fields, &mut whole);
+            let only = case(None, &input.attrs, &data.fields, &mut whole);
             (whole, vec![only])
         }
         Data::Enum(data) => {
@@ -93,7 +105,7 @@ fn parse<'a>(input: &'a DeriveInput, errors: &mut Vec<Error>) -> (Attrs, Vec<Cas
             let cases = data.variants.iter().map(|variant| {
                 let (name, written, fields) = (&variant.ident, &variant.attrs, &variant.fields);
                 let mut attrs = Attrs::parse(written, Target::Variant(fields), errors);
-                case(quote!(Self::#name), written, fields, &mut attrs)
+                case(Some(name), written, fields, &mut attrs)
             });
             (whole, cases.collect())
         }

@@ -10,7 +10,7 @@ use pin_project_lite::pin_project;
 use crate::failure::{Failure, Verdict};
 use crate::flow::Unread;
 use crate::options::{Config, Role};
-use crate::resilience::{Note, Write, Writes};
+use crate::resilience::{Note, Scope, Write, Writes};
 use crate::run::{Cancel, Context, NodeEnv, Setup};
 
 /// A node's function and state, bound to the type of item that the pipeline gives it.
@@ -117,6 +117,7 @@ where
     fn poll(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
         let baseline = this.writes.baseline();
+        Scope::work_for(this.cx.index);
         let failure = match catch_unwind(AssertUnwindSafe(|| this.call.poll(cx))) {
             Ok(Poll::Ready(Ok(output))) => return Poll::Ready(Ok(output)),
             Ok(Poll::Ready(Err(failure))) => Some(failure),

@@ -47,15 +47,11 @@ impl<Item, W: Worker> Inline<'_, Item, W> {
             let output = result?;
             self.delivery.outlet.chunk.items.push(output);
             frame.cx.index += 1;
-            let more = frame.cx.index != self.end;
-            let goes_on = match config.gate.status() == self.expected {
-                true => more,
-                false => self.tidy_up(&mut frame.cx, more),
-            };
-            if !goes_on {
+            let is_routine = frame.cx.index != self.end && config.gate.status() == self.expected;
+            if !is_routine && !self.tidy_up(&mut frame.cx) {
                 return Ok(());
             }
-            frame.item = self.unread.items.next();
+            frame.item = Some(self.unread.items.next().expect("it comes before the end"));
         }
     }
 
@@ -88,7 +84,7 @@ impl<Item, W: Worker> Inline<'_, Item, W> {
 
     /// Says whether the next item may follow.
     #[inline(never)]
-    fn tidy_up(&mut self, cx: &mut crate::run::Context, more: bool) -> bool {
+    fn tidy_up(&mut self, cx: &mut crate::run::Context) -> bool {
         if self.intent.is_some_and(Intent::is_asked) {
             return false;
         } else if let Some(meta) = cx.meta() {
@@ -96,6 +92,7 @@ impl<Item, W: Worker> Inline<'_, Item, W> {
         }
         self.watch.stopwatch = None;
         let stop = self.env.stop(self.delivery.is_closed());
+        let more = cx.index != self.end;
         let goes_on = more && stop.allows_calls() && self.env.config.gate.status() == self.grant.0;
         let goes_on = goes_on && !self.env.may_hold_revoked();
         if goes_on {

@@ -15,6 +15,7 @@ mod intake;
 mod intent;
 mod lanes;
 mod node;
+mod observed;
 mod ready_set;
 mod recall;
 mod set_aside;

@@ -173,11 +173,11 @@ impl<T> SetAside<T> {
         env.counters.note_failed_item(failure);
         env.run.ledger.spoil(claim_of(*meta));
         if rejected.action == FailureAction::Skip {
-            env.emit(event(EventKind::Skip));
+            env.emit_for(*meta, event(EventKind::Skip));
             env.counters.skipped.add(1);
             env.run.ledger.settle(&[*meta]);
         } else if let (Some(letters), Some(item)) = (&self.letters, rejected.item) {
-            env.emit(event(EventKind::DeadLetter));
+            env.emit_for(*meta, event(EventKind::DeadLetter));
             let unwritten = Unwritten {
                 node: env.name.clone(),
                 index,

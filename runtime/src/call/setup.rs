@@ -9,7 +9,7 @@ use tokio::time::{sleep, timeout};
 
 use super::Worker;
 use crate::failure::{Failure, Verdict, catch_panic};
-use crate::resilience::{Event, EventKind, NodeFailure, Query, Retry, Writes};
+use crate::resilience::{Event, EventKind, NodeFailure, Query, Retry, Writes, for_no_item};
 use crate::run::{Closer, DRAIN, NodeEnv, NodeError, RunErrorKind, Setup, Waiting, unless};
 
 /// Opens the resources of a node that is not a source. `Ok(false)` means that the run stopped first.
@@ -101,7 +101,7 @@ impl NodeRetries {
 /// Returns the writes that the opening made.
 pub(super) async fn open(worker: &mut impl Worker, env: &Arc<NodeEnv>) -> Result<Writes, Failure> {
     let (setup, mut writes) = (Setup { env: env.clone() }, Writes::default());
-    let mut opening = pin!(catch_panic(worker.open(&setup)));
+    let mut opening = pin!(for_no_item(catch_panic(worker.open(&setup))));
     let opened = poll_fn(|cx| {
         let baseline = writes.baseline();
         let polled = opening.as_mut().poll(cx);
@@ -117,7 +117,7 @@ pub(super) async fn open(worker: &mut impl Worker, env: &Arc<NodeEnv>) -> Result
 /// Closes resources that are about to be opened again. They are probably broken, so an error or a
 /// hang here must not stand in the way.
 pub(crate) async fn discard(worker: &mut impl Worker, env: &NodeEnv) {
-    let closed = timeout(DRAIN, catch_panic(worker.close(false))).await;
+    let closed = timeout(DRAIN, for_no_item(catch_panic(worker.close(false)))).await;
     if let Err(failure) = closed.map_or_else(|_| Err(Failure::timed_out(DRAIN)), Result::flatten) {
         env.emit(Event::failed(EventKind::CloseFailed, &failure, 1));
     }

@@ -7,6 +7,7 @@ use std::task::{Context, Poll, Waker};
 use tokio::time::Instant;
 
 use super::guarded::{Guard, run_guarded};
+use super::observed::run_observed;
 use super::ready_set::ReadySet;
 use super::shape::Shape;
 use super::threads::{ThreadQueue, run_blocking};
@@ -26,6 +27,8 @@ pub(super) struct SlotFrame<W: Worker> {
     pub(super) guard: Option<Guard>,
     /// The call is within its guard already.
     pub(super) is_guarded: bool,
+    /// It is within its span and its timing already.
+    pub(super) is_observed: bool,
 }
 
 #[derive(Clone, Default)]
@@ -61,9 +64,15 @@ pub(super) type Returned<W> = (
 );
 
 pub(super) async fn run_call<W: Worker, S: Shape<W>>(mut owned: Box<SlotFrame<W>>) -> Returned<W> {
-    if owned.frame.cx.env.is_guarded() && !owned.is_guarded {
-        return run_guarded::<W, S>(owned).await;
-    } else if W::NEVER_WAITS && owned.queue.is_some() {
+    let env = &owned.frame.cx.env;
+    if !env.is_plain() {
+        if env.is_guarded() && !owned.is_guarded {
+            return run_guarded::<W, S>(owned).await;
+        } else if env.is_observed() && !owned.is_observed {
+            return run_observed::<W, S>(owned).await;
+        }
+    }
+    if W::NEVER_WAITS && owned.queue.is_some() {
         return run_blocking(owned).await;
     }
     let (frame, interrupt) = (&mut owned.frame, &owned.interrupt);
@@ -157,6 +166,11 @@ impl<W: Worker, R: RunCall<W>> Slots<W, R> {
         self.slots.len() - self.idle.len()
     }
 
+    /// The first item of each call in flight.
+    pub(super) fn indices(&self) -> impl Iterator<Item = u64> {
+        (self.slots.iter()).filter_map(|slot| Some(slot.attempt.as_ref()?.index))
+    }
+
     #[inline]
     pub(super) fn next_slot(&mut self, task: &Waker) -> usize {
         (self.idle.front().copied()).unwrap_or_else(|| self.grow(task))
@@ -199,6 +213,7 @@ impl<W: Worker, R: RunCall<W>> Slots<W, R> {
                 queue: self.queue.clone(),
                 guard: None,
                 is_guarded: false,
+                is_observed: false,
             })),
             future: Box::pin(None),
             attempt: None,

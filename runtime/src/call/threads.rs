@@ -127,7 +127,7 @@ impl<W: Worker> ThreadQueue<W> {
 
     /// Makes the call in the frame, and as many more as are shared. Returns the last one's result.
     fn work(&self, owned: &mut SlotFrame<W>) -> Result<W::Out, Unfinished> {
-        let (frame, slot) = (&mut owned.frame, owned.slot);
+        let (frame, slot, is_observed) = (&mut owned.frame, owned.slot, owned.is_observed);
         loop {
             let output = frame.attempt_now().map_err(|stopped| {
                 lock(&self.0).unseen_failures += 1;
@@ -137,7 +137,7 @@ impl<W: Worker> ThreadQueue<W> {
             let (env, mut guard) = (&frame.cx.env, lock(&self.0));
             let state = &mut *guard;
             let is_open = state.unseen_failures == 0 && env.stop(false).allows_calls();
-            let is_open = is_open && !env.may_hold_revoked();
+            let is_open = is_open && !is_observed && !env.may_hold_revoked();
             let holds = |it: &&mut Share| is_open && env.config.gate.status() == it.grant.0;
             let share = state.share.as_mut().filter(holds);
             let Some((next_index, share)) = share.and_then(|it| Some((it.indices.next()?, it)))

@@ -123,7 +123,8 @@ impl Context {
     pub fn places(&self) -> impl ExactSizeIterator<Item = Place> {
         (0..self.items).map(|item| {
             let meta = self.meta_at(item);
-            let identity = meta.identity.filter(|_| meta.claim.is_some());
+            let counts = |claim| !self.env.run.ledger.is_only_spans(claim);
+            let identity = meta.identity.filter(|_| meta.claim.is_some_and(counts));
             Place {
                 ordinal: meta.ordinal,
                 part: identity.map(|it| if meta.derived { it.low_bits() | 1 } else { 0 }),

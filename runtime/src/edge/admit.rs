@@ -64,7 +64,7 @@ impl Call<'_> {
                     }
                 }
             };
-            event.inspect(|event| event.trace(name));
+            event.inspect(|event| event.of_edge(name));
             match until {
                 None => return Poll::Ready(Ok(())),
                 Some(until) if !state.alarm.rang(until, cx) => {

@@ -103,7 +103,7 @@ fn poll_timeout(
         && alarm.rang(stopwatch.due(), cx)
     {
         match stopwatch.check(Instant::now()) {
-            Ok(warning) => _ = warning.inspect(|it| it.trace(call.name())),
+            Ok(warning) => _ = warning.inspect(|it| it.of_edge(call.name())),
             Err(timed_out) => return Poll::Ready(timed_out),
         }
     }

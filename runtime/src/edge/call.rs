@@ -286,7 +286,7 @@ impl<'a> Call<'a> {
         let mut waiter = Waiter::at(gate);
         gate.record(permit, outcome, clock);
         gate.news(&mut waiter, clock)
-            .inspect(|it| it.trace(self.name()));
+            .inspect(|it| it.of_edge(self.name()));
     }
 
     #[cold]
@@ -392,7 +392,7 @@ impl<'a> Call<'a> {
         }
 
         let event = Event::failed(EventKind::Retry, failure, self.attempts);
-        event.delay(delay).trace(self.name());
+        event.delay(delay).of_edge(self.name());
         let mut backoff = pin!(async {
             match delay {
                 Duration::ZERO => yield_now().await,

@@ -21,7 +21,7 @@ impl Registration {
 
 inventory::collect!(Registration);
 
-fn as_classify(error: Link<'_>) -> Option<&dyn Classify> {
+pub(super) fn as_classify(error: Link<'_>) -> Option<&dyn Classify> {
     if let Some(stamp) = error.downcast_ref::<Stamp>() {
         return Some(stamp);
     }

@@ -8,6 +8,7 @@ mod mark;
 mod per_item;
 mod sql;
 mod summary;
+mod variant;
 mod verdict;
 
 use std::any::{Any, type_name};
@@ -26,12 +27,13 @@ pub use cause::AnyError;
 use cause::Cause;
 pub(crate) use cause::{DynError, Plain, Wrapper};
 pub use chain::Registration;
-use chain::{cast, links};
+use chain::{as_classify, cast, links};
 pub(crate) use fault::Fault;
 use fault::PanicMessage;
 pub(crate) use mark::Stamp;
 pub use mark::{Mark, Marked};
 pub use summary::Summary;
+use variant::with_variant;
 pub(crate) use verdict::judge;
 pub use verdict::{Classify, Verdict};
 
@@ -134,7 +136,7 @@ impl Failure {
         links(self.as_ref()).find_map(cast)
     }
 
-    /// A few words that are safe to log, such as `HTTP 503` or the name of the error's type.
+    /// A few words that are safe to log, such as `HTTP 503` or the error's type and variant.
     pub fn summary(&self) -> impl fmt::Display {
         fmt::from_fn(|f| {
             if let Some(fault) = self.downcast_ref::<Fault>() {
@@ -144,19 +146,31 @@ impl Failure {
             } else if let Some(known) = recognise(links(self.as_ref())) {
                 write!(f, "{}", known.reason)
             } else {
-                f.write_str(self.type_name())
+                f.write_str(&self.name())
             }
         })
     }
 
-    /// The type of the error under the innermost mark, since a wrapper's name tells nothing.
-    fn type_name(&self) -> &'static str {
+    /// The verdict and the summary, as in `permanent: HTTP 404`.
+    pub(crate) fn in_safe_words(&self) -> String {
+        format!("{}: {}", self.verdict(), self.summary())
+    }
+
+    /// The type and the variant of the error under the innermost mark, since a wrapper's name tells
+    /// nothing.
+    fn name(&self) -> String {
         let stamps = links(self.as_ref()).filter_map(|link| link.downcast_ref::<Stamp>());
         let innermost = stamps.last().map_or(self, |stamp| &stamp.failure);
-        let name = innermost.0.type_name;
-        match name.split("::").next() {
-            Some("alloc" | "anyhow" | "eyre") => "an unrecognised error",
-            _ => name,
+        let (name, error) = (innermost.0.type_name, innermost.as_ref());
+        let derived = |link| as_classify(link)?.variant();
+        match (name.split("::").next(), derived(error)) {
+            (_, Some(path)) => path.into(),
+            (Some("alloc" | "anyhow" | "eyre"), _) => {
+                let path = links(error).find_map(derived);
+                path.unwrap_or("an unrecognised error").into()
+            }
+            (Some("std"), _) => name.into(),
+            _ => with_variant(name, error),
         }
     }
 

@@ -113,6 +113,12 @@ pub trait Classify {
     fn wrapped(&self) -> Option<&(dyn Error + 'static)> {
         None
     }
+
+    /// The path of this variant, such as `shop::Error::SoldOut`, for events and reports.
+    #[doc(hidden)]
+    fn variant(&self) -> Option<&'static str> {
+        None
+    }
 }
 
 /// Reads the verdict from a chain of causes; `None` if no rule knows any of them.

@@ -27,6 +27,7 @@ pub(crate) struct Inlet<T> {
     upstream: Result<Box<dyn Upstream<T>>, End>,
     /// No more can come until the node has done something, so a batch should not wait.
     pub(crate) is_stalled: bool,
+    is_fed: bool,
     pub(crate) env: Arc<NodeEnv>,
 }
 
@@ -52,12 +53,15 @@ impl<T> Inlet<T> {
             received: 0,
             upstream: Ok(input.0()),
             is_stalled: false,
+            is_fed: false,
             env: env.clone(),
         }
     }
 
     pub(crate) fn fed(env: &Arc<NodeEnv>) -> Self {
-        Self::new(Input(Box::new(|| Box::new(Fed))), env)
+        let mut inlet = Self::new(Input(Box::new(|| Box::new(Fed))), env);
+        inlet.is_fed = true;
+        inlet
     }
 
     #[inline]
@@ -114,13 +118,17 @@ impl<T> Inlet<T> {
     /// Takes in whatever has come, and says how many items now wait behind the unread ones.
     pub(crate) fn read_ahead(&mut self, capacity: Capacity, cx: &mut Context<'_>) -> usize {
         let before = self.ahead.len();
-        if let Ok(upstream) = &mut self.upstream
-            && let Poll::Ready(end) = upstream.poll_chunk(&mut self.ahead, capacity, cx)
-        {
-            let count = self.ahead.len() - before;
-            self.env.counters.read.add(count as u64);
-            if let Some(end) = end {
-                self.upstream = Err(end);
+        if let Ok(upstream) = &mut self.upstream {
+            let polled = upstream.poll_chunk(&mut self.ahead, capacity, cx);
+            let counters = &self.env.counters;
+            if !self.is_fed {
+                counters.starved.set(polled.is_pending().into());
+            }
+            if let Poll::Ready(end) = polled {
+                counters.read.add((self.ahead.len() - before) as u64);
+                if let Some(end) = end {
+                    self.upstream = Err(end);
+                }
             }
         }
         self.ahead.len()

@@ -1,85 +1,64 @@
-//! A run's counts and delays, for the `metrics` crate's recorder.
+//! Publishes the measures to the `metrics` crate's recorder.
 
-use std::sync::Arc;
+use std::collections::HashMap;
 
-use metrics::{counter, gauge, histogram};
+use metrics::{counter, describe_counter, describe_gauge, describe_histogram, gauge, histogram};
 
+use super::measures::{Kind, MEASURES, Measure};
+use super::vitals::{Node, Tracker};
 use crate::pipeline::Job;
-use crate::resilience::{Event, EventKind};
-use crate::run::{NodeReport, Report};
-
-type Count = fn(&NodeReport) -> u64;
-
-const COUNTERS: [(&str, Count); 7] = [
-    ("steadline_read_total", |node| node.read),
-    ("steadline_delivered_total", |node| node.delivered),
-    ("steadline_skipped_total", |node| node.skipped),
-    ("steadline_dead_lettered_total", |node| node.dead_lettered),
-    ("steadline_unknown_total", |node| node.unknown),
-    ("steadline_retries_total", |node| node.retries),
-    ("steadline_restarts_total", |node| node.restarts),
-];
 
 impl Job {
-    /// Publishes the run to the installed `metrics` recorder, with the label `node`.
+    /// Publishes the run to the installed `metrics` recorder, ten times a second and at the end.
     ///
-    /// | Name | Kind |
-    /// |---|---|
-    /// | `steadline_{read,delivered,skipped,dead_lettered,unknown,retries,restarts}_total` | Counters, brought up to date ten times a second and at the end |
-    /// | `steadline_unsettled` | Gauge: the items that the node has in hand |
-    /// | `steadline_{pace,concurrency,paused_seconds,throttled_seconds}` | Gauges of the [`NodeReport`](crate::NodeReport) fields, once they have a value |
-    /// | `steadline_backoff_seconds` | Histogram: each delay, with the label `layer` (`item_retry`, `node_restart` or `node_retry`) |
-    /// | `steadline_failed_item_attempts` | Histogram: the calls made for each item that was skipped or dead-lettered |
+    /// Each metric's name begins with `steadline_`, and it has the label `node`. They give the
+    /// node's counts, state, breaker and pace, the latency of a sample of its calls, the age of its
+    /// oldest item and the time of its last progress. `docs/monitoring.md` lists them.
     pub fn metrics(mut self) -> Self {
-        let mut published = Report::default();
-        self.plan.watchers.push(Box::new(move |report| {
-            publish(report, &published);
-            published.clone_from(report);
+        let (mut tracker, mut totals) = (Tracker::default(), HashMap::new());
+        self.plan.is_measured = true;
+        self.plan.watchers.push(Box::new(move |snapshot| {
+            if totals.is_empty() {
+                MEASURES.iter().for_each(describe);
+            }
+            for (place, node) in tracker.update(snapshot).iter().enumerate() {
+                for measure in MEASURES {
+                    publish(
+                        measure,
+                        node,
+                        totals.entry((place, measure.name)).or_default(),
+                    );
+                }
+            }
         }));
-        self.plan.observe(Arc::new(observe));
         self
     }
 }
 
-fn publish(report: &Report, published: &Report) {
-    for (place, node) in report.nodes().iter().enumerate() {
-        let labels = [("node", node.name.clone())];
-        for (name, count) in COUNTERS {
-            let before = published.nodes().get(place).map_or(0, count);
-            counter!(name, &labels).increment(count(node) - before);
-        }
-        gauge!("steadline_unsettled", &labels).set(node.unsettled as f64);
-        let found = [
-            ("steadline_pace", node.pace),
-            (
-                "steadline_concurrency",
-                node.concurrency.map(|it| it as f64),
-            ),
-            ("steadline_paused_seconds", Some(node.paused.as_secs_f64())),
-            (
-                "steadline_throttled_seconds",
-                Some(node.throttled.as_secs_f64()),
-            ),
-        ];
-        for (name, value) in found {
-            value
-                .filter(|&it| it > 0.0)
-                .inspect(|&it| gauge!(name, &labels).set(it));
-        }
+fn describe(
+    &Measure {
+        name, kind, help, ..
+    }: &Measure,
+) {
+    match kind {
+        Kind::Counter => describe_counter!(name, help),
+        Kind::Gauge => describe_gauge!(name, help),
+        Kind::Histogram(_) => describe_histogram!(name, help),
     }
 }
 
-fn observe(node: &str, event: &Event) {
-    let layer = match event.kind {
-        EventKind::Retry => "item_retry",
-        EventKind::Restart => "node_restart",
-        EventKind::NodeRetry => "node_retry",
-        EventKind::Skip | EventKind::DeadLetter => {
-            let attempts = histogram!("steadline_failed_item_attempts", "node" => node.to_owned());
-            return attempts.record(event.attempt.unwrap_or(1));
+/// A counter is added to, since other runs may share it. `total` is what this run has added so far.
+fn publish(measure: &Measure, node: &Node<'_>, total: &mut f64) {
+    for (label, value) in (measure.read)(node) {
+        let mut labels = vec![("node", node.report.name.clone())];
+        labels.extend(label.map(|(name, value)| (name, value.to_owned())));
+        match measure.kind {
+            Kind::Counter => {
+                counter!(measure.name, &labels).increment((value - *total) as u64);
+                *total = value;
+            }
+            Kind::Gauge => gauge!(measure.name, &labels).set(value),
+            Kind::Histogram(_) => histogram!(measure.name, &labels).record(value),
         }
-        _ => return,
-    };
-    histogram!("steadline_backoff_seconds", "node" => node.to_owned(), "layer" => layer)
-        .record(event.delay.unwrap_or_default());
+    }
 }

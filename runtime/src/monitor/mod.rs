@@ -1,13 +1,21 @@
 //! Seeing what a run is doing while it runs.
 
+#[cfg(any(feature = "metrics", feature = "serve"))]
+mod measures;
 #[cfg(feature = "metrics")]
 mod metrics;
 #[cfg(feature = "progress")]
 mod progress;
+#[cfg(feature = "serve")]
+mod serve;
+#[cfg(any(feature = "metrics", feature = "serve"))]
+mod vitals;
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
+#[cfg(feature = "serve")]
+pub use self::serve::Server;
 use crate::pipeline::Job;
 use crate::run::{Gauges, Report};
 

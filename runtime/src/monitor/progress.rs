@@ -21,7 +21,7 @@ impl Job {
             };
             self.plan
                 .watchers
-                .push(Box::new(move |report| bars.draw(report)));
+                .push(Box::new(move |it| bars.draw(&it.report)));
         }
         self
     }
@@ -37,7 +37,7 @@ impl Bars {
     fn draw(&mut self, report: &Report) {
         let nodes = report.nodes();
         if self.nodes.is_empty() {
-            let width = nodes.iter().map(|node| node.name.chars().count()).max();
+            let width = nodes.iter().map(|node| node.title().chars().count()).max();
             let template = format!(
                 "{{prefix:{}.bold}} {{human_pos:>13}} {{rate:>13}}  {{msg}}",
                 width.unwrap_or(0)
@@ -45,7 +45,7 @@ impl Bars {
             let style = style(&template).with_key("rate", rate);
             let line = |node: &NodeReport| {
                 let bar = ProgressBar::no_length().with_style(style.clone());
-                self.lines.add(bar.with_prefix(node.name.clone()))
+                self.lines.add(bar.with_prefix(node.title()))
             };
             self.nodes = nodes.iter().map(line).collect();
         }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::BreakerState;
+use super::{BreakerState, NodeScope, Scope};
 use crate::failure::Failure;
 
 /// A delay that an operator would otherwise take for a hang.
@@ -38,7 +38,7 @@ pub enum EventKind {
 }
 
 impl EventKind {
-    fn message(self) -> &'static str {
+    pub(crate) fn message(self) -> &'static str {
         match self {
             Self::Retry => "retrying",
             Self::Hold => "holding an item",
@@ -62,6 +62,24 @@ pub(crate) struct Event {
     pub(crate) index: Option<u64>,
     pub(crate) attempt: Option<u32>,
     pub(crate) failure: Option<Failure>,
+    pub(crate) delay: Option<Duration>,
+}
+
+/// What has happened in a node since its watchers last looked.
+#[derive(Default)]
+pub(crate) struct Recent {
+    pub(crate) events: Vec<Noted>,
+    /// How long the calls that were sampled took.
+    pub(crate) calls: Vec<Duration>,
+}
+
+/// An event that has let go of its error.
+#[cfg_attr(not(feature = "serve"), allow(dead_code))]
+pub(crate) struct Noted {
+    pub(crate) kind: EventKind,
+    pub(crate) edge: Option<&'static str>,
+    pub(crate) attempt: Option<u32>,
+    pub(crate) reason: Option<String>,
     pub(crate) delay: Option<Duration>,
 }
 
@@ -94,13 +112,35 @@ impl Event {
         Self { delay, ..self }
     }
 
-    pub(crate) fn trace(&self, node: &str) {
+    /// Reports the event of an edge, with the node and the item that it is working for.
+    pub(crate) fn of_edge(&self, edge: &'static str) {
+        match Scope::with(|scope| (scope.node.clone(), scope.item())) {
+            Some((node, index)) => self.report(&node, Some(edge), index),
+            None => self.report(&NodeScope::default(), Some(edge), None),
+        }
+    }
+
+    pub(crate) fn of_node(&self, node: &NodeScope) {
+        self.report(node, None, self.index);
+    }
+
+    fn report(&self, node: &NodeScope, edge: Option<&'static str>, index: Option<u64>) {
+        node.note(|recent| {
+            recent.events.push(Noted {
+                kind: self.kind,
+                edge,
+                attempt: self.attempt,
+                reason: self.failure.as_ref().map(Failure::in_safe_words),
+                delay: self.delay,
+            });
+        });
         macro_rules! at {
             ($level:ident) => {
                 tracing::$level!(
                     target: "steadline",
-                    node,
-                    index = self.index,
+                    node = node.name.as_deref(),
+                    edge,
+                    index,
                     attempt = self.attempt,
                     verdict = self.failure.as_ref().map(|failure| failure.verdict().name()),
                     reason = self.failure.as_ref().map(|failure| tracing::field::display(failure.summary())),

@@ -20,9 +20,9 @@ pub(crate) use backoff::Schedule;
 pub use backoff::{Backoff, Jitter};
 pub use breaker::{Breaker, BreakerState, CircuitBreaker, WhenOpen};
 pub(crate) use breaker::{Outcome, Permit, Status};
-pub(crate) use event::Event;
 #[cfg_attr(not(feature = "testing"), allow(unreachable_pub))]
 pub use event::EventKind;
+pub(crate) use event::{Event, Recent};
 pub(crate) use gate::{Denied, Gate, Waiter};
 pub use limiter::{Rate, RateLimiter};
 pub(crate) use note::Note;
@@ -34,6 +34,6 @@ pub use quota::Quota;
 pub(crate) use quota::{Charge, QuotaLimits};
 pub(crate) use retry::{LONGEST_EDGE_WAIT, Retry, is_too_long};
 pub use scope::spawn;
-pub(crate) use scope::{NodeScope, RecordIntent, Recording, Scope};
+pub(crate) use scope::{NodeScope, RecordIntent, Recording, Scope, for_no_item};
 pub(crate) use timeout::Stopwatch;
 pub(crate) use write_guard::{Relay, Write, Writes, with_expected_key};

@@ -5,6 +5,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::for_no_item;
 use crate::failure::{Failure, Verdict, catch_panic};
 
 /// Decides what each layer does about a failure. Every method's default follows the node's options.
@@ -206,7 +207,7 @@ pub(crate) trait DynPolicy: Send + Sync {
 
 impl<P: Policy> DynPolicy for P {
     fn ask(self: Arc<Self>, query: Query) -> Answer {
-        Box::pin(catch_panic(async move {
+        Box::pin(for_no_item(catch_panic(async move {
             match query {
                 Query::Item(failure) => self.decide_item(&failure).await,
                 Query::Restart(failure) => match self.decide_restart(&failure).await {
@@ -220,6 +221,6 @@ impl<P: Policy> DynPolicy for P {
                     NodeDecision::Fail => ItemDecision::Fail,
                 },
             }
-        }))
+        })))
     }
 }

@@ -1,6 +1,8 @@
 //! What an edge knows of the node on whose task it runs.
 
-use std::pin::Pin;
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
@@ -10,13 +12,22 @@ use tokio::task::{JoinError, JoinSet};
 use tracing::Instrument;
 
 use super::write_guard::Tally;
-use super::{Quota, RateLimiter, Relay};
+use super::{Quota, RateLimiter, Recent, Relay};
 use crate::identity::Identity;
+use crate::sync::{Mutex, lock};
 
 tokio::task_local! {
     /// It is swapped in and out at each poll of a task, which is cheapest for one pointer.
     static SCOPE: Arc<Scope>;
 }
+
+thread_local! {
+    /// The index of the item whose call was polled last. Whatever else runs the user's code on a
+    /// node's task clears it, which spares each call a second store.
+    static ITEM: Cell<u64> = const { Cell::new(NO_ITEM) };
+}
+
+const NO_ITEM: u64 = u64::MAX;
 
 #[derive(Clone)]
 pub(crate) struct Scope {
@@ -24,6 +35,8 @@ pub(crate) struct Scope {
     pub(crate) writes: Arc<Tally>,
     /// This is a task that an attempt has spawned, and not the node's own.
     pub(crate) is_spawned: bool,
+    /// The item of the call that spawned it.
+    pub(crate) spawned_for: Option<u64>,
     /// That of the call that is running, if its item could come again.
     pub(crate) intent: Option<Arc<dyn RecordIntent>>,
 }
@@ -42,6 +55,11 @@ pub(crate) trait RecordIntent: Send + Sync {
 
 #[derive(Default)]
 pub(crate) struct NodeScope {
+    /// It has none in a task that was spawned outside of any job.
+    pub(crate) name: Option<Arc<str>>,
+    pub(crate) is_source: bool,
+    /// If the job has metrics or a server.
+    pub(crate) recent: Option<Mutex<Recent>>,
     /// The repeats that the node's edges have made.
     pub(crate) retries: AtomicU64,
     /// The pipeline's seed, which their jitter follows.
@@ -56,7 +74,26 @@ pub(crate) struct NodeScope {
     pub(crate) edge_limiter: OnceLock<RateLimiter>,
 }
 
+impl NodeScope {
+    pub(crate) fn note<T>(&self, change: impl FnOnce(&mut Recent) -> T) -> Option<T> {
+        self.recent.as_ref().map(|it| change(&mut lock(it)))
+    }
+}
+
 impl Scope {
+    #[inline(always)]
+    pub(crate) fn work_for(index: u64) {
+        ITEM.set(index);
+    }
+
+    /// The index of the item that the running code works for.
+    pub(crate) fn item(&self) -> Option<u64> {
+        match self.is_spawned {
+            true => self.spawned_for,
+            false => Some(ITEM.get()).filter(|&it| it != NO_ITEM && !self.node.is_source),
+        }
+    }
+
     pub(crate) fn with<T>(read: impl FnOnce(&Self) -> T) -> Option<T> {
         SCOPE.try_with(|scope| read(scope)).ok()
     }
@@ -87,6 +124,16 @@ impl Scope {
     }
 }
 
+/// For the user's code that runs on a node's task, and is not a call.
+pub(crate) async fn for_no_item<T>(work: impl Future<Output = T>) -> T {
+    let mut work = pin!(work);
+    poll_fn(|cx| {
+        Scope::work_for(NO_ITEM);
+        work.as_mut().poll(cx)
+    })
+    .await
+}
+
 /// Runs `task` on a task of its own, as part of the current attempt of a node or an edge.
 ///
 /// Unlike with `tokio::spawn`, a non-idempotent edge that it calls keeps that attempt from being
@@ -108,6 +155,7 @@ pub fn spawn<T: Send + 'static>(
         node: Scope::with(|scope| scope.node.clone()).unwrap_or_default(),
         writes: relay.tally.clone(),
         is_spawned: true,
+        spawned_for: Scope::with(Scope::item).flatten(),
         intent: Scope::intent(),
     };
     tasks.spawn(scope.around(task));

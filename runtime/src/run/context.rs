@@ -4,6 +4,8 @@ use std::fmt;
 use std::panic::resume_unwind;
 use std::sync::Arc;
 
+use tracing::Span;
+
 use super::NodeEnv;
 use crate::failure::Failure;
 use crate::identity::{Identity, Key};
@@ -49,6 +51,11 @@ impl Context {
     #[inline]
     pub(crate) fn meta(&self) -> Option<&ItemMeta> {
         self.metas.first()?.as_ref()
+    }
+
+    /// The span in which its items were sent, if any.
+    pub(crate) fn span(&self) -> Span {
+        self.env.run.ledger.span_of(&self.metas, self.node())
     }
 
     /// The node's name, as the report shows it.

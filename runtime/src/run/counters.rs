@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::{NodeReport, NodeState, Report};
 use crate::failure::Failure;
 use crate::options::Role;
-use crate::resilience::{NodeScope, RateLimiter};
+use crate::resilience::{Breaker, NodeScope, RateLimiter};
 use crate::sync::{Arc, AtomicU64, Mutex, Ordering, lock};
 
 /// A number that one node writes, so that adding needs no atomic exchange.
@@ -49,6 +49,10 @@ pub(crate) struct Counters {
     pub(crate) input_done: Counter,
     pub(crate) input_total: Counter,
     blocked: Counter,
+    /// Whether it found no input when it last looked.
+    pub(crate) starved: Counter,
+    /// One more than the index of its first item that is in a call or waits for another.
+    pub(crate) first_open: Counter,
     waiting: Counter,
     /// When that last changed, and for how long the node was paused and throttled before.
     waits: Mutex<(Option<Instant>, [Duration; 2])>,
@@ -92,8 +96,7 @@ impl Counters {
     }
 
     pub(crate) fn note_failed_item(&self, failure: &Failure) {
-        let words = || format!("{}: {}", failure.verdict(), failure.summary());
-        self.first_failure.get_or_init(words);
+        self.first_failure.get_or_init(|| failure.in_safe_words());
     }
 
     pub(crate) fn end(&self, elapsed: Duration) {
@@ -127,6 +130,7 @@ pub(super) struct NodeGauges {
     pub(super) name: Arc<str>,
     pub(super) role: Role,
     pub(super) counters: Arc<Counters>,
+    pub(super) breaker: Option<Breaker>,
     pub(super) edges: Arc<NodeScope>,
     /// The counts of its dead-letter sink, and of that one's. A letter counts once it is written.
     pub(super) letters: Vec<Arc<Counters>>,
@@ -135,7 +139,13 @@ pub(super) struct NodeGauges {
 impl Gauges {
     pub(crate) fn report(&self) -> Report {
         let running = self.started.elapsed();
-        let nodes: Vec<_> = self.nodes.iter().map(|node| node.report(running)).collect();
+        let mut nodes: Vec<_> = self.nodes.iter().map(|node| node.report(running)).collect();
+        // A dead-letter sink comes right after the node that it serves.
+        for (served, sink) in self.nodes.iter().zip(1..nodes.len()) {
+            if self.nodes[sink].role == Role::LetterSink {
+                nodes[sink].letters_of = Some(served.name.to_string());
+            }
+        }
         Report {
             elapsed: nodes.iter().map(|it| it.elapsed).max().unwrap_or_default(),
             nodes,
@@ -180,7 +190,7 @@ impl NodeGauges {
             state: counters.state(self.role == Role::Source || unsettled > 0),
             progress: (total > 0).then(|| (done as f64 / total as f64).min(1.0)),
             first_failure: counters.first_failure.get().cloned(),
-            takes_letters: self.role == Role::LetterSink,
+            letters_of: None,
         }
     }
 }

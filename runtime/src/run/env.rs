@@ -1,10 +1,10 @@
 //! One node's name, options and counts, for the length of a run.
 
-use std::sync::Weak;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
 use tokio::time::sleep;
+use tracing::Span;
 
 use super::counters::{Counter, Counters};
 use super::shared::Run;
@@ -17,6 +17,13 @@ use crate::sync::{Arc, lock};
 
 pub(crate) const NO_STORE: &str = "its items can be delivered again after a crash, and nothing would keep their calls from being made twice; send an idempotency key with the write, give the job a store with `.store(..)`, or accept that with `.at_least_once()` on this node";
 
+/// Its items may come again, and its calls may be such as must not be made again.
+pub(super) const GUARDED: u8 = 1;
+/// Some of its items were sent in a span.
+const TRACED: u8 = 2;
+/// Its next call is to be timed.
+const SAMPLED: u8 = 4;
+
 pub(crate) struct NodeEnv {
     pub(crate) name: Arc<str>,
     pub(crate) identity: Identity,
@@ -25,8 +32,9 @@ pub(crate) struct NodeEnv {
     pub(crate) config: Arc<Config>,
     pub(crate) counters: Arc<Counters>,
     pub(crate) scope: Scope,
-    /// Its items may come again, and its calls may be such as must not be made again.
-    pub(super) guarded: AtomicBool,
+    /// Why its calls need more care than most. A source sets its flags before it sends an item, and
+    /// the link orders the two.
+    pub(super) care: AtomicU8,
     /// How many revocations there had been when the node last went through the items that it holds.
     pub(crate) sifted: Counter,
     pub(crate) run: Arc<Run>,
@@ -34,20 +42,53 @@ pub(crate) struct NodeEnv {
 
 impl NodeEnv {
     #[inline]
+    pub(crate) fn is_plain(&self) -> bool {
+        self.care.load(Relaxed) == 0
+    }
+
+    #[inline]
     pub(crate) fn is_guarded(&self) -> bool {
-        // It is set before an item is sent, and the link orders the two.
-        self.guarded.load(Relaxed)
+        self.care.load(Relaxed) & GUARDED != 0
+    }
+
+    #[inline]
+    pub(crate) fn is_traced(&self) -> bool {
+        self.care.load(Relaxed) & TRACED != 0
+    }
+
+    #[inline]
+    pub(crate) fn is_observed(&self) -> bool {
+        self.care.load(Relaxed) & (TRACED | SAMPLED) != 0
+    }
+
+    pub(super) fn ask_for_sample(&self) {
+        if self.scope.node.recent.is_some() {
+            self.care.fetch_or(SAMPLED, Relaxed);
+        }
+    }
+
+    pub(crate) fn take_sample(&self) -> bool {
+        self.care.fetch_and(!SAMPLED, Relaxed) & SAMPLED != 0
+    }
+
+    /// This node, and those after it.
+    fn followers(&self) -> impl Iterator<Item = Arc<Self>> {
+        let followers = self.run.followers_of(self.number);
+        let nodes = lock(&self.run.nodes).clone().into_iter();
+        (nodes.filter_map(|it| it.upgrade())).filter(move |it| followers.contains(&it.number))
+    }
+
+    /// For a source that is about to send an item in a span.
+    pub(crate) fn trace_followers(&self) {
+        if !self.is_traced() {
+            (self.followers()).for_each(|node| _ = node.care.fetch_or(TRACED, Relaxed));
+        }
     }
 
     /// For a source whose items can be delivered again.
     pub(crate) fn guard_followers(&self) {
-        let (followers, writers) = (
-            self.run.followers_of(self.number),
-            lock(&self.run.writers).clone(),
-        );
-        let writers = writers.iter().filter_map(Weak::upgrade);
-        for node in writers.filter(|it| followers.contains(&it.number)) {
-            node.guarded.store(true, Relaxed);
+        for node in self.followers().filter(|it| it.config.may_need_journal) {
+            node.care.fetch_or(GUARDED, Relaxed);
             if self.run.journal.is_none() && (node.config.writes_once() || node.config.remember) {
                 node.fail(NodeError::invalid(NO_STORE));
             }
@@ -75,10 +116,17 @@ impl NodeEnv {
         if matches!(event.kind, EventKind::Restart | EventKind::NodeRetry) {
             self.counters.set_waiting(Waiting::Backoff);
         }
-        event.trace(&self.name);
+        event.of_node(&self.scope.node);
         if let Some(observer) = &self.run.observer {
             observer(&self.name, &event);
         }
+    }
+
+    /// Emits an event in the span of the item that it is about.
+    pub(crate) fn emit_for(&self, item: Option<ItemMeta>, event: Event) {
+        let span = (self.is_traced()).then(|| self.run.ledger.span_of(&[item], &self.name));
+        let _entered = span.map(Span::entered);
+        self.emit(event);
     }
 
     /// What the node's jitter derives from, so that it never depends on the order in which tasks ran.

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use super::checkpoint::{self, Outline};
 use super::control::{Controlled, Running};
 use super::counters::{Gauges, NodeGauges};
-use super::plan::{Watcher, unique_names};
+use super::env::GUARDED;
+use super::plan::unique_names;
 use super::quotas::Account;
 use super::shared::Run;
+use super::watchers::Watcher;
 use super::{
     BoxFuture, Closer, Journal, NodeEnv, NodeError, NodePlan, NodeReport, Plan, Report, RunError,
     RunErrorKind,
@@ -104,6 +106,9 @@ pub(super) async fn launch(plan: Plan, relay: &Relay) -> Result<Launch, RunError
     for ((node, config), name) in plan.nodes.into_iter().zip(configs).zip(names) {
         let (identity, config) = (Identity::from(&*name), Arc::new(config));
         let edges = Arc::new(NodeScope {
+            name: Some(name.clone()),
+            is_source: config.role == Role::Source,
+            recent: plan.is_measured.then(Default::default),
             seed: run.seed.map(|seed| seed.and(identity)),
             limiter: config.gate.limiter.clone(),
             quota: config.gate.quota.clone(),
@@ -114,6 +119,7 @@ pub(super) async fn launch(plan: Plan, relay: &Relay) -> Result<Launch, RunError
             name: name.clone(),
             role: config.role,
             counters: node.counters.clone(),
+            breaker: config.gate.breaker.clone(),
             edges: edges.clone(),
             letters: node.letters.clone(),
         });
@@ -131,7 +137,7 @@ pub(super) async fn launch(plan: Plan, relay: &Relay) -> Result<Launch, RunError
         let intent = Scope::intent().filter(|_| !config.at_least_once);
         let is_guarded = run.journal.is_some() || (intent.is_some() && config.writes_once());
         let env = Arc::new(NodeEnv {
-            guarded: (config.may_need_journal && is_guarded).into(),
+            care: (u8::from(config.may_need_journal && is_guarded) * GUARDED).into(),
             sifted: Default::default(),
             name,
             identity,
@@ -142,13 +148,12 @@ pub(super) async fn launch(plan: Plan, relay: &Relay) -> Result<Launch, RunError
                 node: edges,
                 writes: relay.tally.clone(),
                 is_spawned: false,
+                spawned_for: None,
                 intent,
             },
             run: run.clone(),
         });
-        if env.config.may_need_journal {
-            lock(&run.writers).push(Arc::downgrade(&env));
-        }
+        lock(&run.nodes).push(Arc::downgrade(&env));
         tasks.extend((node.start)(env.clone()).map(|task| (env, task)));
     }
     if run.is_controlled {

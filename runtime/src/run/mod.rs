@@ -19,6 +19,7 @@ mod shutdown;
 mod signal;
 mod supervisor;
 mod task;
+mod watchers;
 
 pub(crate) use checkpoint::{CheckpointStore, Moment, NO_POSITIONS};
 #[cfg(feature = "checkpoint")]
@@ -40,3 +41,5 @@ pub(crate) use shutdown::{Cancel, DRAIN, Drain, Stop};
 pub use signal::stop_signal;
 pub(crate) use supervisor::supervise;
 pub(crate) use task::{BoxFuture, Closer, Task};
+#[cfg(any(feature = "metrics", feature = "serve"))]
+pub(crate) use watchers::{Details, Phase, Snapshot};

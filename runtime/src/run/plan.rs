@@ -11,16 +11,14 @@ use std::sync::{Arc, OnceLock};
 use super::checkpoint::OpenCheckpoint;
 use super::counters::Counters;
 use super::task::drive;
-use super::{BoxFuture, Closer, Control, Gauges, NodeEnv, Report, Task};
+use super::watchers::Watcher;
+use super::{BoxFuture, Closer, Control, Gauges, NodeEnv, Task};
 use crate::options::{Defaults, Settings};
 use crate::resilience::Event;
 use crate::store::Opener;
 use crate::sync::{Mutex, lock};
 
 pub(crate) type Observer = Arc<dyn Fn(&str, &Event) + Send + Sync>;
-
-/// Is shown the report ten times a second, and at the end.
-pub(crate) type Watcher = Box<dyn FnMut(&Report) + Send>;
 
 /// Gives the node's task, if it has one.
 type Start = Box<dyn FnOnce(Arc<NodeEnv>) -> Option<BoxFuture<Option<Closer>>> + Send>;
@@ -44,6 +42,8 @@ pub(crate) struct Plan {
     pub(crate) store: Option<Opener>,
     pub(crate) monitors: Vec<Arc<OnceLock<Gauges>>>,
     pub(crate) watchers: Vec<Watcher>,
+    /// Some watcher wants each node's events, and a sample of its calls.
+    pub(crate) is_measured: bool,
     pub(crate) controls: Vec<Control>,
     #[cfg(feature = "config")]
     pub(crate) outside: super::outside::Outside,
@@ -184,6 +184,7 @@ impl Plan {
         self.store = later.store.or(self.store.take());
         self.monitors.extend(later.monitors);
         self.watchers.extend(later.watchers);
+        self.is_measured |= later.is_measured;
         self.controls.extend(later.controls);
         #[cfg(feature = "config")]
         self.outside.and(later.outside);

@@ -75,11 +75,19 @@ pub struct NodeReport {
     /// Why it first skipped or dead-lettered an item, in the safe words of an event, such as
     /// `permanent: HTTP 404`.
     pub first_failure: Option<String>,
-    #[cfg_attr(feature = "serde", serde(skip))]
-    pub(crate) takes_letters: bool,
+    /// If it is a dead-letter sink, the name of the node whose letters it writes.
+    pub letters_of: Option<String>,
 }
 
 impl NodeReport {
+    /// Its name, and for a dead-letter sink that of the node which it serves.
+    pub(crate) fn title(&self) -> String {
+        match &self.letters_of {
+            Some(served) => format!("{} (letters of {served})", self.name),
+            None => self.name.clone(),
+        }
+    }
+
     /// What it has found out about its service, in words.
     pub(crate) fn pacing(&self) -> Option<String> {
         let time =
@@ -175,7 +183,7 @@ impl Report {
 
     fn rows(&self) -> impl Iterator<Item = &NodeReport> {
         let is_idle = |node: &NodeReport| node.read == 0 && node.retries == 0;
-        (self.nodes.iter()).filter(move |node| !(node.takes_letters && is_idle(node)))
+        (self.nodes.iter()).filter(move |node| !(node.letters_of.is_some() && is_idle(node)))
     }
 
     fn columns(&self) -> Vec<Vec<String>> {
@@ -183,7 +191,7 @@ impl Report {
             let cells = self.rows().map(cell);
             [heading.to_owned()].into_iter().chain(cells).collect()
         };
-        let mut columns = vec![column("node", &|node| node.name.clone())];
+        let mut columns = vec![column("node", &NodeReport::title)];
         for (heading, shown, count) in COUNTS {
             if shown == Shown::Always || self.nodes.iter().any(|node| count(node) > 0) {
                 columns.push(column(heading, &|node| count(node).to_string()));

@@ -43,8 +43,7 @@ pub(crate) struct Run {
     pub(crate) checkpoint: Option<Arc<dyn CheckpointStore>>,
     pub(crate) journal: Option<Journal>,
     pub(super) accounts: tokio::sync::Mutex<Vec<Account>>,
-    /// Its transforms and sinks whose calls may need the journal.
-    pub(super) writers: Mutex<Vec<Weak<NodeEnv>>>,
+    pub(super) nodes: Mutex<Vec<Weak<NodeEnv>>>,
     /// The tasks that hand tokens back to sources.
     pub(crate) returns: Mutex<JoinSet<()>>,
     /// The tasks that end with the run, done or not.
@@ -79,7 +78,7 @@ impl Run {
             checkpoint,
             journal: None,
             accounts: Default::default(),
-            writers: Mutex::default(),
+            nodes: Mutex::new(Vec::with_capacity(nodes)),
             returns: Mutex::default(),
             chores: Mutex::default(),
             graph: Vec::new(),

@@ -7,18 +7,15 @@ use std::task::Poll;
 use std::time::Duration;
 
 use tokio::task::JoinSet;
-use tokio::time::sleep;
 
 use super::launch::{Launch, launch};
-use super::plan::Watcher;
 use super::shared::Run;
 use super::shutdown::shut_down;
+use super::watchers::{Phase, Watchers};
 use super::{Closer, Gauges, Moment, NodeEnv, NodeError, Plan, Report, RunError, RunErrorKind};
 use crate::failure::Failure;
 use crate::resilience::Relay;
-use crate::sync::{Arc, Mutex, lock};
-
-const WATCH_INTERVAL: Duration = Duration::from_millis(100);
+use crate::sync::{Arc, lock};
 
 /// Runs `plan`. When `signal` completes, the run stops reading and has `grace` to finish.
 pub(crate) async fn supervise(
@@ -49,7 +46,8 @@ struct Supervisor {
     nodes: Vec<Supervised>,
     tasks: JoinSet<(usize, Option<Closer>)>,
     gauges: Gauges,
-    watchers: Arc<Mutex<Vec<Watcher>>>,
+    /// With their task, which goes on while resources are being closed.
+    watchers: Option<(Watchers, JoinSet<()>)>,
 }
 
 struct Supervised {
@@ -57,10 +55,6 @@ struct Supervised {
     running: bool,
     closer: Option<Closer>,
     closed: bool,
-}
-
-fn show(watchers: &Mutex<Vec<Watcher>>, report: &Report) {
-    lock(watchers).iter_mut().for_each(|watch| watch(report));
 }
 
 impl Supervisor {
@@ -73,6 +67,12 @@ impl Supervisor {
             closed: false,
         };
         let nodes = launch.tasks.iter().map(supervised).collect();
+        let watchers = Watchers::new(launch.watchers, &gauges, &run).map(|watchers| {
+            let nodes = launch.tasks.iter().map(|(env, _)| env.clone()).collect();
+            let mut task = JoinSet::new();
+            task.spawn(watchers.clone().show_regularly(nodes));
+            (watchers, task)
+        });
         let mut tasks = JoinSet::new();
         // Last first, so that a source usually finds the others already set up.
         for (place, (_, task)) in launch.tasks.into_iter().enumerate().rev() {
@@ -85,17 +85,6 @@ impl Supervisor {
         }
         if run.journal.is_some() && run.accounts.try_lock().is_ok_and(|it| !it.is_empty()) {
             lock(&run.chores).spawn(run.clone().update_quotas_regularly());
-        }
-        let watched = !launch.watchers.is_empty();
-        let watchers = Arc::new(Mutex::new(launch.watchers));
-        if watched {
-            let (watchers, gauges) = (watchers.clone(), gauges.clone());
-            lock(&run.chores).spawn(async move {
-                loop {
-                    sleep(WATCH_INTERVAL).await;
-                    show(&watchers, &gauges.report());
-                }
-            });
         }
         Self {
             run,
@@ -178,7 +167,16 @@ impl Supervisor {
                     .is_none_or(|(_, error)| stopped_first(error)),
             ..self.gauges.report()
         };
-        show(&self.watchers, &report);
+        if let Some((watchers, _)) = &self.watchers {
+            let phase = match &failure {
+                Some((node, it)) => {
+                    Phase::Failed(format!("`{node}`: {}", it.failure.in_safe_words()))
+                }
+                None if report.stopped => Phase::Stopped,
+                None => Phase::Finished,
+            };
+            watchers.show_end(phase, &report);
+        }
         let Some((node, error)) = failure else {
             return Ok(report);
         };

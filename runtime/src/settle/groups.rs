@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use tracing::Span;
+
 use super::{Claim, GROUPS, Ledger};
 use crate::failure::Failure;
 use crate::identity::Key;
@@ -26,6 +28,8 @@ pub(super) enum Purpose {
     },
     /// It holds a whole, and has this place in it.
     Part(u64),
+    /// Its item was sent in this span.
+    Span(Span),
 }
 
 /// The failure that a dead letter was to record.
@@ -54,7 +58,11 @@ pub(crate) trait Watcher: Send + Sync {
 
 impl Ledger {
     /// Visits the groups under `claim`, nearest first, and those under each for which `visit` says so.
-    fn descend(&self, claim: Option<Claim>, mut visit: impl FnMut(&mut Purpose) -> bool) {
+    pub(super) fn descend(
+        &self,
+        claim: Option<Claim>,
+        mut visit: impl FnMut(&mut Purpose) -> bool,
+    ) {
         let Some(claim) = claim.filter(|it| it.tracker == GROUPS) else {
             return;
         };
@@ -99,11 +107,12 @@ impl Ledger {
         self.insert(item.into_iter().collect(), Purpose::Original(original))
     }
 
-    /// The claim that the item would have if it kept no original.
-    pub(super) fn under_originals(&self, mut claim: Claim) -> Claim {
+    /// The claim that the item would have if it kept no original and no span.
+    pub(super) fn own_claim(&self, mut claim: Claim) -> Claim {
         while claim.tracker == GROUPS
             && let Some(group) = lock(&self.groups).get(claim.entry)
-            && let (Purpose::Original(_), &[inner]) = (&group.purpose, &group.claims[..])
+            && let (Purpose::Original(_) | Purpose::Span(_), &[inner]) =
+                (&group.purpose, &group.claims[..])
         {
             claim = inner;
         }

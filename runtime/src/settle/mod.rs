@@ -7,6 +7,7 @@
 
 mod entries;
 mod groups;
+mod spans;
 mod tokens;
 
 use std::collections::HashMap;
@@ -237,7 +238,8 @@ impl Ledger {
     }
 
     pub(crate) fn release(&self, claims: &[Claim]) {
-        let (mut freed, mut wholes) = (Vec::new(), Vec::new());
+        // A span closes once the lock is free, since that runs the subscriber.
+        let (mut freed, mut wholes, mut spans) = (Vec::new(), Vec::new(), Vec::new());
         for claims in claims.chunk_by(|a, b| a.tracker == b.tracker) {
             if claims[0].tracker == GROUPS {
                 lock(&self.groups).release(claims, |_, group| match group.purpose {
@@ -246,6 +248,10 @@ impl Ledger {
                         number,
                         is_complete,
                     } => wholes.push((watcher, number, is_complete)),
+                    Purpose::Span(span) => {
+                        spans.push(span);
+                        freed.extend(group.claims);
+                    }
                     _ => freed.extend(group.claims),
                 });
             } else if let Some(tracker) = self.tracker(claims[0].tracker) {
@@ -269,7 +275,7 @@ impl Ledger {
     /// Releases an item's claim if the item comes from a revoked one alone, and says whether it did.
     #[cold]
     pub(crate) fn release_if_revoked(&self, claim: Claim) -> bool {
-        let own = self.under_originals(claim);
+        let own = self.own_claim(claim);
         let is_revoked = self.tracker(own.tracker).is_some_and(|it| it.forfeit(own));
         if is_revoked {
             self.release(&[claim]);

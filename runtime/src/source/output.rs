@@ -9,6 +9,9 @@ use std::{fmt, io, mem};
 use tokio::runtime::Handle;
 use tokio::task::coop::has_budget_remaining;
 use tokio::time::sleep;
+use tracing::level_filters::LevelFilter;
+use tracing::span::Id;
+use tracing::{Span, dispatcher};
 
 use super::outbox::Outbox;
 use crate::failure::{DynError, Failure, Verdict, Wrapper};
@@ -39,6 +42,9 @@ impl From<Closed> for io::Error {
 
 /// Where a source sends its items. `Raw` is the type of a record that it cannot turn into one.
 ///
+/// The `tracing` span in which an item is sent goes with it: its calls in later nodes run in that
+/// span, which stays open until the item is settled.
+///
 /// A source that is waiting for anything else when the run stops is dropped at that point.
 pub struct Output<T, Raw = String> {
     pub(super) outbox: Arc<Mutex<Outbox<T, Raw>>>,
@@ -48,6 +54,8 @@ pub struct Output<T, Raw = String> {
     pub(super) burst: Burst,
     /// The job has a checkpoint, and the items that are being sent have no positions.
     lacks_positions: bool,
+    /// The span that the run was started in, which every call is in already.
+    run_span: Option<Id>,
     pub(crate) env: Arc<NodeEnv>,
 }
 
@@ -59,6 +67,7 @@ impl<T, Raw> Output<T, Raw> {
             granted: 0,
             burst: Burst::new(env.run.started),
             lacks_positions: env.run.checkpoint.is_some(),
+            run_span: Span::current().id(),
             env: env.clone(),
         }
     }
@@ -154,6 +163,10 @@ impl<T, Raw> Output<T, Raw> {
         }
         let mut outbox = lock(&self.outbox);
         outbox.chunk().push(item, meta().as_ref());
+        if is_listened_to() {
+            let last = outbox.chunk().len() - 1;
+            self.put_in_span(outbox.chunk(), last);
+        }
         self.credit -= 1;
         if self.credit == 0 {
             outbox.flush();
@@ -170,6 +183,9 @@ impl<T, Raw> Output<T, Raw> {
         self.wait_for_room().await?;
         let (room, mut outbox) = (mem::take(&mut self.credit), lock(&self.outbox));
         fill(outbox.chunk(), room);
+        if is_listened_to() {
+            self.put_in_span(outbox.chunk(), 0);
+        }
         self.granted = outbox.chunk().len();
         outbox.flush();
         Ok(self.granted == room)
@@ -188,7 +204,30 @@ impl<T, Raw> Output<T, Raw> {
             failure = failure.into_verdict(Verdict::Permanent);
         }
         (self.credit, self.granted) = (0, 1);
-        lock(&self.outbox).reject(raw, failure, meta())
+        let mut meta = meta();
+        if let Some(span) = self.items_span() {
+            self.env.run.ledger.put_in_span(&mut meta, span);
+        }
+        lock(&self.outbox).reject(raw, failure, meta)
+    }
+
+    /// Has the items from `first` on carry the span in which they are being sent, if there is one.
+    #[inline(never)]
+    fn put_in_span(&self, chunk: &mut Chunk<T>, first: usize) {
+        if let Some(span) = self.items_span() {
+            chunk.metas.resize(chunk.len(), None);
+            for meta in &mut chunk.metas[first..] {
+                self.env.run.ledger.put_in_span(meta, span.clone());
+            }
+        }
+    }
+
+    fn items_span(&self) -> Option<Span> {
+        let current = dispatcher::get_default(|it| it.current_span().id().cloned())?;
+        (Some(current) != self.run_span).then(|| {
+            self.env.trace_followers();
+            Span::current()
+        })
     }
 
     /// Waits for something other than room, as a part of sending.
@@ -233,6 +272,11 @@ impl<T, Raw> Output<T, Raw> {
         (self.granted, self.credit) = (room.min(burst), room.min(burst));
         Ok(())
     }
+}
+
+#[inline(always)]
+fn is_listened_to() -> bool {
+    LevelFilter::current() != LevelFilter::OFF
 }
 
 impl<T, Raw> fmt::Debug for Output<T, Raw> {

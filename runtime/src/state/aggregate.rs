@@ -152,7 +152,8 @@ where
         for _ in 0..items {
             let Some(item) = self.caller.pop() else { break };
             let cx = &self.caller.frame.cx;
-            let (index, tracked) = (cx.index, cx.meta().is_some_and(|it| it.claim.is_some()));
+            let (index, claim) = (cx.index, cx.meta().and_then(|it| it.claim));
+            let tracked = claim.is_some_and(|it| !cx.env.run.ledger.is_only_spans(it));
             let held = self.open.len() + self.claims + usize::from(tracked);
             let entry = match self.open.entry((self.key)(&item)) {
                 Entry::Occupied(entry) if held <= max_state => entry,
@@ -177,7 +178,9 @@ where
 
             let fold = self.caller.arguments();
             (fold.item, fold.group) = (Some(item), *entry.get());
-            let result = if W::NEVER_WAITS {
+            let result = if claim.is_some() && self.caller.env().is_traced() {
+                self.caller.call_in_span().await
+            } else if W::NEVER_WAITS {
                 self.caller.frame.attempt_now()
             } else {
                 self.caller.call().await
@@ -197,9 +200,13 @@ where
             }
             self.caller.successes += 1;
             group.items += 1;
-            if let Some(claim) = self.caller.frame.cx.meta().and_then(|it| it.claim) {
-                group.claims.push(claim);
-                self.claims += 1;
+            match claim {
+                Some(claim) if tracked => {
+                    group.claims.push(claim);
+                    self.claims += 1;
+                }
+                Some(spans) => self.caller.out.released.push(spans),
+                None => {}
             }
             if group.items == count {
                 let (key, place) = entry.remove_entry();

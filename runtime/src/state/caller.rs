@@ -6,6 +6,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use tokio::time::Instant;
+use tracing::Instrument;
 
 use crate::call::{Delivery, Frame, Stopped, Unfinished, Watch, Worker, closer};
 use crate::failure::{Failure, Verdict};
@@ -149,6 +150,12 @@ impl<W: Worker, T, Out> Caller<W, T, Out> {
             out.flush();
             watch.poll(env, index, out.delivery.is_closed(), cx)
         })
+    }
+
+    #[cold]
+    pub(super) fn call_in_span(&mut self) -> impl Future<Output = Result<W::Out, Stopped>> {
+        let span = self.frame.cx.span();
+        Box::pin(self.call().instrument(span))
     }
 
     /// Skips or dead-letters the item that was popped last, unless the node must end. A call that

@@ -180,7 +180,9 @@ where
                 if has_metas {
                     self.describe(self.meta_of(right));
                 }
-                let result = if W::NEVER_WAITS {
+                let result = if has_metas && self.caller.env().is_traced() {
+                    self.caller.call_in_span().await
+                } else if W::NEVER_WAITS {
                     self.caller.frame.attempt_now()
                 } else {
                     self.caller.call().await

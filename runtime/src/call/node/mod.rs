@@ -169,7 +169,7 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
             match available.min(self.burst.left()) {
                 0 if self.inlet.end().is_some() || self.delivery.set_aside.is_holding() => {}
                 0 => return self.burst.wait(),
-                _ if self.writes && self.env.is_guarded() => {}
+                _ if self.env.is_observed() || (self.writes && self.env.is_guarded()) => {}
                 count => match self.delivery.room(cx) {
                     0 => return self.burst.wait(),
                     room => return Poll::Ready(Next::Inline(grant, count.min(room))),

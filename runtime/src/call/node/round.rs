@@ -42,6 +42,10 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
         let waiting = self.scheduler.waiting();
         self.env.counters.set_waiting(waiting);
         self.env.counters.concurrency.set(self.scheduler.found());
+        if self.env.scope.node.recent.is_some() {
+            let first = self.slots.indices().chain(self.kept.keys().copied()).min();
+            (self.env.counters.first_open).set(first.map_or(0, |index| index + 1));
+        }
         let is_idle = self.scheduler.is_idle() && waiting == Waiting::No;
         (self.delivery.set_aside).poll(self.scheduler.newest_success(), is_idle, cx);
         if let Some(next) = next {
@@ -126,7 +130,10 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
                 let answer = self.env.config.policy.clone()?.ask(query);
                 self.answers.push((index, answer));
             }
-            Action::Emit(event) => self.env.emit(event),
+            Action::Emit(event) => {
+                let kept = event.index.and_then(|index| self.kept.get(&index));
+                self.env.emit_for(kept.and_then(|it| it.1), event);
+            }
             Action::Cancel(cancel) => {
                 for slot in self.slots.cancel(cancel) {
                     self.poll_slot(slot, cx);

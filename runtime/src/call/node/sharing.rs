@@ -22,7 +22,7 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
             self.inlet.top_up(capacity, cx);
         }
         let first = self.inlet.next_index();
-        let items = S::arguments(&mut self.inlet.unread).filter(|_| !self.env.is_guarded())?;
+        let items = S::arguments(&mut self.inlet.unread).filter(|_| self.env.is_plain())?;
         self.shared_at = self.clock.now();
         self.look_at.take_if(|time| *time <= self.shared_at);
         let share = Share {
