@@ -1,5 +1,6 @@
 //! What the metrics say of a job in trouble.
 
+use std::future::ready;
 use std::io;
 
 use steadline::testing::{Fault, Faults, Service};
@@ -100,6 +101,30 @@ async fn one_stuck_item_shows_in_its_age_while_the_others_go_on() {
     let earlier = progress();
     sleep(secs(1)).await;
     assert_ne!(progress(), earlier);
+}
+
+/// Sends an item every 30 ms, and revokes each of the first thousand.
+#[source]
+async fn revoking(#[output] out: &mut Output<u64>) -> io::Result<()> {
+    let mut out = out.track(|_, _| ready(io::Result::Ok(())));
+    for item in 0_u64.. {
+        sleep(ms(30)).await;
+        out.send(item, item, item).await?;
+        out.revoker().revoke(|item| *item < 1000);
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn revoked_items_do_not_make_later_ones_seem_older() {
+    let store = store(slow_store()).concurrency(4);
+    let server = start(Pipeline::new(revoking()).to(store));
+    sleep(secs(90)).await;
+    assert_eq!(
+        value(&server, r#"skipped_total{node="store"}"#),
+        Some(1000.0)
+    );
+    assert!(value(&server, r#"oldest_item_seconds{node="store"}"#).unwrap() < 1.0);
 }
 
 #[tokio::test(start_paused = true)]

@@ -41,6 +41,8 @@ pub(crate) struct Counters {
     pub(crate) skipped: Counter,
     pub(crate) unknown: Counter,
     pub(crate) recalled: Counter,
+    /// These count as read and skipped, and get no index.
+    pub(crate) revoked: Counter,
     pub(crate) retries: Counter,
     pub(crate) restarts: Counter,
     /// One more than the nanoseconds for which the node ran, once it has ended.

@@ -108,6 +108,7 @@ impl NodeEnv {
             && claim_of(meta).is_some_and(|it| ledger.release_if_revoked(it));
         if is_revoked {
             self.counters.skipped.add(1);
+            self.counters.revoked.add(1);
         }
         is_revoked
     }

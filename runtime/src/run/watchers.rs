@@ -48,7 +48,7 @@ pub(crate) struct Details {
     pub(crate) breaker: Option<BreakerState>,
     /// It found no input when it last looked.
     pub(crate) is_starved: bool,
-    /// The index of its first item that is in a call or waits for another.
+    /// How many items it had read before the first that is in a call or waits for another.
     pub(crate) first_open: Option<u64>,
     /// Since the last snapshot.
     pub(crate) recent: Recent,
@@ -97,7 +97,8 @@ impl Watchers {
             inputs: inputs.iter().map(place).collect(),
             breaker: node.breaker.as_ref().map(|it| it.state()),
             is_starved: node.counters.starved.get() > 0,
-            first_open: node.counters.first_open.get().checked_sub(1),
+            first_open: (node.counters.first_open.get().checked_sub(1))
+                .map(|index| index + node.counters.revoked.get()),
             recent: node.edges.note(take).unwrap_or_default(),
         };
         let snapshot = Snapshot {

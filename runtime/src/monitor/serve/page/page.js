@@ -12,7 +12,7 @@ const COLOURS = 6;
 const byId = (id) => document.getElementById(id);
 const charts = {
   throughput: new Chart(byId("throughput"), "Nothing has been read yet."),
-  pace: new Chart(byId("pace"), "No service has throttled the job."),
+  pace: new Chart(byId("pace"), "No node has had to slow down for its service."),
   failures: new Chart(byId("failures"), "Nothing has failed."),
 };
 
