@@ -93,6 +93,10 @@ mod monitoring {}
 mod rabbitmq {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/service-bus.md")]
+mod service_bus {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/scaling-out.md")]
 mod scaling_out {}
 

@@ -56,6 +56,8 @@ mod redact;
     feature = "postgres"
 ))]
 mod refusals;
+#[cfg(feature = "service-bus")]
+pub mod service_bus;
 #[cfg(feature = "sql")]
 pub mod sql;
 #[cfg(feature = "sqlite")]

@@ -48,7 +48,8 @@ pub(crate) use tls_settings;
     feature = "http",
     feature = "mysql",
     feature = "postgres",
-    feature = "rabbitmq"
+    feature = "rabbitmq",
+    feature = "service-bus"
 ))]
 mod with_rustls {
     use std::sync::Arc;
