@@ -95,6 +95,10 @@ impl Key {
         Self(identity.0.get() & !FIXED | VERSION_8)
     }
 
+    pub(crate) fn from_u128(number: u128) -> Self {
+        Self(number)
+    }
+
     /// The key as a number, in the order of its text.
     pub fn as_u128(self) -> u128 {
         self.0

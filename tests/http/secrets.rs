@@ -5,7 +5,9 @@ use std::io::{Read, Seek};
 use std::sync::Arc;
 
 use steadline::Pipeline;
-use steadline_connectors::http::Method;
+use steadline_connectors::dead_letters::DeadLetterFile;
+use steadline_connectors::http::{Credentials, Method};
+use tempfile::NamedTempFile;
 
 use crate::builder;
 use crate::requests::{fetch, header};
@@ -73,4 +75,27 @@ async fn a_marker_in_every_part_of_an_exchange_is_shown_nowhere() {
     assert!(events.contains("retrying") && events.contains("HTTP 503"));
     assert!(!events.contains(MARKER), "{events}");
     assert!(!shown.contains(MARKER), "{shown}");
+}
+
+#[tokio::test]
+async fn a_letter_keeps_the_start_of_the_reply_without_what_the_request_carried() {
+    let quoted =
+        r#"{"why":"wrong sk-hunter2 or hunter2\/q, hunter2%2Fq, hunter2-jar","token":"hunter3"}"#;
+    let long = format!("x{}sk-hunter2", "é".repeat(509));
+    for (body, kept) in [
+        (quoted, r#"{"why":"wrong [redacted] or [redacted], [redacted], [redacted]","token":[redacted]}"#.into()),
+        (&long, long.replace("sk-hunter2", "[reda").into()),
+        ("Cannot GET /hooks/hunter4", "Cannot GET [redacted]".into()),
+        ("", serde_json::Value::Null),
+    ] {
+        let (server, file) = (Server::script([reply(422, &[], body)]).await, NamedTempFile::new().unwrap());
+        let client = builder().default_headers(header("cookie", "a=1; session=hunter2-jar"));
+        let client = client.credentials(async || Ok(Credentials::bearer("sk-hunter2")));
+        let node = fetch(client.build().unwrap(), Method::GET);
+        let letters = DeadLetterFile::new(file.path()).sink();
+        let input = Pipeline::iter([server.url("/hooks/hunter4?page=1&signed=hunter2%2Fq")]);
+        input.then(node.dead_letters(letters)).collect().await.unwrap();
+        let letter: serde_json::Value = serde_json::from_reader(file.reopen().unwrap()).unwrap();
+        assert_eq!(letter["reply"], kept);
+    }
 }

@@ -81,6 +81,10 @@ mod options {}
 mod graphs {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/operating.md")]
+mod operating {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/resume.md")]
 mod resume {}
 

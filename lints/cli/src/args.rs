@@ -10,7 +10,7 @@ use crate::format::Format;
 #[derive(Parser)]
 #[command(name = "cargo", bin_name = "cargo", version, propagate_version = true)]
 pub(crate) enum Cargo {
-    /// Find resilience bugs in Steadline pipelines before they run
+    /// Find resilience bugs in Steadline pipelines before they run, and operate the jobs
     #[command(subcommand)]
     Steadline(Command),
 }
@@ -28,6 +28,8 @@ pub(crate) enum Command {
     Explain(Explain),
     /// Show each node's effective options, and the most calls and time that one item can cost
     Plan(Selection),
+    #[command(flatten)]
+    Operate(crate::operate::Command),
 }
 
 #[derive(Args)]

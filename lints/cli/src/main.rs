@@ -1,4 +1,4 @@
-//! `cargo steadline`: checks a workspace's pipelines without building them.
+//! `cargo steadline`: checks a workspace's pipelines without building them, and operates their jobs.
 //!
 //! The rules live in `steadline-lints`. This crate finds the files, and presents the results.
 
@@ -10,6 +10,7 @@ mod finding;
 mod fix;
 mod format;
 mod load;
+mod operate;
 mod plan;
 mod source;
 mod workspace;
@@ -39,7 +40,12 @@ enum Outcome {
 }
 
 fn main() -> ExitCode {
-    let Cargo::Steadline(command) = Cargo::parse();
+    let mut arguments = Vec::from_iter(std::env::args_os());
+    // Where a job is deployed there may be no cargo to pass this.
+    if arguments.get(1).is_some_and(|it| it != "steadline") {
+        arguments.insert(1, "steadline".into());
+    }
+    let Cargo::Steadline(command) = Cargo::parse_from(arguments);
     let worker = thread::Builder::new()
         .stack_size(STACK_SIZE)
         .spawn(move || run(&command));
@@ -59,6 +65,7 @@ fn run(command: &Command) -> Result<Outcome> {
         Command::Audit(args) => check::run(args, Mode::Audit, &mut out)?,
         Command::Explain(args) => explain::run(args, &mut out)?,
         Command::Plan(selection) => plan::run(selection, &mut out)?,
+        Command::Operate(command) => operate::run(command, &mut out)?,
     };
     out.flush()?;
     Ok(outcome)

@@ -6,7 +6,7 @@ use std::any::Any;
 
 use crate::failure::{Failure, Fault, Verdict};
 use crate::options::Config;
-use crate::store::Entry;
+use crate::store::{APPLIED, Entry};
 
 /// How a node's results are stored.
 pub struct Codec<T> {
@@ -49,6 +49,11 @@ impl<T: 'static> Codec<T> {
         let fault = match entry {
             Entry::Running => return None,
             Entry::InDoubt => Fault::Interrupted,
+            Entry::Done(bytes) if bytes == APPLIED => {
+                let nothing = (&NOTHING as &dyn Any).downcast_ref::<Self>();
+                let lost = || Failure::with(Fault::Applied, Verdict::Unknown);
+                return Some(nothing.and_then(|it| (it.decode)(bytes)).ok_or_else(lost));
+            }
             Entry::Done(bytes) => {
                 let (&wrote, bytes) = bytes.split_first()?;
                 if let Some(result) = Self::of(config).and_then(|it| (it.decode)(bytes)) {

@@ -13,6 +13,8 @@ pub struct DeadLetter<T> {
     /// Names the letter. If the item has a [lasting key](crate::Context::key), a letter that is
     /// written again after a resume or a redelivery has the same id.
     pub id: Key,
+    /// The item's [key](crate::Context::key) at that node, if it has one that lasts.
+    pub key: Option<Key>,
     /// The item as the node received it, or the raw record that a source rejected.
     pub item: T,
     /// Why its last attempt failed.
@@ -50,6 +52,7 @@ impl<T> DeadLetter<T> {
         let error = error.into();
         Self {
             id: Key::new(Identity::random()),
+            key: None,
             position: None,
             originals: Vec::new(),
             item,
@@ -66,6 +69,7 @@ impl<T> DeadLetter<T> {
     pub fn map<U>(self, change: impl FnOnce(T) -> U) -> DeadLetter<U> {
         DeadLetter {
             id: self.id,
+            key: self.key,
             position: self.position,
             originals: self.originals,
             item: change(self.item),

@@ -184,6 +184,7 @@ impl<T> SetAside<T> {
                 failure: failure.clone(),
             };
             let (run, claim) = (&env.run, claim_of(*meta));
+            let lasting = meta.and_then(|it| it.lasting_identity());
             let meta = ItemMeta {
                 claim: Some(run.ledger.letter(claim, unwritten)),
                 ..meta.unwrap_or_default().part(env.identity)
@@ -191,6 +192,7 @@ impl<T> SetAside<T> {
             let in_this_run = || run.id.and(env.identity).and(index);
             let letter = DeadLetter {
                 id: Key::new(meta.identity.unwrap_or_else(in_this_run)),
+                key: lasting.map(|it| Key::new(env.identity.and(it))),
                 position: (run.checkpoint.as_ref()).and_then(|it| it.position_of(meta.ordinal)),
                 originals: run.ledger.originals(claim),
                 item,

@@ -22,6 +22,8 @@
 //! - A job with an aggregate, a join or `take` holds state that no position describes. All its items
 //!   have the ordinal 0, so its watermark stays at 0 until the last save.
 
+#[doc(hidden)]
+pub mod inspect;
 mod positioned;
 mod resume;
 mod saved;

@@ -16,6 +16,7 @@ use super::watermark::{Positions, Source};
 use crate::failure::{DynError, Failure};
 use crate::flow::Chunk;
 use crate::identity::Identity;
+use crate::run::NodeEnv;
 use crate::settle::{Claim, ItemMeta};
 use crate::source::{Closed, Output};
 use crate::sync::{Mutex, lock};
@@ -49,6 +50,10 @@ impl<P: Serialize + Send> Positions for Mutex<Queue<P>> {
 
     fn ahead(&self, items: usize) -> Option<String> {
         serde_json::to_string(lock(self).open.get(items)?).ok()
+    }
+
+    fn open(&self) -> usize {
+        lock(self).open.len()
     }
 
     fn position(&self) -> Option<serde_json::Result<Box<RawValue>>> {
@@ -91,7 +96,7 @@ impl<T, Raw> Output<T, Raw> {
             let position = saved.map(|saved| resume.parse(name, &saved.position));
             resumed = position.transpose().map_err(invalid_data)?;
             let sent = saved.map_or(0, |saved| saved.items);
-            tracker = Some(Tracker::new(resume, name, sent));
+            tracker = Some(Tracker::new(resume, &self.env, sent));
         }
         self.gives_positions(true);
         Ok(Positioned {
@@ -100,6 +105,11 @@ impl<T, Raw> Output<T, Raw> {
             tracker,
         })
     }
+}
+
+/// That of a source's items. Another job's have the same numbers, and must not get the same keys.
+pub(super) fn identity_of(job: &str, source: &str) -> Identity {
+    Identity::from(job).and(source)
 }
 
 fn invalid_data(failure: Failure) -> io::Error {
@@ -213,7 +223,7 @@ impl<T, P, Raw> Positioned<'_, T, P, Raw> {
 }
 
 impl<P: Serialize + Send + 'static> Tracker<P> {
-    fn new(resume: Resume, name: &str, sent: u64) -> Self {
+    fn new(resume: Resume, env: &NodeEnv, sent: u64) -> Self {
         let queue = Arc::new(Mutex::new(Queue {
             at_watermark: None,
             open: VecDeque::new(),
@@ -221,14 +231,14 @@ impl<P: Serialize + Send + 'static> Tracker<P> {
         let mut open = lock(&resume.0.watermark.0);
         let source = u16::try_from(open.sources.len()).expect("fewer than 65,536 sources");
         open.sources.push(Source {
-            name: name.to_owned(),
+            name: env.name.to_string(),
+            counters: env.counters.clone(),
             items: sent,
             positions: queue.clone(),
         });
         drop(open);
         Self {
-            // Another job's items have the same numbers, and must not get the same keys.
-            identity: Identity::from(resume.job()).and(name),
+            identity: identity_of(resume.job(), &env.name),
             resume,
             source,
             queue,

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, TryLockError};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 use std::{fmt, io};
 
 use serde::Serialize;
@@ -201,6 +201,10 @@ impl Shared {
             }
             (Phase::Closing | Phase::Finished, _) => return Ok(None),
         }
+        // A job that is started again and again, and gets nowhere, should not look fresh.
+        if moment != Moment::Start || saved.saved_at.is_none() {
+            saved.saved_at = SystemTime::UNIX_EPOCH.elapsed().ok().map(|it| it.as_secs());
+        }
         let saving = (self.store.save(saved.encode()?), saved.watermark);
         *written = Some(saved);
         Ok(Some(saving))
@@ -215,10 +219,15 @@ impl Shared {
         }
         for source in &open.sources {
             if let Some(position) = source.positions.position().transpose()? {
-                let items = source.items;
-                saved
-                    .sources
-                    .insert(source.name.clone(), SavedSource { items, position });
+                let (items, share) = (source.items, source.share());
+                saved.sources.insert(
+                    source.name.clone(),
+                    SavedSource {
+                        items,
+                        position,
+                        share,
+                    },
+                );
             }
         }
         Ok(())

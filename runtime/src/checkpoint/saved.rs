@@ -32,6 +32,8 @@ pub(super) struct Saved {
     pub(super) outputs: BTreeSet<String>,
     #[serde(default)]
     pub(super) has_journal: bool,
+    /// In seconds since 1970.
+    pub(super) saved_at: Option<u64>,
 }
 
 impl Saved {
@@ -47,6 +49,7 @@ impl Saved {
             keyed: BTreeMap::new(),
             outputs: BTreeSet::new(),
             has_journal: false,
+            saved_at: None,
         }
     }
 
@@ -107,6 +110,8 @@ pub(super) enum Phase {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct SavedSource {
     pub(super) items: u64,
+    /// About how much of the input those items are.
+    pub(super) share: Option<f32>,
     pub(super) position: Box<RawValue>,
 }
 

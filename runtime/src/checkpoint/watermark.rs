@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use serde_json::value::RawValue;
 
+use crate::run::Counters;
 use crate::settle::{AckTracker, Claim};
 use crate::sync::{Mutex, lock};
 
 /// How far the sources may read past an item that is not settled. It bounds the positions in memory.
-const MAX_AHEAD: usize = 1 << 20;
+pub(super) const MAX_AHEAD: usize = 1 << 20;
 
 /// One source's positions, from the watermark on.
 pub(super) trait Positions: Send + Sync {
@@ -18,6 +19,9 @@ pub(super) trait Positions: Send + Sync {
 
     /// The position of an item that comes this many after the watermark, as JSON.
     fn ahead(&self, items: usize) -> Option<String>;
+
+    /// How many of its items come after the watermark.
+    fn open(&self) -> usize;
 
     /// Its position at the watermark, if that has moved in this run.
     fn position(&self) -> Option<serde_json::Result<Box<RawValue>>>;
@@ -28,6 +32,20 @@ pub(super) struct Source {
     /// How many of its items are below the watermark.
     pub(super) items: u64,
     pub(super) positions: Arc<dyn Positions>,
+    pub(super) counters: Arc<Counters>,
+}
+
+impl Source {
+    /// About how much of its input is below the watermark, if it says how much it has sent.
+    pub(super) fn share(&self) -> Option<f32> {
+        let (done, total) = (
+            self.counters.input_done.get(),
+            self.counters.input_total.get(),
+        );
+        let sent = self.items + self.positions.open() as u64;
+        let share = (done as f32 / total as f32) * (self.items as f32 / sent as f32);
+        share.is_finite().then_some(share.min(1.0))
+    }
 }
 
 pub(super) struct Watermark(pub(super) Mutex<Open>);

@@ -19,6 +19,7 @@ pub(crate) enum Fault {
     Explained(String, Stamp),
     Interrupted,
     Unreadable,
+    Applied,
     TooCostly(u64, u64),
 }
 
@@ -37,6 +38,7 @@ impl fmt::Display for Fault {
             Self::Interrupted => {
                 "an earlier run began this write, and ended before it knew the outcome"
             }
+            Self::Applied => "its write was marked as applied, and there is no result to pass on",
             Self::Unreadable => {
                 "an earlier run made this write, but the result that it stored is of another type"
             }

@@ -55,7 +55,7 @@ impl Wanted {
         }
         let options = self.options.with(self.limits);
         let cause =
-            (assignments.iter()).find(|it| options.problem(it.option.name(), &[]).is_some());
+            (assignments.iter()).rfind(|it| options.problem(it.option.name(), &[]).is_some());
         match (
             node.trying(self.options, self.limits, defaults),
             cause.or(assignments.last()),

@@ -203,7 +203,7 @@ impl fmt::Display for RunError {
                 let index = self.index().unwrap_or_default();
                 return write!(
                     f,
-                    "`{node}` cannot go on from item {index}: {summary}; give the node `.dead_letters(..)` to set such items aside, or `.at_least_once()` to make their writes again"
+                    "`{node}` cannot go on from item {index}: {summary}; see `cargo steadline status` and `mark` what became of it, or give the node `.dead_letters(..)` to set such items aside, or `.at_least_once()` to make their writes again"
                 );
             }
             RunErrorKind::Setup => "could not be set up",

@@ -17,7 +17,7 @@ use super::shared::Run;
 use crate::failure::Failure;
 use crate::identity::{Identity, Key};
 use crate::settle::{ItemMeta, Ledger};
-use crate::store::{Change, Entry, Reply, Session};
+use crate::store::{Change, Reply, Session, head, read_head};
 use crate::sync::{Mutex, lock};
 
 /// Also the time before the first trim, in which what an earlier run left unacknowledged comes again.
@@ -49,11 +49,6 @@ struct State {
     trimmed: Option<u64>,
 }
 
-/// The key of the entry that says whose journal it is, and how far it is trimmed.
-fn head() -> Key {
-    Key::new(Identity::from("the head of a journal"))
-}
-
 impl Journal {
     pub(super) async fn open(
         store: Arc<Session>,
@@ -65,11 +60,7 @@ impl Journal {
         let mut entries = store
             .apply(keys.map(|it| (it, Change::Read)).collect())
             .await?;
-        let head = match entries.pop().flatten() {
-            Some(Entry::Done(bytes)) => <[_; 2]>::try_from(bytes.as_chunks().0).ok(),
-            _ => None,
-        };
-        let head = head.map(|numbers| numbers.map(u64::from_le_bytes));
+        let head = read_head(entries.pop().flatten());
         let job = checkpoint.map(|it| it.job);
         let trimmed = head.and_then(|[owner, trimmed]| (Some(owner) == job).then_some(trimmed));
         if let Some(found) = checkpoint.filter(|it| !it.read_all) {

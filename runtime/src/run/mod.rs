@@ -26,6 +26,8 @@ pub(crate) use checkpoint::{CheckpointStore, Moment, NO_POSITIONS};
 pub(crate) use checkpoint::{Found, Outline};
 pub use context::{Context, Setup};
 pub use control::{Control, ControlError};
+#[cfg(feature = "checkpoint")]
+pub(crate) use counters::Counters;
 pub(crate) use counters::{Gauges, Waiting};
 pub(crate) use env::{NO_STORE, NodeEnv};
 pub(crate) use error::NodeError;

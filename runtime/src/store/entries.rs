@@ -9,12 +9,12 @@ use std::time::{Duration, SystemTime};
 
 use foldhash::HashMap;
 
-use super::log::Log;
+use super::log::{Access, Log};
 use super::{Change, Entry};
 use crate::identity::Key;
 
-const BEGUN: u8 = b'b';
-const IN_DOUBT: u8 = b'?';
+pub(super) const BEGUN: u8 = b'b';
+pub(super) const IN_DOUBT: u8 = b'?';
 /// Its data is the result.
 const DONE: u8 = b'd';
 const REMOVED: u8 = b'r';
@@ -100,12 +100,30 @@ fn seconds(ago: Duration) -> u32 {
 }
 
 impl Entries {
-    pub(super) fn open(path: PathBuf) -> io::Result<Self> {
+    pub(super) fn open(path: PathBuf, access: Access) -> io::Result<Self> {
         let mut index = Index::default();
-        let log = Log::open(&path, |place, body| index.read(place, body))?;
-        let interrupted = index.slots.values_mut().filter(|it| it.kind == BEGUN);
-        interrupted.for_each(|slot| slot.kind = IN_DOUBT);
-        Ok(Self { path, log, index })
+        let log = Log::open(&path, access, |place, body| index.read(place, body))?;
+        let mut entries = Self { path, log, index };
+        let interrupted = Vec::from_iter(entries.unsettled(BEGUN).map(|it| (it, Change::Doubt)));
+        if access != Access::ReadLive {
+            let begun = entries
+                .index
+                .slots
+                .values_mut()
+                .filter(|it| it.kind == BEGUN);
+            begun.for_each(|slot| slot.kind = IN_DOUBT);
+        }
+        if access == Access::Write {
+            // So that whoever looks on can tell them from this run's calls.
+            entries.apply(interrupted)?;
+        }
+        Ok(entries)
+    }
+
+    pub(super) fn unsettled(&self, kind: u8) -> impl Iterator<Item = Key> {
+        let slots = self.index.slots.iter();
+        let slots = slots.filter(move |(_, it)| it.kind == kind && it.settled.is_none());
+        slots.map(|(&key, _)| Key::from_u128(u128::from_le_bytes(key)))
     }
 
     pub(super) fn apply(&mut self, changes: Vec<(Key, Change)>) -> io::Result<Vec<Option<Entry>>> {

@@ -10,6 +10,7 @@ use tokio::task::spawn_blocking;
 
 use super::disk::{create, if_found, replace};
 use super::entries::Entries;
+use super::log::Access;
 use super::{Change, Connection, Entry, Store};
 use crate::failure::Failure;
 use crate::identity::Key;
@@ -21,7 +22,7 @@ use crate::sync::{Mutex, lock};
 /// it is first needed, and `PATH.lock` is locked while a run uses them.
 #[derive(Debug, Clone)]
 pub struct Files {
-    path: PathBuf,
+    pub(super) path: PathBuf,
     keep: Duration,
 }
 
@@ -40,7 +41,7 @@ impl Files {
         Self { keep, ..self }
     }
 
-    fn beside(&self, extension: &str) -> PathBuf {
+    pub(super) fn beside(&self, extension: &str) -> PathBuf {
         self.path.with_added_extension(extension)
     }
 }
@@ -65,7 +66,7 @@ impl Store for Files {
                 Err(TryLockError::WouldBlock) => return Ok(None),
                 locked => locked?,
             }
-            let entries = Entries::open(files.beside("journal"))?;
+            let entries = Entries::open(files.beside("journal"), Access::Write)?;
             Ok(Some(OpenFiles(Arc::new(Mutex::new(Open {
                 files,
                 entries,

@@ -16,6 +16,15 @@ const HEADER: u64 = 24;
 /// The file grows by this much at a time, since a sync that changes its length takes longer.
 const GROWTH: u64 = 256 << 10;
 
+#[derive(Clone, Copy, PartialEq)]
+#[cfg_attr(not(feature = "checkpoint"), expect(dead_code))]
+pub(super) enum Access {
+    Write,
+    Read,
+    /// A run is writing, so frames may appear behind one that is not whole yet.
+    ReadLive,
+}
+
 pub(super) struct Log {
     file: File,
     /// Where the next frame goes.
@@ -27,9 +36,11 @@ impl Log {
     /// Gives `read` the place and the bytes of each body.
     pub(super) fn open(
         path: &Path,
+        access: Access,
         mut read: impl FnMut(u64, &[u8]) -> Option<()>,
     ) -> io::Result<Option<Self>> {
-        let Some(file) = if_found(File::options().read(true).write(true).open(path))? else {
+        let writes = access == Access::Write;
+        let Some(file) = if_found(File::options().read(true).write(writes).open(path))? else {
             return Ok(None);
         };
         let damaged = || io::Error::other(format!("{} is damaged; restore it", path.display()));
@@ -49,7 +60,10 @@ impl Log {
             read(end + HEADER, body).ok_or_else(damaged)?;
             end += HEADER + length;
         }
-        reader.read_to_end(&mut bytes)?;
+        match access {
+            Access::ReadLive => bytes.clear(),
+            _ => drop(reader.read_to_end(&mut bytes)?),
+        }
         let written = bytes.iter().rposition(|&byte| byte != 0).unwrap_or(0);
         if (1..written).any(|skip| body(end + skip as u64, &bytes[skip..]).is_some()) {
             return Err(damaged());
@@ -59,11 +73,13 @@ impl Log {
             end,
             capacity: size,
         };
-        if written > 0 {
-            log.cut()?;
+        if writes {
+            if written > 0 {
+                log.cut()?;
+            }
+            // What a killed process wrote may not have reached the disk, and will now be relied on.
+            log.file.sync_data()?;
         }
-        // What a killed process wrote may not have reached the disk, and will now be relied on.
-        log.file.sync_data()?;
         Ok(Some(log))
     }
 

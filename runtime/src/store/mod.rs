@@ -10,6 +10,8 @@ mod disk;
 mod entries;
 mod files;
 mod log;
+#[cfg(feature = "checkpoint")]
+pub(crate) mod look;
 mod session;
 
 use std::path::PathBuf;
@@ -18,7 +20,7 @@ pub use files::{Files, OpenFiles};
 pub(crate) use session::{Opener, Reply, Session};
 
 use crate::failure::Failure;
-use crate::identity::Key;
+use crate::identity::{Identity, Key};
 
 /// The address of one job's store.
 #[diagnostic::on_unimplemented(
@@ -79,6 +81,26 @@ pub trait Connection: Send + 'static {
         std::future::ready(Ok(1))
     }
 }
+
+/// The key of the entry that says whose journal it is, and how far it is trimmed.
+pub(crate) fn head() -> Key {
+    Key::new(Identity::from("the head of a journal"))
+}
+
+/// Those two numbers.
+pub(crate) fn read_head(entry: Option<Entry>) -> Option<[u64; 2]> {
+    let Entry::Done(bytes) = entry? else {
+        return None;
+    };
+    Some(
+        <[_; 2]>::try_from(bytes.as_chunks().0)
+            .ok()?
+            .map(u64::from_le_bytes),
+    )
+}
+
+/// In the place of a result, for a write that an operator has found to be applied.
+pub(crate) const APPLIED: &[u8] = &[2];
 
 /// What the journal knows of one call.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -3,7 +3,6 @@
 //! With no checkpoint, each letter is remembered as its item is settled. With one, a resume may take
 //! back what was written, so they are all remembered once the job is complete.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -12,7 +11,8 @@ use steadline::checkpoint::Positioned;
 use steadline::{Closed, Failure, Node, Output, Settlement, Setup, Source, SourceNode, Tracked};
 
 use super::Replay;
-use super::memory::Memory;
+use super::inspect::{Found, Reader};
+use super::memory::{self, Memory};
 use super::sieve::{Choice, Id, Sieve, Unreadable};
 use crate::Error;
 use crate::file::{Entry, FileSource, Input, Outlet, Problem, Records, Unfit};
@@ -67,15 +67,52 @@ fn parser<T: DeserializeOwned>(sieve: Sieve) -> impl FnMut(&[u8]) -> Parsed<T> +
 
 fn each_line(
     input: &Input,
-    mut look: impl FnMut(&[u8]) -> Result<(), Problem>,
+    mut look: impl FnMut(u64, &[u8]) -> Result<(), Problem>,
 ) -> Result<(), Problem> {
     let mut lines = Lines::new(input.text()?, input.max_record, |_: &[u8]| {
         Ok(None::<Entry<()>>)
     });
     while lines.advance()? {
-        look(lines.raw())?;
+        look(lines.line(), lines.raw())?;
     }
     Ok(())
+}
+
+/// A pipe cannot be read twice.
+fn look_ahead(input: &Input, sieve: &mut Sieve) -> Result<(), Problem> {
+    if !input.path.is_file() {
+        return Ok(());
+    }
+    each_line(input, |_, line| {
+        sieve.look_ahead(line);
+        Ok(())
+    })
+}
+
+/// Gives `each` the letters of a file, which a job may be writing, until it says to stop.
+pub fn read_file(path: &Path, mut each: impl FnMut(Found<'_>) -> bool) -> Result<(), Error> {
+    let input = Input {
+        max_record: 256 << 20,
+        ..Input::new(path.to_owned())
+    };
+    let mut is_wanted = true;
+    let read = (|| {
+        let past = path.is_file().then(|| memory::past(path)).transpose();
+        let mut reader = Reader::new(past.map_err(Problem::Read)?.unwrap_or_default());
+        look_ahead(&input, &mut reader.sieve)?;
+        each_line(&input, |number, line| {
+            if is_wanted && !line.trim_ascii().is_empty() {
+                is_wanted = reader.read(number, line).is_none_or(&mut each);
+            }
+            Ok(())
+        })
+    })();
+    read.map_err(|problem| problem.at(path, None))
+}
+
+/// Records what became of the writes of these letters.
+pub fn mark_file(path: &Path, ids: &[u128], is_applied: bool) -> Result<(), Error> {
+    memory::mark(path, ids, is_applied).map_err(|problem| problem.at(path, None))
 }
 
 async fn remember(memory: Arc<Mutex<Memory>>, path: &Path, ids: Vec<Id>) -> Result<(), Failure> {
@@ -107,21 +144,31 @@ where
             let problem = "a replay of originals keeps its own progress; give its job a `store` in place of the checkpoint";
             return Err(Error::setting(problem).into());
         }
+        // Every run of one job must choose the same letters, so later marks are for the next job.
+        let (resume, key) = (
+            setup.resume(),
+            format!("marks of {}", node_name(&input.path)),
+        );
+        let marks = resume
+            .as_ref()
+            .map(|it| it.saved(&key))
+            .transpose()?
+            .flatten();
         let open = move || {
             let memory = (!choice.at_least_once).then(|| Memory::open(&input.path, &choice.name()));
-            let (memory, done) = memory.transpose()?.unzip();
-            let mut sieve = Sieve::new(choice, done.unwrap_or_else(HashSet::new));
-            // A pipe cannot be read twice.
-            if input.path.is_file() {
-                each_line(&input, |line| {
-                    sieve.look_ahead(line);
-                    Ok(())
-                })?;
+            let (memory, past) = memory.transpose()?.unzip();
+            let mut past = past.unwrap_or_default();
+            if let Some(resume) = resume {
+                past.marks.truncate(marks.unwrap_or(usize::MAX));
+                let marks = past.marks.len();
+                resume.on_save(key, move |_| Ok(marks));
             }
+            let mut sieve = Sieve::new(choice, past);
+            look_ahead(&input, &mut sieve)?;
             let mut all = (is_resumable && memory.is_some()).then(Vec::new);
             if let Some(all) = &mut all {
                 let mut parse = parser(sieve.clone());
-                each_line(&input, |line| {
+                each_line(&input, |_, line| {
                     all.extend(parse(line)?.into_iter().flatten().flatten().map(|it| it.1));
                     Ok(())
                 })?;

@@ -4,7 +4,7 @@ use std::any::type_name;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use steadline::DeadLetter;
+use steadline::{DeadLetter, Verdict};
 
 use crate::json::{self, Original};
 use crate::redact::redact;
@@ -21,6 +21,11 @@ pub(crate) struct Line<'a, T> {
     attempts: u32,
     verdict: &'a str,
     error: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reply: Option<String>,
+    /// For a write that is in doubt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key: Option<String>,
     r#type: &'a str,
     item: &'a T,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -41,6 +46,12 @@ impl<'a, T> Line<'a, T> {
             attempts: letter.attempts,
             verdict: letter.verdict.name(),
             error: redact(format!("{:#}", letter.error)),
+            #[cfg(feature = "http")]
+            reply: crate::http::excerpt::excerpt(&letter.error, redact),
+            #[cfg(not(feature = "http"))]
+            reply: None,
+            key: (letter.key.filter(|_| letter.verdict == Verdict::Unknown))
+                .map(|it| it.to_string()),
             r#type: type_name,
             item: &letter.item,
             position: (letter.position.as_deref()).and_then(|it| serde_json::from_str(it).ok()),
@@ -59,6 +70,20 @@ pub(super) struct Envelope<'a> {
     pub(super) r#type: String,
     #[serde(default, borrow)]
     pub(super) originals: Vec<Original<'a>>,
+}
+
+/// What an operator is shown.
+#[derive(Debug, Deserialize)]
+#[expect(missing_docs, reason = "each is the field of that name")]
+pub struct Details {
+    pub time: String,
+    pub node: String,
+    pub attempts: u32,
+    pub verdict: String,
+    pub error: String,
+    pub reply: Option<String>,
+    pub key: Option<String>,
+    pub item: Box<RawValue>,
 }
 
 #[derive(Deserialize)]

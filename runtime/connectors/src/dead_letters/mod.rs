@@ -11,6 +11,8 @@
 mod file;
 #[cfg(feature = "jsonl")]
 mod from_file;
+#[doc(hidden)]
+pub mod inspect;
 pub(crate) mod letter;
 #[cfg(feature = "jsonl")]
 mod memory;

@@ -40,7 +40,7 @@ pub struct LeftOut {
     pub unknown: u64,
     /// Those of another type or node than was asked for, or with no original.
     pub others: u64,
-    /// Those that have been replayed before.
+    /// Those that have been replayed before, or marked as applied.
     pub replayed: u64,
 }
 
@@ -72,7 +72,7 @@ impl<From> Replay<From> {
         self
     }
 
-    /// Also sends the items whose write may have been applied.
+    /// Also sends the items whose write may have been applied, unless it is marked as applied.
     pub fn include_unknown(mut self) -> Self {
         self.choice.takes_unknown = true;
         self

@@ -1,6 +1,6 @@
 //! What a replay makes of each letter.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,8 +10,9 @@ use serde::de::DeserializeOwned;
 use steadline::{Summary, Verdict};
 use twox_hash::XxHash3_128;
 
+use super::inspect::State;
 use super::letter::{Contents, Envelope, VERSION};
-use crate::json;
+use crate::json::{self, Original};
 
 /// Names a letter or an original.
 pub(crate) type Id = u128;
@@ -58,6 +59,14 @@ pub(crate) enum Unreadable {
     Damaged(Summary),
 }
 
+/// What has become of letters since they were written.
+#[derive(Default)]
+pub(crate) struct Past {
+    pub(crate) replayed: HashSet<Id>,
+    /// Whether the write of an `Unknown` letter was applied, in the order in which operators said so.
+    pub(crate) marks: Vec<(Id, bool)>,
+}
+
 #[derive(Clone)]
 pub(crate) struct Sieve {
     choice: Choice,
@@ -65,15 +74,19 @@ pub(crate) struct Sieve {
     done: HashSet<Id>,
     /// What any letter says may have been written. Another about the same item may not say so.
     in_doubt: HashSet<Id>,
+    /// The same, for what is known to have been written.
+    applied: HashSet<Id>,
+    pub(super) marks: HashMap<Id, bool>,
 }
 
 impl Sieve {
-    pub(crate) fn new(choice: Choice, done: HashSet<Id>) -> Self {
-        let in_doubt = HashSet::new();
+    pub(crate) fn new(choice: Choice, past: Past) -> Self {
         Self {
             choice,
-            done,
-            in_doubt,
+            done: past.replayed,
+            in_doubt: HashSet::new(),
+            applied: HashSet::new(),
+            marks: past.marks.into_iter().collect(),
         }
     }
 
@@ -82,8 +95,29 @@ impl Sieve {
         if let Ok((letter, id)) = open(line)
             && letter.verdict == Verdict::Unknown.name()
         {
-            let originals = letter.originals.iter().map(|it| parse_id(&it.id));
-            self.in_doubt.extend(originals.chain([id]));
+            let ids = letter
+                .originals
+                .iter()
+                .map(|it| parse_id(&it.id))
+                .chain([id]);
+            match self.marks.get(&id) {
+                None => self.in_doubt.extend(ids),
+                Some(true) => self.applied.extend(ids),
+                Some(false) => {}
+            }
+        }
+    }
+
+    /// What has become of a letter, whichever replay asks.
+    pub(super) fn state(&self, letter: &Envelope<'_>, id: Id) -> State {
+        let is_done = |it: &Original<'_>| self.done.contains(&parse_id(&it.id));
+        let are_done = !letter.originals.is_empty() && letter.originals.iter().all(is_done);
+        let is_unknown = letter.verdict == Verdict::Unknown.name() || self.in_doubt.contains(&id);
+        match self.marks.get(&id) {
+            _ if self.done.contains(&id) || are_done => State::Replayed,
+            Some(true) => State::Applied,
+            None if is_unknown => State::InDoubt,
+            _ => State::Waiting,
         }
     }
 
@@ -113,8 +147,7 @@ impl Sieve {
                 false => differs(&choice.type_name, &letter.r#type),
             };
         let is_unknown = |id| {
-            !choice.takes_unknown
-                && (letter.verdict == Verdict::Unknown.name() || self.in_doubt.contains(&id))
+            self.applied.contains(&id) || (!choice.takes_unknown && self.in_doubt.contains(&id))
         };
         let originals = letter
             .originals
@@ -122,11 +155,14 @@ impl Sieve {
             .map(|it| (parse_id(&it.id), it.item));
         let left = Vec::from_iter(originals.filter(|(id, _)| !self.done.contains(id)));
 
+        let state = self.state(&letter, id);
         let left_out = if is_other {
             &choice.tally.others
-        } else if self.done.contains(&id) || (left.is_empty() && !letter.originals.is_empty()) {
+        } else if matches!(state, State::Replayed | State::Applied) {
             &choice.tally.replayed
-        } else if is_unknown(id) || (choice.originals && left.iter().all(|it| is_unknown(it.0))) {
+        } else if (state == State::InDoubt && !choice.takes_unknown)
+            || (choice.originals && left.iter().all(|it| is_unknown(it.0)))
+        {
             &choice.tally.unknown
         } else {
             let items: Vec<_> = match choice.originals {
@@ -145,11 +181,11 @@ impl Sieve {
     }
 }
 
-fn parse<'a, T: Deserialize<'a>>(text: &'a [u8]) -> Result<T, Unreadable> {
+pub(super) fn parse<'a, T: Deserialize<'a>>(text: &'a [u8]) -> Result<T, Unreadable> {
     json::parse("the letter", text).map_err(Unreadable::Damaged)
 }
 
-fn open(line: &[u8]) -> Result<(Envelope<'_>, Id), Unreadable> {
+pub(super) fn open(line: &[u8]) -> Result<(Envelope<'_>, Id), Unreadable> {
     #[derive(Deserialize)]
     struct Versioned {
         version: u32,

@@ -7,6 +7,7 @@ use std::{fmt, io, iter};
 use reqwest::{Method, StatusCode};
 use steadline::{Classify, Summary, Verdict};
 
+use super::excerpt::Sent;
 use super::{Error, Response};
 
 impl Error {
@@ -58,13 +59,17 @@ pub(super) struct Failed {
     pub(super) verdict: Verdict,
     pub(super) wait: Option<Duration>,
     pub(super) response: Option<Box<Response>>,
+    pub(super) sent: Sent,
     pub(super) source: Box<Summary>,
 }
 
 impl Failed {
-    pub(super) fn with(self, response: Response) -> Self {
-        let response = Some(Box::new(response));
-        Self { response, ..self }
+    pub(super) fn with(self, response: Response, request: &reqwest::Request) -> Self {
+        Self {
+            response: Some(Box::new(response)),
+            sent: Sent::by(request),
+            ..self
+        }
     }
 }
 

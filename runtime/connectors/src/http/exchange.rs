@@ -19,7 +19,7 @@ use super::{Response, StatusError};
 const MAX_REDIRECTS: usize = 10;
 
 /// The headers that go on to another origin. Any other may be a credential, whatever its name.
-const HARMLESS: [HeaderName; 5] = [
+pub(super) const HARMLESS: [HeaderName; 5] = [
     header::ACCEPT,
     header::ACCEPT_ENCODING,
     header::ACCEPT_LANGUAGE,
@@ -204,7 +204,9 @@ impl Exchange<'_> {
             failure.summary()
         );
         let summary = Summary::new(words).of(Marked::new(failure, verdict));
-        Err(self.failed(verdict, summary).with(response))
+        Err(self
+            .failed(verdict, summary)
+            .with(response, &self.request()))
     }
 
     async fn read(&self, reply: &mut reqwest::Response) -> (Response, Option<Cut>) {
@@ -246,7 +248,8 @@ impl Exchange<'_> {
 
     fn answered(&self, verdict: Verdict, summary: Summary, response: Response) -> Failed {
         let summary = summary.of(StatusError(response.clone()));
-        self.failed(verdict, summary).with(response)
+        self.failed(verdict, summary)
+            .with(response, &self.request())
     }
 
     fn not_answered(&self, error: reqwest::Error, hops: usize) -> Failed {
@@ -298,6 +301,7 @@ impl Exchange<'_> {
             verdict,
             wait: None,
             response: None,
+            sent: Default::default(),
             source: Box::new(summary),
         }
     }

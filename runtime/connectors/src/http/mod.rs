@@ -20,6 +20,8 @@ mod client;
 mod credentials;
 mod delivery;
 mod error;
+#[cfg_attr(not(any(feature = "jsonl", feature = "postgres")), expect(dead_code))]
+pub(crate) mod excerpt;
 mod exchange;
 mod fields;
 mod hints;

@@ -17,7 +17,7 @@ use super::sql::OwnTable;
 use crate::Error;
 use crate::sql::rules::attempts::{as_it_says, never_an_items};
 
-const TABLE: OwnTable = OwnTable {
+pub(super) const TABLE: OwnTable = OwnTable {
     name: "steadline_stores",
     columns: "name text PRIMARY KEY, id int GENERATED ALWAYS AS IDENTITY, holder bigint, checkpoint bytea",
     index: None,

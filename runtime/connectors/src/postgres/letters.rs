@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use steadline::{BatchSink, BatchSinkNode, Context, DeadLetter, Failure, Node, Output};
 use steadline::{Settlement, Setup, Source, SourceNode, Verdict};
 use tokio::sync::Mutex;
+use tokio_postgres::Client;
 
 use super::error::Problem;
 use super::lease::Lease;
@@ -17,14 +18,14 @@ use super::sql::OwnTable;
 use super::{Error, Store};
 use crate::dead_letters::Replay;
 use crate::dead_letters::letter::{Line, short_name};
-use crate::dead_letters::sieve::{Choice, Id, Sieve, Unreadable, parse_id};
+use crate::dead_letters::sieve::{Choice, Id, Past, Sieve, Unreadable, parse_id};
 use crate::sql::rules::attempts::housekeep;
 use crate::{json, survey};
 
 const BATCH: usize = 1_000;
 const LINGER: Duration = Duration::from_millis(10);
 
-const TABLES: [OwnTable; 2] = [
+pub(super) const TABLES: [OwnTable; 3] = [
     // `json` keeps the digits as they were written, and takes an escaped NUL, which `jsonb` does not.
     OwnTable {
         name: "steadline_letters",
@@ -35,6 +36,12 @@ const TABLES: [OwnTable; 2] = [
     OwnTable {
         name: "steadline_replayed",
         columns: "store text, id uuid, PRIMARY KEY (store, id), replayed_at timestamptz NOT NULL DEFAULT now()",
+        index: None,
+    },
+    OwnTable {
+        name: "steadline_marks",
+        columns: "store text, id uuid, PRIMARY KEY (store, id), is_applied boolean NOT NULL,
+            marked_at timestamptz NOT NULL DEFAULT now()",
         index: None,
     },
 ];
@@ -50,14 +57,31 @@ const WRITE: &str = "INSERT INTO steadline_letters AS old (store, id, verdict, l
 
 const LAST: &str = "SELECT coalesce(max(number), 0) FROM steadline_letters WHERE store = $1";
 
-const PAGE: &str = "SELECT number, letter::text FROM steadline_letters
+pub(super) const PAGE: &str = "SELECT number, letter::text FROM steadline_letters
     WHERE store = $1 AND number > $2 AND number <= $3 AND (verdict = 'unknown' OR NOT $4)
-    ORDER BY number LIMIT 64";
+    ORDER BY number LIMIT $5";
 
 const REPLAYED: &str = "SELECT id::text FROM steadline_replayed WHERE store = $1";
 
+const MARKS: &str = "SELECT id::text, is_applied FROM steadline_marks WHERE store = $1";
+
 const REMEMBER: &str =
     "INSERT INTO steadline_replayed SELECT $1, unnest($2::text[])::uuid ON CONFLICT DO NOTHING";
+
+pub(super) async fn past(client: &Client, store: &str) -> Result<Past, Failure> {
+    let mut past = Past::default();
+    if TABLES[1].exists(client).await? {
+        let replayed: Vec<String> = client.query_scalar(REPLAYED, &[&store]).await?;
+        past.replayed.extend(replayed.iter().map(|it| parse_id(it)));
+    }
+    if TABLES[2].exists(client).await? {
+        for row in client.query(MARKS, &[&store]).await? {
+            past.marks
+                .push((parse_id(row.try_get(0)?), row.try_get(1)?));
+        }
+    }
+    Ok(past)
+}
 
 impl Store {
     /// A sink to give to a node's [`dead_letters`](Node::dead_letters). It writes to the table
@@ -156,7 +180,7 @@ impl Open {
             Ok(it
                 .session
                 .client
-                .query(PAGE, &[&store, &from, &last, &only_unknown])
+                .query(PAGE, &[&store, &from, &last, &only_unknown, &64_i64])
                 .await?)
         });
         let letter = |row: tokio_postgres::Row| {
@@ -183,14 +207,16 @@ impl<T: DeserializeOwned + Send + 'static> Source for LetterSource<T> {
         let mut lease = lease.ok_or_else(|| Problem::BeingReplayed.fatal())?;
         let found = lease.run(async |it| {
             let client = &it.session.client;
-            let done: Vec<String> = client.query_scalar(REPLAYED, &[name]).await?;
-            Ok((done, client.query_one_scalar(LAST, &[name]).await?))
+            Ok((
+                past(client, name).await?,
+                client.query_one_scalar(LAST, &[name]).await?,
+            ))
         });
-        let (done, last) = found.await?;
-        let done = done.iter().filter(|_| remembers).map(|it| parse_id(it));
+        let (past, last) = found.await?;
+        let past = if remembers { past } else { Past::default() };
         let mut open = Open {
             lease: Arc::new(lease.into()),
-            sieve: Sieve::new(self.choice.clone(), done.collect()).start(),
+            sieve: Sieve::new(self.choice.clone(), past).start(),
             last,
         };
         let mut after = 0;

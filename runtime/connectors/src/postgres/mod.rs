@@ -26,6 +26,7 @@ mod engine;
 mod error;
 mod frontier;
 mod hosts;
+mod inspect;
 mod keyset;
 mod lease;
 mod letters;

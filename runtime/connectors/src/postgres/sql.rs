@@ -55,6 +55,20 @@ impl OwnTable {
             END IF; EXCEPTION WHEN duplicate_table THEN NULL; END $$"
         );
         client.batch_execute(&create).await?;
+        self.check(client).await
+    }
+
+    /// As [`ensure`](Self::ensure), for a reader that is to create nothing.
+    pub(super) async fn exists(&self, client: &Client) -> Result<bool, Failure> {
+        let exists = format!("SELECT to_regclass('{}') IS NOT NULL", self.name);
+        match client.query_typed_one(&exists, &[]).await?.try_get(0)? {
+            true => self.check(client).await.map(|()| true),
+            false => Ok(false),
+        }
+    }
+
+    async fn check(&self, client: &Client) -> Result<(), Failure> {
+        let name = self.name;
         let comment = format!("SELECT obj_description('{name}'::regclass, 'pg_class')");
         let comment = client.query_typed_one(&comment, &[]).await?;
         match comment.try_get::<_, Option<&str>>(0)? {

@@ -18,7 +18,7 @@ use super::lease::{Held, Lease};
 use super::sql::OwnTable;
 use super::{Error, Postgres};
 
-const TABLES: [OwnTable; 2] = [
+pub(super) const TABLES: [OwnTable; 2] = [
     OwnTable {
         name: "steadline_journal",
         columns: "store int, key bytea, PRIMARY KEY (store, key), writer bigint NOT NULL,
@@ -65,7 +65,8 @@ const TRIM: &str = "DELETE FROM steadline_journal WHERE store = $1 AND key = ANY
 const CLEAR: &str = "WITH counters AS (DELETE FROM steadline_counters WHERE store = $1)
     DELETE FROM steadline_journal WHERE store = $1";
 
-const COPIES: &str = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND granted
+pub(super) const COPIES: &str =
+    "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND granted
     AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
     AND classid = 'steadline_stores'::regclass AND objid = $1::int::oid AND objsubid = 2";
 
