@@ -389,3 +389,56 @@ async fn a_null_takes_a_default_only_where_its_field_has_no_none() {
     let folder = folder.await.unwrap();
     assert_eq!(all::<Read>(folder.path()).await, [Read::default()]);
 }
+
+#[tokio::test]
+async fn a_decimal_is_never_rounded_as_it_is_read() {
+    let format = Parquet::of::<One<String>>().decimal("value", 38, 30);
+    let texts = [
+        "19.9",
+        "0.12345678901234567891",
+        "0.123456789012345678901234567891",
+    ];
+    let folder = write(ones(texts), format).await.unwrap();
+    let (items, rejects) = read(source::<One<f64>>(folder.path())).await.unwrap();
+    assert_eq!((items, rejects.len()), (ones([19.9]), 2));
+    let (items, rejects) = read(source::<One<Decimal>>(folder.path())).await.unwrap();
+    assert_eq!(items, ones(texts[..2].iter().map(|it| it.parse().unwrap())));
+    assert!(rejects[0].1.contains("up to 28 digits"), "{rejects:?}");
+    assert_eq!(all::<One<BigDecimal>>(folder.path()).await.len(), 3);
+
+    let folder = holding(vec![0.1_f64, 0.123_456_789_1]).await;
+    let (items, rejects) = read(source::<One<f32>>(folder.path())).await.unwrap();
+    assert_eq!((items, rejects.len()), (ones([0.1]), 1));
+}
+
+#[tokio::test]
+async fn a_nested_struct_has_the_same_columns_whether_or_not_it_is_set() {
+    #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+    struct Nested {
+        #[serde(alias = "amount", alias = "zahl")]
+        count: u8,
+        #[serde(alias = "at")]
+        time: NaiveTime,
+        #[serde(alias = "in")]
+        inner: One<Vec<u8>>,
+        // No value can be made up for it, so its aliases cannot be told from its name.
+        #[serde(alias = "host", alias = "server")]
+        ip: std::net::Ipv4Addr,
+        #[serde(default, skip_serializing)]
+        secret: String,
+    }
+    let set = r#"{"count": 1, "at": "01:02:03", "in": {"value": [4]}, "ip": "127.0.0.1"}"#;
+    let mut columns = Vec::new();
+    for value in [None::<Nested>, serde_json::from_str(set).unwrap()] {
+        let folder = holding(vec![value.clone()]).await;
+        assert_eq!(all::<One<_>>(folder.path()).await, ones([value]));
+        let file = File::open(only_file(&folder)).unwrap();
+        let file = parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder::try_new(file);
+        let leaves = file.unwrap().parquet_schema().columns().to_vec();
+        columns.push(Vec::from_iter(
+            leaves.iter().map(|it| it.path().parts()[1].clone()),
+        ));
+    }
+    let expected = ["count", "time", "inner", "host", "ip", "server", "secret"];
+    assert_eq!(columns, [expected; 2]);
+}

@@ -359,3 +359,67 @@ async fn an_item_with_no_finite_number_fails_and_its_letter_shows_why() {
     assert_eq!(letters[1]["item"], json!([null, ["-inf"], "inf"]));
     assert!(letters[0]["error"].as_str().unwrap().contains("NaN"));
 }
+
+#[tokio::test]
+async fn a_number_that_its_decimal_type_would_round_is_rejected() {
+    async fn counts<T: DeserializeOwned + Send + 'static>(amount: &str) -> [usize; 3] {
+        let folder = Folder::new();
+        let lines = [amount, &format!("\"{amount}\"")].map(|it| json_payment(it) + "\n");
+        let lines = read(jsonl::source::<T>(folder.write("lines", lines.concat())));
+        let row = format!("kind,amount,rate,fee\nPaid,1.5,0.1,2.50\nPaid,{amount},0.1,2.50\n");
+        let rows = steadline_connectors::csv::source::<T>(folder.write("rows", row));
+        let (lines, rows) = (lines.await.unwrap(), read(rows).await.unwrap());
+        let rejects = lines.1.iter().chain(&rows.1);
+        let explained = rejects
+            .filter(|it| it.2.contains("up to 28 digits"))
+            .count();
+        [lines.0.len(), rows.0.len() - 1, explained]
+    }
+    for (amount, expected) in [
+        ("0.12345678901234567890123456789", [0, 0, 3]),
+        ("-0.00000000000000000000000000001", [0, 0, 3]),
+        ("79228162514264337593543950.3351", [0, 0, 3]),
+        ("1.00000000000000000000000000001e2", [0, 0, 3]),
+        ("1.5e-28", [0, 0, 3]),
+        ("1.5e-27", [2, 1, 0]),
+        ("79228162514264337593543950.335", [2, 1, 0]),
+        ("0.1234567890123456789012345678", [2, 1, 0]),
+        ("19.900000000000000000000000000000000", [2, 1, 0]),
+    ] {
+        assert_eq!(
+            counts::<Payment<Decimal>>(amount).await,
+            expected,
+            "{amount}"
+        );
+        assert_eq!(
+            counts::<Tagged<Decimal>>(amount).await,
+            expected,
+            "{amount}"
+        );
+        assert_eq!(counts::<Flattened>(amount).await, expected, "{amount}");
+        assert_eq!(counts::<Payment<BigDecimal>>(amount).await, [2, 1, 0]);
+        assert_eq!(counts::<Tagged<BigDecimal>>(amount).await, [2, 1, 0]);
+    }
+}
+
+#[tokio::test]
+async fn a_type_with_a_range_of_its_own_neither_counts_as_rounding_nor_hides_it() {
+    #[derive(Deserialize)]
+    #[serde(try_from = "BigDecimal")]
+    struct Share;
+
+    impl TryFrom<BigDecimal> for Share {
+        type Error = &'static str;
+
+        fn try_from(share: BigDecimal) -> Result<Self, &'static str> {
+            (share <= 1).then_some(Self).ok_or("too large")
+        }
+    }
+    let (long, folder) = (format!("0.{}", "3".repeat(40)), Folder::new());
+    let lines = folder.write("in", format!("[{long}, 1.5]\n[{long}, {long}]\n"));
+    let (items, rejects) = read(jsonl::source::<(Share, Decimal)>(lines))
+        .await
+        .unwrap();
+    assert_eq!((items.len(), rejects.len()), (1, 1));
+    assert_eq!(items[0].1.to_string(), "1.5");
+}

@@ -14,6 +14,15 @@ pub mod cosmos;
 pub mod csv;
 #[cfg(any(feature = "jsonl", feature = "postgres"))]
 pub mod dead_letters;
+#[cfg(any(
+    feature = "broker",
+    feature = "cosmos",
+    feature = "files",
+    feature = "http",
+    feature = "mongodb",
+    feature = "sql"
+))]
+mod digits;
 #[cfg(feature = "files")]
 mod file;
 #[cfg(feature = "files")]

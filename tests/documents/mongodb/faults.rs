@@ -1,9 +1,13 @@
 //! The server's own fail points, and a change of primary.
 
+use std::sync::{Arc, Mutex};
+
 use futures::StreamExt;
 use mongodb::bson::{Document, doc};
 use steadline::{OnItemFailure, Pipeline, Verdict};
+use steadline_connectors::conformance::{Link, Proxy, Side, read_frame};
 use steadline_connectors::mongodb::{MongoDb, Resilience};
+use tokio::io::AsyncWriteExt;
 
 use super::server::{Shop, admin, direct_url, numbered, ports, until_done, url};
 use crate::rig::{expect_fatal, load};
@@ -54,6 +58,45 @@ async fn a_write_that_may_have_landed_is_there_once() {
             shop.bare().delete_many(doc! {}).await.unwrap();
         }
     }
+}
+
+async fn message(side: &mut Side) -> std::io::Result<Vec<u8>> {
+    let rest = |length: &[u8]| u32::from_le_bytes(length.try_into().unwrap()) as usize - 4;
+    read_frame(&mut side.from, 4, rest).await
+}
+
+#[tokio::test]
+#[ignore = "needs MongoDB"]
+async fn an_upsert_that_reaches_the_server_late_does_not_undo_a_newer_one() {
+    let (shop, held) = (Shop::new().await, Arc::new(Mutex::new(None)));
+    let late = held.clone();
+    // It keeps the first upsert with its connection to the server, and hangs up on the client.
+    let relay = move |link: Link| {
+        let held = held.clone();
+        async move {
+            let (mut client, mut server) = link.open().await?;
+            loop {
+                let request = message(&mut client).await?;
+                if request[26..].starts_with(b"update\0") && held.lock().unwrap().is_none() {
+                    *held.lock().unwrap() = Some((request, server));
+                    return Ok(());
+                }
+                server.to.write_all(&request).await?;
+                client.to.write_all(&message(&mut server).await?).await?;
+            }
+        }
+    };
+    let proxy = Proxy::with_relay(shop.primary, relay).await;
+    let url = direct_url(proxy.port()) + "&serverMonitoringMode=poll";
+    let sink = shop.items_at(&url).upsert(["_id"]).batch(1);
+    let versions = [1, 2].map(|n| doc! { "_id": 0, "n": n });
+    assert_eq!(load(sink, versions.to_vec()).await, []);
+
+    let (request, mut server) = late.lock().unwrap().take().unwrap();
+    server.to.write_all(&request).await.unwrap();
+    let reply = Document::from_reader(&message(&mut server).await.unwrap()[21..]).unwrap();
+    assert_eq!(shop.numbers().await, [2]);
+    assert_eq!(reply.get_str("codeName").unwrap(), "TransactionTooOld");
 }
 
 #[tokio::test]

@@ -86,3 +86,27 @@ async fn a_projection_keeps_the_id_and_a_bad_query_is_no_documents_fault() {
     let unknown = read(doc! { "n": { "$secret": 1 } }, doc! {}).await;
     expect_fatal(unknown.unwrap_err(), "BadValue");
 }
+
+#[tokio::test]
+#[ignore = "needs MongoDB"]
+async fn a_number_that_its_field_would_round_is_rejected() {
+    #[derive(Deserialize)]
+    struct Item {
+        _id: i32,
+        _singles: Option<Vec<f32>>,
+        _double: Option<f64>,
+        _decimal: Option<rust_decimal::Decimal>,
+    }
+    let shop = Shop::new().await;
+    let documents = [
+        doc! { "_id": 0, "_singles": [0.1, 7], "_double": 1_i64 << 53, "_decimal": "19.90" },
+        doc! { "_id": 1, "_singles": [0.123_456_789_1] },
+        doc! { "_id": 2, "_double": (1_i64 << 53) + 1 },
+        doc! { "_id": 3, "_decimal": "0.12345678901234567890123456789" },
+        doc! { "_id": 4 },
+    ];
+    shop.bare().insert_many(documents).await.unwrap();
+    let source = shop.items().scan(doc! {}).source::<Item>();
+    let items = Pipeline::new(source.on_item_failure(steadline::OnItemFailure::Skip));
+    assert_eq!(items.map(|it| it._id).collect().await.unwrap(), [0, 4]);
+}

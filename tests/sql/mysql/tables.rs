@@ -4,7 +4,7 @@ use steadline::Pipeline;
 
 use crate::scratch::Scratch;
 use crate::shared::scan::{in_order, read};
-use crate::shared::sink::refused;
+use crate::shared::sink::{refused, refused_by};
 use crate::shared::{events, expect, load};
 
 #[tokio::test]
@@ -181,4 +181,36 @@ async fn a_number_is_read_as_any_type_that_holds_it() {
     assert_eq!(row.try_get::<f64>(0).unwrap(), 3.0);
     assert_eq!(row.try_get::<i32>(1).unwrap(), 3);
     assert!(row.try_get::<f64>(2).is_err() && row.try_get::<i32>(3).is_err());
+}
+
+#[tokio::test]
+#[ignore = "needs MySQL"]
+async fn a_decimal_is_read_as_a_float_only_if_that_has_its_digits() {
+    let scratch = Scratch::new("CREATE TABLE t (id INT)").await;
+    let (db, query) = (
+        scratch.db(),
+        "SELECT 19.90, 1234567.89, 12345678901234567.89",
+    );
+    let row = db.read(async |tx| Ok(tx.query_one(query, &[]).await?));
+    let row = row.await.unwrap();
+    let singles = [0, 1, 2].map(|it| row.try_get::<f32>(it).ok());
+    assert_eq!(singles, [Some(19.9), None, None]);
+    let doubles = [0, 1, 2].map(|it| row.try_get::<f64>(it).ok());
+    assert_eq!(doubles, [Some(19.9), Some(1_234_567.89), None]);
+}
+
+#[tokio::test]
+#[ignore = "needs MySQL"]
+async fn no_exact_number_is_rounded_to_fit() {
+    let (refused, stored) =
+        refused_by("DECIMAL(9, 2)", &["1.005", "1e-3", "1.500", "125e-2"]).await;
+    assert_eq!(refused, ["1.005", "1e-3"]);
+    assert_eq!(stored, ["1.25", "1.50"]);
+    assert_eq!(refused_by("DECIMAL(9, 2)", &[0.1 + 0.2]).await.1, ["0.30"]);
+    assert_eq!(refused_by("INT", &[1.5, 2.0]).await.0, [1.5]);
+    assert_eq!(refused_by("INT", &["1.5", "20e-1", "200"]).await.0, ["1.5"]);
+    assert_eq!(
+        refused_by("FLOAT", &[0.1, 0.123_456_789_1]).await.0,
+        [0.123_456_789_1]
+    );
 }

@@ -40,6 +40,8 @@ macro_rules! tests {
             scan::a_key_that_could_lose_rows_fails_the_run
             scan::large_rows_come_in_smaller_pages
             scan::a_bad_row_is_rejected_and_a_wrong_name_fails_the_run
+            scan::a_value_is_read_only_as_a_type_that_holds_it
+            sink::a_value_that_its_column_would_change_fails_its_row
             sink::bad_rows_cost_only_themselves
             sink::each_way_of_meeting_a_key_keeps_its_row
             sink::an_upsert_leaves_a_row_with_another_key_alone

@@ -130,3 +130,20 @@ pub(crate) async fn a_bad_row_is_rejected_and_a_wrong_name_fails_the_run() {
     expect(run("SELECT id FROM absent", "id").await, "absent");
     assert_eq!(*letters.lock().unwrap(), ["(2)"]);
 }
+
+pub(crate) async fn a_value_is_read_only_as_a_type_that_holds_it() {
+    let scratch = Scratch::new(&numbers(1)).await;
+    let query = "SELECT 0, 1, 2, 16777217, 9007199254740993, 25e-2, 1234567891e-10, 1e300, NULL";
+    let db = scratch.db();
+    let row = db.read(async |tx| Ok(tx.query_one(query, &[]).await?));
+    let row = row.await.unwrap();
+    let held = |is_ok: &dyn Fn(usize) -> bool| Vec::from_iter((0..9).filter(|&it| is_ok(it)));
+    assert_eq!(held(&|it| row.try_get::<bool>(it).is_ok()), [0, 1]);
+    assert_eq!(
+        held(&|it| row.try_get::<Option<bool>>(it).is_ok()),
+        [0, 1, 8]
+    );
+    assert_eq!(held(&|it| row.try_get::<f32>(it).is_ok()), [0, 1, 2, 5]);
+    let doubles = held(&|it| row.try_get::<Option<f64>>(it).is_ok());
+    assert_eq!(doubles, [0, 1, 2, 3, 5, 6, 7, 8]);
+}

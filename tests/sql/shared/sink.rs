@@ -220,3 +220,39 @@ pub(crate) async fn names_and_values_stay_as_they_are() {
     let found: Vec<Mixed> = Pipeline::new(source).collect().await.unwrap();
     assert_eq!(found, rows);
 }
+
+/// Those of `values` that a column of this `kind` refuses, and what it then holds.
+pub(crate) async fn refused_by<V>(kind: &str, values: &[V]) -> (Vec<V>, Vec<String>)
+where
+    V: steadline_connectors::sql::Param<crate::scratch::Backend>
+        + Clone
+        + PartialOrd
+        + Send
+        + 'static,
+{
+    let scratch = Scratch::new(&format!("CREATE TABLE events (id {kind})")).await;
+    let sink = scratch.db().table("events").insert(["id"], |id: &V| [id]);
+    let mut letters = load(values.to_vec(), sink).await.unwrap();
+    letters.sort_by(|a, b| a.partial_cmp(b).unwrap());
+    (letters, scratch.ids().await)
+}
+
+pub(crate) async fn a_value_that_its_column_would_change_fails_its_row() {
+    let (refused, stored) = refused_by("BIGINT", &["007", "+7", " 7", "0", "7"]).await;
+    assert_eq!(refused, [" 7", "+7", "007"]);
+    assert_eq!(stored, ["0", "7"]);
+    let (refused, stored) = refused_by("DOUBLE", &[7_i64, (1 << 53) + 1]).await;
+    assert_eq!(refused, [(1 << 53) + 1]);
+    assert_eq!(stored, ["7"]);
+    let texts = [
+        "0.50",
+        "0.30000000000000004",
+        "0.12345678901234567891",
+        "1e-999",
+    ];
+    let (refused, stored) = refused_by("DOUBLE", &texts).await;
+    assert_eq!(refused, texts[2..]);
+    assert_eq!(stored, ["0.30000000000000004", "0.5"]);
+    let (_, stored) = refused_by("VARCHAR(30)", &[0.1 + 0.2]).await;
+    assert_eq!(stored, ["0.30000000000000004"]);
+}

@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use crate::scratch::Scratch;
 use crate::shared::commit::{INSERT, append};
 use crate::shared::scan::read;
-use crate::shared::sink::refused;
+use crate::shared::sink::{refused, refused_by};
 use crate::shared::{EVENTS, events, expect, ids, load, numbers, texts};
 
 /// It keeps a commit waiting, and not the work before that.
@@ -163,6 +163,28 @@ async fn any_column_that_would_round_text_refuses_it() {
         let sink = (scratch.db().table("events")).insert(["id"], |id: &&str| [id]);
         assert_eq!(load(vec![large], sink).await.unwrap().len(), refused);
         assert_eq!(scratch.ids().await, vec![large; 1 - refused], "{kind}");
+    }
+}
+
+#[tokio::test]
+async fn a_column_that_is_not_for_numbers_keeps_text_as_it_is_written_or_refuses_it() {
+    let codes = [
+        "007",
+        "1.10",
+        "12E3",
+        "5.0",
+        "1.5",
+        "12",
+        "2026-01-02",
+        "NaN",
+    ];
+    for kind in ["STRING", "ANY", "UUID"] {
+        let (refused, stored) = refused_by(kind, &codes).await;
+        assert_eq!(refused, codes[..4], "{kind}");
+        assert_eq!(stored, codes[4..], "{kind}");
+    }
+    for kind in ["TEXT", "", "ANY) STRICT; SELECT (1"] {
+        assert_eq!(refused_by(kind, &codes).await.1.len(), codes.len());
     }
 }
 

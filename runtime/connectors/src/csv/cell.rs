@@ -10,6 +10,7 @@ use serde::forward_to_deserialize_any;
 use super::de::{Column, Columns, Mismatch, methods};
 use super::notation::{holds, whole_digits};
 use super::untyped::Offer;
+use crate::digits::long;
 
 /// Whether it is what programs commonly write for a missing value.
 pub(super) fn may_mean_missing(text: &str) -> bool {
@@ -160,10 +161,10 @@ impl<'a> Cell<'a> {
             (_, Content::Missing | Content::Absent) => visitor.visit_none(),
             (Offer::Typed | Offer::Rounded, Content::Usual("")) => visitor.visit_none(),
             (_, Content::Usual("")) if state.is_optional() => visitor.visit_none(),
-            (Offer::Text, _) => visitor.visit_borrowed_str(text),
+            (Offer::Text, _) => visitor.visit_borrowed_str(long::offer(text)),
             (Offer::Digits, _) => match self.columns.notation.plain(text) {
-                Some(digits) if digits != text => visitor.visit_str(&digits),
-                Some(_) => visitor.visit_borrowed_str(text),
+                Some(digits) if digits != text => visitor.visit_str(long::offer(&digits)),
+                Some(_) => visitor.visit_borrowed_str(long::offer(text)),
                 None => Err(self.misplaced_mark()),
             },
             (Offer::Guess, _) => self.guess(visitor),
@@ -201,7 +202,7 @@ impl<'a> Cell<'a> {
         {
             visitor.visit_f64(number)
         } else {
-            visitor.visit_borrowed_str(text)
+            visitor.visit_borrowed_str(long::offer(text))
         }
     }
 
@@ -223,7 +224,7 @@ impl<'a> Cell<'a> {
         } else if let Ok(truth) = self.bool() {
             visitor.visit_bool(truth)
         } else {
-            visitor.visit_borrowed_str(self.text())
+            visitor.visit_borrowed_str(long::offer(self.text()))
         }
     }
 
@@ -276,7 +277,8 @@ impl<'de> Deserializer<'de> for Cell<'de> {
         deserialize_u128() => visitor.visit_u128(self.integer()?),
         deserialize_f32() => visitor.visit_f32(self.float()?),
         deserialize_f64() => visitor.visit_f64(self.float()?),
-        deserialize_char() | deserialize_str() | deserialize_string() => visitor.visit_str(self.string()?),
+        deserialize_char() | deserialize_str() | deserialize_string() =>
+            visitor.visit_str(long::offer(self.string()?)),
         deserialize_identifier() => {
             self.column.untyped.is_tag.set(true);
             self.column.untyped.note_variant(self.text(), &self.columns.has_untried);

@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 
 use super::cell::Content;
 use super::de::{Column, Columns, Mismatch};
+use crate::digits::long::{UNROUNDED, Watch};
 use crate::refusals::{self, DECIMAL_FIRST};
 
 /// Each costs a few readings of a row, and only a map has more columns, or an enum more variants.
@@ -176,9 +177,18 @@ impl Columns {
         &'a self,
         content: impl Fn(usize) -> Content<'a>,
     ) -> Result<T, Mismatch> {
-        match self.read_once(&content) {
-            Ok(item) if !self.has_untried.get() => Ok(item),
-            first => self.read_again(&content, first),
+        let long = Watch::new();
+        let item = match self.read_once(&content) {
+            Ok(item) if !self.has_untried.get() => item,
+            first => self.read_again(&content, first)?,
+        };
+        let refusals = || match refusals::count(|| self.read_once::<T>(&content)) {
+            (Ok(_), swallowed) => swallowed,
+            (Err(_), _) => usize::MAX,
+        };
+        match long.saw_rounding(refusals) {
+            true => Err(Mismatch::value(format!("expected {UNROUNDED}"))),
+            false => Ok(item),
         }
     }
 

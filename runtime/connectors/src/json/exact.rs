@@ -16,6 +16,7 @@ use serde_json::value::RawValue;
 
 use super::counted::{Counted, plain};
 use super::misread::without_position;
+use crate::digits::long;
 
 /// From here on, an `f64` no longer tells whole numbers apart.
 const EXACT_BELOW: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
@@ -194,7 +195,7 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Exact<'_, D> {
             Offer::Number
         };
         match offer {
-            Offer::Digits => inner.visit_borrowed_str(text),
+            Offer::Digits => inner.visit_borrowed_str(long::offer(text)),
             Offer::Word => inner.visit_str("x"),
             Offer::Letter(letter) => inner.visit_char(letter),
             Offer::NaN => inner.visit_f64(f64::NAN),
@@ -282,7 +283,7 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for Visiting<'_, V> {
     fn visit_borrowed_str<E: Error>(self, text: &'de str) -> Result<V::Value, E> {
         match text.as_ptr().addr() == self.pass.swapped {
             true => plain(self.inner.visit_bool(true)),
-            false => self.inner.visit_borrowed_str(text),
+            false => self.inner.visit_borrowed_str(long::offer(text)),
         }
     }
 

@@ -23,6 +23,7 @@ use super::counted::plain;
 use super::exact::{Exact, Offer, Pass};
 use super::field::shown_path;
 use super::places::{Number, fractions};
+use crate::digits::long::{UNROUNDED, Watch};
 use crate::refusals;
 
 /// A group of numbers is split into at most this many.
@@ -87,10 +88,10 @@ pub(crate) fn read<'a, T: Deserialize<'a>, R: Read<'a>>(
     text: &'a [u8],
     open: impl Fn() -> Deserializer<R>,
 ) -> Result<T, Misread> {
-    let mut pass = Pass::default();
+    let (mut pass, long) = (Pass::default(), Watch::new());
     match attempt(&open, &mut pass) {
-        Ok((value, _)) if pass.floats().is_empty() => Ok(value),
-        first => read_again(text, &open, pass, first),
+        Ok((value, _)) if pass.floats().is_empty() && !long.has_met_any() => Ok(value),
+        first => read_again(text, &open, pass, long, first),
     }
 }
 
@@ -114,13 +115,27 @@ fn read_again<'a, T: Deserialize<'a>, R: Read<'a>>(
     text: &'a [u8],
     open: &impl Fn() -> Deserializer<R>,
     mut pass: Pass,
+    long: Watch,
     mut result: serde_json::Result<(T, usize)>,
 ) -> Result<T, Misread> {
     if result.is_err() && !pass.floats().is_empty() {
         pass.offer_whole_numbers();
         result = attempt(open, &mut pass);
     }
-    let result = result.and_then(|first| keep_digits(text, open, &mut pass, first));
+    let result = result.and_then(|first| {
+        let value = match pass.floats().is_empty() {
+            true => first.0,
+            false => keep_digits(text, open, &mut pass, first)?,
+        };
+        let refusals = || attempt::<T, R>(open, &mut pass).map_or(usize::MAX, |it| it.1);
+        match long.saw_rounding(refusals) {
+            true => Err(de::Error::invalid_value(
+                de::Unexpected::Other("a fraction"),
+                &UNROUNDED,
+            )),
+            false => Ok(value),
+        }
+    });
     result.map_err(|error| {
         let (mut json, mut track) = (open(), Track::new());
         let tracked = serde_path_to_error::Deserializer::new(&mut json, &mut track);

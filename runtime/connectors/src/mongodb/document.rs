@@ -4,10 +4,13 @@ use ::mongodb::bson::oid::ObjectId;
 use ::mongodb::bson::raw::{CStr, cstr};
 use ::mongodb::bson::{self, RawBsonRef, RawDocument, RawDocumentBuf, rawdoc};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use steadline::{Key, Verdict};
 
 use super::error::misfit;
 use crate::Error;
+use crate::digits::careful::Careful;
+use crate::digits::long::{UNROUNDED, Watch};
 
 pub(super) const MAX_BYTES: usize = 16 << 20;
 const MAX_DEPTH: usize = 180;
@@ -29,6 +32,17 @@ pub(super) fn encode(item: &impl Serialize) -> Result<RawDocumentBuf, Error> {
         ));
     }
     Ok(document)
+}
+
+#[inline]
+pub(super) fn decode<T: DeserializeOwned>(document: &RawDocument) -> Result<T, Error> {
+    const UNFIT: &str = "a document does not fit its type";
+    let read = || T::deserialize(Careful(bson::RawDeserializer::new(document.as_bytes())?));
+    let (long, item) = (Watch::new(), read().map_err(|it| misfit(UNFIT, it))?);
+    match long.saw_rounding(|| read().is_err().into()) {
+        true => Err(flawed(format!("{UNFIT}: expected {UNROUNDED}"))),
+        false => Ok(item),
+    }
 }
 
 fn is_deeper(document: &RawDocument, levels: usize) -> bool {

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use steadline::{Summary, Verdict};
 
 use crate::Error;
+use crate::digits::careful::INEXACT;
 
 pub(super) const DUPLICATE_KEY: i32 = 11000;
 
@@ -94,7 +95,8 @@ pub(super) fn bad_address(error: DriverError) -> Error {
 /// An item that does not become a document, or a document that does not become an item.
 pub(super) fn misfit(words: &str, error: bson::error::Error) -> Error {
     // Serde's other messages quote the value.
-    let detail = (error.message.as_deref()).filter(|it| it.starts_with("missing field"));
+    let detail =
+        (error.message.as_deref()).filter(|it| it.starts_with("missing field") || *it == INEXACT);
     let words = match (detail, &error.kind) {
         (Some(detail), _) => format!("{words}: {detail}"),
         (_, bson::error::ErrorKind::TooLargeUnsignedInteger { .. }) => {

@@ -25,11 +25,13 @@
 
 mod document;
 mod error;
+mod fence;
 mod sink;
 mod source;
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
 
 use ::mongodb::Client;
 use ::mongodb::bson::{Document, RawDocumentBuf, doc};
@@ -58,6 +60,8 @@ struct Shared {
     address: ConnectionString,
     resilience: Resilience,
     client: OnceCell<Client>,
+    /// The next transaction number.
+    upserts: AtomicI64,
 }
 
 impl Connector for MongoDb {
@@ -153,6 +157,7 @@ impl Builder {
             address,
             resilience: self.resilience,
             client: OnceCell::new(),
+            upserts: AtomicI64::new(1),
         })))
     }
 }

@@ -18,6 +18,7 @@ use steadline::{BatchSink, BatchSinkNode, Context, Failure, Node, Setup};
 
 use super::document::{self, MAX_BYTES, field, id_of, without_id};
 use super::error::{DUPLICATE_KEY, WriteError, judge};
+use super::fence::Fence;
 use super::{Collection, Handle};
 use crate::{Error, survey};
 
@@ -37,6 +38,7 @@ pub struct CollectionSink<T> {
     target: Arc<(Collection, Mode)>,
     handle: Option<Handle>,
     has_checkpoint: bool,
+    is_fenced: bool,
     item: PhantomData<fn(&T)>,
 }
 
@@ -64,6 +66,7 @@ impl<T: Serialize + Sync + 'static> CollectionSink<T> {
             target: Arc::new((collection, mode)),
             handle: None,
             has_checkpoint: false,
+            is_fenced: false,
             item: PhantomData,
         };
         Node::batch_sink(name, 5_000, sink)
@@ -82,6 +85,9 @@ impl<T: Serialize + Sync + 'static> BatchSink for CollectionSink<T> {
         let handle = collection.open().await?;
         if let Mode::Upsert(key) = mode {
             require_unique(collection, &handle, key).await?;
+            let ask = async || Fence::is_possible(&collection.mongo).await.map_err(judge);
+            self.is_fenced =
+                (collection.resilience().opens.call(ask).await).map_err(Error::from)?;
         }
         self.handle = Some(handle);
         self.has_checkpoint = setup.resume().is_some();
@@ -118,9 +124,19 @@ impl<T: Serialize + Sync + 'static> BatchSink for CollectionSink<T> {
                 Err(error) => outcomes[place] = Err(error.into()),
             }
         }
+        let mut fence = self.is_fenced.then(|| Fence::new(&collection.mongo));
         for writes in commands(&writes) {
-            let sent = (collection.resilience().sink).call(|| send(handle, mode, writes));
-            for (index, error) in sent.await.map_err(Error::from)? {
+            let mut call = collection.resilience().sink.start();
+            let refused = loop {
+                match call
+                    .attempt(send(handle, mode, writes, fence.as_mut()))
+                    .await
+                {
+                    Ok(refused) => break refused,
+                    Err(error) => call.retry(error).await.map_err(Error::from)?,
+                }
+            };
+            for (index, error) in refused {
                 outcomes[writes[index].place] = Err(error.into());
             }
         }
@@ -131,8 +147,7 @@ impl<T: Serialize + Sync + 'static> BatchSink for CollectionSink<T> {
         Some(Self {
             target: self.target.clone(),
             handle: self.handle.clone(),
-            has_checkpoint: self.has_checkpoint,
-            item: PhantomData,
+            ..*self
         })
     }
 }
@@ -182,6 +197,7 @@ async fn send(
     handle: &Handle,
     mode: &Mode,
     writes: &[Write],
+    fence: Option<&mut Fence<'_>>,
 ) -> Result<Vec<(usize, Error)>, Error> {
     let (mut command, list) = match mode {
         Mode::Insert => (rawdoc! { "insert": handle.name() }, cstr!("documents")),
@@ -194,7 +210,17 @@ async fn send(
     command.append(list, RawArrayBuf::from_iter(statements));
 
     let database = handle.client().database(&handle.namespace().db);
-    let reply = database.run_raw_command(command).as_raw().await;
+    let reply = match fence {
+        Some(fence) => {
+            let session = fence.number(&mut command).await.map_err(judge)?;
+            database
+                .run_raw_command(command)
+                .session(session)
+                .as_raw()
+                .await
+        }
+        None => database.run_raw_command(command).as_raw().await,
+    };
     let reply = bson::deserialize_from_slice::<Reply>(reply.map_err(judge)?.as_bytes());
     let reply = reply.map_err(|it| judge(it.into()))?;
     if let Some(unconfirmed) = reply.write_concern_error {

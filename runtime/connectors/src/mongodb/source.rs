@@ -3,14 +3,14 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use ::mongodb::bson::{self, Document, RawDocument, RawDocumentBuf, doc};
+use ::mongodb::bson::{Document, RawDocument, RawDocumentBuf, doc};
 use ::mongodb::raw_batch_cursor::{RawBatch, RawBatchCursor};
 use futures_util::TryStreamExt;
 use serde::de::DeserializeOwned;
 use steadline::{Failure, Identity, Node, Output, Setup, Source, SourceNode};
 
-use super::document::id_of;
-use super::error::{judge, misfit};
+use super::document::{decode, id_of};
+use super::error::judge;
 use super::{Collection, Handle};
 use crate::Error;
 use crate::kit::require_same_query;
@@ -151,12 +151,9 @@ impl<T: DeserializeOwned + Send + 'static> Source for ScanSource<T> {
                 let document = document.ok().and_then(|it| it.as_document());
                 let (document, id) = with_position(document)?;
                 last = Some(document);
-                match bson::deserialize_from_slice(document.as_bytes()) {
+                match decode(document) {
                     Ok(item) => out.send_as(item, Identity::from(&id), id).await?,
-                    Err(error) => {
-                        let error = misfit("a document does not fit its type", error);
-                        out.reject(document.to_owned(), error, id).await?;
-                    }
+                    Err(error) => out.reject(document.to_owned(), error, id).await?,
                 }
             }
             if last.is_some() {

@@ -3,7 +3,9 @@
 use super::Backend;
 use super::session::Session;
 use crate::Error;
-use crate::sql::backend::{Connection, Database, Description, OnConflict, Target, Value, Values};
+use crate::sql::backend::{
+    Connection, Database, Description, OnConflict, Storage, Target, Value, Values,
+};
 
 const OF_TABLE: &str = "WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ?";
 
@@ -68,11 +70,27 @@ pub(super) async fn describe(session: &mut Session, target: &Target) -> Result<D
         {OF_TABLE} AND REFERENCED_TABLE_SCHEMA = TABLE_SCHEMA AND REFERENCED_TABLE_NAME = TABLE_NAME ORDER BY 1"
     );
     let references = texts(session, &references, &names).await?;
+    let numbers = format!(
+        "SELECT COLUMN_NAME, DATA_TYPE, COALESCE(NUMERIC_SCALE, -1) FROM information_schema.COLUMNS
+        {OF_TABLE} AND COLUMN_TYPE NOT LIKE '%zerofill'"
+    );
+    let numbers = texts(session, &numbers, &names).await?.into_iter();
+    let numbers = numbers.filter_map(|[name, kind, scale]| Some((name, storage(&kind, &scale)?)));
     Ok(Description {
         unique: grouped(&unique, |[_, column]| column.clone()),
         references: grouped(&references, |[_, own, other]| (own.clone(), other.clone())),
-        inexact: Vec::new(),
+        numbers: numbers.collect(),
     })
+}
+
+fn storage(kind: &str, scale: &str) -> Option<Storage> {
+    match (kind, scale.parse()) {
+        ("float", Err(_)) => Some(Storage::Single),
+        ("double", Err(_)) => Some(Storage::Double),
+        ("decimal" | "float" | "double", Ok(places)) => Some(Storage::Fixed(places)),
+        ("tinyint" | "smallint" | "mediumint" | "int" | "bigint", _) => Some(Storage::Fixed(0)),
+        _ => None,
+    }
 }
 
 async fn texts<const N: usize>(

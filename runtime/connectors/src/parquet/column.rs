@@ -153,14 +153,16 @@ impl Column {
         ))
     }
 
-    pub(super) fn into_batch(self) -> Result<RecordBatch, ArrowError> {
+    /// Every row names the same fields, so each part loses the same columns. That is not so for a
+    /// nested struct, which may be null throughout a part.
+    pub(super) fn into_batch(mut self) -> Result<RecordBatch, ArrowError> {
+        if self.children.iter().any(|it| it.is_named) {
+            self.children.retain(|it| it.is_named);
+        }
         Ok(self.into_array()?.as_struct().into())
     }
 
     fn into_array(mut self) -> Result<ArrayRef, ArrowError> {
-        if self.children.iter().any(|it| it.is_named) {
-            self.children.retain(|it| it.is_named);
-        }
         let (length, nulls, mut fields) = (self.len(), self.valid.finish(), Vec::new());
         let mut children = Vec::new();
         for mut child in self.children {

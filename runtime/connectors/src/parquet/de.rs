@@ -12,6 +12,7 @@ use serde::de::value::{SeqDeserializer, StrDeserializer};
 use serde::de::{self, DeserializeSeed, Deserializer, Visitor};
 
 use super::misfit::{ColumnId, Misfit};
+use crate::digits::{Float, long};
 
 /// Floats above this are not all the whole numbers that they look like.
 const EXACT: f64 = (1_u64 << 53) as f64;
@@ -106,18 +107,20 @@ impl<'a> Value<'a> {
             DataType::Float16 => visitor.visit_f32(self.get::<Float16Type>().into()),
             DataType::Float32 => visitor.visit_f32(self.get::<Float32Type>()),
             DataType::Float64 => visitor.visit_f64(self.get::<Float64Type>()),
-            DataType::Utf8 => {
-                visitor.visit_borrowed_str(self.array.as_string::<i32>().value(self.row))
-            }
+            DataType::Utf8 => visitor
+                .visit_borrowed_str(long::offer(self.array.as_string::<i32>().value(self.row))),
             DataType::Binary | DataType::FixedSizeBinary(_) => {
                 let bytes = self.bytes().unwrap_or_default().iter().copied();
                 SeqDeserializer::new(bytes).deserialize_any(visitor)
             }
-            DataType::Struct(_) => visitor.visit_map(Fields {
-                of: self.array.as_struct(),
-                value: self,
-                next: 0,
-            }),
+            DataType::Struct(_) => {
+                let mut fields = Fields {
+                    of: self.array.as_struct(),
+                    value: self,
+                    next: 0,
+                };
+                (visitor.visit_map(&mut fields)).map_err(|it| fields.blame_alias(it))
+            }
             DataType::List(_) => {
                 let list = self.array.as_list::<i32>();
                 let mut items = within(&**list.values(), list.value_offsets());
@@ -131,7 +134,7 @@ impl<'a> Value<'a> {
                 let map = self.array.as_map();
                 visitor.visit_map(within(map.entries(), map.value_offsets()))
             }
-            _ => visitor.visit_string(self.text()?),
+            _ => visitor.visit_str(long::offer(&self.text()?)),
         }
     }
 
@@ -161,45 +164,33 @@ impl<'a> Value<'a> {
 
     #[inline]
     fn single<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Misfit> {
-        self.check_float(|it| f64::from(it as f32))?;
-        self.float(visitor)
+        self.float(Float::Single, visitor)
     }
 
     #[inline]
     fn double<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Misfit> {
-        self.check_float(|it| it)?;
-        self.float(visitor)
+        self.float(Float::Double, visitor)
     }
 
-    /// serde casts any number to a float. `kept` is what the field's type keeps of one.
+    /// serde would cast any number to the field's float.
     #[inline]
-    fn check_float(self, kept: impl Fn(f64) -> f64) -> Result<(), Misfit> {
-        let fits = match self.array.data_type() {
-            _ if self.is_null() => true,
+    fn float<V: Visitor<'a>>(self, float: Float, visitor: V) -> Result<V::Value, Misfit> {
+        let held = match self.array.data_type() {
+            _ if self.is_null() => return visitor.visit_none(),
             DataType::Float64 => {
-                let number = self.get::<Float64Type>();
-                kept(number).is_finite() || !number.is_finite()
+                Some(self.get::<Float64Type>()).filter(|&it| float.holds_double(it))
             }
+            DataType::Decimal128(..) | DataType::Decimal256(..) => (Some(self.text()?)
+                .filter(|it| float.holds_text(it)))
+            .and_then(|it| it.parse().ok()),
             shape if shape.is_integer() => {
                 let whole = <i128 as de::Deserialize>::deserialize(self)?;
-                kept(whole as f64) as i128 == whole
+                float.holds_integer(whole).then_some(whole as f64)
             }
-            _ => true,
+            _ => return self.visit(visitor),
         };
-        (fits.then_some(())).ok_or_else(|| Misfit::new("the field's type cannot hold the number"))
-    }
-
-    #[inline]
-    fn float<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Misfit> {
-        match self.array.data_type() {
-            DataType::Decimal128(..) | DataType::Decimal256(..) if !self.is_null() => visitor
-                .visit_f64(
-                    self.text()?
-                        .parse()
-                        .map_err(<Misfit as de::Error>::custom)?,
-                ),
-            _ => self.visit(visitor),
-        }
+        visitor
+            .visit_f64(held.ok_or_else(|| Misfit::new("the field's type cannot hold the number"))?)
     }
 
     /// Old writers do not mark text, and a UUID is 16 bytes.
@@ -281,6 +272,22 @@ struct Fields<'a> {
     of: &'a StructArray,
     value: Value<'a>,
     next: usize,
+}
+
+impl Fields<'_> {
+    /// A field that comes twice may have an empty column under an alias.
+    #[cold]
+    fn blame_alias(&self, mut misfit: Misfit) -> Misfit {
+        if let Some(array) = self
+            .of
+            .columns()
+            .get(self.next)
+            .filter(|_| misfit.is_repeat())
+        {
+            misfit.blame_null(ColumnId::of(&**array));
+        }
+        misfit
+    }
 }
 
 impl<'de> de::MapAccess<'de> for Fields<'de> {

@@ -19,6 +19,7 @@ struct Details {
     message: Option<String>,
     row: Option<u64>,
     is_missing: bool,
+    is_repeat: bool,
     null: Option<ColumnId>,
 }
 
@@ -85,6 +86,11 @@ impl Misfit {
         self.0.is_missing && self.0.column.is_empty()
     }
 
+    /// Whether the struct that is being read was given one field twice.
+    pub(super) fn is_repeat(&self) -> bool {
+        self.0.is_repeat && self.0.column.is_empty()
+    }
+
     pub(super) fn summary(self) -> Summary {
         let Details {
             reason,
@@ -123,6 +129,12 @@ impl de::Error for Misfit {
             }
             _ => Self::refused(format_args!("expected {expected}, but found {found}")),
         }
+    }
+
+    fn duplicate_field(field: &'static str) -> Self {
+        let mut misfit = Self::new(format!("two columns fit the field `{field}`"));
+        misfit.0.is_repeat = true;
+        misfit
     }
 
     fn missing_field(field: &'static str) -> Self {

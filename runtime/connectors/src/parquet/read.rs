@@ -21,6 +21,7 @@ use steadline::Summary;
 use super::de::Value;
 use super::misfit::Misfit;
 use super::shape;
+use crate::digits::long::{UNROUNDED, Watch};
 use crate::files::{Contents, Records};
 
 /// How much of the end is fetched first. It holds most footers.
@@ -89,7 +90,7 @@ fn send<T: DeserializeOwned + Send>(
             row,
             hidden: &[],
         };
-        match T::deserialize(value).or_else(|it| with_defaults(value, it)) {
+        match item(value) {
             Ok(item) => out.push(item, *position)?,
             Err(misfit) if misfit.is_missing_column() => return Err(invalid(misfit.summary())),
             Err(misfit) => {
@@ -99,6 +100,16 @@ fn send<T: DeserializeOwned + Send>(
         }
     }
     out.flush()
+}
+
+#[inline]
+fn item<T: DeserializeOwned>(row: Value<'_>) -> Result<T, Misfit> {
+    let read = || T::deserialize(row).or_else(|it| with_defaults(row, it));
+    let (long, item) = (Watch::new(), read()?);
+    match long.saw_rounding(|| read().is_err().into()) {
+        true => Err(Misfit::new(format!("expected {UNROUNDED}"))),
+        false => Ok(item),
+    }
 }
 
 /// Leaves out one refused null after another, so that an `Option` still gets its own.

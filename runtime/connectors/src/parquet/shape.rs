@@ -4,12 +4,13 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::iter;
 use std::sync::Arc;
 
 use arrow_array::types::{Decimal128Type, validate_decimal_precision_and_scale};
 use arrow_schema::{DataType, Field, TimeUnit};
-use serde::de::value::{Error, StrDeserializer};
-use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, Visitor};
+use serde::de::value::{Error, SeqDeserializer, StrDeserializer};
+use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, IntoDeserializer, Visitor};
 
 /// A type that is deeper than this holds itself.
 const MAX_DEPTH: usize = 24;
@@ -86,15 +87,10 @@ fn at<T: DeserializeOwned>(
         }
         Asked::Struct(fields @ [_, ..]) => {
             let dot = if name.is_empty() { "" } else { "." };
-            let field =
-                |(place, field): (_, &&str)| child(place, field, &format!("{name}{dot}{field}"));
-            DataType::Struct(
-                fields
-                    .iter()
-                    .enumerate()
-                    .map(field)
-                    .collect::<Result<_, _>>()?,
-            )
+            let own = (fields.iter().enumerate())
+                .filter(|&(place, field)| path.is_empty() || !is_alias::<T>(path, place, field));
+            let own = own.map(|(place, field)| child(place, field, &format!("{name}{dot}{field}")));
+            DataType::Struct(own.collect::<Result<_, _>>()?)
         }
         Asked::Enum(variants) if variants.iter().all(|it| takes(it)) => DataType::Utf8,
         Asked::Text | Asked::Anything if wants("00:00:00") => DataType::Time64(unit),
@@ -111,6 +107,36 @@ fn at<T: DeserializeOwned>(
         Asked::Text => DataType::Utf8,
         _ => return unfit("it has no one shape; if it is written as text, set `text`"),
     })
+}
+
+/// A struct lists its aliases among its fields. Given one twice, it complains under the field's own name.
+fn is_alias<T: DeserializeOwned>(path: &[usize], place: usize, name: &str) -> bool {
+    const SAMPLES: [&str; 7] = [
+        "x",
+        "1",
+        "00:00:00",
+        "2001-02-03",
+        "2001-02-03T04:05:06",
+        "2001-02-03T04:05:06Z",
+        "00000000-0000-0000-0000-000000000001",
+    ];
+    let own = SAMPLES.into_iter().find_map(|sample| {
+        let read = T::deserialize(Probe {
+            path: &[path, &[place]].concat(),
+            sample,
+            gives_twice: true,
+            asked: &Cell::default(),
+            is_taken: &Cell::default(),
+        });
+        let words = read.err()?.to_string();
+        Some(
+            words
+                .strip_prefix("duplicate field `")?
+                .strip_suffix('`')?
+                .to_owned(),
+        )
+    });
+    own.is_some_and(|it| it != name)
 }
 
 #[derive(Default)]
@@ -132,6 +158,7 @@ fn look<T: DeserializeOwned>(path: &[usize], sample: &str) -> (Asked, bool) {
     _ = T::deserialize(Probe {
         path,
         sample,
+        gives_twice: false,
         asked: &asked,
         is_taken: &is_taken,
     });
@@ -143,11 +170,17 @@ struct Probe<'a> {
     /// The place of a field, 0 for a list's element or a map's key, or 1 for a map's value.
     path: &'a [usize],
     sample: &'a str,
+    /// The field at the end of the path is given the least value that it takes, and is then named again.
+    gives_twice: bool,
     asked: &'a Cell<Asked>,
     is_taken: &'a Cell<bool>,
 }
 
 impl<'a> Probe<'a> {
+    fn makes_up(self) -> bool {
+        self.gives_twice && self.path.is_empty()
+    }
+
     /// Notes what is asked for if the path ends here, and otherwise takes its next step.
     fn step(self, asked: Asked) -> Result<(usize, Self), Error> {
         let Some((&place, path)) = self.path.split_first() else {
@@ -207,7 +240,10 @@ impl<'de> Deserializer<'de> for Probe<'_> {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_some(self)
+        match self.makes_up() {
+            true => visitor.visit_none(),
+            false => visitor.visit_some(self),
+        }
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(
@@ -219,10 +255,16 @@ impl<'de> Deserializer<'de> for Probe<'_> {
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        if self.makes_up() {
+            return visitor.visit_seq(One(None, None));
+        }
         visitor.visit_seq(One(Some(self.step(Asked::List)?.1), None))
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        if self.makes_up() {
+            return visitor.visit_map(One(None, None));
+        }
         let (place, inner) = self.step(Asked::Map)?;
         visitor.visit_map(One(Some(inner), Some(Key::OfMap(place))))
     }
@@ -233,8 +275,12 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
+        if self.makes_up() {
+            return visitor.visit_seq(SeqDeserializer::new(iter::repeat_n(self, fields.len())));
+        }
         let (place, inner) = self.step(Asked::Struct(fields))?;
-        visitor.visit_map(One(Some(inner), Some(Key::Field(fields[place]))))
+        let key = Key::Field(fields[place], inner.makes_up());
+        visitor.visit_map(One(Some(inner), Some(key)))
     }
 
     fn deserialize_enum<V: Visitor<'de>>(
@@ -256,11 +302,20 @@ impl<'de> Deserializer<'de> for Probe<'_> {
     }
 }
 
+impl IntoDeserializer<'_> for Probe<'_> {
+    type Deserializer = Self;
+
+    fn into_deserializer(self) -> Self {
+        self
+    }
+}
+
 /// A list, a map or a struct with one thing in it.
 struct One<'a>(Option<Probe<'a>>, Option<Key>);
 
 enum Key {
-    Field(&'static str),
+    /// With `true`, it comes once more.
+    Field(&'static str, bool),
     /// With 0, it is the key that is looked at.
     OfMap(usize),
 }
@@ -285,12 +340,16 @@ impl<'de> de::MapAccess<'de> for One<'_> {
     ) -> Result<Option<S::Value>, Error> {
         let (asked, is_taken) = (&Cell::default(), &Cell::default());
         match self.1.take() {
-            Some(Key::Field(name)) => seed.deserialize(StrDeserializer::new(name)).map(Some),
+            Some(Key::Field(name, comes_again)) => {
+                self.1 = comes_again.then_some(Key::Field(name, false));
+                seed.deserialize(StrDeserializer::new(name)).map(Some)
+            }
             Some(Key::OfMap(0)) => de::SeqAccess::next_element_seed(self, seed),
             Some(Key::OfMap(_)) => {
                 let any_key = Probe {
                     path: &[],
                     sample: "x",
+                    gives_twice: false,
                     asked,
                     is_taken,
                 };

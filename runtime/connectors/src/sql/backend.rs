@@ -18,6 +18,7 @@ use std::time::Duration;
 
 pub use super::error::private;
 pub use super::rules::sink::OnConflict;
+pub use super::storage::Storage;
 pub use super::values::{Value, Values};
 use crate::Error;
 
@@ -184,8 +185,8 @@ pub struct Description {
     pub unique: Vec<Vec<String>>,
     /// For each foreign key from the table to itself, each column and the one that it refers to.
     pub references: Vec<Vec<(String, String)>>,
-    /// The columns that are not declared as floats, and yet would round text to a float.
-    pub inexact: Vec<String>,
+    /// The columns that store numbers. A row fails if one of them would change its value.
+    pub numbers: Vec<(String, Storage)>,
 }
 
 /// What a statement gave.

@@ -15,6 +15,7 @@ mod row;
 pub(crate) mod rules;
 mod scan;
 mod sink;
+mod storage;
 mod table;
 mod transaction;
 mod values;

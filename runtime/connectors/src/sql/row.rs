@@ -1,6 +1,6 @@
 //! Rust values into parameters, and rows into Rust values.
 
-use std::any::type_name;
+use std::any::{TypeId, type_name};
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -8,7 +8,9 @@ use std::sync::Arc;
 use steadline::Verdict;
 
 use super::backend::{Answer, Decode, Encode, Value, Values};
+use super::storage::is_held;
 use crate::Error;
+use crate::digits::{Float, long};
 
 /// A value that the database `D` takes: one of any type that its driver does.
 pub trait Param<D>: Sync {
@@ -79,9 +81,9 @@ impl<D> Row<D> {
     ///
     /// # Errors
     ///
-    /// `Permanent` if there is no such column, or its value is not one of this type.
+    /// `Permanent` if there is no such column, or this type does not hold its value exactly.
     #[inline]
-    pub fn try_get<V>(&self, column: impl ColumnIndex) -> Result<V, Error>
+    pub fn try_get<V: 'static>(&self, column: impl ColumnIndex) -> Result<V, Error>
     where
         D: Decode<V>,
     {
@@ -92,9 +94,30 @@ impl<D> Row<D> {
             .answer
             .values
             .get(self.number * self.answer.columns.len() + place);
-        D::decode(value)
+        exactly::<D, V>(value)
             .ok_or_else(|| misread(&self.answer.columns[place].name, value, type_name::<V>()))
     }
+}
+
+/// The drivers round to a float or a decimal, and take any number for a `bool`.
+#[inline]
+fn exactly<D: Decode<V>, V: 'static>(value: Value<'_>) -> Option<V> {
+    fn is<V: 'static, Plain: 'static>() -> bool {
+        [TypeId::of::<Plain>(), TypeId::of::<Option<Plain>>()].contains(&TypeId::of::<V>())
+    }
+    let is_exact = match value {
+        _ if is::<V, f32>() => is_held(Float::Single, value),
+        _ if is::<V, f64>() => is_held(Float::Double, value),
+        Value::Integer(..0 | 2..) | Value::Unsigned(_) => !is::<V, bool>(),
+        Value::Real(number) => !is::<V, bool>() || number == 0.0 || number == 1.0,
+        Value::Text(text) | Value::Blob(text) if !is::<V, String>() => {
+            let offer = || str::from_utf8(text).map_or(text, |it| long::offer(it).as_bytes());
+            let (long, _) = (long::Watch::new(), offer());
+            !long.saw_rounding(|| D::decode(Value::Text(offer())).is_none().into())
+        }
+        _ => true,
+    };
+    D::decode(value).filter(|_| is_exact)
 }
 
 #[cold]
@@ -106,7 +129,7 @@ fn misread(column: &str, value: Value<'_>, wanted: &str) -> Error {
         Value::Text(_) => "text",
         Value::Blob(_) => "a value",
     };
-    let words = format!("column `{column}` holds {held} that cannot be read as `{wanted}`");
+    let words = format!("column `{column}` holds {held} that cannot be read exactly as `{wanted}`");
     Error::new(Verdict::Permanent, words)
 }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use steadline::{BatchSink, Context, Failure, Setup, Verdict};
 use twox_hash::XxHash3_64;
 
-use super::backend::{Database, Description, OnConflict, Target, Value, Values};
+use super::backend::{Database, Description, OnConflict, Storage, Target, Value, Values};
 use super::rules::attempts::{as_it_says, never_an_items, repeat};
 use super::rules::references::References;
 use super::rules::sink::{self, Described, Key, OpenSink, Unfit};
@@ -87,7 +87,7 @@ impl<D: Database, T: Sync + 'static, const N: usize> BatchSink for TableSink<D, 
     async fn write(&mut self, items: &[T], cx: &Context) -> Result<(), Failure> {
         let open = self.open.as_deref().expect("a sink is opened first");
         let Writer {
-            target, inexact, ..
+            target, numbers, ..
         } = open.writer();
         let width = target.columns.len();
         let (mut values, mut unfit) = (Values::with_capacity(items.len() * width), Unfit::new());
@@ -104,12 +104,10 @@ impl<D: Database, T: Sync + 'static, const N: usize> BatchSink for TableSink<D, 
                     fail(column, error);
                 }
             });
-            for &column in inexact
-                .iter()
-                .filter(|&it| is_too_exact(values.get(row * width + it)))
-            {
-                let words = "it would keep only 15 digits of this number; declare it as TEXT";
-                fail(column, Error::new(Verdict::Permanent, words));
+            for &(column, storage) in numbers {
+                if let Some(change) = storage.change_to(values.get(row * width + column)) {
+                    fail(column, Error::new(Verdict::Permanent, change));
+                }
             }
         }
         open.write(
@@ -155,20 +153,6 @@ async fn prepare<D: Database>(
     Ok(description)
 }
 
-/// Whether it is a number in text, with more digits than a float is sure to keep.
-fn is_too_exact(value: Value<'_>) -> bool {
-    let Value::Text(text) = value else {
-        return false;
-    };
-    let text = str::from_utf8(text).unwrap_or_default().trim();
-    let digits = text.split(['e', 'E']).next().unwrap_or_default();
-    let digits = digits
-        .trim_matches(['+', '-', '0', '.'])
-        .bytes()
-        .filter(u8::is_ascii_digit);
-    digits.count() > 15 && text.parse::<i64>().is_err() && text.parse::<f64>().is_ok()
-}
-
 struct Rows {
     values: Arc<Values>,
     width: usize,
@@ -201,8 +185,8 @@ impl sink::Rows for Rows {
 
 struct Writer<D> {
     target: Arc<Target>,
-    /// The places of the [inexact](Description::inexact) columns.
-    inexact: Vec<usize>,
+    /// The places of the columns that store numbers.
+    numbers: Vec<(usize, Storage)>,
     database: PhantomData<fn() -> D>,
 }
 
@@ -243,7 +227,9 @@ impl<D> Writer<D> {
         let foreign_keys = table.references.iter().filter_map(foreign_key).collect();
         let writer = Self {
             target: target.clone(),
-            inexact: table.inexact.iter().filter_map(place).collect(),
+            numbers: Vec::from_iter(
+                (table.numbers.iter()).filter_map(|(name, it)| Some((place(name)?, *it))),
+            ),
             database: PhantomData,
         };
         Ok(Described {

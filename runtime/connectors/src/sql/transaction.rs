@@ -88,7 +88,7 @@ impl<D: Database> Transaction<D> {
     /// # Errors
     ///
     /// As [`query_one`](Self::query_one) and [`Row::try_get`].
-    pub async fn query_one_scalar<V>(
+    pub async fn query_one_scalar<V: 'static>(
         &self,
         query: &str,
         parameters: &[&dyn Param<D>],

@@ -6,7 +6,7 @@ use rusqlite::types::FromSql;
 use rusqlite::{Connection, Result, Row, ffi};
 
 use super::Backend;
-use crate::sql::backend::{Database, Description, OnConflict, Target};
+use crate::sql::backend::{Database, Description, OnConflict, Storage, Target};
 
 /// An `INTEGER PRIMARY KEY` has no index of its own. A column that is an expression has no name.
 const UNIQUE: &str = "SELECT list.name, coalesce(info.name, '')
@@ -19,11 +19,9 @@ const REFERENCES: &str = "SELECT id, \"from\",
         coalesce(\"to\", (SELECT name FROM pragma_table_info(?1, ?2) WHERE pk = seq + 1), '')
     FROM pragma_foreign_key_list(?1, ?2) WHERE \"table\" = ?1 COLLATE NOCASE";
 
-/// The columns with the affinity `INTEGER` or `NUMERIC`, which is that of any type SQLite does not know.
-const DECIMALS: &str = "SELECT 0, name FROM pragma_table_info(?1, ?2)
-    WHERE type LIKE '%INT%' OR NOT (upper(type) IN ('', 'ANY')
-        OR type LIKE '%CHAR%' OR type LIKE '%CLOB%' OR type LIKE '%TEXT%' OR type LIKE '%BLOB%'
-        OR type LIKE '%REAL%' OR type LIKE '%FLOA%' OR type LIKE '%DOUB%')";
+/// `ANY` takes a value as it is only in a `STRICT` table.
+const TYPES: &str = "SELECT 0, name, upper(type) FROM pragma_table_info(?1, ?2)
+    WHERE upper(type) <> 'ANY' OR NOT (SELECT strict FROM pragma_table_list(?1) WHERE schema = ?2 COLLATE NOCASE)";
 
 /// `INSERT OR IGNORE` would also pass over a row that breaks a `CHECK` or a `NOT NULL`.
 pub(super) fn insert(target: &Target, rows: usize) -> String {
@@ -58,13 +56,32 @@ pub(super) fn describe(connection: &Connection, target: &Target) -> Result<Descr
             None,
         ));
     }
+    let numbers = grouped::<i64, _>(connection, TYPES, target, |row| {
+        Ok(Some(row.get::<_, String>(1)?).zip(storage(&row.get::<_, String>(2)?)))
+    })?;
     Ok(Description {
         unique: grouped::<String, _>(connection, UNIQUE, target, |row| row.get(1))?,
         references: grouped::<i64, _>(connection, REFERENCES, target, |row| {
             Ok((row.get(1)?, row.get(2)?))
         })?,
-        inexact: grouped::<i64, String>(connection, DECIMALS, target, |row| row.get(1))?.concat(),
+        numbers: numbers.into_iter().flatten().flatten().collect(),
     })
+}
+
+/// By SQLite's rules for a column's affinity, which is `NUMERIC` for any type that it does not know.
+fn storage(declared: &str) -> Option<Storage> {
+    let has = |words: &[&str]| words.iter().any(|it| declared.contains(it));
+    if has(&["INT"]) {
+        Some(Storage::IntegerOrDouble)
+    } else if has(&["CHAR", "CLOB", "TEXT", "BLOB"]) || declared.is_empty() {
+        None
+    } else if has(&["REAL", "FLOA", "DOUB"]) {
+        Some(Storage::Double)
+    } else if has(&["DEC", "NUM", "MONEY"]) {
+        Some(Storage::IntegerOrDouble)
+    } else {
+        Some(Storage::Undeclared)
+    }
 }
 
 /// A list for each value in the first column of `query`.
