@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, Hasher, RandomState};
 use std::num::NonZeroU128;
 use std::time::SystemTime;
 
-use siphasher::sip128::{Hasher128, SipHasher13};
+use siphasher::sip128::{Hash128, Hasher128, SipHasher13};
 
 /// Names one item of a source for good: a message id, or a file and an offset.
 ///
@@ -23,6 +23,7 @@ pub struct Identity(NonZeroU128);
 impl Identity {
     /// The identity of `part` within this one.
     #[must_use]
+    #[inline]
     pub fn and(self, part: impl Into<Self>) -> Self {
         let mut hasher = self.hasher();
         hasher.write(&part.into().0.get().to_le_bytes());
@@ -50,12 +51,15 @@ impl Identity {
         self.0.get() as u64
     }
 
+    #[inline]
     fn hasher(self) -> SipHasher13 {
-        SipHasher13::new_with_key(&self.0.get().to_le_bytes())
+        SipHasher13::new_with_keys(self.0.get() as u64, (self.0.get() >> 64) as u64)
     }
 
+    #[inline]
     fn finish(hasher: &SipHasher13) -> Self {
-        let digest = u128::from_le_bytes(hasher.finish128().as_bytes());
+        let Hash128 { h1, h2 } = hasher.finish128();
+        let digest = u128::from(h2) << 64 | u128::from(h1);
         Self(NonZeroU128::new(digest).unwrap_or(NonZeroU128::MAX))
     }
 }

@@ -59,6 +59,7 @@ pub use steadline_macros::{Classify, aggregate, edge, join, sink, source, transf
 pub use crate::call::DeadLetter;
 pub use crate::edge::{Call, EdgeError, ReadPolicy, RetryBudget, WritePolicy};
 pub use crate::failure::{AnyError, Classify, Failure, Mark, Marked, Summary, Verdict};
+pub use crate::flow::Drafter;
 pub use crate::identity::{Identity, Key};
 pub use crate::monitor::Monitor;
 #[cfg(feature = "serve")]

@@ -12,6 +12,7 @@ mod context;
 mod control;
 mod dead_letters;
 mod deadline;
+mod drafts;
 mod edge;
 mod events;
 mod fault;

@@ -21,8 +21,10 @@ use steadline_connectors::sqlite::Sqlite;
 use steadline_connectors::sqlite::rusqlite::{Connection, ToSql, params_from_iter};
 use tokio::process::Command;
 
-const ROWS: usize = 200_000;
-const ROUNDS: usize = 15;
+const ROWS: usize = 1_000_000;
+const ROUNDS: usize = 7;
+/// Memory is measured at this many rows, and at ten times as many.
+const COPIED: usize = 200_000;
 const BATCH: usize = 5_000;
 const COLUMNS: &str = "(id INTEGER PRIMARY KEY, route VARCHAR(20), km DOUBLE)";
 const SELECT: &str = "SELECT id, route, km FROM flights";
@@ -248,7 +250,7 @@ async fn copy<D: Takes>(db: &Client<D>, rows: i64) -> Result<()> {
 }
 
 async fn weigh(bare: &mut Bare, address: &str) -> Result<()> {
-    for rows in [ROWS, 10 * ROWS] {
+    for rows in [COPIED, 10 * COPIED] {
         bare.empty("flights").await?;
         bare.empty("copied").await?;
         let mut copy = Command::new(env::current_exe()?);

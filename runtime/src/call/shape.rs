@@ -6,8 +6,9 @@ use std::{iter, mem};
 use super::delivery::Delivery;
 use super::{Frame, Worker};
 use crate::failure::Failure;
-use crate::flow::{Batcher, Capacity, Chunk, Inlet, Scale, Unread};
+use crate::flow::{Batcher, Capacity, Chunk, Drafting, Inlet, Scale, Unread};
 use crate::run;
+use crate::sync::lock;
 
 pub(crate) trait Shape<W: Worker>: Send + 'static {
     type Item: Send + 'static;
@@ -32,6 +33,9 @@ pub(crate) trait Shape<W: Worker>: Send + 'static {
 
     /// Puts the items that are ready, from `index` on, in `frame`.
     fn load(&mut self, index: u64, inlet: &mut Inlet<Self::Item>, frame: &mut Frame<W>);
+
+    /// `frame` has been given items that have had a call already.
+    fn reload(&mut self, _frame: &mut Frame<W>) {}
 
     fn deliver(
         &mut self,
@@ -171,8 +175,8 @@ pub(crate) struct Batches<T> {
 }
 
 impl<T> Batches<T> {
-    pub(crate) fn new(scale: Option<Scale<T>>) -> Self {
-        let (batcher, spare) = (Batcher::new(scale), Vec::new());
+    pub(crate) fn new(scale: Option<Scale<T>>, drafting: Option<Drafting<T>>) -> Self {
+        let (batcher, spare) = (Batcher::new(scale, drafting), Vec::new());
         Self { batcher, spare }
     }
 }
@@ -186,7 +190,7 @@ impl<T: Send + 'static, W: Worker<In = Vec<T>, Out: Outputs>> Shape<W> for Batch
     }
 
     fn give_back(&mut self) -> Chunk<T> {
-        self.batcher.take(Chunk::default())
+        self.batcher.give_back()
     }
 
     #[inline]
@@ -197,10 +201,18 @@ impl<T: Send + 'static, W: Worker<In = Vec<T>, Out: Outputs>> Shape<W> for Batch
     #[inline]
     fn load(&mut self, index: u64, _: &mut Inlet<T>, Frame { item, cx, .. }: &mut Frame<W>) {
         cx.metas.clear();
+        cx.items = self.batcher.len();
         let (items, metas) = (mem::take(&mut self.spare), mem::take(&mut cx.metas));
         let Chunk { items, metas } = self.batcher.take(Chunk { items, metas });
         (cx.index, cx.attempt, cx.previous) = (index, 1, None);
-        (cx.items, cx.metas, *item) = (items.len(), metas, Some(items));
+        (cx.metas, *item) = (metas, Some(items));
+        if let draft @ Some(_) = self.batcher.take_draft() {
+            *lock(&cx.draft) = draft;
+        }
+    }
+
+    fn reload(&mut self, Frame { item, cx, .. }: &mut Frame<W>) {
+        *lock(&cx.draft) = item.as_mut().and_then(|it| self.batcher.draft_of(it));
     }
 
     #[inline]

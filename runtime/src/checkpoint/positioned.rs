@@ -112,6 +112,16 @@ pub(super) fn identity_of(job: &str, source: &str) -> Identity {
     Identity::from(job).and(source)
 }
 
+/// The meta of an item that has an identity of its `own` within its `source`.
+#[inline]
+fn named(source: Identity, own: Identity, meta: ItemMeta) -> ItemMeta {
+    ItemMeta {
+        identity: Some(source.and(own)),
+        derived: true,
+        ..meta
+    }
+}
+
 fn invalid_data(failure: Failure) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, failure.to_string())
 }
@@ -163,13 +173,30 @@ impl<T, P, Raw> Positioned<'_, T, P, Raw> {
         self.keep_close().await?;
         let meta = || {
             let tracker = self.tracker.as_mut()?;
-            Some(ItemMeta {
-                identity: Some(tracker.identity.and(identity)),
-                derived: true,
-                ..tracker.meta(position)
-            })
+            Some(named(tracker.identity, identity, tracker.meta(position)))
         };
         self.out.put(item, meta).await
+    }
+
+    /// [`send_some`](Self::send_some), for items that each have an [identity](Self::send_as).
+    pub async fn send_some_as(
+        &mut self,
+        items: &mut impl ExactSizeIterator<Item = (T, Identity, P)>,
+    ) -> Result<(), Closed> {
+        self.keep_close().await?;
+        let fill = |chunk: &mut Chunk<T>, room| match &mut self.tracker {
+            Some(tracker) => {
+                let source = tracker.identity;
+                let items = items
+                    .take(room)
+                    .map(|(item, own, position)| ((item, own), position));
+                tracker.issue(items, |(item, own), it| {
+                    chunk.push(item, Some(&named(source, own, it)))
+                });
+            }
+            None => chunk.items.extend(items.take(room).map(|(item, ..)| item)),
+        };
+        self.out.put_burst(fill).await.map(drop)
     }
 
     /// Reports a malformed record. Once it is skipped or dead-lettered, no later run reads it.

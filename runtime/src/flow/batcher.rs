@@ -1,22 +1,41 @@
 //! Collects items into a batch until it is full, has lingered long enough, or nothing more will come.
 
+use std::mem;
 use std::task::Context;
 
 use tokio::time::Instant;
 
 use super::lingering::Share;
 use super::{Capacity, Chunk, Inlet};
+use crate::run::Draft;
+use crate::settle::ItemMeta;
 use crate::time::{Alarm, after};
 
 /// A batch whose items have a known size is full at this many bytes.
 pub(crate) const MAX_BYTES: usize = 8 << 20;
 
+/// Encoding takes time, and a quick source could keep the node from its calls until a large batch was full.
+const WEIGHED_IN_A_TURN: usize = 2048;
+
 /// The size of a batch's items, from the one at a given place on.
 pub(crate) type Scale<T> = Box<dyn FnMut(&mut Vec<T>, usize) -> usize + Send>;
 
+/// A sink's [`Drafter`](super::Drafter), for the items that the pipeline yields.
+pub(crate) struct Drafting<T> {
+    pub(crate) add: AddFrom<T>,
+    pub(crate) replaces_items: bool,
+}
+
+/// Adds a batch's items to its draft, from the one at a given place on, and gives their size.
+type AddFrom<T> = Box<dyn FnMut(&mut Draft, &mut Vec<T>, usize) -> usize + Send>;
+
 pub(crate) struct Batcher<T> {
     batch: Chunk<T>,
+    /// How many items are only in the draft, and their metadata.
+    replaced: (usize, Vec<Option<ItemMeta>>),
     scale: Option<Scale<T>>,
+    drafting: Option<Drafting<T>>,
+    draft: Draft,
     bytes: usize,
     due: Option<Instant>,
     alarm: Alarm,
@@ -24,10 +43,13 @@ pub(crate) struct Batcher<T> {
 }
 
 impl<T> Batcher<T> {
-    pub(crate) fn new(scale: Option<Scale<T>>) -> Self {
+    pub(crate) fn new(scale: Option<Scale<T>>, drafting: Option<Drafting<T>>) -> Self {
         Self {
             batch: Chunk::default(),
+            replaced: (0, Vec::new()),
             scale,
+            drafting,
+            draft: None,
             bytes: 0,
             due: None,
             alarm: Alarm::default(),
@@ -37,7 +59,7 @@ impl<T> Batcher<T> {
 
     #[inline]
     pub(crate) fn len(&self) -> usize {
-        self.batch.len()
+        self.replaced.0 + self.batch.len()
     }
 
     /// Takes what fits from `inlet`, and says whether the batch should go. If not, the task is woken
@@ -49,25 +71,79 @@ impl<T> Batcher<T> {
         capacity: Capacity,
         cx: &mut Context<'_>,
     ) -> bool {
-        let size = inlet.env.config.batch;
+        let (size, before) = (inlet.env.config.batch, self.len());
         while self.len() < size && self.bytes < MAX_BYTES {
             let count = inlet.available(capacity, cx).min(size - self.len());
             if count == 0 {
-                return !self.batch.is_empty() && self.has_lingered(inlet, cx);
+                return self.len() > 0 && self.has_lingered(inlet, cx);
             }
-            let first = self.len();
-            let Some(scale) = &mut self.scale else {
+            if self.scale.is_none() && self.drafting.is_none() {
                 self.batch.take_from(&mut inlet.unread, count);
                 continue;
-            };
+            }
+            if self.len() - before >= WEIGHED_IN_A_TURN {
+                cx.waker().wake_by_ref();
+                return false;
+            }
+            // A source's message may be revoked or be found in the journal, so it is never replaced.
+            let may_be_tracked = inlet.unread.has_metas() && inlet.env.run.checkpoint.is_none();
+            if may_be_tracked && self.replaced.0 > 0 {
+                break;
+            }
+            let may_replace =
+                self.batch.is_empty() && !may_be_tracked && !inlet.env.config.may_call_again();
             // Items are weighed a few at a time, and singly once they are large.
-            let fit = (MAX_BYTES - self.bytes) * first / self.bytes.max(1);
+            let (first, fit) = (
+                self.batch.len(),
+                (MAX_BYTES - self.bytes) * self.len() / self.bytes.max(1),
+            );
             (self.batch).take_from(&mut inlet.unread, count.min(fit.clamp(1, 16)));
-            self.bytes = self
-                .bytes
-                .saturating_add(scale(&mut self.batch.items, first));
+            let bytes = self.weigh(first, may_replace);
+            self.bytes = self.bytes.saturating_add(bytes);
         }
         true
+    }
+
+    /// The size of the items that have just come, which go into the draft if there is one.
+    #[inline]
+    fn weigh(&mut self, first: usize, may_replace: bool) -> usize {
+        let Chunk { items, metas } = &mut self.batch;
+        let weight = self.scale.as_mut().map_or(0, |scale| scale(items, first));
+        let Some(drafting) = &mut self.drafting else {
+            return weight;
+        };
+        let bytes = (drafting.add)(&mut self.draft, items, first);
+        if drafting.replaces_items && may_replace {
+            let (count, kept) = &mut self.replaced;
+            if !metas.is_empty() {
+                kept.resize(*count, None);
+                kept.append(metas);
+            }
+            *count += items.len();
+            items.clear();
+        }
+        weight.max(bytes)
+    }
+
+    /// The draft of the batch that has just been taken.
+    pub(crate) fn take_draft(&mut self) -> Draft {
+        self.draft.take()
+    }
+
+    /// Gives up the items that it has gathered, unless only their draft is left.
+    pub(crate) fn give_back(&mut self) -> Chunk<T> {
+        if self.replaced.0 > 0 {
+            return Chunk::default();
+        }
+        self.draft = None;
+        self.take(Chunk::default())
+    }
+
+    /// A draft of items that have had a call already.
+    pub(crate) fn draft_of(&mut self, items: &mut Vec<T>) -> Draft {
+        let mut draft = None;
+        (self.drafting.as_mut()?.add)(&mut draft, items, 0);
+        draft
     }
 
     fn has_lingered(&mut self, inlet: &Inlet<T>, cx: &mut Context<'_>) -> bool {
@@ -88,11 +164,16 @@ impl<T> Batcher<T> {
         true
     }
 
-    /// Takes the batch. The next is gathered in `spare`, which must be empty.
+    /// Takes the batch, which has no items if its draft has replaced them. The next is gathered in
+    /// `spare`, which must be empty.
     #[inline]
     pub(crate) fn take(&mut self, mut spare: Chunk<T>) -> Chunk<T> {
         (self.due, self.bytes, self.share) = (None, 0, None);
+        if mem::take(&mut self.replaced.0) > 0 {
+            mem::swap(&mut self.replaced.1, &mut spare.metas);
+            return spare;
+        }
         spare.items.reserve(self.len());
-        std::mem::replace(&mut self.batch, spare)
+        mem::replace(&mut self.batch, spare)
     }
 }

@@ -3,14 +3,16 @@
 mod batcher;
 mod burst;
 mod chunk;
+mod drafter;
 mod inlet;
 mod lingering;
 mod link;
 mod outlet;
 
-pub(crate) use batcher::{Batcher, MAX_BYTES, Scale};
+pub(crate) use batcher::{Batcher, Drafting, MAX_BYTES, Scale};
 pub(crate) use burst::{Burst, TICK};
 pub(crate) use chunk::{Chunk, Unread};
+pub use drafter::Drafter;
 pub(crate) use inlet::{Inlet, Input};
 #[cfg(all(test, steadline_loom))]
 pub(crate) use link::Receiver;

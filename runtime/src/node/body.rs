@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use crate::call::Worker;
 use crate::failure::Failure;
-use crate::run::{Context, Setup};
+use crate::run::{Context, Draft, Setup};
 
 /// The function and state of a node of kind `K`. The attributes implement it.
 pub trait Body<K>: Send + Sized + 'static {
@@ -32,6 +32,11 @@ pub trait Body<K>: Send + Sized + 'static {
     }
 
     #[doc(hidden)]
+    fn draft_from(&self) -> Option<DraftFrom<Self::Pass, Self::Item>> {
+        None
+    }
+
+    #[doc(hidden)]
     fn fork(&self) -> Option<Self>;
 
     #[doc(hidden)]
@@ -44,6 +49,12 @@ pub trait Body<K>: Send + Sized + 'static {
 /// For a batch, the size of its items from a given one on, if that is known.
 pub(super) type BytesFrom<P, Item> =
     Box<dyn for<'a> FnMut(<P as Pass<Item>>::Arg<'a>, usize) -> usize + Send>;
+
+/// The same, which also adds those items to a draft, and whether the draft replaces them.
+pub(super) type DraftFrom<P, Item> = (
+    Box<dyn for<'a> FnMut(&mut Draft, <P as Pass<Item>>::Arg<'a>, usize) -> usize + Send>,
+    bool,
+);
 
 /// How an item reaches a function.
 pub trait Pass<Item: ?Sized>: 'static {

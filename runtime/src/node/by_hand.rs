@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::future::ready;
 
-use super::body::{Body, Borrowed, BytesFrom, Owned};
+use super::body::{Body, Borrowed, BytesFrom, DraftFrom, Owned};
 use super::{BatchSinkNode, Node, SinkNode, SourceNode, TransformNode, kind};
 use crate::failure::Failure;
+use crate::flow::Drafter;
 use crate::options::{Options, Role};
 use crate::run::{Context, Setup};
 use crate::source::Output;
@@ -133,6 +134,12 @@ pub trait BatchSink: Send + Sized + 'static {
         Self::bytes
     }
 
+    /// Has each batch encoded as its items arrive, for [`write`](Self::write) to take from
+    /// [`Context::draft`]. It is made before the sink is opened, and used only afterwards.
+    fn drafter(&self) -> Option<Drafter<Self::Item>> {
+        None
+    }
+
     /// Writes one batch. `Ok` settles its items, so they must have been flushed.
     fn write(
         &mut self,
@@ -157,7 +164,7 @@ macro_rules! forward_resources {
 }
 
 macro_rules! borrowing_body {
-    ($trait:ident::$method:ident($item:ty) -> $output:ty $(, $more:item)?) => {
+    ($trait:ident::$method:ident($item:ty) -> $output:ty $(, $more:item)*) => {
         #[diagnostic::do_not_recommend]
         impl<N: $trait> Body<kind::$trait> for N {
             type Item = $item;
@@ -177,7 +184,7 @@ macro_rules! borrowing_body {
                 $trait::fork(self)
             }
 
-            $($more)?
+            $($more)*
 
             forward_resources!($trait);
         }
@@ -191,6 +198,10 @@ borrowing_body!(
     fn bytes_from(&self) -> Option<BytesFrom<Borrowed, [N::Item]>> {
         let mut scale = self.scale();
         Some(Box::new(move |batch, first| batch[first..].iter().map(&mut scale).sum()))
+    },
+    fn draft_from(&self) -> Option<DraftFrom<Borrowed, [N::Item]>> {
+        let Drafter { mut add, replaces_items } = self.drafter()?;
+        Some((Box::new(move |draft, batch, first| add(draft, &batch[first..])), replaces_items))
     }
 );
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::body::{Body, Bound, Fits, Owned};
 use super::{Node, kind};
 use crate::call::{Batches, DeadLetter, Delivery, Measures, Shape, Singles, Worker, call_node};
-use crate::flow::{Inlet, Input, Scale, Sender, link};
+use crate::flow::{Drafting, Inlet, Input, Scale, Sender, link};
 use crate::options::Settings;
 use crate::run::{NodeEnv, NodePlan, Plan, Task};
 use crate::source::{Output, source};
@@ -124,16 +124,26 @@ impl<T: Send + 'static> IsSink<T> for kind::BatchSink {
         Vec<T>: Fits<B::Item, B::Pass>,
     {
         let scale = body.bytes_from().map(|mut bytes_from| -> Scale<T> {
-            Box::new(move |batch, first| {
-                let mut held = Some(std::mem::take(batch));
-                let bytes = bytes_from(Fits::pass(&mut held), first);
-                *batch = held.unwrap_or_default();
-                bytes
-            })
+            Box::new(move |batch, first| lend(batch, |held| bytes_from(Fits::pass(held), first)))
         });
-        let (batches, measures) = wiring.settings.batches(scale);
+        let drafting = body.draft_from().map(|(mut add, replaces_items)| Drafting {
+            add: Box::new(move |draft, batch, first| {
+                lend(batch, |held| add(draft, Fits::pass(held), first))
+            }),
+            replaces_items,
+        });
+        let (batches, measures) = wiring.settings.batches(scale, drafting);
         wiring.to(Bound::<Self, B, Vec<T>>::new(body), batches, measures)
     }
+}
+
+/// Lends `weigh` a batch in the form in which a call has it.
+#[inline]
+fn lend<T>(batch: &mut Vec<T>, weigh: impl FnOnce(&mut Option<Vec<T>>) -> usize) -> usize {
+    let mut held = Some(std::mem::take(batch));
+    let bytes = weigh(&mut held);
+    *batch = held.unwrap_or_default();
+    bytes
 }
 
 impl<T: Send + 'static> SinkWiring<T> {
@@ -211,7 +221,7 @@ impl<K: 'static, B: Body<K>, L> Node<K, B, L> {
         Vec<T>: Fits<B::Item, B::Pass>,
         L: HasLetterSink<T>,
     {
-        let (batches, measures) = self.settings.batches(None);
+        let (batches, measures) = self.settings.batches(None, None);
         self.wire(plan, |worker: Bound<K, B, Vec<T>>, delivery, env| {
             call_node(worker, batches, Inlet::new(input, env), measures, delivery)
         })
@@ -234,11 +244,15 @@ impl<K: 'static, B: Body<K>, L> Node<K, B, L> {
 }
 
 impl Settings {
-    fn batches<T: 'static>(&mut self, own: Option<Scale<T>>) -> (Batches<T>, Measures<T>) {
+    fn batches<T: 'static>(
+        &mut self,
+        own: Option<Scale<T>>,
+        drafting: Option<Drafting<T>>,
+    ) -> (Batches<T>, Measures<T>) {
         self.takes_batches = true;
         let measures = self.take_measures();
         (
-            Batches::new(measures.scale(self.quota.as_ref(), own)),
+            Batches::new(measures.scale(self.quota.as_ref(), own), drafting),
             measures,
         )
     }

@@ -275,6 +275,12 @@ impl Config {
         !self.idempotent && !self.at_least_once
     }
 
+    /// Whether a batch's items may be needed after its call: by an option, to halve a batch that is too
+    /// costly for its quota, or because the journal has entries for only some of them.
+    pub(crate) fn may_call_again(&self) -> bool {
+        self.keep_item || self.gate.quota.is_some() || self.writes_once()
+    }
+
     /// Whether an item that failed with `verdict` may be skipped or dead-lettered.
     pub(crate) fn permits(&self, action: FailureAction, verdict: Verdict) -> bool {
         match (action, verdict) {

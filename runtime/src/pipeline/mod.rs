@@ -139,7 +139,7 @@ where
             ..Options::DEFAULT
         };
         let settings = Settings::new("batch", Role::Step, options).renaming_items();
-        self.step(settings, |it| Batch(it, Batcher::new(None)))
+        self.step(settings, |it| Batch(it, Batcher::new(None, None)))
     }
 
     /// Sets options for every node of the pipeline, before this call or after it.

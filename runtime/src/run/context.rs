@@ -1,5 +1,6 @@
 //! What a node's function can know about the call that it is in, and about its setup.
 
+use std::any::Any;
 use std::fmt;
 use std::panic::resume_unwind;
 use std::sync::Arc;
@@ -14,6 +15,9 @@ use crate::resilience::Scope;
 use crate::settle::{ItemMeta, claims_of};
 use crate::sync::{Mutex, lock};
 
+/// What a [`Drafter`](crate::Drafter) has made of a batch so far.
+pub(crate) type Draft = Option<Box<dyn Any + Send>>;
+
 /// Describes the current call. Ask for it with `#[context] cx: &Context`.
 pub struct Context {
     pub(crate) env: Arc<NodeEnv>,
@@ -25,6 +29,7 @@ pub struct Context {
     /// How many items the call is for, and the metas of those that have one, in order.
     pub(crate) items: usize,
     pub(crate) metas: Vec<Option<ItemMeta>>,
+    pub(crate) draft: Mutex<Draft>,
     /// Tells apart the calls that a join makes for one item.
     pub(crate) pair: u64,
     pub(crate) spent: Mutex<Option<u64>>,
@@ -42,6 +47,7 @@ impl Context {
             previous: None,
             items: 1,
             metas: Vec::new(),
+            draft: Mutex::new(None),
             pair: 0,
             spent: Mutex::new(None),
             writing: Mutex::new(None),
@@ -120,6 +126,16 @@ impl Context {
         if comes_again && !Scope::intent().is_some_and(|it| it.is_declared()) {
             resume_unwind(Box::new(Failure::stated(problem)));
         }
+    }
+
+    /// Takes what the sink's [`Drafter`](crate::Drafter) has made of this batch.
+    ///
+    /// # Panics
+    ///
+    /// If the sink has none, its drafts are not `D`s, or this one has been taken.
+    pub fn draft<D: 'static>(&self) -> D {
+        let draft = lock(&self.draft).take().and_then(|it| it.downcast().ok());
+        *draft.expect("a call has one draft, of the type that its sink's `drafter` makes")
     }
 
     /// Says how many units of the node's [`Quota`](crate::Quota) this call has used, in place of the

@@ -24,6 +24,7 @@ mod watchers;
 pub(crate) use checkpoint::{CheckpointStore, Moment, NO_POSITIONS};
 #[cfg(feature = "checkpoint")]
 pub(crate) use checkpoint::{Found, Outline};
+pub(crate) use context::Draft;
 pub use context::{Context, Setup};
 pub use control::{Control, ControlError};
 #[cfg(feature = "checkpoint")]

@@ -100,7 +100,7 @@ impl Builder {
         }?;
         Ok(Bucket(Arc::new(Client {
             url: url.to_owned(),
-            objects,
+            objects: Box::into(objects),
             resilience: self.resilience,
         })))
     }

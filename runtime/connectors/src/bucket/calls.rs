@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
@@ -19,7 +20,7 @@ impl<S: ObjectStore + PaginatedListStore> Objects for S {}
 
 pub(super) struct Client {
     pub(super) url: String,
-    pub(super) objects: Box<dyn Objects>,
+    pub(super) objects: Arc<dyn Objects>,
     pub(super) resilience: Resilience,
 }
 
@@ -77,15 +78,15 @@ impl Store for Client {
             ..GetOptions::default()
         };
         self.call(&self.resilience.source, &file.name, move |path| {
-            let options = options.clone();
-            async move { self.objects.get_opts(&path, options).await?.bytes().await }
+            let (objects, options) = (self.objects.clone(), options.clone());
+            apart(async move { objects.get_opts(&path, options).await?.bytes().await })
         })
     }
 
     fn write<'a>(&'a self, name: &'a str, bytes: Bytes) -> Call<'a, ()> {
         self.call(&self.resilience.sink, name, move |path| {
-            let bytes = bytes.clone();
-            async move { self.objects.put(&path, bytes.into()).await.map(drop) }
+            let (objects, bytes) = (self.objects.clone(), bytes.clone());
+            apart(async move { objects.put(&path, bytes.into()).await.map(drop) })
         })
     }
 
@@ -94,6 +95,13 @@ impl Store for Client {
             found(self.objects.delete(&path).await).map(drop)
         })
     }
+}
+
+/// Hashing and copying megabytes would hold up the node's own task, which has items to encode or make.
+async fn apart<T: Send + 'static>(
+    call: impl Future<Output = object_store::Result<T>> + Send + 'static,
+) -> object_store::Result<T> {
+    steadline::spawn(call).await?
 }
 
 fn object(meta: ObjectMeta) -> Object {

@@ -1,8 +1,12 @@
-//! Records that have been parsed and not yet sent, each with its position.
+//! Records that have been read and not yet sent, each with its position.
+//!
+//! An allocator is slow to take back on one thread what it gave out on another, and to reuse memory
+//! that has left the cache. So where a format allows, its thread only decodes, and the source's own task
+//! makes a few items at a time, just before it sends them.
 
 use std::mem;
 
-use steadline::Closed;
+use steadline::{Closed, Failure};
 
 use super::Outlet;
 use crate::Error;
@@ -11,12 +15,28 @@ use crate::Error;
 pub(crate) const BLOCK_RECORDS: usize = 4096;
 pub(crate) const BLOCK_BYTES: u64 = 256 << 10;
 
+/// How many items are made before they are sent together.
+pub(crate) const MADE_AT_ONCE: usize = 256;
+
 pub(crate) struct Block<T> {
     items: Vec<(T, u64)>,
     rejected: Vec<Rejected>,
     /// How many were passed over after the last that was rejected.
     pub(super) passed_over: u64,
+    /// They come after all the others.
+    pub(crate) unmade: Option<Unmade<T>>,
 }
+
+/// Records whose items have yet to be made.
+pub(crate) struct Unmade<T> {
+    pub(crate) count: usize,
+    /// The position of the last.
+    pub(crate) end: u64,
+    pub(crate) make: Make<T>,
+}
+
+/// Adds the next few to a block, and says whether any are left.
+type Make<T> = Box<dyn FnMut(&mut Block<T>) -> Result<bool, Error> + Send>;
 
 struct Rejected {
     /// How many of the block's items come before it.
@@ -34,6 +54,7 @@ impl<T> Block<T> {
             items: Vec::with_capacity(items),
             rejected: Vec::new(),
             passed_over: 0,
+            unmade: None,
         }
     }
 
@@ -55,13 +76,14 @@ impl<T> Block<T> {
 
     #[inline]
     pub(crate) fn len(&self) -> usize {
-        self.items.len() + self.rejected.len()
+        self.items.len() + self.rejected.len() + self.unmade.as_ref().map_or(0, |it| it.count)
     }
 
     /// The position of its last record.
     pub(crate) fn end(&self) -> Option<u64> {
         let last_item = self.items.last().map(|it| it.1);
-        last_item.max(self.rejected.last().map(|it| it.end))
+        let last_made = last_item.max(self.rejected.last().map(|it| it.end));
+        self.unmade.as_ref().map(|it| it.end).or(last_made)
     }
 }
 
@@ -74,6 +96,23 @@ impl<T> Default for Block<T> {
 impl<T: Send> Block<T> {
     /// Empties the block. `length` is that of the whole text.
     pub(crate) async fn send(
+        &mut self,
+        out: &mut impl Outlet<T>,
+        length: Option<u64>,
+    ) -> Result<(), Failure> {
+        let mut unmade = self.unmade.take();
+        loop {
+            self.send_made(out, length).await?;
+            let Some(Unmade { make, .. }) = &mut unmade else {
+                return Ok(());
+            };
+            if !make(self)? {
+                unmade = None;
+            }
+        }
+    }
+
+    async fn send_made(
         &mut self,
         out: &mut impl Outlet<T>,
         length: Option<u64>,

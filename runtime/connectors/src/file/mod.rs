@@ -24,6 +24,7 @@ mod snapshot;
 mod source;
 mod stretch;
 mod text;
+mod texts;
 mod working;
 
 use std::path::Path;
@@ -31,7 +32,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use steadline::Failure;
 
-pub(crate) use block::{BLOCK_BYTES, BLOCK_RECORDS, Block};
+pub(crate) use block::{BLOCK_BYTES, BLOCK_RECORDS, Block, MADE_AT_ONCE, Unmade};
 pub(crate) use boxed::FileRecords;
 pub(crate) use destination::{Kept, Mode};
 pub use error::FileError;
@@ -43,6 +44,7 @@ pub(crate) use snapshot::Layout;
 pub(crate) use source::{Entry, FileSource, Outlet, Records};
 pub(crate) use stretch::{Landmark, read_text};
 pub(crate) use text::Text;
+pub(crate) use texts::FromText;
 #[cfg(feature = "csv")]
 pub(crate) use {stretch::SAMPLE_BYTES, text::line_ends};
 

@@ -20,8 +20,10 @@ use tokio::sync::mpsc;
 use super::input::{Fingerprint, Opened};
 use super::meter::Meter;
 use super::pipe::start_reading;
+use super::texts::Texts;
 use super::{
-    BLOCK_BYTES, BLOCK_RECORDS, Block, Input, Landmark, Problem, Text, lock, off_thread, text,
+    BLOCK_BYTES, BLOCK_RECORDS, Block, FromText, Input, Landmark, Problem, Text, lock, off_thread,
+    text,
 };
 use crate::Error;
 
@@ -37,6 +39,11 @@ pub(crate) trait Records: Send + 'static {
 
     /// What the current record holds, or `None` if it is to be passed over.
     fn parse(&mut self) -> Result<Option<Entry<Self::Item>>, Problem>;
+
+    /// The current record, its line and what would [`parse`](Self::parse) it, if that needs nothing but its text.
+    fn as_text(&self) -> Option<(&str, u64, FromText<Self::Item>)> {
+        None
+    }
 
     /// The current record as it is written.
     fn raw(&self) -> &[u8];
@@ -271,6 +278,17 @@ impl<R: Records> Cursor<R> {
 
     /// Returns `false` at the end of the file.
     pub(super) fn fill(&mut self, block: &Mutex<Block<R::Item>>) -> Result<bool, Problem> {
+        let mut texts = None;
+        let more = self.read_records(block, &mut texts);
+        lock(block).unmade = texts.and_then(Texts::into_unmade);
+        more
+    }
+
+    fn read_records(
+        &mut self,
+        block: &Mutex<Block<R::Item>>,
+        texts: &mut Option<Texts<R::Item>>,
+    ) -> Result<bool, Problem> {
         let mut position = self.position();
         let (limit, mut count, mut held) = (position + BLOCK_BYTES, 0, None);
         while count < BLOCK_RECORDS && position < limit {
@@ -287,6 +305,13 @@ impl<R: Records> Cursor<R> {
             } else if !more {
                 return Ok(false);
             }
+            count += 1;
+            if !self.is_pipe && !self.meter.is_transcoded() && self.keep_text(texts) {
+                position = self.position();
+                continue;
+            } else if let Some(texts) = texts {
+                texts.make_all(held.get_or_insert_with(|| lock(block)));
+            }
             let mut entry = self.records.parse()?;
             // A format finds bytes that are not UTF-8 by itself, but not those that were replaced.
             if (matches!(entry, Some(Err(_))) || self.meter.is_transcoded()) && self.is_damaged() {
@@ -299,11 +324,21 @@ impl<R: Records> Cursor<R> {
                 Some(Err(problem)) => self.reject(*problem, block),
                 None => block.passed_over += u64::from(R::COUNTS_PASSED_OVER),
             }
-            count += 1;
             // A pipe's records are taken while it waits for the next.
             held.take_if(|_| self.is_pipe);
         }
         Ok(true)
+    }
+
+    /// Adds the current record to `texts`, if it can be parsed later.
+    #[inline]
+    fn keep_text(&mut self, texts: &mut Option<Texts<R::Item>>) -> bool {
+        let Some((text, line, parse)) = self.records.as_text() else {
+            return false;
+        };
+        let texts = texts.get_or_insert_with(|| Texts::new(parse, self.path.clone()));
+        texts.push(text, line + self.gap.line, self.position());
+        true
     }
 
     #[inline]

@@ -1,19 +1,25 @@
 //! A file's bytes, for a format that reads them on a thread of its own.
 
 use std::collections::VecDeque;
+use std::fmt;
 use std::io::{self, Read};
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 
 use bytes::{Buf, Bytes, BytesMut};
 use steadline::Summary;
 use tokio::sync::{mpsc, oneshot};
 
 use super::decompressed;
+use super::listing::Listing;
+use crate::file::lock;
 
+/// A file of up to this size is fetched whole, before its turn, since waiting for it would take
+/// longer than reading it.
+pub(super) const SMALL: u64 = 1 << 20;
 /// The most that one request asks for, which is also the most that a retry fetches again.
 const CHUNK: u64 = 4 << 20;
 /// How many chunks are on their way while one is read.
@@ -29,12 +35,13 @@ pub(super) struct Fetch {
 
 /// A file that a [`Format`](super::Format) is reading, wherever it is kept. Reads block, and have
 /// been retried by the time that they fail.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Contents {
     pub(crate) path: Arc<Path>,
     pub(super) file: usize,
     pub(super) size: u64,
     pub(super) fetches: mpsc::UnboundedSender<Fetch>,
+    pub(super) ahead: Arc<Mutex<ReadAhead>>,
     /// All of a small file, which was fetched before its turn.
     pub(super) whole: Option<Bytes>,
     /// How many of its bytes the format has taken or passed over.
@@ -64,13 +71,18 @@ impl Contents {
         }
         let length = range.end - range.start;
         self.taken.fetch_add(length, Relaxed);
-        let mut chunks = Chunks::new(self.clone(), range);
-        if length <= CHUNK {
-            return chunks.next();
+        match length {
+            0 => return Ok(Bytes::new()),
+            1..=CHUNK => return self.ask(range).wait(),
+            _ => {}
         }
+        let starts = range.clone().step_by(CHUNK as usize);
+        let mut chunks = starts.map(|start| self.ask(start..range.end.min(start + CHUNK)));
+        let mut asked = VecDeque::from_iter(chunks.by_ref().take(CHUNKS_AHEAD + 1));
         let mut bytes = BytesMut::with_capacity(length as usize);
-        while bytes.len() < length as usize {
-            bytes.extend_from_slice(&chunks.next()?);
+        while let Some(chunk) = asked.pop_front() {
+            bytes.extend_from_slice(&chunk.wait()?);
+            asked.extend(chunks.next());
         }
         Ok(bytes.freeze())
     }
@@ -78,64 +90,112 @@ impl Contents {
     /// The file as it is stored, from this offset on.
     pub(crate) fn stored(self, start: u64) -> impl Read + Send {
         self.taken.store(start, Relaxed);
-        let rest = start..self.size;
-        Stored(Bytes::new(), Chunks::new(self, rest))
+        Stored {
+            chunk: Bytes::new(),
+            next: start,
+            file: self,
+        }
     }
 
     pub(super) fn ask(&self, range: Range<u64>) -> Pending {
-        let (file, (reply, bytes)) = (self.file, oneshot::channel());
-        match &self.whole {
-            Some(whole) => _ = reply.send(whole.slice(range.start as usize..range.end as usize)),
-            None => _ = self.fetches.send(Fetch { file, range, reply }),
-        }
+        let Some(whole) = &self.whole else {
+            return Pending::ask(&self.fetches, self.file, range);
+        };
+        let (reply, bytes) = oneshot::channel();
+        _ = reply.send(whole.slice(range.start as usize..range.end as usize));
         Pending(bytes)
+    }
+}
+
+impl fmt::Debug for Contents {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Contents").field(&self.path).finish()
     }
 }
 
 pub(super) struct Pending(oneshot::Receiver<Bytes>);
 
 impl Pending {
+    fn ask(fetches: &mpsc::UnboundedSender<Fetch>, file: usize, range: Range<u64>) -> Self {
+        let (reply, bytes) = oneshot::channel();
+        _ = fetches.send(Fetch { file, range, reply });
+        Self(bytes)
+    }
+
     pub(super) fn wait(self) -> io::Result<Bytes> {
         (self.0.blocking_recv()).map_err(|_| io::ErrorKind::BrokenPipe.into())
     }
 }
 
-struct Chunks {
-    file: Contents,
-    asked: VecDeque<Pending>,
-    unasked: Range<u64>,
+/// The chunks that are on their way to a format that reads from start to end. They run on into the
+/// next file, so that it does not begin with a wait.
+pub(super) struct ReadAhead {
+    listing: Arc<Listing>,
+    fetches: mpsc::UnboundedSender<Fetch>,
+    asked: VecDeque<(Start, Pending)>,
+    unasked: Start,
 }
 
-impl Chunks {
-    fn new(file: Contents, unasked: Range<u64>) -> Self {
-        Self {
-            file,
+/// A file's place in the listing, and an offset in it.
+type Start = (usize, u64);
+
+impl ReadAhead {
+    pub(super) fn new(
+        listing: Arc<Listing>,
+        fetches: mpsc::UnboundedSender<Fetch>,
+    ) -> Arc<Mutex<Self>> {
+        Arc::new(Mutex::new(Self {
+            listing,
+            fetches,
             asked: VecDeque::new(),
-            unasked,
-        }
+            unasked: (0, 0),
+        }))
     }
 
-    /// It is empty at the end.
-    fn next(&mut self) -> io::Result<Bytes> {
-        while self.asked.len() <= CHUNKS_AHEAD && !self.unasked.is_empty() {
-            let start = self.unasked.start;
-            self.unasked.start = self.unasked.end.min(start + CHUNK);
-            (self.asked).push_back(self.file.ask(start..self.unasked.start));
+    /// `start` is within a file that is not small.
+    fn chunk(&mut self, start: Start) -> Pending {
+        if self.asked.front().is_none_or(|it| it.0 != start) {
+            self.asked.clear();
+            self.unasked = start;
         }
-        (self.asked.pop_front()).map_or(Ok(Bytes::new()), Pending::wait)
+        while self.asked.len() <= CHUNKS_AHEAD
+            && let (file, offset) = self.unasked
+            && let Some(size) = self.listing.files.get(file).map(|it| it.size)
+            && size > SMALL
+        {
+            let end = size.min(offset + CHUNK);
+            let chunk = Pending::ask(&self.fetches, file, offset..end);
+            self.asked.push_back((self.unasked, chunk));
+            self.unasked = if end < size {
+                (file, end)
+            } else {
+                (file + 1, 0)
+            };
+        }
+        self.asked.pop_front().expect("it has been asked for").1
     }
 }
 
-struct Stored(Bytes, Chunks);
+struct Stored {
+    file: Contents,
+    chunk: Bytes,
+    /// The offset at which `chunk` ends.
+    next: u64,
+}
 
 impl Read for Stored {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Self(chunk, rest) = self;
-        if chunk.is_empty() {
-            *chunk = rest.next()?;
+        let Self { file, chunk, next } = self;
+        if chunk.is_empty() && *next < file.size {
+            let asked = match file.whole {
+                Some(_) => file.ask(*next..file.size),
+                None => lock(&file.ahead).chunk((file.file, *next)),
+            };
+            *chunk = asked.wait()?;
+            *next += chunk.len() as u64;
         }
         let read = chunk.reader().read(buffer)?;
-        rest.file.taken.fetch_add(read as u64, Relaxed);
+        file.taken.fetch_add(read as u64, Relaxed);
         Ok(read)
     }
 }

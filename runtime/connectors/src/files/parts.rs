@@ -9,15 +9,15 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde::Serialize;
-use steadline::{BatchSink, BatchSinkNode, Context, Failure, Mark, Node, Setup};
-use tokio::task::{spawn_blocking, yield_now};
+use steadline::{BatchSink, BatchSinkNode, Context, Drafter, Failure, Mark, Node, Setup};
+use tokio::task::spawn_blocking;
 
 use super::series::{PREFIX, Series};
 use super::{Compression, Format, Location};
 use crate::file::{Problem, lock, node_name};
 use crate::{Error, survey};
 
-/// One part is encoded while the one before it is stored.
+/// One part is compressed while the one before it is stored.
 const AT_ONCE: usize = 2;
 /// The parts in memory together hold fewer than a source may be ahead of its checkpoint.
 const ROWS: usize = 250_000;
@@ -25,7 +25,7 @@ const LINGER: Duration = Duration::from_secs(60);
 const MAX_SIZE: usize = 1 << 30;
 /// The size at which the runtime closes a batch.
 const BATCH_BYTES: u64 = 8 << 20;
-/// How many items are encoded before other tasks get a turn.
+/// The most items that a format is given at once.
 const SLICE: usize = 1024;
 
 /// A sink that writes its items to a folder, as one file after another.
@@ -107,25 +107,26 @@ impl<F: Format> Parts<F> {
         self.format.begin().map(drop)
     }
 
-    /// Also gives the place and the failure of each item that was left out.
-    async fn encode<T: Serialize>(
-        &self,
-        batch: &[T],
-    ) -> Result<(F::Draft, Vec<(usize, Failure)>), Error> {
-        let (mut draft, mut refused) = (self.format.begin()?, Vec::new());
-        for (first, items) in (0..).step_by(SLICE).zip(batch.chunks(SLICE)) {
-            if self.format.encode(&mut draft, items).is_err() {
-                for (place, item) in (first..).zip(items) {
-                    if let Err(why) = self.format.encode(&mut draft, slice::from_ref(item)) {
-                        let error = Problem::Format(why).of_item(&self.folder.shown(), None);
-                        refused.push((place, error.into()));
-                    }
+    /// Adds `items` to a part. One that cannot be encoded is left out.
+    fn encode<T: Serialize>(&self, part: &mut Part<F::Draft>, items: &[T]) {
+        if self.format.encode(&mut part.draft, items).is_err() {
+            for (place, item) in (part.items..).zip(items) {
+                if let Err(why) = self.format.encode(&mut part.draft, slice::from_ref(item)) {
+                    let error = Problem::Format(why).of_item(&self.folder.shown(), None);
+                    part.refused.push((place, error.into()));
                 }
             }
-            yield_now().await;
         }
-        Ok((draft, refused))
+        part.items += items.len();
     }
+}
+
+/// A part that is being put together.
+struct Part<Draft> {
+    draft: Draft,
+    items: usize,
+    /// The place and the failure of each item that was left out.
+    refused: Vec<(usize, Failure)>,
 }
 
 /// The folder of a sink that is open.
@@ -169,14 +170,32 @@ struct PartSink<T, F> {
 impl<T: Serialize + Sync + 'static, F: Format> BatchSink for PartSink<T, F> {
     type Item = T;
 
-    /// Weighs the items so that a part's worth of them fills a batch.
-    fn scale(&self) -> impl FnMut(&T) -> usize + Send + use<T, F> + 'static {
-        let (size, mut left_over) = (self.parts.size.max(1) as u64, 0);
-        move |item| {
-            let weight = (survey::size(item) as u64).min(size) * BATCH_BYTES + left_over;
+    fn drafter(&self) -> Option<Drafter<T>> {
+        let (parts, for_begin, mut left_over) = (self.parts.clone(), self.parts.clone(), 0);
+        let begin = move || {
+            for_begin.format.begin().map(|draft| Part {
+                draft,
+                items: 0,
+                refused: Vec::new(),
+            })
+        };
+        let add = move |part: &mut Result<_, Error>, items: &[T]| {
+            if let Ok(part) = part {
+                items
+                    .chunks(SLICE)
+                    .for_each(|items| parts.encode(part, items));
+            }
+            // Items are weighed so that a part's worth of them fills a batch.
+            let size = parts.size.max(1) as u64;
+            let bytes = items.iter().map(|it| (survey::size(it) as u64).min(size));
+            let weight = bytes
+                .sum::<u64>()
+                .saturating_mul(BATCH_BYTES)
+                .saturating_add(left_over);
             left_over = weight % size;
             (weight / size) as usize
-        }
+        };
+        Some(Drafter::new(begin, add).replacing_items())
     }
 
     fn fork(&self) -> Option<Self> {
@@ -203,7 +222,7 @@ impl<T: Serialize + Sync + 'static, F: Format> BatchSink for PartSink<T, F> {
         Ok(())
     }
 
-    async fn write(&mut self, batch: &[T], cx: &Context) -> Result<(), Failure> {
+    async fn write(&mut self, _: &[T], cx: &Context) -> Result<(), Failure> {
         let folder = self.folder.as_deref().expect("a sink is opened first");
         cx.tie();
         let ordinal = cx.places().map(|it| it.ordinal).min().unwrap_or(0);
@@ -211,8 +230,12 @@ impl<T: Serialize + Sync + 'static, F: Format> BatchSink for PartSink<T, F> {
         let name = format!("{}{stem}.{}{suffix}", folder.path, F::EXTENSION);
         folder.remove_stale().await?;
 
-        let (draft, refused) = self.parts.encode(batch).await?;
-        if refused.len() < batch.len() {
+        let Part {
+            draft,
+            items,
+            refused,
+        } = cx.draft::<Result<Part<F::Draft>, Error>>()?;
+        if refused.len() < items {
             let parts = self.parts.clone();
             let finish = move || parts.compression.member(parts.format.finish(draft)?);
             let unwritten = |it| Problem::Write(it).at(&folder.location.store().shown(&name), None);
@@ -233,7 +256,7 @@ impl<T: Serialize + Sync + 'static, F: Format> BatchSink for PartSink<T, F> {
         }
         let mut refused = refused.into_iter().peekable();
         let mut failure = |place| refused.next_if(|it| it.0 == place);
-        Failure::per_item((0..batch.len()).map(|it| failure(it).map_or(Ok(()), |it| Err(it.1))))
+        Failure::per_item((0..items).map(|it| failure(it).map_or(Ok(()), |it| Err(it.1))))
     }
 
     async fn close(&mut self, completed: bool) -> Result<(), Failure> {

@@ -98,7 +98,8 @@ impl<T: Send> Records<T> {
         if self.block.len() == 0 {
             return Ok(());
         }
-        let next = Block::with_capacity(self.block.len());
+        let unmade = self.block.unmade.as_ref().map_or(0, |it| it.count);
+        let next = Block::with_capacity(self.block.len() - unmade);
         let block = mem::replace(&mut self.block, next);
         let earlier = self.held.replace((block, self.landmark));
         earlier.map_or(Ok(()), |block| self.send(block, false))

@@ -5,25 +5,23 @@ use std::future::poll_fn;
 use std::io;
 use std::marker::PhantomData;
 use std::pin::pin;
-use std::sync::Arc;
-use std::task::{Poll, ready};
+use std::sync::{Arc, Mutex};
+use std::task::Poll;
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use steadline::checkpoint::Positioned;
 use steadline::{Closed, Failure, Node, Output, Setup, Source, SourceNode};
 use tokio::sync::mpsc;
 
-use super::contents::{Fetch, Pending};
+use super::contents::{Fetch, Pending, ReadAhead, SMALL};
 use super::listing::{Began, Listing};
 use super::records::Parsed;
 use super::{Compression, Contents, Format, Location, Records};
 use crate::Error;
 use crate::file::{FileRecords, Landmark, Outlet, Problem, node_name, start_reading};
 
-/// A file of up to this size is fetched whole, before its turn, since waiting for it would take
-/// longer than reading it.
-const SMALL: u64 = 1 << 20;
 const FILES_AHEAD: usize = 16;
+const BLOCKS_AHEAD: usize = 4;
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Position {
@@ -139,10 +137,11 @@ impl<F: Format, T: DeserializeOwned + Send + 'static> Source for Files<F, T> {
             return Err(Problem::FilesChanged.at(&shown, None).into());
         };
         let ((fetches, mut to_fetch), (blocks, to_send)) =
-            (mpsc::unbounded_channel(), mpsc::channel(1));
+            (mpsc::unbounded_channel(), mpsc::channel(BLOCKS_AHEAD));
         let parser = Parser {
             location: self.location.clone(),
             listing: listing.clone(),
+            ahead: ReadAhead::new(listing.clone(), fetches.clone()),
             fetches,
             blocks,
         };
@@ -163,7 +162,7 @@ impl<F: Format, T: DeserializeOwned + Send + 'static> Source for Files<F, T> {
                     _ = reads.remove(place).1.send(bytes);
                 }
             }
-            Poll::<Result<(), Failure>>::Ready(Ok(ready!(sending.as_mut().poll(cx))?))
+            sending.as_mut().poll(cx)
         });
         serve_and_send.await?;
         Ok(parsed.await??)
@@ -175,6 +174,7 @@ struct Parser<T> {
     location: Location,
     listing: Arc<Listing>,
     fetches: mpsc::UnboundedSender<Fetch>,
+    ahead: Arc<Mutex<ReadAhead>>,
     blocks: mpsc::Sender<Parsed<T>>,
 }
 
@@ -203,6 +203,7 @@ impl<T: DeserializeOwned + Send + 'static> Parser<T> {
             file,
             size: object.size,
             fetches: self.fetches.clone(),
+            ahead: self.ahead.clone(),
             whole: None,
             taken: Arc::default(),
         };
@@ -230,7 +231,7 @@ async fn send<T: Send + 'static>(
     listing: &Listing,
     mut blocks: mpsc::Receiver<Parsed<T>>,
     out: &mut Positioned<'_, T, Position>,
-) -> Result<(), Closed> {
+) -> Result<(), Failure> {
     let mut starts = vec![0];
     for file in &listing.files {
         starts.push(starts[starts.len() - 1] + file.size);

@@ -2,7 +2,29 @@
 
 use std::io::BufRead;
 
-use crate::file::{Entry, Problem, Records, Text};
+use crate::file::{Entry, FromText, Problem, Records, Text};
+
+/// Makes a record of a line.
+pub(crate) trait Parser: Send + 'static {
+    type Item: Send + 'static;
+
+    /// Does what [`parse`](Self::parse) does, if that needs nothing but the line's text.
+    const FROM_TEXT: Option<FromText<Self::Item>> = None;
+
+    fn parse(&mut self, line: &[u8]) -> Result<Option<Entry<Self::Item>>, Problem>;
+}
+
+impl<T, F> Parser for F
+where
+    T: Send + 'static,
+    F: FnMut(&[u8]) -> Result<Option<Entry<T>>, Problem> + Send + 'static,
+{
+    type Item = T;
+
+    fn parse(&mut self, line: &[u8]) -> Result<Option<Entry<T>>, Problem> {
+        self(line)
+    }
+}
 
 /// Records that are one line each. A line ends with LF, CRLF or CR.
 pub(crate) struct Lines<Parse> {
@@ -29,12 +51,8 @@ impl<Parse> Lines<Parse> {
     }
 }
 
-impl<T, Parse> Records for Lines<Parse>
-where
-    T: Send + 'static,
-    Parse: FnMut(&[u8]) -> Result<Option<Entry<T>>, Problem> + Send + 'static,
-{
-    type Item = T;
+impl<Parse: Parser> Records for Lines<Parse> {
+    type Item = Parse::Item;
 
     fn advance(&mut self) -> Result<bool, Problem> {
         self.line.clear();
@@ -61,11 +79,18 @@ where
         }
     }
 
-    fn parse(&mut self) -> Result<Option<Entry<T>>, Problem> {
+    fn parse(&mut self) -> Result<Option<Entry<Self::Item>>, Problem> {
         match without_mark(&self.line) {
             line if line.trim_ascii().is_empty() => Ok(None),
-            line => (self.parse)(line),
+            line => self.parse.parse(line),
         }
+    }
+
+    #[inline]
+    fn as_text(&self) -> Option<(&str, u64, FromText<Self::Item>)> {
+        let (parse, line) = (Parse::FROM_TEXT?, without_mark(&self.line));
+        let text = str::from_utf8(line).ok()?;
+        (!text.trim_ascii().is_empty()).then_some((text, self.number, parse))
     }
 
     fn raw(&self) -> &[u8] {

@@ -30,12 +30,12 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use steadline::{BatchSink, BatchSinkNode, SourceNode, Summary};
 
-use self::json::from_line;
+use self::json::Values;
 pub(crate) use self::json::to_line;
 pub(crate) use self::lines::Lines;
 pub use crate::Error;
 use crate::file::input_options;
-use crate::file::{self, Encode, Entry, FileRecords, FileSource, Input, Mode, Problem, Target};
+use crate::file::{self, Encode, FileRecords, FileSource, Input, Mode, Problem, Target};
 use crate::files::{self, Contents, Format, Location, Records};
 use crate::json::NotFinite;
 use crate::survey;
@@ -91,15 +91,11 @@ impl Reader {
     ) -> SourceNode<FileRecords<T>> {
         let Self { location, input } = self;
         let max_record = input.max_record;
-        let lines = move |text, _| Ok(Lines::new(text, max_record, parse));
-        let one = FileSource::new(input.clone(), lines);
+        let one = FileSource::new(input.clone(), move |text, _| {
+            Ok(Lines::new(text, max_record, Values::new()))
+        });
         files::text_source(location, JsonLines { input }, one)
     }
-}
-
-#[inline]
-fn parse<T: DeserializeOwned>(line: &[u8]) -> Result<Option<Entry<T>>, Problem> {
-    Ok(Some(from_line(line).map_err(Box::new)))
 }
 
 /// JSON Lines as a [`Format`], for [`Parts`](files::Parts).
@@ -133,7 +129,7 @@ impl Format for JsonLines {
         after: u64,
         out: &mut Records<T>,
     ) -> io::Result<()> {
-        let lines = |text| Ok(Lines::new(text, self.input.max_record, parse));
+        let lines = |text| Ok(Lines::new(text, self.input.max_record, Values::new()));
         file::read_text(&self.input, file, (after, out), lines)
     }
 

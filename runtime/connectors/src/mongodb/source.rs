@@ -6,7 +6,9 @@ use std::marker::PhantomData;
 use ::mongodb::bson::{Document, RawDocument, RawDocumentBuf, doc};
 use ::mongodb::raw_batch_cursor::{RawBatch, RawBatchCursor};
 use futures_util::TryStreamExt;
+use futures_util::future::try_join;
 use serde::de::DeserializeOwned;
+use steadline::checkpoint::Positioned;
 use steadline::{Failure, Identity, Node, Output, Setup, Source, SourceNode};
 
 use super::document::{decode, id_of};
@@ -14,6 +16,9 @@ use super::error::judge;
 use super::{Collection, Handle};
 use crate::Error;
 use crate::kit::require_same_query;
+
+/// How many documents are decoded before they are sent together.
+const BURST: usize = 256;
 
 /// A query, on its way to being a source. Made by [`Collection::scan`].
 ///
@@ -57,6 +62,7 @@ impl Scan {
         let source = ScanSource {
             scan: self,
             handle: None,
+            is_saved: false,
             item: PhantomData,
         };
         Node::source(name, source)
@@ -70,6 +76,22 @@ impl Scan {
             Some("a scan's projection must not name `_id`, which it needs as it is")
         } else {
             None
+        }
+    }
+
+    async fn fetch(
+        &self,
+        handle: &Handle,
+        cursor: &mut Option<RawBatchCursor>,
+        after: Option<&Position>,
+    ) -> Result<Option<RawBatch>, Error> {
+        let mut call = self.collection.resilience().source.start();
+        loop {
+            let page = self.next_page(handle, cursor, after);
+            match call.attempt(async { page.await.map_err(judge) }).await {
+                Ok(page) => return Ok(page),
+                Err(error) => call.retry(error).await?,
+            }
         }
     }
 
@@ -107,6 +129,7 @@ impl Scan {
 pub struct ScanSource<T> {
     scan: Scan,
     handle: Option<Handle>,
+    is_saved: bool,
     item: PhantomData<fn() -> T>,
 }
 
@@ -127,45 +150,79 @@ impl<T: DeserializeOwned + Send + 'static> Source for ScanSource<T> {
         let query = query.to_vec().map_err(|it| judge(it.into()))?;
         require_same_query(setup, "mongodb", &query)?;
         self.handle = Some(collection.open().await?);
+        self.is_saved = setup.resume().is_some();
         Ok(())
     }
 
     async fn read(&mut self, out: &mut Output<T, RawDocumentBuf>) -> Result<(), Failure> {
-        let handle = self.handle.as_ref().expect("a source is opened first");
+        let (scan, handle) = (
+            &self.scan,
+            self.handle.as_ref().expect("a source is opened first"),
+        );
         let mut out = out.positions::<Position>()?;
         let (mut cursor, mut after) = (None, out.resume_after().cloned());
-        loop {
-            let mut call = self.scan.collection.resilience().source.start();
-            let page = loop {
-                let page = self.scan.next_page(handle, &mut cursor, after.as_ref());
-                match call.attempt(async { page.await.map_err(judge) }).await {
-                    Ok(page) => break page,
-                    Err(error) => call.retry(error).await.map_err(Error::from)?,
-                }
-            };
-            let Some(page) = page else {
-                return Ok(());
-            };
-            let mut last = None;
-            for document in page.doc_slices().map_err(judge)? {
-                let document = document.ok().and_then(|it| it.as_document());
-                let (document, id) = with_position(document)?;
-                last = Some(document);
-                match decode(document) {
-                    Ok(item) => out.send_as(item, Identity::from(&id), id).await?,
-                    Err(error) => out.reject(document.to_owned(), error, id).await?,
-                }
-            }
-            if last.is_some() {
-                after = Some(with_position(last)?.1);
-            }
+        let mut next = scan.fetch(handle, &mut cursor, after.as_ref()).await?;
+        while let Some(page) = next {
+            let documents = page.doc_slices().map_err(judge)?.into_iter();
+            let documents = documents
+                .map(|it| it.ok()?.as_document())
+                .collect::<Option<Vec<_>>>();
+            let documents = documents.ok_or_else(no_id)?;
+            after = documents
+                .last()
+                .map(|it| position(it))
+                .transpose()?
+                .or(after);
+            // A page that fails does not stop the documents of the one before.
+            let ahead = async { Ok(scan.fetch(handle, &mut cursor, after.as_ref()).await) };
+            next = try_join(ahead, send(&documents, self.is_saved, &mut out))
+                .await?
+                .0?;
         }
+        Ok(())
     }
 }
 
-fn with_position(document: Option<&RawDocument>) -> Result<(&RawDocument, Position), Error> {
-    let both = document.and_then(|it| Some((it, id_of(it)?.into_bytes())));
-    both.ok_or_else(|| Error::setting("MongoDB sent a document with no `_id` to resume from"))
+/// Positions go with the documents only if the job `is_saved` in a checkpoint.
+async fn send<T: DeserializeOwned + Send + 'static>(
+    documents: &[&RawDocument],
+    is_saved: bool,
+    out: &mut Positioned<'_, T, Position, RawDocumentBuf>,
+) -> Result<(), Failure> {
+    let (mut ready, mut documents) = (Vec::new(), documents.iter().copied());
+    while documents.len() > 0 {
+        let mut unfit = None;
+        for document in documents.by_ref().take(BURST) {
+            match decode(document) {
+                Ok(item) if is_saved => {
+                    let id = position(document)?;
+                    ready.push((item, Identity::from(&id), id));
+                }
+                Ok(item) => ready.push((item, Identity::from(0), Position::new())),
+                Err(error) => {
+                    unfit = Some((document, error));
+                    break;
+                }
+            }
+        }
+        let mut items = ready.drain(..);
+        while items.len() > 0 {
+            out.send_some_as(&mut items).await?;
+        }
+        if let Some((document, error)) = unfit {
+            out.reject(document.to_owned(), error, position(document)?)
+                .await?;
+        }
+    }
+    Ok(())
+}
+
+fn position(document: &RawDocument) -> Result<Position, Error> {
+    Ok(id_of(document).ok_or_else(no_id)?.into_bytes())
+}
+
+fn no_id() -> Error {
+    Error::setting("MongoDB sent a document with no `_id` to resume from")
 }
 
 impl fmt::Debug for Scan {

@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::io::{self, ErrorKind};
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::{Array, StructArray};
@@ -22,6 +23,7 @@ use super::de::Value;
 use super::misfit::Misfit;
 use super::shape;
 use crate::digits::long::{UNROUNDED, Watch};
+use crate::file::{Block, MADE_AT_ONCE, Problem, Unmade};
 use crate::files::{Contents, Records};
 
 /// How much of the end is fetched first. It holds most footers.
@@ -32,7 +34,7 @@ const GAP: u64 = 64 << 10;
 const BATCH_BYTES: i64 = 1 << 20;
 const BATCH_ROWS: i64 = 4096;
 
-pub(super) fn rows<T: DeserializeOwned + Send>(
+pub(super) fn rows<T: DeserializeOwned + Send + 'static>(
     file: &Contents,
     after: u64,
     out: &mut Records<T>,
@@ -68,7 +70,10 @@ pub(super) fn rows<T: DeserializeOwned + Send>(
             }
             DecodeResult::Data(batch) => {
                 let rows = StructArray::try_new(fields.clone(), batch.columns().to_vec(), None);
-                send(&rows.map_err(damaged)?, &mut position, out)?;
+                let rows = unmade(rows.map_err(damaged)?, position, file.path.clone());
+                position = rows.end;
+                out.block.unmade = Some(rows).filter(|it| it.count > 0);
+                out.flush()?;
             }
             DecodeResult::Finished if position as i64 == rows => return Ok(()),
             DecodeResult::Finished => {
@@ -78,28 +83,40 @@ pub(super) fn rows<T: DeserializeOwned + Send>(
     }
 }
 
-fn send<T: DeserializeOwned + Send>(
-    rows: &StructArray,
-    position: &mut u64,
-    out: &mut Records<T>,
-) -> io::Result<()> {
-    for row in 0..rows.len() {
-        *position += 1;
-        let value = Value {
-            array: rows,
-            row,
-            hidden: &[],
-        };
-        match item(value) {
-            Ok(item) => out.push(item, *position)?,
-            Err(misfit) if misfit.is_missing_column() => return Err(invalid(misfit.summary())),
-            Err(misfit) => {
-                let raw = as_json(rows, value).to_string();
-                out.reject(raw, misfit.in_row(*position).summary(), *position)?;
+/// The rows after `first`, for the source's task to make items of.
+fn unmade<T: DeserializeOwned + 'static>(
+    rows: StructArray,
+    first: u64,
+    path: Arc<Path>,
+) -> Unmade<T> {
+    let (count, mut left) = (rows.len(), 0..rows.len());
+    let make = move |block: &mut Block<T>| {
+        for row in left.by_ref().take(MADE_AT_ONCE) {
+            let (array, position) = (&rows, first + row as u64 + 1);
+            let value = Value {
+                array,
+                row,
+                hidden: &[],
+            };
+            match item(value) {
+                Ok(item) => block.push(item, position),
+                Err(misfit) if misfit.is_missing_column() => {
+                    return Err(Problem::Read(invalid(misfit.summary())).at(&path, None));
+                }
+                Err(misfit) => {
+                    let error =
+                        Problem::Format(misfit.in_row(position).summary()).of_item(&path, None);
+                    block.reject(as_json(&rows, value).to_string(), error, position);
+                }
             }
         }
+        Ok(!left.is_empty())
+    };
+    Unmade {
+        count,
+        end: first + count as u64,
+        make: Box::new(make),
     }
-    out.flush()
 }
 
 #[inline]

@@ -61,8 +61,6 @@ pub(super) struct Range<'a> {
 }
 
 impl Pages for Range<'_> {
-    const READS_AHEAD: bool = false;
-
     type Engine = Postgres;
     type Rows = Vec<(Row, Key)>;
     type Row = Row;

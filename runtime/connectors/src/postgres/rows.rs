@@ -61,38 +61,47 @@ pub(super) struct Column {
     pub(super) type_: Type,
 }
 
-/// Writes rows. The first tells it which columns are given as text.
-pub(super) struct Encoder<'a> {
-    columns: &'a Arc<[Column]>,
+/// The rows of a batch that is being gathered. The first tells which columns are given as text.
+pub(super) struct Encoder {
+    columns: Arc<[Column]>,
     as_text: Vec<bool>,
     buffer: BytesMut,
+    rows: Vec<Range<usize>>,
+    failed: Unfit,
 }
 
-impl<'a> Encoder<'a> {
-    pub(super) fn new(columns: &'a Arc<[Column]>) -> Self {
+impl Encoder {
+    pub(super) fn new(columns: Arc<[Column]>) -> Self {
         Self {
             columns,
             as_text: Vec::new(),
             buffer: BytesMut::new(),
+            rows: Vec::new(),
+            failed: Unfit::new(),
         }
     }
 
-    pub(super) fn encode<T, const N: usize>(
-        mut self,
-        mapping: &Mapping<T, N>,
-        items: &[T],
-    ) -> (Rows, Unfit) {
-        let (mut rows, mut failed) = (Vec::with_capacity(items.len()), Unfit::new());
+    pub(super) fn is_for(&self, columns: &Arc<[Column]>) -> bool {
+        Arc::ptr_eq(&self.columns, columns)
+    }
+
+    /// Adds a row for each of `items`, and gives their size.
+    pub(super) fn add<T, const N: usize>(&mut self, mapping: &Mapping<T, N>, items: &[T]) -> usize {
+        let before = self.buffer.len();
         for item in items {
             let start = self.buffer.len();
             self.buffer.put_i16(self.columns.len() as i16);
             mapping.each(item, |place, value| {
                 if let Err(problem) = self.cell(place, value) {
-                    failed.entry(rows.len()).or_insert(error(problem));
+                    self.failed.entry(self.rows.len()).or_insert(error(problem));
                 }
             });
-            rows.push(start..self.buffer.len());
+            self.rows.push(start..self.buffer.len());
         }
+        self.buffer.len() - before
+    }
+
+    pub(super) fn finish(self) -> (Rows, Unfit) {
         // The binary form of an enum's value is its label.
         let is_enum = |column: &Column| matches!(column.type_.kind(), Kind::Enum(_));
         let as_text = self.as_text.iter().zip(self.columns.iter());
@@ -100,9 +109,9 @@ impl<'a> Encoder<'a> {
             columns: self.columns.clone(),
             as_text: as_text.map(|(text, it)| *text && !is_enum(it)).collect(),
             buffer: self.buffer.freeze(),
-            rows,
+            rows: self.rows,
         };
-        (rows, failed)
+        (rows, self.failed)
     }
 
     fn cell(&mut self, place: usize, value: &dyn ToSql) -> Result<(), Problem> {
@@ -144,17 +153,6 @@ impl<T, const N: usize> Mapping<T, N> {
         for (place, compute) in (N..).zip(&self.computed.values) {
             compute(item, &mut |value| take(place, value));
         }
-    }
-
-    /// About how many bytes the row of `item` has. A value can tell only by being written.
-    pub(super) fn bytes(&self, item: &T, columns: &[Column], scratch: &mut BytesMut) -> usize {
-        scratch.clear();
-        self.each(item, |place, value| {
-            if (value.to_sql_checked(&columns[place].type_, scratch)).is_err() {
-                _ = value.to_sql_checked(&Type::TEXT, scratch);
-            }
-        });
-        scratch.len()
     }
 }
 

@@ -1,15 +1,14 @@
 //! The sink: each batch is one transaction.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex};
 
-use bytes::BytesMut;
-use steadline::{BatchSink, Context, Failure, Setup};
+use steadline::{BatchSink, Context, Drafter, Failure, Setup};
 
-use super::Postgres;
 use super::error::Problem;
 use super::rows::{Column, Encoder, Mapping};
 use super::writer::{Target, Writer};
+use super::{Postgres, lock};
 use crate::Error;
 use crate::sql::rules::attempts::read_for_node;
 use crate::sql::rules::sink::OpenSink;
@@ -17,8 +16,8 @@ use crate::sql::rules::sink::OpenSink;
 /// The body of a sink made from a [`Table`](super::Table).
 pub struct TableSink<T, const N: usize> {
     settings: Arc<Settings<T, N>>,
-    /// As they were when the sink was first opened, to weigh items by.
-    columns: Arc<OnceLock<Arc<[Column]>>>,
+    /// As they were when the sink was last opened.
+    columns: Arc<Mutex<Arc<[Column]>>>,
     open: Option<Arc<OpenSink<Writer>>>,
 }
 
@@ -63,21 +62,28 @@ impl<T: Sync + 'static, const N: usize> BatchSink for TableSink<T, N> {
         let table = read_for_node(db, policy, async |tx| target.describe(tx).await);
         let table = table.await.map_err(|it| settings.explain(it))?;
         let open = OpenSink::new(db.clone(), table, setup, settings.at_least_once).await?;
-        self.columns.get_or_init(|| open.writer().columns.clone());
+        *lock(&self.columns) = open.writer().columns.clone();
         self.open = Some(Arc::new(open));
         Ok(())
     }
 
-    fn scale(&self) -> impl FnMut(&T) -> usize + Send + use<T, N> + 'static {
+    fn drafter(&self) -> Option<Drafter<T>> {
         let (settings, columns) = (self.settings.clone(), self.columns.clone());
-        let mut scratch = BytesMut::new();
-        move |item| (columns.get()).map_or(0, |it| settings.mapping.bytes(item, it, &mut scratch))
+        let begin = move || Encoder::new(lock(&columns).clone());
+        Some(Drafter::new(begin, move |rows, items| {
+            rows.add(&settings.mapping, items)
+        }))
     }
 
     async fn write(&mut self, items: &[T], cx: &Context) -> Result<(), Failure> {
         let open = self.open.as_deref().expect("a sink is opened first");
-        let encoder = Encoder::new(&open.writer().columns);
-        let (batch, unfit) = encoder.encode(&self.settings.mapping, items);
+        let (mut rows, columns) = (cx.draft::<Encoder>(), &open.writer().columns);
+        // The draft was begun before a restart, which may have found the table changed.
+        if !rows.is_for(columns) {
+            rows = Encoder::new(columns.clone());
+            rows.add(&self.settings.mapping, items);
+        }
+        let (batch, unfit) = rows.finish();
         open.write(batch, unfit, cx).await
     }
 

@@ -6,12 +6,13 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use steadline::{Failure, Identity};
+use smallvec::SmallVec;
+use steadline::{Failure, Identity, Verdict};
 
 use super::backend::{Answer, Database, Value, Values};
 use super::row::NoColumn;
 use super::rules::Problem;
-use super::rules::scan::{self, PAGE_BYTES, Page, Pages};
+use super::rules::scan::{self, Ahead, PAGE_BYTES, Page, Pages};
 use super::values::decode;
 use super::{Client, ColumnIndex, Row, Transaction};
 use crate::Error;
@@ -26,7 +27,20 @@ pub(super) struct Query<D: Database> {
 
 /// A row's key, as [`Values`] encodes it.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Key(Box<[u8]>);
+#[serde(from = "Vec<u8>", into = "Vec<u8>")]
+pub(super) struct Key(SmallVec<[u8; 24]>);
+
+impl From<Vec<u8>> for Key {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self(bytes.into())
+    }
+}
+
+impl From<Key> for Vec<u8> {
+    fn from(Key(bytes): Key) -> Self {
+        bytes.into_vec()
+    }
+}
 
 /// Everything on which the meaning of a saved key depends.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -37,9 +51,9 @@ pub(super) struct Fingerprint {
     key: Vec<(String, String)>,
 }
 
-pub(super) struct Keyset<'a, D: Database> {
-    pub(super) query: &'a Query<D>,
-    pub(super) fingerprint: &'a Fingerprint,
+pub(super) struct Keyset<D: Database> {
+    pub(super) query: Query<D>,
+    pub(super) fingerprint: Fingerprint,
 }
 
 /// The rows of a page, as one row that is moved along it.
@@ -47,6 +61,17 @@ pub(super) struct Cursor<D> {
     row: Row<D>,
     /// The places of the key's columns.
     key: Vec<usize>,
+}
+
+impl<D: Database> Clone for Query<D> {
+    fn clone(&self) -> Self {
+        Self {
+            db: self.db.clone(),
+            text: self.text.clone(),
+            key: self.key.clone(),
+            parameters: self.parameters.clone(),
+        }
+    }
 }
 
 impl<D: Database> Query<D> {
@@ -107,9 +132,7 @@ impl<D: Database> Query<D> {
     }
 }
 
-impl<D: Database> Pages for Keyset<'_, D> {
-    const READS_AHEAD: bool = true;
-
+impl<D: Database> Pages for Arc<Keyset<D>> {
     type Engine = Client<D>;
     type Rows = Cursor<D>;
     type Row = Row<D>;
@@ -158,6 +181,17 @@ impl<D: Database> Pages for Keyset<'_, D> {
         })
     }
 
+    /// On a task of its own, since a driver may take longer over a row than the whole pipeline does.
+    fn read_ahead(&self, after: Option<&Key>, size: usize) -> Option<Ahead<Cursor<D>>> {
+        let (pages, after) = (self.clone(), after.cloned());
+        let task = steadline::spawn(async move {
+            scan::fetch(&pages.query.db, &pages, after.as_ref(), size).await
+        });
+        Some(Box::pin(async {
+            task.await.map_err(|it| Error::of(Verdict::Fatal, it))?
+        }))
+    }
+
     #[inline]
     fn row(rows: &mut Cursor<D>, number: usize) -> &Row<D> {
         rows.row.number = number;
@@ -167,16 +201,20 @@ impl<D: Database> Pages for Keyset<'_, D> {
     #[inline]
     fn key(Cursor { row, key }: &Cursor<D>, number: usize) -> Key {
         let (values, first) = (&row.answer.values, number * row.answer.columns.len());
-        let parts = key
-            .iter()
-            .map(|it| values.encoded(first + it..first + it + 1));
-        let mut key = Vec::with_capacity(parts.clone().map(<[u8]>::len).sum());
-        parts.for_each(|part| key.extend_from_slice(part));
-        Key(key.into())
+        let part = |column: &usize| values.encoded(first + column..first + column + 1);
+        match &key[..] {
+            [only] => Key(SmallVec::from_slice(part(only))),
+            _ => Key(key.iter().flat_map(part).copied().collect()),
+        }
     }
 
+    #[inline]
     fn identity(Key(key): &Key) -> Identity {
-        Identity::from(key)
+        let mut parts = decode(key);
+        match (parts.next(), parts.next()) {
+            (Some(Value::Integer(number)), None) => Identity::from(number.cast_unsigned()),
+            _ => Identity::from(key),
+        }
     }
 
     fn key_text(_: &Row<D>, Key(key): &Key) -> Result<String, Failure> {

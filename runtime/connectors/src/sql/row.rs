@@ -16,22 +16,12 @@ use crate::digits::{Float, long};
 pub trait Param<D>: Sync {
     #[doc(hidden)]
     fn push_to(&self, values: &mut Values) -> Result<(), Error>;
-
-    #[doc(hidden)]
-    fn size(&self) -> usize;
 }
 
 impl<D: Encode<V>, V: Sync> Param<D> for V {
     #[inline]
     fn push_to(&self, values: &mut Values) -> Result<(), Error> {
         D::encode(self, |value| values.push(value))
-    }
-
-    #[inline]
-    fn size(&self) -> usize {
-        let mut size = 0;
-        _ = D::encode(self, |value| size = value.size());
-        size
     }
 }
 

@@ -1,6 +1,7 @@
 //! The source: a query, read in the order of a key.
 
 use std::fmt;
+use std::sync::Arc;
 
 use steadline::{Failure, Node, Output, Setup, Source, SourceNode};
 
@@ -34,7 +35,7 @@ impl<D: Database> Scan<D> {
         };
         Self {
             query,
-            page: 10_000,
+            page: 32_768,
             error: None,
         }
     }
@@ -47,7 +48,7 @@ impl<D: Database> Scan<D> {
         self
     }
 
-    /// How many rows are fetched at a time, unless they come to 8 MiB first; 10,000 unless set.
+    /// The most rows that are fetched at a time, unless they come to 8 MiB first; 32,768 unless set.
     pub fn page(mut self, rows: usize) -> Self {
         self.page = rows;
         self
@@ -106,9 +107,12 @@ impl<D: Database, T: Send + 'static> Source for ScanSource<D, T> {
 
     async fn read(&mut self, out: &mut Output<T>) -> Result<(), Failure> {
         let Scan { query, page, .. } = &self.scan;
-        let fingerprint = self.fingerprint.as_ref().expect("a source is opened first");
+        let keyset = Arc::new(Keyset {
+            query: query.clone(),
+            fingerprint: self.fingerprint.clone().expect("a source is opened first"),
+        });
         let mut out = out.positions::<Key>()?;
-        let (keyset, after) = (Keyset { query, fingerprint }, out.resume_after().cloned());
+        let after = out.resume_after().cloned();
         let (convert, is_saved) = (&self.convert, self.is_saved);
         scan::read(
             &query.db, &keyset, *page, after, convert, is_saved, &mut out,

@@ -3,16 +3,16 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use steadline::{BatchSink, Context, Failure, Setup, Verdict};
+use steadline::{BatchSink, Context, Drafter, Failure, Setup, Verdict};
 use twox_hash::XxHash3_64;
 
 use super::backend::{Database, Description, OnConflict, Storage, Target, Value, Values};
 use super::rules::attempts::{as_it_says, never_an_items, repeat};
 use super::rules::references::References;
 use super::rules::sink::{self, Described, Key, OpenSink, Unfit};
-use super::rules::{Engine, Problem};
+use super::rules::{Engine, Problem, lock};
 use super::table::{Computed, Lend};
 use super::{Client, Param, Transaction, own_tables};
 use crate::Error;
@@ -20,6 +20,8 @@ use crate::Error;
 /// The body of a sink made from a [`Table`](super::Table).
 pub struct TableSink<D: Database, T, const N: usize> {
     settings: Arc<Settings<D, T, N>>,
+    /// As they were when the sink was last opened.
+    numbers: Arc<Mutex<Numbers>>,
     open: Option<Arc<OpenSink<Writer<D>>>>,
 }
 
@@ -35,22 +37,59 @@ impl<D: Database, T, const N: usize> TableSink<D, T, N> {
     pub(super) fn new(settings: Settings<D, T, N>) -> Self {
         Self {
             settings: Arc::new(settings),
+            numbers: Arc::default(),
             open: None,
         }
     }
 }
 
 impl<D: Database, T, const N: usize> Settings<D, T, N> {
-    /// Hands `take` each value of `item`, with the place of its column.
-    #[inline]
-    fn each(&self, item: &T, mut take: impl FnMut(usize, &dyn Param<D>)) {
-        for (column, value) in (self.lend)(item).into_iter().enumerate() {
-            take(column, value);
+    /// Adds a row for each of `items`, and gives their size.
+    fn encode(
+        &self,
+        Draft {
+            values,
+            unfit,
+            numbers,
+        }: &mut Draft,
+        items: &[T],
+    ) -> usize {
+        let (first, width) = (values.count(), self.target.columns.len());
+        for (row, item) in (first / width..).zip(items) {
+            let mut fail = |column: usize, error| {
+                let problem = Problem::Unfit(self.target.columns[column].clone(), error);
+                (unfit.entry(row)).or_insert(problem.error(Verdict::Permanent));
+            };
+            let mut push = |column, value: &dyn Param<D>| {
+                if let Err(error) = value.push_to(values) {
+                    values.push(Value::Null);
+                    fail(column, error);
+                }
+            };
+            for (column, value) in (self.lend)(item).into_iter().enumerate() {
+                push(column, value);
+            }
+            for (column, (_, compute)) in (N..).zip(&self.computed.0) {
+                compute(item, &mut |value| push(column, value));
+            }
+            for &(column, storage) in numbers.iter() {
+                if let Some(change) = storage.change_to(values.get(row * width + column)) {
+                    fail(column, Error::new(Verdict::Permanent, change));
+                }
+            }
         }
-        for (column, (_, compute)) in (N..).zip(&self.computed.0) {
-            compute(item, &mut |value| take(column, value));
-        }
+        values.size(first..values.count())
     }
+}
+
+/// The places of the columns that store numbers.
+type Numbers = Arc<[(usize, Storage)]>;
+
+/// The rows of a batch that is being gathered.
+struct Draft {
+    values: Values,
+    unfit: Unfit,
+    numbers: Numbers,
 }
 
 impl<D: Database, T: Sync + 'static, const N: usize> BatchSink for TableSink<D, T, N> {
@@ -69,61 +108,41 @@ impl<D: Database, T: Sync + 'static, const N: usize> BatchSink for TableSink<D, 
         let resumes = setup.resume().is_some();
         let attempt = || prepare(db, target, resumes);
         let found = repeat(db.resilience().opens.start(), attempt, as_it_says);
-        let table = Writer::new(target, &found.await.map_err(never_an_items)?)?;
+        let found = found.await.map_err(never_an_items)?;
+        let numbers = found.numbers.iter();
+        *lock(&self.numbers) = numbers
+            .filter_map(|(name, it)| Some((place(target, name)?, *it)))
+            .collect();
+        let table = Writer::new(target, &found)?;
         let open = OpenSink::new(db.clone(), table, setup, *at_least_once).await?;
         self.open = Some(Arc::new(open));
         Ok(())
     }
 
-    fn scale(&self) -> impl FnMut(&T) -> usize + Send + use<D, T, N> + 'static {
+    fn drafter(&self) -> Option<Drafter<T>> {
         let settings = self.settings.clone();
-        move |item| {
-            let mut size = 0;
-            settings.each(item, |_, value| size += value.size());
-            size
-        }
+        let numbers = self.numbers.clone();
+        let begin = move || Draft {
+            values: Values::default(),
+            unfit: Unfit::new(),
+            numbers: lock(&numbers).clone(),
+        };
+        Some(Drafter::new(begin, move |draft, items| {
+            settings.encode(draft, items)
+        }))
     }
 
-    async fn write(&mut self, items: &[T], cx: &Context) -> Result<(), Failure> {
+    async fn write(&mut self, _: &[T], cx: &Context) -> Result<(), Failure> {
         let open = self.open.as_deref().expect("a sink is opened first");
-        let Writer {
-            target, numbers, ..
-        } = open.writer();
-        let width = target.columns.len();
-        let (mut values, mut unfit) = (Values::with_capacity(items.len() * width), Unfit::new());
-        for (row, item) in items.iter().enumerate() {
-            let mut fail = |column: usize, error| {
-                let problem = Problem::Unfit(target.columns[column].clone(), error);
-                unfit
-                    .entry(row)
-                    .or_insert(problem.error(Verdict::Permanent));
-            };
-            self.settings.each(item, |column, value| {
-                if let Err(error) = value.push_to(&mut values) {
-                    values.push(Value::Null);
-                    fail(column, error);
-                }
-            });
-            for &(column, storage) in numbers {
-                if let Some(change) = storage.change_to(values.get(row * width + column)) {
-                    fail(column, Error::new(Verdict::Permanent, change));
-                }
-            }
-        }
-        open.write(
-            Rows {
-                values: Arc::new(values),
-                width,
-            },
-            unfit,
-            cx,
-        )
-        .await
+        let Draft { values, unfit, .. } = cx.draft();
+        let (values, width) = (Arc::new(values), self.settings.target.columns.len());
+        open.write(Rows { values, width }, unfit, cx).await
     }
 
     fn fork(&self) -> Option<Self> {
         Some(Self {
             settings: self.settings.clone(),
+            numbers: self.numbers.clone(),
             open: self.open.clone(),
         })
     }
@@ -151,6 +170,15 @@ async fn prepare<D: Database>(
         own_tables::prepare_places(&tx).await?;
     }
     Ok(description)
+}
+
+/// The place of a column among those that the sink writes.
+fn place(target: &Target, name: &str) -> Option<usize> {
+    let name = name.to_lowercase();
+    target
+        .columns
+        .iter()
+        .position(|it| it.to_lowercase() == name)
 }
 
 struct Rows {
@@ -185,20 +213,12 @@ impl sink::Rows for Rows {
 
 struct Writer<D> {
     target: Arc<Target>,
-    /// The places of the columns that store numbers.
-    numbers: Vec<(usize, Storage)>,
     database: PhantomData<fn() -> D>,
 }
 
 impl<D> Writer<D> {
     fn new(target: &Arc<Target>, table: &Description) -> Result<Described<Self>, Error> {
-        let place = |name: &String| {
-            let name = name.to_lowercase();
-            target
-                .columns
-                .iter()
-                .position(|it| it.to_lowercase() == name)
-        };
+        let place = |name: &String| place(target, name);
         let sorted = |names: &Vec<String>| {
             let mut key = names.iter().map(place).collect::<Option<Key>>()?;
             key.sort_unstable();
@@ -227,9 +247,6 @@ impl<D> Writer<D> {
         let foreign_keys = table.references.iter().filter_map(foreign_key).collect();
         let writer = Self {
             target: target.clone(),
-            numbers: Vec::from_iter(
-                (table.numbers.iter()).filter_map(|(name, it)| Some((place(name)?, *it))),
-            ),
             database: PhantomData,
         };
         Ok(Described {

@@ -20,17 +20,6 @@ pub enum Value<'a> {
     Blob(&'a [u8]),
 }
 
-impl Value<'_> {
-    /// How many bytes it takes among [`Values`].
-    #[inline]
-    pub(super) fn size(self) -> usize {
-        match self {
-            Self::Text(bytes) | Self::Blob(bytes) => HEAD + bytes.len(),
-            _ => HEAD,
-        }
-    }
-}
-
 impl<'a> From<&'a str> for Value<'a> {
     fn from(text: &'a str) -> Self {
         Self::Text(text.as_bytes())
@@ -115,14 +104,6 @@ impl Values {
     pub(super) fn encoded(&self, range: Range<usize>) -> &[u8] {
         let start = |index| self.starts.get(index).copied().unwrap_or(self.bytes.len());
         &self.bytes[start(range.start)..start(range.end)]
-    }
-
-    /// It has room for this many numbers.
-    pub(super) fn with_capacity(count: usize) -> Self {
-        Self {
-            bytes: Vec::with_capacity(count * HEAD),
-            starts: Vec::with_capacity(count),
-        }
     }
 }
 

@@ -17,7 +17,7 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
     pub(super) fn load(&mut self, attempt: &Attempt) {
         let frame = self.slots.next_frame(&self.task);
         if let Some((number, previous)) = attempt.repeat() {
-            let Frame { item, cx, .. } = frame;
+            let Frame { item, cx, .. } = &mut *frame;
             cx.metas.clear();
             let items = take(&mut self.kept, attempt.index, attempt.items);
             *item = S::pack(items.filter_map(|(item, meta)| {
@@ -26,6 +26,7 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
             }));
             (cx.index, cx.items) = (attempt.index, attempt.items);
             (cx.attempt, cx.previous) = (number, Some(previous));
+            self.shape.reload(frame);
         } else {
             self.shape.load(attempt.index, &mut self.inlet, frame);
         }
@@ -103,8 +104,8 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
         let frame = self.slots.frame(slot);
         let left = frame.map(|it| (it.item.take(), mem::take(&mut it.cx.metas)));
         let (argument, metas) = left.unwrap_or_default();
-        let kept = argument.is_some();
-        let (mut items, mut metas) = (argument.into_iter().flat_map(S::unpack), metas.into_iter());
+        let mut items = argument.into_iter().flat_map(S::unpack).peekable();
+        let (kept, mut metas) = (items.peek().is_some(), metas.into_iter());
         let next = || (items.next(), metas.next().flatten());
         (self.kept).extend(
             (attempt.index..)

@@ -1,6 +1,6 @@
 //! Reads a query one page at a time, each page starting after the last one's key.
 
-use futures_util::future::try_join;
+use futures_util::future::BoxFuture;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use steadline::checkpoint::{Positioned, Resume};
@@ -12,18 +12,20 @@ use crate::Error;
 /// A page ends once its rows come to this many bytes.
 pub(crate) const PAGE_BYTES: usize = 8 << 20;
 
+/// The most rows in the first page, since nothing is known yet of how large they are.
+const FIRST_PAGE: usize = 10_000;
+
 /// How many rows are converted before they are sent together.
 const BURST: usize = 256;
 
 pub(crate) type Convert<Row, T> = Box<dyn Fn(&Row) -> Result<T, Failure> + Send + Sync>;
 
+pub(crate) type Ahead<Rows> = BoxFuture<'static, Result<Page<Rows>, Error>>;
+
 /// A query that can be read in the order of a key.
 pub(crate) trait Pages: Send + Sync {
-    /// Whether the next page is fetched while the rows of this one are being sent.
-    const READS_AHEAD: bool;
-
     type Engine: Engine;
-    type Rows: Send;
+    type Rows: Send + Sync;
     type Row;
     type Key: Clone + Default + Serialize + DeserializeOwned + Send + Sync + 'static;
 
@@ -34,6 +36,11 @@ pub(crate) trait Pages: Send + Sync {
         after: Option<&Self::Key>,
         size: usize,
     ) -> impl Gives<Result<Page<Self::Rows>, Failure>>;
+
+    /// Starts on a page while the rows of the one before are being sent, if the connector reads ahead.
+    fn read_ahead(&self, _after: Option<&Self::Key>, _size: usize) -> Option<Ahead<Self::Rows>> {
+        None
+    }
 
     fn row(rows: &mut Self::Rows, number: usize) -> &Self::Row;
 
@@ -103,7 +110,7 @@ pub(crate) async fn read<P: Pages, T: Send + 'static>(
     is_saved: bool,
     out: &mut Positioned<'_, T, P::Key, String>,
 ) -> Result<Option<P::Key>, Failure> {
-    let mut page = fetch(db, pages, after.as_ref(), most).await?;
+    let mut page = fetch(db, pages, after.as_ref(), most.min(FIRST_PAGE)).await?;
     loop {
         after = (page
             .count
@@ -117,19 +124,17 @@ pub(crate) async fn read<P: Pages, T: Send + 'static>(
         if page.is_last {
             return sent.await.map(|()| after);
         }
-        let next = fetch(db, pages, after.as_ref(), size);
-        page = match P::READS_AHEAD {
-            // A page that fails does not stop the rows of the one before.
-            true => try_join(async { Ok(next.await) }, sent).await?.0?,
-            false => {
-                sent.await?;
-                next.await?
-            }
+        // A page that fails does not stop the rows of the one before.
+        let ahead = pages.read_ahead(after.as_ref(), size);
+        sent.await?;
+        page = match ahead {
+            Some(ahead) => ahead.await?,
+            None => fetch(db, pages, after.as_ref(), size).await?,
         };
     }
 }
 
-fn fetch<P: Pages>(
+pub(crate) fn fetch<P: Pages>(
     db: &P::Engine,
     pages: &P,
     after: Option<&P::Key>,
@@ -148,39 +153,41 @@ async fn send<P: Pages, T: Send + 'static>(
     is_saved: bool,
     out: &mut Positioned<'_, T, P::Key, String>,
 ) -> Result<(), Failure> {
-    let mut ready = Vec::new();
-    for number in 0..count {
-        let converted = convert(P::row(&mut rows, number));
-        match converted.map_err(P::Engine::error) {
-            Ok(item) if is_saved => {
-                let key = P::key(&rows, number);
-                out.send_as(item, P::identity(&key), key).await?;
+    let (mut ready, mut next) = (Vec::new(), 0);
+    while next < count {
+        let (first, mut failure) = (next, None);
+        while next < count.min(first + BURST) && failure.is_none() {
+            match convert(P::row(&mut rows, next)) {
+                Ok(item) => ready.push(item),
+                Err(it) => failure = Some(P::Engine::error(it)),
             }
-            Ok(item) => ready.push(item),
-            Err(error) if P::is_wrong_column(&error) => {
+            next += 1;
+        }
+        let mut items = ready.drain(..).zip(first..next);
+        while items.len() > 0 {
+            let keyed = |(item, number)| {
+                let key = P::key(&rows, number);
+                (item, P::identity(&key), key)
+            };
+            match is_saved {
+                true => out.send_some_as(&mut items.by_ref().map(keyed)).await?,
+                false => {
+                    out.send_some(&mut items.by_ref().map(|it| (it.0, P::Key::default())))
+                        .await?
+                }
+            }
+        }
+        match failure {
+            Some(error) if P::is_wrong_column(&error) => {
                 return Err(error.with_verdict(Verdict::Fatal).into());
             }
-            Err(error) => {
-                flush(&mut ready, out).await?;
-                let key = P::key(&rows, number);
-                let text = P::key_text(P::row(&mut rows, number), &key)?;
+            Some(error) => {
+                let key = P::key(&rows, next - 1);
+                let text = P::key_text(P::row(&mut rows, next - 1), &key)?;
                 out.reject(text, error, key).await?;
             }
+            None => {}
         }
-        if ready.len() == BURST {
-            flush(&mut ready, out).await?;
-        }
-    }
-    flush(&mut ready, out).await
-}
-
-async fn flush<T, Key: Default + Serialize + Send + 'static>(
-    ready: &mut Vec<T>,
-    out: &mut Positioned<'_, T, Key, String>,
-) -> Result<(), Failure> {
-    let mut items = ready.drain(..).map(|item| (item, Key::default()));
-    while items.len() > 0 {
-        out.send_some(&mut items).await?;
     }
     Ok(())
 }

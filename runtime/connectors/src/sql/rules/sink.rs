@@ -140,6 +140,7 @@ impl<W: Writer> OpenSink<W> {
         })
     }
 
+    #[cfg(feature = "postgres")]
     pub(crate) fn writer(&self) -> &W {
         &self.table.writer
     }

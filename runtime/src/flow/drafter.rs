@@ -1,0 +1,51 @@
+//! Encodes a batch while it is being gathered.
+
+use std::any::Any;
+use std::fmt;
+
+use crate::run::Draft;
+
+type Add<T> = Box<dyn FnMut(&mut Draft, &[T]) -> usize + Send>;
+
+/// Encodes the items of a batch as they arrive, while the batch before it is being written. A sink gives
+/// one from [`BatchSink::drafter`](crate::BatchSink::drafter), and takes each result from
+/// [`Context::draft`](crate::Context::draft).
+pub struct Drafter<T> {
+    pub(crate) add: Add<T>,
+    pub(crate) replaces_items: bool,
+}
+
+impl<T> Drafter<T> {
+    /// `begin` makes an empty draft. `add` puts the next few items in it, and says how many
+    /// [bytes](crate::BatchSink::bytes) they take. A batch that is split or sent again gets a new draft.
+    pub fn new<D: Send + 'static>(
+        mut begin: impl FnMut() -> D + Send + 'static,
+        mut add: impl FnMut(&mut D, &[T]) -> usize + Send + 'static,
+    ) -> Self {
+        let add = move |draft: &mut Draft, items: &[T]| {
+            let draft: &mut dyn Any = &mut **draft.get_or_insert_with(|| Box::new(begin()));
+            add(draft.downcast_mut().expect("`begin` has made it"), items)
+        };
+        Self {
+            add: Box::new(add),
+            replaces_items: false,
+        }
+    }
+
+    /// Drops each item once it is in the draft, unless an option such as dead letters may need it again.
+    /// That saves time and memory in a large batch. The sink's `write` may then be given an empty slice,
+    /// and must not ask for an item to be sent again.
+    #[must_use]
+    pub fn replacing_items(self) -> Self {
+        Self {
+            replaces_items: true,
+            ..self
+        }
+    }
+}
+
+impl<T> fmt::Debug for Drafter<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Drafter").finish_non_exhaustive()
+    }
+}
