@@ -64,9 +64,9 @@ pub use self::table::Table;
 use self::tokens::Tokens;
 pub use self::transaction::{Transaction, Work};
 pub use crate::Error;
-use crate::kit::{Connector, patient_read, patient_write};
+use crate::kit::Connector;
 use crate::sql::rules::closure::{AsyncClosure, Outcome};
-use crate::sql::rules::{attempts, lock};
+use crate::sql::rules::{attempts, lock, preset};
 
 /// How each kind of call is repeated. The driver and the pool repeat nothing themselves.
 ///
@@ -88,14 +88,13 @@ impl Connector for Postgres {
     type Extra = ();
 
     fn preset() -> Resilience {
-        Resilience {
-            opens: patient_read("postgres open"),
-            source: patient_read("postgres page"),
-            sink: patient_write("postgres batch"),
-            reads: ReadPolicy::new().name("postgres read"),
-            writes: WritePolicy::new().name("postgres commit"),
-            extra: (),
-        }
+        preset([
+            "postgres open",
+            "postgres page",
+            "postgres batch",
+            "postgres read",
+            "postgres commit",
+        ])
     }
 }
 

@@ -9,10 +9,10 @@ use super::backend::{Access, Database};
 use super::pool::Pool;
 use super::rules::closure::{AsyncClosure, Outcome};
 use super::rules::tokens::Tokens;
-use super::rules::{attempts, check_pool};
+use super::rules::{attempts, check_pool, preset};
 use super::{Scan, Table, Transaction};
 use crate::Error;
-use crate::kit::{Connector, patient_read, patient_write};
+use crate::kit::Connector;
 
 /// How each kind of call is repeated. The drivers and the pool repeat nothing themselves.
 ///
@@ -32,14 +32,13 @@ impl Connector for Sql {
     type Extra = ();
 
     fn preset() -> Resilience {
-        Resilience {
-            opens: patient_read("sql open"),
-            source: patient_read("sql page"),
-            sink: patient_write("sql batch"),
-            reads: ReadPolicy::new().name("sql read"),
-            writes: WritePolicy::new().name("sql commit"),
-            extra: (),
-        }
+        preset([
+            "sql open",
+            "sql page",
+            "sql batch",
+            "sql read",
+            "sql commit",
+        ])
     }
 }
 

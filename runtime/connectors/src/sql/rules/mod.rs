@@ -22,7 +22,7 @@ use steadline::{Failure, ReadPolicy, WritePolicy};
 use self::places::{Found, Record, Sink};
 pub(crate) use self::problem::Problem;
 use self::tokens::{Token, Tokens};
-use crate::kit::Connector;
+use crate::kit::{Connector, patient_read, patient_write};
 use crate::{Error, Resilience};
 
 /// A connection that was last handed out longer ago than this is tested before it is used.
@@ -113,6 +113,29 @@ pub(crate) trait Engine: Clone + Send + Sync + 'static {
 
     /// Deletes the records of `sink`, whose job has ended at `end`, and those of jobs long gone.
     fn clear_places(tx: &Self::Tx, sink: &Sink, end: i64) -> impl Gives<Result<(), Failure>>;
+}
+
+/// The policies of every SQL connector, with the `names` of those for opens, pages, batches, reads and commits.
+pub(crate) fn preset<K>(names: [&'static str; 5]) -> Resilience<K>
+where
+    K: Connector<
+            Opens = ReadPolicy,
+            Source = ReadPolicy,
+            Sink = WritePolicy,
+            Reads = ReadPolicy,
+            Writes = WritePolicy,
+            Extra = (),
+        >,
+{
+    let [open, page, batch, read, commit] = names;
+    Resilience {
+        opens: patient_read(open),
+        source: patient_read(page),
+        sink: patient_write(batch),
+        reads: ReadPolicy::new().name(read),
+        writes: WritePolicy::new().name(commit),
+        extra: (),
+    }
 }
 
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
