@@ -44,6 +44,10 @@ mod mongodb {}
 #[doc = include_str!("../../docs/cosmos.md")]
 mod cosmos {}
 
+#[cfg(all(doctest, feature = "sqs"))]
+#[doc = include_str!("../../docs/sqs.md")]
+mod sqs {}
+
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/connectors.md")]
 mod connectors {}

@@ -71,6 +71,8 @@ pub mod service_bus;
 pub mod sql;
 #[cfg(feature = "sqlite")]
 pub mod sqlite;
+#[cfg(feature = "sqs")]
+pub mod sqs;
 #[cfg(any(
     feature = "broker",
     feature = "cosmos",

@@ -1,0 +1,111 @@
+//! What the service's answers and the SDK's errors mean. Only codes are quoted, since the service's own
+//! words can repeat a part of a message.
+
+use std::error::Error as StdError;
+use std::{io, iter};
+
+use aws_credential_types::provider::error::CredentialsError;
+use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
+use aws_sdk_sqs::types::BatchResultErrorEntry;
+use steadline::{Summary, Verdict};
+
+use crate::Error;
+
+/// Whether the service gives this code for something in one message or one receipt.
+pub(super) fn is_about_an_entry(code: &str) -> bool {
+    let codes = [
+        "BatchRequestTooLong",
+        "InvalidMessageContents",
+        "InvalidParameterValue",
+        "MessageNotInflight",
+        "ReceiptHandleIsInvalid",
+    ];
+    // Many have an older form that begins with `AWS.SimpleQueueService.`.
+    codes.iter().any(|it| code.ends_with(it))
+}
+
+fn answered(call: &str, code: &str, otherwise: Verdict) -> Error {
+    let verdict = match code {
+        _ if code.contains("Throttl") || code == "OverLimit" => Verdict::Throttled(None),
+        // The SDK fetches new credentials, and corrects its clock.
+        "ExpiredToken" | "RequestExpired" => Verdict::Refused,
+        _ => otherwise,
+    };
+    Error::new(verdict, format!("SQS answered {code} to {call}")).with_code(code.to_owned())
+}
+
+/// The error of an entry that a batch lists as failed, and so did not carry out.
+pub(super) fn of_entry(call: &str, entry: &BatchResultErrorEntry) -> Error {
+    let verdict = match entry.sender_fault {
+        _ if is_about_an_entry(&entry.code) => Verdict::Permanent,
+        true => Verdict::Fatal,
+        false => Verdict::Refused,
+    };
+    answered(call, &entry.code, verdict)
+}
+
+/// Not `From`, since an error names its call.
+pub(super) trait Judged<T> {
+    fn judged(self, call: &str) -> Result<T, Error>;
+}
+
+impl<T, E> Judged<T> for Result<T, SdkError<E>>
+where
+    E: ProvideErrorMetadata + StdError + Send + Sync + 'static,
+{
+    fn judged(self, call: &str) -> Result<T, Error> {
+        self.map_err(|error| match error.raw_response().map(|it| it.status()) {
+            Some(status) if !status.is_success() => {
+                let verdict = match Verdict::of_http_status(status.as_u16()) {
+                    Verdict::Permanent => Verdict::Fatal,
+                    verdict => verdict,
+                };
+                answered(call, error.code().unwrap_or(&status.to_string()), verdict)
+            }
+            _ => {
+                let (verdict, words) = unanswered(&error);
+                Error::of(verdict, Summary::new(format!("{call} {words}")).of(error))
+            }
+        })
+    }
+}
+
+fn unanswered<E: StdError + 'static>(error: &SdkError<E>) -> (Verdict, &'static str) {
+    let is_connect = |it: &hyper_util::client::legacy::Error| it.is_connect();
+    // That is how rustls reports a certificate or a handshake that it does not accept.
+    let is_tls = |it: &io::Error| it.kind() == io::ErrorKind::InvalidData;
+    if let Some(why) = causes(error).find_map(|it| it.downcast_ref()) {
+        match why {
+            CredentialsError::ProviderError(_) | CredentialsError::ProviderTimedOut(_) => {
+                (Verdict::Refused, "could not fetch its credentials")
+            }
+            _ => (Verdict::Fatal, "has no credentials"),
+        }
+    } else if causes(error).any(|it| it.downcast_ref().is_some_and(is_connect)) {
+        match causes(error).any(|it| it.downcast_ref().is_some_and(is_tls)) {
+            true => (Verdict::Fatal, "could not set up TLS"),
+            false => (Verdict::Refused, "could not connect"),
+        }
+    } else if causes(error).any(|it| it.is::<hyper_util::client::legacy::Error>()) {
+        (Verdict::Transient, "got no answer")
+    } else {
+        match error {
+            SdkError::ConstructionFailure(_) => (Verdict::Fatal, "could not be put together"),
+            SdkError::DispatchFailure(it) if it.is_other() && it.as_other().is_none() => (
+                Verdict::Fatal,
+                "could not be sent; check the credentials and the endpoint",
+            ),
+            _ => (Verdict::Transient, "got no answer"),
+        }
+    }
+}
+
+/// `source` passes over what an `io::Error` holds.
+fn causes<'a>(
+    error: &'a (dyn StdError + 'static),
+) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+    iter::successors(Some(error), |&it| match it.downcast_ref::<io::Error>() {
+        Some(io) => io.get_ref().map(|inner| inner as _),
+        None => it.source(),
+    })
+}
