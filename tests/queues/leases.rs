@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use steadline::{Job, Pipeline, Verdict, transform};
+use steadline::{Backoff, Jitter, Job, Pipeline, Verdict, transform};
+use steadline_connectors::queue::Resilience;
 use tokio::time::{Instant, sleep};
 
 use crate::rig::Treat::*;
@@ -138,6 +139,29 @@ async fn a_message_that_comes_back_goes_through_once_and_in_its_order() {
         back_again::<false>(meanwhile).await;
         back_again::<true>(meanwhile).await;
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_that_was_finished_while_acknowledgements_were_stuck_does_not_go_through_again() {
+    let (broker, to) = (<Broker>::holding(0..20), Store::new(|_| Hold));
+    // The receive fails first, so it is repeated before the acknowledgement is.
+    let backoff = Backoff::constant(secs(60));
+    let slow = Resilience::default().source(|it| it.backoff(backoff).jitter(Jitter::None));
+    let source = broker.queue().resilience(slow).source::<u64>();
+    let script = async {
+        sleep(secs(5)).await;
+        let meanwhile = async {
+            sleep(secs(40)).await;
+            to.treat(|it| if it == 0 { Write } else { Hold });
+            sleep(secs(1)).await;
+            to.treat(|_| Write);
+        };
+        tokio::join!(outage(&broker, secs(50)), meanwhile);
+        broker.is_empty().await;
+    };
+    let job = Pipeline::new(source).to(store(to.clone()).concurrency(20));
+    during(job, script).await.unwrap();
+    assert_eq!(sorted(to.calls.all()), upto(20));
 }
 
 #[transform(timeout = "24h")]

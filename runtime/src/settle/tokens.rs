@@ -47,9 +47,18 @@ impl<Token> Revoker<Token> {
 
     /// Lets revoked items go on after all, as when their messages have been delivered to this source again.
     ///
-    /// `is_back` is asked about each revoked token of which no node has left anything out yet.
+    /// `is_back` is asked about each revoked token of which no node has left anything out yet. It is also
+    /// shown those that are settled and still waiting for the callback, since they need no second run either.
     pub fn restore(&self, mut is_back: impl FnMut(&Token) -> bool) {
-        let State { out, revoked, .. } = &mut *lock(&self.0.state);
+        let State {
+            out,
+            revoked,
+            settled,
+            ..
+        } = &mut *lock(&self.0.state);
+        for token in settled {
+            is_back(token);
+        }
         revoked.retain(|&entry, outcome| {
             *outcome == Settlement::Abandoned || !out.get(entry).is_some_and(&mut is_back)
         });
