@@ -217,6 +217,24 @@ async fn where_each_throttle_stops_all_calls_the_rate_is_found_with_few_of_them(
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_short_window_is_not_taken_for_a_slower_bucket() {
+    for (calls, length) in [(298, 1), (233, 1), (452, 2)] {
+        let limit = Limit::fixed_window(calls, secs(length)).naming_the_wait();
+        let service = limited(limit).latency(ms(500)..=ms(900));
+        let report = drain(&service, Concurrency::AUTO, 5000).await;
+        let found = report.node("ask").unwrap().pace.unwrap() * length as f64 / f64::from(calls);
+        assert!((0.96..1.01).contains(&found), "{report}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_small_window_that_names_no_wait_wastes_few_calls() {
+    let service = limited(Limit::fixed_window(172, secs(4)));
+    drain(&service, Concurrency::AUTO, 10_000).await;
+    assert!(service.calls() < 10_500, "{}", service.calls());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_large_quota_is_used_up_early_in_its_window() {
     let window = Limit::fixed_window(2000, secs(60));
     for limit in [window.clone().naming_the_wait(), window] {

@@ -4,20 +4,22 @@
 //! has given all it will, so the calls that it took are its rate. The pace is set just under that,
 //! stays there for a *plateau*, and then grows ever faster, in case the limit has risen.
 //!
-//! A throttle that comes before the pace has grown is a *surprise*: the limit has fallen, another
-//! caller shares it, or the service throttles at random. Surprises shorten the plateau, and make the
-//! pace put up with a share of throttles. A fast pace falls further at each than a slow one, so
-//! callers that share a limit drift towards equal parts of it.
+//! A throttle that comes before the pace has grown, and that no [`trial`] explains, is a *surprise*:
+//! the limit has fallen, another caller shares it, or the service throttles at random. Surprises
+//! shorten the plateau, and make the pace put up with a share of throttles. A fast pace falls further
+//! at each than a slow one, so callers that share a limit drift towards equal parts of it.
 //!
 //! The figures here work together. `tests/speed/pace.rs` shows what a change to one does.
 
 mod taken;
+mod trial;
 
 use std::mem;
 use std::time::Duration;
 
 use taken::Taken;
 use tokio::time::Instant;
+use trial::Answers;
 
 /// The first pace, in calls a second.
 const GUESS: f64 = 160.0;
@@ -33,7 +35,7 @@ const FADE: f64 = 0.68;
 /// What each surprise leaves of the plateau, and what it takes off the rate that the latest calls suggest.
 const IMPATIENCE: f64 = 0.72;
 const DISTRUST: f64 = 0.14;
-/// A pace falls at once by about this share for each unit of its square root, at most.
+/// A pace falls at once by about this share for each unit of its square root, and for idle time.
 const FALL: f64 = 0.013;
 /// At most, this share of the calls and this many more may be throttled before the pace is cut.
 const NOISE: f64 = 0.3;
@@ -68,9 +70,9 @@ struct Manner {
 
 /// A bare throttle costs one call.
 const BARE: Manner = Manner {
-    margin: 0.052,
-    growth: 0.017,
-    steepness: 2.0,
+    margin: 0.04,
+    growth: 0.014,
+    steepness: 2.5,
     ramp: 1.3,
     rounding: 0.0,
     least_ration: 700.0,
@@ -153,15 +155,24 @@ impl Pace {
             (PLATEAU_CALLS + trusted.min(self.base * seconds)) * IMPATIENCE.powf(surprises);
     }
 
-    /// The logarithm of how much a measured pace has grown.
-    fn growth(&self, taken: f64) -> f64 {
-        (self.manner.growth * (taken / self.plateau).powf(self.manner.steepness)).min(20.0)
+    /// The share of a window in which the service took no call, if this caller has it alone.
+    fn idle(&self) -> f64 {
+        let is_alone = self.waited > WINDOW_WAIT && self.ration.is_some_and(|it| it.is_steady);
+        let measure = self.measure.as_ref().filter(|_| is_alone);
+        measure.map_or(0.0, |it| self.waited / (it.took + self.waited))
     }
 
+    /// The logarithm of how much a measured pace has grown.
+    fn growth(&self, taken: f64) -> f64 {
+        self.manner.growth * (taken / self.plateau).powf(self.manner.steepness)
+    }
+
+    /// No pace grows faster than a guess.
     fn rate(&self, taken: f64) -> f64 {
+        let guess = self.base + self.manner.ramp * taken;
         match self.measure {
-            Some(_) => self.base * self.growth(taken).exp(),
-            None => self.base + self.manner.ramp * taken,
+            Some(_) => guess.min(self.base * self.growth(taken).exp()),
+            None => guess,
         }
     }
 }
@@ -173,6 +184,9 @@ pub(super) struct Pacer {
     taken: Taken,
     /// The calls that led to the first pace, and when they ran into the limit.
     opening: Option<(Taken, Instant)>,
+    /// Kept only until a pace has held.
+    answers: Answers,
+    has_held: bool,
     first_call: Option<Instant>,
     /// When a throttle was last acted on. The calls then in flight say nothing new.
     acted: Option<Instant>,
@@ -197,6 +211,9 @@ impl Pacer {
     pub(super) fn called(&mut self, now: Instant) {
         self.first_call.get_or_insert(now);
         self.taken.add(now);
+        if !self.has_held {
+            self.answers.add(now);
+        }
         self.excess = (self.excess - NOISE * self.doubt()).max(0.0);
         if let Some(pace) = &mut self.pace {
             pace.rest /= 3.0;
@@ -210,6 +227,7 @@ impl Pacer {
         wait: Duration,
         now: Instant,
     ) -> Option<Duration> {
+        self.answers.refuse(began.unwrap_or(now));
         if self.pace.as_ref().is_some_and(|it| began <= Some(it.since)) {
             let is_guess = self.level().is_none();
             let (opening, end) = self.opening.as_mut().filter(|_| is_guess)?;
@@ -262,7 +280,12 @@ impl Pacer {
     fn set_pace(&mut self, end: Instant, wait: f64, moment: f64, now: Instant) {
         let taken = self.taken.count_by(end);
         let has_not_grown = |it: &Pace| it.growth(taken) < it.manner.margin / 2.0;
-        let is_surprise = self.level().is_some() && self.pace.as_ref().is_some_and(has_not_grown);
+        let is_early = self.level().is_none() || self.pace.as_ref().is_some_and(has_not_grown);
+        if !is_early {
+            (self.answers, self.has_held) = (Answers::default(), true);
+        }
+        let fit = self.fit(end);
+        let is_surprise = is_early && self.level().is_some() && fit.is_none();
         // Surprises show that the burst was misjudged, or that others want a part of the limit.
         // After a named wait, a pace that is too slow lasts, so there only a new one counts.
         let trust = 1.0 - DISTRUST * self.surprises * f64::from(is_surprise || wait == 0.0);
@@ -270,8 +293,7 @@ impl Pacer {
             true => (self.surprises + 1.0).min(MOST_SURPRISES),
             false => self.surprises * FADE,
         };
-        let (measure, calls) = (self.measure(end, trust), mem::take(&mut self.taken));
-        let is_early = is_surprise || self.level().is_none();
+        let (measure, calls) = (self.measure(end, trust, fit), mem::take(&mut self.taken));
         let (opening, opened) = self.opening.get_or_insert((calls, end));
         let is_steady = self.pace.as_ref().is_some_and(|pace| {
             let before = pace.measure.as_ref().map(|it| it.calls);
@@ -296,7 +318,21 @@ impl Pacer {
         pace.set_wait(wait, moment, self.surprises);
     }
 
-    fn measure(&self, end: Instant, trust: f64) -> Option<Measure> {
+    /// The rate of a limit that would have given the answers so far.
+    fn fit(&self, end: Instant) -> Option<f64> {
+        let pace = self.pace.as_ref()?;
+        let trial = self.answers.trial(pace.since, end)?;
+        let most = pace.rate(self.taken.count());
+        let least = most.min(self.taken.count_by(end) / seconds(pace.since, end));
+        let bucket = || trial.bucket(0.98 * least, most);
+        match pace.measure {
+            None => bucket().into_iter().chain(trial.window()).reduce(f64::max),
+            // What another caller leaves of a bucket also fits one, and is no fair part of it.
+            Some(_) => trial.window().filter(|_| bucket().is_none()),
+        }
+    }
+
+    fn measure(&self, end: Instant, trust: f64, fit: Option<f64>) -> Option<Measure> {
         let (pace, (opening, opened)) = self.pace.as_ref().zip(self.opening.as_ref())?;
         let level = pace.level();
         // A hurry through a ration is no sign that the rate has risen.
@@ -311,11 +347,17 @@ impl Pacer {
         });
         // A guess overshoots by far, and a pace that has grown gently by little.
         let likely = refill.max(latest.min(most) * level.map_or(0.65, |_| 1.0));
-        let lowest = level.map_or(0.0, |it| it / (1.0 + FALL * it.sqrt()));
+        let lowest = level.map_or(0.0, |it| it / (1.0 + FALL * it.sqrt() + pace.idle() / 2.0));
+        let (least, most) = match fit {
+            Some(fit) if level.is_some() => (fit, fit),
+            // Two throttles fit many limits, so the first measure can only be raised.
+            Some(fit) => (likely.max(fit), most),
+            None => (lowest.max(trust * likely), most),
+        };
         Some(Measure {
             calls: self.taken.count_by(end),
             took: (seconds(pace.since, end) - pace.waited).max(0.001),
-            least: lowest.max(trust * likely),
+            least,
             most,
         })
     }
