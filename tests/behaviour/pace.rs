@@ -328,6 +328,21 @@ async fn auto_ends_a_job_without_waiting_for_backoffs_that_full_jitter_may_cut_s
 }
 
 #[tokio::test(start_paused = true)]
+async fn auto_does_not_sit_out_such_a_backoff_with_a_full_window() {
+    let faults = Faults::new().latency(ms(100));
+    let rig = Rig::new(faults.fail((0..3000).step_by(100), 1, Transient));
+    let delays = ItemRetry::new(3).backoff(Backoff::constant(secs(20)));
+    let echo = rig
+        .echo()
+        .item_retry(delays)
+        .concurrency(Concurrency::auto(50));
+    let echo = echo.window(500).dead_letters(rig.review());
+    let report = rig.run(numbers(3000).seed(1).then(echo)).await.unwrap();
+    // The calls take 6 s, and the first backoff, before any item has come through one, up to 20 s.
+    assert!(report.elapsed() < secs(28), "{report}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn auto_works_on_a_sink() {
     let rig = Rig::with_sink(Faults::new().latency(ms(100)));
     let store = rig.store().concurrency(Concurrency::auto(50));

@@ -93,10 +93,11 @@ impl Finder {
             self.best += (took - self.best) / self.firsts;
             self.lately = self.best;
         }
+        // Failures come sooner than successes, so just after a cut they would be all that is weighed.
+        self.weigh(0.0);
         if call.number <= self.cut_at {
             return;
         }
-        self.weigh(0.0);
         // A limit that is not reached has not been tried.
         if 2 * (others + 1) >= self.limit() {
             let grown = self.cut.as_mut().map_or(self.max, |(base, successes)| {

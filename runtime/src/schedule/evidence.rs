@@ -87,7 +87,7 @@ impl Scheduler {
         let witnessed =
             self.successes > case.successes && case.first_call.is_some_and(succeeded_after);
         // With no new item to be had, no further success can come.
-        let stands_out = matches!(supply, Supply::None | Supply::Ended)
+        let stands_out = supply.is_dry()
             && status.is_closed()
             && !history.is_deferred()
             && (case.first_in_epoch)

@@ -71,9 +71,18 @@ pub(crate) enum Supply {
     Ready(u64, usize),
     /// It has some, but the next node has no room.
     Blocked,
-    /// It has none yet, or the window is full.
+    /// It has none yet.
     None,
+    /// The window is full, until its oldest item has an outcome.
+    Full,
     Ended,
+}
+
+impl Supply {
+    /// Whether no new item can be had, however well the later nodes do.
+    fn is_dry(self) -> bool {
+        matches!(self, Self::None | Self::Full | Self::Ended)
+    }
 }
 
 /// One call, for one item or for a batch of neighbours.

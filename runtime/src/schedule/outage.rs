@@ -131,16 +131,17 @@ impl Scheduler {
         };
         match next {
             Some(key) if key.0 <= Some(clock.now()) => Ok(Some(key)),
-            Some(key) if supply == Supply::Ended && self.may_hurry(key) => Ok(Some(key)),
+            Some(key) if self.may_hurry(key, supply) => Ok(Some(key)),
             _ => fresh.ok_or(next.and_then(|key| key.0)),
         }
     }
 
-    /// The end of a job need not wait for a backoff after the service's random failure. Full jitter
-    /// allows any shorter delay, and the item's own attempts, with their backoffs, are still to come.
-    fn may_hurry(&self, key: Key) -> bool {
+    /// A whole job need not wait for a backoff after the service's random failure. Full jitter allows
+    /// any shorter delay, and the item's own attempts, with their backoffs, are still to come.
+    fn may_hurry(&self, key: Key, supply: Supply) -> bool {
         let (config, it) = (&self.config, &self.queue.waiting[&key]);
-        self.concurrency.auto
+        matches!(supply, Supply::Full | Supply::Ended)
+            && self.concurrency.auto
             && config.gate.pause().is_some()
             && (config.item_retry.jitter == Jitter::Full && config.policy.is_none())
             && it.verdict().counts_against_breaker()
@@ -240,7 +241,7 @@ impl Scheduler {
         let is_alone = |it: &History| letters && self.queue.len() == 1 && !it.is_deferred();
         let is_bad = |it: &History| !it.was_cancelled && (it.case.has_evidence() || is_alone(it));
         let are_bad = self.queue.iter().all(is_bad);
-        let is_stuck = matches!(supply, Supply::None | Supply::Ended) && self.in_flight == 0;
+        let is_stuck = supply.is_dry() && self.in_flight == 0;
         let is_new = self.outage.gave_up_at.replace(self.successes) != Some(self.successes);
         let may = self.config.on_item_failure != FailureAction::Fail && !self.restarts.forbidden;
         if are_bad && is_stuck && is_new && may && !self.queue.is_empty() {

@@ -101,7 +101,8 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
         }
         match self.shape.ready(&mut self.inlet, self.burst.capacity(), cx) {
             0 if self.inlet.end().is_some() => Supply::Ended,
-            items if items == 0 || self.window_room() == 0 => Supply::None,
+            0 => Supply::None,
+            _ if self.window_room() == 0 => Supply::Full,
             _ if self.delivery.room(cx) == 0 => Supply::Blocked,
             items => Supply::Ready(self.next_index(), items),
         }
