@@ -1,15 +1,16 @@
 //! Completes the examples of `docs/lints.md`, which are fragments, so that they compile as doctests,
-//! and takes the programs out of `docs/recipes.md`, so that tests can run them.
+//! and takes the programs out of the recipes and the tutorial, so that tests can run them.
 
 use std::path::Path;
 use std::{env, fs};
 
 const PAGE: &str = "../docs/lints.md";
 const RECIPES: &str = "../docs/recipes.md";
+const TUTORIAL: &str = "../docs/tutorial.md";
 const STAND_INS: &str = "stand_ins.rs";
 
 fn main() {
-    let [page, recipes, stand_ins] = [PAGE, RECIPES, STAND_INS].map(|path| {
+    let [page, recipes, tutorial, stand_ins] = [PAGE, RECIPES, TUTORIAL, STAND_INS].map(|path| {
         println!("cargo::rerun-if-changed={path}");
         fs::read_to_string(path).expect(path)
     });
@@ -26,9 +27,11 @@ fn main() {
     let page: String = page.split_inclusive("\n## ").map(complete).collect();
     write("lints.md", &page);
 
-    for (number, rest) in recipes.split("```rust,no_run\n").enumerate().skip(1) {
-        let (program, _) = rest.split_once("```").expect("the block ends");
-        write(&format!("recipe_{number}.rs"), program);
+    for (name, page) in [("recipe", recipes), ("tutorial", tutorial)] {
+        for (number, rest) in page.split("```rust,no_run\n").enumerate().skip(1) {
+            let (program, _) = rest.split_once("```").expect("the block ends");
+            write(&format!("{name}_{number}.rs"), program);
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! The HTTP connector, against servers on loopback.
 
 mod credentials;
+mod failures;
 mod headers;
 mod kill;
 mod pace;

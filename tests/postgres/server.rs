@@ -53,7 +53,7 @@ pub(crate) async fn control(script: &str, arguments: &[&str]) {
 /// A copy of this program that runs only `test`.
 pub(crate) fn another_process(test: &str) -> Command {
     let mut command = Command::new(env::current_exe().unwrap());
-    command.args([test, "--exact", "--ignored", "--nocapture"]);
+    command.args([test, "--exact", "--include-ignored", "--nocapture"]);
     command.kill_on_drop(true);
     command
 }

@@ -1,6 +1,7 @@
 //! Runs the programs of `docs/recipes.md`, as written, against servers that `tests/services` provides.
 //!
 //! Each meets an outage, then a throttle, then a closed account, and is run again once that is open.
+//! The tutorial's programs are run in the same way, and need no server.
 
 mod airports;
 #[path = "../rabbitmq/server.rs"]
@@ -15,6 +16,7 @@ mod payments;
 mod server;
 #[path = "../http/simulated.rs"]
 mod simulated;
+mod tutorial;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};

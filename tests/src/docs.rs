@@ -5,6 +5,10 @@
 mod http {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/tutorial.md")]
+mod tutorial {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/once.md")]
 mod once {}
 
