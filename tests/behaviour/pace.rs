@@ -343,6 +343,20 @@ async fn auto_does_not_sit_out_such_a_backoff_with_a_full_window() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_few_quick_failures_among_many_slow_calls_are_no_outage() {
+    for concurrency in [256.into(), Concurrency::AUTO] {
+        let service = Service::new().latency(secs(1)..=secs(1));
+        let rig = Rig::new(Faults::new().fail((0..3000).step_by(20), 1, Transient));
+        let node = ask(rig.service.clone(), service).concurrency(concurrency);
+        let pipeline = numbers(3000).seed(1).then(node.dead_letters(rig.review()));
+        let report = rig.run(pipeline).await.unwrap();
+        let node = report.node("ask").unwrap();
+        assert_eq!(node.paused, Duration::ZERO, "{report}");
+        assert!(node.concurrency.is_none_or(|it| it > 200), "{report}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn auto_works_on_a_sink() {
     let rig = Rig::with_sink(Faults::new().latency(ms(100)));
     let store = rig.store().concurrency(Concurrency::auto(50));

@@ -93,8 +93,6 @@ impl Finder {
             self.best += (took - self.best) / self.firsts;
             self.lately = self.best;
         }
-        // Failures come sooner than successes, so just after a cut they would be all that is weighed.
-        self.weigh(0.0);
         if call.number <= self.cut_at {
             return;
         }
@@ -131,14 +129,22 @@ impl Finder {
         }
     }
 
-    /// Says whether the call was one too many, which the limit has been cut for.
-    pub(super) fn failed(&mut self, call: &Attempt, newest: u64) -> bool {
+    /// `call` has failed, and began `gap` calls after the last that did. Says whether it was one
+    /// too many, which the limit has been cut for.
+    pub(super) fn failed(&mut self, call: &Attempt, gap: u64, newest: u64) -> bool {
         if call.number <= self.cut_at {
             return true;
-        } else if self.excess == 0.0 {
+        }
+        let tolerated = match self.is_racing() {
+            true => OVERLOADED,
+            false => (NOISE + 1.5 * self.usual).min(OVERLOADED),
+        };
+        self.excess = (self.excess - tolerated * gap as f64).max(0.0);
+        if self.excess == 0.0 {
             self.failed_among = call.among;
         }
-        if self.weigh(1.0) >= EXCESS {
+        (self.failures, self.excess) = (self.failures + 1.0, self.excess + 1.0);
+        if self.excess >= EXCESS {
             // Failures that go on however often the limit is cut are not its doing.
             if self.cut.is_some_and(|(_, successes)| successes < PLATEAU) {
                 self.usual += 0.01;
@@ -147,17 +153,6 @@ impl Finder {
             self.cut_to(0.97 * (among - 1.0), newest);
         }
         call.number <= self.cut_at
-    }
-
-    /// Counts one outcome, and gives the recent failures that are beyond the tolerated share.
-    fn weigh(&mut self, failures: f64) -> f64 {
-        self.failures += failures;
-        let tolerated = match self.is_racing() {
-            true => OVERLOADED,
-            false => (NOISE + 1.5 * self.usual).min(OVERLOADED),
-        };
-        self.excess = (self.excess + failures - tolerated).max(0.0);
-        self.excess
     }
 
     fn cut_to(&mut self, limit: f64, newest: u64) {

@@ -57,8 +57,19 @@ impl Case {
 pub(super) struct Record {
     /// The newest call that has succeeded.
     pub(super) newest_success: u64,
+    newest_failure: u64,
     failures: Cure,
     throttles: Cure,
+}
+
+impl Record {
+    /// Says how many calls after the newest failure this one began. Failures often come back sooner
+    /// than successes, so only the order of their beginnings shows how common they are.
+    pub(super) fn note_failure(&mut self, call: u64) -> u64 {
+        let gap = call.saturating_sub(self.newest_failure);
+        self.newest_failure += gap;
+        gap
+    }
 }
 
 /// The most that a recent item came through, and the node's successes then.

@@ -19,6 +19,8 @@ use crate::time::{Clock, after};
 
 /// Repeats that no count limits must not spin, whatever the backoff.
 const LEAST_DELAY: Duration = Duration::from_millis(10);
+/// Failures whose calls began this far apart are not in a row.
+const APART: u64 = 5;
 
 impl Scheduler {
     /// The attempt's history, with one more call that has not succeeded.
@@ -135,14 +137,21 @@ impl Scheduler {
             }
         } else if failure.verdict().counts_against_breaker() {
             self.outage.cause = Some(failure.clone());
-            let finder = self.finder.as_mut().filter(|_| !is_own && !is_probe);
-            let is_overload = finder.is_some_and(|it| it.failed(&attempt, self.calls));
+            if is_own && !is_probe {
+                return self.watch_breaker(clock);
+            }
+            let gap = self.record.note_failure(attempt.number);
+            let finder = self.finder.as_mut().filter(|_| !is_probe);
+            let is_overload = finder.is_some_and(|it| it.failed(&attempt, gap, self.calls));
+            // The calls between two failures may be on their way to success.
+            let is_apart =
+                self.config.implied_breaker && (APART..attempt.among.into()).contains(&gap);
             // One bad item can fail many times before the first of the slower good ones succeeds.
             let is_early = history.since_restart > 1 && self.in_flight > 0;
             let is_look = self.outage.look.is_some()
                 || self.is_look_due(history, history.tries.saturating_add(1));
             let says_little = gate.pause().is_some() && (is_early || is_look || is_overload);
-            if is_probe || !(is_own || says_little) {
+            if is_probe || !(says_little || is_apart) {
                 gate.record(attempt.permit, Outcome::Failure, clock);
             }
         }
