@@ -71,8 +71,8 @@ struct Manner {
 /// A bare throttle costs one call.
 const BARE: Manner = Manner {
     margin: 0.04,
-    growth: 0.014,
-    steepness: 2.5,
+    growth: 0.0114,
+    steepness: 3.0,
     ramp: 1.3,
     rounding: 0.0,
     least_ration: 700.0,
@@ -340,7 +340,8 @@ impl Pacer {
         let most = pace.rate(self.taken.count()) * unhurried.map_or(1.0, |it| it / pace.base);
         let latest = self.taken.rate();
         // A burst lets calls go too fast for a while. The opening shows its size, given the rate.
-        let refill = (0..4).fold(latest, |rate, _| {
+        // A pace that has grown is tried from above, since a slow rate with a large burst fits too.
+        let refill = (0..4).fold(level.map_or(latest, |_| most), |rate, _| {
             self.taken
                 .refill(opening.burst(rate, *opened), end)
                 .min(most)
