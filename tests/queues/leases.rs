@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use steadline::{Backoff, Jitter, Job, Pipeline, Verdict, transform};
+use steadline::{Backoff, Context, Jitter, Job, Pipeline, Verdict, sink, transform};
+use steadline_connectors::broker::Message;
 use steadline_connectors::queue::Resilience;
 use tokio::time::{Instant, sleep};
 
@@ -251,4 +252,23 @@ async fn a_setting_that_cannot_work_is_refused() {
         let job = Pipeline::new(queue.source::<u64>()).discard();
         assert_eq!(job.run().await.unwrap_err().verdict(), Verdict::Fatal);
     }
+}
+
+#[sink]
+async fn note_key(_number: &u64, #[context] cx: &Context, keys: &Log<String>) {
+    keys.push(cx.key().to_string());
+}
+
+#[tokio::test(start_paused = true)]
+async fn messages_that_differ_only_in_a_property_have_different_keys() {
+    let (broker, keys) = (<Broker>::default(), Log::default());
+    for kind in ["paid", "refunded", "paid"] {
+        let mut message = Message::new("1").with_id("order-1");
+        message.properties.kind = Some(kind.into());
+        broker.state().model.send(message);
+    }
+    let job = Pipeline::new(broker.queue().source::<u64>()).to(note_key(keys.clone()));
+    during(job, broker.is_empty()).await.unwrap();
+    let keys = keys.all();
+    assert!(keys[0] != keys[1] && keys[0] == keys[2], "{keys:?}");
 }

@@ -371,5 +371,17 @@ impl<R: Clone> Held<R> {
 fn identity_of(message: &Message) -> Option<Identity> {
     let (id, key) = (message.id.as_ref()?.as_bytes(), message.key.as_deref());
     let headers = message.headers.iter().map(|(name, it)| (name.as_str(), it));
-    broker::identity(id, key, Some(&message.body), headers)
+    let content = broker::identity(id, key, Some(&message.body), headers)?;
+    let it = &message.properties;
+    let texts = [
+        message.content_type.as_deref(),
+        it.content_encoding.as_deref(),
+        it.correlation_id.as_deref(),
+        it.reply_to.as_deref(),
+        it.kind.as_deref(),
+        it.app_id.as_deref(),
+    ];
+    let parts = (0_u64..).zip(texts);
+    let present = parts.filter_map(|(place, text)| Some((place, text?)));
+    Some(present.fold(content, |all, (place, text)| all.and(place).and(text)))
 }

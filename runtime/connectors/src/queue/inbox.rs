@@ -81,7 +81,7 @@ pub trait Inbox: Send + Sync + 'static {
         Poison::Stays
     }
 
-    /// Adds `copy` to the back of the queue, with its id and its headers. The delivery that has `receipt`
+    /// Adds `copy` to the back of the queue, with every part of it. The delivery that has `receipt`
     /// is acknowledged afterwards. It is called only for [`Poison::PutBack`].
     fn put_back(
         &self,
@@ -135,7 +135,8 @@ pub struct Delivery<Receipt> {
     pub lease: Option<Duration>,
     /// How often it has been delivered before. If the queue says only that it has been, this is 1.
     pub returns: u32,
-    /// Takes the place of the identity that is made of the message's id, key, body and headers.
+    /// Takes the place of the identity that is made of the message's id, key, body, headers, content type
+    /// and the properties that name something, such as its `kind`.
     pub identity: Option<Identity>,
 }
 
