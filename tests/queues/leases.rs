@@ -272,3 +272,22 @@ async fn messages_that_differ_only_in_a_property_have_different_keys() {
     let keys = keys.all();
     assert!(keys[0] != keys[1] && keys[0] == keys[2], "{keys:?}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_extension_that_gets_no_answer_is_made_again_in_time() {
+    let (broker, to) = (<Broker>::holding(0..20), Store::new(|_| Hold));
+    broker.state().loses_extension = true;
+    let script = async {
+        sleep(LEASE * 4).await;
+        let once = broker
+            .state()
+            .model
+            .jobs
+            .iter()
+            .all(|it| it.deliveries == 1);
+        assert!(once && !broker.state().loses_extension);
+        to.treat(|_| Write);
+        broker.is_empty().await;
+    };
+    during(job(&broker, &to), script).await.unwrap();
+}

@@ -1,9 +1,10 @@
 //! An adapter for a [`Model`] in the same process, and a sink that the tests steer.
 
 use std::collections::VecDeque;
-use std::io;
+use std::future::pending;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
+use std::{io, mem};
 
 use steadline::{DeadLetter, Job, Report, RunError, Verdict, sink};
 use steadline_connectors::broker::Message;
@@ -26,6 +27,8 @@ pub(crate) struct State {
     pub(crate) is_down: bool,
     pub(crate) poison: Option<Poison>,
     pub(crate) most_hidden: usize,
+    /// The next extension gets no answer.
+    pub(crate) loses_extension: bool,
     /// What the next messages that are sent meet. After `Transient` a message is stored all the same.
     pub(crate) outcomes: VecDeque<Option<Verdict>>,
     pub(crate) drops_repeats_for: Duration,
@@ -116,6 +119,10 @@ impl<const BOUND: bool> Inbox for Broker<BOUND> {
     }
 
     async fn extend(&self, (): &(), receipts: &[u64]) -> Result<Vec<Option<Duration>>, Error> {
+        let is_lost = mem::take(&mut self.state().loses_extension);
+        if is_lost {
+            pending::<()>().await;
+        }
         self.call(|it| it.model.hide(receipts, LEASE)).await
     }
 

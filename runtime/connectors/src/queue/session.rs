@@ -15,6 +15,9 @@ use super::{Error, Inbox, Poison, Resilience, cause, is_throttle};
 /// How often leases and the connection are looked at.
 const TICK: Duration = Duration::from_millis(100);
 
+/// A round of renewals is never given up sooner than this, however short the leases are.
+const LEAST_ROUND: Duration = Duration::from_secs(5);
+
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Limits {
     pub(crate) prefetch: Option<usize>,
@@ -308,8 +311,9 @@ impl<A: Inbox> Session<A> {
                 let calls = Vec::from_iter(due.chunks(A::BATCH).map(|it| self.extend(it)));
                 let waits = stream::iter(calls).buffer_unordered(A::CALLS);
                 let longest = waits.fold(Duration::ZERO, |all, it| async move { all.max(it) });
-                // A call that hangs must not cost the next messages their leases too.
-                sleep(timeout(lease, longest).await.unwrap_or_default()).await;
+                // Under half of each lease is left, and a call that hangs must leave time for another.
+                let limit = (lease / 4).max(LEAST_ROUND);
+                sleep(timeout(limit, longest).await.unwrap_or_default()).await;
             }
         };
         tokio::join!(watch, renew);
