@@ -5,7 +5,7 @@ use std::time::Duration;
 use steadline::{Backoff, Context, Jitter, Job, Pipeline, Verdict, sink, transform};
 use steadline_connectors::broker::Message;
 use steadline_connectors::queue::Resilience;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::rig::Treat::*;
 use crate::rig::*;
@@ -290,4 +290,15 @@ async fn an_extension_that_gets_no_answer_is_made_again_in_time() {
         broker.is_empty().await;
     };
     during(job(&broker, &to), script).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_queue_that_does_not_answer_a_close_does_not_hold_up_the_end() {
+    let (from, to) = (<Broker>::holding(0..3), <Broker>::default());
+    from.state().hangs_at_close = true;
+    to.state().hangs_at_close = true;
+    let numbers = Pipeline::new(from.queue().source::<u64>());
+    let job = numbers.take(3).to(to.queue().sink::<u64>());
+    timeout(secs(60), job.run()).await.unwrap().unwrap();
+    assert_eq!(to.numbers(), upto(3));
 }

@@ -29,6 +29,7 @@ pub(crate) struct State {
     pub(crate) most_hidden: usize,
     /// The next extension gets no answer.
     pub(crate) loses_extension: bool,
+    pub(crate) hangs_at_close: bool,
     /// What the next messages that are sent meet. After `Transient` a message is stored all the same.
     pub(crate) outcomes: VecDeque<Option<Verdict>>,
     pub(crate) drops_repeats_for: Duration,
@@ -68,6 +69,13 @@ impl<const BOUND: bool> Broker<BOUND> {
 
     pub(crate) async fn is_empty(&self) {
         until(|| self.state().model.jobs.is_empty()).await;
+    }
+
+    async fn hang_up(&self) {
+        let hangs = self.state().hangs_at_close;
+        if hangs {
+            pending::<()>().await;
+        }
     }
 
     /// The reply takes as long as the request did.
@@ -133,6 +141,10 @@ impl<const BOUND: bool> Inbox for Broker<BOUND> {
     async fn put_back(&self, (): &(), _: &u64, copy: Message) -> Result<(), Error> {
         self.call(|it| it.model.send(copy)).await
     }
+
+    async fn close(&self, (): ()) {
+        self.hang_up().await;
+    }
 }
 
 impl Outbox for Broker {
@@ -164,6 +176,10 @@ impl Outbox for Broker {
 
     fn drops_repeats_for(&self) -> Duration {
         self.state().drops_repeats_for
+    }
+
+    async fn close(&self, (): ()) {
+        self.hang_up().await;
     }
 }
 

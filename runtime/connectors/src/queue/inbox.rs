@@ -102,7 +102,7 @@ pub trait Inbox: Send + Sync + 'static {
         async { Vec::new() }
     }
 
-    /// Ends the last connection politely, after the last acknowledgement and release.
+    /// Ends the last connection politely, after the last acknowledgement and release. It is given 5 s.
     fn close(&self, connection: Self::Connection) -> impl Future<Output = ()> + Send {
         async { drop(connection) }
     }

@@ -15,6 +15,8 @@ mod session;
 mod sink;
 mod source;
 
+use std::time::Duration;
+
 use steadline::{EdgeError, ReadPolicy, Verdict, WritePolicy};
 
 #[cfg(feature = "rabbitmq")]
@@ -28,6 +30,9 @@ pub use self::sink::QueueSink;
 pub use self::source::QueueSource;
 pub use crate::Error;
 use crate::kit::{self, Connector, Unused};
+
+/// How long each step of a node's ending may take. What a source still holds then comes back by itself.
+const WIND_UP: Duration = Duration::from_secs(5);
 
 /// How each kind of call to a queue is repeated.
 ///

@@ -66,7 +66,7 @@ pub trait Outbox: Send + Sync + 'static {
         true
     }
 
-    /// Ends the last connection politely.
+    /// Ends the last connection politely. It is given 5 s.
     fn close(&self, connection: Self::Connection) -> impl Future<Output = ()> + Send {
         async { drop(connection) }
     }

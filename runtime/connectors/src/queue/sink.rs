@@ -4,9 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use steadline::{BatchSink, Context, Failure, Marked, Setup, Verdict};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
-use super::{Entry, Error, Outbox, Resilience, cause, is_throttle};
+use super::{Entry, Error, Outbox, Resilience, WIND_UP, cause, is_throttle};
 use crate::broker::{Encoder, Ids};
 
 /// The body of a sink made from a [`Queue`](super::Queue).
@@ -187,7 +187,7 @@ impl<A: Outbox, T: Sync + 'static> BatchSink for QueueSink<A, T> {
 
     async fn close(&mut self, _: bool) -> Result<(), Failure> {
         if let Some(connection) = self.connection.take() {
-            self.outbox.close(connection).await;
+            let _ = timeout(WIND_UP, self.outbox.close(connection)).await;
         }
         Ok(())
     }

@@ -1,7 +1,6 @@
 //! The source: a queue's messages, through any number of connections.
 
 use std::sync::Arc;
-use std::time::Duration;
 use std::{fmt, mem};
 
 use steadline::{Failure, Output, Settlement, Setup, Source};
@@ -11,11 +10,8 @@ use tokio::time::timeout;
 use super::fetch::Fetcher;
 use super::intake::{Intake, Seen};
 use super::session::{Limits, Session};
-use super::{Error, Inbox, Resilience};
+use super::{Error, Inbox, Resilience, WIND_UP};
 use crate::broker::{Decoder, Message};
-
-/// How long each step of the ending may take. What is left then comes back by itself.
-const WIND_UP: Duration = Duration::from_secs(5);
 
 /// The body of a source made from a [`Queue`](super::Queue).
 pub struct QueueSource<A: Inbox, T> {
@@ -92,7 +88,7 @@ impl<A: Inbox, T: Send + 'static> Source for QueueSource<A, T> {
         let _ = timeout(WIND_UP, stop).await;
         self.keeper.shutdown().await;
         let _ = timeout(WIND_UP, session.release()).await;
-        session.close().await;
+        let _ = timeout(WIND_UP, session.close()).await;
         Ok(())
     }
 }
