@@ -1,6 +1,6 @@
 //! Runs that keep ending, for one message's sake or for none's.
 
-use steadline::{Job, Pipeline};
+use steadline::{Job, Pipeline, Verdict};
 use steadline_connectors::queue::Poison;
 use tokio::time::sleep;
 
@@ -105,4 +105,15 @@ async fn only_the_message_at_fault_reaches_the_limit_of_a_queue_that_has_its_own
         }
         assert_eq!((moved, batches.all().concat().len()), (vec![7], 199));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_whose_copy_is_in_the_queue_is_not_passed_on_as_well() {
+    let (broker, letters) = (broker(Poison::PutBack, 0..1), Log::default());
+    broker.state().model.jobs[0].deliveries = 10;
+    broker.state().forbids_deletes = true;
+    let to = Store::new(|_| Write);
+    let error = job(&broker, &to, &letters).run().await.unwrap_err();
+    assert!(error.verdict() == Verdict::Fatal, "{error}");
+    assert!(to.calls.all().is_empty() && letters.all().is_empty());
 }

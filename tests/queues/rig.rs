@@ -30,6 +30,7 @@ pub(crate) struct State {
     /// The next extension gets no answer.
     pub(crate) loses_extension: bool,
     pub(crate) hangs_at_close: bool,
+    pub(crate) forbids_deletes: bool,
     /// What the next messages that are sent meet. After `Transient` a message is stored all the same.
     pub(crate) outcomes: VecDeque<Option<Verdict>>,
     pub(crate) drops_repeats_for: Duration,
@@ -119,6 +120,9 @@ impl<const BOUND: bool> Inbox for Broker<BOUND> {
     }
 
     async fn acknowledge(&self, (): &(), receipts: &[u64]) -> Result<(), Error> {
+        if self.state().forbids_deletes {
+            return Err(Error::new(Verdict::Fatal, "it is not allowed"));
+        }
         self.call(|it| it.model.delete(receipts)).await
     }
 

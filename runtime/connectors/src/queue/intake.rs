@@ -72,13 +72,13 @@ impl<A: Inbox, T> Intake<'_, A, T> {
         Thresholds { worn, .. }: Thresholds,
         stands_out: bool,
     ) -> Result<(), Failure> {
-        if it.returns >= worn && self.put_back(&it, false).await {
+        if it.returns >= worn && self.put_back(&it, false).await? {
             return Ok(());
         }
         let is_alone = self.is_all_settled().await;
         let is_marked = it.is_last_try && worn < u32::MAX;
         let may_be_outage = is_marked && it.returns == 0 && !(is_alone && self.seen.items);
-        if may_be_outage && self.put_back(&it, false).await {
+        if may_be_outage && self.put_back(&it, false).await? {
             return Ok(());
         }
         let is_singled_out = is_alone && stands_out;
@@ -86,7 +86,7 @@ impl<A: Inbox, T> Intake<'_, A, T> {
         // With a prefetch of one, putting it back is the only way to let another go first.
         let must_make_way = self.session.prefetch() == 1;
         let is_poison = if is_due && (must_make_way || self.pipeline_works().await?) {
-            if self.put_back(&it, true).await {
+            if self.put_back(&it, true).await? {
                 return Ok(());
             }
             self.seen.items
@@ -103,7 +103,7 @@ impl<A: Inbox, T> Intake<'_, A, T> {
     }
 
     /// Whether a copy has taken its place. If not, the best hope for the message is the pipeline.
-    async fn put_back(&mut self, it: &Fetched, for_last_try: bool) -> bool {
+    async fn put_back(&mut self, it: &Fetched, for_last_try: bool) -> Result<bool, Error> {
         if !self.seen.refusal
             && let Err(error) = self.session.put_back(it, for_last_try).await
         {
@@ -114,7 +114,11 @@ impl<A: Inbox, T> Intake<'_, A, T> {
                  drop them"
             );
         }
-        !self.seen.refusal
+        if self.seen.refusal {
+            return Ok(false);
+        }
+        self.session.acknowledge(vec![it.id]).await?;
+        Ok(true)
     }
 
     /// It must owe nothing.

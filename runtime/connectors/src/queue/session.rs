@@ -272,7 +272,8 @@ impl<A: Inbox> Session<A> {
         Ok(())
     }
 
-    /// Has a copy take its place at the back of the queue. That starts its count of deliveries again.
+    /// Adds a copy to the back of the queue, which starts its count of deliveries again. The caller then
+    /// acknowledges the original.
     pub(super) async fn put_back(&self, it: &Fetched, for_last_try: bool) -> Result<(), Error> {
         let (receipts, on) = self.receipts(&[it.id]);
         // One whose lease is lost is in the queue already.
@@ -290,7 +291,7 @@ impl<A: Inbox> Session<A> {
             };
             self.once(self.inbox.put_back(&connection, receipt, copy))
                 .await?;
-            return self.acknowledge(vec![it.id]).await;
+            return Ok(());
         }
         self.lock().held.finish(&[it.id]);
         Ok(())

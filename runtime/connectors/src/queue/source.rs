@@ -82,6 +82,7 @@ impl<A: Inbox, T: Send + 'static> Source for QueueSource<A, T> {
         let stop = async {
             for it in fetcher.stop().await?.iter().filter(|it| it.returns >= worn) {
                 session.put_back(it, false).await?;
+                session.acknowledge(vec![it.id]).await?;
             }
             Ok::<_, Error>(())
         };
