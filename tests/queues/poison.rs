@@ -117,3 +117,15 @@ async fn a_message_whose_copy_is_in_the_queue_is_not_passed_on_as_well() {
     assert!(error.verdict() == Verdict::Fatal, "{error}");
     assert!(to.calls.all().is_empty() && letters.all().is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_throttle_does_not_cost_a_message_its_last_try() {
+    let (broker, letters) = (broker(Poison::PutBack, 0..2), Log::default());
+    broker.state().model.jobs[1].deliveries = 9;
+    broker.state().throttles_copies = true;
+    let to = Store::new(|_| Write);
+    during(job(&broker, &to, &letters), broker.is_empty())
+        .await
+        .unwrap();
+    assert_eq!((letters.all(), to.written.all()), (vec![], upto(2)));
+}

@@ -45,8 +45,8 @@ pub(super) struct Seen {
     returns: u32,
     /// The pipeline did not settle a suspect in time, so the rest of them are not waited for.
     slowness: bool,
-    /// The queue has turned a copy down, so the rest of the suspects are not put back.
-    refusal: bool,
+    /// Why a copy was not taken. The rest of the suspects are then not put back.
+    refusal: Option<Verdict>,
 }
 
 impl<A: Inbox, T> Intake<'_, A, T> {
@@ -59,7 +59,7 @@ impl<A: Inbox, T> Intake<'_, A, T> {
                 if it.returns >= thresholds.suspect || it.is_last_try {
                     Box::pin(self.take_suspect(it, thresholds, stands_out)).await?;
                 } else {
-                    (self.seen.slowness, self.seen.refusal) = (false, false);
+                    (self.seen.slowness, self.seen.refusal) = (false, None);
                     self.send(it, None).await?;
                 }
             }
@@ -89,7 +89,12 @@ impl<A: Inbox, T> Intake<'_, A, T> {
             if self.put_back(&it, true).await? {
                 return Ok(());
             }
-            self.seen.items
+            // A queue that is busy or out of reach will take a copy another time.
+            let may_pass = matches!(
+                self.seen.refusal,
+                Some(Verdict::Refused | Verdict::Throttled(_))
+            );
+            self.seen.items && !may_pass
         } else {
             is_singled_out && is_marked && it.returns == 1
         };
@@ -104,17 +109,17 @@ impl<A: Inbox, T> Intake<'_, A, T> {
 
     /// Whether a copy has taken its place. If not, the best hope for the message is the pipeline.
     async fn put_back(&mut self, it: &Fetched, for_last_try: bool) -> Result<bool, Error> {
-        if !self.seen.refusal
+        if self.seen.refusal.is_none()
             && let Err(error) = self.session.put_back(it, for_last_try).await
         {
-            self.seen.refusal = true;
+            self.seen.refusal = Some(error.verdict());
             tracing::error!(
                 %error,
                 "messages that keep being returned cannot be put back in their queue, which may \
                  drop them"
             );
         }
-        if self.seen.refusal {
+        if self.seen.refusal.is_some() {
             return Ok(false);
         }
         self.session.acknowledge(vec![it.id]).await?;
