@@ -261,6 +261,16 @@ async fn keys_and_places_survive_a_resume_and_keys_differ_between_jobs() {
     );
 }
 
+#[tokio::test(start_paused = true)]
+async fn keeping_originals_gives_no_places_to_a_job_that_has_none() {
+    let log = Log::default();
+    let items = input(4).keep_original().take(4);
+    let job = items.to(note(log.clone(), 99));
+    Folder::new().run(job).await.unwrap();
+    let parts = Vec::from_iter(log.values().iter().map(|(_, place)| place.part));
+    assert_eq!(parts, [None; 4]);
+}
+
 async fn refusal(folder: &Folder, job: Job) -> String {
     let before = fs::read(folder.path()).unwrap();
     let error = folder.run(job).await.unwrap_err();

@@ -125,7 +125,7 @@ impl Context {
     pub fn places(&self) -> impl ExactSizeIterator<Item = Place> {
         (0..self.items).map(|item| {
             let meta = self.meta_at(item);
-            let counts = |claim| !self.env.run.ledger.is_only_spans(claim);
+            let counts = |claim| !self.env.run.ledger.is_hollow(claim);
             let identity = meta.identity.filter(|_| meta.claim.is_some_and(counts));
             Place {
                 ordinal: meta.ordinal,

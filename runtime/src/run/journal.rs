@@ -135,7 +135,7 @@ impl Journal {
 
     /// Has an entry leave once its item can come no more.
     pub(crate) fn tie(&self, key: Key, item: &ItemMeta, ledger: &Ledger) {
-        match (self.job, item.claim.filter(|&it| !ledger.is_only_spans(it))) {
+        match (self.job, item.claim.filter(|&it| !ledger.is_hollow(it))) {
             (Some(_), Some(_)) => {
                 let state = &mut *lock(&self.state);
                 state.by_ordinal.push(Reverse((item.ordinal, key)));

@@ -85,6 +85,27 @@ impl Ledger {
         }
     }
 
+    /// Whether `claim` and all that is under it are groups with such a purpose.
+    pub(super) fn has_only(&self, claim: Claim, is_such: fn(&Purpose) -> bool) -> bool {
+        let (groups, mut unseen) = (lock(&self.groups), vec![claim]);
+        while let Some(claim) = unseen.pop() {
+            let group = groups.get(claim.entry).filter(|_| claim.tracker == GROUPS);
+            match group.filter(|it| is_such(&it.purpose)) {
+                Some(group) => unseen.extend(&group.claims),
+                None => return false,
+            }
+        }
+        true
+    }
+
+    /// Whether the item would have no claim if it kept no original and no span.
+    #[inline]
+    pub(crate) fn is_hollow(&self, claim: Claim) -> bool {
+        let only_carries =
+            |it: &Purpose| matches!(it, Purpose::Original(_) | Purpose::Span(_) | Purpose::Batch);
+        claim.tracker == GROUPS && self.has_only(claim, only_carries)
+    }
+
     /// The claim of a dead letter. It remembers the failure, in case the letter cannot be written.
     pub(crate) fn letter(&self, item: Option<Claim>, letter: Unwritten) -> Claim {
         self.insert(item.into_iter().collect(), Purpose::Letter(letter))

@@ -5,7 +5,6 @@ use tracing::Span;
 
 use super::groups::Purpose;
 use super::{Claim, GROUPS, ItemMeta, Ledger, claims_of};
-use crate::sync::lock;
 
 impl Ledger {
     /// Keeps `span` open until the item is settled.
@@ -38,18 +37,7 @@ impl Ledger {
     /// job does, so such a claim has to count as none.
     #[inline]
     pub(crate) fn is_only_spans(&self, claim: Claim) -> bool {
-        claim.tracker == GROUPS && self.group_is_only_spans(claim)
-    }
-
-    fn group_is_only_spans(&self, claim: Claim) -> bool {
-        let (groups, mut unseen) = (lock(&self.groups), vec![claim]);
-        while let Some(claim) = unseen.pop() {
-            let group = groups.get(claim.entry).filter(|_| claim.tracker == GROUPS);
-            match group.filter(|it| matches!(it.purpose, Purpose::Span(_) | Purpose::Batch)) {
-                Some(group) => unseen.extend(&group.claims),
-                None => return false,
-            }
-        }
-        true
+        let is_span = |it: &Purpose| matches!(it, Purpose::Span(_) | Purpose::Batch);
+        claim.tracker == GROUPS && self.has_only(claim, is_span)
     }
 }
