@@ -99,3 +99,20 @@ async fn a_letter_keeps_the_start_of_the_reply_without_what_the_request_carried(
         assert_eq!(letter["reply"], kept);
     }
 }
+
+#[tokio::test]
+async fn a_letter_keeps_no_user_or_password_of_basic_authentication() {
+    let server = Server::script([reply(422, &[], "not for sk-hunter2 or hunter2-word")]).await;
+    let file = NamedTempFile::new().unwrap();
+    // `sk-hunter2:hunter2-word`
+    let basic = header("authorization", "Basic c2staHVudGVyMjpodW50ZXIyLXdvcmQ=");
+    let node = fetch(
+        builder().default_headers(basic).build().unwrap(),
+        Method::GET,
+    );
+    let node = node.dead_letters(DeadLetterFile::new(file.path()).sink());
+    let input = Pipeline::iter([server.url("/")]);
+    input.then(node).collect().await.unwrap();
+    let letter: serde_json::Value = serde_json::from_reader(file.reopen().unwrap()).unwrap();
+    assert_eq!(letter["reply"], "not for [redacted] or [redacted]");
+}

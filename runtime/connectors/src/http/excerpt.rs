@@ -5,6 +5,7 @@
 
 use std::fmt;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::Request;
 use reqwest::header::{self, HeaderName};
 use steadline::Failure;
@@ -30,6 +31,7 @@ impl Sent {
         let is_private = |name| !HARMLESS.contains(name) && !DESCRIPTIVE.contains(name);
         let headers = request.headers().iter().filter(|it| is_private(it.0));
         let headers = headers.map(|it| String::from_utf8_lossy(it.1.as_bytes()).into_owned());
+        let headers = headers.flat_map(|it| basic_credentials(&it).into_iter().chain([it]));
         let url = request.url();
         let decoded = url.query_pairs().map(|it| it.1.into_owned());
         let encoded = url.query().unwrap_or_default().split('&');
@@ -39,6 +41,13 @@ impl Sent {
         let path = segments.chain([url.path()]).map(str::to_owned);
         Self(headers.chain(decoded).chain(encoded).chain(path).collect())
     }
+}
+
+/// The user and the password in a header, as the server reads them. Either may be an API key.
+fn basic_credentials(header: &str) -> Option<String> {
+    let (_, encoded) = (header.split_once(' ')).filter(|it| it.0.eq_ignore_ascii_case("basic"))?;
+    let decoded = BASE64_STANDARD.decode(encoded.trim()).ok()?;
+    Some(String::from_utf8_lossy(&decoded).replacen(':', " ", 1))
 }
 
 impl fmt::Debug for Sent {
