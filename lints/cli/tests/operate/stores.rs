@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use steadline::checkpoint::Checkpoint;
 use steadline::store::{Files, Store};
 use steadline::{Job, Output, Pipeline, RunErrorKind, sink, source, transform};
+use steadline_connectors::dead_letters::DeadLetterFile;
 
 use crate::command::Operator;
 
@@ -147,6 +148,20 @@ pub(crate) async fn marks_let_a_job_go_on(operator: &Operator, store: impl Store
 async fn marks_let_a_job_in_files_go_on() {
     let operator = Operator::new();
     marks_let_a_job_go_on(&operator, Files::new(operator.path("job"))).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_write_that_gets_a_letter_cannot_be_cleared_in_the_journal_too() {
+    let (operator, books) = (Operator::new(), Books::default().hanging());
+    let letters = DeadLetterFile::new(operator.path("letters")).sink();
+    let paid = Pipeline::new(numbers(7)).then(pay(books.clone()).dead_letters(letters));
+    let job = paid.to(receipts(books)).checkpoint(operator.path("job"));
+    let stopped = crash(&operator, job).await;
+    let key = stopped["in_doubt"][0]["key"].as_str().unwrap();
+    let mark = format!("mark job not-applied {key}");
+    operator.says(&mark, 2, "run the job, and mark that letter");
+    let status = operator.json("status job").remove(0);
+    assert_eq!(status["in_doubt"], stopped["in_doubt"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
