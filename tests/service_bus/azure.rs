@@ -23,7 +23,7 @@ use crate::namespace::Amqp;
 use crate::rig::{PATIENCE, field, map};
 
 suite!(#[ignore = "needs STEADLINE_SERVICE_BUS"] queue for Azure:
-    undisturbed, bad_row, redelivery, extend);
+    undisturbed, bad_row, redelivery, release, extend);
 
 struct Azure(String);
 
@@ -63,6 +63,7 @@ impl Backend for Azure {
 
 impl Queued for Azure {
     const LEASE: Option<Duration> = Some(Duration::from_secs(5));
+    const COUNTS_RELEASES: bool = false;
 
     fn queue(address: &str) -> Queue<impl Inbox + Outbox + use<>> {
         let name = part(address, "EntityPath").expect("the connection string is a queue's own");

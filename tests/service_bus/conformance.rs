@@ -9,9 +9,7 @@ use steadline_connectors::service_bus::ServiceBus;
 use crate::azure::count;
 use crate::mock::{Mock, QUEUE};
 
-// `release` wants a released message to say that it has come before, and the service does not count those.
-suite!(queue for Mock:
-    undisturbed, lost_reply, outage, throttle, bad_row, one_layer, redelivery, extend);
+suite!(queue for Mock);
 
 const LOCK: Duration = Duration::from_secs(5);
 
@@ -39,6 +37,7 @@ impl Backend for Mock {
 
 impl Queued for Mock {
     const LEASE: Option<Duration> = Some(LOCK);
+    const COUNTS_RELEASES: bool = false;
 
     fn queue(address: &str) -> Queue<impl Inbox + Outbox + use<>> {
         ServiceBus::new(address).unwrap().queue(QUEUE)

@@ -15,7 +15,7 @@ use crate::messages::round_trip;
 use crate::rig::{Desk, Frames, PATIENCE, until};
 
 suite!(#[ignore = "needs RabbitMQ 4"] queue for Rabbit:
-    undisturbed, lost_reply, outage, bad_row, redelivery, extend);
+    undisturbed, lost_reply, outage, bad_row, redelivery, release, extend);
 
 struct Rabbit {
     name: String,
@@ -71,6 +71,7 @@ impl Backend for Rabbit {
 
 impl Queued for Rabbit {
     const LEASE: Option<Duration> = None;
+    const COUNTS_RELEASES: bool = false;
 
     fn queue(address: &str) -> Queue<impl Inbox + Outbox + use<>> {
         queue(address)

@@ -124,6 +124,9 @@ pub trait Queued: Backend {
     /// How long its leases last, which should be a few seconds, unless they have no end.
     const LEASE: Option<Duration>;
 
+    /// Whether a message that was released says that it has come before.
+    const COUNTS_RELEASES: bool = true;
+
     /// The queue at `address`, with its defaults.
     fn queue(address: &str) -> Queue<impl Inbox + Outbox + use<Self>>;
 

@@ -107,7 +107,7 @@ pub fn redelivery<B: Queued>() {
 }
 
 /// A message that is released comes again without waiting for its lease to end, and says that it has come
-/// before. A receive takes no more than it has room for.
+/// before if the queue counts releases. A receive takes no more than it has room for.
 pub fn release<B: Queued>() {
     block_on(async {
         for _ in 0..TRIES {
@@ -134,7 +134,7 @@ pub fn release<B: Queued>() {
                 }
             };
             assert!(
-                again.returns > 0,
+                again.returns > 0 || !B::COUNTS_RELEASES,
                 "a message does not say that it has come before"
             );
             if B::LEASE.is_none_or(|lease| began.elapsed() < lease) {
