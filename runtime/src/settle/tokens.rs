@@ -1,5 +1,7 @@
 //! A source's tokens, from when it sends them until it has them back.
 
+use std::collections::HashSet;
+use std::hash::Hash;
 use std::{fmt, mem};
 
 use foldhash::HashMap;
@@ -47,21 +49,24 @@ impl<Token> Revoker<Token> {
 
     /// Lets revoked items go on after all, as when their messages have been delivered to this source again.
     ///
-    /// `is_back` is asked about each revoked token of which no node has left anything out yet. It is also
-    /// shown those that are settled and still waiting for the callback, since they need no second run either.
-    pub fn restore(&self, mut is_back: impl FnMut(&Token) -> bool) {
+    /// `choose` is given the revoked tokens of which no node has left anything out yet, and those that are
+    /// settled and still waiting for the callback, since they need no second run either. It keeps in the set
+    /// those that are back. No node leaves anything out meanwhile.
+    pub fn restore(&self, choose: impl FnOnce(&mut HashSet<Token>))
+    where
+        Token: Clone + Eq + Hash,
+    {
         let State {
             out,
             revoked,
             settled,
             ..
         } = &mut *lock(&self.0.state);
-        for token in settled {
-            is_back(token);
-        }
-        revoked.retain(|&entry, outcome| {
-            *outcome == Settlement::Abandoned || !out.get(entry).is_some_and(&mut is_back)
-        });
+        let whole = |entry, outcome| out.get(entry).filter(|_| outcome == Settlement::Settled);
+        let tokens = revoked.iter().filter_map(|(&entry, &it)| whole(entry, it));
+        let mut back = tokens.chain(&*settled).cloned().collect();
+        choose(&mut back);
+        revoked.retain(|&entry, &mut it| whole(entry, it).is_none_or(|it| !back.contains(it)));
     }
 }
 

@@ -162,32 +162,25 @@ impl<R: Clone> Held<R> {
 
     /// Takes out of `lot` what need not go through the pipeline again, and returns those that are done.
     fn recognise(&mut self, lot: &mut Vec<Fetched>, worn: u32) -> Vec<Id> {
-        let (mut done, mut whole, mut twins) = (Vec::new(), HashSet::new(), HashMap::new());
+        let (mut done, mut twins) = (Vec::new(), HashMap::new());
         let Some(revoker) = self.revoker.clone() else {
             return done;
         };
-        revoker.restore(|&id| {
-            whole.insert(id);
-            false
-        });
-        for it in lot.iter().filter(|it| (1..worn).contains(&it.returns)) {
-            let key = it.message.key.as_ref();
-            let is_in_order = key.is_none_or(|key| !self.restarted.contains(key));
-            match it.identity.and_then(|it| self.orphans.remove(&it)) {
-                Some(Orphan::Done(_)) => done.push(it.id),
-                Some(Orphan::Sent(first)) if is_in_order && whole.contains(&first) => {
-                    twins.insert(first, it.id);
+        revoker.restore(|whole| {
+            for it in lot.iter().filter(|it| (1..worn).contains(&it.returns)) {
+                let key = it.message.key.as_ref();
+                let is_in_order = key.is_none_or(|key| !self.restarted.contains(key));
+                match it.identity.and_then(|it| self.orphans.remove(&it)) {
+                    Some(Orphan::Done(_)) => done.push(it.id),
+                    Some(Orphan::Sent(first)) if is_in_order && whole.contains(&first) => {
+                        twins.insert(first, it.id);
+                    }
+                    _ => self.restarted.extend(key.cloned()),
                 }
-                _ => self.restarted.extend(key.cloned()),
             }
-        }
-        let mut restored = Vec::new();
-        revoker.restore(|first| {
-            let twin = twins.get(first);
-            restored.extend(twin.map(|&twin| (*first, twin)));
-            twin.is_some()
+            whole.retain(|first| twins.contains_key(first));
         });
-        for &(first, twin) in &restored {
+        for (first, twin) in twins {
             let twin = self.remove(twin).expect("it has just been inserted");
             let stage = Stage::Sent;
             self.entries.insert(first, Entry { stage, ..twin });
