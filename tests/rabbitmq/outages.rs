@@ -271,13 +271,18 @@ async fn a_relay_between_queues_loses_nothing_when_the_broker_is_killed() {
     let sink = mq.queue(&to).at_least_once().sink::<u64>();
     let sink = sink.batch(50).rate_limit(steadline::Rate::per_second(20));
     let mut job = Pipeline::new(mq.queue(&from).source::<u64>()).to(sink);
-    let (monitor, run) = (job.monitor(), Running::start(job));
+    let (monitor, limits, run) = (job.monitor(), job.control(), Running::start(job));
     let delivered = || monitor.report().node(&to).map_or(0, |it| it.delivered);
     // The broker saves a new quorum queue's name after half a second, and loses it if killed sooner.
     until(async || delivered() >= 2500).await;
 
+    // However long the kill takes, it finds the job at work.
+    limits
+        .rate_limit(&to, steadline::Rate::per_second(1))
+        .unwrap();
     control(&["stop", "KILL"]).await;
     assert!(delivered() < 5000);
+    limits.rate_limit(&to, None).unwrap();
     broker.start_again().await;
     until(async || delivered() >= 5000 && broker.total(&from).await == 0).await;
     run.stop().await.unwrap();
