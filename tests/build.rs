@@ -1,11 +1,11 @@
-//! Completes the examples of `docs/lints.md`, which are fragments, so that they compile as doctests,
+//! Completes the examples of `docs/reference/lints.md`, which are fragments, so that they compile as doctests,
 //! and takes the programs out of the recipes and the tutorial, so that tests can run them.
 
 use std::path::Path;
 use std::{env, fs};
 
-const PAGE: &str = "../docs/lints.md";
-const RECIPES: &str = "../docs/recipes.md";
+const PAGE: &str = "../docs/reference/lints.md";
+const RECIPES: &str = "../docs/guides/recipes.md";
 const TUTORIAL: &str = "../docs/tutorial.md";
 const STAND_INS: &str = "stand_ins.rs";
 

@@ -88,7 +88,12 @@ fn pages_in(folder: &str) -> Vec<Page> {
 }
 
 fn manual() -> impl Iterator<Item = Page> {
-    ["", "docs"].into_iter().flat_map(pages_in)
+    pages_in("").into_iter().chain(docs())
+}
+
+fn docs() -> impl Iterator<Item = Page> {
+    let folders = ["docs", "docs/connectors", "docs/guides", "docs/reference"];
+    folders.into_iter().flat_map(pages_in)
 }
 
 #[test]
@@ -111,7 +116,7 @@ fn a_crates_readme_has_no_relative_link() {
 #[test]
 fn the_readme_leads_to_every_page() {
     let links = Page::read("README.md").local_links;
-    for Page { path, .. } in pages_in("docs") {
+    for Page { path, .. } in docs() {
         let is_listed = links.iter().any(|link| Path::new(link) == path);
         assert!(is_listed, "README.md lacks {}", path.display());
     }

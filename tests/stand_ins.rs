@@ -1,4 +1,4 @@
-// What the examples of docs/lints.md take for granted. build.rs puts this before each of them.
+// What the examples of docs/reference/lints.md take for granted. build.rs puts this before each of them.
 
 use std::fs::File;
 use std::io::{self, Write};

@@ -66,7 +66,7 @@ fn the_manual_shows_every_option_and_part() {
         }
         tables.push(table);
     }
-    assert_holds("../docs/options.md", &tables);
+    assert_holds("../docs/reference/options.md", &tables);
 }
 
 #[test]

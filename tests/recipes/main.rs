@@ -1,4 +1,4 @@
-//! Runs the programs of `docs/recipes.md`, as written, against servers that `tests/services` provides.
+//! Runs the programs of `docs/guides/recipes.md`, as written, against servers that `tests/services` provides.
 //!
 //! Each meets an outage, then a throttle, then a closed account, and is run again once that is open.
 //! The tutorial's programs are run in the same way, and need no server.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use steadline::testing::{Faults, Service};
 use steadline::{Job, Pipeline, Server, sink, transform};
 
-pub(crate) const MANUAL: &str = include_str!("../../docs/monitoring.md");
+pub(crate) const MANUAL: &str = include_str!("../../docs/guides/monitoring.md");
 
 /// It would break out of a label, an attribute or an element that did not escape it.
 pub(crate) const MARKUP: &str = "<img src=x onerror=alert(1)>\"\\\n</script>";

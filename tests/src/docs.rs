@@ -1,7 +1,7 @@
 //! Compiles every Rust block of the manual.
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/http.md")]
+#[doc = include_str!("../../docs/connectors/http.md")]
 mod http {}
 
 #[cfg(doctest)]
@@ -9,127 +9,127 @@ mod http {}
 mod tutorial {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/once.md")]
+#[doc = include_str!("../../docs/guides/once.md")]
 mod once {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/batches.md")]
+#[doc = include_str!("../../docs/guides/batches.md")]
 mod batches {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/sdks.md")]
+#[doc = include_str!("../../docs/guides/sdks.md")]
 mod sdks {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/edges.md")]
+#[doc = include_str!("../../docs/reference/edges.md")]
 mod edges {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/postgres.md")]
+#[doc = include_str!("../../docs/connectors/postgres.md")]
 mod postgres {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/mysql.md")]
+#[doc = include_str!("../../docs/connectors/mysql.md")]
 mod mysql {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/sqlite.md")]
+#[doc = include_str!("../../docs/connectors/sqlite.md")]
 mod sqlite {}
 
 #[cfg(all(doctest, feature = "kafka"))]
-#[doc = include_str!("../../docs/kafka.md")]
+#[doc = include_str!("../../docs/connectors/kafka.md")]
 mod kafka {}
 
 #[cfg(all(doctest, feature = "documents"))]
-#[doc = include_str!("../../docs/mongodb.md")]
+#[doc = include_str!("../../docs/connectors/mongodb.md")]
 mod mongodb {}
 
 #[cfg(all(doctest, feature = "documents"))]
-#[doc = include_str!("../../docs/cosmos.md")]
+#[doc = include_str!("../../docs/connectors/cosmos.md")]
 mod cosmos {}
 
 #[cfg(all(doctest, feature = "sqs"))]
-#[doc = include_str!("../../docs/sqs.md")]
+#[doc = include_str!("../../docs/connectors/sqs.md")]
 mod sqs {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/connectors.md")]
+#[doc = include_str!("../../docs/connectors/overview.md")]
 mod connectors {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/layers.md")]
+#[doc = include_str!("../../docs/reference/layers.md")]
 mod layers {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/verdicts.md")]
+#[doc = include_str!("../../docs/reference/verdicts.md")]
 mod verdicts {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/guarantees.md")]
+#[doc = include_str!("../../docs/reference/guarantees.md")]
 mod guarantees {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/testing.md")]
+#[doc = include_str!("../../docs/guides/testing.md")]
 mod testing {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/compile-errors.md")]
+#[doc = include_str!("../../docs/reference/compile-errors.md")]
 mod compile_errors {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/nodes.md")]
+#[doc = include_str!("../../docs/reference/nodes.md")]
 mod nodes {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/options.md")]
+#[doc = include_str!("../../docs/reference/options.md")]
 mod options {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/graphs.md")]
+#[doc = include_str!("../../docs/guides/graphs.md")]
 mod graphs {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/operating.md")]
+#[doc = include_str!("../../docs/guides/operating.md")]
 mod operating {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/resume.md")]
+#[doc = include_str!("../../docs/guides/resume.md")]
 mod resume {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/monitoring.md")]
+#[doc = include_str!("../../docs/guides/monitoring.md")]
 mod monitoring {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/rabbitmq.md")]
+#[doc = include_str!("../../docs/connectors/rabbitmq.md")]
 mod rabbitmq {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/service-bus.md")]
+#[doc = include_str!("../../docs/connectors/service-bus.md")]
 mod service_bus {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/scaling-out.md")]
+#[doc = include_str!("../../docs/guides/scaling-out.md")]
 mod scaling_out {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/files.md")]
+#[doc = include_str!("../../docs/connectors/files.md")]
 mod files {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/folders.md")]
+#[doc = include_str!("../../docs/connectors/folders.md")]
 mod folders {}
 
 #[cfg(all(doctest, feature = "cloud-files"))]
-#[doc = include_str!("../../docs/buckets.md")]
+#[doc = include_str!("../../docs/connectors/buckets.md")]
 mod buckets {}
 
 #[cfg(all(doctest, feature = "cloud-files"))]
-#[doc = include_str!("../../docs/parquet.md")]
+#[doc = include_str!("../../docs/connectors/parquet.md")]
 mod parquet {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/coming-from.md")]
+#[doc = include_str!("../../docs/guides/coming-from.md")]
 mod coming_from {}
 
 #[cfg(doctest)]
@@ -141,5 +141,5 @@ mod lints {}
 mod readme {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/recipes.md")]
+#[doc = include_str!("../../docs/guides/recipes.md")]
 mod recipes {}

@@ -15,7 +15,7 @@ fn mistakes_are_reported_as_recorded() {
     trybuild::TestCases::new().compile_fail("cases/*/*.rs");
 }
 
-/// The example in `docs/compile-errors.md`, whose errors are all worded by the attributes.
+/// The example in `docs/reference/compile-errors.md`, whose errors are all worded by the attributes.
 #[test]
 fn misconfigurations_do_not_compile() {
     trybuild::TestCases::new().compile_fail("pinned/*.rs");

@@ -1,4 +1,4 @@
-//! `cargo steadline explain`, whose full output is `docs/lints.md`.
+//! `cargo steadline explain`, whose full output is `docs/reference/lints.md`.
 
 use std::io::{self, Write};
 

@@ -13,7 +13,7 @@ impl Job {
     ///
     /// Each metric's name begins with `steadline_`, and it has the label `node`. They give the
     /// node's counts, state, breaker and pace, the latency of a sample of its calls, the age of its
-    /// oldest item and the time of its last progress. `docs/monitoring.md` lists them.
+    /// oldest item and the time of its last progress. `docs/guides/monitoring.md` lists them.
     pub fn metrics(mut self) -> Self {
         let (mut tracker, mut totals) = (Tracker::default(), HashMap::new());
         self.plan.is_measured = true;

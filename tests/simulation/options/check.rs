@@ -1,4 +1,4 @@
-//! The promises of docs/once.md and docs/batches.md.
+//! The promises of docs/guides/once.md and docs/guides/batches.md.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -86,9 +86,9 @@ fn explain_describes_a_rule_and_guesses_a_misspelt_one() {
 
 #[test]
 fn the_page_of_rules_is_up_to_date() {
-    let page = fs::read_to_string(in_repository("../../docs/lints.md")).unwrap();
+    let page = fs::read_to_string(in_repository("../../docs/reference/lints.md")).unwrap();
     assert!(
         page.replace("\r\n", "\n") == printed("", "explain --all"),
-        "run `cargo run -p cargo-steadline -- steadline explain --all > docs/lints.md`"
+        "run `cargo run -p cargo-steadline -- steadline explain --all > docs/reference/lints.md`"
     );
 }

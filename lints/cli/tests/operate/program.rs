@@ -1,4 +1,4 @@
-//! The program of `docs/operating.md`.
+//! The program of `docs/guides/operating.md`.
 
 use serde::{Deserialize, Serialize};
 use steadline::store::Files;

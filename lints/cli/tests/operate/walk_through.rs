@@ -1,4 +1,4 @@
-//! Follows `docs/operating.md`: runs each of its commands in turn, and compares what they print.
+//! Follows `docs/guides/operating.md`: runs each of its commands in turn, and compares what they print.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -13,7 +13,7 @@ use steadline_connectors::http;
 use crate::command::{Operator, eventually};
 use crate::program::job;
 
-const PAGE: &str = include_str!("../../../../docs/operating.md");
+const PAGE: &str = include_str!("../../../../docs/guides/operating.md");
 const BANK: &str = "https://bank.example.com";
 const UUID: &str = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}";
 

@@ -1,7 +1,7 @@
 //! Azure Service Bus, over AMQP 1.0: a source for a queue or a subscription, and a sink for a queue or a topic.
 //!
 //! It has been tested against RabbitMQ's AMQP 1.0 and a mock, and not against the service itself.
-//! `docs/service-bus.md` in the repository is its manual.
+//! `docs/connectors/service-bus.md` in the repository is its manual.
 //!
 //! ```no_run
 //! use steadline::Pipeline;
