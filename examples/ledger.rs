@@ -4,7 +4,7 @@
 //! once with a retry loop, once with the default, and once with tokens. It works in a schema of its
 //! own, which it drops. `DATABASE_URL` must name a server that accepts TCP without TLS.
 //!
-//!     tests/services postgres -- cargo run --example ledger
+//!     tests/services postgres -- cargo run --features servers --example ledger
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -67,7 +67,7 @@ async fn audit(db: &Postgres, way: &str, unknown: i64) -> anyhow::Result<(i64, i
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     let url = std::env::var("DATABASE_URL").context(
-        "set DATABASE_URL, or run `tests/services postgres -- cargo run --example ledger`",
+        "set DATABASE_URL, or run `tests/services postgres -- cargo run --features servers --example ledger`",
     )?;
     let (direct, schema) = (
         Postgres::new(&url)?,

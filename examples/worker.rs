@@ -8,8 +8,8 @@
 //! their order, and many customers at once.
 //!
 //!     tests/services postgres rabbitmq -- bash
-//!     cargo run --example worker -- --send 50000
-//!     cargo run --example worker & cargo run --example worker
+//!     cargo run --features servers --example worker -- --send 50000
+//!     cargo run --features servers --example worker & cargo run --features servers --example worker
 
 use std::time::Duration;
 

@@ -4,7 +4,7 @@
 //! and Linux's `VmHWM`. The ways take turns, and figures are medians. Cosmos DB's emulator runs in this
 //! first process.
 //!
-//!     tests/services cosmos mongodb -- cargo bench --features documents --bench documents [-- NAME]
+//!     tests/services cosmos mongodb -- cargo bench --workspace --features documents --bench documents [-- NAME]
 
 #![allow(dead_code, reason = "the servers' modules are those of the tests")]
 

@@ -1,4 +1,4 @@
-//! What Steadline adds to the time of a build. `cargo bench --bench builds` prints it.
+//! What Steadline adds to the time of a build. `cargo bench --workspace --bench builds` prints it.
 
 use std::fmt::Write;
 use std::fs;
