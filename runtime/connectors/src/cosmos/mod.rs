@@ -156,7 +156,9 @@ impl Container {
             let properties = container.read(None).await?.into_model()?;
             Ok((container, properties))
         };
-        let opened = (self.resilience().opens).call(async || open().await.map_err(judge));
+        // The SDK's futures nest so deeply that a user's crate could pass rustc's limit on recursion.
+        let open = async || Box::pin(open()).await.map_err(judge);
+        let opened = self.resilience().opens.call(open);
         opened.await.map_err(Error::from).map_err(|error| {
             if error.code() != Some("404") || error.verdict() != Verdict::Fatal {
                 return error;
