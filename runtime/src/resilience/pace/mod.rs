@@ -9,7 +9,7 @@
 //! shorten the plateau, and make the pace put up with a share of throttles. A fast pace falls further
 //! at each than a slow one, so callers that share a limit drift towards equal parts of it.
 //!
-//! The figures here work together. `tests/speed/pace.rs` shows what a change to one does.
+//! The figures here work together. `benches/pace.rs` shows what a change to one does.
 
 mod taken;
 mod trial;

@@ -8,6 +8,7 @@ use std::{fs, io};
 
 const MANIFEST: &str =
     "[workspace]\n[package]\nname = \"generated\"\nversion = \"0.1.0\"\nedition = \"2024\"\n";
+const TARGET: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/..");
 const LINES_PER_FILE: usize = 500;
 const ROUNDS: usize = 3;
 
@@ -55,6 +56,8 @@ fn save(row: &Row) { std::fs::write(PATH, row).unwrap() }
 ";
 
 fn main() -> io::Result<()> {
+    let build = ["build", "--release", "-p", "cargo-steadline"];
+    assert!(Command::new(env!("CARGO")).args(build).status()?.success());
     for lines in [100_000, 1_000_000] {
         let package = tempfile::tempdir()?;
         let files = lines / LINES_PER_FILE;
@@ -91,7 +94,7 @@ fn generate(package: &Path, files: usize) -> io::Result<()> {
 }
 
 fn check(package: &Path, findings: usize) -> io::Result<Duration> {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_cargo-steadline"));
+    let mut command = Command::new(Path::new(TARGET).join("release/cargo-steadline"));
     command.args(["steadline", "check"]).current_dir(package);
     let start = Instant::now();
     let output = command.output()?;

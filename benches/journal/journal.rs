@@ -3,8 +3,7 @@
 //! 64 calls are in flight. Each does nothing and gives 100 bytes, which are stored. Steadline syncs an
 //! intent before each call too. The ways take turns, and rates are medians.
 //!
-//!     STEADLINE_POSTGRES_FSYNC=on tests/services postgres -- \
-//!         cargo run --release --manifest-path tests/benches/journal/Cargo.toml
+//!     benches/run journal
 
 use std::env;
 use std::fs::File;

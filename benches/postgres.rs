@@ -3,7 +3,7 @@
 //! Every way of loading uses one connection without TLS, and commits 5,000 rows at a time to a table
 //! with no index. The ways take turns, and times are medians.
 //!
-//!     STEADLINE_POSTGRES_FSYNC=on tests/services postgres -- cargo bench --workspace --bench postgres
+//!     benches/run postgres
 
 use std::env;
 use std::pin::pin;

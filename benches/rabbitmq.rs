@@ -4,7 +4,7 @@
 //! decodes them and acknowledges them afterwards. Each connects once, without TLS, to a durable
 //! queue. The ways take turns, and times are medians.
 //!
-//!     tests/services rabbitmq -- cargo bench --workspace --bench rabbitmq [-- quorum]
+//!     benches/run rabbitmq [quorum]
 
 use std::collections::VecDeque;
 use std::env;

@@ -3,7 +3,7 @@
 //! Every way of loading uses one connection, and commits 5,000 rows at a time to a table with a primary
 //! key. The ways take turns, and times are medians. A name after `--` picks one database.
 //!
-//!     tests/services mysql -- cargo bench --workspace --bench sql
+//!     benches/run sql
 
 use std::hint::black_box;
 use std::path::Path;

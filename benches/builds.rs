@@ -1,4 +1,4 @@
-//! What Steadline adds to the time of a build. `cargo bench --workspace --bench builds` prints it.
+//! What Steadline adds to the time of a build. `benches/run builds` prints it.
 
 use std::fmt::Write;
 use std::fs;
@@ -8,7 +8,7 @@ use std::time::Instant;
 
 const ROUNDS: usize = 3;
 const NODES: usize = 200;
-const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
 const COMMON: &str = r#"
 anyhow = "1"

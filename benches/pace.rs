@@ -1,6 +1,6 @@
 //! How near one untuned node comes to the pace of a service whose limits it is not told.
 //!
-//! `cargo bench --workspace --bench pace -- [WORD] [SEED]` runs the rows whose names contain `WORD`. The rows named
+//! `benches/run pace [WORD] [SEED]` runs the rows whose names contain `WORD`. The rows named
 //! "drawn" take their figures from `SEED`. So do those named "shared", in which two copies use one
 //! limit, and "harder", for which there is no target. The clock is paused, so every machine and every
 //! build gives the same result, and `cargo test --workspace --bench pace` gives it with less compiling.

@@ -3,7 +3,7 @@
 //! Each sink gets a process of its own, and the figure is Linux's `VmHWM`. The rows are made as fast as
 //! they are taken. The HTTP server and Kafka's mock cluster run in this first process.
 //!
-//!     tests/services kafka postgres rabbitmq -- cargo bench --workspace --features kafka --bench memory [-- NAME]
+//!     benches/run memory [NAME]
 
 use std::convert::Infallible;
 use std::time::Instant;

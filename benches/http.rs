@@ -4,7 +4,7 @@
 //! another and the client's share is as large as it can be. Bare reqwest has no timeout, so it also
 //! runs with one. The clients take turns, and each figure is a median.
 //!
-//!     cargo bench --workspace --bench http
+//!     benches/run http
 
 use std::time::{Duration, Instant};
 

@@ -4,7 +4,7 @@
 //! output, which must be the same. Times are medians. Memory is the highest peak, and is known only
 //! on Linux.
 //!
-//!     cargo bench --workspace --bench files            # add `-- WORD` for the rows whose names contain it
+//!     benches/run files            # add `WORD` for the rows whose names contain it
 
 use std::env;
 use std::fs::{self, File};

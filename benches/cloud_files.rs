@@ -1,12 +1,12 @@
 //! Each format, compression and place as a sink and as a source, beside its drivers alone.
 //!
-//!     tests/services s3 azure-blob -- cargo bench --workspace --features cloud-files --bench cloud_files
+//!     benches/run cloud_files
 //!
-//! Add `-- WORD` for the rows whose names contain it. Each run is a process of its own, and the two
+//! Add `WORD` for the rows whose names contain it. Each run is a process of its own, and the two
 //! sides take turns. Times are medians. CPU time and memory are known only on Linux.
 
 #[allow(dead_code, reason = "the tests use the rest")]
-#[path = "../cloud_files/server.rs"]
+#[path = "../tests/cloud_files/server.rs"]
 mod server;
 
 use std::fs::{self, File};

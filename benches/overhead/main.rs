@@ -1,4 +1,4 @@
-//! Steadline's overhead beside its peers'. `cargo bench --workspace --bench overhead -- WORD` runs the rows whose
+//! Steadline's overhead beside its peers'. `benches/run overhead WORD` runs the rows whose
 //! names contain `WORD`.
 
 mod chain;

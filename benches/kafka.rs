@@ -4,10 +4,10 @@
 //! message to its last. The ways take turns, and figures are medians. The cluster is a mock in this
 //! process, unless `STEADLINE_KAFKA_BROKERS` names one, which must speak Kafka 4's group protocol.
 //!
-//!     cargo bench -p steadline-tests --features kafka --bench kafka
+//!     benches/run kafka
 
 #[allow(dead_code, reason = "the tests use the rest")]
-#[path = "../kafka/cluster.rs"]
+#[path = "../tests/kafka/cluster.rs"]
 mod cluster;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};

@@ -4,13 +4,13 @@
 //! and Linux's `VmHWM`. The ways take turns, and figures are medians. Cosmos DB's emulator runs in this
 //! first process.
 //!
-//!     tests/services cosmos mongodb -- cargo bench --workspace --features documents --bench documents [-- NAME]
+//!     benches/run documents [NAME]
 
 #![allow(dead_code, reason = "the servers' modules are those of the tests")]
 
-#[path = "../documents/cosmos/emulator.rs"]
+#[path = "../tests/documents/cosmos/emulator.rs"]
 mod emulator;
-#[path = "../documents/mongodb/server.rs"]
+#[path = "../tests/documents/mongodb/server.rs"]
 mod server;
 
 use std::time::Instant;
