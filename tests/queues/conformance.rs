@@ -26,7 +26,7 @@ suite!(queue for Service<SOUND>);
 #[test]
 fn the_manual_shows_this_adapter_in_under_50_lines() {
     let adapter = include_str!("adapter.rs");
-    let manual = std::fs::read_to_string("../docs/connectors/overview.md").unwrap();
+    let manual = std::fs::read_to_string("../docs/guides/writing-a-connector.md").unwrap();
     assert!(manual.contains(&format!("```rust\n{adapter}")));
     assert!(adapter.lines().count() < 50);
 }

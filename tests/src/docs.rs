@@ -57,16 +57,20 @@ mod sqs {}
 mod connectors {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/guides/writing-a-connector.md")]
+mod writing_a_connector {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/guides/dead-letters.md")]
+mod dead_letters {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/reference/layers.md")]
 mod layers {}
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/reference/verdicts.md")]
 mod verdicts {}
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/reference/guarantees.md")]
-mod guarantees {}
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/guides/testing.md")]

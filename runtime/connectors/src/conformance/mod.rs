@@ -5,7 +5,7 @@
 //! [`source`]. A queue's adapter implements `Queued` instead, for the checks in `queue`. For a server,
 //! a [`Proxy`] makes the faults and counts the requests.
 //!
-//! The checks run on the real clock, and panic with what went wrong. `docs/connectors/overview.md` in the
+//! The checks run on the real clock, and panic with what went wrong. `docs/guides/writing-a-connector.md` in the
 //! repository has a whole example.
 
 mod faults;

@@ -3,7 +3,7 @@
 //! An adapter says how to make each call once, by implementing [`Inbox`] for a source and [`Outbox`]
 //! for a sink. [`Queue`] makes nodes of it, which do the rest: they reconnect, decode, bound what is in
 //! flight, renew leases, release at the end, find a message that keeps ending runs, and repeat only the
-//! sends that are safe to repeat. `docs/connectors/overview.md` in the repository has a whole adapter.
+//! sends that are safe to repeat. `docs/guides/writing-a-connector.md` in the repository has a whole adapter.
 
 mod builder;
 mod fetch;
