@@ -125,7 +125,7 @@ impl<K, B, L> Node<K, B, L> {
         self
     }
 
-    /// Repeats one item's call after a failure that may pass.
+    /// Repeats one item's call after a temporary failure.
     pub fn item_retry(self, retry: impl Into<ItemRetry>) -> Self
     where
         K: CanRepeat,

@@ -189,7 +189,7 @@ const CIRCUIT_BREAKER: &[Spec] = &[
         ]),
     Spec::new(Opt::OpenFor, Shape::Duration, r#""30s""#)
         .default(r#""30s""#)
-        .doc("How long the breaker stays open before it admits a probe. Unless set, one that pauses begins at 100 ms and grows to the default.")
+        .doc("How long the breaker stays open before it admits a probe. If this is not set, a pausing breaker waits 100 ms at first, and longer each time, up to the default.")
         .aliases(&[
             "break_duration",
             "open_duration",
@@ -250,7 +250,7 @@ pub static OPTIONS: &[Spec] = &[
         .words(OFF)
         .parts(ITEM_RETRY)
         .default("3")
-        .doc("Repeats one item's call after a failure that may pass.")
+        .doc("Repeats one item's call after a temporary failure.")
         .aliases(&["item_retries", "max_item_retries"]),
     Spec::new(Opt::NodeRestart, Shape::Count, "3")
         .needs(Need::Failure)
@@ -432,7 +432,7 @@ pub static OPTIONS: &[Spec] = &[
         .on(&[Transform, Sink])
         .literal()
         .default("false")
-        .doc("Declares the write atomic, so that a batch that fails permanently is bisected.")
+        .doc("Declares the write atomic, so that a batch that fails permanently is halved to find the bad item.")
         .aliases(&["bisect", "bisect_on_error"]),
     Spec::new(Opt::Count, Shape::Count, "100")
         .field(Field::Optional)
