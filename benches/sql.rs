@@ -1,9 +1,9 @@
 //! The MySQL and SQLite sinks and sources beside their bare drivers, and their memory at two sizes.
 //!
 //! Every way of loading uses one connection, and commits 5,000 rows at a time to a table with a primary
-//! key. The ways take turns, and times are medians. A name after `--` picks one database.
+//! key. The ways take turns, and times are medians. Loads with bad rows are timed too, and also on PostgreSQL.
 //!
-//!     benches/run sql
+//!     benches/run sql [sqlite | mysql | mariadb | postgres] [writes | reads | bad-rows | memory]
 
 use std::hint::black_box;
 use std::path::Path;
@@ -11,22 +11,28 @@ use std::time::Instant;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use steadline::{Job, Pipeline};
+use steadline::{Job, OnItemFailure, Pipeline};
 use steadline_connectors::mysql::MySql;
 use steadline_connectors::mysql::mysql_async::prelude::Queryable;
 use steadline_connectors::mysql::mysql_async::{Conn, Value};
+use steadline_connectors::postgres::{Postgres, tokio_postgres};
 use steadline_connectors::sql::Client;
 use steadline_connectors::sql::backend::{Decode, Encode};
 use steadline_connectors::sqlite::Sqlite;
 use steadline_connectors::sqlite::rusqlite::{Connection, ToSql, params_from_iter};
 use tokio::process::Command;
 
+const DATABASES: [&str; 4] = ["sqlite", "mysql", "mariadb", "postgres"];
+const CASES: [&str; 4] = ["writes", "reads", "bad-rows", "memory"];
 const ROWS: usize = 1_000_000;
 const ROUNDS: usize = 7;
 /// Memory is measured at this many rows, and at ten times as many.
 const COPIED: usize = 200_000;
+/// A load with bad rows has this many in all.
+const MIXED: usize = 10_000;
 const BATCH: usize = 5_000;
-const COLUMNS: &str = "(id INTEGER PRIMARY KEY, route VARCHAR(20), km DOUBLE)";
+const COLUMNS: &str = "(id INTEGER PRIMARY KEY, route VARCHAR(20), km DOUBLE PRECISION)";
+const NAMES: [&str; 3] = ["id", "route", "km"];
 const SELECT: &str = "SELECT id, route, km FROM flights";
 
 /// They tell a copy of this program where to copy how many rows.
@@ -69,7 +75,7 @@ fn sink<D: Takes, T: AsRef<Flight> + Send + Sync + 'static>(
     table: &str,
     rows: Pipeline<T>,
 ) -> Job {
-    rows.to(db.table(table).insert(["id", "route", "km"], |it: &T| {
+    rows.to(db.table(table).insert(NAMES, |it: &T| {
         let it = it.as_ref();
         [&it.id, &it.route, &it.km]
     }))
@@ -179,12 +185,13 @@ enum Way {
     SavedSource,
 }
 
-/// The sink is held to the best of the bare ways of writing.
-async fn race<D: Takes>(db: &Client<D>, bare: &mut Bare, sizes: &[usize]) -> Result<()> {
-    let flights = &*Vec::from_iter((0..ROWS as i64).map(flight)).leak();
-    let writes = sizes.iter().map(|&it| Way::BareInserts(it));
-    let ways =
-        Vec::from_iter(writes.chain([Way::Sink, Way::BareQuery, Way::Source, Way::SavedSource]));
+/// Ours are held to the best of the bare `ways`, which come first.
+async fn race<D: Takes>(
+    db: &Client<D>,
+    bare: &mut Bare,
+    flights: &'static [Flight],
+    ways: &[Way],
+) -> Result<()> {
     let mut rates = vec![Vec::new(); ways.len()];
     for _ in 0..ROUNDS {
         for (&way, rates) in ways.iter().zip(&mut rates) {
@@ -218,12 +225,58 @@ async fn race<D: Takes>(db: &Client<D>, bare: &mut Bare, sizes: &[usize]) -> Res
                 .zip(&rates[best])
                 .map(|(it, bare)| it / bare);
             print!(", {:.2} times {:?}", median(ratios.collect()), ways[best]);
-        } else if matches!(way, Way::BareQuery) || rate(place) > rate(best) {
+        } else if rate(place) > rate(best) {
             best = place;
         }
         println!();
     }
     Ok(())
+}
+
+/// `load` writes to the table `checked`, and skips the rows that it refuses.
+async fn sift(
+    mut run: impl AsyncFnMut(&str) -> Result<()>,
+    load: impl Fn(Vec<Flight>) -> Job,
+) -> Result<()> {
+    let columns = COLUMNS.replace("km DOUBLE PRECISION", "km DOUBLE PRECISION CHECK (km >= 0)");
+    let (counts, mut random) = ([0, 1, 100, 1_000], fastrand::Rng::with_seed(0));
+    let mut times = counts.map(|_| Vec::new());
+    for _ in 0..ROUNDS {
+        for (bad, times) in counts.into_iter().zip(&mut times) {
+            run(&format!(
+                "DROP TABLE IF EXISTS checked; CREATE TABLE checked {columns}"
+            ))
+            .await?;
+            let mut flights = Vec::from_iter((0..MIXED as i64).map(flight));
+            for flight in random.choose_multiple(&mut flights, bad) {
+                flight.km = -1.0;
+            }
+            let started = Instant::now();
+            let report = load(flights).run().await?;
+            times.push(started.elapsed().as_secs_f64() * 1e3);
+            ensure!(report.nodes()[1].delivered == (MIXED - bad) as u64);
+        }
+    }
+    let times = times.map(median);
+    for (bad, time) in counts.into_iter().zip(times) {
+        let ratio = time / times[0];
+        println!("  {bad:>4} bad in {MIXED} rows: {time:>6.1} ms, {ratio:.1} times none");
+    }
+    Ok(())
+}
+
+async fn sift_postgres(url: &str) -> Result<()> {
+    let (bare, connection) = tokio_postgres::connect(url, tokio_postgres::NoTls).await?;
+    tokio::spawn(connection);
+    let db = Postgres::new(&format!("{url}?sslmode=disable"))?;
+    let load = |flights| {
+        let table = db
+            .table("checked")
+            .computed("id", |it: &Flight| it.id as i32);
+        let sink = table.insert(["route", "km"], |it| [&it.route, &it.km]);
+        Pipeline::iter(flights).to(sink.on_item_failure(OnItemFailure::Skip))
+    };
+    sift(async |it| Ok(bare.batch_execute(it).await?), load).await
 }
 
 fn median(mut figures: Vec<f64>) -> f64 {
@@ -260,6 +313,48 @@ async fn weigh(bare: &mut Bare, address: &str) -> Result<()> {
     Ok(())
 }
 
+/// Whether the command line names `name`, or else none of its `kind`.
+fn is_chosen(name: &str, kind: [&str; 4]) -> bool {
+    env::args().any(|it| it == name) || !env::args().any(|it| kind.contains(&&*it))
+}
+
+/// The bare driver writes `sizes` rows in a statement.
+async fn measure<D: Takes>(
+    db: &Client<D>,
+    bare: &mut Bare,
+    address: &str,
+    sizes: [usize; 2],
+) -> Result<()> {
+    let flights = &*Vec::from_iter((0..ROWS as i64).map(flight)).leak();
+    if is_chosen("writes", CASES) {
+        let [few, many] = sizes.map(Way::BareInserts);
+        race(db, bare, flights, &[few, many, Way::Sink]).await?;
+    }
+    if is_chosen("reads", CASES) {
+        bare.empty("flights").await?;
+        bare.write(flights, sizes[1]).await?;
+        race(
+            db,
+            bare,
+            flights,
+            &[Way::BareQuery, Way::Source, Way::SavedSource],
+        )
+        .await?;
+    }
+    if is_chosen("bad-rows", CASES) {
+        let load = |flights| {
+            let sink =
+                (db.table("checked")).insert(NAMES, |it: &Flight| [&it.id, &it.route, &it.km]);
+            Pipeline::iter(flights).to(sink.on_item_failure(OnItemFailure::Skip))
+        };
+        sift(async |it| bare.run(it).await, load).await?;
+    }
+    if is_chosen("memory", CASES) {
+        weigh(bare, address).await?;
+    }
+    Ok(())
+}
+
 #[tokio::main]
 async fn main() -> Result<()> {
     if let (Ok(address), Ok(rows)) = (env::var(ADDRESS), env::var(COUNT)) {
@@ -268,28 +363,33 @@ async fn main() -> Result<()> {
             false => copy(&Sqlite::new(address)?, rows.parse()?).await,
         };
     }
-    let chosen = env::args().skip(1).find(|it| !it.starts_with('-'));
-    let names = ["sqlite", "mysql", "mariadb"].into_iter();
-    for name in names.filter(|it| chosen.as_ref().is_none_or(|name| name == it)) {
+    let variable = |name| env::var(name).context("run this through `benches/run sql`");
+    for name in DATABASES.into_iter().filter(|it| is_chosen(it, DATABASES)) {
         println!("{name}");
-        if name == "sqlite" {
-            let folder = tempfile::tempdir()?;
-            let path = folder.path().join("flights.db").display().to_string();
-            let mut bare = Bare::Sqlite(Connection::open(&path)?);
-            race(&Sqlite::new(&path)?, &mut bare, &[1, 100]).await?;
-            weigh(&mut bare, &path).await?;
-        } else {
-            let home = env::var("STEADLINE_MYSQL_HOME")
-                .context("run this through `tests/services mysql --`")?;
-            let url = fs::read_to_string(Path::new(&home).join(name).join("url"))?;
-            let mut bare = Bare::MySql(Conn::from_url(format!("{url}?prefer_socket=false")).await?);
-            let sizes: &[usize] = if name == "mariadb" {
-                &[1, 1000]
-            } else {
-                &[1000, BATCH]
-            };
-            race(&MySql::new(&url)?, &mut bare, sizes).await?;
-            weigh(&mut bare, &url).await?;
+        match name {
+            "postgres" if is_chosen("bad-rows", CASES) => {
+                variable("STEADLINE_POSTGRES_HOME")?;
+                sift_postgres(&variable("DATABASE_URL")?).await?;
+            }
+            "postgres" => {}
+            "sqlite" => {
+                let folder = tempfile::tempdir()?;
+                let path = folder.path().join("flights.db").display().to_string();
+                let mut bare = Bare::Sqlite(Connection::open(&path)?);
+                measure(&Sqlite::new(&path)?, &mut bare, &path, [1, 100]).await?;
+            }
+            _ => {
+                let home = variable("STEADLINE_MYSQL_HOME")?;
+                let url = fs::read_to_string(Path::new(&home).join(name).join("url"))?;
+                let mut bare =
+                    Bare::MySql(Conn::from_url(format!("{url}?prefer_socket=false")).await?);
+                let sizes = if name == "mariadb" {
+                    [1, 1000]
+                } else {
+                    [1000, BATCH]
+                };
+                measure(&MySql::new(&url)?, &mut bare, &url, sizes).await?;
+            }
         }
     }
     Ok(())

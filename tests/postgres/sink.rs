@@ -49,6 +49,10 @@ async fn one_bad_row_costs_one_row() {
     for tables in [
         "CREATE TABLE events (id bigint CHECK (id <> 317))".to_owned(),
         trigger("IF NEW.id = 317 THEN RAISE SQLSTATE 'SL001'; END IF;"),
+        "CREATE TABLE known (id bigint PRIMARY KEY);
+        INSERT INTO known SELECT id FROM generate_series(0, 499) id WHERE id <> 317;
+        CREATE TABLE events (id bigint REFERENCES known INITIALLY DEFERRED)"
+            .to_owned(),
     ] {
         let schema = Schema::new(&tables).await;
         let (result, letters) = load(events(schema.db().table("events")), 500).await;
@@ -59,6 +63,57 @@ async fn one_bad_row_costs_one_row() {
             Vec::from_iter((0..500).filter(|&id| id != 317))
         );
     }
+}
+
+/// Loads 2,000 rows into a table that refuses each tenth.
+async fn load_a_tenth_bad(schema: &Schema, proxy: &Proxy) {
+    let db = impatient(&schema.url(proxy.port)).build().unwrap();
+    let (result, letters) = load(events(db.table("events")).batch(2000), 2000).await;
+    result.unwrap();
+    let (bad, good): (Vec<_>, _) = (0..2000).partition(|id| id % 10 == 3);
+    let bad = Vec::from_iter(bad.into_iter().map(|id| (id, Verdict::Permanent)));
+    assert_eq!((letters, schema.ids().await), (bad, good));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn each_of_many_bad_rows_costs_a_few_statements() {
+    let counted =
+        "CREATE SEQUENCE calls; CREATE TABLE events (call int DEFAULT nextval('calls'), id bigint";
+    // An error names the row that breaks a check, and not one that breaks a foreign key.
+    for (tables, statements, rows) in [
+        (format!("{counted} CHECK (id % 10 <> 3))"), 4, 3),
+        (
+            format!(
+                "CREATE TABLE known (id bigint PRIMARY KEY); {counted} REFERENCES known);
+                INSERT INTO known SELECT id FROM generate_series(0, 1999) id WHERE id % 10 <> 3"
+            ),
+            7,
+            5,
+        ),
+    ] {
+        let (schema, proxy) = (Schema::new(&tables).await, Proxy::new(|_| None).await);
+        load_a_tenth_bad(&schema, &proxy).await;
+        assert!(proxy.count(Step::Execute) < statements * 200);
+        assert!(proxy.count(Step::Begin) < 100);
+        let sent: Vec<i64> = schema.column("SELECT last_value FROM calls").await;
+        assert!(sent[0] < rows * 2000, "{sent:?}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn bad_rows_are_found_through_lost_connections() {
+    let schema = Schema::new("CREATE TABLE events (id bigint CHECK (id % 10 <> 3))").await;
+    let mut script = Vec::new();
+    for fault in [Fault::DropAfter, Fault::DropBefore] {
+        script.push((Step::Commit, Some(fault)));
+        script.extend([(Step::CopyData, None); 20]);
+        script.push((Step::CopyData, Some(fault)));
+    }
+    let proxy = Proxy::scripted(script).await;
+    load_a_tenth_bad(&schema, &proxy).await;
+    assert_eq!(proxy.faults().len(), 4);
 }
 
 #[tokio::test]

@@ -10,7 +10,7 @@ use tracing::Span;
 use super::NodeEnv;
 use crate::failure::Failure;
 use crate::identity::{Identity, Key};
-use crate::options::Role;
+use crate::options::{FailureAction, Role};
 use crate::resilience::Scope;
 use crate::settle::{ItemMeta, claims_of};
 use crate::sync::{Mutex, lock};
@@ -210,6 +210,12 @@ impl Setup {
     pub fn is_at_least_once(&self) -> bool {
         let config = &self.env.config;
         config.at_least_once && matches!(config.role, Role::Transform | Role::Sink)
+    }
+
+    /// Whether an item that fails is skipped or becomes a dead letter. If not it ends the run, so a sink
+    /// should write nothing that comes after it.
+    pub fn sets_items_aside(&self) -> bool {
+        self.env.config.on_item_failure != FailureAction::Fail
     }
 
     /// The node's name, as the report shows it.

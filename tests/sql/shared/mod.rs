@@ -43,6 +43,8 @@ macro_rules! tests {
             scan::a_value_is_read_only_as_a_type_that_holds_it
             sink::a_value_that_its_column_would_change_fails_its_row
             sink::bad_rows_cost_only_themselves
+            sink::many_bad_rows_fare_as_if_each_row_were_sent_alone
+            sink::no_row_is_written_after_one_that_ends_the_run
             sink::each_way_of_meeting_a_key_keeps_its_row
             sink::an_upsert_leaves_a_row_with_another_key_alone
             sink::rows_may_refer_to_later_ones

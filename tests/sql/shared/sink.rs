@@ -1,5 +1,6 @@
 //! The sink.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -25,6 +26,31 @@ pub(crate) async fn bad_rows_cost_only_themselves() {
     assert_eq!(letters, [7, 20, 30, 1500, 2400]);
     let good = (0..2500).filter(|id| ![7, 20, 30, 2400].contains(id));
     assert_eq!(scratch.ids().await, texts(good));
+}
+
+pub(crate) async fn many_bad_rows_fare_as_if_each_row_were_sent_alone() {
+    let table = "CREATE TABLE events (id BIGINT PRIMARY KEY, k BIGINT UNIQUE CHECK (k >= 0))";
+    for one_in in [3, 20, 700] {
+        let (scratch, mut random) = (Scratch::new(table).await, fastrand::Rng::with_seed(one_in));
+        let rows = Vec::from_iter((0..3000).map(|id| match random.u64(..2 * one_in) {
+            0 => (id, -1),
+            1 => (id, random.i64(id / 2..id + 50)),
+            _ => (id, id),
+        }));
+        let mut taken = BTreeSet::new();
+        let (good, bad): (Vec<_>, _) = rows.iter().partition(|it| it.1 >= 0 && taken.insert(it.1));
+        let table = scratch.db().table("events");
+        let sink = table.insert(["id", "k"], |it: &(i64, i64)| [&it.0, &it.1]);
+        assert_eq!(load(rows, sink).await.unwrap(), bad);
+        assert_eq!(scratch.ids().await, texts(good.iter().map(|it| it.0)));
+    }
+}
+
+pub(crate) async fn no_row_is_written_after_one_that_ends_the_run() {
+    let scratch = Scratch::new("CREATE TABLE events (id BIGINT CHECK (id <> 70))").await;
+    let job = Pipeline::iter(0..100).to(events(scratch.db().table("events")));
+    assert_eq!(job.run().await.unwrap_err().verdict(), Verdict::Permanent);
+    assert_eq!(scratch.ids().await, texts(0..70));
 }
 
 type Entry = (i64, Option<i64>, &'static str);

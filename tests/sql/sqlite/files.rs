@@ -198,3 +198,24 @@ async fn a_key_may_mix_types_but_not_tie_across_them() {
     scratch.run("INSERT INTO t VALUES (4, 1.0)").await;
     expect(read(scan()).await, "the same key");
 }
+
+#[tokio::test]
+async fn a_bad_row_fails_alone_however_much_its_failure_undoes() {
+    for table in [
+        "CREATE TABLE events (id UNIQUE ON CONFLICT FAIL); INSERT INTO events VALUES (7), (300)",
+        "CREATE TABLE events (id UNIQUE ON CONFLICT ROLLBACK); INSERT INTO events VALUES (7), (300)",
+        "CREATE TABLE events (id); INSERT INTO events VALUES (7), (300);
+        CREATE TRIGGER picky AFTER INSERT ON events WHEN new.id IN (7, 300)
+        BEGIN SELECT RAISE(FAIL, 'no'); END",
+        "PRAGMA foreign_keys = OFF; CREATE TABLE known (id PRIMARY KEY);
+        WITH n (id) AS (SELECT 0 UNION ALL SELECT id + 1 FROM n LIMIT 400)
+        INSERT INTO known SELECT id FROM n WHERE id NOT IN (7, 300);
+        CREATE TABLE events (id REFERENCES known DEFERRABLE INITIALLY DEFERRED);
+        INSERT INTO events VALUES (7), (300)",
+    ] {
+        let scratch = Scratch::new(table).await;
+        let sink = events(scratch.db().table("events"));
+        assert_eq!(load(Vec::from_iter(0..400), sink).await.unwrap(), [7, 300]);
+        assert_eq!(scratch.ids().await, texts(0..400));
+    }
+}

@@ -7,10 +7,10 @@ use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Params, ServerError};
 use steadline::Verdict;
 
-use super::error::{READ_ONLY, ROLLED_BACK, TOO_LARGE, judge};
+use super::error::{READ_ONLY, ROLLED_BACK, TOO_LARGE, is_about_a_row, judge};
 use super::{Backend, table, values};
 use crate::Error;
-use crate::sql::backend::{Access, Answer, Connection, Description, Target, Values};
+use crate::sql::backend::{Access, Answer, Connection, Description, Refusal, Target, Values};
 
 /// - Without the first mode a value is cut to fit its column, and without the second an id of 0 is
 ///   replaced by a new one.
@@ -24,7 +24,7 @@ const SETTINGS: &str = "SET NAMES utf8mb4,
     autocommit = 1, completion_type = 0";
 
 /// The server keeps each size of statement prepared, so they are not large.
-const ROWS: usize = 1000;
+const ROWS: usize = 1024;
 
 pub struct Session {
     connection: Conn,
@@ -169,24 +169,39 @@ impl Connection for Session {
         Err(error)
     }
 
-    async fn insert(&mut self, target: &Arc<Target>, rows: Arc<Values>) -> Result<(), Error> {
+    /// The server itself undoes a statement that fails.
+    async fn try_insert(
+        &mut self,
+        target: &Arc<Target>,
+        values: Arc<Values>,
+    ) -> Result<Option<Refusal>, Error> {
         let (width, mut from) = (target.columns.len(), 0);
-        while from < rows.count() {
-            let mut count = ((rows.count() - from) / width)
-                .min(ROWS)
-                .min(usize::from(u16::MAX) / width);
-            while count > 1 && !self.fits(&rows, from, from + count * width) {
-                count /= 2;
+        let (count, most) = (
+            values.count() / width,
+            ROWS.min(usize::from(u16::MAX) / width),
+        );
+        while from < count {
+            let mut to = count.min(from + most);
+            while to - from > 1 && !self.fits(&values, from * width, to * width) {
+                to = from.midpoint(to);
             }
-            let parameters = self.parameters(&rows, from, from + count * width)?;
-            let written = self
-                .connection
-                .exec_drop(table::insert(target, count), parameters)
-                .await;
-            written.map_err(|error| self.note(error))?;
-            from += count * width;
+            let written = async {
+                let parameters = self.parameters(&values, from * width, to * width)?;
+                let insert = table::insert(target, to - from);
+                (self.connection.exec_drop(insert, parameters).await).map_err(|it| self.note(it))
+            };
+            match written.await {
+                Ok(()) => from = to,
+                Err(error) if error.verdict() == Verdict::Permanent && is_about_a_row(&error) => {
+                    return Ok(Some(Refusal {
+                        rows: from..to,
+                        error,
+                    }));
+                }
+                Err(error) => return Err(error),
+            }
         }
-        Ok(())
+        Ok(None)
     }
 
     async fn describe(&mut self, target: &Arc<Target>) -> Result<Description, Error> {

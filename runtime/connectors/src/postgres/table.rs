@@ -14,7 +14,7 @@ use crate::sql::rules::sink::{BATCH, OnConflict};
 /// A table, on its way to being a sink. Made by [`Postgres::table`].
 ///
 /// The sink writes 5,000 rows at a time unless its `batch` is set, and fewer if they come to 8 MiB.
-/// When the server refuses a row, the batch is split until that row is alone, and only it fails.
+/// When the server refuses a row, the batch is written in parts, and only that row fails.
 ///
 /// A value is of a Rust type that the driver takes for its column, or is a string, which the server
 /// reads as that column's type.

@@ -8,19 +8,20 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::SinkExt;
-use futures_util::future::join;
-use steadline::Failure;
+use futures_util::future::{join, poll_immediate};
+use steadline::{Failure, Verdict};
 use tokio_postgres::error::SqlState;
-use tokio_postgres::{Error, Statement};
+use tokio_postgres::{CopyInSink, Error, Statement};
 
 use super::Postgres;
-use super::error::{Judge, Problem};
+use super::error::{Judge, Problem, error};
 use super::parameters::Layout;
 use super::rows::{Column, Rows};
 use super::sql::quote;
 use super::transaction::Transaction;
 use crate::sql::rules::attempts::read_for_node;
 use crate::sql::rules::references::References;
+use crate::sql::rules::search::Refusal;
 use crate::sql::rules::sink::{self, Described, Key, OnConflict};
 
 /// The column that keeps the order of the rows.
@@ -189,6 +190,22 @@ impl Writer {
         }
     }
 
+    /// The outer error is that of a COPY which did not start, after which the driver is out of step.
+    async fn send(
+        &self,
+        tx: &Transaction,
+        batch: &Rows,
+        rows: &[usize],
+    ) -> Result<Result<(), Error>, Error> {
+        Ok(match self.copy.as_ref().filter(|_| !batch.has_text()) {
+            Some(copy) => {
+                let sink = tx.copy_in(&tx.prepare_cached(copy).await?).await?;
+                copy_in(sink, batch.runs(rows)).await
+            }
+            None => self.insert(tx, batch, rows).await,
+        })
+    }
+
     async fn insert(&self, tx: &Transaction, batch: &Rows, rows: &[usize]) -> Result<(), Error> {
         let (head, tail) = &self.insert;
         for rows in rows.chunks(self.layout.max_rows()) {
@@ -207,12 +224,7 @@ impl sink::Writer for Writer {
     /// The types are checked along with the write, so that it costs no round trip. If the write
     /// fails, the check may not have been made.
     async fn write(&self, tx: &Transaction, batch: &Rows, rows: &[usize]) -> Result<(), Failure> {
-        let write = async {
-            match self.copy.as_ref().filter(|_| !batch.has_text()) {
-                Some(copy) => copy_in(tx, copy, batch.runs(rows)).await,
-                None => self.insert(tx, batch, rows).await,
-            }
-        };
+        let write = async { self.send(tx, batch, rows).await? };
         match join(tx.prepare(&self.describe), write).await {
             (Ok(described), written) => self.compare(&described).and(written.map_err(Into::into)),
             (Err(error), Err(cause))
@@ -222,6 +234,44 @@ impl sink::Writer for Writer {
             }
             (Err(error), _) => Err(error.into()),
         }
+    }
+
+    async fn begin_tries(&self, tx: &Transaction) -> Result<(), Failure> {
+        self.check_types(tx).await?;
+        Ok(tx.batch_execute("SAVEPOINT part").await?)
+    }
+
+    async fn try_write(
+        &self,
+        tx: &Transaction,
+        batch: &Rows,
+        rows: &[usize],
+    ) -> Result<Option<Refusal>, Failure> {
+        let (next, refusal) = match self.send(tx, batch, rows).await? {
+            Ok(()) => ("RELEASE part; SAVEPOINT part", None),
+            Err(cause) => {
+                let cause = Failure::from(cause);
+                let (rows, error) = (0..rows.len(), error(cause.clone()));
+                if error.verdict() != Verdict::Permanent || !error.is_about_a_row() {
+                    return Err(cause);
+                }
+                ("ROLLBACK TO part", Some(Refusal { rows, error }))
+            }
+        };
+        // The first poll sends it. Its answer is not waited for: if it fails, so does all that follows.
+        poll_immediate(tx.batch_execute(next)).await.transpose()?;
+        Ok(refusal)
+    }
+
+    /// COPY ends an error's context with `COPY table, line 7`, unless the server is set to another language.
+    fn row_named_by(error: &crate::Error) -> Option<usize> {
+        let (_, rest) = error.answer()?.where_()?.split_once(", line ")?;
+        let line: usize = rest
+            .split(|it: char| !it.is_ascii_digit())
+            .next()?
+            .parse()
+            .ok()?;
+        line.checked_sub(1)
     }
 
     fn is_about_a_row(error: &crate::Error) -> bool {
@@ -247,11 +297,11 @@ impl sink::Writer for Writer {
     }
 }
 
-async fn copy_in(tx: &Transaction, copy: &str, runs: Vec<Bytes>) -> Result<(), Error> {
+async fn copy_in(sink: CopyInSink<Bytes>, runs: Vec<Bytes>) -> Result<(), Error> {
     // The signature, no flags and no extension; and a count of -1 columns.
     const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
     const TRAILER: &[u8] = b"\xff\xff";
-    let mut sink = pin!(tx.copy_in(&tx.prepare_cached(copy).await?).await?);
+    let mut sink = pin!(sink);
     sink.feed(Bytes::from_static(HEADER)).await?;
     for mut run in runs {
         while !run.is_empty() {

@@ -17,6 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use super::error::private;
+pub use super::rules::search::Refusal;
 pub use super::rules::sink::OnConflict;
 pub use super::storage::Storage;
 pub use super::values::{Value, Values};
@@ -87,11 +88,23 @@ pub trait Connection: Send + 'static {
 
     /// Writes `rows` in their order, in as many statements as that takes. A row that is left out or
     /// updated stays locked until the transaction ends.
+    ///
+    /// It stops at a statement that [a row makes fail](Database::is_about_a_row). That is a [`Refusal`]
+    /// if the statement has left nothing behind and the transaction can go on, and otherwise an error.
+    fn try_insert(
+        &mut self,
+        target: &Arc<Target>,
+        rows: Arc<Values>,
+    ) -> impl Future<Output = Result<Option<Refusal>, Error>> + Send;
+
+    /// The same, where any failure has the transaction rolled back, so nothing need be undone.
     fn insert(
         &mut self,
         target: &Arc<Target>,
         rows: Arc<Values>,
-    ) -> impl Future<Output = Result<(), Error>> + Send;
+    ) -> impl Future<Output = Result<(), Error>> + Send {
+        async { (self.try_insert(target, rows).await?).map_or(Ok(()), |it| Err(it.error)) }
+    }
 
     /// Looks at a sink's table, outside a transaction. It fails if no row could be written there.
     fn describe(

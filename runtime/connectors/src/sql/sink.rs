@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use steadline::{BatchSink, Context, Drafter, Failure, Setup, Verdict};
 use twox_hash::XxHash3_64;
 
-use super::backend::{Database, Description, OnConflict, Storage, Target, Value, Values};
+use super::backend::{Database, Description, OnConflict, Refusal, Storage, Target, Value, Values};
 use super::rules::attempts::{as_it_says, never_an_items, repeat};
 use super::rules::references::References;
 use super::rules::sink::{self, Described, Key, OpenSink, Unfit};
@@ -190,6 +190,16 @@ impl Rows {
     fn range(&self, row: usize) -> Range<usize> {
         row * self.width..(row + 1) * self.width
     }
+
+    fn values_of(&self, rows: &[usize]) -> Arc<Values> {
+        if rows.iter().copied().eq(0..sink::Rows::count(self)) {
+            return self.values.clone();
+        }
+        let values = rows
+            .iter()
+            .flat_map(|&it| self.values.slice(self.range(it)));
+        Arc::new(values.collect())
+    }
 }
 
 impl sink::Rows for Rows {
@@ -267,15 +277,16 @@ impl<D: Database> sink::Writer for Writer<D> {
         batch: &Rows,
         rows: &[usize],
     ) -> Result<(), Failure> {
-        let values = match rows.iter().copied().eq(0..sink::Rows::count(batch)) {
-            true => batch.values.clone(),
-            false => Arc::new(
-                rows.iter()
-                    .flat_map(|&it| batch.values.slice(batch.range(it)))
-                    .collect(),
-            ),
-        };
-        Ok(tx.insert(&self.target, values).await?)
+        Ok(tx.insert(&self.target, batch.values_of(rows)).await?)
+    }
+
+    async fn try_write(
+        &self,
+        tx: &Transaction<D>,
+        batch: &Rows,
+        rows: &[usize],
+    ) -> Result<Option<Refusal>, Failure> {
+        Ok(tx.try_insert(&self.target, batch.values_of(rows)).await?)
     }
 
     fn is_about_a_row(error: &Error) -> bool {

@@ -27,7 +27,7 @@ impl<D, T> From<()> for Computed<D, T> {
 /// A table, on its way to being a sink. Made by [`Client::table`].
 ///
 /// The sink writes 5,000 rows at a time unless its `batch` is set, and fewer if they come to 8 MiB.
-/// When the database refuses a row, the batch is split until that row is alone, and only it fails.
+/// When the database refuses a row, the batch is written in parts, and only that row fails.
 #[must_use]
 pub struct Table<D: Database, C = ()> {
     db: Client<D>,

@@ -8,7 +8,7 @@ use steadline::Verdict;
 use tokio::sync::Mutex;
 
 use super::backend::{
-    Access, Answer, Connection, Database, Decode, Description, Target, Value, Values,
+    Access, Answer, Connection, Database, Decode, Description, Refusal, Target, Value, Values,
 };
 use super::pool::Opener;
 use super::rules::Problem;
@@ -140,6 +140,21 @@ impl<D: Database> Transaction<D> {
         let mut held = self.0.lock().await;
         let before = held.start()?;
         let result = held.connection().insert(target, rows).await;
+        held.finish(before, result)
+    }
+
+    pub(super) async fn try_insert(
+        &self,
+        target: &Arc<Target>,
+        rows: Arc<Values>,
+    ) -> Result<Option<Refusal>, Error> {
+        let mut held = self.0.lock().await;
+        let before = held.start()?;
+        let result = held.connection().try_insert(target, rows).await;
+        if let Ok(Some(_)) = result {
+            held.phase = before;
+            return result;
+        }
         held.finish(before, result)
     }
 

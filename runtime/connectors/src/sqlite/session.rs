@@ -9,11 +9,13 @@ use steadline::Verdict;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::task::spawn_blocking;
 
-use super::error::judge;
+use super::error::{is_about_a_row, judge};
 use super::values::{from_driver, to_driver};
 use super::{Backend, table};
 use crate::Error;
-use crate::sql::backend::{Access, Answer, Column, Connection, Description, Target, Values};
+use crate::sql::backend::{
+    Access, Answer, Column, Connection, Description, Refusal, Target, Values,
+};
 
 /// How many values one `INSERT` has, or one row if that has more. Longer ones are no quicker.
 const VALUES: usize = 512;
@@ -121,25 +123,28 @@ impl Connection for Session {
             .ok_or_else(|| Error::new(Verdict::Permanent, "a read cannot write; use `commit`"))
     }
 
+    async fn try_insert(
+        &mut self,
+        target: &Arc<Target>,
+        rows: Arc<Values>,
+    ) -> Result<Option<Refusal>, Error> {
+        let target = target.clone();
+        let refusal = self
+            .call(move |it| insert(it, &target, &rows, true))
+            .await?;
+        match refusal {
+            // `ON CONFLICT ROLLBACK` ends the transaction.
+            Some(it) if !is_about_a_row(&it.error) || !self.is_in_transaction() => Err(it.error),
+            refusal => Ok(refusal),
+        }
+    }
+
     async fn insert(&mut self, target: &Arc<Target>, rows: Arc<Values>) -> Result<(), Error> {
-        let (target, width) = (target.clone(), target.columns.len());
-        self.call(move |connection| {
-            let mut from = 0;
-            // What is left over goes a row at a time, so that there are only two statements.
-            for count in [(VALUES / width).max(1), 1] {
-                let step = count * width;
-                if from + step <= rows.count() {
-                    let mut statement =
-                        connection.prepare_cached(&table::insert(&target, count))?;
-                    while from + step <= rows.count() {
-                        statement.execute(parameters(&rows, from..from + step))?;
-                        from += step;
-                    }
-                }
-            }
-            Ok(())
-        })
-        .await
+        let target = target.clone();
+        let refusal = self
+            .call(move |it| insert(it, &target, &rows, false))
+            .await?;
+        refusal.map_or(Ok(()), |it| Err(it.error))
     }
 
     async fn describe(&mut self, target: &Arc<Target>) -> Result<Description, Error> {
@@ -163,6 +168,44 @@ impl Drop for Session {
         // A statement that was cut off would keep its lock until it had finished.
         self.interrupt.interrupt();
     }
+}
+
+/// Stops at the first statement that fails. It takes a savepoint to `undo` that, since `ON CONFLICT FAIL`
+/// keeps what a statement has done so far.
+fn insert(
+    connection: &rusqlite::Connection,
+    target: &Target,
+    values: &Values,
+    undo: bool,
+) -> rusqlite::Result<Option<Refusal>> {
+    let guard = |statement| match undo && !connection.is_autocommit() {
+        true => connection.prepare_cached(statement)?.execute([]),
+        false => Ok(0),
+    };
+    let (width, mut from) = (target.columns.len(), 0);
+    // What is left over goes a row at a time, so that there are only two statements.
+    for count in [(VALUES / width).max(1), 1] {
+        let statements = (values.count() / width - from) / count;
+        if statements == 0 {
+            continue;
+        }
+        let mut statement = connection.prepare_cached(&table::insert(target, count))?;
+        for _ in 0..statements {
+            let rows = from..from + count;
+            guard("SAVEPOINT part")?;
+            if let Err(error) =
+                statement.execute(parameters(values, from * width..rows.end * width))
+            {
+                guard("ROLLBACK TO part")?;
+                guard("RELEASE part")?;
+                let error = judge(error);
+                return Ok(Some(Refusal { rows, error }));
+            }
+            guard("RELEASE part")?;
+            from = rows.end;
+        }
+    }
+    Ok(None)
 }
 
 fn fetch(

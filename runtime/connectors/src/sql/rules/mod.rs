@@ -11,6 +11,7 @@ pub(crate) mod places;
 mod problem;
 pub(crate) mod references;
 pub(crate) mod scan;
+pub(crate) mod search;
 pub(crate) mod sink;
 pub(crate) mod tokens;
 

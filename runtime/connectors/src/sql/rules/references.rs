@@ -1,14 +1,14 @@
 //! Finds the bad rows of a batch whose rows refer to each other.
 //!
-//! To halve such a batch as it comes would part good rows from those that they need. So each row is
+//! To cut up such a batch as it comes would part good rows from those that they need. So each row is
 //! first put after those that it refers to, and the rows of a cycle are kept together.
 
 use std::collections::HashMap;
 
 use steadline::Verdict;
 
+use super::search::Failed;
 use super::sink::{Key, Rows, Writer};
-use crate::Error;
 
 pub(crate) struct References {
     /// The columns that refer, and those that they refer to.
@@ -25,53 +25,38 @@ impl References {
         })
     }
 
-    /// Commits as many of `rows` as can be, and gives the error of each of the others.
-    pub(super) async fn sift<W: Writer, F: Future<Output = Result<(), Error>>>(
+    /// Commits as many of `rows` as can be, and gives the others. `write` does that for rows in their
+    /// order, and is told the places at which they may be cut.
+    pub(super) async fn sift<W: Writer, F: Future<Output = Failed>>(
         &self,
         batch: &W::Rows,
         mut rows: Vec<usize>,
-        commit: impl Fn(Vec<usize>) -> F,
-    ) -> HashMap<usize, Error> {
-        let (mut failed, mut last_written) = (HashMap::new(), HashMap::new());
+        write: impl Fn(Vec<usize>, Vec<usize>) -> F,
+    ) -> Failed {
+        let (mut failed, mut last_written) = (Failed::new(), HashMap::new());
         let upsert_key = |row| batch.value(row, self.upsert_key.as_ref()?);
         while !rows.is_empty() {
-            let mut untried = vec![self.groups(batch, &rows)];
-            while let Some(mut groups) = untried.pop() {
-                let part = groups.concat();
-                let error = match commit(part.clone()).await {
-                    Ok(()) => {
-                        for row in part {
-                            failed.remove(&row);
-                            last_written.extend(upsert_key(row).map(|key| (key, row)));
-                        }
-                        continue;
-                    }
-                    Err(error) => error,
-                };
-                let blame = |row| (row, error.clone());
-                match error.verdict() {
-                    Verdict::Permanent if part.len() > 1 => {
-                        if let [_] = groups[..] {
-                            groups = part.into_iter().map(|row| vec![row]).collect();
-                        }
-                        untried.extend([groups.split_off(groups.len() / 2), groups]);
-                    }
-                    Verdict::Permanent | Verdict::Unknown => {
-                        failed.extend(part.into_iter().map(blame))
-                    }
-                    _ => {
-                        failed.extend(part.into_iter().chain(untried.concat().concat()).map(blame));
-                        return failed;
-                    }
-                }
+            let groups = self.groups(batch, &rows);
+            let cuts = groups.iter().scan(0, |end, group| {
+                *end += group.len();
+                Some(*end)
+            });
+            let refused = write(groups.concat(), cuts.collect()).await;
+            for &row in rows.iter().filter(|row| !refused.contains_key(row)) {
+                failed.remove(&row);
+                last_written.extend(upsert_key(row).map(|key| (key, row)));
             }
+            let mut verdicts = refused.values().map(|it| it.verdict());
+            let may_go_on = verdicts.all(|it| matches!(it, Verdict::Permanent | Verdict::Unknown));
+            failed.extend(refused);
             // What a row lacked may be there now, or in a cycle that no longer holds a bad row.
             let before = rows.len();
             rows.retain(|&row| {
                 let later = upsert_key(row).and_then(|key| last_written.get(&key));
-                failed.get(&row).is_some_and(W::lacks_a_parent) && later < Some(&row)
+                let error = failed.get(&row).and_then(|it| it.downcast_ref());
+                error.is_some_and(W::lacks_a_parent) && later < Some(&row)
             });
-            if rows.len() == before {
+            if rows.len() == before || !may_go_on {
                 break;
             }
         }

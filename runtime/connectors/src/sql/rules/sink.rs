@@ -1,17 +1,28 @@
-//! A sink that writes each row once. Each batch is one transaction.
+//! A sink that writes each row once. Each batch is one transaction, unless it has bad rows.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use steadline::checkpoint::Place;
 use steadline::{Context, Failure, Setup, Verdict, WritePolicy};
+use tokio::time::Instant;
 
 use super::places::Places;
 use super::references::References;
+use super::search::{Failed, Refusal, Search};
 use super::{Engine, Gives, Problem, attempts};
 use crate::Error;
 
 /// How many rows a batch has unless the node says.
 pub(crate) const BATCH: usize = 5_000;
+
+/// A transaction that looks for bad rows takes no further part after this long, so that it ends well
+/// within its attempt's time.
+const SEARCH_TIME: Duration = Duration::from_millis(250);
+
+/// Nor after it has written this many. PostgreSQL slows every session while a transaction has over 64.
+const SEARCH_PARTS: usize = 60;
 
 /// The places of some of the columns that a sink writes.
 pub(crate) type Key = Vec<usize>;
@@ -41,6 +52,24 @@ pub(crate) trait Writer: Send + Sync + 'static {
         batch: &Self::Rows,
         rows: &[usize],
     ) -> impl Gives<Result<(), Failure>>;
+
+    /// Comes before the first [`try_write`](Self::try_write) of a transaction.
+    fn begin_tries(&self, _tx: &<Self::Engine as Engine>::Tx) -> impl Gives<Result<(), Failure>> {
+        async { Ok(()) }
+    }
+
+    /// As [`write`](Self::write), but the transaction goes on after a refusal.
+    fn try_write(
+        &self,
+        tx: &<Self::Engine as Engine>::Tx,
+        batch: &Self::Rows,
+        rows: &[usize],
+    ) -> impl Gives<Result<Option<Refusal>, Failure>>;
+
+    /// Which of the rows of a write `error` seems to be about, if it says.
+    fn row_named_by(_error: &Error) -> Option<usize> {
+        None
+    }
 
     /// Whether one of the rows brought on `error`, so that others could succeed.
     fn is_about_a_row(error: &Error) -> bool;
@@ -73,7 +102,16 @@ pub(crate) struct OpenSink<W: Writer> {
     /// A resumed job would not know its rows by their places.
     is_obscured: bool,
     at_least_once: bool,
+    /// The node goes on after a bad row. Otherwise no later row may be written.
+    sets_aside: bool,
     places: Option<Places>,
+}
+
+/// One batch on its way to the table.
+struct Batch<'a, W: Writer> {
+    sink: &'a OpenSink<W>,
+    rows: W::Rows,
+    places: Vec<Place>,
 }
 
 /// What becomes of a row whose key is in the table already.
@@ -136,6 +174,7 @@ impl<W: Writer> OpenSink<W> {
             table,
             is_obscured,
             at_least_once,
+            sets_aside: setup.sets_items_aside(),
             places,
         })
     }
@@ -153,7 +192,7 @@ impl<W: Writer> OpenSink<W> {
         cx: &Context,
     ) -> Result<(), Failure> {
         let places = Vec::from_iter(self.places.iter().flat_map(|_| cx.places()));
-        let rows = match &self.places {
+        let mut rows = match &self.places {
             Some(written) => written.unwritten(&batch, &places)?,
             None => Vec::from_iter(0..batch.count()),
         };
@@ -166,17 +205,39 @@ impl<W: Writer> OpenSink<W> {
                 keys => require_one_of(keys, &batch, &mut unfit),
             }
         }
-        let commit = |rows| self.commit(&batch, &unfit, &places, rows);
-        match (commit(rows.clone()).await, &self.table.references) {
-            (Err(error), Some(references))
-                if error.verdict() == Verdict::Permanent && rows.len() > 1 =>
-            {
-                let mut failed = references.sift::<W, _>(&batch, rows, commit).await;
-                let outcome = |row| failed.remove(&row).map_or(Ok(()), |it| Err(it.into()));
-                Failure::per_item((0..batch.count()).map(outcome))
-            }
-            (result, _) => Ok(result?),
+        let goes_on = self.sets_aside || self.table.references.is_some();
+        let mut failed = Failed::new();
+        for (row, error) in unfit
+            .into_iter()
+            .filter(|it| rows.binary_search(&it.0).is_ok())
+        {
+            match unless_about_a_row::<W>(error) {
+                error if goes_on && error.verdict() == Verdict::Permanent => {
+                    failed.insert(row, error.into())
+                }
+                error => return Err(error.into()),
+            };
         }
+        rows.retain(|row| !failed.contains_key(row));
+        let (count, sink) = (batch.count(), self);
+        let batch = Batch {
+            sink,
+            rows: batch,
+            places,
+        };
+        match batch.commit(&rows).await {
+            Ok(()) if failed.is_empty() => return Ok(()),
+            Ok(()) => {}
+            Err(error) if error.verdict() == Verdict::Permanent && goes_on => {
+                failed.extend(Box::pin(batch.sift(rows, error)).await);
+            }
+            Err(error) if failed.is_empty() => return Err(error.into()),
+            Err(error) => {
+                let failure = Failure::from(error);
+                failed.extend(rows.into_iter().map(|row| (row, failure.clone())));
+            }
+        }
+        Failure::per_item((0..count).map(|row| failed.remove(&row).map_or(Ok(()), Err)))
     }
 
     /// For a job that has nothing left to write.
@@ -186,36 +247,24 @@ impl<W: Writer> OpenSink<W> {
             None => Ok(()),
         }
     }
+}
 
-    /// Writes some rows of a batch in one transaction. It is `Permanent` only if one of them is bad.
-    async fn commit(
-        &self,
-        batch: &W::Rows,
-        unfit: &Unfit,
-        places: &[Place],
-        rows: Vec<usize>,
-    ) -> Result<(), Error> {
-        let (db, writer) = (&self.db, &self.table.writer);
-        if let Some(error) = rows.iter().find_map(|row| unfit.get(row)) {
-            return Err(Self::unless_about_a_row(error.clone()));
+impl<W: Writer> Batch<'_, W> {
+    /// Writes some of the rows in one transaction. It is `Permanent` only if one of them is bad.
+    async fn commit(&self, rows: &[usize]) -> Result<(), Error> {
+        let (db, writer) = (&self.sink.db, &self.sink.table.writer);
+        if rows.is_empty() {
+            return Ok(());
         }
         let policy = &db.resilience().sink;
         // What keeps another run from writing these rows has been seen to already.
         let committed = attempts::commit(db, policy, WritePolicy::start_keyed, async |tx| {
-            writer.write(tx, batch, &rows).await?;
-            match &self.places {
-                Some(written) => {
-                    let record = written.record_of(batch, places, &rows);
-                    written.store::<W::Engine>(tx, &record).await.map(Some)
-                }
-                None => Ok(None),
-            }
+            writer.write(tx, &self.rows, rows).await?;
+            self.record(tx, rows).await
         });
-        let error = match committed.await.map_err(Self::unless_about_a_row) {
+        let error = match committed.await.map_err(unless_about_a_row::<W>) {
             Ok(number) => {
-                if let Some((written, number)) = self.places.as_ref().zip(number) {
-                    written.note_committed(number);
-                }
+                self.note_committed(number);
                 return Ok(());
             }
             Err(error) => error,
@@ -225,13 +274,126 @@ impl<W: Writer> OpenSink<W> {
         Err(error)
     }
 
-    /// A dropped table or a revoked right is no row's fault, and must not turn a node's input into
-    /// dead letters.
-    fn unless_about_a_row(error: Error) -> Error {
-        match W::is_about_a_row(&error) || error.downcast_ref().is_some_and(Problem::is_a_rows) {
-            true => error,
-            false => attempts::never_an_items(error),
+    /// Commits the good ones among `rows`, which have failed together with `error`, and gives the others.
+    async fn sift(&self, rows: Vec<usize>, error: Error) -> Failed {
+        if let Some(references) = &self.sink.table.references {
+            let write = |rows: Vec<usize>, cuts: Vec<usize>| async move {
+                self.search(Search::new(&rows, &cuts)).await
+            };
+            return references.sift::<W, _>(&self.rows, rows, write).await;
         }
+        let mut search = Search::new(&rows, &[]);
+        note_refused::<W>(
+            &mut search,
+            Refusal {
+                rows: 0..rows.len(),
+                error,
+            },
+        );
+        self.search(search).await
+    }
+
+    async fn search(&self, mut search: Search<'_>) -> Failed {
+        // Until a row fails a whole transaction, as it does by a constraint that is deferred.
+        let mut shares_transactions = true;
+        while let Some(part) = search.part() {
+            let sent = AtomicUsize::new(search.done + part.len());
+            let result = match shares_transactions {
+                true => (self.commit_parts(&search, &sent).await).map(|it| search = it),
+                false => (self.commit(part).await).map(|()| search.note_written(part.len())),
+            };
+            let Err(error) = result else { continue };
+            match error.verdict() {
+                Verdict::Permanent if shares_transactions => shares_transactions = false,
+                Verdict::Permanent => {
+                    note_refused::<W>(
+                        &mut search,
+                        Refusal {
+                            rows: 0..part.len(),
+                            error,
+                        },
+                    );
+                }
+                Verdict::Unknown => search.give_up(sent.into_inner(), error),
+                _ => search.give_up(usize::MAX, error),
+            }
+        }
+        search.failed
+    }
+
+    /// Takes the search further in one transaction. `sent` is raised to how far any attempt has got.
+    async fn commit_parts<'a>(
+        &self,
+        from: &Search<'a>,
+        sent: &AtomicUsize,
+    ) -> Result<Search<'a>, Error> {
+        let (db, until) = (&self.sink.db, Instant::now() + SEARCH_TIME);
+        let policy = &db.resilience().sink;
+        let committed = attempts::commit(db, policy, WritePolicy::start_keyed, async |tx| {
+            self.write_parts(tx, from, sent, until).await
+        });
+        let (search, number) = committed.await.map_err(unless_about_a_row::<W>)?;
+        self.note_committed(number);
+        Ok(search)
+    }
+
+    async fn write_parts<'a>(
+        &self,
+        tx: &<W::Engine as Engine>::Tx,
+        from: &Search<'a>,
+        sent: &AtomicUsize,
+        until: Instant,
+    ) -> Result<(Search<'a>, Option<i64>), Failure> {
+        let (writer, mut search, mut parts) = (&self.sink.table.writer, from.clone(), 0);
+        writer.begin_tries(tx).await?;
+        while let Some(part) = search.part() {
+            sent.fetch_max(search.done + part.len(), Relaxed);
+            match writer.try_write(tx, &self.rows, part).await? {
+                Some(refusal) => note_refused::<W>(&mut search, refusal),
+                None => {
+                    search.note_written(part.len());
+                    parts += 1;
+                }
+            }
+            if parts == SEARCH_PARTS || Instant::now() >= until {
+                break;
+            }
+        }
+        let number = self.record(tx, &search.written_since(from)).await?;
+        Ok((search, number))
+    }
+
+    /// Stores the places of the rows that `tx` has written, and gives the number of that record.
+    async fn record(
+        &self,
+        tx: &<W::Engine as Engine>::Tx,
+        rows: &[usize],
+    ) -> Result<Option<i64>, Failure> {
+        let Some(written) = self.sink.places.as_ref().filter(|_| !rows.is_empty()) else {
+            return Ok(None);
+        };
+        let record = written.record_of(&self.rows, &self.places, rows);
+        written.store::<W::Engine>(tx, &record).await.map(Some)
+    }
+
+    fn note_committed(&self, number: Option<i64>) {
+        if let Some((written, number)) = self.sink.places.as_ref().zip(number) {
+            written.note_committed(number);
+        }
+    }
+}
+
+fn note_refused<W: Writer>(search: &mut Search<'_>, refusal: Refusal) {
+    let named = W::row_named_by(&refusal.error);
+    search.note_refused(refusal, named);
+}
+
+/// A dropped table or a revoked right is no row's fault, and must not turn a node's input into dead
+/// letters.
+fn unless_about_a_row<W: Writer>(error: Error) -> Error {
+    match W::is_about_a_row(&error) || error.downcast_ref().is_some_and(Problem::is_a_rows) {
+        true => error,
+        false => attempts::never_an_items(error),
     }
 }
 
