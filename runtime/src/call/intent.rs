@@ -32,10 +32,21 @@ pub(super) struct Intent {
     is_asked: AtomicBool,
     is_declared: AtomicBool,
     /// Whoever asks next carries on with a recording, so dropping an edge's call loses nothing.
-    phase: tokio::sync::Mutex<Phase>,
+    record: tokio::sync::Mutex<Record>,
 }
 
+#[derive(Default)]
+struct Record {
+    /// Counts the slot's calls, since a task of an earlier one may still be running.
+    call: u64,
+    /// The writes of this call that have been let through, and not withdrawn.
+    writes: usize,
+    phase: Phase,
+}
+
+#[derive(Default)]
 enum Phase {
+    #[default]
     Idle,
     Recording(BoxFuture<Recorded>),
     Ended(Recorded),
@@ -60,7 +71,7 @@ impl Intent {
             items: Mutex::default(),
             is_asked: AtomicBool::new(false),
             is_declared: AtomicBool::new(false),
-            phase: tokio::sync::Mutex::new(Phase::Idle),
+            record: tokio::sync::Mutex::default(),
         });
         let mut scope = env.scope.clone();
         // In a run within a call, the intent is that call's.
@@ -82,15 +93,31 @@ impl Intent {
 
     /// What the call has recorded, which leaves this ready for the next.
     pub(super) async fn take(&self) -> Recorded {
-        let recorded = self.recorded().await;
-        *self.phase.lock().await = Phase::Idle;
+        let record = &mut *self.record.lock().await;
+        let recorded = match &mut record.phase {
+            Phase::Idle => Recorded::Needless,
+            phase => self.finish(phase).await,
+        };
+        *record = Record {
+            call: record.call + 1,
+            ..Record::default()
+        };
         self.is_asked.store(false, Relaxed);
         self.is_declared.store(false, Relaxed);
         recorded
     }
 
-    async fn recorded(&self) -> Recorded {
-        let phase = &mut *self.phase.lock().await;
+    async fn let_through(&self) -> Result<u64, &'static str> {
+        let record = &mut *self.record.lock().await;
+        match self.finish(&mut record.phase).await {
+            Recorded::Needless | Recorded::Begun(_) => record.writes += 1,
+            Recorded::Found(_) => return Err(FOUND),
+            Recorded::Refused(problem) => return Err(problem),
+        }
+        Ok(record.call)
+    }
+
+    async fn finish(&self, phase: &mut Phase) -> Recorded {
         loop {
             *phase = match phase {
                 Phase::Idle => match self.keys() {
@@ -180,13 +207,21 @@ impl RecordIntent for Intent {
     fn record(self: Arc<Self>, is_edge: bool) -> Recording {
         self.is_asked.store(true, Relaxed);
         self.is_declared.fetch_or(!is_edge, Relaxed);
-        Box::pin(async move {
-            match excusing(self.env.config.timeout, self.recorded()).await {
-                Recorded::Needless | Recorded::Begun(_) => Ok(()),
-                Recorded::Found(_) => Err(FOUND),
-                Recorded::Refused(problem) => Err(problem),
-            }
-        })
+        Box::pin(async move { excusing(self.env.config.timeout, self.let_through()).await })
+    }
+
+    fn withdraw(&self, call: u64) {
+        // Whoever holds the lock is about to write, or to conclude the call, and needs the entries.
+        let Some(mut record) = self.record.try_lock().ok().filter(|it| it.call == call) else {
+            return;
+        };
+        record.writes -= 1;
+        if let (0, Phase::Ended(Recorded::Begun(keys)), Some(journal)) =
+            (record.writes, &record.phase, &self.env.run.journal)
+        {
+            (journal.store).apply(keys.iter().map(|&key| (key, Change::Remove)).collect());
+            record.phase = Phase::Idle;
+        }
     }
 
     fn is_declared(&self) -> bool {

@@ -90,7 +90,18 @@ impl Call<'_> {
         let waited = began.elapsed();
         state.recording = None;
         state.excuse(waited);
-        Poll::Ready(recorded.map_err(Stop::Invalid))
+        state.recorded = Some(recorded.map_err(Stop::Invalid)?);
+        Poll::Ready(Ok(()))
+    }
+
+    /// A write that was turned away is not in flight, so a crash before its next attempt leaves no doubt.
+    pub(super) fn withdraw_intent(&mut self) {
+        let state = self.state();
+        if let Some(call) = state.recorded.take().filter(|_| !state.in_doubt)
+            && let Some(intent) = Scope::intent()
+        {
+            intent.withdraw(call);
+        }
     }
 
     /// A node's `rate_limit` and quota count the retries of its edges.

@@ -79,13 +79,15 @@ pub(super) struct RetryState {
     /// Whether the last attempt's verdict lets it be repeated.
     repeatable: bool,
     /// Whether a failed attempt at a write may have landed.
-    in_doubt: bool,
+    pub(super) in_doubt: bool,
     /// The digest of the idempotency key that it sends, if it has been told.
     pub(super) key: Option<u64>,
     /// The waits of over five minutes that it has been asked for. They do not count against a deadline.
     long_waits: Duration,
     /// Its intent on the way to the journal, and since when. The lock only keeps a call `Sync`.
     pub(super) recording: Option<(Mutex<Recording>, Instant)>,
+    /// What the journal gave for the latest attempt, by which that can be withdrawn.
+    pub(super) recorded: Option<u64>,
     /// Its state at its node's limiter and quota.
     pub(super) at_node: Waiter,
     /// For how long it has waited for turns, and the end of the latest such wait.
@@ -390,6 +392,7 @@ impl<'a> Call<'a> {
         if let Some(probe) = self.state().permit.take_if(|permit| permit.is_probe()) {
             self.weigh(probe, Outcome::Failure);
         }
+        self.withdraw_intent();
 
         let event = Event::failed(EventKind::Retry, failure, self.attempts);
         event.delay(delay).of_edge(self.name());

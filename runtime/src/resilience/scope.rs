@@ -41,13 +41,16 @@ pub(crate) struct Scope {
     pub(crate) intent: Option<Arc<dyn RecordIntent>>,
 }
 
-/// Ends once a write may be made, or says why it may not.
-pub(crate) type Recording = Pin<Box<dyn Future<Output = Result<(), &'static str>> + Send>>;
+/// Ends once a write may be made, with the number of the call that it is part of, or says why it may not.
+pub(crate) type Recording = Pin<Box<dyn Future<Output = Result<u64, &'static str>> + Send>>;
 
 /// Puts on record that a call is about to make a write that must not be made twice.
 pub(crate) trait RecordIntent: Send + Sync {
     /// Unless it `is_edge`, nothing but the call's own failure will tell how the write went.
     fn record(self: Arc<Self>, is_edge: bool) -> Recording;
+
+    /// Takes back one recording of that `call`, whose write has had no effect.
+    fn withdraw(&self, call: u64);
 
     /// Whether the call has said that it is such a write as a whole.
     fn is_declared(&self) -> bool;

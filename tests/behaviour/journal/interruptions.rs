@@ -5,7 +5,7 @@ use std::sync::mpsc;
 use steadline::Verdict::*;
 use steadline::checkpoint::Checkpoint;
 use steadline::testing::Fault;
-use steadline::{Context, Failure, Rate, RunErrorKind};
+use steadline::{Backoff, Context, Failure, Jitter, Rate, RunErrorKind};
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
 use tokio::time::timeout;
@@ -35,6 +35,46 @@ async fn a_store_that_is_slower_than_the_timeout_fails_no_call() {
 async fn on_its_task(payment: &u64, bank: &Bank) -> anyhow::Result<u64> {
     WritePolicy::new().call(|| bank.charge(*payment)).await?;
     Ok(*payment)
+}
+
+/// It makes each of `charges` as a write of its own, which waits a minute before it is repeated.
+#[transform]
+async fn patiently(_: &u64, charges: &[u64], bank: &Bank) -> anyhow::Result<()> {
+    let policy = WritePolicy::new().backoff(Backoff::constant(secs(60)));
+    let policy = policy.jitter(Jitter::None);
+    let charge = |&it| policy.call(move || bank.charge(it));
+    futures::future::try_join_all(charges.iter().map(charge)).await?;
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_crash_leaves_a_write_that_waits_to_be_repeated_in_doubt_only_if_some_part_has_landed() {
+    for verdict in [Refused, Throttled(None)] {
+        for (charges, crash, is_in_doubt, charged) in [
+            (vec![0], secs(30), false, vec![0]),
+            (vec![0, 1], secs(30), false, vec![0, 1]),
+            // One has landed, after the other was turned away or before.
+            (vec![0, 6], secs(30), true, vec![6]),
+            (vec![1, 7], secs(30), true, vec![7]),
+            // The repeat has landed, and its answer is on the way.
+            (vec![0], secs(60) + ms(22), true, vec![0]),
+        ] {
+            let store = Memory::default();
+            let bank = Bank {
+                faults: Faults::new().fail([0, 1], 1, verdict),
+                ..Bank::default()
+            };
+            let pay = || patiently(charges.clone(), bank.clone());
+            let job = || stored(input(1).then(pay()).discard(), &store).run();
+            timeout(crash, job()).await.unwrap_err();
+            let failure = job().await.err().map(|it| it.kind());
+            assert_eq!(
+                (failure, sorted(bank.charges.values())),
+                (is_in_doubt.then_some(RunErrorKind::InDoubt), charged),
+                "{verdict}: {charges:?}"
+            );
+        }
+    }
 }
 
 #[tokio::test(start_paused = true)]
