@@ -78,6 +78,26 @@ async fn an_outage_that_outlasts_the_retries_costs_no_item() {
     loses_nothing(|| Service::new().outage(Duration::ZERO..Duration::from_secs(6))).await;
 }
 
+#[transform(concurrency = 8, on_item_failure = dead_letter)]
+async fn number(url: &str, client: &Client) -> anyhow::Result<u32> {
+    Ok(client.get(url).send().await?.json()?)
+}
+
+#[tokio::test]
+async fn a_maintenance_page_in_a_200_costs_no_item() {
+    let server = Server::new(|seen, count| match count {
+        10..30 => ok("<html>Back soon</html>"),
+        _ if seen.target == "/40" => ok(r#""forty""#),
+        _ => ok(&seen.target[1..]),
+    });
+    let (server, letters) = (server.await, Arc::new(Mutex::new(Vec::new())));
+    let urls = Vec::from_iter((0..60).map(|item| server.url(&format!("/{item}"))));
+    let node = number(crate::client()).dead_letters(review(letters.clone()));
+    let numbers = Pipeline::iter(urls).then(node).collect().await.unwrap();
+    assert_eq!(numbers, Vec::from_iter((0..40).chain(41..60)));
+    assert_eq!(*letters.lock().unwrap(), [40]);
+}
+
 #[tokio::test]
 async fn a_closed_account_fails_the_run_and_costs_no_item() {
     for (code, kind) in [

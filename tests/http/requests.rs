@@ -283,7 +283,7 @@ async fn item_retry_adds_no_requests() {
     let client = client();
     for (method, answer, verdict, requests) in [
         (Method::GET, status(503), Verdict::Exhausted, 4),
-        (Method::GET, reply(200, &[], "{"), Verdict::Permanent, 1),
+        (Method::GET, reply(200, &[], "{}"), Verdict::Permanent, 1),
         (Method::POST, reply(200, &[], "{"), Verdict::Unknown, 1),
     ] {
         let server = Server::script([answer]).await;

@@ -45,28 +45,30 @@ impl Response {
     ///
     /// # Errors
     ///
-    /// If it is not UTF-8.
+    /// If it is not UTF-8, which is `Permanent`.
     pub fn text(&self) -> Result<&str, Error> {
-        str::from_utf8(&self.body).map_err(|_| self.unreadable("the response is not UTF-8"))
+        str::from_utf8(&self.body)
+            .map_err(|_| unreadable(Verdict::Permanent, "the response is not UTF-8"))
     }
 
     /// The body as JSON.
     ///
     /// # Errors
     ///
-    /// If it is not a `T`. The error says where, and quotes no value. It is `Permanent`, unless
-    /// the response is a 200 with no body at all, which is `Transient`.
+    /// If it is not a `T`. The error says where, and quotes no value. It is `Permanent`, except that
+    /// a 200 which is not JSON at all is `Transient`: a maintenance page is no item's fault.
     pub fn json<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Error> {
-        json::parse("the response", &self.body).map_err(|words| self.unreadable(words))
+        json::parse("the response", &self.body).map_err(|words| {
+            match self.status == StatusCode::OK && json::document(&self.body).is_err() {
+                true => unreadable(Verdict::Transient, words),
+                false => unreadable(Verdict::Permanent, words),
+            }
+        })
     }
+}
 
-    fn unreadable(&self, words: impl ToString) -> Error {
-        let verdict = match self.status == StatusCode::OK && self.body.is_empty() {
-            true => Verdict::Transient,
-            false => Verdict::Permanent,
-        };
-        Error::of(verdict, Unreadable(words.to_string()))
-    }
+fn unreadable(verdict: Verdict, words: impl ToString) -> Error {
+    Error::of(verdict, Unreadable(words.to_string()))
 }
 
 impl fmt::Debug for Response {
