@@ -7,7 +7,9 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use steadline::{CircuitBreaker, Failure, Pipeline, Verdict, transform};
 use steadline_connectors::http::header::{HeaderMap, HeaderName, HeaderValue};
-use steadline_connectors::http::{Client, Method, Proxy, Request, StatusCode, StatusError};
+use steadline_connectors::http::{
+    self, Client, Method, Paging, Proxy, Request, StatusCode, StatusError,
+};
 use tokio::net::TcpListener;
 
 use crate::server::{CLOSE, HANG, Reply, Server, dead_port, ok, reply, status};
@@ -190,6 +192,28 @@ async fn a_body_past_the_limit_is_refused_and_a_write_is_then_in_doubt() {
     let server = Server::script([chunked("1\r\na\r\n2\r\nbc\r\n3\r\ndef\r\n0\r\n\r\n")]).await;
     let response = client.get(server.url("/")).send().await.unwrap();
     assert_eq!(response.text().unwrap(), "abcdef");
+}
+
+#[tokio::test]
+async fn the_clients_timeout_covers_every_kind_of_request() {
+    let server = Server::script([HANG]).await;
+    let client = builder().timeout(Duration::from_millis(20));
+    let client = client.resilience(quick()).build().unwrap();
+    let (get, post) = (
+        || client.get(server.url("/")),
+        || client.post(server.url("/")),
+    );
+    let pages = Pipeline::new(http::source::<u32>(get(), Paging::link()).unwrap());
+    let writes = Pipeline::iter([1]).to(http::sink::<u32>(post()).unwrap());
+    for error in [
+        get().send().await.unwrap_err().to_string(),
+        post().send().await.unwrap_err().to_string(),
+        pages.collect().await.unwrap_err().to_string(),
+        writes.run().await.unwrap_err().to_string(),
+    ] {
+        assert!(error.contains("20ms"), "{error}");
+    }
+    assert!(builder().timeout(Duration::ZERO).build().is_err());
 }
 
 #[tokio::test]

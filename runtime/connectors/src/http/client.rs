@@ -65,6 +65,7 @@ impl Client {
             headers: HeaderMap::new(),
             key_header: HeaderName::from_static("idempotency-key"),
             max_body: 32 << 20,
+            timeout: None,
             idle_timeout: Duration::from_secs(60),
             renewer: None,
             tls: Tls::default(),
@@ -95,6 +96,7 @@ pub struct Builder {
     headers: HeaderMap,
     key_header: HeaderName,
     max_body: usize,
+    timeout: Option<Duration>,
     idle_timeout: Duration,
     renewer: Option<Renewer>,
     tls: Tls,
@@ -165,6 +167,13 @@ impl Builder {
         self
     }
 
+    /// The longest that one attempt at any request may take; 30 seconds unless set. It overrides the
+    /// timeouts in [`resilience`](Self::resilience).
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = Some(timeout);
+        self
+    }
+
     /// The longest silence in a body that is [streamed](Request::stream); 60 seconds unless set.
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
         self.idle_timeout = timeout;
@@ -209,7 +218,13 @@ impl Builder {
     /// # Errors
     ///
     /// If a setting is invalid, or TLS cannot be set up.
-    pub fn build(self) -> Result<Client, Error> {
+    pub fn build(mut self) -> Result<Client, Error> {
+        if let Some(timeout) = self.timeout {
+            self.resilience = (self.resilience.reads(|it| it.timeout(timeout)))
+                .writes(|it| it.timeout(timeout))
+                .source(|it| it.timeout(timeout))
+                .sink(|it| it.timeout(timeout));
+        }
         self.resilience.for_host().check()?;
         if self.headers.contains_key(&self.key_header) {
             let problem = "an idempotency key cannot be a default header, or the service would take every write for the first";
