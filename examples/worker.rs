@@ -83,8 +83,7 @@ async fn work(mq: &RabbitMq, payments: Option<String>) -> anyhow::Result<Report>
     db.commit(async |tx| Ok(tx.batch_execute(CREATE_TABLE).await?))
         .await?;
 
-    // A second copy of a dead letter does less harm than a worker that stops.
-    let rejected = || mq.queue(REJECTED).at_least_once();
+    let rejected = || mq.queue(REJECTED);
     let unreadable = rejected().sink_with(Encoder::message().letters());
     let unpriced = rejected().sink_with(Encoder::<Order>::json().letters());
     let table = db.table("priced_orders");

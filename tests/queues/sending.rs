@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use steadline::Verdict::{self, *};
 use steadline::{BatchSinkNode, DeadLetter, Pipeline, sink};
+use steadline_connectors::broker::Encoder;
 use steadline_connectors::queue::QueueSink;
 use tokio::time::sleep;
 
@@ -55,6 +56,23 @@ async fn a_message_in_doubt_is_sent_again_with_its_id_if_duplicates_are_accepted
         let jobs = &broker.state().model.jobs;
         assert!(jobs[0].message.id.is_some() && jobs[0].message == jobs[3].message);
     }
+}
+
+#[sink]
+fn reject(_: &u64) -> anyhow::Result<()> {
+    anyhow::bail!("no such account")
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dead_letter_in_doubt_is_sent_again_unchanged() {
+    let broker = Broker::default();
+    broker.state().outcomes = [Some(Transient)].into();
+    let letters = broker.queue().sink_with(Encoder::<u64>::json().letters());
+    let job = Pipeline::iter([7]).to(reject().dead_letters(letters));
+    job.run().await.unwrap();
+    assert_eq!(broker.numbers(), [7, 7]);
+    let jobs = &broker.state().model.jobs;
+    assert_eq!(jobs[0].message, jobs[1].message);
 }
 
 #[tokio::test(start_paused = true)]

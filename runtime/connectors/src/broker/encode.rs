@@ -37,6 +37,7 @@ pub struct Encoder<T> {
     size: Arc<dyn Fn(&T) -> usize + Send + Sync>,
     /// One item in this many is weighed.
     stride: usize,
+    pub(crate) is_for_letters: bool,
 }
 
 type Encoded = Result<Message, Failure>;
@@ -88,6 +89,7 @@ impl<T: 'static> Encoder<T> {
             leniently: None,
             size: Arc::new(size),
             stride: 1,
+            is_for_letters: false,
         }
     }
 
@@ -95,9 +97,12 @@ impl<T: 'static> Encoder<T> {
     ///
     /// A letter's message is that of its item, so it can be moved back to where the item came from.
     /// The rest is in the headers `steadline-version`, `-id`, `-node`, `-index`, `-attempts`, `-verdict`,
-    /// `-time` and `-error`, and in `-position` and `-originals` if it has those and each fits 16 KiB. The error's text is cut at 2 KiB, and has neither URL queries nor
-    /// anything that looks like a credential. A letter never expires: its message's `expiration` moves
-    /// to the header `steadline-expiration`.
+    /// `-time` and `-error`, and in `-position` and `-originals` if it has those and each fits 16 KiB.
+    /// The error's text is cut at 2 KiB, and has neither URL queries nor anything that looks like a
+    /// credential. A letter never expires: its message's `expiration` moves to the header
+    /// `steadline-expiration`.
+    ///
+    /// A queue's sink sends a letter again if the answer is lost, as with `at_least_once()`.
     pub fn letters(self) -> Encoder<DeadLetter<T>> {
         let size = self.size.clone();
         let encode = move |letter: &DeadLetter<T>| {
@@ -138,7 +143,10 @@ impl<T: 'static> Encoder<T> {
                 .with_header("steadline-time", time.to_string())
                 .with_header("steadline-error", error))
         };
-        Encoder::sized(encode, move |letter| size(&letter.item))
+        Encoder {
+            is_for_letters: true,
+            ..Encoder::sized(encode, move |letter| size(&letter.item))
+        }
     }
 
     /// Says about how many bytes an item's message has.
@@ -172,6 +180,7 @@ impl<T> Clone for Encoder<T> {
             leniently: self.leniently,
             size: self.size.clone(),
             stride: self.stride,
+            is_for_letters: self.is_for_letters,
         }
     }
 }

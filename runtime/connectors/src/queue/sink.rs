@@ -151,7 +151,8 @@ impl<A: Outbox, T: Sync + 'static> BatchSink for QueueSink<A, T> {
 
     async fn open(&mut self, setup: &Setup) -> Result<(), Failure> {
         self.resilience.check()?;
-        self.duplicates = setup.is_at_least_once();
+        // A letter that is in doubt would fail the run, and the next run would send it again.
+        self.duplicates = setup.is_at_least_once() || self.encoder.is_for_letters;
         let outbox = &*self.outbox;
         self.connection = Some(self.resilience.opens.call(|| outbox.connect()).await?);
         Ok(())
