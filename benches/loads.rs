@@ -174,7 +174,11 @@ fn peer(output: Output) -> Result<String> {
 
 /// It does not depend on the order of the rows, or on the width of an integer.
 fn digest(output: Output) -> Result<String> {
-    let of = |files| duckdb(&format!("SELECT count(*), sum(hash(it::text)) FROM '{files}' it"));
+    let of = |files| {
+        duckdb(&format!(
+            "SELECT count(*), sum(hash(it::text)) FROM '{files}' it"
+        ))
+    };
     match output {
         Output::JsonLines => of("out/rows.jsonl"),
         Output::Parquet => of("out/**/*.parquet"),

@@ -204,3 +204,46 @@ async fn raw_json_with_line_ends_is_written_on_one_line() {
     job.run().await.unwrap();
     assert_eq!(folder.read("out"), "[1,  \"a\\nb\"]\n");
 }
+
+#[tokio::test]
+async fn a_struct_is_written_as_serde_json_writes_it() {
+    #[derive(Clone, serde::Serialize)]
+    #[serde(untagged)]
+    enum Row {
+        Plain {
+            text: &'static str,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            inner: Option<Sale>,
+            größe: Option<f64>,
+        },
+        Escaped {
+            first: u8,
+            #[serde(rename = "a\"b\n")]
+            second: Option<u8>,
+        },
+        Empty {},
+    }
+
+    let rows = [
+        Row::Plain {
+            text: "\",",
+            inner: Some(sale("Oslo", 1)),
+            größe: Some(0.5),
+        },
+        Row::Plain {
+            text: "",
+            inner: None,
+            größe: None,
+        },
+        Row::Escaped {
+            first: 1,
+            second: None,
+        },
+        Row::Empty {},
+    ];
+    let folder = Folder::new();
+    let sink = jsonl::sink(folder.path("out.jsonl"));
+    Pipeline::iter(rows.clone()).to(sink).run().await.unwrap();
+    let lines = rows.map(|it| serde_json::to_string(&it).unwrap() + "\n");
+    assert_eq!(folder.read("out.jsonl"), lines.concat());
+}

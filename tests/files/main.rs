@@ -1,6 +1,7 @@
 //! The file connectors, on real files.
 
 mod compression;
+mod csv_cells;
 mod csv_rows;
 mod csv_sink;
 mod csv_source;

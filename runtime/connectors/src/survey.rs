@@ -81,7 +81,7 @@ macro_rules! methods {
     )+)*};
 }
 
-#[allow(unused_imports, reason = "only CSV has another serializer")]
+#[allow(unused_imports, reason = "only CSV and JSON have other serializers")]
 pub(crate) use methods;
 
 impl Serializer for &mut Survey {

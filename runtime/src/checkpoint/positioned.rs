@@ -151,7 +151,12 @@ impl<T, P, Raw> Positioned<'_, T, P, Raw> {
         self.keep_close().await?;
         let fill = |chunk: &mut Chunk<T>, room| match &mut self.tracker {
             Some(tracker) => {
-                tracker.issue(items.take(room), |item, it| chunk.push(item, Some(&it)))
+                chunk.pad();
+                let issued = tracker.issue(items.take(room).map(|(item, position)| {
+                    chunk.items.push(item);
+                    position
+                }));
+                chunk.metas.extend(issued.metas().map(Some));
             }
             None => chunk.items.extend(items.take(room).map(|(item, _)| item)),
         };
@@ -186,13 +191,18 @@ impl<T, P, Raw> Positioned<'_, T, P, Raw> {
         self.keep_close().await?;
         let fill = |chunk: &mut Chunk<T>, room| match &mut self.tracker {
             Some(tracker) => {
-                let source = tracker.identity;
-                let items = items
-                    .take(room)
-                    .map(|(item, own, position)| ((item, own), position));
-                tracker.issue(items, |(item, own), it| {
-                    chunk.push(item, Some(&named(source, own, it)))
-                });
+                chunk.pad();
+                let (source, mut identities) = (tracker.identity, Vec::with_capacity(room));
+                let issued = tracker.issue(items.take(room).map(|(item, own, position)| {
+                    chunk.items.push(item);
+                    identities.push(own);
+                    position
+                }));
+                let named = issued
+                    .metas()
+                    .zip(identities)
+                    .map(|(it, own)| named(source, own, it));
+                chunk.metas.extend(named.map(Some));
             }
             None => chunk.items.extend(items.take(room).map(|(item, ..)| item)),
         };
@@ -278,44 +288,59 @@ impl<P: Serialize + Send + 'static> Tracker<P> {
 impl<P> Tracker<P> {
     #[inline]
     fn meta(&mut self, position: P) -> ItemMeta {
-        let mut meta = ItemMeta::default();
-        self.issue([((), position)].into_iter(), |(), it| meta = it);
-        meta
+        let mut metas = self.issue([position].into_iter()).metas();
+        metas.next().expect("each position has one")
     }
 
-    /// Gives each of `items` to `take`, with its meta.
     #[inline]
-    fn issue<T>(&mut self, items: impl Iterator<Item = (T, P)>, mut take: impl FnMut(T, ItemMeta)) {
+    fn issue(&mut self, positions: impl Iterator<Item = P>) -> Issued {
         let shared = &*self.resume.0;
-        let mut identity = || {
-            self.sent += 1;
-            Some(self.identity.plus(self.sent))
+        let (count, first) = if shared.outline.stateful {
+            (positions.count(), None)
+        } else {
+            let (mut open, mut queue) = (lock(&shared.watermark.0), lock(&self.queue));
+            let before = queue.open.len();
+            queue.open.extend(positions);
+            let count = queue.open.len() - before;
+            let first = open.issue(self.source, count);
+            self.too_far_ahead = open.is_full();
+            (count, Some(first))
         };
-        if shared.outline.stateful {
-            for (item, _) in items {
-                let meta = ItemMeta {
-                    identity: identity(),
-                    ..ItemMeta::default()
-                };
-                take(item, meta);
-            }
-            return;
+        self.sent += count as u64;
+        Issued {
+            source: self.identity,
+            sent: self.sent - count as u64,
+            count,
+            first,
+            // Several sources share the ordinals, in an order that changes from run to run.
+            derived: first.is_some() && shared.outline.sources > 1,
         }
-        let (mut open, mut queue) = (lock(&shared.watermark.0), lock(&self.queue));
-        for (item, position) in items {
-            queue.open.push_back(position);
-            let ordinal = open.issue(self.source);
-            let meta = ItemMeta {
-                identity: identity(),
-                claim: Some(Claim::in_checkpoint(ordinal)),
-                ordinal,
-                // Several sources share the ordinals, in an order that changes from run to run.
-                derived: shared.outline.sources > 1,
+    }
+}
+
+/// Items that a source has just been given ordinals for, unless the job's stay at 0.
+struct Issued {
+    source: Identity,
+    /// How many it had sent before them.
+    sent: u64,
+    count: usize,
+    first: Option<u64>,
+    derived: bool,
+}
+
+impl Issued {
+    #[inline]
+    fn metas(self) -> impl Iterator<Item = ItemMeta> {
+        (0..self.count).map(move |place| {
+            let ordinal = self.first.map(|first| first + place as u64);
+            ItemMeta {
+                identity: Some(self.source.plus(self.sent + place as u64 + 1)),
+                claim: ordinal.map(Claim::in_checkpoint),
+                ordinal: ordinal.unwrap_or(0),
+                derived: self.derived,
                 fleeting: false,
-            };
-            take(item, meta);
-        }
-        self.too_far_ahead = open.is_full();
+            }
+        })
     }
 }
 

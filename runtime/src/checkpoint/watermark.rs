@@ -65,6 +65,7 @@ pub(super) struct Open {
     patience: u32,
 }
 
+#[derive(Clone)]
 struct Entry {
     claims: u32,
     source: u16,
@@ -87,15 +88,17 @@ impl Watermark {
 }
 
 impl Open {
-    /// The next ordinal.
+    /// The first of the next `count` ordinals.
     #[inline]
-    pub(super) fn issue(&mut self, source: u16) -> u64 {
-        self.entries.push_back(Entry {
+    pub(super) fn issue(&mut self, source: u16, count: usize) -> u64 {
+        let entry = Entry {
             claims: 1,
             source,
             tied: false,
-        });
-        self.end() - 1
+        };
+        let first = self.end();
+        self.entries.extend(std::iter::repeat_n(entry, count));
+        first
     }
 
     #[inline]

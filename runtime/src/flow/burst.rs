@@ -17,8 +17,8 @@ use super::Capacity;
 const MAX_BURST: usize = 512;
 const BURST_TIME: Duration = Duration::from_micros(250);
 const TURN_TIME: Duration = Duration::from_millis(1);
-/// A shorter burst is not worth waking another thread for.
-const LONG_BURST: Duration = Duration::from_micros(100);
+/// Quicker items cost more to hand to another thread, whose cache lacks them, than that thread saves.
+const LONG_BURST: Duration = Duration::from_micros(200);
 
 /// A node is fast if it makes this many calls within one tick of tokio's timer.
 const FAST_BURST: usize = 16;

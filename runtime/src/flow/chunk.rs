@@ -95,7 +95,7 @@ impl<T> Chunk<T> {
     }
 
     #[inline]
-    fn pad(&mut self) {
+    pub(crate) fn pad(&mut self) {
         if self.metas.len() < self.items.len() {
             self.metas.resize(self.items.len(), None);
         }

@@ -136,7 +136,16 @@ impl<'a> Cell<'a> {
         }
     }
 
+    #[inline]
     fn bool(self) -> Result<bool, Mismatch> {
+        match self.content.text() {
+            "true" => Ok(true),
+            "false" => Ok(false),
+            _ => self.unusual_bool(),
+        }
+    }
+
+    fn unusual_bool(self) -> Result<bool, Mismatch> {
         let is = |word: &str| self.content.text().trim().eq_ignore_ascii_case(word);
         match (is("true") || is("1"), is("false") || is("0")) {
             (false, false) => Err(self.not("true or false")),

@@ -3,7 +3,9 @@
 //! The csv crate's own deserializer quotes values in its errors, numbers columns where people know
 //! their names, and refuses a spreadsheet's `TRUE`.
 
+use std::any::type_name;
 use std::borrow::Cow;
+use std::marker::PhantomData;
 use std::{cell, fmt, slice};
 
 use serde::de::{
@@ -25,6 +27,9 @@ pub(super) struct Columns {
     pub(super) notation: Notation,
     /// One has been asked for without a type, and has yet to be tried with samples.
     pub(super) has_untried: cell::Cell<bool>,
+    /// Where each of a struct's fields is in `list`, if all are. It is found once a whole row has been
+    /// read by its names, which shows that the type refuses none of them.
+    pub(super) order: cell::OnceCell<Option<Vec<usize>>>,
 }
 
 pub(super) struct Column {
@@ -37,7 +42,7 @@ pub(super) struct Column {
 pub(super) enum Mismatch {
     /// No row under this header can fit.
     #[error(transparent)]
-    Header(Fault),
+    Header(Box<Fault>),
     #[error("the row ends before a cell that is not optional")]
     Short,
     #[error("{}", .0.why)]
@@ -88,11 +93,11 @@ impl de::Error for Mismatch {
     }
 
     fn missing_field(field: &'static str) -> Self {
-        Self::Header(Fault::MissingColumn(field))
+        Self::Header(Fault::MissingColumn(field).into())
     }
 
     fn duplicate_field(field: &'static str) -> Self {
-        Self::Header(Fault::RepeatedColumn(field.to_owned()))
+        Self::Header(Fault::RepeatedColumn(field.to_owned()).into())
     }
 }
 
@@ -110,7 +115,7 @@ impl Columns {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn cell<'a>(
         &'a self,
         column: &'a Column,
@@ -184,29 +189,98 @@ impl<'de> Deserializer<'de> for &mut Shape {
     }
 }
 
-struct Row<'a, F> {
+struct Row<'a, 'f, F> {
     columns: &'a Columns,
     unread: slice::Iter<'a, Column>,
-    content: F,
+    content: &'f F,
 }
 
-impl<'de, F: Fn(usize) -> Content<'de>> Deserializer<'de> for Row<'de, F> {
-    type Error = Mismatch;
+impl<'de, F: Fn(usize) -> Content<'de>> Row<'de, '_, F> {
+    #[inline]
+    fn ends_absent(&self) -> bool {
+        (self.unread.as_slice().last())
+            .is_some_and(|it| matches!((self.content)(it.place), Content::Absent))
+    }
 
     /// A struct is not told of the cells that a row leaves out, so its defaults apply.
-    #[inline]
-    fn deserialize_struct<V: Visitor<'de>>(
+    #[inline(never)]
+    fn by_names<V: Visitor<'de>>(
         mut self,
-        _: &str,
-        _: &[&str],
+        fields: &[&str],
         visitor: V,
     ) -> Result<V::Value, Mismatch> {
-        while let [.., last] = self.unread.as_slice()
-            && matches!((self.content)(last.place), Content::Absent)
-        {
+        let (columns, is_whole) = (self.columns, !self.ends_absent());
+        while self.ends_absent() {
             self.unread.next_back();
         }
-        visitor.visit_map(self)
+        let item = visitor.visit_map(self)?;
+        if is_whole {
+            columns.order.get_or_init(|| {
+                // Only a derived visitor is sure to take a list in the order of its fields.
+                let is_derived = type_name::<V>().contains("::__Visitor");
+                let place = |field| columns.list.iter().position(|it| it.name == field);
+                fields
+                    .iter()
+                    .map(|&it| place(it).filter(|_| is_derived))
+                    .collect()
+            });
+        }
+        Ok(item)
+    }
+
+    #[inline(always)]
+    fn value<S: DeserializeSeed<'de>>(
+        &self,
+        column: &'de Column,
+        seed: S,
+    ) -> Result<S::Value, Mismatch> {
+        let cell = || self.columns.cell(column, self.content);
+        match seed.deserialize(cell()) {
+            Ok(value) => Ok(value),
+            Err(mismatch) => Err(cell().blame(mismatch)),
+        }
+    }
+}
+
+/// A row's cells in the order of a struct's fields, which is quicker than by their names.
+struct InOrder<'a, 'f, F>(Row<'a, 'f, F>, slice::Iter<'a, usize>);
+
+impl<'de, F: Fn(usize) -> Content<'de>> SeqAccess<'de> for InOrder<'de, '_, F> {
+    type Error = Mismatch;
+
+    #[inline(always)]
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Mismatch> {
+        match self.1.next() {
+            Some(&place) => self.0.value(&self.0.columns.list[place], seed).map(Some),
+            None => Ok(None),
+        }
+    }
+
+    #[inline(always)]
+    fn next_element<T: de::Deserialize<'de>>(&mut self) -> Result<Option<T>, Mismatch> {
+        self.next_element_seed(PhantomData)
+    }
+}
+
+impl<'de, F: Fn(usize) -> Content<'de>> Deserializer<'de> for Row<'de, '_, F> {
+    type Error = Mismatch;
+
+    #[inline(always)]
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        fields: &[&str],
+        visitor: V,
+    ) -> Result<V::Value, Mismatch> {
+        match self.columns.order.get() {
+            Some(Some(order)) if !self.ends_absent() => {
+                visitor.visit_seq(InOrder(self, order.iter()))
+            }
+            _ => self.by_names(fields, visitor),
+        }
     }
 
     methods! { self, visitor;
@@ -222,7 +296,7 @@ impl<'de, F: Fn(usize) -> Content<'de>> Deserializer<'de> for Row<'de, F> {
     }
 }
 
-impl<'de, F: Fn(usize) -> Content<'de>> SeqAccess<'de> for Row<'de, F> {
+impl<'de, F: Fn(usize) -> Content<'de>> SeqAccess<'de> for Row<'de, '_, F> {
     type Error = Mismatch;
 
     #[inline]
@@ -230,15 +304,12 @@ impl<'de, F: Fn(usize) -> Content<'de>> SeqAccess<'de> for Row<'de, F> {
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, Mismatch> {
-        let value = self.unread.next().map(|column| {
-            let cell = self.columns.cell(column, &self.content);
-            seed.deserialize(cell).map_err(|it| cell.blame(it))
-        });
-        value.transpose()
+        let column = self.unread.next();
+        column.map(|it| self.value(it, seed)).transpose()
     }
 }
 
-impl<'de, F: Fn(usize) -> Content<'de>> MapAccess<'de> for Row<'de, F> {
+impl<'de, F: Fn(usize) -> Content<'de>> MapAccess<'de> for Row<'de, '_, F> {
     type Error = Mismatch;
 
     #[inline]

@@ -1,5 +1,6 @@
 //! Finds a file's delimiter and header in its first rows, and matches its columns to a type.
 
+use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
@@ -8,6 +9,7 @@ use serde::de::DeserializeOwned;
 use super::cell::{Content, may_mean_missing};
 use super::de::{Column, Columns, Mismatch, Shape};
 use super::rows::{Rows, Syntax};
+use super::sheet::Sheet;
 use super::{Fault, Reader, check_delimiter};
 use crate::file::Problem;
 
@@ -195,6 +197,7 @@ impl Header {
                 list: columns,
                 notation: reader.notation,
                 has_untried: false.into(),
+                order: OnceCell::new(),
             },
             allows_trailing: true,
             units: None,
@@ -210,7 +213,7 @@ impl Header {
         let width = self.cells.len();
         self.allows_trailing = !below.any(|row| row.cells.len() == width && row.extent() < width);
         match self.columns.read_once::<T>(&|_| Content::Usual("1")) {
-            Err(Mismatch::Header(fault)) => Err(fault),
+            Err(Mismatch::Header(fault)) => Err(*fault),
             _ => Ok(self),
         }
     }
@@ -275,12 +278,12 @@ impl Sample {
             ..reader.syntax
         };
         let mut parsed = Rows::new(text, delimiter, syntax, usize::MAX);
-        let mut rows = Vec::new();
-        while rows.len() < SAMPLE_ROWS && parsed.advance().unwrap_or(false) {
+        let (mut rows, mut sheet) = (Vec::new(), Sheet::default());
+        while rows.len() < SAMPLE_ROWS && parsed.advance(&mut sheet).unwrap_or(false) {
             let line = parsed.line();
             let cells = match parsed.check() {
                 _ if line < from_line => continue,
-                Ok(()) if parsed.is_blank() => continue,
+                Ok(()) if parsed.is_blank(sheet.current()) => continue,
                 // The NUL keeps a row that is not text from being used as the header.
                 Err(Problem::NotText) => {
                     let raw = String::from_utf8_lossy(parsed.raw()).replace('\u{fffd}', "\0");
@@ -288,7 +291,7 @@ impl Sample {
                         .map(str::to_owned)
                         .collect()
                 }
-                _ => parsed.cells().map(str::to_owned).collect(),
+                _ => sheet.current().cells().map(str::to_owned).collect(),
             };
             let end = parsed.offset();
             rows.push(Row { cells, line, end });

@@ -24,12 +24,14 @@ mod cell;
 mod de;
 mod format;
 mod header;
+mod items;
+mod marks;
 mod notation;
 mod reader;
 mod rows;
 mod ser;
+mod sheet;
 mod table;
-mod tape;
 mod untyped;
 mod writer;
 

@@ -1,17 +1,15 @@
 //! Splits text into rows of cells.
 //!
 //! The csv crate finds a parse for any text, so one stray quote would silently join many rows into
-//! one cell. Each row that has a quote is therefore compared with its own text.
+//! one cell. Nor does it give a row's own text, or say which cells were in quotes.
 
-use std::io::BufRead;
+use std::io::{self, BufRead};
 use std::mem;
 
-use csv::{ErrorKind, ReaderBuilder, StringRecord};
-
 use super::Fault;
-use super::tape::Tape;
+use super::marks::Marks;
+use super::sheet::{MAX_ROW, Row, Sheet};
 use crate::file::Problem;
-use crate::file::line_ends;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Syntax {
@@ -20,154 +18,136 @@ pub(super) struct Syntax {
     pub(super) keep_spaces: bool,
 }
 
+/// A line ends with LF, CRLF or CR. A row ends with the first byte of that.
 pub(super) struct Rows<R> {
-    parser: csv::Reader<Tape<R>>,
-    record: StringRecord,
-    is_text: bool,
-    /// Which fields were in quotes. It is empty if none was.
-    quoted: Vec<bool>,
+    marks: Marks<R>,
     delimiter: u8,
     syntax: Syntax,
     max_record: usize,
-    empty_lines: Option<EmptyLines>,
+    /// From here on, an empty line is a row of one empty cell.
+    pub(super) keeps_empty_lines: bool,
+    /// The line that has been reached, and the offset at which an LF would be the end of a CRLF.
+    next_line: u64,
+    after_cr: u64,
+    current: Current,
 }
 
-/// The parser passes over empty lines, so they are given out before the row that it found next.
-struct EmptyLines {
-    /// The line after the last that has been given out.
-    next_line: u64,
-    /// The next row, or `None` at the end, and its line.
-    ahead: Option<(Option<StringRecord>, u64)>,
-    /// Each empty line ends one byte after the row before it. No other row ends there.
-    offset: u64,
+#[derive(Default)]
+struct Current {
+    line: u64,
+    /// Its length without its line end, and with it.
+    length: usize,
+    whole: usize,
+    end: u64,
+    has_quote: bool,
+    is_text: bool,
+    /// The number of the first field whose quotes are wrong.
+    misquoted: Option<usize>,
 }
 
 impl<R: BufRead> Rows<R> {
     pub(super) fn new(text: R, delimiter: u8, syntax: Syntax, max_record: usize) -> Self {
-        let parser = ReaderBuilder::new()
-            .delimiter(delimiter)
-            .quoting(syntax.quoting != Some(false))
-            .has_headers(false)
-            .flexible(true)
-            .buffer_capacity(64 << 10)
-            .from_reader(Tape::new(text, max_record));
+        let max_record = max_record.min(MAX_ROW);
         Self {
-            parser,
-            record: StringRecord::new(),
-            is_text: true,
-            quoted: Vec::new(),
+            marks: Marks::new(text, delimiter, syntax.quoting != Some(false), max_record),
             delimiter,
             syntax,
             max_record,
-            empty_lines: None,
+            keeps_empty_lines: false,
+            next_line: 1,
+            after_cr: u64::MAX,
+            current: Current::default(),
         }
     }
 
-    /// From here on, an empty line is a row of one empty cell.
-    pub(super) fn keep_empty_lines(&mut self) {
-        self.empty_lines = Some(EmptyLines {
-            next_line: if self.offset() == 0 {
-                1
-            } else {
-                self.line_after()
-            },
-            ahead: None,
-            offset: self.offset(),
-        });
-    }
-
-    fn line_after(&mut self) -> u64 {
-        self.line() + line_ends(self.raw()) + 1
-    }
-
-    /// Moves to the next row, or returns `false` at the end.
+    /// Makes the next row the current one of `sheet`, or returns `false` at the end.
     #[inline]
-    pub(super) fn advance(&mut self) -> Result<bool, Problem> {
-        let Some(mut empty) = self.empty_lines.take() else {
-            return self.parse();
+    pub(super) fn advance(&mut self, sheet: &mut Sheet) -> Result<bool, Problem> {
+        self.current.length = 0;
+        self.marks.skip(mem::take(&mut self.current.whole));
+        sheet.begin_row();
+        (self.current.line, self.current.has_quote) = (self.next_line, false);
+        let (length, whole, is_ended) = self.split(sheet).map_err(Problem::Read)?;
+        let row = &mut self.current;
+        (row.length, row.whole, row.misquoted) = (length, whole, None);
+        row.end = match (length, whole) {
+            // Checkpoints hold an empty line's end as one past that of the row before, even after a CRLF.
+            (0, 1) => row.end + 1,
+            _ => self.marks.offset() + whole as u64,
         };
-        let (row, line) = match empty.ahead.take() {
-            Some(ahead) => ahead,
-            None => (
-                self.parse()?.then(|| mem::take(&mut self.record)),
-                self.line(),
-            ),
-        };
-        let more = empty.next_line < line || row.is_some();
-        if empty.next_line < line {
-            self.record = StringRecord::from(vec![""]);
-            (empty.next_line, empty.offset) = (empty.next_line + 1, empty.offset + 1);
-            empty.ahead = Some((row, line));
-        } else {
-            self.record = row.unwrap_or_default();
-            (empty.next_line, empty.offset) = (self.line_after(), self.offset());
-        }
-        self.empty_lines = Some(empty);
-        Ok(more)
-    }
-
-    /// If the current row is an empty line, where that is.
-    #[inline]
-    fn empty_line(&self) -> Option<&EmptyLines> {
-        self.empty_lines.as_ref().filter(|it| it.ahead.is_some())
-    }
-
-    fn parse(&mut self) -> Result<bool, Problem> {
-        let start = self.offset();
-        self.parser.get_mut().start_record(start);
-        let read = self.parser.read_record(&mut self.record);
-        self.is_text = read.is_ok();
-        let more = match read.map_err(csv::Error::into_kind) {
-            Ok(more) => more,
-            Err(ErrorKind::Io(_)) if self.parser.get_ref().is_overfull() => {
-                return Err(Problem::TooLong(self.max_record));
-            }
-            Err(ErrorKind::Io(error)) => return Err(Problem::Read(error)),
-            Err(_) => true,
-        };
-        if self.offset() - start > self.max_record as u64 && self.raw().len() > self.max_record {
+        if whole - usize::from(is_ended) > self.max_record {
             return Err(Problem::TooLong(self.max_record));
         }
-        Ok(more)
+        let text = str::from_utf8(&self.marks.row()[..length]);
+        row.is_text = text.is_ok();
+        if let Ok(text) = text {
+            row.misquoted = sheet.end_row(text, row.has_quote, self.syntax.keep_spaces);
+        }
+        Ok(whole > 0)
     }
 
-    /// Checks the current row's text, which must be done before its cells are read.
+    /// Finds the row's fields, and gives its length without its line end, its length with that, and whether
+    /// it has come to an end before the text did.
     #[inline]
-    pub(super) fn check(&mut self) -> Result<(), Problem> {
-        self.quoted.clear();
-        if self.empty_line().is_some() {
-            return Ok(());
-        } else if !self.is_text {
-            return Err(Problem::NotText);
+    fn split(&mut self, sheet: &mut Sheet) -> io::Result<(usize, usize, bool)> {
+        // A quote opens at the start of a field, or straight after one that has closed.
+        let (mut field, mut may_open) = (0, 0);
+        while let Some((at, mark)) = self.marks.next()? {
+            if mark == self.delimiter {
+                sheet.add_field(field..at);
+                (field, may_open) = (at + 1, at + 1);
+            } else if mark == b'"' {
+                self.current.has_quote = true;
+                if at == may_open {
+                    may_open = self.close_quote()?;
+                }
+            } else if (self.end_line(at, mark) && self.keeps_empty_lines) || at > 0 {
+                sheet.add_field(field..at);
+                return Ok((at, at + 1, true));
+            } else {
+                self.marks.skip(1);
+                self.current.line = self.next_line;
+            }
         }
-        match self.parser.get_ref().may_have_quote() && self.syntax.quoting != Some(false) {
-            true => self.check_quotes(),
-            false => Ok(()),
-        }
+        // A line end here is inside a quote that is never closed.
+        let rest = self.marks.row();
+        let ([text @ .., b'\n' | b'\r'] | text) = rest;
+        sheet.add_field(field..text.len());
+        Ok((text.len(), rest.len(), false))
     }
 
-    fn check_quotes(&mut self) -> Result<(), Problem> {
-        let mut raw = self.parser.get_ref().record(self.offset());
-        if memchr::memchr(b'"', raw).is_none() {
-            return Ok(());
+    /// Gives the place after the next quote.
+    fn close_quote(&mut self) -> io::Result<usize> {
+        while let Some((at, mark)) = self.marks.next()? {
+            match mark {
+                b'"' => return Ok(at + 1),
+                b'\n' | b'\r' => _ = self.end_line(at, mark),
+                _ => {}
+            }
         }
-        for (place, field) in self.record.iter().enumerate() {
-            let quoted = raw.first() == Some(&b'"');
-            let rest = if quoted {
-                after_quoted(raw, field)
-            } else {
-                let text = field.trim();
-                let whole = !text.starts_with('"') || unquote(text).is_some();
-                raw.get(field.len()..).filter(|_| whole)
-            };
-            raw = match rest {
-                Some([next, rest @ ..]) if *next == self.delimiter => rest,
-                Some([]) => &[],
-                _ => return Err(Fault::Quote(place + 1, self.quoting_is_in_doubt()).into()),
-            };
-            self.quoted.push(quoted);
+        Ok(0)
+    }
+
+    /// Says whether this mark ends a line, as the LF of a CRLF does not.
+    #[inline]
+    fn end_line(&mut self, at: usize, mark: u8) -> bool {
+        let offset = self.marks.offset() + at as u64;
+        let ends = mark == b'\r' || offset != self.after_cr;
+        if mark == b'\r' {
+            self.after_cr = offset + 1;
         }
-        Ok(())
+        self.next_line += u64::from(ends);
+        ends
+    }
+
+    /// Checks the current row's text, which must be done before its cells are used.
+    #[inline]
+    pub(super) fn check(&self) -> Result<(), Problem> {
+        match self.current.misquoted {
+            _ if !self.current.is_text => Err(Problem::NotText),
+            Some(field) => Err(Fault::Quote(field, self.quoting_is_in_doubt()).into()),
+            None => Ok(()),
+        }
     }
 
     /// Files with other delimiters are often written with no quoting at all.
@@ -178,7 +158,7 @@ impl<R: BufRead> Rows<R> {
     /// Whether quotes have made one row of several lines, each of which has `width` cells by itself.
     #[inline]
     pub(super) fn may_be_joined(&self, width: usize) -> bool {
-        !self.quoted.is_empty() && self.quoting_is_in_doubt() && {
+        self.current.has_quote && self.quoting_is_in_doubt() && {
             let lines = self.raw().split(|byte| matches!(byte, b'\n' | b'\r'));
             let mut lines = lines.filter(|line| !line.is_empty());
             lines.clone().count() > 1
@@ -186,86 +166,35 @@ impl<R: BufRead> Rows<R> {
         }
     }
 
-    pub(super) fn is_quoted(&self, place: usize) -> bool {
-        self.quoted.get(place) == Some(&true)
+    /// Whether `row`, which is the current one, has nothing but delimiters and spaces.
+    pub(super) fn is_blank(&self, row: Row<'_>) -> bool {
+        !self.current.has_quote && row.cells().all(|cell| cell.trim().is_empty())
     }
 
+    /// The last row of a file may have none.
     pub(super) fn has_line_end(&self) -> bool {
-        self.parser.get_ref().has_line_end(self.offset())
-    }
-
-    pub(super) fn width(&self) -> usize {
-        self.record.len()
-    }
-
-    #[inline]
-    pub(super) fn cell(&self, place: usize) -> &str {
-        let field = self.record.get(place).unwrap_or_default();
-        match field.as_bytes() {
-            [] | [b'#'..=b'~'] | [b'#'..=b'~', .., b'!'..=b'~'] => field,
-            _ => self.tidy(field, place),
-        }
-    }
-
-    /// Apart from `cell`, since the usual field has no space or quote at its ends.
-    #[inline(never)]
-    fn tidy<'a>(&self, field: &'a str, place: usize) -> &'a str {
-        match self.quoted.get(place) {
-            _ if self.syntax.keep_spaces => field,
-            None => field.trim(),
-            Some(true) => field,
-            // A space before a quote hides it from the parser.
-            Some(false) => unquote(field.trim()).unwrap_or(field.trim()),
-        }
-    }
-
-    pub(super) fn cells(&self) -> impl Iterator<Item = &str> {
-        (0..self.width()).map(|place| self.cell(place))
-    }
-
-    /// Whether the row has nothing but delimiters and spaces. A quoted empty cell is something.
-    pub(super) fn is_blank(&self) -> bool {
-        self.quoted.is_empty() && self.record.iter().all(|field| field.trim().is_empty())
+        self.current.whole > self.current.length
     }
 
     /// Whether only blank rows follow.
     pub(super) fn is_last(&mut self) -> Result<bool, Problem> {
-        let (offset, delimiter) = (self.offset(), self.delimiter);
-        let is_blank = |byte: &u8| byte.is_ascii_whitespace() || *byte == delimiter;
-        let last = self.parser.get_mut().has_only(offset, is_blank);
-        last.map_err(Problem::Read)
+        let is_blank = |byte: &u8| byte.is_ascii_whitespace() || *byte == self.delimiter;
+        (self.marks.has_only(self.current.whole, is_blank)).map_err(Problem::Read)
     }
 
     pub(super) fn raw(&self) -> &[u8] {
-        match self.empty_line() {
-            Some(_) => &[],
-            None => self.parser.get_ref().record(self.offset()),
-        }
+        &self.marks.row()[..self.current.length]
     }
 
-    pub(super) fn line(&mut self) -> u64 {
-        match self.empty_line() {
-            Some(empty) => empty.next_line - 1,
-            None => self.parser.get_mut().line(),
-        }
+    /// The line on which the current row starts.
+    #[inline]
+    pub(super) fn line(&self) -> u64 {
+        self.current.line
     }
 
+    /// How much text lies before the end of the current row.
     #[inline]
     pub(super) fn offset(&self) -> u64 {
-        (self.empty_line()).map_or(self.parser.position().byte(), |it| it.offset)
+        self.current.end
     }
-}
-
-/// What follows `field` in `raw`, if `raw` starts with its proper quoted form.
-fn after_quoted<'a>(mut raw: &'a [u8], field: &str) -> Option<&'a [u8]> {
-    for part in field.split('"') {
-        let opened = raw.strip_prefix(b"\"")?;
-        raw = opened.strip_prefix(part.as_bytes())?.strip_prefix(b"\"")?;
-    }
-    Some(raw)
-}
-
-fn unquote(text: &str) -> Option<&str> {
-    let inner = text.strip_prefix('"')?.strip_suffix('"')?;
-    (!inner.contains('"')).then_some(inner)
 }

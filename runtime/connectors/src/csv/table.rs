@@ -1,24 +1,28 @@
 //! The rows below the header, and which of them are data.
 
 use std::io::{BufRead, Chain, Cursor, Read};
-use std::marker::PhantomData;
+use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
-use super::cell::Content;
-use super::de::Mismatch;
 use super::header::Header;
+use super::items::{Items, Meaning};
 use super::rows::Rows;
+use super::sheet::{Row, Sheet};
 use super::{Fault, Reader};
-use crate::file::{Entry, Problem, Records, SAMPLE_BYTES, Text};
+use crate::file::{Made, Problem, Records, SAMPLE_BYTES, Text};
 
 pub(super) struct Table<T> {
     rows: Rows<Chain<Cursor<Vec<u8>>, Text>>,
-    header: Header,
-    reader: Reader,
-    /// An earlier row has left out its last cells.
+    items: Items<T>,
+    meaning: Arc<Meaning>,
+    /// These are as the [`Header`] has them.
+    names: Vec<String>,
+    allows_trailing: bool,
+    units: Option<(u64, u64)>,
+    /// Whether a row before the current one has left out its last cells, and whether any has.
+    was_ragged: bool,
     is_ragged: bool,
-    item: PhantomData<fn() -> T>,
 }
 
 impl<T: DeserializeOwned> Table<T> {
@@ -35,19 +39,27 @@ impl<T: DeserializeOwned> Table<T> {
             reader.syntax,
             reader.input.max_record,
         );
-        while rows.offset() < header.end && rows.advance()? {}
+        let mut sheet = Sheet::default();
+        while rows.offset() < header.end && rows.advance(&mut sheet)? {}
         if rows.offset() > header.end {
             return Err(Fault::LongHeader.into());
         }
-        if header.cells.len() == 1 {
-            rows.keep_empty_lines();
-        }
+        rows.keeps_empty_lines = header.cells.len() == 1;
+        let meaning = Arc::new(Meaning {
+            width: header.cells.len(),
+            named_width: header.named_width(),
+            columns: header.columns.into(),
+            reader: reader.clone(),
+        });
         Ok(Self {
             rows,
-            header,
-            reader: reader.clone(),
+            items: Items::new(sheet, meaning.clone()),
+            meaning,
+            names: header.cells,
+            allows_trailing: header.allows_trailing,
+            units: header.units,
+            was_ragged: false,
             is_ragged: false,
-            item: PhantomData,
         })
     }
 
@@ -72,93 +84,28 @@ impl<T: DeserializeOwned> Table<T> {
         Header::find::<T>(sample, reader)
     }
 
-    /// Whether the current row is meant as data. The outer error is the file's, not the row's.
-    fn screen(&mut self) -> Result<Result<bool, Problem>, Problem> {
-        if let Err(problem) = self.rows.check() {
-            // After a quote that has run over line ends, nobody knows where the rows begin.
-            let raw = self.rows.raw();
-            let quotes = raw.iter().filter(|&&byte| byte == b'"').count();
-            let misquoted = matches!(problem, Problem::Csv(_)) || quotes % 2 == 1;
-            let ran_over = misquoted && raw.iter().any(|byte| matches!(byte, b'\n' | b'\r'));
-            return if ran_over {
-                Err(problem)
-            } else {
-                Ok(Err(problem))
-            };
-        }
-        if self.rows.may_be_joined(self.header.cells.len()) {
-            return Err(Fault::JoinedRows.into());
-        }
-        let (first, width) = (self.rows.cell(0), self.rows.width());
-        let fault = if first.trim_start().is_empty() && !self.reader.psql && self.rows.is_blank() {
-            return Ok(Ok(false));
-        } else if width != self.header.cells.len() && !self.may_differ_in_width() {
-            self.wrong_width()
-        } else if let Some((line, end)) = self.header.units
-            && self.rows.offset() == end
-        {
-            Fault::Units(line)
-        } else if width == 1 {
-            return Ok(Ok(true));
-        } else if first == self.header.cells[0] && self.repeats_header() {
-            Fault::RepeatedHeader
-        } else if !self.reader.keep_total
-            && is_total(first, self.rows.cells())
-            && self.rows.is_last()?
-        {
-            Fault::Total
-        } else {
-            return Ok(Ok(true));
-        };
-        Ok(Err(fault.into()))
+    /// After a quote that has run over line ends, nobody knows where the rows begin.
+    #[cold]
+    fn has_run_over(&self, problem: &Problem) -> bool {
+        let raw = self.rows.raw();
+        let quotes = raw.iter().filter(|&&byte| byte == b'"').count();
+        let misquoted = matches!(problem, Problem::Csv(_)) || quotes % 2 == 1;
+        misquoted && raw.iter().any(|byte| matches!(byte, b'\n' | b'\r'))
     }
 
-    fn repeats_header(&self) -> bool {
-        (self.header.cells.iter().enumerate()).all(|(place, name)| self.rows.cell(place) == name)
+    fn repeats_header(&self, row: Row<'_>) -> bool {
+        (self.names.iter().enumerate()).all(|(place, name)| row.cell(place) == name)
     }
 
     /// A row may end with a delimiter, or leave out its last cells. Neither must hide a row whose
     /// cells have moved, a note below the table, or a file that was cut short.
-    fn may_differ_in_width(&self) -> bool {
-        let (rows, header) = (&self.rows, &self.header);
-        if rows.width() > header.cells.len() {
-            let mut extra = rows.cells().skip(header.cells.len());
-            return header.allows_trailing && extra.all(str::is_empty);
+    fn may_differ_in_width(&self, row: Row<'_>) -> bool {
+        if row.width() > self.names.len() {
+            let mut extra = row.cells().skip(self.names.len());
+            return self.allows_trailing && extra.all(str::is_empty);
         }
-        let is_note = rows.width() == 1 && is_note(rows.cell(0));
-        !self.is_short() || (!is_note && (self.is_ragged || rows.has_line_end()))
-    }
-
-    fn is_short(&self) -> bool {
-        self.rows.width() < self.header.named_width()
-    }
-
-    #[inline]
-    fn is_ragged_by_now(&self) -> bool {
-        self.is_ragged || (self.is_short() && !self.rows.cell(0).is_empty())
-    }
-
-    fn wrong_width(&self) -> Fault {
-        let (found, expected) = (self.rows.width(), self.header.cells.len());
-        Fault::Width { found, expected }
-    }
-
-    #[inline(never)]
-    fn unusual_content(&self, place: usize) -> Content<'_> {
-        let (text, Reader { missing, psql, .. }) = (self.rows.cell(place), &self.reader);
-        let is_missing = match &missing[..] {
-            [] => *psql && text.is_empty(),
-            marks => marks.iter().any(|mark| mark == text),
-        };
-        if place >= self.rows.width() {
-            Content::Absent
-        } else if is_missing && !self.rows.is_quoted(place) {
-            Content::Missing
-        } else if *psql {
-            Content::Value(text)
-        } else {
-            Content::Usual(text)
-        }
+        let is_note = row.width() == 1 && is_note(row.cell(0));
+        !self.meaning.is_short(row) || (!is_note && (self.was_ragged || self.rows.has_line_end()))
     }
 }
 
@@ -183,53 +130,79 @@ fn is_total<'a>(first: &str, cells: impl Iterator<Item = &'a str>) -> bool {
 }
 
 impl<T: DeserializeOwned + Send + 'static> Records for Table<T> {
-    type Item = T;
+    type Kept = Items<T>;
 
     const COUNTS_PASSED_OVER: bool = true;
 
+    #[inline]
     fn advance(&mut self) -> Result<bool, Problem> {
-        // Here, since a resumed run does not parse the rows that it has done.
-        self.is_ragged = self.is_ragged_by_now();
-        self.rows.advance()
+        let more = self.rows.advance(&mut self.items.sheet)?;
+        // Here, since a resumed run does not screen the rows that it has done.
+        let row = self.items.sheet.current();
+        self.was_ragged = self.is_ragged;
+        self.is_ragged |= self.meaning.is_short(row) && !row.cell(0).is_empty();
+        Ok(more)
     }
 
-    fn parse(&mut self) -> Result<Option<Entry<T>>, Problem> {
-        match self.screen()? {
-            Ok(true) => {}
-            Ok(false) => return Ok(None),
+    #[inline]
+    fn screen(&mut self) -> Made<()> {
+        match self.rows.check() {
+            Err(problem) if self.has_run_over(&problem) => return Err(problem),
             Err(problem) => return Ok(Some(Err(problem.into()))),
+            Ok(()) if self.rows.may_be_joined(self.names.len()) => {
+                return Err(Fault::JoinedRows.into());
+            }
+            Ok(()) => {}
         }
-        let is_short = self.is_short();
-        let is_usual = !is_short && !self.reader.psql && self.reader.missing.is_empty();
-        let content = |place| match is_usual {
-            true => Content::Usual(self.rows.cell(place)),
-            false => self.unusual_content(place),
+        let (row, reader) = (self.items.sheet.current(), &self.meaning.reader);
+        let first = row.cell(0);
+        let may_be_blank = !matches!(first.as_bytes(), [b'!'..=b'~', ..]) && !reader.psql;
+        let fault = if may_be_blank && self.rows.is_blank(row) {
+            return Ok(None);
+        } else if row.width() != self.names.len() && !self.may_differ_in_width(row) {
+            self.meaning.wrong_width(row)
+        } else if let Some((line, end)) = self.units
+            && self.rows.offset() == end
+        {
+            Fault::Units(line)
+        } else if row.width() == 1 {
+            return Ok(Some(Ok(())));
+        } else if first == self.names[0] && self.repeats_header(row) {
+            Fault::RepeatedHeader
+        } else if !reader.keep_total && is_total(first, row.cells()) && self.rows.is_last()? {
+            Fault::Total
+        } else {
+            return Ok(Some(Ok(())));
         };
-        let problem = match self.header.columns.read(content) {
-            Ok(item) => return Ok(Some(Ok(item))),
-            Err(Mismatch::Value(unfit)) => Problem::from(unfit.why),
-            // No other row would do better.
-            Err(Mismatch::Header(fault)) if !is_short => return Err(fault.into()),
-            Err(Mismatch::Header(_) | Mismatch::Short) => self.wrong_width().into(),
-        };
-        Ok(Some(Err(problem.into())))
+        Ok(Some(Err(Problem::from(fault).into())))
+    }
+
+    #[inline]
+    fn keep(&mut self) {
+        self.items.sheet.keep();
+    }
+
+    fn kept(&mut self) -> &mut Items<T> {
+        &mut self.items
     }
 
     fn raw(&self) -> &[u8] {
         self.rows.raw()
     }
 
-    fn line(&mut self) -> u64 {
+    #[inline]
+    fn line(&self) -> u64 {
         self.rows.line()
     }
 
+    #[inline]
     fn offset(&self) -> u64 {
         self.rows.offset()
     }
 
     /// The offset of an empty line is not exact.
     fn notes(&self) -> Option<u8> {
-        (!self.rows.raw().is_empty()).then(|| self.is_ragged_by_now().into())
+        (!self.rows.raw().is_empty()).then_some(self.is_ragged.into())
     }
 
     fn recall(&mut self, notes: u8) {

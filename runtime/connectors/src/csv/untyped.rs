@@ -172,24 +172,24 @@ fn sift(columns: &[&Untyped], fits: &impl Fn() -> bool) {
 
 impl Columns {
     /// Reads a row as a `T`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn read<'a, T: DeserializeOwned>(
         &'a self,
         content: impl Fn(usize) -> Content<'a>,
     ) -> Result<T, Mismatch> {
         let long = Watch::new();
-        let item = match self.read_once(&content) {
-            Ok(item) if !self.has_untried.get() => item,
-            first => self.read_again(&content, first)?,
-        };
+        let mut read = self.read_once(&content);
+        if read.is_err() || self.has_untried.get() {
+            read = self.read_again(&content, read);
+        }
         let refusals = || match refusals::count(|| self.read_once::<T>(&content)) {
             (Ok(_), swallowed) => swallowed,
             (Err(_), _) => usize::MAX,
         };
-        match long.saw_rounding(refusals) {
-            true => Err(Mismatch::value(format!("expected {UNROUNDED}"))),
-            false => Ok(item),
+        if read.is_ok() && long.saw_rounding(refusals) {
+            read = Err(Mismatch::value(format!("expected {UNROUNDED}")));
         }
+        read
     }
 
     #[inline(never)]

@@ -8,9 +8,9 @@ use steadline::{BatchSink, BatchSinkNode};
 
 use super::rows::{Rows, Syntax};
 use super::ser::{Cell, Kind, Row};
+use super::sheet::Sheet;
 use super::{Csv, Fault, check_delimiter};
-use crate::file::{Encode, Kept, Layout, Mode, Preamble, Problem, Target, Unfit};
-use crate::survey;
+use crate::file::{Encode, Existing, Layout, Mode, Preamble, Problem, Target, Unfit};
 
 /// Who will open a CSV file. No one form is right for both.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -90,25 +90,25 @@ impl Encoder {
 }
 
 impl<T: Serialize> Encode<T> for Encoder {
-    fn bytes(item: &T) -> usize {
-        survey::size(item)
-    }
-
-    fn open(&mut self, kept: Kept) -> Result<(), Problem> {
+    fn open(&mut self, existing: Existing) -> Result<(), Problem> {
         check_delimiter(self.style.delimiter)?;
-        if kept.layout.style.is_some_and(|it| it != self.style.name()) {
+        if existing
+            .layout
+            .style
+            .is_some_and(|it| it != self.style.name())
+        {
             return Err(Problem::OtherStyle);
         }
-        if let Some(columns) = kept.layout.columns {
+        if let Some(columns) = existing.layout.columns {
             self.columns = Some(columns);
-        } else if let Some(header) = self.style.header(&kept.start)? {
+        } else if let Some(header) = self.style.header(&existing.start)? {
             if self.columns.as_ref().is_some_and(|it| *it != header) {
                 return Err(Fault::OtherHeader.into());
             }
             self.is_unproven = self.columns.replace(header).is_none();
         }
         // Unlike half a line of JSON, half a row can pass for a whole one.
-        match kept.has_line_end {
+        match existing.has_line_end {
             true => Ok(()),
             false => Err(Fault::UnendedRow.into()),
         }
@@ -196,9 +196,9 @@ impl Style {
 
     /// The names in the first row of a file that starts with these bytes, if it has a row.
     fn header(self, start: &[u8]) -> Result<Option<Vec<String>>, Problem> {
-        let start = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start);
         let mut rows = Rows::new(start, self.delimiter, Syntax::default(), usize::MAX);
-        if !rows.advance()? {
+        let mut sheet = Sheet::default();
+        if !rows.advance(&mut sheet)? {
             return Ok(None);
         }
         rows.check()?;
@@ -208,7 +208,7 @@ impl Style {
             }
             _ => cell.to_owned(),
         };
-        Ok(Some(rows.cells().map(name).collect()))
+        Ok(Some(sheet.current().cells().map(name).collect()))
     }
 
     fn row<'a>(self, cells: impl Iterator<Item = Cell<'a>>, out: &mut Vec<u8>) {

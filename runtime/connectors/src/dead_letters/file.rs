@@ -9,7 +9,6 @@ use super::letter::{Line, short_name};
 use crate::file::{Encode, Mode, Problem, Target};
 use crate::json::NotFinite;
 use crate::jsonl::to_line;
-use crate::survey;
 
 /// A JSON Lines file for the dead letters of any number of nodes, whatever their items' types.
 ///
@@ -37,10 +36,6 @@ impl DeadLetterFile {
 struct Letters(String);
 
 impl<T: Serialize> Encode<DeadLetter<T>> for Letters {
-    fn bytes(letter: &DeadLetter<T>) -> usize {
-        survey::size(&letter.item)
-    }
-
     fn encode(&mut self, letter: &DeadLetter<T>, out: &mut Vec<u8>) -> Result<(), Problem> {
         to_line(&Line::new(letter, &self.0), NotFinite::AsText, out)
     }

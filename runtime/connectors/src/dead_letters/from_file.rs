@@ -15,7 +15,7 @@ use super::inspect::{Found, Reader};
 use super::memory::{self, Memory};
 use super::sieve::{Choice, Id, Sieve, Unreadable};
 use crate::Error;
-use crate::file::{Entry, FileSource, Input, Outlet, Problem, Records, Unfit};
+use crate::file::{FileSource, Input, Made, Outlet, Problem, Records, Unfit};
 use crate::file::{input_options, lock, node_name, off_thread};
 use crate::jsonl::Lines;
 
@@ -52,11 +52,10 @@ impl Replay {
 }
 
 type Items<T> = Vec<(T, Id)>;
-type Parsed<T> = Result<Option<Entry<Items<T>>>, Problem>;
 
-fn parser<T: DeserializeOwned>(sieve: Sieve) -> impl FnMut(&[u8]) -> Parsed<T> + Send + use<T> {
+fn parser<T: DeserializeOwned>(sieve: Sieve) -> impl FnMut(&str) -> Made<Items<T>> + Send + use<T> {
     let mut sieve = sieve.start();
-    move |line| match sieve.sift(line) {
+    move |line| match sieve.sift(line.as_bytes()) {
         Ok(items) => Ok((!items.is_empty()).then_some(Ok(items))),
         Err(Unreadable::Version(version)) => Err(Problem::Version(version)),
         Err(Unreadable::Damaged(why)) => {
@@ -69,8 +68,8 @@ fn each_line(
     input: &Input,
     mut look: impl FnMut(u64, &[u8]) -> Result<(), Problem>,
 ) -> Result<(), Problem> {
-    let mut lines = Lines::new(input.text()?, input.max_record, |_: &[u8]| {
-        Ok(None::<Entry<()>>)
+    let mut lines = Lines::new(input.text()?, input.max_record, |_: &str| {
+        Made::<()>::Ok(None)
     });
     while lines.advance()? {
         look(lines.line(), lines.raw())?;
@@ -132,7 +131,7 @@ struct Replaying<Parse> {
 impl<T, Parse> Source for Replaying<Parse>
 where
     T: Send + 'static,
-    Parse: FnMut(&[u8]) -> Parsed<T> + Send + 'static,
+    Parse: FnMut(&str) -> Made<Items<T>> + Send + 'static,
 {
     type Item = T;
     type Raw = String;
@@ -169,7 +168,8 @@ where
             if let Some(all) = &mut all {
                 let mut parse = parser(sieve.clone());
                 each_line(&input, |_, line| {
-                    all.extend(parse(line)?.into_iter().flatten().flatten().map(|it| it.1));
+                    let letters = str::from_utf8(line).map_or(Ok(None), &mut parse)?;
+                    all.extend(letters.into_iter().flatten().flatten().map(|it| it.1));
                     Ok(())
                 })?;
             }

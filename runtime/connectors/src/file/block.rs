@@ -1,7 +1,7 @@
 //! Records that have been read and not yet sent, each with its position.
 //!
 //! An allocator is slow to take back on one thread what it gave out on another, and to reuse memory
-//! that has left the cache. So where a format allows, its thread only decodes, and the source's own task
+//! that has left the cache. So where a format allows, its thread only splits or decodes, and the source's own task
 //! makes a few items at a time, just before it sends them.
 
 use std::mem;
@@ -19,7 +19,8 @@ pub(crate) const BLOCK_BYTES: u64 = 256 << 10;
 pub(crate) const MADE_AT_ONCE: usize = 256;
 
 pub(crate) struct Block<T> {
-    items: Vec<(T, u64)>,
+    items: Vec<T>,
+    ends: Vec<u64>,
     rejected: Vec<Rejected>,
     /// How many were passed over after the last that was rejected.
     pub(super) passed_over: u64,
@@ -52,6 +53,7 @@ impl<T> Block<T> {
     pub(crate) fn with_capacity(items: usize) -> Self {
         Self {
             items: Vec::with_capacity(items),
+            ends: Vec::with_capacity(items),
             rejected: Vec::new(),
             passed_over: 0,
             unmade: None,
@@ -60,7 +62,8 @@ impl<T> Block<T> {
 
     #[inline]
     pub(crate) fn push(&mut self, item: T, end: u64) {
-        self.items.push((item, end));
+        self.items.push(item);
+        self.ends.push(end);
     }
 
     #[cold]
@@ -81,7 +84,7 @@ impl<T> Block<T> {
 
     /// The position of its last record.
     pub(crate) fn end(&self) -> Option<u64> {
-        let last_item = self.items.last().map(|it| it.1);
+        let last_item = self.ends.last().copied();
         let last_made = last_item.max(self.rejected.last().map(|it| it.end));
         self.unmade.as_ref().map(|it| it.end).or(last_made)
     }
@@ -102,12 +105,10 @@ impl<T: Send> Block<T> {
     ) -> Result<(), Failure> {
         let mut unmade = self.unmade.take();
         loop {
+            let more = unmade.as_mut().map_or(Ok(false), |it| (it.make)(self));
             self.send_made(out, length).await?;
-            let Some(Unmade { make, .. }) = &mut unmade else {
+            if !more? {
                 return Ok(());
-            };
-            if !make(self)? {
-                unmade = None;
             }
         }
     }
@@ -123,10 +124,11 @@ impl<T: Send> Block<T> {
             let next = rejected.next();
             let behind = next.as_ref().map_or(0, |it| count - it.after);
             while let ready @ 1.. = items.len() - behind {
-                let mut done = 0;
-                let mut some = (&mut items).take(ready).inspect(|(_, end)| done = *end);
+                let ends = &self.ends[count - items.len()..][..ready];
+                let mut some = (&mut items).take(ready).zip(ends.iter().copied());
                 out.send_some(&mut some).await?;
                 if let Some(length) = length {
+                    let done = self.ends[count - items.len() - 1];
                     out.progress(done, length.max(done));
                 }
             }
@@ -136,8 +138,10 @@ impl<T: Send> Block<T> {
             }
             match next {
                 Some(it) => out.reject(it.raw, it.error, it.end).await?,
-                None => return Ok(()),
+                None => break,
             }
         }
+        self.ends.clear();
+        Ok(())
     }
 }

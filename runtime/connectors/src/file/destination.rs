@@ -32,7 +32,7 @@ pub(crate) enum Mode {
     not(feature = "csv"),
     expect(dead_code, reason = "only CSV has a header")
 )]
-pub(crate) struct Kept {
+pub(crate) struct Existing {
     /// What a checkpoint has of it.
     pub(crate) layout: Layout,
     pub(crate) start: Vec<u8>,
@@ -115,14 +115,14 @@ impl Destination {
         }
     }
 
-    pub(super) fn kept(&self) -> io::Result<Kept> {
+    pub(super) fn existing(&self) -> io::Result<Existing> {
         let Snapshot { prefix, layout, .. } = self.snapshot_before_start()?;
         let read = |place| match (self.mode, &self.file) {
             (Mode::Append { .. }, Some(file)) => snapshot::read(file, place),
             _ => Ok(Vec::new()),
         };
         let last = read(prefix.saturating_sub(1)..prefix)?;
-        Ok(Kept {
+        Ok(Existing {
             layout,
             start: read(0..prefix.min(START))?,
             has_line_end: matches!(last[..], [] | [b'\n' | b'\r']),

@@ -29,6 +29,7 @@ impl Batch {
         batch
     }
 
+    #[inline]
     fn pack(&mut self, mut number: u64) {
         while number >= 0x80 {
             self.packed.push(number as u8 | 0x80);

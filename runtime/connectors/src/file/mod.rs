@@ -15,16 +15,17 @@ mod destination;
 pub(crate) mod disk;
 mod error;
 mod input;
+mod later;
 mod marks;
 mod meter;
 mod pipe;
+mod refused;
 mod reservation;
 mod sink;
 mod snapshot;
 mod source;
 mod stretch;
 mod text;
-mod texts;
 mod working;
 
 use std::path::Path;
@@ -34,19 +35,20 @@ use steadline::Failure;
 
 pub(crate) use block::{BLOCK_BYTES, BLOCK_RECORDS, Block, MADE_AT_ONCE, Unmade};
 pub(crate) use boxed::FileRecords;
-pub(crate) use destination::{Kept, Mode};
+pub(crate) use destination::{Existing, Mode};
 pub use error::FileError;
 pub(crate) use error::{Problem, Unfit};
 pub(crate) use input::{Input, input_options};
+pub(crate) use later::{Kept, Made};
 pub(crate) use pipe::start_reading;
+pub(crate) use refused::Refused;
 pub(crate) use sink::{Encode, Preamble, Target, encode_all};
 pub(crate) use snapshot::Layout;
 pub(crate) use source::{Entry, FileSource, Outlet, Records};
 pub(crate) use stretch::{Landmark, read_text};
 pub(crate) use text::Text;
-pub(crate) use texts::FromText;
 #[cfg(feature = "csv")]
-pub(crate) use {stretch::SAMPLE_BYTES, text::line_ends};
+pub(crate) use {stretch::SAMPLE_BYTES, text::MARK};
 
 /// A file's node is named after the file.
 pub(crate) fn node_name(path: &Path) -> String {

@@ -1,21 +1,22 @@
-//! The sink node for one local file of text. A batch is encoded whole, and then written with one call.
+//! The sink node for one local file of text. Items are encoded as they arrive, and a batch is written
+//! with one call.
 
 use std::fs::File;
-use std::io;
 use std::marker::PhantomData;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
+use std::{io, mem};
 
 use steadline::checkpoint::Resume;
-use steadline::{BatchSink, BatchSinkNode, Context, Failure, Mark, Node, Setup, Summary};
+use steadline::{BatchSink, BatchSinkNode, Context, Drafter, Failure, Mark, Node, Setup, Summary};
 use tokio::task::spawn_blocking;
 
 use super::destination::Destination;
 use super::marks::Batch;
 use super::reservation::Reservation;
 use super::snapshot::{self, Snapshot};
-use super::{Kept, Layout, Mode, Problem, disk, lock, node_name, off_thread};
+use super::{Existing, Layout, Mode, Problem, Refused, disk, lock, node_name, off_thread};
 use crate::files::Compression;
 
 const BATCH: usize = 4096;
@@ -26,13 +27,10 @@ const LINGER_COMPRESSED: Duration = Duration::from_secs(1);
 /// Turns items into lines.
 pub(crate) trait Encode<T>: Send + 'static {
     /// Refuses options that cannot work, or that do not suit what the file already holds.
-    fn open(&mut self, kept: Kept) -> Result<(), Problem> {
-        drop(kept);
+    fn open(&mut self, existing: Existing) -> Result<(), Problem> {
+        drop(existing);
         Ok(())
     }
-
-    /// About how long the item's record will be.
-    fn bytes(item: &T) -> usize;
 
     /// Appends one record, with its line end.
     fn encode(&mut self, item: &T, out: &mut Vec<u8>) -> Result<(), Problem>;
@@ -107,13 +105,12 @@ impl Target {
         };
         let sink = FileSink {
             target: self,
-            encoder,
+            encoder: Arc::new(encoder.into()),
             destination: None,
             reservation: None,
             resumable: false,
             started: false,
-            lines: Vec::new(),
-            lengths: Vec::new(),
+            spare: Arc::default(),
             item: PhantomData,
         };
         Node::batch_sink(name, BATCH, sink).linger(linger)
@@ -138,15 +135,22 @@ impl Target {
 
 struct FileSink<T, E> {
     target: Target,
-    encoder: E,
+    encoder: Arc<Mutex<E>>,
     destination: Option<Shared>,
     reservation: Option<Arc<Reservation>>,
     resumable: bool,
     started: bool,
-    /// The latest batch. They are kept for their capacity.
-    lines: Vec<u8>,
-    lengths: Vec<usize>,
+    /// Batches that have been written, and are kept for their capacity.
+    spare: Arc<Mutex<Vec<Draft>>>,
     item: PhantomData<fn(&T)>,
+}
+
+#[derive(Default)]
+struct Draft {
+    lines: Vec<u8>,
+    /// That of an item which could not be encoded is 0.
+    lengths: Vec<usize>,
+    refused: Refused,
 }
 
 impl<T, E: Encode<T>> FileSink<T, E> {
@@ -156,8 +160,8 @@ impl<T, E: Encode<T>> FileSink<T, E> {
         work: impl FnOnce(&mut Destination) -> Result<R, Problem> + Send + 'static,
     ) -> Result<R, Failure> {
         let destination = self.destination.clone().expect("a sink is opened first");
-        let first = !std::mem::replace(&mut self.started, true);
-        let preamble = first.then(|| self.encoder.preamble());
+        let first = !mem::replace(&mut self.started, true);
+        let preamble = first.then(|| lock(&self.encoder).preamble());
         let done = spawn_blocking(move || {
             let mut destination = lock(&destination);
             preamble.map_or(Ok(()), |preamble| destination.start(preamble))?;
@@ -171,11 +175,23 @@ impl<T, E: Encode<T>> FileSink<T, E> {
 impl<T: Sync + 'static, E: Encode<T>> BatchSink for FileSink<T, E> {
     type Item = T;
 
-    // An item that cannot be encoded is found before any of its batch is written.
-    const SPLIT: bool = true;
-
-    fn bytes(item: &T) -> usize {
-        E::bytes(item)
+    fn drafter(&self) -> Option<Drafter<T>> {
+        let (encoder, spare) = (self.encoder.clone(), self.spare.clone());
+        let path = self.target.path.clone();
+        let add = move |draft: &mut Draft, items: &[T]| {
+            let (mut encoder, before) = (lock(&encoder), draft.lines.len());
+            for item in items {
+                let start = draft.lines.len();
+                if let Err(problem) = encoder.encode(item, &mut draft.lines) {
+                    draft.lines.truncate(start);
+                    (draft.refused).add(draft.lengths.len(), problem.of_item(&path, None));
+                }
+                draft.lengths.push(draft.lines.len() - start);
+            }
+            draft.lines.len() - before
+        };
+        let begin = move || lock(&spare).pop().unwrap_or_default();
+        Some(Drafter::new(begin, add).replacing_items())
     }
 
     async fn open(&mut self, setup: &Setup) -> Result<(), Failure> {
@@ -194,13 +210,13 @@ impl<T: Sync + 'static, E: Encode<T>> BatchSink for FileSink<T, E> {
             {
                 return Err(Problem::IsCheckpoint);
             }
-            let kept = lock(&shared).kept()?;
-            Ok((shared, files, kept))
+            let existing = lock(&shared).existing()?;
+            Ok((shared, files, existing))
         };
-        let (destination, files, kept) = off_thread(&self.target.path, open).await?;
+        let (destination, files, existing) = off_thread(&self.target.path, open).await?;
         // Not on the other thread, which can outlast a run that is refused.
-        let reserved =
-            (self.encoder.open(kept)).and_then(|()| Reservation::new(files, self.target.clone()));
+        let reserved = (lock(&self.encoder).open(existing))
+            .and_then(|()| Reservation::new(files, self.target.clone()));
         self.reservation = Some(reserved.map_err(|it| it.at(&self.target.path, None))?);
         if let Some(resume) = resume {
             if self.target.mode == Mode::Replace {
@@ -213,29 +229,29 @@ impl<T: Sync + 'static, E: Encode<T>> BatchSink for FileSink<T, E> {
         Ok(())
     }
 
-    async fn write(&mut self, batch: &[T], cx: &Context) -> Result<(), Failure> {
+    async fn write(&mut self, _: &[T], cx: &Context) -> Result<(), Failure> {
         // The next run would empty the working file, and nothing would send these items again.
         if self.target.mode == Mode::Replace && cx.is_tracked() {
             return Err(Problem::NotLasting.at(&self.target.path, None).into());
         }
-        self.lines.clear();
-        self.lengths.clear();
-        for item in batch {
-            let start = self.lines.len();
-            let encoded = self.encoder.encode(item, &mut self.lines);
-            encoded.map_err(|problem| problem.of_item(&self.target.path, None))?;
-            self.lengths.push(self.lines.len() - start);
+        let mut draft = cx.draft::<Draft>();
+        let (refused, items) = (mem::take(&mut draft.refused), draft.lengths.len());
+        if !refused.leaves_any_of(items) {
+            return refused.outcome(items);
         }
         // A checkpoint takes lines back, and nothing does for a message that is delivered again.
         if cx.is_tracked() {
             cx.begin_write().await?;
         }
-        let ordinals = cx.places().map(|place| place.ordinal);
-        let marks = (self.resumable).then(|| Batch::new(ordinals.zip(self.lengths.drain(..))));
-        let lines = std::mem::take(&mut self.lines);
-        let write = move |file: &mut Destination| file.write(&lines, marks).map(|()| lines);
-        self.lines = self.on_disk(write).await?;
-        Ok(())
+        let lines = (cx.places().map(|place| place.ordinal)).zip(draft.lengths.drain(..));
+        let marks = (self.resumable)
+            .then_some(lines.filter(|it| it.1 > 0))
+            .map(Batch::new);
+        let write = move |file: &mut Destination| file.write(&draft.lines, marks).map(|()| draft);
+        let mut draft = self.on_disk(write).await?;
+        draft.lines.clear();
+        lock(&self.spare).push(draft);
+        refused.outcome(items)
     }
 
     async fn close(&mut self, completed: bool) -> Result<(), Failure> {

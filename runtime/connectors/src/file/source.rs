@@ -18,18 +18,18 @@ use steadline::{Closed, Failure, Output, Setup, Source};
 use tokio::sync::mpsc;
 
 use super::input::{Fingerprint, Opened};
+use super::later::Later;
 use super::meter::Meter;
 use super::pipe::start_reading;
-use super::texts::Texts;
 use super::{
-    BLOCK_BYTES, BLOCK_RECORDS, Block, FromText, Input, Landmark, Problem, Text, lock, off_thread,
-    text,
+    BLOCK_BYTES, BLOCK_RECORDS, Block, Input, Kept, Landmark, Made, Problem, Text, lock,
+    off_thread, text,
 };
 use crate::Error;
 
 /// The records of an open file. An `Err` means that the file cannot be read any further.
 pub(crate) trait Records: Send + 'static {
-    type Item: Send + 'static;
+    type Kept: Kept;
 
     /// Whether a record that is passed over could have been an item, so that the report counts it.
     const COUNTS_PASSED_OVER: bool = false;
@@ -37,19 +37,19 @@ pub(crate) trait Records: Send + 'static {
     /// Moves to the next record, or returns `false` at the end.
     fn advance(&mut self) -> Result<bool, Problem>;
 
-    /// What the current record holds, or `None` if it is to be passed over.
-    fn parse(&mut self) -> Result<Option<Entry<Self::Item>>, Problem>;
+    /// Whether the current record is meant as an item, as far as its text shows.
+    fn screen(&mut self) -> Made<()>;
 
-    /// The current record, its line and what would [`parse`](Self::parse) it, if that needs nothing but its text.
-    fn as_text(&self) -> Option<(&str, u64, FromText<Self::Item>)> {
-        None
-    }
+    /// Adds the current record, which has passed that, to those that are [`kept`](Self::kept).
+    fn keep(&mut self);
+
+    fn kept(&mut self) -> &mut Self::Kept;
 
     /// The current record as it is written.
     fn raw(&self) -> &[u8];
 
     /// The line on which the current record starts.
-    fn line(&mut self) -> u64;
+    fn line(&self) -> u64;
 
     /// How much text lies before the end of the current record.
     fn offset(&self) -> u64;
@@ -63,6 +63,8 @@ pub(crate) trait Records: Send + 'static {
     /// Takes up an earlier run's [`notes`](Self::notes).
     fn recall(&mut self, _notes: u8) {}
 }
+
+pub(crate) type Item<R> = <<R as Records>::Kept as Kept>::Item;
 
 /// An item, or what is wrong with a malformed record.
 pub(crate) type Entry<T> = Result<T, Box<Problem>>;
@@ -122,7 +124,7 @@ struct Open<R> {
 }
 
 impl<R: Records> Source for FileSource<R> {
-    type Item = R::Item;
+    type Item = Item<R>;
     type Raw = String;
 
     async fn open(&mut self, setup: &Setup) -> Result<(), Failure> {
@@ -160,7 +162,7 @@ impl<R: Records> Source for FileSource<R> {
         Ok(())
     }
 
-    async fn read(&mut self, out: &mut Output<R::Item>) -> Result<(), Failure> {
+    async fn read(&mut self, out: &mut Output<Item<R>>) -> Result<(), Failure> {
         let mut out = out.positions::<u64>()?;
         let skip_to = out.resume_after().copied();
         self.read_into(&mut out, skip_to).await
@@ -183,7 +185,7 @@ impl<R: Records> FileSource<R> {
     /// Sends the records that come after the position `skip_to`.
     pub(crate) async fn read_into(
         &mut self,
-        out: &mut impl Outlet<R::Item>,
+        out: &mut impl Outlet<Item<R>>,
         skip_to: Option<u64>,
     ) -> Result<(), Failure> {
         let Open {
@@ -267,78 +269,78 @@ impl<R: Records> Cursor<R> {
     /// Starts on the next block.
     fn parse_into(
         mut self,
-        block: &Arc<Mutex<Block<R::Item>>>,
+        block: &Arc<Mutex<Block<Item<R>>>>,
     ) -> io::Result<impl Future<Output = Result<Rest<R>, Failure>> + use<R>> {
         let block = block.clone();
-        start_reading(self.is_pipe, move || match self.fill(&block) {
-            Ok(more) => Ok(more.then_some(self)),
-            Err(problem) => Err(self.locate(problem)),
-        })
+        start_reading(self.is_pipe, move || Ok(self.fill(&block)?.then_some(self)))
     }
 
     /// Returns `false` at the end of the file.
-    pub(super) fn fill(&mut self, block: &Mutex<Block<R::Item>>) -> Result<bool, Problem> {
-        let mut texts = None;
-        let more = self.read_records(block, &mut texts);
-        lock(block).unmade = texts.and_then(Texts::into_unmade);
+    pub(super) fn fill(&mut self, block: &Mutex<Block<Item<R>>>) -> Result<bool, Error> {
+        let mut later = Later::new(self.path.clone());
+        let more = self.read_records(block, &mut later);
+        later.leave_in(self.records.kept(), &mut lock(block));
         more
     }
 
     fn read_records(
         &mut self,
-        block: &Mutex<Block<R::Item>>,
-        texts: &mut Option<Texts<R::Item>>,
-    ) -> Result<bool, Problem> {
-        let mut position = self.position();
-        let (limit, mut count, mut held) = (position + BLOCK_BYTES, 0, None);
-        while count < BLOCK_RECORDS && position < limit {
-            let more = self.records.advance()?;
-            if position < self.skip_to {
-                if more {
-                    self.is_damaged();
-                }
-                position = self.position();
-                if !more || position > self.skip_to {
-                    return Err(Problem::InputChanged);
-                }
+        block: &Mutex<Block<Item<R>>>,
+        later: &mut Later,
+    ) -> Result<bool, Error> {
+        let (mut count, limit) = (0, self.position() + BLOCK_BYTES);
+        while count < BLOCK_RECORDS && self.position() < limit {
+            let located = |problem: Problem, this: &Self| problem.at(&this.path, this.line());
+            if self.position() < self.skip_to {
+                self.skip_record().map_err(|it| located(it, self))?;
                 continue;
-            } else if !more {
+            } else if !self.read_record(later).map_err(|it| located(it, self))? {
                 return Ok(false);
             }
             count += 1;
-            if !self.is_pipe && !self.meter.is_transcoded() && self.keep_text(texts) {
-                position = self.position();
-                continue;
-            } else if let Some(texts) = texts {
-                texts.make_all(held.get_or_insert_with(|| lock(block)));
-            }
-            let mut entry = self.records.parse()?;
-            // A format finds bytes that are not UTF-8 by itself, but not those that were replaced.
-            if (matches!(entry, Some(Err(_))) || self.meter.is_transcoded()) && self.is_damaged() {
-                entry = Some(Err(Problem::NotText.into()));
-            }
-            position = self.position();
-            let block = held.get_or_insert_with(|| lock(block));
-            match entry {
-                Some(Ok(item)) => block.push(item, position),
-                Some(Err(problem)) => self.reject(*problem, block),
-                None => block.passed_over += u64::from(R::COUNTS_PASSED_OVER),
-            }
             // A pipe's records are taken while it waits for the next.
-            held.take_if(|_| self.is_pipe);
+            if self.is_pipe {
+                later.make_now(self.records.kept(), &mut lock(block))?;
+            }
         }
         Ok(true)
     }
 
-    /// Adds the current record to `texts`, if it can be parsed later.
+    /// Passes a record that an earlier run has settled.
+    fn skip_record(&mut self) -> Result<(), Problem> {
+        let more = self.records.advance()?;
+        if more {
+            self.is_damaged();
+        }
+        match more && self.position() <= self.skip_to {
+            true => Ok(()),
+            false => Err(Problem::InputChanged),
+        }
+    }
+
     #[inline]
-    fn keep_text(&mut self, texts: &mut Option<Texts<R::Item>>) -> bool {
-        let Some((text, line, parse)) = self.records.as_text() else {
-            return false;
-        };
-        let texts = texts.get_or_insert_with(|| Texts::new(parse, self.path.clone()));
-        texts.push(text, line + self.gap.line, self.position());
-        true
+    fn read_record(&mut self, later: &mut Later) -> Result<bool, Problem> {
+        if !self.records.advance()? {
+            return Ok(false);
+        }
+        let mut screened = self.records.screen()?;
+        // A format finds bytes that are not UTF-8 by itself, but not those that were replaced.
+        if (matches!(screened, Some(Err(_))) || self.meter.is_transcoded()) && self.is_damaged() {
+            screened = Some(Err(Problem::NotText.into()));
+        }
+        match screened {
+            Some(Ok(())) => {
+                self.records.keep();
+                later.push(self.line(), self.position());
+            }
+            Some(Err(problem)) => {
+                let raw = text::escaped(self.records.raw());
+                later.reject(raw, *problem, self.line(), self.position());
+            }
+            None if R::COUNTS_PASSED_OVER => later.pass_over(),
+            None => {}
+        }
+        Ok(true)
     }
 
     #[inline]
@@ -346,13 +348,8 @@ impl<R: Records> Cursor<R> {
         self.records.offset() + self.gap.offset - self.excess.unwrap_or(0)
     }
 
-    fn line(&mut self) -> u64 {
+    fn line(&self) -> u64 {
         self.records.line() + self.gap.line
-    }
-
-    pub(super) fn locate(&mut self, problem: Problem) -> Error {
-        let line = self.line();
-        problem.at(&self.path, line)
     }
 
     /// Whether the current record has bytes that are not text. The position allows for them.
@@ -360,12 +357,5 @@ impl<R: Records> Cursor<R> {
         let damage = text::damage(self.records.raw(), self.meter.is_transcoded());
         self.excess = self.excess.map(|it| it + damage.unwrap_or(0));
         damage.is_some()
-    }
-
-    #[cold]
-    fn reject(&mut self, problem: Problem, block: &mut Block<R::Item>) {
-        let line = self.line();
-        let error = problem.of_item(&self.path, Some(line));
-        block.reject(text::escaped(self.records.raw()), error, self.position());
     }
 }

@@ -10,7 +10,7 @@ use std::sync::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::meter::Meter;
-use super::source::Cursor;
+use super::source::{Cursor, Item};
 use super::{Input, Problem, Records, Text, lock, text};
 use crate::files::{self, Bytes, Compression, Contents};
 
@@ -28,7 +28,7 @@ pub(crate) struct Landmark {
 }
 
 impl Landmark {
-    fn at(records: &mut impl Records) -> Option<Self> {
+    fn at(records: &impl Records) -> Option<Self> {
         Some(Self {
             notes: records.notes()?,
             offset: records.offset(),
@@ -41,7 +41,7 @@ impl Landmark {
 pub(crate) fn read_text<R: Records>(
     input: &Input,
     file: Contents,
-    (after, out): (u64, &mut files::Records<R::Item>),
+    (after, out): (u64, &mut files::Records<Item<R>>),
     begin: impl Fn(Text) -> Result<R, Problem>,
 ) -> io::Result<()> {
     let (path, meter) = (file.path.clone(), Meter::new(None));
@@ -84,11 +84,11 @@ pub(crate) fn read_text<R: Records>(
         let block = Mutex::new(mem::take(&mut out.block));
         let more = cursor.fill(&block);
         out.block = mem::take(&mut lock(&block));
-        if !more.map_err(|problem| cursor.locate(problem))? {
+        if !more? {
             return Ok(());
         }
         out.flush()?;
-        if let Some(here) = Landmark::at(&mut cursor.records) {
+        if let Some(here) = Landmark::at(&cursor.records) {
             out.landmark = Landmark {
                 offset: here.offset + left_out.offset,
                 line: here.line + left_out.line,
@@ -103,7 +103,7 @@ pub(crate) fn read_text<R: Records>(
 fn first_joint(mut records: impl Records) -> Option<Landmark> {
     while records.advance().ok()? {
         if records.offset() > SAMPLE_BYTES
-            && let Some(joint) = Landmark::at(&mut records)
+            && let Some(joint) = Landmark::at(&records)
         {
             return records.advance().ok()?.then_some(joint);
         }

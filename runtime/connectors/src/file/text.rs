@@ -11,7 +11,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::meter::Meter;
 
-pub(super) const MARK: &[u8] = "\u{feff}".as_bytes();
+pub(crate) const MARK: &[u8] = "\u{feff}".as_bytes();
 const REPLACEMENT: &[u8] = "\u{fffd}".as_bytes();
 
 pub(crate) type Text = BufReader<Box<dyn Read + Send>>;
@@ -54,7 +54,7 @@ impl<R: Read, F: FnMut(&[u8])> Read for Watched<R, F> {
 }
 
 /// How many lines end in `text`, with LF, CRLF or CR.
-pub(crate) fn line_ends(text: &[u8]) -> u64 {
+pub(super) fn line_ends(text: &[u8]) -> u64 {
     let count = |byte| memchr::memchr_iter(byte, text).count();
     let (returns, feeds) = (count(b'\r'), count(b'\n'));
     let whole = (returns > 0).then(|| text.windows(2).filter(|it| it == b"\r\n").count());

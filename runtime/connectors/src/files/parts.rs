@@ -14,7 +14,7 @@ use tokio::task::spawn_blocking;
 
 use super::series::{PREFIX, Series};
 use super::{Compression, Format, Location};
-use crate::file::{Problem, lock, node_name};
+use crate::file::{Problem, Refused, lock, node_name};
 use crate::{Error, survey};
 
 /// One part is compressed while the one before it is stored.
@@ -113,7 +113,7 @@ impl<F: Format> Parts<F> {
             for (place, item) in (part.items..).zip(items) {
                 if let Err(why) = self.format.encode(&mut part.draft, slice::from_ref(item)) {
                     let error = Problem::Format(why).of_item(&self.folder.shown(), None);
-                    part.refused.push((place, error.into()));
+                    part.refused.add(place, error);
                 }
             }
         }
@@ -125,8 +125,7 @@ impl<F: Format> Parts<F> {
 struct Part<Draft> {
     draft: Draft,
     items: usize,
-    /// The place and the failure of each item that was left out.
-    refused: Vec<(usize, Failure)>,
+    refused: Refused,
 }
 
 /// The folder of a sink that is open.
@@ -176,7 +175,7 @@ impl<T: Serialize + Sync + 'static, F: Format> BatchSink for PartSink<T, F> {
             for_begin.format.begin().map(|draft| Part {
                 draft,
                 items: 0,
-                refused: Vec::new(),
+                refused: Refused::default(),
             })
         };
         let add = move |part: &mut Result<_, Error>, items: &[T]| {
@@ -235,7 +234,7 @@ impl<T: Serialize + Sync + 'static, F: Format> BatchSink for PartSink<T, F> {
             items,
             refused,
         } = cx.draft::<Result<Part<F::Draft>, Error>>()?;
-        if refused.len() < items {
+        if refused.leaves_any_of(items) {
             let parts = self.parts.clone();
             let finish = move || parts.compression.member(parts.format.finish(draft)?);
             let unwritten = |it| Problem::Write(it).at(&folder.location.store().shown(&name), None);
@@ -251,12 +250,7 @@ impl<T: Serialize + Sync + 'static, F: Format> BatchSink for PartSink<T, F> {
                 .await?;
             folder.series.stored(ordinal);
         }
-        if refused.is_empty() {
-            return Ok(());
-        }
-        let mut refused = refused.into_iter().peekable();
-        let mut failure = |place| refused.next_if(|it| it.0 == place);
-        Failure::per_item((0..items).map(|it| failure(it).map_or(Ok(()), |it| Err(it.1))))
+        refused.outcome(items)
     }
 
     async fn close(&mut self, completed: bool) -> Result<(), Failure> {

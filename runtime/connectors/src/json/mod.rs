@@ -6,6 +6,7 @@ mod field;
 mod misread;
 mod places;
 mod read;
+mod structs;
 mod write;
 
 use serde::{Deserialize, Serialize};

@@ -6,6 +6,7 @@ use std::vec;
 use serde::Serialize;
 use serde_json::ser::{Formatter, Serializer};
 
+use super::structs::Fields;
 use crate::survey;
 
 const NOT_FINITE: &str = "a number is NaN or infinite, which JSON cannot hold";
@@ -36,12 +37,18 @@ pub(crate) fn write(
     out: &mut Vec<u8>,
 ) -> Result<(), Unwritable> {
     let (start, mut nulls) = (out.len(), Nulls::default());
+    let fields = Fields {
+        out,
+        nulls: &mut nulls,
+    };
     let write = |nulls: &mut Nulls, out: &mut Vec<u8>| {
         out.truncate(start);
-        let mut json = Serializer::with_formatter(out, OneLine(nulls));
-        item.serialize(&mut json).map_err(Unwritable::Refused)
+        write_value(item, nulls, out).map_err(Unwritable::Refused)
     };
-    write(&mut nulls, out)?;
+    if item.serialize(fields).is_err() {
+        nulls.written = 0;
+        write(&mut nulls, out)?;
+    }
     if nulls.written == 0 {
         return Ok(());
     }
@@ -59,8 +66,17 @@ pub(crate) fn write(
     }
 }
 
+#[inline]
+pub(super) fn write_value(
+    value: &(impl Serialize + ?Sized),
+    nulls: &mut Nulls,
+    out: &mut Vec<u8>,
+) -> serde_json::Result<()> {
+    value.serialize(&mut Serializer::with_formatter(out, OneLine(nulls)))
+}
+
 #[derive(Default)]
-struct Nulls {
+pub(super) struct Nulls {
     written: usize,
     /// The floats to write as text, each with how many nulls come before it.
     floats: vec::IntoIter<(usize, f64)>,

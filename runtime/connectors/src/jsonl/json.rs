@@ -1,38 +1,15 @@
 //! One value to and from one line.
 
-use std::marker::PhantomData;
-
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Deserializer;
 
-use super::lines::Parser;
-use crate::file::{Entry, FromText, Problem, Unfit};
+use crate::file::{Made, Problem, Unfit};
 use crate::json::{self, Misread, NotFinite, Unwritable};
 
-/// Reads a `T` from each line.
-pub(super) struct Values<T>(PhantomData<fn() -> T>);
-
-impl<T> Values<T> {
-    pub(super) fn new() -> Self {
-        Self(PhantomData)
-    }
-}
-
-impl<T: DeserializeOwned + Send + 'static> Parser for Values<T> {
-    type Item = T;
-
-    const FROM_TEXT: Option<FromText<T>> = Some(from_line);
-
-    fn parse(&mut self, line: &[u8]) -> Result<Option<Entry<T>>, Problem> {
-        let text = str::from_utf8(line).map_err(|_| Box::new(Problem::NotText));
-        Ok(Some(text.and_then(from_line)))
-    }
-}
-
-fn from_line<T: DeserializeOwned>(text: &str) -> Entry<T> {
+pub(super) fn from_line<T: DeserializeOwned>(text: &str) -> Made<T> {
     let read = json::read(text.as_bytes(), || Deserializer::from_str(text));
-    read.map_err(|it| Box::new(explain(it).into()))
+    Ok(Some(read.map_err(|it| Box::new(explain(it).into()))))
 }
 
 #[cold]

@@ -1,35 +1,15 @@
 //! Splits text into lines of a bounded length.
 
 use std::io::BufRead;
+use std::mem;
+use std::sync::{Arc, Mutex};
 
-use crate::file::{Entry, FromText, Problem, Records, Text};
-
-/// Makes a record of a line.
-pub(crate) trait Parser: Send + 'static {
-    type Item: Send + 'static;
-
-    /// Does what [`parse`](Self::parse) does, if that needs nothing but the line's text.
-    const FROM_TEXT: Option<FromText<Self::Item>> = None;
-
-    fn parse(&mut self, line: &[u8]) -> Result<Option<Entry<Self::Item>>, Problem>;
-}
-
-impl<T, F> Parser for F
-where
-    T: Send + 'static,
-    F: FnMut(&[u8]) -> Result<Option<Entry<T>>, Problem> + Send + 'static,
-{
-    type Item = T;
-
-    fn parse(&mut self, line: &[u8]) -> Result<Option<Entry<T>>, Problem> {
-        self(line)
-    }
-}
+use crate::file::{Kept, Made, Problem, Records, Text, lock};
 
 /// Records that are one line each. A line ends with LF, CRLF or CR.
 pub(crate) struct Lines<Parse> {
     text: Text,
-    parse: Parse,
+    kept: KeptLines<Parse>,
     max_record: usize,
     line: Vec<u8>,
     number: u64,
@@ -37,11 +17,22 @@ pub(crate) struct Lines<Parse> {
     after_cr: bool,
 }
 
+pub(crate) struct KeptLines<Parse> {
+    /// After the last of them comes a line that has been screened, and not yet kept.
+    text: String,
+    ends: Vec<usize>,
+    parse: Arc<Mutex<Parse>>,
+}
+
 impl<Parse> Lines<Parse> {
     pub(crate) fn new(text: Text, max_record: usize, parse: Parse) -> Self {
         Self {
             text,
-            parse,
+            kept: KeptLines {
+                text: String::new(),
+                ends: Vec::new(),
+                parse: Arc::new(parse.into()),
+            },
             max_record,
             line: Vec::new(),
             number: 0,
@@ -51,8 +42,36 @@ impl<Parse> Lines<Parse> {
     }
 }
 
-impl<Parse: Parser> Records for Lines<Parse> {
-    type Item = Parse::Item;
+impl<T: Send + 'static, Parse: FnMut(&str) -> Made<T> + Send + 'static> Kept for KeptLines<Parse> {
+    type Item = T;
+
+    fn maker(&self) -> impl FnMut(usize) -> Made<T> {
+        let mut parse = lock(&self.parse);
+        move |place| parse(self.raw(place))
+    }
+
+    #[inline]
+    fn raw(&self, place: usize) -> &str {
+        &self.text[self.ends[..place].last().map_or(0, |&it| it)..self.ends[place]]
+    }
+
+    fn take(&mut self) -> Self {
+        let room = |used: usize| used + used / 8;
+        let next = Self {
+            text: String::with_capacity(room(self.text.len())),
+            ends: Vec::with_capacity(room(self.ends.len())),
+            parse: self.parse.clone(),
+        };
+        mem::replace(self, next)
+    }
+
+    fn clear(&mut self) {
+        self.ends.clear();
+    }
+}
+
+impl<T: Send + 'static, Parse: FnMut(&str) -> Made<T> + Send + 'static> Records for Lines<Parse> {
+    type Kept = KeptLines<Parse>;
 
     fn advance(&mut self) -> Result<bool, Problem> {
         self.line.clear();
@@ -62,7 +81,7 @@ impl<Parse: Parser> Records for Lines<Parse> {
             let Some(&first) = text.first() else {
                 return Ok(!self.line.is_empty());
             };
-            let start = usize::from(std::mem::take(&mut self.after_cr) && first == b'\n');
+            let start = usize::from(mem::take(&mut self.after_cr) && first == b'\n');
             let end = memchr::memchr2(b'\n', b'\r', &text[start..]).map(|at| start + at);
             let part = &text[start..end.unwrap_or(text.len())];
             if self.line.len() + part.len() > self.max_record {
@@ -79,25 +98,34 @@ impl<Parse: Parser> Records for Lines<Parse> {
         }
     }
 
-    fn parse(&mut self) -> Result<Option<Entry<Self::Item>>, Problem> {
-        match without_mark(&self.line) {
-            line if line.trim_ascii().is_empty() => Ok(None),
-            line => self.parse.parse(line),
-        }
+    #[inline]
+    fn screen(&mut self) -> Made<()> {
+        let KeptLines { text, ends, .. } = &mut self.kept;
+        text.truncate(ends.last().map_or(0, |&it| it));
+        Ok(match str::from_utf8(without_mark(&self.line)) {
+            Ok(line) if line.trim_ascii().is_empty() => None,
+            Ok(line) => {
+                text.push_str(line);
+                Some(Ok(()))
+            }
+            Err(_) => Some(Err(Problem::NotText.into())),
+        })
     }
 
     #[inline]
-    fn as_text(&self) -> Option<(&str, u64, FromText<Self::Item>)> {
-        let (parse, line) = (Parse::FROM_TEXT?, without_mark(&self.line));
-        let text = str::from_utf8(line).ok()?;
-        (!text.trim_ascii().is_empty()).then_some((text, self.number, parse))
+    fn keep(&mut self) {
+        self.kept.ends.push(self.kept.text.len());
+    }
+
+    fn kept(&mut self) -> &mut KeptLines<Parse> {
+        &mut self.kept
     }
 
     fn raw(&self) -> &[u8] {
         without_mark(&self.line)
     }
 
-    fn line(&mut self) -> u64 {
+    fn line(&self) -> u64 {
         self.number
     }
 

@@ -30,7 +30,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use steadline::{BatchSink, BatchSinkNode, SourceNode, Summary};
 
-use self::json::Values;
+use self::json::from_line;
 pub(crate) use self::json::to_line;
 pub(crate) use self::lines::Lines;
 pub use crate::Error;
@@ -38,7 +38,6 @@ use crate::file::input_options;
 use crate::file::{self, Encode, FileRecords, FileSource, Input, Mode, Problem, Target};
 use crate::files::{self, Contents, Format, Location, Records};
 use crate::json::NotFinite;
-use crate::survey;
 
 /// Reads a `T` from each line of a file, a folder or a glob. Blank lines are passed over, and a
 /// malformed one is rejected with its text and a [`FileError`](crate::FileError). [`Reader`] has the
@@ -92,7 +91,7 @@ impl Reader {
         let Self { location, input } = self;
         let max_record = input.max_record;
         let one = FileSource::new(input.clone(), move |text, _| {
-            Ok(Lines::new(text, max_record, Values::new()))
+            Ok(Lines::new(text, max_record, from_line::<T>))
         });
         files::text_source(location, JsonLines { input }, one)
     }
@@ -129,7 +128,7 @@ impl Format for JsonLines {
         after: u64,
         out: &mut Records<T>,
     ) -> io::Result<()> {
-        let lines = |text| Ok(Lines::new(text, self.input.max_record, Values::new()));
+        let lines = |text| Ok(Lines::new(text, self.input.max_record, from_line::<T>));
         file::read_text(&self.input, file, (after, out), lines)
     }
 
@@ -149,10 +148,6 @@ impl Format for JsonLines {
 struct Json;
 
 impl<T: Serialize> Encode<T> for Json {
-    fn bytes(item: &T) -> usize {
-        survey::size(item)
-    }
-
     fn encode(&mut self, item: &T, out: &mut Vec<u8>) -> Result<(), Problem> {
         to_line(item, NotFinite::Fails, out)
     }

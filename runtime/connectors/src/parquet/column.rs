@@ -15,9 +15,11 @@ pub(super) struct Column {
     pub(super) name: String,
     pub(super) shape: DataType,
     pub(super) children: Vec<Column>,
-    /// Whether an item has named this field. None names an alias, or a field that is only read.
-    pub(super) is_named: bool,
-    valid: NullBufferBuilder,
+    /// Its name as an item has given it. None names an alias, or a field that is only read.
+    pub(super) named: Option<&'static str>,
+    length: usize,
+    /// The places of the values that are null, in order.
+    nulls: Vec<usize>,
     bytes: MutableBuffer,
     /// For a text, a list or a map, where the first value starts and where each ends.
     offsets: Vec<i32>,
@@ -36,8 +38,9 @@ impl Column {
             name: name.to_owned(),
             shape,
             children,
-            is_named: false,
-            valid: NullBufferBuilder::new(0),
+            named: None,
+            length: 0,
+            nulls: Vec::new(),
             bytes: MutableBuffer::new(0),
             offsets,
         }
@@ -45,11 +48,11 @@ impl Column {
 
     #[inline]
     pub(super) fn len(&self) -> usize {
-        self.valid.len()
+        self.length
     }
 
     pub(super) fn ends_with_null(&self) -> bool {
-        !self.valid.is_valid(self.len() - 1)
+        self.nulls.last() == Some(&(self.length - 1))
     }
 
     fn width(&self) -> usize {
@@ -57,7 +60,9 @@ impl Column {
     }
 
     pub(super) fn truncate(&mut self, length: usize) {
-        self.valid.truncate(length);
+        self.length = self.length.min(length);
+        self.nulls
+            .truncate(self.nulls.partition_point(|&it| it < length));
         self.offsets.truncate(length + 1);
         let end = self.offsets.last().map(|&it| it as usize);
         self.bytes.truncate(end.unwrap_or(length * self.width()));
@@ -65,7 +70,8 @@ impl Column {
     }
 
     pub(super) fn add_null(&mut self) {
-        self.valid.append_null();
+        self.nulls.push(self.length);
+        self.length += 1;
         self.bytes.extend_zeros(self.width());
         match self.offsets.last() {
             Some(&end) => self.offsets.push(end),
@@ -76,16 +82,16 @@ impl Column {
     #[inline]
     pub(super) fn add<N: ArrowNativeType>(&mut self, value: N) -> Result<(), Misfit> {
         self.bytes.push(value);
-        self.valid.append_non_null();
+        self.length += 1;
         Ok(())
     }
 
     /// Ends a struct. The fields that it has left out are null.
     #[inline]
     pub(super) fn end_struct(&mut self) -> Result<(), Misfit> {
-        self.valid.append_non_null();
+        self.length += 1;
         for child in &mut self.children {
-            if child.len() < self.valid.len() {
+            if child.len() < self.length {
                 child.add_null();
             }
         }
@@ -100,7 +106,7 @@ impl Column {
             .try_into()
             .map_err(|_| Misfit::new("the part would pass 2 GiB"))?;
         self.offsets.push(end);
-        self.valid.append_non_null();
+        self.length += 1;
         Ok(())
     }
 
@@ -156,14 +162,17 @@ impl Column {
     /// Every row names the same fields, so each part loses the same columns. That is not so for a
     /// nested struct, which may be null throughout a part.
     pub(super) fn into_batch(mut self) -> Result<RecordBatch, ArrowError> {
-        if self.children.iter().any(|it| it.is_named) {
-            self.children.retain(|it| it.is_named);
+        if self.children.iter().any(|it| it.named.is_some()) {
+            self.children.retain(|it| it.named.is_some());
         }
         Ok(self.into_array()?.as_struct().into())
     }
 
-    fn into_array(mut self) -> Result<ArrayRef, ArrowError> {
-        let (length, nulls, mut fields) = (self.len(), self.valid.finish(), Vec::new());
+    fn into_array(self) -> Result<ArrayRef, ArrowError> {
+        let mut valid = NullBufferBuilder::new(self.length);
+        valid.append_n_non_nulls(self.length);
+        self.nulls.iter().for_each(|&it| valid.set_bit(it, false));
+        let (length, nulls, mut fields) = (self.length, valid.finish(), Vec::new());
         let mut children = Vec::new();
         for mut child in self.children {
             let name = std::mem::take(&mut child.name);

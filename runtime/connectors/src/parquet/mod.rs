@@ -47,6 +47,8 @@ use crate::files::{self, Contents, Format, Location, Parts, Records};
 
 /// A reader holds one row group in memory, and a resumed run fetches one again.
 const GROUP_ROWS: usize = 128 << 10;
+/// A column with more distinct values than fit in this gains little from a dictionary, which is slow to build.
+const DICTIONARY_BYTES: usize = 128 << 10;
 
 /// Reads a `T` from each row of a file, a folder or a glob. It fetches only the columns that `T` has
 /// fields for. A row that does not fit is rejected as JSON; a missing column fails the run.
@@ -148,6 +150,7 @@ impl Format for Parquet {
         let rows = rows.into_batch().map_err(io::Error::other)?;
         let properties = WriterProperties::builder()
             .set_compression(self.codec)
+            .set_dictionary_page_size_limit(DICTIONARY_BYTES)
             .set_max_row_group_row_count(Some(GROUP_ROWS));
         let mut writer = ArrowWriter::try_new(Vec::new(), rows.schema(), Some(properties.build()))?;
         writer.write(&rows)?;

@@ -1,5 +1,7 @@
 //! Adds a serde value to a column.
 
+use std::ptr;
+
 use arrow_schema::DataType;
 use serde::ser::{self, Impossible, Serialize, Serializer};
 
@@ -10,7 +12,7 @@ use crate::survey;
 type Added = Result<(), Misfit>;
 
 impl Column {
-    #[inline]
+    #[inline(always)]
     fn add_integer(&mut self, value: i128) -> Added {
         let range = |_| Misfit::new("the number is out of range");
         match self.shape {
@@ -138,16 +140,26 @@ pub(super) struct Nested<'a> {
 }
 
 impl Nested<'_> {
-    #[inline]
-    fn field(&mut self, name: &str) -> Result<&mut Column, Misfit> {
+    #[inline(always)]
+    fn field(&mut self, name: &'static str) -> Result<&mut Column, Misfit> {
+        let likely = self.column.children.get(self.next);
+        let is_it = |it: &Column| it.named.is_some_and(|it| ptr::eq(it, name));
+        if !likely.is_some_and(|it| is_it(it) && it.len() == self.column.len()) {
+            self.find(name)?;
+        }
+        self.next += 1;
+        Ok(&mut self.column.children[self.next - 1])
+    }
+
+    fn find(&mut self, name: &'static str) -> Added {
         let (rows, fields) = (self.column.len(), &mut self.column.children);
         let mut places = (self.next..fields.len()).chain(0..self.next);
         let Some(place) = places.find(|&it| fields[it].name == name && fields[it].len() == rows)
         else {
             return Err(Misfit::new("the type's `Deserialize` has no such field").within(name));
         };
-        (self.next, fields[place].is_named) = (place + 1, true);
-        Ok(&mut fields[place])
+        (self.next, fields[place].named) = (place, Some(name));
+        Ok(())
     }
 }
 
@@ -155,7 +167,7 @@ impl ser::SerializeStruct for Nested<'_> {
     type Ok = ();
     type Error = Misfit;
 
-    #[inline]
+    #[inline(always)]
     fn serialize_field<T: Serialize + ?Sized>(&mut self, name: &'static str, value: &T) -> Added {
         (value.serialize(self.field(name)?)).map_err(|it| it.within(name))
     }

@@ -100,6 +100,9 @@ impl Places {
         batch: &impl Rows,
         places: &[Place],
     ) -> Result<Vec<usize>, Error> {
+        if self.earlier.0.is_empty() {
+            return Ok(Vec::from_iter(0..places.len()));
+        }
         let (mut unwritten, mut changed) = (Vec::new(), Vec::new());
         let mut displaced = lock(&self.displaced);
         for (row, place) in places.iter().enumerate() {
@@ -127,13 +130,21 @@ impl Places {
     }
 
     pub(super) fn record_of(&self, batch: &impl Rows, places: &[Place], rows: &[usize]) -> Record {
-        let spans = (rows.iter()).filter_map(|&row| Some((Span::of_place(&places[row])?, row)));
-        let until = spans.clone().map(|it| it.0.ordinals.end).max().unwrap_or(0);
-        let spans = spans.map(|(span, row)| span.wherever_it_may_come(|| digest(batch, row)));
+        let (mut spans, mut until) = (Vec::<Span>::new(), 0);
+        for &row in rows {
+            let Some(span) = Span::of_place(&places[row]) else {
+                continue;
+            };
+            until = until.max(span.ordinals.end);
+            let span = span.wherever_it_may_come(|| digest(batch, row));
+            if !spans.last_mut().is_some_and(|last| last.absorb(&span)) {
+                spans.push(span);
+            }
+        }
         Record {
             passed: self.resume.saved_watermark().cast_signed(),
             until,
-            spans: Spans::merging(spans.collect()).0,
+            spans: Spans::merging(spans).0,
         }
     }
 
@@ -173,6 +184,7 @@ pub(crate) struct Span {
 }
 
 impl Span {
+    #[inline]
     fn of_place(place: &Place) -> Option<Self> {
         let ordinal = place.ordinal.cast_signed();
         Some(Self {
@@ -192,6 +204,17 @@ impl Span {
         self
     }
 
+    /// Grows to cover `next`, if that starts within it or at its end.
+    #[inline]
+    fn absorb(&mut self, next: &Self) -> bool {
+        let reach = self.ordinals.start..=self.ordinals.end;
+        let touch = next.part == self.part && reach.contains(&next.ordinals.start);
+        if touch {
+            self.ordinals.end = self.ordinals.end.max(next.ordinals.end);
+        }
+        touch
+    }
+
     fn row(&self) -> Option<i64> {
         Some(self.ordinals.start).filter(|it| it.is_negative())
     }
@@ -207,13 +230,7 @@ struct Spans(Vec<Span>);
 impl Spans {
     fn merging(mut spans: Vec<Span>) -> Self {
         spans.sort_unstable_by_key(Span::start);
-        spans.dedup_by(|next, span| {
-            let touch = next.part == span.part && next.ordinals.start <= span.ordinals.end;
-            if touch {
-                span.ordinals.end = span.ordinals.end.max(next.ordinals.end);
-            }
-            touch
-        });
+        spans.dedup_by(|next, span| span.absorb(next));
         Self(spans)
     }
 
