@@ -28,6 +28,9 @@ pub(crate) trait Worker: Send + Sized + 'static {
         cx: &'a Context,
     ) -> impl Future<Output = Result<Self::Out, Failure>> + Send + 'a;
 
+    /// The size of what the function would see of an item, such as the contents of its box.
+    fn size_of(item: &Self::In) -> usize;
+
     /// Another worker on the same state and resources, if they can be shared.
     fn fork(&self) -> Option<Self>;
 

@@ -69,6 +69,7 @@ impl<T, Out: 'static> Intake<T, Out> {
         let Measures { order, bytes, cost } = &measures;
         (recall.is_some() || order.is_some() || bytes.is_some() || cost.is_some()).then_some(())?;
         let fed = Inlet::fed(env);
+        inlet.size_of.take_if(|_| bytes.is_some());
         Some(Box::new(Self {
             input: std::mem::replace(inlet, fed),
             recall,
@@ -137,6 +138,9 @@ impl<T, Out: 'static> Intake<T, Out> {
             bytes: bytes.as_ref().map_or(0, |it| it(&item)),
         };
         self.bytes += holding.bytes;
+        if bytes.is_some() {
+            self.input.item_bytes = usize::try_from(holding.bytes).unwrap_or(usize::MAX);
+        }
         let entry = (item, meta, holding);
         let free = match order {
             Some(_) => self.lanes.enter(holding.key, entry),

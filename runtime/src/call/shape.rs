@@ -15,6 +15,9 @@ pub(crate) trait Shape<W: Worker>: Send + 'static {
     /// What comes of one item.
     type Output: Send + 'static;
 
+    /// Tells an item's size, if each is the argument of one call.
+    const SIZE_OF: Option<fn(&Self::Item) -> usize> = None;
+
     /// How many items it has taken from the inlet for a call that has not begun.
     fn gathered(&self) -> usize;
 
@@ -70,6 +73,8 @@ pub(crate) struct Singles;
 impl<W: Worker> Shape<W> for Singles {
     type Item = W::In;
     type Output = W::Out;
+
+    const SIZE_OF: Option<fn(&W::In) -> usize> = Some(W::size_of);
 
     fn gathered(&self) -> usize {
         0
@@ -172,12 +177,17 @@ impl<U: Send + 'static> Outputs for Vec<U> {
 pub(crate) struct Batches<T> {
     batcher: Batcher<T>,
     spare: Vec<T>,
+    /// How many items the last batch had. For large ones that is far fewer than the option allows.
+    last_len: usize,
 }
 
 impl<T> Batches<T> {
     pub(crate) fn new(scale: Option<Scale<T>>, drafting: Option<Drafting<T>>) -> Self {
-        let (batcher, spare) = (Batcher::new(scale, drafting), Vec::new());
-        Self { batcher, spare }
+        Self {
+            batcher: Batcher::new(scale, drafting),
+            spare: Vec::new(),
+            last_len: 0,
+        }
     }
 }
 
@@ -195,13 +205,14 @@ impl<T: Send + 'static, W: Worker<In = Vec<T>, Out: Outputs>> Shape<W> for Batch
 
     #[inline]
     fn ready(&mut self, inlet: &mut Inlet<T>, capacity: Capacity, cx: &mut Context<'_>) -> usize {
+        let capacity = capacity.for_calls_of(self.last_len.max(self.batcher.len()));
         usize::from(self.batcher.is_ready(inlet, capacity, cx)) * self.batcher.len()
     }
 
     #[inline]
     fn load(&mut self, index: u64, _: &mut Inlet<T>, Frame { item, cx, .. }: &mut Frame<W>) {
         cx.metas.clear();
-        cx.items = self.batcher.len();
+        (cx.items, self.last_len) = (self.batcher.len(), self.batcher.len());
         let (items, metas) = (mem::take(&mut self.spare), mem::take(&mut cx.metas));
         let Chunk { items, metas } = self.batcher.take(Chunk { items, metas });
         (cx.index, cx.attempt, cx.previous) = (index, 1, None);

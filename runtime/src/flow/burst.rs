@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 use super::Capacity;
 
-const MAX_BURST: usize = 512;
+pub(super) const MAX_BURST: usize = 512;
 const BURST_TIME: Duration = Duration::from_micros(250);
 const TURN_TIME: Duration = Duration::from_millis(1);
 /// Quicker items cost more to hand to another thread, whose cache lacks them, than that thread saves.

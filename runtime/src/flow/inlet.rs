@@ -4,7 +4,7 @@ use std::mem;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use super::link::Receiver;
+use super::link::{QUEUED_BYTES, Receiver};
 use super::{Capacity, Chunk, End, Unread, Upstream};
 use crate::run::{NodeEnv, NodeError, RunErrorKind};
 
@@ -28,6 +28,10 @@ pub(crate) struct Inlet<T> {
     /// No more can come until the node has done something, so a batch should not wait.
     pub(crate) is_stalled: bool,
     is_fed: bool,
+    /// Tells an item's size, if that is more than its type shows.
+    pub(crate) size_of: Option<fn(&T) -> usize>,
+    /// The size of a recent item, which stands for the next ones.
+    pub(crate) item_bytes: usize,
     pub(crate) env: Arc<NodeEnv>,
 }
 
@@ -54,6 +58,8 @@ impl<T> Inlet<T> {
             upstream: Ok(input.0()),
             is_stalled: false,
             is_fed: false,
+            size_of: None,
+            item_bytes: 0,
             env: env.clone(),
         }
     }
@@ -119,7 +125,14 @@ impl<T> Inlet<T> {
     pub(crate) fn read_ahead(&mut self, capacity: Capacity, cx: &mut Context<'_>) -> usize {
         let before = self.ahead.len();
         if let Ok(upstream) = &mut self.upstream {
+            // However large the items are, no call should have to wait for one.
+            let for_calls = self.env.config.concurrency.saturating_mul(2);
+            let fit = QUEUED_BYTES.checked_div(self.item_bytes);
+            let capacity = fit.map_or(capacity, |fit| capacity.at_most(fit.max(for_calls)));
             let polled = upstream.poll_chunk(&mut self.ahead, capacity, cx);
+            if let Some((size_of, item)) = self.size_of.zip(self.ahead.items.last()) {
+                self.item_bytes = size_of(item);
+            }
             let counters = &self.env.counters;
             if !self.is_fed {
                 counters.starved.set(polled.is_pending().into());

@@ -6,10 +6,12 @@
 use std::task::{Context, Poll, Waker};
 
 use super::Chunk;
+use super::burst::MAX_BURST;
 use crate::sync::{Arc, AtomicBool, Mutex, Ordering, lock};
 
-/// A longer queue of large items would only push them out of the processor's cache.
-const MAX_BYTES: usize = 64 * 1024;
+/// A longer queue of large items would push them out of the processor's cache. And when many are
+/// freed at once, the allocator returns their pages to the system, and must fault them in again.
+pub(super) const QUEUED_BYTES: usize = 64 * 1024;
 
 /// What a node reads from: a link, or a step that runs on the reader's task.
 pub(crate) trait Upstream<T>: Send {
@@ -33,7 +35,7 @@ pub(crate) struct Capacity {
     /// A fast reader wants long chunks. A slow one wants a short queue, which holds little memory
     /// and drains quickly at shutdown.
     pub(crate) wanted: usize,
-    /// However large the items are.
+    /// However slow the reader is.
     pub(crate) least: usize,
 }
 
@@ -42,8 +44,24 @@ impl Capacity {
         Self { wanted, least: 16 }
     }
 
+    /// For a reader whose speed is known in calls, each of which takes this many items. A slow one
+    /// gets enough for one call.
+    pub(crate) fn for_calls_of(self, items: usize) -> Self {
+        let is_slow = self.wanted <= self.least;
+        let for_calls = items.saturating_mul(if is_slow { 1 } else { self.wanted });
+        let wanted = for_calls.min(2 * MAX_BURST).max(self.wanted);
+        Self { wanted, ..self }
+    }
+
+    pub(crate) fn at_most(self, items: usize) -> Self {
+        Self {
+            wanted: self.wanted.min(items),
+            least: self.least.min(items),
+        }
+    }
+
     pub(crate) fn of<T>(self) -> usize {
-        let fit = MAX_BYTES / size_of::<T>().max(1);
+        let fit = QUEUED_BYTES / size_of::<T>().max(1);
         self.wanted.min(fit).max(self.least)
     }
 }

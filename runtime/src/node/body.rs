@@ -153,6 +153,10 @@ impl<K: 'static, B: Body<K>, In: Fits<B::Item, B::Pass>> Worker for Bound<K, B, 
         self.body.call(In::pass(item), cx)
     }
 
+    fn size_of(item: &In) -> usize {
+        size_of_val(item.view())
+    }
+
     fn fork(&self) -> Option<Self> {
         self.body.fork().map(Self::new)
     }

@@ -36,6 +36,7 @@ pub(crate) fn call_node<W: Worker, S: Shape<W>>(
     measures: Measures<S::Item>,
     mut delivery: Delivery<S::Item, S::Output>,
 ) -> impl Task + use<W, S> {
+    inlet.size_of = S::SIZE_OF;
     let (env, intake) = (inlet.env.clone(), Intake::before(&mut inlet, measures));
     delivery.finished = intake.iter().any(|it| it.wants_outcomes()).then(Vec::new);
     CallNode {
