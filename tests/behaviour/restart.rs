@@ -358,3 +358,14 @@ async fn a_wait_that_is_too_long_is_reported_as_such_when_opening_and_when_reope
         assert_eq!(error.kind(), RunErrorKind::LongWait);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_restart_with_no_backoff_does_not_wait_for_the_timers_next_tick() {
+    tokio::time::advance(ms(1) / 2).await;
+    let rig = Rig::new(Faults::new().fail([0], 1, Broken));
+    let restart = NodeRestart::new(1).backoff(steadline::Backoff::none());
+    let pipeline = numbers(1).then(rig.echo().node_restart(restart));
+    let report = pipeline.discard().await.unwrap();
+    assert_eq!(report.node("echo").unwrap().restarts, 1);
+    assert_eq!(report.elapsed(), ms(0));
+}

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use foldhash::HashMap;
+use tokio::task::yield_now;
 use tokio::time::{Instant, sleep_until};
 
 use super::guarded::{conclude, guard};
@@ -247,7 +248,11 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
         env.counters.set_waiting(Waiting::Backoff);
         let reopening = async {
             discard(worker, env).await;
-            sleep_until(at).await;
+            // A timer would round even no wait up to its next tick.
+            match at <= Instant::now() {
+                true => yield_now().await,
+                false => sleep_until(at).await,
+            }
             env.counters.restarts.add(1);
             open(worker, env).await.map(drop)
         };
