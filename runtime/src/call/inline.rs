@@ -1,13 +1,13 @@
 //! The runner for concurrency 1, under a grant: call, push, repeat.
 
-use std::mem;
 use std::task::Context;
+use std::{mem, vec};
 
 use super::delivery::Delivery;
 use super::intent::Intent;
 use super::{Frame, Interrupt, Stopped, Watch, Worker};
 use crate::flow::Unread;
-use crate::resilience::Status;
+use crate::resilience::{Gate, Status};
 use crate::run::NodeEnv;
 use crate::schedule::Grant;
 
@@ -33,31 +33,37 @@ impl<Item, W: Worker> Inline<'_, Item, W> {
     /// not succeeded.
     #[inline]
     pub(super) async fn run(&mut self, frame: &mut Frame<W>) -> Result<(), Stopped> {
-        let config = &*self.env.config;
+        let gate = &self.env.config.gate;
         self.watch.stopwatch = None;
         self.prepare(&frame.cx);
         loop {
-            let result = if W::NEVER_WAITS {
-                frame.attempt_now()
+            if W::NEVER_WAITS {
+                let (items, outputs) = (
+                    &mut self.unread.items,
+                    &mut self.delivery.outlet.chunk.items,
+                );
+                call_plain(frame, items, outputs, gate, self.expected, self.end)?;
             } else {
-                frame.attempt(|index, cx| self.waiting(index, cx)).await
-            };
-            // What outlives an `await` is read from memory at each use, and this does not.
-            let frame = &mut *frame;
-            let output = result?;
-            self.delivery.outlet.chunk.items.push(output);
-            frame.cx.index += 1;
-            let is_routine = frame.cx.index != self.end && config.gate.status() == self.expected;
-            if !is_routine && !self.tidy_up(&mut frame.cx) {
+                let output = frame.attempt(|index, cx| self.waiting(index, cx)).await?;
+                let (items, outputs) = (
+                    &mut self.unread.items,
+                    &mut self.delivery.outlet.chunk.items,
+                );
+                outputs.push(output);
+                if advance(frame, items, gate, self.expected, self.end) {
+                    continue;
+                }
+            }
+            if !self.tidy_up(&mut frame.cx) {
                 return Ok(());
             }
-            frame.item = Some(self.unread.items.next().expect("it comes before the end"));
+            frame.item = self.unread.items.next();
         }
     }
 
     #[inline]
     fn prepare(&mut self, cx: &crate::run::Context) {
-        self.expected = match self.intent.inspect(|it| it.load(cx)) {
+        self.expected = match self.intent.inspect(|it| it.turn_to(cx.index)) {
             None if cx.metas.is_empty() && !self.unread.has_metas() => self.grant.0,
             _ => Status::NEVER,
         };
@@ -100,5 +106,41 @@ impl<Item, W: Worker> Inline<'_, Item, W> {
             self.prepare(cx);
         }
         goes_on
+    }
+}
+
+/// Follows a success with the next item, and says so, unless there is something else to do first.
+#[inline(always)]
+fn advance<W: Worker>(
+    frame: &mut Frame<W>,
+    items: &mut vec::IntoIter<W::In>,
+    gate: &Gate,
+    expected: Status,
+    end: u64,
+) -> bool {
+    frame.cx.index += 1;
+    let is_routine = frame.cx.index != end && gate.status() == expected;
+    if is_routine {
+        frame.item = Some(items.next().expect("it comes before the end"));
+    }
+    is_routine
+}
+
+/// Calls for as long as that is routine. Outside of a future, and with arguments that are known not
+/// to overlap, the loop's state stays in registers.
+#[inline(never)]
+fn call_plain<W: Worker>(
+    frame: &mut Frame<W>,
+    items: &mut vec::IntoIter<W::In>,
+    outputs: &mut Vec<W::Out>,
+    gate: &Gate,
+    expected: Status,
+    end: u64,
+) -> Result<(), Stopped> {
+    loop {
+        outputs.push(frame.attempt_now()?);
+        if !advance(frame, items, gate, expected, end) {
+            return Ok(());
+        }
     }
 }

@@ -3,8 +3,8 @@
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
@@ -28,7 +28,9 @@ const LOOK: (Duration, Duration) = (Duration::from_millis(5), Duration::from_sec
 pub(super) struct Intent {
     env: Arc<NodeEnv>,
     can_store: bool,
-    items: Mutex<Vec<ItemMeta>>,
+    loaded: Mutex<Loaded>,
+    /// The index of the call's first item.
+    index: AtomicU64,
     is_asked: AtomicBool,
     is_declared: AtomicBool,
     /// Whoever asks next carries on with a recording, so dropping an edge's call loses nothing.
@@ -42,6 +44,14 @@ struct Record {
     /// The writes of this call that have been let through, and not withdrawn.
     writes: usize,
     phase: Phase,
+}
+
+/// The items of one call, or of several in a row, so that those need no lock each.
+#[derive(Default)]
+struct Loaded {
+    first: u64,
+    metas: Vec<Option<ItemMeta>>,
+    in_a_call: usize,
 }
 
 #[derive(Default)]
@@ -68,7 +78,8 @@ impl Intent {
         let intent = Arc::new(Self {
             env: env.clone(),
             can_store,
-            items: Mutex::default(),
+            loaded: Mutex::default(),
+            index: AtomicU64::new(0),
             is_asked: AtomicBool::new(false),
             is_declared: AtomicBool::new(false),
             record: tokio::sync::Mutex::default(),
@@ -82,11 +93,43 @@ impl Intent {
     }
 
     pub(super) fn load(&self, cx: &Context) {
-        let mut items = lock(&self.items);
-        items.clear();
-        items.extend((0..cx.items).map(|place| cx.meta_at(place)));
+        self.load_calls(cx.index, cx.items, cx.metas.iter());
     }
 
+    /// Prepares for calls of `items` items each, from the index `first` on.
+    pub(super) fn load_calls<'a>(
+        &self,
+        first: u64,
+        items: usize,
+        metas: impl Iterator<Item = &'a Option<ItemMeta>>,
+    ) {
+        let loaded = &mut *lock(&self.loaded);
+        (loaded.first, loaded.in_a_call) = (first, items);
+        loaded.metas.clear();
+        loaded.metas.extend(metas);
+        self.turn_to(first);
+    }
+
+    #[inline]
+    pub(super) fn turn_to(&self, index: u64) {
+        self.index.store(index, Relaxed);
+    }
+
+    fn items(&self) -> Vec<ItemMeta> {
+        let loaded = lock(&self.loaded);
+        let places = (self.index.load(Relaxed) - loaded.first) as usize..;
+        let meta = |place: usize| {
+            loaded
+                .metas
+                .get(place)
+                .copied()
+                .flatten()
+                .unwrap_or_default()
+        };
+        places.take(loaded.in_a_call).map(meta).collect()
+    }
+
+    #[inline]
     pub(super) fn is_asked(&self) -> bool {
         self.is_asked.load(Relaxed)
     }
@@ -137,7 +180,7 @@ impl Intent {
     /// The key of each item's entry, or `None` if they need none. It fails the run if they need
     /// entries and cannot have them.
     pub(super) fn keys(&self) -> Result<Option<(&Journal, Vec<Key>)>, &'static str> {
-        let (env, run, items) = (&*self.env, &*self.env.run, lock(&self.items));
+        let (env, run, items) = (&*self.env, &*self.env.run, self.items());
         let key = |item: &ItemMeta| Some(Key::new(env.identity.and(item.lasting_identity()?)));
         let is_tracked = |item: &ItemMeta| item.claim.is_some_and(|it| run.ledger.holds_token(it));
         let problem = match (&run.journal, Option::from_iter(items.iter().map(key))) {
@@ -158,7 +201,7 @@ impl Intent {
     /// Must come before the items' entries are made.
     pub(super) fn enrol(&self, journal: &Journal, keys: &[Key]) {
         journal.enrol(self.env.identity);
-        for (&key, item) in keys.iter().zip(&*lock(&self.items)) {
+        for (&key, item) in keys.iter().zip(&self.items()) {
             journal.tie(key, item, &self.env.run.ledger);
         }
     }

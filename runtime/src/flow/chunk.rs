@@ -128,6 +128,10 @@ impl<T> Unread<T> {
         self.metas.len() > 0
     }
 
+    pub(crate) fn metas(&self) -> &[Option<ItemMeta>] {
+        self.metas.as_slice()
+    }
+
     #[inline]
     pub(crate) fn pop(&mut self) -> Option<(T, Option<ItemMeta>)> {
         Some((self.items.next()?, self.metas.next().flatten()))

@@ -106,6 +106,29 @@ async fn a_job_with_no_such_call_stores_no_entry() {
     assert_eq!(store.disk().most_entries, 0);
 }
 
+#[transform]
+async fn charges_one(payment: &u64, due: u64, bank: &Bank) -> anyhow::Result<u64> {
+    if *payment == due {
+        WritePolicy::new().call(|| bank.charge(due)).await?;
+    }
+    Ok(*payment)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_among_calls_that_make_none_is_stored_for_its_own_item() {
+    for due in 0..12 {
+        let (store, bank) = (Memory::default(), Bank::default());
+        let job = |rig: &Rig| {
+            let charged = input(20).then(charges_one(due, bank.clone()));
+            stored(charged.to(rig.store()), &store).run()
+        };
+        let failing = Rig::with_sink(Faults::new().poison([due], Fatal));
+        job(&failing).await.unwrap_err();
+        job(&Rig::default()).await.unwrap();
+        assert_eq!(bank.charges.values(), [due]);
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_write_that_was_turned_down_is_made_by_the_next_run() {
     for (way, verdict) in WAYS

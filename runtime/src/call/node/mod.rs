@@ -191,6 +191,10 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
             return;
         };
         frame.load(first, unread);
+        if let Some(intent) = intent {
+            let metas = frame.cx.metas.iter().chain(unread.metas());
+            intent.load_calls(first, 1, metas.take(count));
+        }
         self.watch.untimed_until = self.burst.fast_until();
         let mut inline = Inline {
             unread,
