@@ -46,12 +46,35 @@ impl<In, Out> Delivery<In, Out> {
 
     #[inline(always)]
     pub(super) fn put_output(&mut self, index: u64, output: Out, meta: Option<&ItemMeta>) {
-        if !self.ordered || (index == self.delivered && self.early.is_empty()) {
-            self.count(index);
+        if self.may_go(index) {
+            self.count(index, 1);
             self.outlet.chunk.push(output, meta);
         } else {
             self.put(index, Outcome::Output(output, meta.copied()));
         }
+    }
+
+    /// The outputs of a batch.
+    #[inline]
+    pub(super) fn put_outputs(
+        &mut self,
+        index: u64,
+        outputs: Vec<Out>,
+        metas: &[Option<ItemMeta>],
+    ) {
+        if self.may_go(index) {
+            self.count(index, outputs.len());
+            return self.outlet.chunk.extend(outputs, metas);
+        }
+        for (place, output) in outputs.into_iter().enumerate() {
+            let meta = metas.get(place).copied().flatten();
+            self.put(index + place as u64, Outcome::Output(output, meta));
+        }
+    }
+
+    #[inline(always)]
+    fn may_go(&self, index: u64) -> bool {
+        !self.ordered || (index == self.delivered && self.early.is_empty())
     }
 
     pub(super) fn put(&mut self, index: u64, outcome: Outcome<In, Out>) {
@@ -72,7 +95,7 @@ impl<In, Out> Delivery<In, Out> {
 
     #[inline]
     fn deliver(&mut self, index: u64, outcome: Outcome<In, Out>) {
-        self.count(index);
+        self.count(index, 1);
         match outcome {
             Outcome::Output(output, meta) => self.outlet.chunk.push(output, meta.as_ref()),
             Outcome::Rejected(rejected) => self.set_aside.hold(*rejected),
@@ -80,20 +103,17 @@ impl<In, Out> Delivery<In, Out> {
     }
 
     #[inline(always)]
-    fn count(&mut self, index: u64) {
-        self.delivered += 1;
+    fn count(&mut self, index: u64, items: usize) {
+        self.delivered += items as u64;
         if let Some(finished) = &mut self.finished {
-            finished.push(index);
+            finished.extend(index..index + items as u64);
         }
     }
 
     /// A sink has written a batch.
     #[inline]
     pub(super) fn settle(&mut self, index: u64, items: usize, metas: &[Option<ItemMeta>]) {
-        if let Some(finished) = &mut self.finished {
-            finished.extend(index..index + items as u64);
-        }
-        self.delivered += items as u64;
+        self.count(index, items);
         self.outlet.env.counters.delivered.add(items as u64);
         self.outlet.env.run.ledger.settle(metas);
     }

@@ -159,10 +159,7 @@ impl<U: Send + 'static> Outputs for Vec<U> {
     type One = U;
 
     fn deliver<T>(self, cx: &run::Context, to: &mut Delivery<T, U>) {
-        for (place, output) in self.into_iter().enumerate() {
-            let meta = cx.metas.get(place).and_then(Option::as_ref);
-            to.put_output(cx.index + place as u64, output, meta);
-        }
+        to.put_outputs(cx.index, self, &cx.metas);
     }
 
     fn each(&self, _: usize) -> impl Iterator<Item = &U> {

@@ -40,7 +40,18 @@ impl Failure {
     pub(crate) fn unless_all<T: Send + 'static>(
         outcomes: impl IntoIterator<Item = Result<T, Self>>,
     ) -> Result<Vec<T>, Self> {
-        let (mut runs, mut outputs) = (Vec::<Alike>::new(), Vec::new());
+        let (mut outcomes, mut first_failure) = (outcomes.into_iter(), None);
+        let mut outputs = Vec::with_capacity(outcomes.size_hint().0);
+        outputs.extend(
+            outcomes
+                .by_ref()
+                .map_while(|outcome| (outcome.map_err(|it| first_failure = Some(it))).ok()),
+        );
+        let Some(first_failure) = first_failure else {
+            return Ok(outputs);
+        };
+        let mut runs: Vec<Alike> = vec![(outputs.len(), Ok(())), (1, Err(first_failure))];
+        runs.retain(|&(items, _)| items > 0);
         for outcome in outcomes {
             let outcome = outcome.map(|output| outputs.push(output));
             match (runs.last_mut(), &outcome) {
@@ -57,9 +68,7 @@ impl Failure {
             Verdict::Refused | Verdict::Throttled(_) => 3,
             Verdict::Unusable | Verdict::Permanent => 4,
         });
-        let Some(worst) = worst.cloned() else {
-            return Ok(outputs);
-        };
+        let worst = worst.expect("an item has failed").clone();
         let verdict = if runs.iter().any(|(_, outcome)| outcome.is_ok()) {
             Verdict::Unknown
         } else {

@@ -59,6 +59,14 @@ impl<T> Chunk<T> {
         self.items.append(&mut other.items);
     }
 
+    pub(crate) fn extend(&mut self, items: Vec<T>, metas: &[Option<ItemMeta>]) {
+        if !metas.is_empty() {
+            self.pad();
+            self.metas.extend(metas);
+        }
+        self.items.extend(items);
+    }
+
     /// Moves the first `count` items of `other` to the end, and returns their metadata.
     pub(crate) fn take_from(
         &mut self,
@@ -123,13 +131,13 @@ impl<T> Unread<T> {
         self.items.len()
     }
 
+    pub(crate) fn metas(&self) -> &[Option<ItemMeta>] {
+        self.metas.as_slice()
+    }
+
     #[inline]
     pub(crate) fn has_metas(&self) -> bool {
         self.metas.len() > 0
-    }
-
-    pub(crate) fn metas(&self) -> &[Option<ItemMeta>] {
-        self.metas.as_slice()
     }
 
     #[inline]
