@@ -93,7 +93,7 @@ impl NodePlan {
         task: impl FnOnce(&Arc<NodeEnv>) -> T + Send + 'static,
     ) -> Self {
         let start = |env: Arc<NodeEnv>| -> Option<BoxFuture<_>> {
-            Some(Box::pin(env.scope.clone().around(drive(task(&env), env))))
+            Some(Box::pin(drive(Box::new(task(&env)), env)))
         };
         Self::new(settings, Box::new(start))
     }

@@ -75,8 +75,8 @@ impl Supervisor {
         });
         let mut tasks = JoinSet::new();
         // Last first, so that a source usually finds the others already set up.
-        for (place, (_, task)) in launch.tasks.into_iter().enumerate().rev() {
-            tasks.spawn(async move { (place, task.await) });
+        for (place, (env, task)) in launch.tasks.into_iter().enumerate().rev() {
+            tasks.spawn((env.scope.clone()).around(async move { (place, task.await) }));
         }
         if let Some(checkpoint) = &run.checkpoint {
             lock(&run.chores).spawn(run.clone().record_regularly(checkpoint.interval()));

@@ -30,7 +30,8 @@ pub(crate) trait Task: Sized + Send + 'static {
     }
 }
 
-pub(super) async fn drive(mut task: impl Task, env: Arc<NodeEnv>) -> Option<Closer> {
+/// A task is large, and an `async fn` would hold it twice and copy it whenever it is wrapped.
+pub(super) async fn drive(mut task: Box<impl Task>, env: Arc<NodeEnv>) -> Option<Closer> {
     let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
     env.run.register(waker);
     let ended = {

@@ -28,10 +28,12 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
         let (mut next, mut is_done) = (None, false);
         while next.is_none() && (self.steps < limit || self.env.run.is_cut_off()) {
             self.poll_answers(cx);
-            let (supply, stop) = (self.supply(cx), self.stop());
+            let (steps, supply, stop) = (self.steps, self.supply(cx), self.stop());
             match (self.scheduler).next(supply, stop, &mut self.clock, cx.waker()) {
                 Action::Wait(until) => {
                     (wake_at, is_done) = (until, !is_resumed && !self.slots.ready.is_mid_sweep());
+                    // An intake that has just recalled items may have more, with no wake-up to say so.
+                    is_done &= self.steps == steps;
                     break;
                 }
                 action => next = self.perform(action, cx),
@@ -56,9 +58,9 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
             wake_at,
             self.slots.start_stopwatches(fast_until, self.has_rung),
         );
-        // An intake and the threads may have more to give, and no wake-up would say so.
-        is_done &= self.steps == 0 || (self.intake.is_none() && self.slots.queue.is_none());
         if self.slots.queue.is_some() {
+            // The threads may have more to give, and no wake-up would say so.
+            is_done &= self.steps == 0;
             wake_at = earliest(wake_at, is_done.then(|| self.share(cx)).flatten());
         }
         self.has_rung = wake_at.is_some_and(|at| self.alarm.rang(at, cx));
