@@ -35,7 +35,7 @@ use crate::node::{
 use crate::options::{Defaults, Options, Role, Settings};
 use crate::run::{NodeEnv, NodePlan, Plan, RunError};
 use crate::source::Output;
-use crate::steps::{Batch, Collect, FlatMap, Fused, Step};
+use crate::steps::{Batch, Collect, FlatMap, Fused, Gives, Step};
 
 /// A source and the nodes after it, yielding items of type `T`.
 ///
@@ -105,7 +105,9 @@ where
         mut change: impl FnMut(T) -> U + Send + 'static, // A node goes in `.then(price())`.
     ) -> Pipeline<U> {
         let change = move |item| [change(item)];
-        self.step(Settings::step("map"), |it| FlatMap::new(it, change, None))
+        self.step(Settings::step("map"), |it| {
+            FlatMap::new(it, change, Gives::One)
+        })
     }
 
     /// Keeps the items that pass `keep`. The others are settled, and reported as skipped.
@@ -114,7 +116,9 @@ where
         mut keep: impl FnMut(&T) -> bool + Send + 'static, // For a node: `.then(f()).flatten()`.
     ) -> Self {
         let keep = move |item| keep(&item).then_some(item);
-        self.step(Settings::step("filter"), |it| FlatMap::new(it, keep, None))
+        self.step(Settings::step("filter"), |it| {
+            FlatMap::new(it, keep, Gives::AtMostOne)
+        })
     }
 
     /// Yields the contents of each `Vec`, `Option`, set or map. An item is settled once all of its
@@ -127,7 +131,7 @@ where
         T: Flatten,
     {
         self.step(Settings::step("flatten").renaming_items(), |it| {
-            FlatMap::new(it, |parts| parts, Some(T::name))
+            FlatMap::new(it, |parts| parts, Gives::Parts(T::name))
         })
     }
 

@@ -1,9 +1,9 @@
 //! A pipeline whose last node is the caller.
 
-use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::{fmt, mem, vec};
 
 use futures_core::Stream;
 use tokio::sync::oneshot;
@@ -19,6 +19,8 @@ use crate::settle::ItemMeta;
 /// An item is settled when the one after it is asked for. Dropping the stream ends the run.
 #[must_use = "a stream does nothing until it is polled"]
 pub struct PipelineStream<T> {
+    /// The next items, if they have nothing to settle and so need no more than handing out.
+    plain: vec::IntoIter<T>,
     run: Option<BoxFuture<Result<Report, RunError>>>,
     state: State<T>,
     result: Option<Result<Report, RunError>>,
@@ -33,8 +35,8 @@ enum State<T> {
 struct Reader<T> {
     inlet: Inlet<T>,
     burst: Burst,
-    /// The metadata of the item that the caller has, if it has one.
-    lent: Option<Option<ItemMeta>>,
+    /// How many items the caller was given last, and the metadata of the first.
+    lent: (usize, Option<ItemMeta>),
     /// Dropped last, which lets the run end.
     _reading: oneshot::Sender<()>,
 }
@@ -61,7 +63,7 @@ impl<T: Send + 'static> PipelineStream<T> {
             drop(started.send(Reader {
                 inlet: Inlet::new(tail, env),
                 burst: Burst::new(env.run.started),
-                lent: None,
+                lent: (0, None),
                 _reading,
             }));
             let env = env.clone();
@@ -70,6 +72,7 @@ impl<T: Send + 'static> PipelineStream<T> {
         let settings = Settings::step("into_stream");
         plan.add(NodePlan::task(settings, start), Vec::new());
         Self {
+            plain: vec::IntoIter::default(),
             run: Some(Box::pin(Job { plan }.run())),
             state: State::Starting(starting),
             result: None,
@@ -83,6 +86,31 @@ impl<T> PipelineStream<T> {
         self.result.as_ref()?.as_ref().ok()
     }
 
+    #[cold]
+    fn poll_more(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<T, RunError>>> {
+        loop {
+            match &mut self.state {
+                State::Starting(_) => {
+                    // The run's first poll starts its tasks. They need no more until they end.
+                    _ = self.poll_run(cx);
+                    if let State::Starting(starting) = &mut self.state {
+                        let reader = starting.try_recv().map(Box::new);
+                        self.state = reader.map_or(State::Ended, State::Reading);
+                    }
+                }
+                State::Reading(reader) => match ready!(reader.poll_next(&mut self.plain, cx)) {
+                    Some(item) => return Poll::Ready(Some(Ok(item))),
+                    None => self.state = State::Ended,
+                },
+                State::Ended => {
+                    ready!(self.poll_run(cx));
+                    let failed = self.result.take_if(|result| result.is_err());
+                    return Poll::Ready(failed.and_then(Result::err).map(Err));
+                }
+            }
+        }
+    }
+
     fn poll_run(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         if let Some(run) = &mut self.run {
             self.result = Some(ready!(run.as_mut().poll(cx)));
@@ -93,16 +121,20 @@ impl<T> PipelineStream<T> {
 }
 
 impl<T> Reader<T> {
-    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<T>> {
-        if let Some(meta) = self.lent.take() {
-            self.inlet.env.counters.delivered.add(1);
+    /// `plain` must be empty.
+    fn poll_next(&mut self, plain: &mut vec::IntoIter<T>, cx: &mut Context<'_>) -> Poll<Option<T>> {
+        if let (count @ 1.., meta) = mem::take(&mut self.lent) {
+            self.inlet.env.counters.delivered.add(count as u64);
             self.inlet.env.run.ledger.settle(meta.map(Some).as_slice());
+            self.burst.spend(count);
+            self.burst.end_burst();
         }
         self.inlet.available(self.burst.capacity(), cx);
         if let Some((item, meta)) = self.inlet.unread.pop() {
-            self.lent = Some(meta);
-            self.burst.spend(1);
-            self.burst.end_burst();
+            if meta.is_none() && !self.inlet.unread.has_metas() {
+                mem::swap(plain, &mut self.inlet.unread.items);
+            }
+            self.lent = (1 + plain.len(), meta);
             return Poll::Ready(Some(item));
         }
         self.inlet
@@ -114,28 +146,11 @@ impl<T> Reader<T> {
 impl<T> Stream for PipelineStream<T> {
     type Item = Result<T, RunError>;
 
-    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let this = self.get_mut();
-        loop {
-            match &mut this.state {
-                State::Starting(_) => {
-                    // The run's first poll starts its tasks. They need no more until they end.
-                    _ = this.poll_run(cx);
-                    if let State::Starting(starting) = &mut this.state {
-                        let reader = starting.try_recv().map(Box::new);
-                        this.state = reader.map_or(State::Ended, State::Reading);
-                    }
-                }
-                State::Reading(reader) => match ready!(reader.poll_next(cx)) {
-                    Some(item) => return Poll::Ready(Some(Ok(item))),
-                    None => this.state = State::Ended,
-                },
-                State::Ended => {
-                    ready!(this.poll_run(cx));
-                    let failed = this.result.take_if(|result| result.is_err());
-                    return Poll::Ready(failed.and_then(Result::err).map(Err));
-                }
-            }
+    #[inline]
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        match self.plain.next() {
+            Some(item) => Poll::Ready(Some(Ok(item))),
+            None => self.poll_more(cx),
         }
     }
 }

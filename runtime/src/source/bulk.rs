@@ -2,7 +2,7 @@
 
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::task::Poll;
+use std::task::{Context, Poll, ready};
 
 use futures_core::Stream;
 
@@ -36,21 +36,40 @@ impl<T, Raw> Output<T, Raw> {
         loop {
             self.wait_for_room().await?;
             let ended = poll_fn(|cx| {
-                let mut outbox = lock(&self.outbox);
-                while self.credit > 0 && !self.env.run.is_stopping() {
-                    match items.as_mut().poll_next(cx) {
-                        Poll::Ready(Some(item)) => outbox.chunk().push(item, None),
-                        Poll::Ready(None) => return Poll::Ready(true),
-                        Poll::Pending => return self.burst.wait(),
-                    }
-                    self.credit -= 1;
+                if self.env.run.is_stopping() {
+                    return Poll::Ready(false);
                 }
+                let mut outbox = lock(&self.outbox);
+                let (before, chunk) = (outbox.chunk().len(), &mut outbox.chunk().items);
+                let ended = fill(chunk, items.as_mut(), self.credit, cx);
+                self.credit -= chunk.len() - before;
                 outbox.flush();
-                Poll::Ready(false)
+                match ended {
+                    Poll::Pending => self.burst.wait(),
+                    ended => ended,
+                }
             });
             if ended.await {
                 return Ok(());
             }
         }
     }
+}
+
+/// Adds at most `count` items, and says whether the stream has ended. As an argument, the stream is
+/// known not to overlap the chunk, so its state can stay in registers.
+#[inline(never)]
+fn fill<T>(
+    chunk: &mut Vec<T>,
+    mut items: Pin<&mut impl Stream<Item = T>>,
+    count: usize,
+    cx: &mut Context<'_>,
+) -> Poll<bool> {
+    for _ in 0..count {
+        match ready!(items.as_mut().poll_next(cx)) {
+            Some(item) => chunk.push(item),
+            None => return Poll::Ready(true),
+        }
+    }
+    Poll::Ready(false)
 }

@@ -12,7 +12,7 @@ use std::task::{Context, Poll};
 pub(crate) use collect::Collect;
 pub(crate) use fan_out::{FanOut, FanOutMode, Predicate};
 pub(crate) use parts::{Gather, Split, Wholes};
-pub(crate) use simple::{Batch, FlatMap, Merge, Take};
+pub(crate) use simple::{Batch, FlatMap, Gives, Merge, Take};
 
 use crate::failure::Failure;
 use crate::flow::{Capacity, Chunk, End, Upstream};

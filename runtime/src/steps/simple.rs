@@ -9,12 +9,19 @@ use crate::identity::Identity;
 use crate::run::{BranchDone, NodeEnv, NodeError};
 use crate::settle::{Claim, ItemMeta, claims_of};
 
+/// What comes of each item.
+pub(crate) enum Gives<Out> {
+    One,
+    AtMostOne,
+    /// Parts, each with an identity of its own, from its place or its value.
+    Parts(fn(u64, &Out) -> u64),
+}
+
 /// Turns each item into any number: one for `map`, one or none for `filter`, its parts for `flatten`.
 pub(crate) struct FlatMap<T, F, Out> {
     inlet: Inlet<T>,
     change: F,
-    /// Each result is a part of its item, with an identity of its own, from its place or its value.
-    parts: Option<fn(u64, &Out) -> u64>,
+    gives: Gives<Out>,
     /// How many items had an outcome at the last account.
     accounted: u64,
     /// Since then: how many gave nothing, the claims that were copied, and those that are done with.
@@ -24,11 +31,11 @@ pub(crate) struct FlatMap<T, F, Out> {
 }
 
 impl<T, F, Out> FlatMap<T, F, Out> {
-    pub(crate) fn new(inlet: Inlet<T>, change: F, parts: Option<fn(u64, &Out) -> u64>) -> Self {
+    pub(crate) fn new(inlet: Inlet<T>, change: F, gives: Gives<Out>) -> Self {
         Self {
             inlet,
             change,
-            parts,
+            gives,
             accounted: 0,
             skipped: 0,
             held: Vec::new(),
@@ -46,21 +53,34 @@ impl<T, F, Out> FlatMap<T, F, Out> {
     }
 }
 
-/// The loop for items with no metadata. As arguments, its vectors are known not to overlap.
+/// The loops for items with no metadata. As arguments, their vectors are known not to overlap.
 #[inline(never)]
 fn flat_map<T, Results: IntoIterator>(
     items: &mut vec::IntoIter<T>,
     mut change: impl FnMut(T) -> Results,
+    gives: &Gives<Results::Item>,
     results: &mut Vec<Results::Item>,
     limit: usize,
     skipped: &mut u64,
 ) {
-    for item in items {
-        let before = results.len();
-        change(item).into_iter().for_each(|it| results.push(it));
-        *skipped += u64::from(results.len() == before);
-        if results.len() >= limit {
-            break;
+    let count = items.len().min(limit - results.len());
+    let mut next = || change(items.next().expect("it is counted")).into_iter();
+    match gives {
+        // With a known count, the loop checks no capacity and can be vectorised.
+        Gives::One => results.extend((0..count).map(|_| next().next().expect("it gives one"))),
+        Gives::AtMostOne => (0..count).for_each(|_| match next().next() {
+            Some(result) => results.push(result),
+            None => *skipped += 1,
+        }),
+        Gives::Parts(_) => {
+            for item in items {
+                let before = results.len();
+                change(item).into_iter().for_each(|it| results.push(it));
+                *skipped += u64::from(results.len() == before);
+                if results.len() >= limit {
+                    break;
+                }
+            }
         }
     }
 }
@@ -80,11 +100,10 @@ where
         cx: &mut Context<'_>,
     ) -> Option<End> {
         let (first, limit) = (chunk.len(), chunk.len() + capacity.of::<Self::Out>());
-        // The reader may need many parts at once, which is no reason to queue as many wholes.
-        let capacity = if self.parts.is_some() {
-            Capacity::new(capacity.wanted)
-        } else {
-            capacity
+        let (capacity, name) = match self.gives {
+            // The reader may need many parts at once, which is no reason to queue as many wholes.
+            Gives::Parts(name) => (Capacity::new(capacity.wanted), Some(name)),
+            _ => (capacity, None),
         };
         if self.inlet.available(capacity, cx) == 0 {
             return self.inlet.end();
@@ -95,8 +114,7 @@ where
                 break;
             };
             for (place, result) in (0_u64..).zip((self.change)(item)) {
-                let part =
-                    meta.map(|it| self.parts.map_or(it, |name| it.part(name(place, &result))));
+                let part = meta.map(|it| name.map_or(it, |name| it.part(name(place, &result))));
                 chunk.push(result, part.as_ref());
                 self.held
                     .extend(part.and_then(|it| it.claim).filter(|_| place > 0));
@@ -108,7 +126,14 @@ where
         }
         if chunk.len() < limit {
             let (change, skipped) = (&mut self.change, &mut self.skipped);
-            flat_map(&mut unread.items, change, &mut chunk.items, limit, skipped);
+            flat_map(
+                &mut unread.items,
+                change,
+                &self.gives,
+                &mut chunk.items,
+                limit,
+                skipped,
+            );
         }
         self.account(self.inlet.next_index());
         if chunk.len() == first {
@@ -187,12 +212,8 @@ impl<T: Send + 'static> Step for Take<T> {
         cx: &mut Context<'_>,
     ) -> Option<End> {
         let left = usize::try_from(self.left).unwrap_or(usize::MAX);
-        let capacity = Capacity {
-            wanted: capacity.wanted.min(left),
-            least: capacity.least.min(left),
-        };
         let count = if left > 0 {
-            self.inlet.available(capacity, cx).min(left)
+            self.inlet.available(capacity.at_most(left), cx).min(left)
         } else {
             0
         };
