@@ -8,7 +8,7 @@ use steadline::{Output, Pipeline, source, transform};
 
 use crate::peers::{Stack, tower};
 use crate::race::{BARE, On, Race, Table};
-use crate::work::{Ready, Woken, Work, drain, run};
+use crate::work::{Ready, Woken, Work, drain, mix, run};
 
 #[transform(item_retry = 3, node_restart = 3, circuit_breaker, timeout = "2s")]
 pub(crate) async fn stage<W: Work>(item: &u64) -> io::Result<u64> {
@@ -82,6 +82,40 @@ fn race<W: Work>(name: &str, on: On, items: u64) -> Race {
         .against(BARE, bare::<W>)
 }
 
+struct Order {
+    id: u64,
+    total: u64,
+}
+
+#[transform(item_retry = 3, node_restart = 3, circuit_breaker, timeout = "2s")]
+async fn price(order: &Order) -> io::Result<Order> {
+    let total = Ready::call(order.total, 1).await?;
+    Ok(Order { total, ..*order })
+}
+
+fn orders() -> Race {
+    let orders = |items| (0..items).map(|id| Order { id, total: id });
+    let ours = move |items| async move {
+        let priced = (0..4).fold(Pipeline::iter(orders(items)), |it, _| it.then(price()));
+        let all = priced.map(|it| it.id ^ it.total).collect().await;
+        all.expect("no failure").into_iter().fold(0, mix)
+    };
+    let expert = move |items| async move {
+        let [a, b, c, d] = [(); 4].map(|()| {
+            let stack = Stack::new();
+            move |order: Order| async move {
+                let total = stack.expert::<Ready>(order.total).await;
+                Order { total, ..order }
+            }
+        });
+        let priced = stream::iter(orders(items)).then(a).then(b).then(c).then(d);
+        let all: Vec<_> = priced.map(|it| it.id ^ it.total).collect().await;
+        all.into_iter().fold(0, mix)
+    };
+    let name = "4 transforms with a 16-byte item, ready, then map and collect";
+    Race::new(name, On::OneThread, 300_000, ours).against("expert", expert)
+}
+
 pub(crate) fn rows(table: &Table) {
     table.row(race::<Ready>("3 transforms, ready", On::OneThread, 300_000));
     table.row(race::<Ready>(
@@ -90,6 +124,7 @@ pub(crate) fn rows(table: &Table) {
         300_000,
     ));
     table.row(race::<Woken>("3 transforms, woken", On::OneThread, 30_000));
+    table.row(orders());
     let from_source = |items| ours::<Ready>(Pipeline::new(count(items)));
     let name = "3 transforms, ready, from a `#[source]`";
     table.row(

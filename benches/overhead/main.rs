@@ -7,6 +7,7 @@ mod edges;
 mod large;
 mod loads;
 mod memory;
+mod options;
 mod order;
 mod peers;
 mod race;
@@ -24,6 +25,7 @@ fn main() {
     let table = race::Table::new(words.first().cloned().unwrap_or_default());
     chain::rows(&table);
     concurrent::rows(&table);
+    options::rows(&table);
     order::rows(&table);
     edges::rows(&table);
     loads::rows(&table);

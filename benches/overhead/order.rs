@@ -27,13 +27,15 @@ pub(crate) async fn positioned(#[output] out: &mut Output<u64>, items: u64) -> i
 
 pub(crate) fn rows(table: &Table) {
     let node = || stage::<Woken>().concurrency(32).ordered(false);
-    let plain = move |items| delivered(Pipeline::iter(0..items).then(node()).discard());
     for keys in [1, 1000, 1_000_000] {
         for items in [100_000, 1_000_000] {
             let keyed = move |items| {
                 let node = node().order_by(move |it| it % keys);
                 delivered(Pipeline::iter(0..items).then(node).discard())
             };
+            // With one key, the calls can only go one at a time.
+            let node = move || node().concurrency(keys.min(32) as usize);
+            let plain = move |items| delivered(Pipeline::iter(0..items).then(node()).discard());
             let name = format!("`order_by`, {keys} keys, {items} items");
             table.row(Race::new(&name, On::OneThread, items, keyed).against(BARE, plain));
         }

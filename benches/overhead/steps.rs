@@ -67,7 +67,7 @@ impl Drop for Sum {
     }
 }
 
-async fn run_all<const N: usize>(branches: [Pipeline<u64>; N]) -> u64 {
+pub(crate) async fn run_all<const N: usize>(branches: [Pipeline<u64>; N]) -> u64 {
     let total = Arc::new(AtomicU64::new(0));
     let jobs = branches.map(|branch| {
         let (local, total) = (0, total.clone());
@@ -78,7 +78,7 @@ async fn run_all<const N: usize>(branches: [Pipeline<u64>; N]) -> u64 {
     total.load(Relaxed)
 }
 
-fn sum(items: impl Stream<Item = u64>) -> impl Future<Output = u64> {
+pub(crate) fn sum(items: impl Stream<Item = u64>) -> impl Future<Output = u64> {
     items.fold(0, |sum: u64, item| ready(sum.wrapping_add(item)))
 }
 
