@@ -1,12 +1,13 @@
 //! Columns of the types that tables really have.
 
 use std::collections::BTreeMap;
+use std::error::Error;
 
 use chrono::{DateTime, Utc};
 use rust_decimal::Decimal;
 use serde_json::{Value, json};
 use steadline::{OnItemFailure, Pipeline};
-use tokio_postgres::types::{Json, ToSql};
+use tokio_postgres::types::{FromSql, Json, ToSql, Type};
 use uuid::Uuid;
 
 use crate::server::Schema;
@@ -173,4 +174,53 @@ async fn a_batch_with_arrays_may_have_more_values_than_a_statement_takes() {
     sink.call(Vec::from_iter(0..40_000)).await.unwrap();
     let kept = schema.column::<i64>("SELECT tags[1] FROM events ORDER BY 1");
     assert!(kept.await == Vec::from_iter(21_000..40_000));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_numeric_is_read_only_as_a_type_that_keeps_its_digits() {
+    struct AnySize;
+
+    impl FromSql<'_> for AnySize {
+        fn from_sql(_: &Type, _: &[u8]) -> Result<Self, Box<dyn Error + Send + Sync>> {
+            Ok(Self)
+        }
+
+        fn accepts(_: &Type) -> bool {
+            true
+        }
+    }
+
+    let schema = Schema::new("").await;
+    let db = schema.db();
+    for (number, fits) in [
+        ("0", true),
+        ("-19.900000000000000000000000000000000", true),
+        ("0.0000000000000000000000000001", true),
+        ("0.00000000000000000000000000001", false),
+        ("7.9228162514264337593543950335", true),
+        ("7.9228162514264337593543950336", false),
+        ("792281625142643375935439503.35", true),
+        ("1234567890123456789012345678.91", false),
+        ("70000000000000000000000000000", true),
+        ("1e40", false),
+    ] {
+        let query = format!("SELECT 1 AS id, n, ARRAY[NULL, n] FROM CAST({number} AS numeric) n");
+        let exact = fits.then(|| number.parse::<Decimal>().unwrap());
+        let row = db.read(async |tx| Ok(tx.query_one(&query, &[]).await?));
+        let row = row.await.unwrap();
+        assert_eq!(row.try_get(1).ok(), exact, "{number}");
+        assert_eq!(row.try_get(2).ok(), exact.map(|it| vec![None, Some(it)]));
+        assert!(row.try_get::<_, AnySize>(1).is_ok());
+
+        let scalar = format!("SELECT {number}::numeric");
+        let scalar =
+            db.read(async |tx| Ok(tx.query_one_scalar::<Decimal, _>(&scalar, &[]).await.ok()));
+        assert_eq!(scalar.await.unwrap(), exact);
+        let scan = (db.scan(&query, ["id"])).source(|row| Ok(row.try_get::<_, Decimal>("n")?));
+        match Pipeline::new(scan).collect().await {
+            Ok(read) => assert_eq!(Some(read[0]), exact),
+            Err(error) => assert!(!fits && error.to_string().contains("28 digits"), "{error}"),
+        }
+    }
 }

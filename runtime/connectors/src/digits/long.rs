@@ -56,8 +56,12 @@ fn is_long(text: &str) -> bool {
         return false;
     };
     // A whole number that is too long is refused by the type itself.
-    (unscaled >> 96 > 0 && text.contains(['.', 'e', 'E']))
-        || super::places(text) > FITS.len() as i64
+    text.contains(['.', 'e', 'E']) && is_beyond_96_bits(unscaled, super::places(text))
+}
+
+/// For the number that has the digits of `unscaled`, and needs so many `places` after its point.
+pub(crate) fn is_beyond_96_bits(unscaled: u128, places: i64) -> bool {
+    unscaled >> 96 > 0 || places > FITS.len() as i64
 }
 
 /// Made before a record is read.

@@ -7,6 +7,7 @@ use steadline::{Classify, Failure, Verdict};
 use tokio_postgres::error::{DbError, ErrorPosition, SqlState};
 use tokio_postgres::types::{Type, WrongType};
 
+use super::row::WouldRound;
 use crate::Error;
 use crate::sql::rules;
 
@@ -168,7 +169,9 @@ impl Cause {
             "error performing TLS",
             "invalid configuration",
         ];
-        let public = self.is_wrong_type() || PUBLIC.iter().any(|words| self.driver_says(words));
+        let public = self.is_wrong_type()
+            || self.0.downcast_ref::<WouldRound>().is_some()
+            || PUBLIC.iter().any(|words| self.driver_says(words));
         self.driver()?.source().filter(|_| public)
     }
 }

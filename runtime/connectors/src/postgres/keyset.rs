@@ -11,13 +11,13 @@ use futures_util::TryStreamExt;
 use futures_util::future::try_join;
 use serde::{Deserialize, Serialize};
 use steadline::{Failure, Identity};
+use tokio_postgres::Statement;
 use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
-use tokio_postgres::{Row, Statement};
 
-use super::Postgres;
 use super::error::{Judge, Problem};
 use super::sql::quote;
 use super::transaction::Transaction;
+use super::{Postgres, Row};
 use crate::sql::rules::Problem::{KeyIsNull, KeyNotUnique, NoKeyColumn};
 use crate::sql::rules::scan::{self, PAGE_BYTES, Page, Pages};
 
@@ -251,7 +251,7 @@ async fn fetch(
         && let Some(row) = stream.try_next().await?
     {
         bytes += row.raw_size_bytes();
-        rows.push(row);
+        rows.push(Row(row));
     }
     Ok((rows, bytes))
 }

@@ -34,6 +34,7 @@ mod parameters;
 mod places;
 mod pool;
 mod process_id;
+mod row;
 mod rows;
 mod session;
 mod sink;
@@ -51,11 +52,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use steadline::{ReadPolicy, WritePolicy};
-pub use tokio_postgres::{self, IsolationLevel, Row};
+pub use tokio_postgres::{self, IsolationLevel};
 
 pub use self::builder::Builder;
 pub use self::letters::{LetterSink, LetterSource};
 use self::pool::Pool;
+pub use self::row::Row;
 pub use self::rows::Computed;
 pub use self::sink::TableSink;
 pub use self::source::{Scan, ScanSource};

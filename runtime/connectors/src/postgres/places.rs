@@ -4,7 +4,6 @@
 
 use futures_util::future::try_join;
 use steadline::Failure;
-use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
 
 use super::sql::OwnTable;
@@ -97,7 +96,7 @@ pub(super) async fn clear(tx: &Transaction, sink: &Sink, end: i64) -> Result<(),
     Ok(())
 }
 
-fn span_of(row: &Row) -> Result<Span, tokio_postgres::Error> {
+fn span_of(row: &super::Row) -> Result<Span, tokio_postgres::Error> {
     Ok(Span {
         part: row.try_get(0)?,
         ordinals: row.try_get(1)?..row.try_get(2)?,

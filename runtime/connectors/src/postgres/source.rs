@@ -3,12 +3,11 @@
 use std::fmt;
 
 use steadline::{Failure, Node, Output, Setup, Source, SourceNode};
-use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
 
-use super::Postgres;
 use super::frontier::{Frontier, settled_key};
 use super::keyset::{Key, Keyset, Query, Range};
+use super::{Postgres, Row};
 use crate::Error;
 use crate::sql::rules::attempts::read_for_node;
 use crate::sql::rules::scan::{self, Convert};

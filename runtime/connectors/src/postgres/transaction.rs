@@ -6,10 +6,12 @@ use std::ops::Deref;
 use deadpool::managed::Object;
 use steadline::Verdict;
 use tokio_postgres::error::{Severity, SqlState};
-use tokio_postgres::{Client, Statement};
+use tokio_postgres::types::{FromSqlOwned, ToSql, Type};
+use tokio_postgres::{Client, Statement, ToStatement};
 
 use super::error::{Judge, error};
 use super::pool::{Opener, retire_after};
+use super::row::{Exact, Row};
 use super::session::Session;
 use crate::Error;
 use crate::sql::rules::{self, Problem};
@@ -95,6 +97,39 @@ impl Transaction {
         let connection = self.connection.as_ref();
         &connection.expect("it is not used after its end").session
     }
+}
+
+/// The driver's methods that give rows or values, with [`Row`]'s care for digits.
+macro_rules! queries {
+    ($($name:ident [$($generics:tt)*] ($statement:ty, $parameter:ty) -> $gives:ty = $convert:expr;)*) => {
+        impl Transaction {$(
+            #[doc = concat!("As [`Client::", stringify!($name), "`].")]
+            pub async fn $name<$($generics)*>(
+                &self,
+                statement: &$statement,
+                parameters: &[$parameter],
+            ) -> Result<$gives, tokio_postgres::Error> {
+                self.session().client.$name(statement, parameters).await.map($convert)
+            }
+        )*}
+    };
+}
+
+type Value<'a> = &'a (dyn ToSql + Sync);
+
+queries! {
+    query [S: ?Sized + ToStatement] (S, Value<'_>) -> Vec<Row> = |it| it.into_iter().map(Row).collect();
+    query_one [S: ?Sized + ToStatement] (S, Value<'_>) -> Row = Row;
+    query_opt [S: ?Sized + ToStatement] (S, Value<'_>) -> Option<Row> = |it| it.map(Row);
+    query_typed [] (str, (Value<'_>, Type)) -> Vec<Row> = |it| it.into_iter().map(Row).collect();
+    query_typed_one [] (str, (Value<'_>, Type)) -> Row = Row;
+    query_typed_opt [] (str, (Value<'_>, Type)) -> Option<Row> = |it| it.map(Row);
+    query_scalar [T: FromSqlOwned, S: ?Sized + ToStatement + fmt::Debug] (S, Value<'_>) -> Vec<T> =
+        |it| it.into_iter().map(Exact::into_inner).collect();
+    query_one_scalar [T: FromSqlOwned, S: ?Sized + ToStatement + fmt::Debug] (S, Value<'_>) -> T =
+        Exact::into_inner;
+    query_opt_scalar [T: FromSqlOwned, S: ?Sized + ToStatement + fmt::Debug] (S, Value<'_>) -> Option<T> =
+        |it| it.map(Exact::into_inner);
 }
 
 impl Deref for Transaction {
