@@ -214,3 +214,41 @@ async fn no_exact_number_is_rounded_to_fit() {
         [0.123_456_789_1]
     );
 }
+
+#[tokio::test]
+#[ignore = "needs MySQL"]
+async fn no_time_is_rounded_to_fit() {
+    let time = |it: &str| it.parse::<chrono::NaiveDateTime>().unwrap();
+    let times = [
+        "2026-12-31T00:00:00",
+        "2026-12-31T23:59:59.5",
+        "2026-12-31T23:59:59.996",
+    ]
+    .map(time);
+    for (kind, fit) in [
+        ("DATE", 1),
+        ("DATETIME", 1),
+        ("TIMESTAMP(2) NULL", 2),
+        ("DATETIME(3)", 3),
+    ] {
+        assert_eq!(refused_by(kind, &times).await.0, times[fit..], "{kind}");
+    }
+    let (refused, stored) = refused_by("TIME(1)", &["-01:02:03.45", "01:02:03.400"]).await;
+    assert_eq!(
+        (refused, stored),
+        (vec!["-01:02:03.45"], vec!["01:02:03.4".into()])
+    );
+    let texts = [
+        "2026-01-02 03:04:05.1234567",
+        "2026-01-02 03:04:05.123456000",
+    ];
+    assert_eq!(refused_by("DATETIME(6)", &texts).await.0, texts[..1]);
+    assert_eq!(
+        refused_by("DATETIME", &["2026.01.02", "20260102030405.5"])
+            .await
+            .0,
+        ["20260102030405.5"]
+    );
+    let numbers = [20260102, 20260102000000, 20260102030405_i64];
+    assert_eq!(refused_by("DATE", &numbers).await.0, numbers[2..]);
+}

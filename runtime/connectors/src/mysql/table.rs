@@ -71,7 +71,7 @@ pub(super) async fn describe(session: &mut Session, target: &Target) -> Result<D
     );
     let references = texts(session, &references, &names).await?;
     let numbers = format!(
-        "SELECT COLUMN_NAME, DATA_TYPE, COALESCE(NUMERIC_SCALE, -1) FROM information_schema.COLUMNS
+        "SELECT COLUMN_NAME, DATA_TYPE, COALESCE(NUMERIC_SCALE, DATETIME_PRECISION, -1) FROM information_schema.COLUMNS
         {OF_TABLE} AND COLUMN_TYPE NOT LIKE '%zerofill'"
     );
     let numbers = texts(session, &numbers, &names).await?.into_iter();
@@ -79,7 +79,7 @@ pub(super) async fn describe(session: &mut Session, target: &Target) -> Result<D
     Ok(Description {
         unique: grouped(&unique, |[_, column]| column.clone()),
         references: grouped(&references, |[_, own, other]| (own.clone(), other.clone())),
-        numbers: numbers.collect(),
+        storage: numbers.collect(),
     })
 }
 
@@ -89,6 +89,8 @@ fn storage(kind: &str, scale: &str) -> Option<Storage> {
         ("double", Err(_)) => Some(Storage::Double),
         ("decimal" | "float" | "double", Ok(places)) => Some(Storage::Fixed(places)),
         ("tinyint" | "smallint" | "mediumint" | "int" | "bigint", _) => Some(Storage::Fixed(0)),
+        ("datetime" | "timestamp" | "time", Ok(places)) => Some(Storage::Time(places)),
+        ("date", _) => Some(Storage::Date),
         _ => None,
     }
 }

@@ -198,8 +198,8 @@ pub struct Description {
     pub unique: Vec<Vec<String>>,
     /// For each foreign key from the table to itself, each column and the one that it refers to.
     pub references: Vec<Vec<(String, String)>>,
-    /// The columns that store numbers. A row fails if one of them would change its value.
-    pub numbers: Vec<(String, Storage)>,
+    /// The columns that store numbers or times. A row fails if one of them would change its value.
+    pub storage: Vec<(String, Storage)>,
 }
 
 /// What a statement gave.

@@ -21,7 +21,7 @@ use crate::Error;
 pub struct TableSink<D: Database, T, const N: usize> {
     settings: Arc<Settings<D, T, N>>,
     /// As they were when the sink was last opened.
-    numbers: Arc<Mutex<Numbers>>,
+    checks: Arc<Mutex<Checks>>,
     open: Option<Arc<OpenSink<Writer<D>>>>,
 }
 
@@ -37,7 +37,7 @@ impl<D: Database, T, const N: usize> TableSink<D, T, N> {
     pub(super) fn new(settings: Settings<D, T, N>) -> Self {
         Self {
             settings: Arc::new(settings),
-            numbers: Arc::default(),
+            checks: Arc::default(),
             open: None,
         }
     }
@@ -50,7 +50,7 @@ impl<D: Database, T, const N: usize> Settings<D, T, N> {
         Draft {
             values,
             unfit,
-            numbers,
+            checks,
         }: &mut Draft,
         items: &[T],
     ) -> usize {
@@ -72,7 +72,7 @@ impl<D: Database, T, const N: usize> Settings<D, T, N> {
             for (column, (_, compute)) in (N..).zip(&self.computed.0) {
                 compute(item, &mut |value| push(column, value));
             }
-            for &(column, storage) in numbers.iter() {
+            for &(column, storage) in checks.iter() {
                 if let Some(change) = storage.change_to(values.get(row * width + column)) {
                     fail(column, Error::new(Verdict::Permanent, change));
                 }
@@ -82,14 +82,14 @@ impl<D: Database, T, const N: usize> Settings<D, T, N> {
     }
 }
 
-/// The places of the columns that store numbers.
-type Numbers = Arc<[(usize, Storage)]>;
+/// The places of the columns that could change a value.
+type Checks = Arc<[(usize, Storage)]>;
 
 /// The rows of a batch that is being gathered.
 struct Draft {
     values: Values,
     unfit: Unfit,
-    numbers: Numbers,
+    checks: Checks,
 }
 
 impl<D: Database, T: Sync + 'static, const N: usize> BatchSink for TableSink<D, T, N> {
@@ -109,8 +109,8 @@ impl<D: Database, T: Sync + 'static, const N: usize> BatchSink for TableSink<D, 
         let attempt = || prepare(db, target, resumes);
         let found = repeat(db.resilience().opens.start(), attempt, as_it_says);
         let found = found.await.map_err(never_an_items)?;
-        let numbers = found.numbers.iter();
-        *lock(&self.numbers) = numbers
+        let checks = found.storage.iter();
+        *lock(&self.checks) = checks
             .filter_map(|(name, it)| Some((place(target, name)?, *it)))
             .collect();
         let table = Writer::new(target, &found)?;
@@ -121,11 +121,11 @@ impl<D: Database, T: Sync + 'static, const N: usize> BatchSink for TableSink<D, 
 
     fn drafter(&self) -> Option<Drafter<T>> {
         let settings = self.settings.clone();
-        let numbers = self.numbers.clone();
+        let checks = self.checks.clone();
         let begin = move || Draft {
             values: Values::default(),
             unfit: Unfit::new(),
-            numbers: lock(&numbers).clone(),
+            checks: lock(&checks).clone(),
         };
         Some(Drafter::new(begin, move |draft, items| {
             settings.encode(draft, items)
@@ -142,7 +142,7 @@ impl<D: Database, T: Sync + 'static, const N: usize> BatchSink for TableSink<D, 
     fn fork(&self) -> Option<Self> {
         Some(Self {
             settings: self.settings.clone(),
-            numbers: self.numbers.clone(),
+            checks: self.checks.clone(),
             open: self.open.clone(),
         })
     }

@@ -64,7 +64,7 @@ pub(super) fn describe(connection: &Connection, target: &Target) -> Result<Descr
         references: grouped::<i64, _>(connection, REFERENCES, target, |row| {
             Ok((row.get(1)?, row.get(2)?))
         })?,
-        numbers: numbers.into_iter().flatten().flatten().collect(),
+        storage: numbers.into_iter().flatten().flatten().collect(),
     })
 }
 
