@@ -1,5 +1,6 @@
 //! One connection.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use mysql_async::consts::StatusFlags;
@@ -47,19 +48,6 @@ impl Session {
         })
     }
 
-    pub(super) fn database(&self) -> &str {
-        self.connection.opts().db_name().unwrap_or_default()
-    }
-
-    /// Has the server check a statement and the rights to it, and runs nothing.
-    pub(super) async fn prepare(&mut self, statement: &str) -> Result<(), Error> {
-        self.connection
-            .prep(statement)
-            .await
-            .map(drop)
-            .map_err(judge)
-    }
-
     async fn send(&mut self, statements: &str) -> Result<(), Error> {
         let result = self.connection.query_drop(statements).await;
         result.map_err(|error| self.note(error))
@@ -71,42 +59,33 @@ impl Session {
         error
     }
 
-    fn fits(&self, values: &Values, from: usize, to: usize) -> bool {
+    fn parameters(&self, values: &Values, range: Range<usize>) -> Result<Params, Error> {
         // A value takes up to three bytes more on the wire.
-        values.size(from..to) + 3 * (to - from) + 64 <= self.max_bytes
-    }
-
-    fn parameters(&self, values: &Values, from: usize, to: usize) -> Result<Params, Error> {
-        if !self.fits(values, from, to) {
+        if values.size(range.clone()) + 3 * range.len() + 64 > self.max_bytes {
             let words = format!(
                 "the values are larger than the server's `max_allowed_packet` of {} bytes",
                 self.max_bytes
             );
             return Err(Error::new(Verdict::Permanent, words).with_code(TOO_LARGE));
         }
-        let mut parameters = Vec::with_capacity(to - from);
-        parameters.extend(values.slice(from..to).map(values::to_driver));
+        let mut parameters = Vec::with_capacity(range.len());
+        parameters.extend(values.slice(range).map(values::to_driver));
         Ok(parameters.into())
     }
 
     async fn fetch(
         &mut self,
-        statement: &str,
+        sql: &str,
         parameters: Params,
-        max_bytes: usize,
+        mut answer: Answer,
     ) -> mysql_async::Result<Answer> {
-        let mut result = self.connection.exec_iter(statement, parameters).await?;
+        let mut result = self.connection.exec_iter(sql, parameters).await?;
         let columns = result.columns().unwrap_or_default();
-        let mut answer = Answer {
-            columns: columns.iter().map(values::column).collect(),
-            values: Values::default(),
-            changed: if columns.is_empty() {
-                result.affected_rows()
-            } else {
-                0
-            },
-        };
-        while !answer.is_full(max_bytes)
+        answer.columns = columns.iter().map(values::column).collect();
+        if columns.is_empty() {
+            answer.changed = result.affected_rows();
+        }
+        while !answer.is_full()
             && let Some(row) = result.next().await?
         {
             for (place, column) in columns.iter().enumerate() {
@@ -145,17 +124,10 @@ impl Connection for Session {
         self.send("ROLLBACK; SET wait_timeout = DEFAULT").await
     }
 
-    async fn run(
-        &mut self,
-        statement: &str,
-        values: Values,
-        max_bytes: usize,
-    ) -> Result<Answer, Error> {
-        let (parameters, was_open) = (
-            self.parameters(&values, 0, values.count())?,
-            self.is_in_transaction(),
-        );
-        let error = match self.fetch(statement, parameters, max_bytes).await {
+    async fn run(&mut self, sql: &str, values: Values, answer: Answer) -> Result<Answer, Error> {
+        let parameters = self.parameters(&values, 0..values.count())?;
+        let was_open = self.is_in_transaction();
+        let error = match self.fetch(sql, parameters, answer).await {
             Ok(answer) => return Ok(answer),
             Err(error) => self.note(error),
         };
@@ -182,13 +154,15 @@ impl Connection for Session {
         );
         while from < count {
             let mut to = count.min(from + most);
-            while to - from > 1 && !self.fits(&values, from * width, to * width) {
-                to = from.midpoint(to);
-            }
+            let parameters = loop {
+                match self.parameters(&values, from * width..to * width) {
+                    Err(_) if to - from > 1 => to = from.midpoint(to),
+                    parameters => break parameters,
+                }
+            };
             let written = async {
-                let parameters = self.parameters(&values, from * width, to * width)?;
                 let insert = table::insert(target, to - from);
-                (self.connection.exec_drop(insert, parameters).await).map_err(|it| self.note(it))
+                (self.connection.exec_drop(insert, parameters?).await).map_err(|it| self.note(it))
             };
             match written.await {
                 Ok(()) => from = to,
@@ -205,6 +179,9 @@ impl Connection for Session {
     }
 
     async fn describe(&mut self, target: &Arc<Target>) -> Result<Description, Error> {
+        // The server checks the statement and the rights to it, and runs nothing.
+        let prepared = self.connection.prep(table::insert(target, 1)).await;
+        prepared.map_err(judge)?;
         table::describe(self, target).await
     }
 

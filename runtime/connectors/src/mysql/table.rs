@@ -4,10 +4,22 @@ use super::Backend;
 use super::session::Session;
 use crate::Error;
 use crate::sql::backend::{
-    Connection, Database, Description, OnConflict, Storage, Target, Value, Values,
+    Answer, Connection, Database, Description, OnConflict, Storage, Target, Value,
 };
 
-const OF_TABLE: &str = "WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ?";
+const UNSAFE_ENGINE: &str = "SELECT ENGINE FROM information_schema.TABLES
+    JOIN information_schema.ENGINES USING (ENGINE) WHERE TRANSACTIONS = 'NO'";
+
+const UNIQUE: &str =
+    "SELECT INDEX_NAME, COALESCE(COLUMN_NAME, '') FROM information_schema.STATISTICS
+    WHERE NON_UNIQUE = 0";
+
+const REFERENCES: &str = "SELECT CONSTRAINT_NAME, COLUMN_NAME, REFERENCED_COLUMN_NAME
+    FROM information_schema.KEY_COLUMN_USAGE
+    WHERE REFERENCED_TABLE_SCHEMA = TABLE_SCHEMA AND REFERENCED_TABLE_NAME = TABLE_NAME";
+
+const TYPES: &str = "SELECT COLUMN_NAME, DATA_TYPE, COALESCE(NUMERIC_SCALE, DATETIME_PRECISION, -1)
+    FROM information_schema.COLUMNS WHERE COLUMN_TYPE NOT LIKE '%zerofill'";
 
 /// `INSERT IGNORE` would also cut a value to fit its column, so a row is left out by an update that
 /// changes nothing.
@@ -47,40 +59,32 @@ pub(super) fn insert(target: &Target, rows: usize) -> String {
 }
 
 pub(super) async fn describe(session: &mut Session, target: &Target) -> Result<Description, Error> {
-    session.prepare(&insert(target, 1)).await?;
-    let schema = (target.schema.clone()).unwrap_or_else(|| session.database().to_owned());
-    let names = Values::from_iter([Value::from(&*schema), Value::from(&*target.table)]);
-
-    let engine = format!(
-        "SELECT ENGINE FROM information_schema.TABLES JOIN information_schema.ENGINES USING (ENGINE)
-        {OF_TABLE} AND TRANSACTIONS = 'NO'"
-    );
-    if let Some([engine]) = texts(session, &engine, &names).await?.pop() {
+    if let Some([engine]) = ask(session, UNSAFE_ENGINE, target).await?.pop() {
         return Err(Error::setting(format!(
             "the table's engine, {engine}, has no transactions, so a batch that is repeated would be written twice; change it to InnoDB"
         )));
     }
-    let unique = format!(
-        "SELECT INDEX_NAME, COALESCE(COLUMN_NAME, '') FROM information_schema.STATISTICS
-        {OF_TABLE} AND NON_UNIQUE = 0 ORDER BY 1"
-    );
-    let unique = texts(session, &unique, &names).await?;
-    let references = format!(
-        "SELECT CONSTRAINT_NAME, COLUMN_NAME, REFERENCED_COLUMN_NAME FROM information_schema.KEY_COLUMN_USAGE
-        {OF_TABLE} AND REFERENCED_TABLE_SCHEMA = TABLE_SCHEMA AND REFERENCED_TABLE_NAME = TABLE_NAME ORDER BY 1"
-    );
-    let references = texts(session, &references, &names).await?;
-    let numbers = format!(
-        "SELECT COLUMN_NAME, DATA_TYPE, COALESCE(NUMERIC_SCALE, DATETIME_PRECISION, -1) FROM information_schema.COLUMNS
-        {OF_TABLE} AND COLUMN_TYPE NOT LIKE '%zerofill'"
-    );
-    let numbers = texts(session, &numbers, &names).await?.into_iter();
-    let numbers = numbers.filter_map(|[name, kind, scale]| Some((name, storage(&kind, &scale)?)));
+    let types = ask(session, TYPES, target).await?.into_iter();
+    let storage = types.filter_map(|[name, kind, scale]| Some((name, storage(&kind, &scale)?)));
     Ok(Description {
-        unique: grouped(&unique, |[_, column]| column.clone()),
-        references: grouped(&references, |[_, own, other]| (own.clone(), other.clone())),
-        storage: numbers.collect(),
+        storage: storage.collect(),
+        unique: ask(session, UNIQUE, target).await?,
+        references: ask(session, REFERENCES, target).await?,
     })
+}
+
+async fn ask<const N: usize>(
+    session: &mut Session,
+    query: &str,
+    of: &Target,
+) -> Result<Vec<[String; N]>, Error> {
+    let query = format!("{query} AND TABLE_SCHEMA = COALESCE(?, DATABASE()) AND TABLE_NAME = ?");
+    let schema = of.schema.as_deref().map_or(Value::Null, Value::from);
+    let names = [schema, Value::from(&*of.table)].into_iter().collect();
+    Ok((session
+        .run(&query, names, Answer::up_to(usize::MAX))
+        .await?)
+        .texts())
 }
 
 fn storage(kind: &str, scale: &str) -> Option<Storage> {
@@ -93,20 +97,4 @@ fn storage(kind: &str, scale: &str) -> Option<Storage> {
         ("date", _) => Some(Storage::Date),
         _ => None,
     }
-}
-
-async fn texts<const N: usize>(
-    session: &mut Session,
-    query: &str,
-    names: &Values,
-) -> Result<Vec<[String; N]>, Error> {
-    let values = session.run(query, names.clone(), usize::MAX).await?.values;
-    let texts = Vec::from_iter(values.slice(0..values.count()).map(|it| it.to_string()));
-    Ok(texts.as_chunks().0.to_vec())
-}
-
-/// A list for each run of rows that begin with the same name.
-fn grouped<const N: usize, T>(rows: &[[String; N]], each: fn(&[String; N]) -> T) -> Vec<Vec<T>> {
-    let groups = rows.chunk_by(|row, next| row[0] == next[0]);
-    groups.map(|rows| rows.iter().map(each).collect()).collect()
 }

@@ -87,7 +87,7 @@ impl Scan {
     ) -> SourceNode<ScanSource<T>> {
         let source = ScanSource {
             scan: self,
-            convert: Box::new(convert),
+            convert: scan::converter(convert),
             keyset: None,
             frontier: None,
             is_saved: false,

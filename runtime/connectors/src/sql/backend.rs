@@ -78,12 +78,12 @@ pub trait Connection: Send + 'static {
     /// Rolls back whatever is left of it.
     fn roll_back(&mut self) -> impl Future<Output = Result<(), Error>> + Send;
 
-    /// Runs one statement. It keeps rows until the answer [is full](Answer::is_full) for `max_bytes`.
+    /// Runs one statement, and fills in `answer`. It keeps rows until that [is full](Answer::is_full).
     fn run(
         &mut self,
-        statement: &str,
+        sql: &str,
         parameters: Values,
-        max_bytes: usize,
+        answer: Answer,
     ) -> impl Future<Output = Result<Answer, Error>> + Send;
 
     /// Writes `rows` in their order, in as many statements as that takes. A row that is left out or
@@ -194,16 +194,17 @@ pub struct Target {
 /// What a sink has to know of its table. Names are compared without regard to case.
 #[derive(Debug, Default)]
 pub struct Description {
-    /// The columns of each unique index that covers all rows.
-    pub unique: Vec<Vec<String>>,
-    /// For each foreign key from the table to itself, each column and the one that it refers to.
-    pub references: Vec<Vec<(String, String)>>,
+    /// An index and one of its columns, for each unique index that covers all rows.
+    pub unique: Vec<[String; 2]>,
+    /// A key, one of its columns and the column that that refers to, for each foreign key from the
+    /// table to itself.
+    pub references: Vec<[String; 3]>,
     /// The columns that store numbers or times. A row fails if one of them would change its value.
     pub storage: Vec<(String, Storage)>,
 }
 
 /// What a statement gave.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Answer {
     /// Its columns, even if it gave no row.
     pub columns: Vec<Column>,
@@ -211,14 +212,30 @@ pub struct Answer {
     pub values: Values,
     /// How many rows it changed.
     pub changed: u64,
+    max_bytes: usize,
 }
 
 impl Answer {
+    /// An empty one, which is full once its rows come to more than `max_bytes`.
+    pub fn up_to(max_bytes: usize) -> Self {
+        Self {
+            columns: Vec::new(),
+            values: Values::default(),
+            changed: 0,
+            max_bytes,
+        }
+    }
+
     /// Whether it has enough rows. It takes two, since a page's last row only shows a tie.
     #[inline]
-    pub fn is_full(&self, max_bytes: usize) -> bool {
-        let count = self.values.count();
-        self.values.size(0..count) > max_bytes && count > self.columns.len()
+    pub fn is_full(&self) -> bool {
+        self.values.bytes() > self.max_bytes && self.values.count() > self.columns.len()
+    }
+
+    /// Its rows as text, for a query of the catalogue that has `N` columns.
+    pub fn texts<const N: usize>(&self) -> Vec<[String; N]> {
+        let texts = Vec::from_iter(self.values.iter().map(|it| it.to_string()));
+        texts.as_chunks().0.to_vec()
     }
 
     pub(super) fn rows(&self) -> usize {

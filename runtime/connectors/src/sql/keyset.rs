@@ -3,7 +3,7 @@
 //! `key > last` passes over a row whose key equals the last, so each page looks for ties. It passes
 //! over some rows with a NULL too, but those sort first, so an earlier page has met them.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -11,8 +11,8 @@ use steadline::{Failure, Identity, Verdict};
 
 use super::backend::{Answer, Database, Value, Values};
 use super::row::NoColumn;
-use super::rules::Problem;
 use super::rules::scan::{self, Ahead, PAGE_BYTES, Page, Pages};
+use super::rules::{Problem, lock};
 use super::values::decode;
 use super::{Client, ColumnIndex, Row, Transaction};
 use crate::Error;
@@ -54,6 +54,8 @@ pub(super) struct Fingerprint {
 pub(super) struct Keyset<D: Database> {
     pub(super) query: Query<D>,
     pub(super) fingerprint: Fingerprint,
+    /// The memory of a page that has been sent. New memory would cost a page fault every few dozen rows.
+    pub(super) spare: Mutex<Values>,
 }
 
 /// The rows of a page, as one row that is moved along it.
@@ -77,7 +79,9 @@ impl<D: Database> Clone for Query<D> {
 impl<D: Database> Query<D> {
     pub(super) async fn fingerprint(&self, tx: &Transaction<D>) -> Result<Fingerprint, Error> {
         let nothing = format!("SELECT * {} LIMIT 0", scan::from(&self.text));
-        let answer = tx.run(&nothing, self.parameters.clone(), 0).await?;
+        let answer = tx
+            .run(&nothing, self.parameters.clone(), Answer::up_to(0))
+            .await?;
         let orders = self
             .key_columns(&answer)?
             .into_iter()
@@ -146,8 +150,10 @@ impl<D: Database> Pages for Arc<Keyset<D>> {
     ) -> Result<Page<Cursor<D>>, Failure> {
         // One row more than a page shows whether the page ends in a tie.
         let (page, values) = self.query.above(after, size + 1);
+        let mut answer = Answer::up_to(PAGE_BYTES);
+        answer.values = std::mem::take(&mut lock(&self.spare));
         let answer = tx
-            .run(&format!("SELECT * {page}"), values.clone(), PAGE_BYTES)
+            .run(&format!("SELECT * {page}"), values.clone(), answer)
             .await?;
         let (columns, orders): (Vec<_>, Vec<_>) =
             self.query.key_columns(&answer)?.into_iter().unzip();
@@ -165,14 +171,14 @@ impl<D: Database> Pages for Arc<Keyset<D>> {
             let ties = format!(
                 "SELECT 1 FROM (SELECT {key} {page}) AS page GROUP BY {key} HAVING count(*) > 1 LIMIT 1"
             );
-            if tx.run(&ties, values, 0).await?.rows() > 0 {
+            if tx.run(&ties, values, Answer::up_to(0)).await?.rows() > 0 {
                 return Err(Problem::KeyNotUnique.fatal().into());
             }
         }
-        let is_last = answer.rows() <= size && !answer.is_full(PAGE_BYTES);
+        let is_last = answer.rows() <= size && !answer.is_full();
         Ok(Page {
             count: answer.rows() - usize::from(!is_last),
-            bytes: answer.values.size(0..answer.values.count()),
+            bytes: answer.values.bytes(),
             rows: Cursor {
                 row: Row::new(Arc::new(answer), 0),
                 key: columns,
@@ -190,6 +196,13 @@ impl<D: Database> Pages for Arc<Keyset<D>> {
         Some(Box::pin(async {
             task.await.map_err(|it| Error::of(Verdict::Fatal, it))?
         }))
+    }
+
+    fn recycle(&self, rows: Cursor<D>) {
+        if let Some(Answer { mut values, .. }) = Arc::into_inner(rows.row.answer) {
+            values.clear();
+            *lock(&self.spare) = values;
+        }
     }
 
     #[inline]
@@ -231,6 +244,19 @@ impl<D: Database> Pages for Arc<Keyset<D>> {
 /// It fails if a key holds a NULL.
 fn may_tie(answer: &Answer, columns: &[usize]) -> Result<bool, Error> {
     let (values, width, mut may_tie) = (&answer.values, answer.columns.len(), false);
+    if let [column] = columns {
+        // The usual key, which is seen to rise without a second look at any value.
+        let mut keys = (*column..values.count())
+            .step_by(width)
+            .map(|it| values.get(it));
+        let rises = |last, key| match key {
+            Value::Integer(key) if Some(key) > last => Some(Some(key)),
+            _ => None,
+        };
+        if keys.try_fold(None, rises).is_some() {
+            return Ok(false);
+        }
+    }
     for first in (0..values.count()).step_by(width) {
         let mut is_apart = first == 0;
         for place in columns.iter().map(|column| first + column) {

@@ -68,14 +68,10 @@ async fn add<D: Database>(
     .await
 }
 
-fn each(answer: &Answer) -> Vec<Value<'_>> {
-    answer.values.slice(0..answer.values.count()).collect()
-}
-
 /// The first value of an answer, or 0 if it has no row.
 fn number(answer: Answer) -> i64 {
-    match each(&answer)[..] {
-        [Value::Integer(number), ..] => number,
+    match answer.values.iter().next() {
+        Some(Value::Integer(number)) => number,
         _ => 0,
     }
 }
@@ -92,7 +88,7 @@ pub(super) async fn prepare_tokens<D: Database>(tx: &Transaction<D>) -> Result<(
     let writers = tx
         .ask(&format!("SELECT writer {expired} LIMIT 100"), &[])
         .await?;
-    for writer in each(&writers) {
+    for writer in writers.values.iter() {
         tx.ask(&format!("DELETE {expired} AND writer = ?"), &[writer])
             .await?;
     }
@@ -175,7 +171,7 @@ pub(super) async fn load<D: Database>(
         )
         .await?;
     let mut spans = Vec::new();
-    for record in each(&records) {
+    for record in records.values.iter() {
         let Value::Blob(bytes) = record else {
             return Err(Problem::Format("steadline_places").fatal());
         };
@@ -246,7 +242,7 @@ pub(super) async fn clear<D: Database>(
         90 * DAY
     );
     let jobs = tx.ask(&gone, &[]).await?;
-    for job in each(&jobs) {
+    for job in jobs.values.iter() {
         tx.ask("DELETE FROM steadline_sinks WHERE job = ?", &[job])
             .await?;
         tx.ask("DELETE FROM steadline_places WHERE job = ?", &[job])

@@ -5,7 +5,7 @@ use steadline::Verdict;
 use tokio::time::timeout;
 
 use super::Transaction;
-use super::backend::{Access, Connection, Database, Values};
+use super::backend::{Access, Answer, Connection, Database, Values};
 use super::rules::attempts::{harmless, never_an_items};
 use super::rules::{Problem, TRUSTED_FOR};
 use crate::Error;
@@ -64,7 +64,12 @@ impl<D: Database> Manager for Opener<D> {
             return Ok(());
         }
         let patience = self.0.connect_timeout() / 4;
-        match timeout(patience, it.run("SELECT 1", Values::default(), 0)).await {
+        match timeout(
+            patience,
+            it.run("SELECT 1", Values::default(), Answer::up_to(0)),
+        )
+        .await
+        {
             Ok(Ok(_)) => Ok(()),
             _ => Err(RecycleError::message("stale")),
         }

@@ -1,7 +1,7 @@
 //! The source: a query, read in the order of a key.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use steadline::{Failure, Node, Output, Setup, Source, SourceNode};
 
@@ -66,7 +66,7 @@ impl<D: Database> Scan<D> {
             "scan",
             ScanSource {
                 scan: self,
-                convert: Box::new(convert),
+                convert: scan::converter(convert),
                 fingerprint: None,
                 is_saved: false,
             },
@@ -110,6 +110,7 @@ impl<D: Database, T: Send + 'static> Source for ScanSource<D, T> {
         let keyset = Arc::new(Keyset {
             query: query.clone(),
             fingerprint: self.fingerprint.clone().expect("a source is opened first"),
+            spare: Mutex::default(),
         });
         let mut out = out.positions::<Key>()?;
         let after = out.resume_after().cloned();

@@ -1,5 +1,6 @@
 //! The sink: items into rows, for the [rules](super::rules::sink) to write once.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Range;
@@ -181,6 +182,16 @@ fn place(target: &Target, name: &str) -> Option<usize> {
         .position(|it| it.to_lowercase() == name)
 }
 
+/// For each name that `rows` begin with, what `each` makes of all its rows, unless one gives `None`.
+fn grouped<const N: usize, T, Group: FromIterator<T>>(
+    rows: &[[String; N]],
+    each: impl Fn(&[String; N]) -> Option<T>,
+) -> Vec<Group> {
+    let group = |name: &String| rows.iter().filter(|it| it[0] == *name).map(&each).collect();
+    let names = BTreeSet::from_iter(rows.iter().map(|it| &it[0]));
+    names.into_iter().filter_map(group).collect()
+}
+
 struct Rows {
     values: Arc<Values>,
     width: usize,
@@ -229,18 +240,18 @@ struct Writer<D> {
 impl<D> Writer<D> {
     fn new(target: &Arc<Target>, table: &Description) -> Result<Described<Self>, Error> {
         let place = |name: &String| place(target, name);
-        let sorted = |names: &Vec<String>| {
-            let mut key = names.iter().map(place).collect::<Option<Key>>()?;
+        let sorted = |mut key: Key| {
             key.sort_unstable();
-            Some(key)
+            key
         };
-        let mut keys = Vec::from_iter(table.unique.iter().filter_map(sorted));
+        let keys: Vec<Key> = grouped(&table.unique, |[_, column]| place(column));
+        let mut keys = Vec::from_iter(keys.into_iter().map(sorted));
         let mut upsert_key = None;
         match &target.on_conflict {
             OnConflict::Fail => keys.clear(),
             OnConflict::Ignore => {}
             OnConflict::Update { key, .. } => {
-                upsert_key = sorted(key);
+                upsert_key = key.iter().map(place).collect::<Option<_>>().map(sorted);
                 keys.retain(|it| Some(it) == upsert_key.as_ref());
                 if keys.is_empty() {
                     let problem = "the key of an upsert must be the columns of a unique index";
@@ -248,13 +259,9 @@ impl<D> Writer<D> {
                 }
             }
         }
-        let foreign_key = |pairs: &Vec<(String, String)>| {
-            pairs
-                .iter()
-                .map(|(own, other)| place(own).zip(place(other)))
-                .collect()
-        };
-        let foreign_keys = table.references.iter().filter_map(foreign_key).collect();
+        let foreign_keys = grouped(&table.references, |[_, own, other]| {
+            place(own).zip(place(other))
+        });
         let writer = Self {
             target: target.clone(),
             database: PhantomData,

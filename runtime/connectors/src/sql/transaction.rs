@@ -49,7 +49,10 @@ impl<D: Database> Transaction<D> {
         statement: &str,
         parameters: &[&dyn Param<D>],
     ) -> Result<u64, Error> {
-        Ok(self.run(statement, encode(parameters)?, 0).await?.changed)
+        Ok(self
+            .run(statement, encode(parameters)?, Answer::up_to(0))
+            .await?
+            .changed)
     }
 
     /// Gives all the rows of a query.
@@ -62,7 +65,10 @@ impl<D: Database> Transaction<D> {
         query: &str,
         parameters: &[&dyn Param<D>],
     ) -> Result<Vec<Row<D>>, Error> {
-        let answer = Arc::new(self.run(query, encode(parameters)?, usize::MAX).await?);
+        let answer = Arc::new(
+            self.run(query, encode(parameters)?, Answer::up_to(usize::MAX))
+                .await?,
+        );
         Ok((0..answer.rows())
             .map(|number| Row::new(answer.clone(), number))
             .collect())
@@ -78,7 +84,10 @@ impl<D: Database> Transaction<D> {
         query: &str,
         parameters: &[&dyn Param<D>],
     ) -> Result<Row<D>, Error> {
-        let answer = Arc::new(self.run(query, encode(parameters)?, 0).await?);
+        let answer = Arc::new(
+            self.run(query, encode(parameters)?, Answer::up_to(0))
+                .await?,
+        );
         let row = (answer.rows() == 1).then(|| Row::new(answer, 0));
         row.ok_or_else(|| Error::new(Verdict::Permanent, "the query did not give exactly one row"))
     }
@@ -116,19 +125,23 @@ impl<D: Database> Transaction<D> {
 
     /// Runs a statement of our own.
     pub(super) async fn ask(&self, statement: &str, values: &[Value<'_>]) -> Result<Answer, Error> {
-        self.run(statement, values.iter().copied().collect(), usize::MAX)
-            .await
+        self.run(
+            statement,
+            values.iter().copied().collect(),
+            Answer::up_to(usize::MAX),
+        )
+        .await
     }
 
     pub(super) async fn run(
         &self,
         statement: &str,
         values: Values,
-        max_bytes: usize,
+        answer: Answer,
     ) -> Result<Answer, Error> {
         let mut held = self.0.lock().await;
         let before = held.start()?;
-        let result = held.connection().run(statement, values, max_bytes).await;
+        let result = held.connection().run(statement, values, answer).await;
         held.finish(before, result)
     }
 

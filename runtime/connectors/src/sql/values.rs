@@ -74,7 +74,9 @@ impl Values {
         head[1..].copy_from_slice(&word.to_le_bytes());
         self.starts.push(self.bytes.len());
         self.bytes.extend_from_slice(&head);
-        self.bytes.extend_from_slice(rest);
+        if !rest.is_empty() {
+            self.bytes.extend_from_slice(rest);
+        }
     }
 
     /// How many values there are.
@@ -93,6 +95,20 @@ impl Values {
     #[inline]
     pub fn size(&self, range: Range<usize>) -> usize {
         self.encoded(range).len()
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = Value<'_>> {
+        decode(&self.bytes)
+    }
+
+    #[inline]
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.bytes.clear();
+        self.starts.clear();
     }
 
     #[inline]

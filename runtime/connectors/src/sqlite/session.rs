@@ -27,6 +27,8 @@ pub struct Session {
     writer: Arc<Mutex<()>>,
     /// Held from the start of a transaction that may write to its end.
     turn: Option<OwnedMutexGuard<()>>,
+    /// The next call begins a transaction, which saves that a trip to another thread and back.
+    begins: bool,
 }
 
 impl Session {
@@ -47,6 +49,7 @@ impl Session {
             connection: Some(connection),
             writer: backend.writer.clone(),
             turn: None,
+            begins: false,
         })
     }
 
@@ -55,7 +58,13 @@ impl Session {
         work: impl FnOnce(&rusqlite::Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, Error> {
         let connection = self.connection.take().ok_or_else(lost)?;
-        let (result, connection) = blocking(move || (work(&connection), connection)).await?;
+        let begins = std::mem::take(&mut self.begins);
+        let call = move || {
+            // A transaction that reads first cannot wait for the right to write.
+            let begun = connection.execute_batch(if begins { "BEGIN IMMEDIATE" } else { "" });
+            (begun.and_then(|()| work(&connection)), connection)
+        };
+        let (result, connection) = blocking(call).await?;
         self.connection = Some(connection);
         result.map_err(judge)
     }
@@ -75,8 +84,11 @@ impl Connection for Session {
             return connection.execute_batch("BEGIN").map_err(judge);
         }
         self.turn = Some(self.writer.clone().lock_owned().await);
-        // A transaction that reads first cannot wait for the right to write.
-        self.call(|it| it.execute_batch("BEGIN IMMEDIATE")).await
+        self.begins = true;
+        match access {
+            Access::Sink => Ok(()),
+            _ => self.call(|_| Ok(())).await,
+        }
     }
 
     async fn commit(&mut self) -> Result<(), Error> {
@@ -87,7 +99,7 @@ impl Connection for Session {
         let connection = self.connection.as_ref().ok_or_else(lost)?;
         // Some errors end the transaction themselves.
         if connection.is_autocommit() {
-            self.turn = None;
+            (self.turn, self.begins) = (None, false);
             return Ok(());
         } else if self.turn.is_none() {
             // A read only lets go of its lock.
@@ -96,23 +108,18 @@ impl Connection for Session {
         self.end("ROLLBACK").await
     }
 
-    async fn run(
-        &mut self,
-        statement: &str,
-        values: Values,
-        max_bytes: usize,
-    ) -> Result<Answer, Error> {
-        let (statement, is_a_read) = (
-            statement.to_owned(),
+    async fn run(&mut self, sql: &str, values: Values, answer: Answer) -> Result<Answer, Error> {
+        let (sql, is_a_read) = (
+            sql.to_owned(),
             self.is_in_transaction() && self.turn.is_none(),
         );
         let answer = self.call(move |connection| {
-            let mut statement = connection.prepare_cached(&statement)?;
+            let mut statement = connection.prepare_cached(&sql)?;
             if is_a_read && !statement.readonly() {
                 return Ok(None);
             }
             let before = connection.total_changes();
-            let mut answer = fetch(&mut statement, &values, max_bytes)?;
+            let mut answer = fetch(&mut statement, &values, answer)?;
             // After any other kind of statement, it is still that of the last write.
             if connection.total_changes() != before {
                 answer.changed = connection.changes();
@@ -208,12 +215,11 @@ fn insert(
     Ok(None)
 }
 
-fn fetch(
+pub(super) fn fetch(
     statement: &mut rusqlite::Statement<'_>,
     values: &Values,
-    max_bytes: usize,
+    mut answer: Answer,
 ) -> rusqlite::Result<Answer> {
-    let mut answer = Answer::default();
     let mut rows = statement.query(parameters(values, 0..values.count()))?;
     let columns = |statement: &rusqlite::Statement<'_>| {
         let column = |name: &str| Column {
@@ -222,7 +228,7 @@ fn fetch(
         };
         Vec::from_iter(statement.column_names().map(column))
     };
-    while !answer.is_full(max_bytes)
+    while !answer.is_full()
         && let Some(row) = rows.next()?
     {
         // They are known only after the first step, which prepares it again if its table has changed.

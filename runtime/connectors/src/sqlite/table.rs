@@ -1,12 +1,12 @@
 //! A sink's table, and the statement that writes to it.
 
-use std::collections::BTreeMap;
-
-use rusqlite::types::FromSql;
-use rusqlite::{Connection, Result, Row, ffi};
+use rusqlite::{Connection, Result, ffi};
 
 use super::Backend;
-use crate::sql::backend::{Database, Description, OnConflict, Storage, Target};
+use super::session::fetch;
+use crate::sql::backend::{
+    Answer, Database, Description, OnConflict, Storage, Target, Value, Values,
+};
 
 /// An `INTEGER PRIMARY KEY` has no index of its own. A column that is an expression has no name.
 const UNIQUE: &str = "SELECT list.name, coalesce(info.name, '')
@@ -20,7 +20,7 @@ const REFERENCES: &str = "SELECT id, \"from\",
     FROM pragma_foreign_key_list(?1, ?2) WHERE \"table\" = ?1 COLLATE NOCASE";
 
 /// `ANY` takes a value as it is only in a `STRICT` table.
-const TYPES: &str = "SELECT 0, name, upper(type) FROM pragma_table_info(?1, ?2)
+const TYPES: &str = "SELECT name, upper(type) FROM pragma_table_info(?1, ?2)
     WHERE upper(type) <> 'ANY' OR NOT (SELECT strict FROM pragma_table_list(?1) WHERE schema = ?2 COLLATE NOCASE)";
 
 /// `INSERT OR IGNORE` would also pass over a row that breaks a `CHECK` or a `NOT NULL`.
@@ -56,15 +56,22 @@ pub(super) fn describe(connection: &Connection, target: &Target) -> Result<Descr
             None,
         ));
     }
-    let numbers = grouped::<i64, _>(connection, TYPES, target, |row| {
-        Ok(Some(row.get::<_, String>(1)?).zip(storage(&row.get::<_, String>(2)?)))
-    })?;
+    let schema = target.schema.as_deref().unwrap_or("main");
+    let names = Values::from_iter([&*target.table, schema].map(Value::from));
+    let ask = |query| {
+        fetch(
+            &mut connection.prepare(query)?,
+            &names,
+            Answer::up_to(usize::MAX),
+        )
+    };
+    let types = ask(TYPES)?.texts().into_iter();
     Ok(Description {
-        unique: grouped::<String, _>(connection, UNIQUE, target, |row| row.get(1))?,
-        references: grouped::<i64, _>(connection, REFERENCES, target, |row| {
-            Ok((row.get(1)?, row.get(2)?))
-        })?,
-        storage: numbers.into_iter().flatten().flatten().collect(),
+        unique: ask(UNIQUE)?.texts(),
+        references: ask(REFERENCES)?.texts(),
+        storage: types
+            .filter_map(|[name, kind]| Some((name, storage(&kind)?)))
+            .collect(),
     })
 }
 
@@ -82,19 +89,4 @@ fn storage(declared: &str) -> Option<Storage> {
     } else {
         Some(Storage::Undeclared)
     }
-}
-
-/// A list for each value in the first column of `query`.
-fn grouped<K: FromSql + Ord, T>(
-    connection: &Connection,
-    query: &str,
-    target: &Target,
-    each: fn(&Row<'_>) -> Result<T>,
-) -> Result<Vec<Vec<T>>> {
-    let (mut statement, mut groups) = (connection.prepare(query)?, BTreeMap::<K, Vec<T>>::new());
-    let mut rows = statement.query((&target.table, target.schema.as_deref().unwrap_or("main")))?;
-    while let Some(row) = rows.next()? {
-        groups.entry(row.get(0)?).or_default().push(each(row)?);
-    }
-    Ok(groups.into_values().collect())
 }

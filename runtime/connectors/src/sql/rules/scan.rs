@@ -18,7 +18,15 @@ const FIRST_PAGE: usize = 10_000;
 /// How many rows are converted before they are sent together.
 const BURST: usize = 256;
 
-pub(crate) type Convert<Row, T> = Box<dyn Fn(&Row) -> Result<T, Failure> + Send + Sync>;
+/// Adds a row's item to a list. To return it through the box would cost a copy.
+pub(crate) type Convert<Row, T> =
+    Box<dyn Fn(&Row, &mut Vec<T>) -> Result<(), Failure> + Send + Sync>;
+
+pub(crate) fn converter<Row, T>(
+    convert: impl Fn(&Row) -> Result<T, Failure> + Send + Sync + 'static,
+) -> Convert<Row, T> {
+    Box::new(move |row, items| convert(row).map(|item| items.push(item)))
+}
 
 pub(crate) type Ahead<Rows> = BoxFuture<'static, Result<Page<Rows>, Error>>;
 
@@ -41,6 +49,9 @@ pub(crate) trait Pages: Send + Sync {
     fn read_ahead(&self, _after: Option<&Self::Key>, _size: usize) -> Option<Ahead<Self::Rows>> {
         None
     }
+
+    /// Takes back the rows of a page that has been sent.
+    fn recycle(&self, _rows: Self::Rows) {}
 
     fn row(rows: &mut Self::Rows, number: usize) -> &Self::Row;
 
@@ -120,13 +131,14 @@ pub(crate) async fn read<P: Pages, T: Send + 'static>(
         // Each size is a statement of its own, so there are few.
         let fits = PAGE_BYTES.saturating_mul(page.count) / page.bytes.max(1);
         let size = most.min(1 << fits.max(1).ilog2());
-        let sent = send::<P, T>(page.rows, page.count, convert, is_saved, out);
+        let sent = send::<P, T>(&mut page.rows, page.count, convert, is_saved, out);
         if page.is_last {
             return sent.await.map(|()| after);
         }
         // A page that fails does not stop the rows of the one before.
         let ahead = pages.read_ahead(after.as_ref(), size);
         sent.await?;
+        pages.recycle(page.rows);
         page = match ahead {
             Some(ahead) => ahead.await?,
             None => fetch(db, pages, after.as_ref(), size).await?,
@@ -147,7 +159,7 @@ pub(crate) fn fetch<P: Pages>(
 }
 
 async fn send<P: Pages, T: Send + 'static>(
-    mut rows: P::Rows,
+    rows: &mut P::Rows,
     count: usize,
     convert: &Convert<P::Row, T>,
     is_saved: bool,
@@ -157,16 +169,15 @@ async fn send<P: Pages, T: Send + 'static>(
     while next < count {
         let (first, mut failure) = (next, None);
         while next < count.min(first + BURST) && failure.is_none() {
-            match convert(P::row(&mut rows, next)) {
-                Ok(item) => ready.push(item),
-                Err(it) => failure = Some(P::Engine::error(it)),
+            if let Err(it) = convert(P::row(rows, next), &mut ready) {
+                failure = Some(P::Engine::error(it));
             }
             next += 1;
         }
         let mut items = ready.drain(..).zip(first..next);
         while items.len() > 0 {
             let keyed = |(item, number)| {
-                let key = P::key(&rows, number);
+                let key = P::key(rows, number);
                 (item, P::identity(&key), key)
             };
             match is_saved {
@@ -182,8 +193,8 @@ async fn send<P: Pages, T: Send + 'static>(
                 return Err(error.with_verdict(Verdict::Fatal).into());
             }
             Some(error) => {
-                let key = P::key(&rows, next - 1);
-                let text = P::key_text(P::row(&mut rows, next - 1), &key)?;
+                let key = P::key(rows, next - 1);
+                let text = P::key_text(P::row(rows, next - 1), &key)?;
                 out.reject(text, error, key).await?;
             }
             None => {}
