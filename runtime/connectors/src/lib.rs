@@ -23,6 +23,8 @@ pub mod dead_letters;
     feature = "sql"
 ))]
 mod digits;
+#[cfg(any(feature = "cosmos", feature = "mongodb"))]
+mod documents;
 #[cfg(feature = "files")]
 mod file;
 #[cfg(feature = "files")]

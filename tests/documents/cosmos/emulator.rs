@@ -1,8 +1,8 @@
 //! An account with the container `shop/items`, behind a proxy.
 
 use std::convert::Infallible;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU16, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU16, Ordering};
+use std::sync::{Arc, Mutex};
 
 use azure_core::http::{Request, Url};
 use azure_data_cosmos_driver::in_memory_emulator::{
@@ -32,6 +32,9 @@ pub(crate) struct Service {
     /// Unless it is 0, every request gets this status. The emulator itself checks no key.
     pub(crate) status: AtomicU16,
     pub(crate) sub_status: AtomicU16,
+    /// The next upsert is answered with a timeout, and kept in `held`.
+    pub(crate) holds_next: AtomicBool,
+    pub(crate) held: Mutex<Option<hyper::Request<Bytes>>>,
 }
 
 impl Account {
@@ -68,6 +71,8 @@ impl Account {
             url,
             status: AtomicU16::new(0),
             sub_status: AtomicU16::new(0),
+            holds_next: AtomicBool::new(false),
+            held: Mutex::default(),
         });
         tokio::spawn(service.clone().serve(listener));
         Self {
@@ -140,13 +145,18 @@ impl Service {
         }
     }
 
-    async fn answer(&self, asked: hyper::Request<Bytes>) -> hyper::Response<Bytes> {
+    pub(crate) async fn answer(&self, asked: hyper::Request<Bytes>) -> hyper::Response<Bytes> {
         let mut response = hyper::Response::builder();
         if let status @ 1.. = self.status.load(Ordering::SeqCst) {
             if let sub_status @ 1.. = self.sub_status.load(Ordering::SeqCst) {
                 response = response.header("x-ms-substatus", sub_status);
             }
             return response.status(status).body(Bytes::new()).unwrap();
+        }
+        let is_upsert = asked.headers().contains_key("x-ms-documentdb-is-upsert");
+        if is_upsert && self.holds_next.swap(false, Ordering::SeqCst) {
+            *self.held.lock().unwrap() = Some(asked);
+            return response.status(408).body(Bytes::new()).unwrap();
         }
         let url = self.url.join(&asked.uri().to_string()).unwrap();
         let mut request = Request::new(url, asked.method().as_str().parse().unwrap());

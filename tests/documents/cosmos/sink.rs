@@ -1,5 +1,6 @@
 //! Upserts, and the outcome of each item.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -72,4 +73,31 @@ async fn the_last_version_in_a_batch_wins() {
     assert_eq!(load(sink, items.collect()).await, []);
     let last = Vec::from_iter((9..400).step_by(10));
     assert_eq!(numbers(&account).await, last);
+}
+
+#[tokio::test]
+#[ignore = "needs `tests/services cosmos`"]
+async fn an_upsert_that_reaches_the_service_late_does_not_undo_a_newer_one() {
+    let account = Account::new(&["/id"]).await;
+    let (service, version) = (&account.service, |n| json!({ "id": "a", "n": n }));
+    // The first would have added the item, and the second replaced it.
+    for newer in [2, 4] {
+        service.holds_next.store(true, Ordering::SeqCst);
+        let versions = vec![version(newer - 1), version(newer)];
+        assert_eq!(load(account.items().upsert().batch(1), versions).await, []);
+        let late = service.held.lock().unwrap().take().unwrap();
+        let reply = service.answer(late).await;
+        assert_eq!(numbers(&account).await, [newer]);
+        assert_eq!(reply.status(), 412);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs `tests/services cosmos`"]
+async fn writers_that_race_for_one_item_all_succeed() {
+    let account = Account::new(&["/id"]).await;
+    let items = (0..40).map(|n| json!({ "id": "a", "n": n }));
+    let sink = account.items().upsert().batch(1).concurrency(4);
+    assert_eq!(load(sink, items.collect()).await, []);
+    assert_eq!(numbers(&account).await.len(), 1);
 }

@@ -9,7 +9,7 @@ use steadline_connectors::conformance::{Link, Proxy, Side, read_frame};
 use steadline_connectors::mongodb::{MongoDb, Resilience};
 use tokio::io::AsyncWriteExt;
 
-use super::server::{Shop, admin, direct_url, numbered, ports, until_done, url};
+use super::server::{Shop, admin, direct_url, numbered, ports, standalone_port, until_done, url};
 use crate::rig::{expect_fatal, load};
 
 fn failing_url() -> String {
@@ -65,10 +65,9 @@ async fn message(side: &mut Side) -> std::io::Result<Vec<u8>> {
     read_frame(&mut side.from, 4, rest).await
 }
 
-#[tokio::test]
-#[ignore = "needs MongoDB"]
-async fn an_upsert_that_reaches_the_server_late_does_not_undo_a_newer_one() {
-    let (shop, held) = (Shop::new().await, Arc::new(Mutex::new(None)));
+/// Upserts two versions of a document, and then lets the first attempt reach the server. Gives its reply.
+async fn upsert_late(port: u16, url: fn(u16) -> String, database: &str) -> Document {
+    let held = Arc::new(Mutex::new(None));
     let late = held.clone();
     // It keeps the first upsert with its connection to the server, and hangs up on the client.
     let relay = move |link: Link| {
@@ -86,17 +85,39 @@ async fn an_upsert_that_reaches_the_server_late_does_not_undo_a_newer_one() {
             }
         }
     };
-    let proxy = Proxy::with_relay(shop.primary, relay).await;
-    let url = direct_url(proxy.port()) + "&serverMonitoringMode=poll";
-    let sink = shop.items_at(&url).upsert(["_id"]).batch(1);
+    let proxy = Proxy::with_relay(port, relay).await;
+    let mongo = MongoDb::new(&(url(proxy.port()) + "&serverMonitoringMode=poll")).unwrap();
+    let sink = mongo.collection(database, "items").upsert(["_id"]).batch(1);
     let versions = [1, 2].map(|n| doc! { "_id": 0, "n": n });
     assert_eq!(load(sink, versions.to_vec()).await, []);
 
     let (request, mut server) = late.lock().unwrap().take().unwrap();
     server.to.write_all(&request).await.unwrap();
-    let reply = Document::from_reader(&message(&mut server).await.unwrap()[21..]).unwrap();
+    Document::from_reader(&message(&mut server).await.unwrap()[21..]).unwrap()
+}
+
+#[tokio::test]
+#[ignore = "needs MongoDB"]
+async fn an_upsert_that_reaches_the_server_late_does_not_undo_a_newer_one() {
+    let shop = Shop::new().await;
+    let reply = upsert_late(shop.primary, direct_url, shop.db.name()).await;
     assert_eq!(shop.numbers().await, [2]);
     assert_eq!(reply.get_str("codeName").unwrap(), "TransactionTooOld");
+}
+
+#[tokio::test]
+#[ignore = "needs MongoDB"]
+async fn a_late_upsert_undoes_nothing_on_a_standalone_server_either() {
+    let url = |port| format!("mongodb://127.0.0.1:{port}/?directConnection=true");
+    let client = mongodb::Client::with_uri_str(url(standalone_port()))
+        .await
+        .unwrap();
+    let db = client.database(&format!("test_{:x}", fastrand::u64(..)));
+    db.create_collection("items").await.unwrap();
+    let reply = upsert_late(standalone_port(), url, db.name()).await;
+    let stored = db.collection("items").find_one(doc! {}).await.unwrap();
+    assert_eq!(stored, Some(doc! { "_id": 0, "n": 2 }));
+    assert!(reply.contains_key("writeErrors"), "{reply}");
 }
 
 #[tokio::test]

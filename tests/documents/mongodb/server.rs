@@ -27,6 +27,13 @@ pub(crate) fn ports() -> [u16; 2] {
     [first, first + 1]
 }
 
+/// That of a server which is in no replica set, and asks for no login.
+pub(crate) fn standalone_port() -> u16 {
+    variable("STEADLINE_MONGODB_STANDALONE_PORT")
+        .parse()
+        .unwrap()
+}
+
 pub(crate) fn password() -> String {
     let password = fs::read_to_string(home().join("password")).unwrap();
     password.trim().to_owned()

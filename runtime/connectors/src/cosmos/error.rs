@@ -1,9 +1,9 @@
 //! What Cosmos DB's errors mean. Their own text can quote an item, so it is never shown.
 
 use azure_data_cosmos::CosmosError;
-use steadline::{Failure, Summary, Verdict};
+use steadline::{Failure, Verdict};
 
-use crate::Error;
+use crate::{Error, documents};
 
 /// The SDK numbers its own errors from here.
 const FIRST_OF_THE_SDK: u16 = 20_000;
@@ -11,7 +11,7 @@ const FIRST_OF_THE_SDK: u16 = 20_000;
 fn described(verdict: Verdict, advice: &str, error: CosmosError) -> Error {
     let status = error.status();
     let words = format!("Cosmos DB: {status}{advice}");
-    Error::of(verdict, Summary::new(words).of(error)).with_code(u16::from(status).to_string())
+    documents::described(verdict, words, error).with_code(u16::from(status).to_string())
 }
 
 /// For a failure that is no item's fault.
@@ -56,6 +56,13 @@ pub(super) fn judge_write(error: CosmosError) -> Error {
         }
         400 if error.is_from_wire() => "; the item is not valid",
         409 => "; another item has its value of a unique key",
+        412 => {
+            return described(
+                Verdict::Refused,
+                "; another writer keeps changing the item",
+                error,
+            );
+        }
         413 => "; the item is too large",
         _ => return judge(error),
     };

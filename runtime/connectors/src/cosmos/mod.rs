@@ -45,7 +45,8 @@ use self::error::judge;
 pub use self::sink::ContainerSink;
 pub use self::source::{Query, QuerySource};
 pub use crate::Error;
-use crate::kit::{self, Connector, OUTAGE, Unused, patient_read};
+use crate::documents::preset;
+use crate::kit::{self, Connector, OUTAGE, Unused};
 
 /// How each kind of call is repeated. `opens`, `source` and `sink` each retry for 5 minutes, and the
 /// SDK waits as long for a throttle to end.
@@ -80,19 +81,13 @@ impl Connector for Cosmos {
     type Extra = Throttles;
 
     fn preset() -> Resilience {
+        let (retries, wait) = (u32::MAX, OUTAGE);
+        let names = ["cosmos open", "cosmos source", "cosmos sink"];
         // The SDK limits each request, and an attempt also holds its waits for a throttle.
-        let patient = |name| patient_read(name).no_timeout();
-        Resilience {
-            opens: patient("cosmos open"),
-            source: patient("cosmos source"),
-            sink: patient("cosmos sink"),
-            reads: Unused,
-            writes: Unused,
-            extra: Throttles {
-                retries: u32::MAX,
-                wait: OUTAGE,
-            },
-        }
+        preset::<Self>(names, Throttles { retries, wait })
+            .opens(ReadPolicy::no_timeout)
+            .source(ReadPolicy::no_timeout)
+            .sink(ReadPolicy::no_timeout)
     }
 }
 
@@ -134,14 +129,18 @@ pub struct Container {
 impl Container {
     /// Reads the results of a query across all partitions, such as `SELECT * FROM c`.
     pub fn query(self, text: &str) -> Query {
-        Query::new(self, text)
+        Query {
+            container: self,
+            query: Ok(text.into()),
+            page: 1_000,
+        }
     }
 
     /// A sink that replaces the item with the same `id` and partition key, or else adds one.
     ///
     /// Both are taken from the item's JSON, the key by the paths that the container has.
     pub fn upsert<T: Serialize + Sync + 'static>(self) -> BatchSinkNode<ContainerSink<T>> {
-        ContainerSink::node(self)
+        ContainerSink::node(self.name.clone(), self)
     }
 
     fn resilience(&self) -> &Resilience {

@@ -1,115 +1,72 @@
 //! The sink: a request for each item, many at a time.
+//!
+//! A request that was given up on may still arrive, after a later version. So each one holds only for
+//! the version that it is to replace, by its ETag. The service ignores that where there is no item.
 
 use std::collections::HashMap;
-use std::fmt;
-use std::marker::PhantomData;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use azure_data_cosmos::models::PartitionKeyValue;
+use azure_data_cosmos::options::{ItemWriteOptions, Precondition};
 use azure_data_cosmos::{ContainerClient, PartitionKey};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
-use steadline::{BatchSink, BatchSinkNode, Context, Failure, Node, ReadPolicy, Setup, Verdict};
+use steadline::{Key, ReadPolicy, Verdict};
 
 use super::Container;
-use super::error::judge_write;
-use crate::{Error, json, survey};
+use super::error::{judge, judge_write};
+use crate::documents::{self, DocumentSink, Refused, flawed};
+use crate::{Error, json};
 
 /// How many requests a batch has in flight.
 const IN_FLIGHT: usize = 32;
 const MAX_BYTES: usize = 2 << 20;
+/// An ETag that no item has.
+const NO_VERSION: &str = "\"00000000-0000-0000-0000-000000000000\"";
 
 /// The body of a sink made from a [`Container`].
-pub struct ContainerSink<T> {
-    container: Container,
-    open: Option<Arc<Open>>,
-    item: PhantomData<fn(&T)>,
-}
+pub type ContainerSink<T> = DocumentSink<Writer, T>;
 
-struct Open {
+#[allow(
+    missing_debug_implementations,
+    reason = "it cannot be named outside the crate"
+)]
+pub struct Writer {
     client: ContainerClient,
     /// Where the parts of the partition key are in an item, such as `/address/city`.
     paths: Vec<String>,
     policy: ReadPolicy,
+    /// The latest write has replaced an item, so the next one likely needs an ETag too.
+    finds_items: AtomicBool,
 }
 
-/// What makes an item the same item to the container.
-#[derive(PartialEq, Eq, Hash)]
-struct Address {
-    id: String,
-    partition: PartitionKey,
-}
+/// An id and a partition key, which make an item the same item to the container.
+type Address = (String, PartitionKey);
 
-/// The items of a batch that have one address, each with its place. They are sent in that order.
-type Versions = Vec<(usize, Box<RawValue>)>;
+impl documents::Writer for Writer {
+    const BATCH: usize = 1_000;
 
-impl<T: Serialize + Sync + 'static> ContainerSink<T> {
-    pub(super) fn node(container: Container) -> BatchSinkNode<Self> {
-        let name = container.name.clone();
-        let sink = Self {
-            container,
-            open: None,
-            item: PhantomData,
-        };
-        Node::batch_sink(name, 1_000, sink)
-    }
-}
+    type Target = Container;
+    type Write = (Address, Box<RawValue>);
 
-impl<T: Serialize + Sync + 'static> BatchSink for ContainerSink<T> {
-    type Item = T;
-
-    fn bytes(item: &T) -> usize {
-        survey::size(item)
-    }
-
-    async fn open(&mut self, _: &Setup) -> Result<(), Failure> {
-        let (client, properties) = self.container.open().await?;
+    async fn open(container: &Container) -> Result<Self, Error> {
+        let (client, properties) = container.open().await?;
         let paths = properties.partition_key.paths().iter();
-        self.open = Some(Arc::new(Open {
+        Ok(Self {
             client,
             paths: paths.map(|it| it.to_string()).collect(),
-            policy: self.container.resilience().sink.clone(),
-        }));
-        Ok(())
-    }
-
-    async fn write(&mut self, items: &[T], _: &Context) -> Result<(), Failure> {
-        let open = self.open.as_deref().expect("a sink is opened first");
-        let mut outcomes = vec![Ok(()); items.len()];
-        let mut by_address = HashMap::<_, Versions>::new();
-        for (place, item) in items.iter().enumerate() {
-            match open.encode(item) {
-                Ok((address, json)) => by_address.entry(address).or_default().push((place, json)),
-                Err(error) => outcomes[place] = Err(error.into()),
-            }
-        }
-        let sends = stream::iter(by_address).map(|(address, it)| open.send(address, it));
-        let mut sends = sends.buffer_unordered(IN_FLIGHT);
-        while let Some(refused) = sends.try_next().await? {
-            for (place, error) in refused {
-                outcomes[place] = Err(error.into());
-            }
-        }
-        Failure::per_item(outcomes)
-    }
-
-    fn fork(&self) -> Option<Self> {
-        Some(Self {
-            container: self.container.clone(),
-            open: self.open.clone(),
-            item: PhantomData,
+            policy: container.resilience().sink.clone(),
+            finds_items: AtomicBool::new(false),
         })
     }
-}
 
-fn flawed(problem: impl Into<String>) -> Error {
-    Error::new(Verdict::Permanent, problem.into())
-}
-
-impl Open {
-    fn encode(&self, item: &impl Serialize) -> Result<(Address, Box<RawValue>), Error> {
+    fn encode(
+        &self,
+        item: &impl Serialize,
+        _: impl FnOnce() -> Option<Key>,
+    ) -> Result<Self::Write, Error> {
         let json = json::to_vec(item).map_err(|it| Error::of(Verdict::Permanent, it))?;
         if json.len() > MAX_BYTES {
             return Err(flawed("an item is over Cosmos DB's limit of 2 MB"));
@@ -138,25 +95,62 @@ impl Open {
             part.ok_or_else(|| flawed(problem()))
         });
         let partition = parts.collect::<Result<Vec<_>, _>>()?.try_into();
-        let partition = partition.map_err(judge_write)?;
-        Ok((Address { id, partition }, json))
+        Ok(((id, partition.map_err(judge_write)?), json))
     }
 
-    /// Gives the places of the items that are at fault. Any other failure is the whole batch's.
-    async fn send(&self, to: Address, versions: Versions) -> Result<Vec<(usize, Error)>, Error> {
-        let mut refused = Vec::new();
-        for (place, json) in versions {
-            let upsert = self.policy.call(async || {
-                let upsert = (self.client).upsert_item(to.partition.clone(), &to.id, &json, None);
-                Box::pin(upsert).await.map_err(judge_write)
-            });
+    async fn send(&self, writes: &[Self::Write]) -> Result<Refused, Error> {
+        let mut versions = HashMap::<_, Vec<_>>::new();
+        for (index, (address, _)) in writes.iter().enumerate() {
+            versions.entry(address).or_default().push(index);
+        }
+        let versions = stream::iter(Vec::from_iter(versions.into_values()));
+        let sends = versions.map(|indexes| self.send_in_order(writes, indexes));
+        sends.buffer_unordered(IN_FLIGHT).try_concat().await
+    }
+}
+
+impl Writer {
+    async fn send_in_order(
+        &self,
+        writes: &[(Address, Box<RawValue>)],
+        indexes: Vec<usize>,
+    ) -> Result<Refused, Error> {
+        let mut refused = Refused::new();
+        for index in indexes {
+            let (address, json) = &writes[index];
+            let upsert = self.policy.call(|| Box::pin(self.upsert(address, json)));
             match upsert.await.map_err(Error::from) {
-                Ok(_) => {}
-                Err(error) if error.verdict() == Verdict::Permanent => refused.push((place, error)),
-                Err(error) => return Err(error),
+                Err(error) if error.verdict() == Verdict::Permanent => refused.push((index, error)),
+                result => result?,
             }
         }
         Ok(refused)
+    }
+
+    async fn upsert(&self, (id, partition): &Address, json: &RawValue) -> Result<(), Error> {
+        let mut looks = self.finds_items.load(Relaxed);
+        loop {
+            let mut version = None;
+            if looks {
+                match Box::pin(self.client.read_item(partition.clone(), id, None)).await {
+                    Ok(stored) => version = stored.headers().etag().cloned(),
+                    Err(error) if error.status().is_not_found() => {}
+                    Err(error) => return Err(judge(error)),
+                }
+                self.finds_items.store(version.is_some(), Relaxed);
+            }
+            let condition = Precondition::if_match(version.unwrap_or_else(|| NO_VERSION.into()));
+            let options = Some(ItemWriteOptions::default().with_precondition(condition));
+            match Box::pin(
+                self.client
+                    .upsert_item(partition.clone(), id, json, options),
+            )
+            .await
+            {
+                Err(error) if error.status().is_precondition_failed() && !looks => looks = true,
+                result => return result.map(drop).map_err(judge_write),
+            }
+        }
     }
 }
 
@@ -167,10 +161,4 @@ fn find(json: &RawValue, path: &str) -> Option<Value> {
         fields.remove(name.trim_matches('"'))
     });
     serde_json::from_str(found?.get()).ok()
-}
-
-impl<T> fmt::Debug for ContainerSink<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (f.debug_tuple("ContainerSink").field(&self.container)).finish()
-    }
 }

@@ -6,7 +6,6 @@
 
 use std::collections::HashSet;
 use std::fmt;
-use std::marker::PhantomData;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
@@ -17,34 +16,55 @@ use futures_util::TryStreamExt;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
-use steadline::{Failure, Identity, Node, Output, Setup, Source, SourceNode, Verdict};
+use steadline::{Identity, ReadPolicy, SourceNode, Verdict};
 
 use super::Container;
 use super::error::judge_query;
-use crate::kit::require_same_query;
+use crate::documents::{DocumentSource, Reader};
 use crate::{Error, json};
 
 /// A query, on its way to being a source. Made by [`Container::query`].
 #[must_use]
 pub struct Query {
-    container: Container,
-    query: Result<azure_data_cosmos::Query, Error>,
-    page: usize,
+    pub(super) container: Container,
+    pub(super) query: Result<azure_data_cosmos::Query, Error>,
+    pub(super) page: usize,
 }
 
-type Pages = QueryPageIterator<Box<RawValue>>;
+/// The body of a source made from a [`Query`].
+pub type QuerySource<T> = DocumentSource<Query, T>;
+
+#[allow(
+    missing_debug_implementations,
+    reason = "it cannot be named outside the crate"
+)]
+pub struct Cursor {
+    pages: QueryPageIterator<Box<RawValue>>,
+    /// Where the next page begins.
+    next: Mark,
+    /// The `_rid` of the latest result.
+    last: String,
+}
+
+#[derive(Debug)]
+pub struct Page {
+    results: Vec<Box<RawValue>>,
+    /// The last of its `done` are those of the results.
+    mark: Arc<Mark>,
+    next: Mark,
+}
 
 /// Where to read from, and the `_rid`s of the items after that which are not to be sent again.
-#[derive(Default, Clone, Serialize, Deserialize)]
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
 struct Mark {
     token: Option<String>,
     done: Vec<String>,
 }
 
 /// A [`Mark`] that has only the first so many of its `done`, so that a page's items can share one.
-#[derive(Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 #[serde(from = "Mark")]
-struct Position(Arc<Mark>, usize);
+pub struct Position(Arc<Mark>, usize);
 
 impl From<Mark> for Position {
     fn from(mark: Mark) -> Self {
@@ -62,14 +82,6 @@ impl Serialize for Position {
 }
 
 impl Query {
-    pub(super) fn new(container: Container, text: &str) -> Self {
-        Self {
-            container,
-            query: Ok(text.into()),
-            page: 1_000,
-        }
-    }
-
     /// Gives a parameter, such as `@status`, its value.
     pub fn bind(mut self, name: &str, value: impl Serialize) -> Self {
         self.query = self.query.and_then(|query| {
@@ -81,9 +93,8 @@ impl Query {
     }
 
     /// How many items are fetched at a time, unless they come to 4 MB first; 1,000 unless set.
-    pub fn page(mut self, items: usize) -> Self {
-        self.page = items;
-        self
+    pub fn page(self, page: usize) -> Self {
+        Self { page, ..self }
     }
 
     /// Sends each result as a `T`. One that does not fit is rejected, with its JSON as the raw text.
@@ -91,55 +102,101 @@ impl Query {
     /// In a job with a checkpoint, each result must have its `_rid`, as with `SELECT *` or
     /// `SELECT c._rid, c.name`.
     pub fn source<T: DeserializeOwned + Send + 'static>(self) -> SourceNode<QuerySource<T>> {
-        let name = self.container.name.clone();
-        let source = QuerySource {
-            query: self,
-            open: None,
-            item: PhantomData,
-        };
-        Node::source(name, source)
+        QuerySource::node(self.container.name.clone(), self.page, self)
     }
 }
 
-/// The body of a source made from a [`Query`].
-pub struct QuerySource<T> {
-    query: Query,
-    open: Option<Open>,
-    item: PhantomData<fn() -> T>,
-}
+impl Reader for Query {
+    const STORE: &str = "cosmos";
 
-struct Open {
-    client: ContainerClient,
-    query: azure_data_cosmos::Query,
-    page: NonZeroU32,
-    has_checkpoint: bool,
-}
+    type Handle = ContainerClient;
+    type Cursor = Cursor;
+    type Page = Page;
+    type Document = str;
+    type Position = Position;
 
-impl Open {
-    /// Takes `pages`, which end at an error, and puts them back only if they have given one.
-    async fn next_page(
+    fn policy(&self) -> &ReadPolicy {
+        &self.container.resilience().source
+    }
+
+    fn fingerprint(&self) -> Result<Vec<u8>, Error> {
+        let Container { database, name, .. } = &self.container;
+        json::to_vec(&(database, name, self.query.clone()?))
+            .map_err(|it| Error::of(Verdict::Fatal, it))
+    }
+
+    async fn open(&self) -> Result<ContainerClient, Error> {
+        Ok(self.container.open().await?.0)
+    }
+
+    async fn cursor(
         &self,
-        pages: &mut Option<Pages>,
-        token: Option<&str>,
-    ) -> azure_data_cosmos::Result<Option<(Vec<Box<RawValue>>, String)>> {
-        let mut open = match pages.take() {
-            Some(open) => open,
-            None => {
-                let mut feed = FeedOptions::default().with_max_fan_out(u32::MAX);
-                feed.max_item_count = Some(MaxItemCountHint::Limit(self.page));
-                feed.continuation_token = token.map(|it| ContinuationToken::from_string(it.into()));
-                let options = Some(QueryOptions::default().with_feed_options(feed));
-                let scope = FeedScope::full_container();
-                let items = self.client.query_items(self.query.clone(), scope, options);
-                Box::pin(items).await?.into_pages()
-            }
-        };
-        let Some(page) = open.try_next().await? else {
+        client: &ContainerClient,
+        page: u32,
+        after: Option<&Position>,
+    ) -> Result<Cursor, Error> {
+        let next = after.map(|it| Mark::clone(&it.0)).unwrap_or_default();
+        let mut feed = FeedOptions::default().with_max_fan_out(u32::MAX);
+        feed.max_item_count = NonZeroU32::new(page).map(MaxItemCountHint::Limit);
+        feed.continuation_token = next.token.clone().map(ContinuationToken::from_string);
+        let options = Some(QueryOptions::default().with_feed_options(feed));
+        let items = client.query_items(self.query.clone()?, FeedScope::full_container(), options);
+        let pages = Box::pin(items).await.map_err(judge_query)?.into_pages();
+        Ok(Cursor {
+            pages,
+            next,
+            last: String::new(),
+        })
+    }
+
+    async fn next(cursor: &mut Cursor, is_saved: bool) -> Result<Option<Page>, Error> {
+        let Some(page) = cursor.pages.try_next().await.map_err(judge_query)? else {
             return Ok(None);
         };
-        let next = open.to_continuation_token()?.as_str().to_owned();
-        *pages = Some(open);
-        Ok(Some((page.into_items(), next)))
+        let token = cursor.pages.to_continuation_token().map_err(judge_query)?;
+        let (mut mark, mut results) = (std::mem::take(&mut cursor.next), page.into_items());
+        let mut earlier = HashSet::<_>::from_iter(mark.done.iter().cloned());
+        if is_saved {
+            for result in std::mem::take(&mut results) {
+                let id = identify(&result, &mut cursor.last)?;
+                if !earlier.remove(&id) {
+                    mark.done.push(id);
+                    results.push(result);
+                }
+            }
+        }
+        cursor.next.token = Some(token.as_str().to_owned());
+        cursor.next.done = Vec::from_iter(earlier);
+        let (mark, next) = (Arc::new(mark), cursor.next.clone());
+        Ok(Some(Page {
+            results,
+            mark,
+            next,
+        }))
+    }
+
+    fn documents(page: &Page) -> Result<Vec<&str>, Error> {
+        Ok(page.results.iter().map(|it| it.get()).collect())
+    }
+
+    fn end(page: &Page, _: Option<&str>) -> Result<Option<Position>, Error> {
+        Ok(Some(page.next.clone().into()))
+    }
+
+    fn position(
+        Page { results, mark, .. }: &Page,
+        place: usize,
+        _: &str,
+    ) -> Result<(Identity, Position), Error> {
+        let place = mark.done.len() - results.len() + place;
+        Ok((
+            (&mark.done[place]).into(),
+            Position(mark.clone(), place + 1),
+        ))
+    }
+
+    fn decode<T: DeserializeOwned>(json: &str) -> Result<T, Error> {
+        json::parse("an item", json.as_bytes()).map_err(|it| Error::of(Verdict::Permanent, it))
     }
 }
 
@@ -162,88 +219,8 @@ fn identify(result: &RawValue, last: &mut String) -> Result<String, Error> {
     )))
 }
 
-impl<T: DeserializeOwned + Send + 'static> Source for QuerySource<T> {
-    type Item = T;
-    type Raw = String;
-
-    async fn open(&mut self, setup: &Setup) -> Result<(), Failure> {
-        let Query {
-            container, query, ..
-        } = &self.query;
-        let query = query.clone()?;
-        let page = (u32::try_from(self.query.page).ok()).filter(|&it| it <= 10_000_000);
-        let page = page
-            .and_then(NonZeroU32::new)
-            .ok_or_else(|| Error::setting("a query's `page` must be from 1 to 10,000,000 items"))?;
-        let named = serde_json::to_vec(&(&container.database, &container.name, &query))?;
-        require_same_query(setup, "cosmos", &named)?;
-        self.open = Some(Open {
-            client: container.open().await?.0,
-            query,
-            page,
-            has_checkpoint: setup.resume().is_some(),
-        });
-        Ok(())
-    }
-
-    async fn read(&mut self, out: &mut Output<T>) -> Result<(), Failure> {
-        let open = self.open.as_ref().expect("a source is opened first");
-        let mut out = out.positions::<Position>()?;
-        let resumed = out.resume_after().map(|it| Mark::clone(&it.0));
-        let Mark { mut token, done } = resumed.unwrap_or_default();
-        let (mut pages, mut earlier, mut last) =
-            (None, HashSet::<_>::from_iter(done), String::new());
-        loop {
-            let mut call = self.query.container.resilience().source.start();
-            let page = loop {
-                let page = open.next_page(&mut pages, token.as_deref());
-                match call
-                    .attempt(async { page.await.map_err(judge_query) })
-                    .await
-                {
-                    Ok(page) => break page,
-                    Err(error) => call.retry(error).await.map_err(Error::from)?,
-                }
-            };
-            let Some((mut results, next)) = page else {
-                return Ok(());
-            };
-            let mut done = Vec::from_iter(earlier.iter().cloned());
-            let before = done.len();
-            if open.has_checkpoint {
-                for result in std::mem::take(&mut results) {
-                    let id = identify(&result, &mut last)?;
-                    if !earlier.remove(&id) {
-                        done.push(id);
-                        results.push(result);
-                    }
-                }
-            }
-            let token = token.replace(next);
-            let mark = Arc::new(Mark { token, done });
-            for (result, place) in results.iter().zip(before..) {
-                let (json, position) = (result.get(), Position(mark.clone(), place + 1));
-                match (
-                    json::parse("an item", json.as_bytes()),
-                    mark.done.get(place),
-                ) {
-                    (Ok(item), Some(id)) => out.send_as(item, Identity::from(id), position).await?,
-                    (Ok(item), None) => out.send(item, position).await?,
-                    (Err(error), _) => out.reject(json, error, position).await?,
-                }
-            }
-        }
-    }
-}
-
 impl fmt::Debug for Query {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Query").field(&self.container).finish()
-    }
-}
-
-impl<T> fmt::Debug for QuerySource<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.query.fmt(f)
     }
 }

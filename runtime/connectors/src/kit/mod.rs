@@ -7,14 +7,10 @@
 )]
 
 mod error;
-#[cfg(any(feature = "cosmos", feature = "mongodb"))]
-mod query;
 mod resilience;
 mod tls;
 
 pub use self::error::Error;
-#[cfg(any(feature = "cosmos", feature = "mongodb"))]
-pub(crate) use self::query::require_same_query;
 pub use self::resilience::Resilience;
 pub(crate) use self::resilience::{
     Connector, OUTAGE, Policy, Slot, Unused, patient_read, patient_write,

@@ -5,21 +5,18 @@ use ::mongodb::bson::raw::{CStr, cstr};
 use ::mongodb::bson::{self, RawBsonRef, RawDocument, RawDocumentBuf, rawdoc};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use steadline::{Key, Verdict};
+use steadline::Key;
 
 use super::error::misfit;
 use crate::Error;
 use crate::digits::careful::Careful;
 use crate::digits::long::{UNROUNDED, Watch};
+use crate::documents::flawed;
 
 pub(super) const MAX_BYTES: usize = 16 << 20;
 const MAX_DEPTH: usize = 180;
 
 pub(super) const ID: &CStr = cstr!("_id");
-
-fn flawed(problem: impl Into<String>) -> Error {
-    Error::new(Verdict::Permanent, problem.into())
-}
 
 pub(super) fn encode(item: &impl Serialize) -> Result<RawDocumentBuf, Error> {
     let document = bson::serialize_to_raw_document_buf(item);
@@ -106,16 +103,10 @@ pub(super) fn replacement(
         let name = <&CStr>::try_from(&**name).expect("the document has such a name");
         query.append(name, equals);
     }
-    let mut has_null_id = false;
-    for (name, value) in document.iter().flatten() {
-        if name.as_str().starts_with('$') {
-            return Err(flawed(
-                "a field's name begins with `$`, which an upsert would take for an operator",
-            ));
-        }
-        has_null_id |= name == ID && value == RawBsonRef::Null;
-    }
-    if has_null_id {
+    if (document.iter().flatten()).any(|(name, _)| name.as_str().starts_with('$')) {
+        let problem = "a field's name begins with `$`, which an upsert would take for an operator";
+        return Err(flawed(problem));
+    } else if matches!(document.get(ID), Ok(Some(RawBsonRef::Null))) {
         document = without_id(&document);
     }
     Ok(rawdoc! { "q": query, "u": document, "upsert": true })

@@ -3,10 +3,12 @@
 use ::mongodb::bson;
 use ::mongodb::error::{Error as DriverError, ErrorKind, SYSTEM_OVERLOADED_ERROR};
 use serde::Deserialize;
-use steadline::{Summary, Verdict};
+use steadline::Verdict;
 
+use super::fence::EXPIRED;
 use crate::Error;
 use crate::digits::careful::INEXACT;
+use crate::documents::{described, flawed};
 
 pub(super) const DUPLICATE_KEY: i32 = 11000;
 
@@ -18,6 +20,7 @@ fn verdict(code: i32) -> Verdict {
         | 13436 => Verdict::Transient,
         // A lock, a time limit, a cursor that has expired, a conflict, or a chunk that is moving.
         24 | 43 | 50 | 64 | 112 | 237 | 262 | 365 | 11601 | 13388 => Verdict::Transient,
+        EXPIRED => Verdict::Refused,
         462 | 16500 => Verdict::Throttled(None),
         _ => Verdict::Fatal,
     }
@@ -38,12 +41,9 @@ fn flaw(code: i32) -> Option<&'static str> {
     })
 }
 
-fn described(verdict: Verdict, words: String, cause: DriverError) -> Error {
-    Error::of(verdict, Summary::new(words).of(cause))
-}
-
 /// For a call that has failed as a whole, so it is never `Permanent`.
-pub(super) fn judge(error: DriverError) -> Error {
+pub(super) fn judge(error: impl Into<DriverError>) -> Error {
+    let error = error.into();
     let (verdict, words) = match &*error.kind {
         ErrorKind::Command(answer) => {
             let (code, name) = (answer.code, &answer.code_name);
@@ -89,7 +89,7 @@ pub(super) fn judge(error: DriverError) -> Error {
 pub(super) fn bad_address(error: DriverError) -> Error {
     let words = "the MongoDB connection string is not valid; it looks like \
         `mongodb://user:password@host/?option=value`, with each `@`, `:` or `/` in the password percent-encoded";
-    described(Verdict::Fatal, words.to_owned(), error)
+    described(Verdict::Fatal, words, error)
 }
 
 /// An item that does not become a document, or a document that does not become an item.
@@ -104,7 +104,7 @@ pub(super) fn misfit(words: &str, error: bson::error::Error) -> Error {
         }
         _ => words.to_owned(),
     };
-    Error::of(Verdict::Permanent, Summary::new(words).of(error))
+    described(Verdict::Permanent, words, error)
 }
 
 /// What the server says of one write in a command, or of the command's write concern.
@@ -116,9 +116,10 @@ pub(super) struct WriteError {
 }
 
 impl WriteError {
-    pub(super) fn of_document(&self) -> Option<Error> {
-        let words = format!("MongoDB refused a document: {}", flaw(self.code)?);
-        Some(Error::new(Verdict::Permanent, words).with_code(self.code.to_string()))
+    /// It fails if the document is not at fault.
+    pub(super) fn of_document(&self) -> Result<Error, Error> {
+        let flaw = flaw(self.code).ok_or_else(|| self.of_command())?;
+        Ok(flawed(format!("MongoDB refused a document: {flaw}")).with_code(self.code.to_string()))
     }
 
     pub(super) fn of_command(&self) -> Error {

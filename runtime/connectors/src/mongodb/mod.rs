@@ -44,10 +44,10 @@ pub use ::mongodb::bson;
 
 use self::error::judge;
 pub use self::sink::CollectionSink;
-use self::sink::Mode;
 pub use self::source::{Scan, ScanSource};
 pub use crate::Error;
-use crate::kit::{self, CONNECT_TIMEOUT, Connector, Unused, patient_read};
+use crate::documents::preset;
+use crate::kit::{self, CONNECT_TIMEOUT, Connector, Unused};
 
 /// How each kind of call is repeated. `opens`, `source` and `sink` each retry for 5 minutes.
 pub type Resilience = kit::Resilience<MongoDb>;
@@ -73,14 +73,7 @@ impl Connector for MongoDb {
     type Extra = ();
 
     fn preset() -> Resilience {
-        Resilience {
-            opens: patient_read("mongodb open"),
-            source: patient_read("mongodb source"),
-            sink: patient_read("mongodb sink"),
-            reads: Unused,
-            writes: Unused,
-            extra: (),
-        }
+        preset(["mongodb open", "mongodb source", "mongodb sink"], ())
     }
 }
 
@@ -174,7 +167,12 @@ pub struct Collection {
 impl Collection {
     /// Reads the documents that match `filter`, in the order of their `_id`. `doc! {}` matches all.
     pub fn scan(self, filter: Document) -> Scan {
-        Scan::new(self, filter)
+        Scan {
+            collection: self,
+            filter,
+            projection: doc! {},
+            page: 5_000,
+        }
     }
 
     /// A sink that adds each item as a document, once.
@@ -182,7 +180,7 @@ impl Collection {
     /// An item with no `_id` gets an `ObjectId`, which a resume or a redelivery gives it again.
     /// One with an `_id` that is taken fails, unless the stored document is the same.
     pub fn insert<T: Serialize + Sync + 'static>(self) -> BatchSinkNode<CollectionSink<T>> {
-        CollectionSink::node(self, Mode::Insert)
+        CollectionSink::node(self.name.clone(), (self, None))
     }
 
     /// A sink that replaces the document with the same values in the fields of `key`, or else adds one.
@@ -193,7 +191,7 @@ impl Collection {
         key: impl IntoIterator<Item = impl Into<String>>,
     ) -> BatchSinkNode<CollectionSink<T>> {
         let key = key.into_iter().map(Into::into).collect();
-        CollectionSink::node(self, Mode::Upsert(key))
+        CollectionSink::node(self.name.clone(), (self, Some(key)))
     }
 
     fn resilience(&self) -> &Resilience {

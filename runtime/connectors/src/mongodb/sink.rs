@@ -3,10 +3,7 @@
 //! An insert is safe to repeat because each document has its `_id` before it is first sent, and an
 //! upsert because it replaces whole documents, by a unique key and in the same order.
 
-use std::collections::HashMap;
-use std::fmt;
-use std::marker::PhantomData;
-use std::sync::Arc;
+use std::collections::{HashMap, HashSet};
 
 use ::mongodb::bson::oid::ObjectId;
 use ::mongodb::bson::raw::cstr;
@@ -14,37 +11,34 @@ use ::mongodb::bson::{self, RawArrayBuf, RawDocumentBuf, doc, rawdoc};
 use ::mongodb::options::{ReadConcern, ReadPreference};
 use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
-use steadline::{BatchSink, BatchSinkNode, Context, Failure, Node, Setup};
+use steadline::Key;
 
 use super::document::{self, MAX_BYTES, field, id_of, without_id};
 use super::error::{DUPLICATE_KEY, WriteError, judge};
 use super::fence::Fence;
 use super::{Collection, Handle};
-use crate::{Error, survey};
+use crate::Error;
+use crate::documents::{self, DocumentSink, Refused};
 
 /// The most writes that the server takes in one command.
 const MAX_WRITES: usize = 100_000;
 /// What an array adds to each of its documents, at most.
 const ENTRY_BYTES: usize = 8;
 
-#[derive(Debug)]
-pub(super) enum Mode {
-    Insert,
-    Upsert(Vec<String>),
-}
-
 /// The body of a sink made from a [`Collection`].
-pub struct CollectionSink<T> {
-    target: Arc<(Collection, Mode)>,
-    handle: Option<Handle>,
-    has_checkpoint: bool,
-    is_fenced: bool,
-    item: PhantomData<fn(&T)>,
+pub type CollectionSink<T> = DocumentSink<Writer, T>;
+
+#[derive(Debug)]
+pub struct Writer {
+    collection: Collection,
+    handle: Handle,
+    /// That of upserts. `None` for inserts.
+    key: Option<Vec<String>>,
+    has_numbers: bool,
 }
 
-struct Write {
-    /// Its item's place in the batch.
-    place: usize,
+#[derive(Debug)]
+pub struct Write {
     /// A document, or the statement that upserts it.
     statement: RawDocumentBuf,
     /// Its `_id` was made here, so no other item has it.
@@ -59,96 +53,112 @@ struct Reply {
     write_concern_error: Option<WriteError>,
 }
 
-impl<T: Serialize + Sync + 'static> CollectionSink<T> {
-    pub(super) fn node(collection: Collection, mode: Mode) -> BatchSinkNode<Self> {
-        let name = collection.name.clone();
-        let sink = Self {
-            target: Arc::new((collection, mode)),
-            handle: None,
-            has_checkpoint: false,
-            is_fenced: false,
-            item: PhantomData,
-        };
-        Node::batch_sink(name, 5_000, sink)
+impl documents::Writer for Writer {
+    const BATCH: usize = 5_000;
+
+    type Target = (Collection, Option<Vec<String>>);
+    type Write = Write;
+
+    async fn open(target: &Self::Target) -> Result<Self, Error> {
+        let (collection, key) = target.clone();
+        let (handle, mut has_numbers) = (collection.open().await?, false);
+        if let Some(key) = &key {
+            require_unique(&collection, &handle, key).await?;
+            let admin = handle.client().database("admin");
+            let ask = async || Fence::has_numbers(&admin).await.map_err(judge);
+            has_numbers = collection.resilience().opens.call(ask).await?;
+        }
+        Ok(Self {
+            collection,
+            handle,
+            key,
+            has_numbers,
+        })
+    }
+
+    fn encode(
+        &self,
+        item: &impl Serialize,
+        key: impl FnOnce() -> Option<Key>,
+    ) -> Result<Write, Error> {
+        let mut statement = document::encode(item)?;
+        let has_our_id = self.key.is_none() && field(&statement, "_id").is_none();
+        if let Some(names) = &self.key {
+            statement = document::replacement(statement, names)?;
+        } else if has_our_id {
+            // Keys are in no order, which costs the server's index time.
+            let id = key().map_or_else(ObjectId::new, document::id_from);
+            document::identify(&mut statement, id);
+        }
+        Ok(Write {
+            statement,
+            has_our_id,
+        })
+    }
+
+    async fn send(&self, mut writes: &[Write]) -> Result<Refused, Error> {
+        let (mut refused, mut first) = (Refused::new(), 0);
+        while let Some(command @ [_, ..]) = writes.split_off(..fitting(writes)) {
+            let session = match self.has_numbers {
+                true => Some(self.handle.client().start_session().await.map_err(judge)?),
+                false => None,
+            };
+            let mut fence = Fence::new(&self.collection.mongo, session);
+            let result = self.repeat(command, &mut fence).await;
+            fence.wait().await;
+            refused.extend(result?.into_iter().map(|(index, it)| (first + index, it)));
+            first += command.len();
+        }
+        Ok(refused)
     }
 }
 
-impl<T: Serialize + Sync + 'static> BatchSink for CollectionSink<T> {
-    type Item = T;
-
-    fn bytes(item: &T) -> usize {
-        survey::size(item)
-    }
-
-    async fn open(&mut self, setup: &Setup) -> Result<(), Failure> {
-        let (collection, mode) = &*self.target;
-        let handle = collection.open().await?;
-        if let Mode::Upsert(key) = mode {
-            require_unique(collection, &handle, key).await?;
-            let ask = async || Fence::is_possible(&collection.mongo).await.map_err(judge);
-            self.is_fenced =
-                (collection.resilience().opens.call(ask).await).map_err(Error::from)?;
-        }
-        self.handle = Some(handle);
-        self.has_checkpoint = setup.resume().is_some();
-        Ok(())
-    }
-
-    async fn write(&mut self, items: &[T], cx: &Context) -> Result<(), Failure> {
-        let (collection, mode) = &*self.target;
-        let handle = self.handle.as_ref().expect("a sink is opened first");
-        let (mut outcomes, mut writes) = (vec![Ok(()); items.len()], Vec::new());
-        let may_come_again = self.has_checkpoint || cx.is_tracked();
-        let mut keys_of_batch = None;
-        for (place, item) in items.iter().enumerate() {
-            let prepared = document::encode(item).and_then(|mut it| match mode {
-                Mode::Upsert(key) => Ok((document::replacement(it, key)?, false)),
-                Mode::Insert if field(&it, "_id").is_some() => Ok((it, false)),
-                Mode::Insert => {
-                    let keys = || Vec::from_iter(cx.keys());
-                    // Keys are in no order, which costs the server's index time.
-                    let id = match may_come_again {
-                        true => document::id_from(keys_of_batch.get_or_insert_with(keys)[place]),
-                        false => ObjectId::new(),
-                    };
-                    document::identify(&mut it, id);
-                    Ok((it, true))
-                }
-            });
-            match prepared {
-                Ok((statement, has_our_id)) => writes.push(Write {
-                    place,
-                    statement,
-                    has_our_id,
-                }),
-                Err(error) => outcomes[place] = Err(error.into()),
+impl Writer {
+    async fn repeat(&self, writes: &[Write], fence: &mut Fence<'_>) -> Result<Refused, Error> {
+        let mut call = self.collection.resilience().sink.start();
+        loop {
+            match call.attempt(self.attempt(writes, fence)).await {
+                Ok(refused) => return Ok(refused),
+                Err(error) => call.retry(error).await?,
             }
         }
-        let mut fence = self.is_fenced.then(|| Fence::new(&collection.mongo));
-        for writes in commands(&writes) {
-            let mut call = collection.resilience().sink.start();
-            let refused = loop {
-                match call
-                    .attempt(send(handle, mode, writes, fence.as_mut()))
-                    .await
-                {
-                    Ok(refused) => break refused,
-                    Err(error) => call.retry(error).await.map_err(Error::from)?,
-                }
-            };
-            for (index, error) in refused {
-                outcomes[writes[index].place] = Err(error.into());
-            }
-        }
-        Failure::per_item(outcomes)
     }
 
-    fn fork(&self) -> Option<Self> {
-        Some(Self {
-            target: self.target.clone(),
-            handle: self.handle.clone(),
-            ..*self
-        })
+    async fn attempt(&self, writes: &[Write], fence: &mut Fence<'_>) -> Result<Refused, Error> {
+        let (handle, is_insert) = (&self.handle, self.key.is_none());
+        let (mut command, list) = match is_insert {
+            true => (rawdoc! { "insert": handle.name() }, cstr!("documents")),
+            false => (rawdoc! { "update": handle.name() }, cstr!("updates")),
+        };
+        let concern = bson::serialize_to_raw_document_buf(&handle.write_concern());
+        command.append(cstr!("writeConcern"), concern.expect("the client has one"));
+        command.append(cstr!("ordered"), false);
+        let statements = writes.iter().map(|it| &*it.statement);
+        command.append(list, RawArrayBuf::from_iter(statements));
+
+        let database = handle.client().database(&self.collection.database);
+        let reply = match is_insert {
+            true => database.run_raw_command(command).as_raw().await,
+            false => fence.run(&database, command).await,
+        };
+        let reply = bson::deserialize_from_slice(reply.map_err(judge)?.as_bytes());
+        let reply: Reply = reply.map_err(judge)?;
+        if let Some(unconfirmed) = reply.write_concern_error {
+            return Err(unconfirmed.of_command());
+        }
+        let mut refusals = reply.write_errors;
+        let duplicates = refusals
+            .iter()
+            .filter(|it| is_insert && it.code == DUPLICATE_KEY);
+        let duplicates = Vec::from_iter(duplicates.map(|it| it.index));
+        if !duplicates.is_empty() {
+            let stored = (already_stored(handle, writes, &duplicates).await).map_err(judge)?;
+            refusals.retain(|it| !stored.contains(&it.index));
+        }
+        refusals
+            .iter()
+            .map(|it| Ok((it.index, it.of_document()?)))
+            .collect()
     }
 }
 
@@ -177,70 +187,15 @@ async fn require_unique(of: &Collection, handle: &Handle, key: &[String]) -> Res
     })
 }
 
-/// Splits `writes` into runs that each fit a command.
-fn commands(writes: &[Write]) -> impl Iterator<Item = &[Write]> {
-    let mut rest = writes;
-    std::iter::from_fn(move || {
-        let mut bytes = 0;
-        let fitting = rest.iter().take(MAX_WRITES).take_while(|write| {
-            bytes += write.statement.as_bytes().len() + ENTRY_BYTES;
-            bytes <= MAX_BYTES
-        });
-        // A command may be a little larger than a document, so one always fits.
-        let count = fitting.count().max(1);
-        rest.split_off(..count)
-    })
-}
-
-/// Makes one attempt, and gives the index and the error of each write whose document is at fault.
-async fn send(
-    handle: &Handle,
-    mode: &Mode,
-    writes: &[Write],
-    fence: Option<&mut Fence<'_>>,
-) -> Result<Vec<(usize, Error)>, Error> {
-    let (mut command, list) = match mode {
-        Mode::Insert => (rawdoc! { "insert": handle.name() }, cstr!("documents")),
-        Mode::Upsert(_) => (rawdoc! { "update": handle.name() }, cstr!("updates")),
-    };
-    let concern = bson::serialize_to_raw_document_buf(&handle.write_concern());
-    command.append(cstr!("writeConcern"), concern.expect("the client has one"));
-    command.append(cstr!("ordered"), false);
-    let statements = writes.iter().map(|it| &*it.statement);
-    command.append(list, RawArrayBuf::from_iter(statements));
-
-    let database = handle.client().database(&handle.namespace().db);
-    let reply = match fence {
-        Some(fence) => {
-            let session = fence.number(&mut command).await.map_err(judge)?;
-            database
-                .run_raw_command(command)
-                .session(session)
-                .as_raw()
-                .await
-        }
-        None => database.run_raw_command(command).as_raw().await,
-    };
-    let reply = bson::deserialize_from_slice::<Reply>(reply.map_err(judge)?.as_bytes());
-    let reply = reply.map_err(|it| judge(it.into()))?;
-    if let Some(unconfirmed) = reply.write_concern_error {
-        return Err(unconfirmed.of_command());
-    }
-    let (mut failed, mut duplicates) = (HashMap::new(), Vec::new());
-    for refusal in &reply.write_errors {
-        let error = refusal.of_document().ok_or_else(|| refusal.of_command())?;
-        failed.insert(refusal.index, error);
-        if refusal.code == DUPLICATE_KEY && matches!(mode, Mode::Insert) {
-            duplicates.push(refusal.index);
-        }
-    }
-    if !duplicates.is_empty() {
-        let stored = already_stored(handle, writes, &duplicates).await;
-        for index in stored.map_err(judge)? {
-            failed.remove(&index);
-        }
-    }
-    Ok(Vec::from_iter(failed))
+/// How many of `writes` fit one command. That may be a little larger than a document, so one always does.
+fn fitting(writes: &[Write]) -> usize {
+    let mut bytes = 0;
+    let fitting = writes.iter().take(MAX_WRITES).take_while(|write| {
+        let is_first = bytes == 0;
+        bytes += write.statement.as_bytes().len() + ENTRY_BYTES;
+        is_first || bytes <= MAX_BYTES
+    });
+    fitting.count()
 }
 
 /// Those of `duplicates` that collide with themselves, as written by an earlier attempt or run.
@@ -248,7 +203,7 @@ async fn already_stored(
     handle: &Handle,
     writes: &[Write],
     duplicates: &[usize],
-) -> ::mongodb::error::Result<Vec<usize>> {
+) -> ::mongodb::error::Result<HashSet<usize>> {
     let (mut by_id, mut ids) = (HashMap::<_, Vec<usize>>::new(), Vec::new());
     for &index in duplicates {
         let id = id_of(&writes[index].statement).expect("each document has an `_id`");
@@ -258,23 +213,14 @@ async fn already_stored(
     let find = handle.find(doc! { "_id": { "$in": ids } });
     let find = find.selection_criteria(ReadPreference::Primary.into());
     let mut found = find.read_concern(ReadConcern::local()).await?;
-    let mut stored = Vec::new();
+    let mut stored = HashSet::new();
     while let Some(theirs) = found.try_next().await? {
         let ours = id_of(&theirs).and_then(|id| by_id.remove(id.as_bytes()));
         // The server moves `_id` to the front.
         let is_same =
             |it: &Write| it.has_our_id || without_id(&it.statement) == without_id(&theirs);
-        stored.extend(
-            ours.into_iter()
-                .flatten()
-                .filter(|&it| is_same(&writes[it])),
-        );
+        let ours = ours.into_iter().flatten();
+        stored.extend(ours.filter(|&it| is_same(&writes[it])));
     }
     Ok(stored)
-}
-
-impl<T> fmt::Debug for CollectionSink<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("CollectionSink").field(&self.target).finish()
-    }
 }

@@ -1,224 +1,119 @@
-//! The source: one cursor in the order of `_id`, which is opened again after the last one read.
+//! The source: a cursor in the order of `_id`.
 
 use std::fmt;
-use std::marker::PhantomData;
 
-use ::mongodb::bson::{Document, RawDocument, RawDocumentBuf, doc};
+use ::mongodb::bson::{Document, RawDocument, doc};
 use ::mongodb::raw_batch_cursor::{RawBatch, RawBatchCursor};
 use futures_util::TryStreamExt;
-use futures_util::future::try_join;
 use serde::de::DeserializeOwned;
-use steadline::checkpoint::Positioned;
-use steadline::{Failure, Identity, Node, Output, Setup, Source, SourceNode};
+use steadline::{Identity, ReadPolicy, SourceNode};
 
 use super::document::{decode, id_of};
 use super::error::judge;
 use super::{Collection, Handle};
 use crate::Error;
-use crate::kit::require_same_query;
-
-/// How many documents are decoded before they are sent together.
-const BURST: usize = 256;
+use crate::documents::{DocumentSource, Reader};
 
 /// A query, on its way to being a source. Made by [`Collection::scan`].
 ///
 /// It is no snapshot. A document that matches throughout is read exactly once.
 #[must_use]
 pub struct Scan {
-    collection: Collection,
-    filter: Document,
-    projection: Option<Document>,
-    page: usize,
+    pub(super) collection: Collection,
+    pub(super) filter: Document,
+    pub(super) projection: Document,
+    pub(super) page: usize,
 }
 
-/// The bytes of a document that has only an `_id`, which keep its exact type.
-type Position = Vec<u8>;
+/// The body of a source made from a [`Scan`].
+pub type ScanSource<T> = DocumentSource<Scan, T>;
 
 impl Scan {
-    pub(super) fn new(collection: Collection, filter: Document) -> Self {
-        Self {
-            collection,
-            filter,
-            projection: None,
-            page: 5_000,
-        }
-    }
-
     /// Fetches only some fields, as in `doc! { "name": 1 }`. The `_id` always comes too.
-    pub fn project(mut self, projection: Document) -> Self {
-        self.projection = Some(projection);
-        self
+    pub fn project(self, projection: Document) -> Self {
+        Self { projection, ..self }
     }
 
     /// How many documents are fetched at a time, unless they come to 16 MiB first; 5,000 unless set.
-    pub fn page(mut self, documents: usize) -> Self {
-        self.page = documents;
-        self
+    pub fn page(self, page: usize) -> Self {
+        Self { page, ..self }
     }
 
     /// Sends each document as a `T`. One that does not fit is rejected whole.
     pub fn source<T: DeserializeOwned + Send + 'static>(self) -> SourceNode<ScanSource<T>> {
-        let name = self.collection.name.clone();
-        let source = ScanSource {
-            scan: self,
-            handle: None,
-            is_saved: false,
-            item: PhantomData,
-        };
-        Node::source(name, source)
+        ScanSource::node(self.collection.name.clone(), self.page, self)
+    }
+}
+
+impl Reader for Scan {
+    const STORE: &str = "mongodb";
+
+    type Handle = Handle;
+    type Cursor = RawBatchCursor;
+    type Page = RawBatch;
+    type Document = RawDocument;
+    /// The bytes of a document that has only an `_id`, which keep its exact type.
+    type Position = Vec<u8>;
+
+    fn policy(&self) -> &ReadPolicy {
+        &self.collection.resilience().source
     }
 
-    fn problem(&self) -> Option<&'static str> {
-        let mut projected = self.projection.iter().flat_map(Document::keys);
-        if !(1..=10_000_000).contains(&self.page) {
-            Some("a scan's `page` must be from 1 to 10,000,000 documents")
-        } else if projected.any(|name| name.split('.').next() == Some("_id")) {
-            Some("a scan's projection must not name `_id`, which it needs as it is")
-        } else {
-            None
+    fn fingerprint(&self) -> Result<Vec<u8>, Error> {
+        if (self.projection.keys()).any(|name| name.split('.').next() == Some("_id")) {
+            let problem = "a scan's projection must not name `_id`, which it needs as it is";
+            return Err(Error::setting(problem));
         }
+        let Collection { database, name, .. } = &self.collection;
+        let query = doc! { "database": database, "collection": name, "filter": &self.filter };
+        query.to_vec().map_err(judge)
     }
 
-    async fn fetch(
+    async fn open(&self) -> Result<Handle, Error> {
+        self.collection.open().await
+    }
+
+    async fn cursor(
         &self,
-        handle: &Handle,
-        cursor: &mut Option<RawBatchCursor>,
-        after: Option<&Position>,
-    ) -> Result<Option<RawBatch>, Error> {
-        let mut call = self.collection.resilience().source.start();
-        loop {
-            let page = self.next_page(handle, cursor, after);
-            match call.attempt(async { page.await.map_err(judge) }).await {
-                Ok(page) => return Ok(page),
-                Err(error) => call.retry(error).await?,
-            }
+        of: &Handle,
+        page: u32,
+        after: Option<&Vec<u8>>,
+    ) -> Result<RawBatchCursor, Error> {
+        let mut filter = self.filter.clone();
+        if let Some(after) = after {
+            let mut after = Document::from_reader(&after[..]).map_err(judge)?;
+            // A plain `$gt` would pass over every `_id` of another type.
+            let later = doc! { "$gt": ["$_id", { "$literal": after.remove("_id") }] };
+            filter = doc! { "$and": [filter, { "$expr": later }] };
         }
+        let find = of.find(filter).projection(self.projection.clone());
+        let find = find.sort(doc! { "_id": 1 }).batch_size(page);
+        find.batch().await.map_err(judge)
     }
 
-    /// Takes `cursor`, and puts it back only if it has given a page.
-    async fn next_page(
-        &self,
-        handle: &Handle,
-        cursor: &mut Option<RawBatchCursor>,
-        after: Option<&Position>,
-    ) -> ::mongodb::error::Result<Option<RawBatch>> {
-        let mut open = match cursor.take() {
-            Some(open) => open,
-            None => {
-                let mut filter = self.filter.clone();
-                if let Some(after) = after {
-                    let id = Document::from_reader(&after[..])?.remove("_id");
-                    // A plain `$gt` would pass over every `_id` of another type.
-                    let later = doc! { "$expr": { "$gt": ["$_id", { "$literal": id }] } };
-                    filter = doc! { "$and": [filter, later] };
-                }
-                let mut find = handle.find(filter).sort(doc! { "_id": 1 });
-                if let Some(projection) = &self.projection {
-                    find = find.projection(projection.clone());
-                }
-                find.batch_size(self.page as u32).batch().await?
-            }
-        };
-        let page = open.try_next().await?;
-        *cursor = Some(open);
-        Ok(page)
-    }
-}
-
-/// The body of a source made from a [`Scan`].
-pub struct ScanSource<T> {
-    scan: Scan,
-    handle: Option<Handle>,
-    is_saved: bool,
-    item: PhantomData<fn() -> T>,
-}
-
-impl<T: DeserializeOwned + Send + 'static> Source for ScanSource<T> {
-    type Item = T;
-    type Raw = RawDocumentBuf;
-
-    async fn open(&mut self, setup: &Setup) -> Result<(), Failure> {
-        let (scan, collection) = (&self.scan, &self.scan.collection);
-        if let Some(problem) = scan.problem() {
-            return Err(Error::setting(problem).into());
-        }
-        let query = doc! {
-            "database": &collection.database,
-            "collection": &collection.name,
-            "filter": &scan.filter,
-        };
-        let query = query.to_vec().map_err(|it| judge(it.into()))?;
-        require_same_query(setup, "mongodb", &query)?;
-        self.handle = Some(collection.open().await?);
-        self.is_saved = setup.resume().is_some();
-        Ok(())
+    async fn next(cursor: &mut RawBatchCursor, _: bool) -> Result<Option<RawBatch>, Error> {
+        cursor.try_next().await.map_err(judge)
     }
 
-    async fn read(&mut self, out: &mut Output<T, RawDocumentBuf>) -> Result<(), Failure> {
-        let (scan, handle) = (
-            &self.scan,
-            self.handle.as_ref().expect("a source is opened first"),
-        );
-        let mut out = out.positions::<Position>()?;
-        let (mut cursor, mut after) = (None, out.resume_after().cloned());
-        let mut next = scan.fetch(handle, &mut cursor, after.as_ref()).await?;
-        while let Some(page) = next {
-            let documents = page.doc_slices().map_err(judge)?.into_iter();
-            let documents = documents
-                .map(|it| it.ok()?.as_document())
-                .collect::<Option<Vec<_>>>();
-            let documents = documents.ok_or_else(no_id)?;
-            after = documents
-                .last()
-                .map(|it| position(it))
-                .transpose()?
-                .or(after);
-            // A page that fails does not stop the documents of the one before.
-            let ahead = async { Ok(scan.fetch(handle, &mut cursor, after.as_ref()).await) };
-            next = try_join(ahead, send(&documents, self.is_saved, &mut out))
-                .await?
-                .0?;
-        }
-        Ok(())
+    fn documents(page: &RawBatch) -> Result<Vec<&RawDocument>, Error> {
+        let values = page.doc_slices().map_err(judge)?.into_iter();
+        let documents = values.map(|it| it.ok()?.as_document());
+        documents.collect::<Option<_>>().ok_or_else(no_id)
     }
-}
 
-/// Positions go with the documents only if the job `is_saved` in a checkpoint.
-async fn send<T: DeserializeOwned + Send + 'static>(
-    documents: &[&RawDocument],
-    is_saved: bool,
-    out: &mut Positioned<'_, T, Position, RawDocumentBuf>,
-) -> Result<(), Failure> {
-    let (mut ready, mut documents) = (Vec::new(), documents.iter().copied());
-    while documents.len() > 0 {
-        let mut unfit = None;
-        for document in documents.by_ref().take(BURST) {
-            match decode(document) {
-                Ok(item) if is_saved => {
-                    let id = position(document)?;
-                    ready.push((item, Identity::from(&id), id));
-                }
-                Ok(item) => ready.push((item, Identity::from(0), Position::new())),
-                Err(error) => {
-                    unfit = Some((document, error));
-                    break;
-                }
-            }
-        }
-        let mut items = ready.drain(..);
-        while items.len() > 0 {
-            out.send_some_as(&mut items).await?;
-        }
-        if let Some((document, error)) = unfit {
-            out.reject(document.to_owned(), error, position(document)?)
-                .await?;
-        }
+    fn end(page: &RawBatch, last: Option<&RawDocument>) -> Result<Option<Vec<u8>>, Error> {
+        last.map(|it| Ok(Self::position(page, 0, it)?.1))
+            .transpose()
     }
-    Ok(())
-}
 
-fn position(document: &RawDocument) -> Result<Position, Error> {
-    Ok(id_of(document).ok_or_else(no_id)?.into_bytes())
+    fn position(_: &RawBatch, _: usize, of: &RawDocument) -> Result<(Identity, Vec<u8>), Error> {
+        let id = id_of(of).ok_or_else(no_id)?.into_bytes();
+        Ok((Identity::from(&id), id))
+    }
+
+    fn decode<T: DeserializeOwned>(document: &RawDocument) -> Result<T, Error> {
+        decode(document)
+    }
 }
 
 fn no_id() -> Error {
@@ -228,11 +123,5 @@ fn no_id() -> Error {
 impl fmt::Debug for Scan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Scan").field(&self.collection).finish()
-    }
-}
-
-impl<T> fmt::Debug for ScanSource<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.scan.fmt(f)
     }
 }
