@@ -207,7 +207,7 @@ pub(crate) fn blocking(
         .remove(0))
 }
 
-#[aggregate]
+#[aggregate(at_least_once)]
 pub(crate) async fn fold(
     item: &Item,
     group: &mut Vec<Item>,
@@ -218,7 +218,7 @@ pub(crate) async fn fold(
     Ok(())
 }
 
-#[join]
+#[join(at_least_once)]
 pub(crate) async fn inner_join(
     left: &Item,
     right: &Item,
@@ -228,7 +228,7 @@ pub(crate) async fn inner_join(
     pair(left, Some(right), node, cx).await
 }
 
-#[join]
+#[join(at_least_once)]
 pub(crate) async fn left_join(
     left: &Item,
     right: Option<&Item>,

@@ -23,6 +23,7 @@ mod setup;
 mod shape;
 mod slots;
 mod threads;
+mod unjournaled;
 mod watch;
 
 pub(crate) use attempt::{Frame, Interrupt, Stopped, Unfinished, Worker};
@@ -36,4 +37,5 @@ pub(crate) use ready_set::ReadySet;
 pub(crate) use setup::{NodeRetries, closer, discard, set_up};
 pub(crate) use shape::{Batches, Shape, Singles};
 pub(crate) use threads::on_thread;
+pub(crate) use unjournaled::refusing_writes;
 pub(crate) use watch::Watch;

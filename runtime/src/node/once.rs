@@ -6,10 +6,7 @@ use super::bounds::TakesItems;
 impl<K, B, L> Node<K, B, L> {
     /// Accepts that a crash can have one of the node's writes made twice. Nothing is refused for
     /// that reason then, and the journal keeps no intent.
-    pub fn at_least_once(self) -> Self
-    where
-        K: TakesItems,
-    {
+    pub fn at_least_once(self) -> Self {
         self.set(|it| it.at_least_once = true)
     }
 

@@ -162,9 +162,8 @@ impl Settings {
             || (transform && policy.is_some());
         let keep_item = can_fail && (repeats || self.needs_item(&options));
         // A letter has an id by which to know a repeat, and refusing one would only stop its node.
-        let at_least_once =
-            options.at_least_once || !matches!(self.role, Role::Transform | Role::Sink);
-        let may_write = !options.idempotent || !options.plain || options.blocking;
+        let at_least_once = options.at_least_once || self.role == Role::LetterSink;
+        let may_write = has_calls && (!options.idempotent || !options.plain || options.blocking);
         let in_calls = options.concurrency.saturating_mul(options.batch);
         let window = (options.concurrency * 64)
             .min(10_000)

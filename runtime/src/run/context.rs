@@ -206,10 +206,10 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// Whether this transform or sink has been made [`at_least_once`](crate::Node::at_least_once).
+    /// Whether this node has been made [`at_least_once`](crate::Node::at_least_once).
     pub fn is_at_least_once(&self) -> bool {
         let config = &self.env.config;
-        config.at_least_once && matches!(config.role, Role::Transform | Role::Sink)
+        config.at_least_once && config.role != Role::LetterSink
     }
 
     /// Whether an item that fails is skipped or becomes a dead letter. If not it ends the run, so a sink

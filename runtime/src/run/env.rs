@@ -87,7 +87,8 @@ impl NodeEnv {
 
     /// For a source whose items can be delivered again.
     pub(crate) fn guard_followers(&self) {
-        for node in self.followers().filter(|it| it.config.may_need_journal) {
+        let may_write = |config: &Config| config.may_need_journal || config.role == Role::Stateful;
+        for node in self.followers().filter(|it| may_write(&it.config)) {
             node.care.fetch_or(GUARDED, Relaxed);
             if self.run.journal.is_none() && (node.config.writes_once() || node.config.remember) {
                 node.fail(NodeError::invalid(NO_STORE));

@@ -8,6 +8,7 @@ use super::outbox::Outbox;
 use super::{Closed, Output};
 use crate::call::{
     Delivery, Frame, Interrupt, NodeRetries, Unfinished, Worker, closer, discard, on_thread,
+    refusing_writes,
 };
 use crate::failure::{Failure, Verdict};
 use crate::flow::End;
@@ -117,7 +118,7 @@ impl<T: Send + 'static, Raw: Send + 'static, W: Worker<Out = ()>> Task for Sourc
                 self.end = End::Complete;
                 break;
             }
-            let result = self.read().await;
+            let result = refusing_writes(&env, self.read()).await;
             let told = {
                 let mut outbox = lock(&self.outbox);
                 outbox.flush();

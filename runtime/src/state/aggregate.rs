@@ -12,7 +12,7 @@ use foldhash::HashMap;
 use tokio::time::Instant;
 
 use super::caller::Caller;
-use crate::call::{Delivery, Worker, set_up};
+use crate::call::{Delivery, Worker, refusing_writes, set_up};
 use crate::flow::{End, Inlet};
 use crate::run::{Closer, NodeError, Task};
 use crate::settle::{Claim, ItemMeta};
@@ -233,15 +233,15 @@ where
     F: FnMut(&T) -> Key + Send + 'static,
 {
     async fn work(&mut self) -> Result<(), NodeError> {
-        if !set_up(&mut self.caller.frame.worker, &self.caller.inlet.env).await? {
+        let env = self.caller.inlet.env.clone();
+        if !set_up(&mut self.caller.frame.worker, &env).await? {
             return Ok(());
         }
         while let Some(items) = poll_fn(|cx| self.poll_items(cx)).await? {
-            let env = self.caller.env();
             if let (None, Some(period)) = (self.closes_at, env.config.period) {
                 self.closes_at = Some(window_end(env.run.started, period));
             }
-            self.fold(items).await?;
+            refusing_writes(&env, self.fold(items)).await?;
             self.caller.rest(items).await;
         }
         Ok(())

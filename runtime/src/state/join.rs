@@ -10,7 +10,7 @@ use std::task::{Context, Poll, ready};
 use foldhash::HashMap;
 
 use super::caller::Caller;
-use crate::call::{Delivery, Stopped, Worker, set_up};
+use crate::call::{Delivery, Stopped, Worker, refusing_writes, set_up};
 use crate::flow::{Chunk, End, Inlet, Input};
 use crate::run::{Closer, NodeError, Task};
 use crate::settle::{ItemMeta, claim_of, claims_of};
@@ -301,7 +301,8 @@ where
     RightKey: FnMut(&R) -> Key + Send + 'static,
 {
     async fn work(&mut self) -> Result<(), NodeError> {
-        if !set_up(&mut self.caller.frame.worker, &self.caller.inlet.env).await? {
+        let env = self.caller.inlet.env.clone();
+        if !set_up(&mut self.caller.frame.worker, &env).await? {
             return Ok(());
         }
         loop {
@@ -315,7 +316,7 @@ where
             }
         }
         while let Some(available) = poll_fn(|cx| self.poll_left(cx)).await {
-            let items = self.pair(available).await?;
+            let items = refusing_writes(&env, self.pair(available)).await?;
             self.caller.rest(items).await;
         }
         Ok(())

@@ -321,7 +321,7 @@ pub static OPTIONS: &[Spec] = &[
         .aliases(&["total_timeout", "item_deadline", "max_elapsed_time"]),
     IDEMPOTENT.on(&[Transform, Sink]).default("true"),
     Spec::new(Opt::AtLeastOnce, Shape::Flag, "true")
-        .on(&[Transform, Sink])
+        .on(NODES)
         .literal()
         .default("false")
         .doc("Accepts that a crash can have a write made twice.")

@@ -1,7 +1,7 @@
 //! A write that a crash could double, with nothing to prevent it, is not made.
 
 use steadline::checkpoint::Checkpoint;
-use steadline::{Context, RunErrorKind};
+use steadline::{Context, RunErrorKind, aggregate, join};
 
 use super::*;
 use crate::resume::input;
@@ -138,4 +138,82 @@ async fn a_result_that_cannot_be_stored_is_refused_before_the_first_write() {
             .contains("derive `Serialize` and `Deserialize`")
     );
     assert_eq!(bank.charges.values(), [0; 0]);
+}
+
+async fn charge_once(bank: &Bank, payment: u64) -> anyhow::Result<()> {
+    Ok(WritePolicy::new().call(|| bank.charge(payment)).await?)
+}
+
+#[source]
+async fn charging_source(#[output] out: &mut Output<u64>, bank: &Bank) -> anyhow::Result<()> {
+    let mut out = out.positions::<u64>()?;
+    for payment in 0..5 {
+        charge_once(bank, payment).await?;
+        out.send(payment, payment).await?;
+    }
+    Ok(())
+}
+
+#[aggregate]
+async fn charging_sum(payment: &u64, sum: &mut u64, bank: &Bank) -> anyhow::Result<()> {
+    charge_once(bank, *payment).await?;
+    *sum += payment;
+    Ok(())
+}
+
+#[join]
+async fn charging_pair(payment: &u64, _account: &u64, bank: &Bank) -> anyhow::Result<()> {
+    charge_once(bank, *payment).await
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_in_a_source_an_aggregate_or_a_join_is_refused_if_it_could_be_made_again() {
+    let (bank, queue) = (Bank::default(), || Queue::of(upto(5)).read());
+    let stored = |job: Job| job.checkpoint(Checkpoint::in_store(Memory::default()));
+    let sum = |items: Pipeline<u64>| items.aggregate(|_| 0, charging_sum(bank.clone())).discard();
+    let pairs = |left: Pipeline<u64>, right: Pipeline<u64>| {
+        (left.join(right, |it| *it, |it| *it, charging_pair(bank.clone()))).discard()
+    };
+    for job in [
+        stored(Pipeline::new(charging_source(bank.clone())).discard()),
+        stored(sum(input(5))),
+        stored(pairs(input(5), input(5))),
+        sum(queue()),
+        sum(queue()).store(Memory::default()),
+        pairs(queue(), numbers(5)),
+        pairs(numbers(5), queue()),
+    ] {
+        let error = refusal(job, &bank).await;
+        assert!(error.contains("only transforms and sinks"), "{error}");
+    }
+
+    let accepting = charging_sum(bank.clone()).at_least_once();
+    for job in [
+        stored(Pipeline::new(charging_source(bank.clone()).at_least_once()).discard()),
+        queue().aggregate(|_| 0, accepting).discard(),
+        Pipeline::new(charging_source(bank.clone())).discard(),
+        sum(numbers(5)),
+    ] {
+        job.await.unwrap();
+    }
+    assert_eq!(bank.charges.values().len(), 20);
+}
+
+#[source]
+async fn posting_queue(#[output] out: &mut Output<u64>, bank: &Bank) -> anyhow::Result<()> {
+    let acks = bank.clone();
+    let mut out = out.track(move |tags: Vec<u64>, _| {
+        let bank = acks.clone();
+        async move { charge_once(&bank, tags[0]).await }
+    });
+    charge_once(bank, 0).await?;
+    Ok(out.send(1, 1_u64, 1).await?)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_queue_may_receive_and_acknowledge_with_writes() {
+    let bank = Bank::default();
+    let job = Pipeline::new(posting_queue(bank.clone())).discard();
+    job.await.unwrap();
+    assert_eq!(bank.charges.values(), [0, 1]);
 }
