@@ -7,10 +7,10 @@ use futures::{StreamExt, stream};
 use steadline::Verdict::*;
 use steadline::testing::{EventKind, Fault, Faults, Limit, Service};
 use steadline::{
-    CircuitBreaker, MaxFailures, OnItemFailure, Pipeline, Report, RunError, RunErrorKind, WhenOpen,
-    WritePolicy, transform,
+    CircuitBreaker, MaxFailures, OnItemFailure, Output, Pipeline, Report, RunError, RunErrorKind,
+    WhenOpen, WritePolicy, source, transform,
 };
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use crate::pace::ask;
 use crate::resume::{Folder, input};
@@ -283,6 +283,58 @@ async fn a_letter_does_not_wait_for_input_that_may_never_come() {
         let run = rig.run(case.pipeline(&rig, Service::new(), quiet));
         timeout(secs(10), run).await.unwrap_err();
         assert_eq!(rig.letters(), [1], "{case:?}");
+    }
+}
+
+/// The numbers from 0, each `gap` after the one before.
+fn trickle(gap: Duration) -> Pipeline<u64> {
+    Pipeline::stream(stream::iter(0..).then(move |number| async move {
+        sleep(gap).await;
+        number
+    }))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_closed_account_sets_few_items_aside_though_they_come_slowly() {
+    for case in cases() {
+        for (gap, letters) in [(2, 0), (4, 1), (60, 5), (280, 7)] {
+            let rig = Rig::new(service().poison(5..1000, Permanent));
+            let run = rig.run(case.pipeline(&rig, Service::new(), trickle(secs(gap))));
+            assert_eq!(run.await.unwrap_err().kind(), RunErrorKind::TooManyFailures);
+            assert_eq!(rig.letters().len(), letters, "{case:?}, {gap} s apart");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_success_a_letter_again_waits_only_a_few_seconds() {
+    for case in cases() {
+        let rig = Rig::new(service().poison([0, 1, 2, 4], Permanent));
+        let run = rig.run(case.pipeline(&rig, Service::new(), trickle(secs(60))));
+        timeout(secs(5 * 60 + 4), run).await.unwrap_err();
+        assert_eq!(rig.letters(), [0, 1, 2, 4], "{case:?}");
+    }
+}
+
+#[source]
+async fn one_at_a_time(#[output] out: &mut Output<u64>) -> anyhow::Result<()> {
+    let (done, mut is_done) = tokio::sync::mpsc::unbounded_channel();
+    let acknowledge = move |_: Vec<u64>, _| ready(done.send(()).map_err(anyhow::Error::from));
+    let mut out = out.track(acknowledge).limited_to(1);
+    for number in 0..20 {
+        out.send(number, number, number).await?;
+        is_done.recv().await;
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_source_that_waits_for_its_bad_items_is_kept_only_a_few_seconds_by_each() {
+    for case in cases() {
+        let rig = Rig::new(service().poison(0..10, Permanent));
+        let run = rig.run(case.pipeline(&rig, Service::new(), Pipeline::new(one_at_a_time())));
+        assert!(run.await.unwrap().elapsed() < secs(35), "{case:?}");
+        assert_eq!(rig.letters(), upto(10), "{case:?}");
     }
 }
 

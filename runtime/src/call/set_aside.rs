@@ -23,8 +23,10 @@ use crate::settle::{ItemMeta, Unwritten, claim_of};
 use crate::sync::{Mutex, lock};
 use crate::time::Alarm;
 
-/// A node that has had nothing to do for this long waits no longer for a success.
+/// A node that has had nothing to do for this long waits no longer for a success. Each wait in vain
+/// doubles the next, so that the waits soon outlast the gaps in a slow input.
 const IDLE: Duration = Duration::from_secs(3);
+const LONGEST_IDLE: Duration = Duration::from_secs(300);
 const MOST_HELD: usize = 10_000;
 /// An input that ends with this many failures and no success fails the run.
 const ALL_FAILED: u64 = 20;
@@ -54,6 +56,8 @@ pub(crate) struct SetAside<T> {
     /// How many items have come here, and the first.
     seen: (u64, Option<Failed>),
     idle_since: Option<Instant>,
+    /// The node's progress when it last waited in vain, and how long it will wait with no more.
+    patience: (u64, Duration),
     alarm: Alarm,
     env: Arc<NodeEnv>,
 }
@@ -91,6 +95,7 @@ impl<T> SetAside<T> {
             row_is_void: false,
             seen: (0, None),
             idle_since: None,
+            patience: (0, IDLE),
             alarm: Alarm::default(),
             env: env.clone(),
         }
@@ -156,9 +161,28 @@ impl<T> SetAside<T> {
             self.idle_since = None;
             return;
         }
-        let until = *self.idle_since.get_or_insert_with(Instant::now) + IDLE;
-        while self.is_holding() && self.alarm.rang(until, cx) {
-            self.release(if Instant::now() < until { 0 } else { u64::MAX });
+        self.poll_idle(progress, cx);
+    }
+
+    #[cold]
+    fn poll_idle(&mut self, progress: u64, cx: &mut Context<'_>) {
+        let since = *self.idle_since.get_or_insert_with(Instant::now);
+        let patience = match self.patience {
+            (then, patience) if then == progress => patience,
+            _ => IDLE,
+        };
+        loop {
+            let (run, waited) = (&self.env.run, since.elapsed());
+            // No success can come from a source that is waiting for these very items.
+            let is_in_vain = || run.is_flushing() || run.ledger.is_held_up_by(self.held.len());
+            if waited >= patience || (waited >= IDLE && is_in_vain()) {
+                self.patience = (progress, (patience * 2).min(LONGEST_IDLE));
+                return self.release(u64::MAX);
+            }
+            let looks = (waited.as_secs() / IDLE.as_secs()) as u32;
+            if !self.alarm.rang(since + IDLE * (looks + 1), cx) {
+                return;
+            }
         }
     }
 

@@ -18,7 +18,7 @@ const TICK: Duration = millis(1);
 /// What a run gives its nodes to account for their items when the grace is shorter.
 const LAST_WORD: Duration = millis(50);
 
-/// The longest turn of a learned pace, and the longest that a letter waits for a success.
+/// The longest turn of a learned pace, and how long a first letter waits for a success.
 const LONGEST_TURN: Duration = millis(10_000);
 const HELD_LETTER: Duration = millis(3_000);
 
@@ -154,10 +154,12 @@ impl Model<'_> {
             }
             _ => None,
         });
+        // Each letter that waits in vain doubles the wait of the next.
+        let failed = node.log.calls.iter().filter(|it| !it.is_done());
         steady
             + millis(layers + backoff(spec.node_retry) + policy)
             + asked.max().unwrap_or_default()
-            + HELD_LETTER
+            + HELD_LETTER * 2_u32.pow(failed.skip(1).take(7).count() as u32)
             + TICK
     }
 }
