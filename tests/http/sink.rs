@@ -237,14 +237,63 @@ async fn a_put_that_runs_out_of_attempts_is_not_in_doubt() {
 async fn only_a_batch_that_is_safe_to_repeat_is_halved_to_find_its_bad_item() {
     let server =
         Server::new(|seen, _| status(if seen.body.contains('2') { 400 } else { 200 })).await;
-    let rejected = |item| (item, Verdict::Permanent);
     assert_eq!(
         letters_of(posts(&server), [1, 2, 3]).await,
-        [1, 2, 3].map(rejected)
+        [1, 2, 3].map(|item| (item, Verdict::Unknown))
     );
     assert_eq!(server.count(), 1);
     let upserts = Writer::new(client().post(server.url("/")).idempotent());
-    assert_eq!(letters_of(upserts, [1, 2, 3]).await, [rejected(2)]);
+    assert_eq!(
+        letters_of(upserts, [1, 2, 3]).await,
+        [(2, Verdict::Permanent)]
+    );
+}
+
+#[tokio::test]
+async fn a_rejected_batch_costs_no_good_item() {
+    for (code, verdict) in [
+        (422, Verdict::Unknown),
+        (409, Verdict::Unknown),
+        (404, Verdict::Fatal),
+    ] {
+        let server =
+            Server::new(move |seen, _| status(if seen.body.contains('2') { code } else { 200 }))
+                .await;
+        let run = |writer: Writer| {
+            let sink = writer.batch_sink::<u32>(8).unwrap();
+            Pipeline::iter([1, 2, 3, 4])
+                .to(sink.on_item_failure(steadline::OnItemFailure::Skip))
+                .run()
+        };
+        let error = run(posts(&server)).await.unwrap_err();
+        assert_eq!((error.verdict(), server.count()), (verdict, 1));
+        let words = error.to_string();
+        assert!(
+            words.contains("`atomic()`") && words.contains(&format!("HTTP {code}")),
+            "{words}"
+        );
+
+        let report = run(posts(&server).atomic()).await.unwrap();
+        assert_eq!(report.node("http_sink").unwrap().skipped, 1);
+        let mut written = bodies(&server);
+        written.retain(|it| !it.contains('2'));
+        assert_eq!(written, ["[1]", "[3,4]"]);
+    }
+}
+
+#[tokio::test]
+async fn the_letters_of_a_rejected_batch_have_the_reply() {
+    let server = Server::script([reply(422, &[], "no such colour")]).await;
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let sink = posts(&server).batch_sink::<u32>(8).unwrap();
+    let sink = sink.dead_letters(DeadLetterFile::new(file.path()).sink());
+    Pipeline::iter([1, 2]).to(sink).run().await.unwrap();
+    let letters = std::fs::read_to_string(file.path()).unwrap();
+    assert_eq!(
+        letters.matches(r#""reply":"no such colour""#).count(),
+        2,
+        "{letters}"
+    );
 }
 
 #[tokio::test]

@@ -1,5 +1,7 @@
 //! One request of a sink, and what its response says of the items in it.
 
+use std::fmt;
+
 use bytes::Bytes;
 use reqwest::StatusCode;
 use reqwest::header::CONTENT_TYPE;
@@ -67,17 +69,20 @@ impl Delivery {
         Ok(prepared.send_for(Caller::Sink, read).await?.value)
     }
 
-    /// Whether a batch that failed with `error` could fare better in parts, and is safe to send so.
-    pub(super) fn may_halve(&self, error: &Error) -> bool {
-        let may_help = match error.status() {
-            Some(StatusCode::PAYLOAD_TOO_LARGE) => true,
+    /// A request for several items was rejected with `error`, which need not be the fault of them
+    /// all. `Ok` if it is safe to send them again in parts, and otherwise what they all fail with.
+    pub(super) fn may_halve(&self, error: Error, is_atomic: bool) -> Result<(), Error> {
+        let status = error.status().map(|it| it.as_u16());
+        let verdict = match status {
+            _ if is_atomic || self.template.idempotent => return Ok(()),
+            Some(413) => return Ok(()),
+            // These turn down the request itself, before any of it is done.
+            Some(403..=407 | 410 | 411 | 414 | 415 | 431) => Verdict::Fatal,
             // Some services have written the items before the bad one.
-            Some(StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY) => {
-                self.template.idempotent
-            }
-            _ => false,
+            _ => Verdict::Unknown,
         };
-        may_help && error.verdict() == Verdict::Permanent
+        let error = Error::of(verdict, BatchRejected(error));
+        Err((status.iter()).fold(error, |error, it| error.with_code(it.to_string())))
     }
 
     /// The outcomes, or why they are not known.
@@ -101,6 +106,23 @@ impl Delivery {
             }
         }
         Ok(vec![Ok(()); items])
+    }
+}
+
+#[derive(Debug)]
+struct BatchRejected(Error);
+
+impl fmt::Display for BatchRejected {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let advice = "to find its bad item, declare the writer `atomic()` if the service writes all \
+                      of a batch or none, or the request `idempotent()`";
+        write!(f, "a batch was rejected as a whole ({advice}): {}", self.0)
+    }
+}
+
+impl std::error::Error for BatchRejected {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&self.0)
     }
 }
 

@@ -41,6 +41,7 @@ pub fn sink<T: Serialize + Sync + 'static>(
 pub struct Writer {
     request: Request,
     keyed: bool,
+    atomic: bool,
     outcomes: Option<Box<Outcomes>>,
 }
 
@@ -61,6 +62,7 @@ impl Writer {
         Self {
             request,
             keyed: false,
+            atomic: false,
             outcomes: None,
         }
     }
@@ -70,6 +72,13 @@ impl Writer {
     /// The service must apply each key only once.
     pub fn idempotency_keys(mut self) -> Self {
         self.keyed = true;
+        self
+    }
+
+    /// Says that the service writes nothing of a batch that it rejects. Such a batch is then sent again
+    /// in halves, until only its bad items fail.
+    pub fn atomic(mut self) -> Self {
+        self.atomic = true;
         self
     }
 
@@ -102,7 +111,8 @@ impl Writer {
     /// The node, which sends at most `size` items in each request, as a JSON array.
     ///
     /// A batch also closes at about 8 MiB, and one that is answered with 413 is sent again in halves.
-    /// So is one that is answered with 400 or 422, if the request is [idempotent](Request::idempotent).
+    /// So is any other that is rejected, if the request is [idempotent](Request::idempotent) or the
+    /// write is [atomic](Self::atomic). Otherwise no item is blamed, since the reply names none.
     ///
     /// # Errors
     ///
@@ -111,12 +121,7 @@ impl Writer {
         self,
         size: usize,
     ) -> Result<BatchSinkNode<JsonBatchSink<T>>, Error> {
-        let (delivery, body) = (self.delivery()?, None);
-        Ok(Node::batch_sink(
-            NAME,
-            size,
-            JsonBatchSink { delivery, body },
-        ))
+        self.batches(size, None)
     }
 
     /// As [`batch_sink`](Self::batch_sink), for a service that wants some other `body` than an array.
@@ -149,13 +154,20 @@ impl Writer {
         F: Fn(&[Entry<'_, T>]) -> B + Send + Sync + 'static,
         B: Into<Bytes>,
     {
-        let delivery = self.delivery()?;
-        let body: Option<Arc<Body<T>>> = Some(Arc::new(move |batch| body(batch).into()));
-        Ok(Node::batch_sink(
-            NAME,
-            size,
-            JsonBatchSink { delivery, body },
-        ))
+        self.batches(size, Some(Arc::new(move |batch| body(batch).into())))
+    }
+
+    fn batches<T: Serialize + Sync + 'static>(
+        self,
+        size: usize,
+        body: Option<Arc<Body<T>>>,
+    ) -> Result<BatchSinkNode<JsonBatchSink<T>>, Error> {
+        let sink = JsonBatchSink {
+            atomic: self.atomic,
+            delivery: self.delivery()?,
+            body,
+        };
+        Ok(Node::batch_sink(NAME, size, sink))
     }
 
     fn delivery(self) -> Result<Arc<Delivery>, Error> {
@@ -194,6 +206,7 @@ pub struct JsonBatchSink<T> {
     delivery: Arc<Delivery>,
     /// With none, the body is an array.
     body: Option<Arc<Body<T>>>,
+    atomic: bool,
 }
 
 impl<T> JsonBatchSink<T> {
@@ -215,26 +228,29 @@ impl<T> JsonBatchSink<T> {
                 whole if part.len() == items => whole,
                 whole => format!("{}{start:06x}{end:06x}", &whole[..24]),
             };
-            match self
+            let mut sent = self
                 .delivery
                 .send(body(part.clone()), key, part.len())
-                .await
+                .await;
+            if let Err(error) = &sent
+                && (part.len() > 1 && error.verdict() == Verdict::Permanent)
             {
-                Ok(each) => outcomes.extend(each),
-                Err(error) if part.len() > 1 && self.delivery.may_halve(&error) => {
+                let Err(error) = self.delivery.may_halve(error.clone(), self.atomic) else {
                     ends.push(start + part.len() / 2);
                     continue;
+                };
+                sent = Err(error);
+            }
+            match sent {
+                Ok(each) => outcomes.extend(each),
+                Err(error) if matches!(error.verdict(), Verdict::Permanent | Verdict::Unknown) => {
+                    outcomes.resize(end, Err(error.into()));
                 }
-                Err(error) => match error.verdict() {
-                    Verdict::Permanent | Verdict::Unknown => {
-                        outcomes.resize(end, Err(error.into()))
-                    }
-                    // The other parts would only meet the same outage.
-                    _ => {
-                        outcomes.resize(items, Err(error.into()));
-                        break;
-                    }
-                },
+                // The other parts would only meet the same outage.
+                Err(error) => {
+                    outcomes.resize(items, Err(error.into()));
+                    break;
+                }
             }
             ends.pop();
         }
@@ -287,7 +303,11 @@ impl<T: Serialize + Sync + 'static> BatchSink for JsonBatchSink<T> {
 
     fn fork(&self) -> Option<Self> {
         let (delivery, body) = (self.delivery.clone(), self.body.clone());
-        Some(Self { delivery, body })
+        Some(Self {
+            delivery,
+            body,
+            ..*self
+        })
     }
 }
 
