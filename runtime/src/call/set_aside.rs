@@ -187,7 +187,15 @@ impl<T> SetAside<T> {
     }
 
     #[cold]
-    fn carry_out(&mut self, rejected: Rejected<T>) {
+    fn carry_out(&mut self, mut rejected: Rejected<T>) {
+        if rejected.action == FailureAction::DeadLetter
+            && rejected.failed.failure.verdict() != Verdict::Unknown
+            && rejected.meta.is_some_and(|it| self.env.was_written(it))
+        {
+            // A replay would write it again.
+            rejected.failed.failure = rejected.failed.failure.into_verdict(Verdict::Unknown);
+            self.env.counters.unknown.add(1);
+        }
         if let Some((uncounted, meta)) = self.uncounted.as_ref().zip(rejected.meta) {
             lock(uncounted).push(meta.ordinal);
         }

@@ -37,8 +37,8 @@ pub use positioned::Positioned;
 pub use resume::Resume;
 
 use crate::pipeline::Job;
-use crate::run::{Context, Setup};
-use crate::settle::claims_of;
+use crate::run::{Context, Run, Setup};
+use crate::settle::{ItemMeta, claims_of};
 use crate::store::{Files, Opener, Store};
 
 /// Where a job keeps its progress and its journal. A path converts to this type.
@@ -114,6 +114,17 @@ pub struct Place {
     pub part: Option<u64>,
 }
 
+impl Place {
+    fn of(meta: ItemMeta, run: &Run) -> Self {
+        let counts = |claim| !run.ledger.is_hollow(claim);
+        let identity = meta.identity.filter(|_| meta.claim.is_some_and(counts));
+        Self {
+            ordinal: meta.ordinal,
+            part: identity.map(|it| if meta.derived { it.low_bits() | 1 } else { 0 }),
+        }
+    }
+}
+
 impl Context {
     /// Keeps the watermark from stopping among the items of this call, for a sink that can undo their
     /// write only as a whole. Either all of them are below it, or none is.
@@ -123,15 +134,7 @@ impl Context {
 
     /// The place of each item of this call, in order.
     pub fn places(&self) -> impl ExactSizeIterator<Item = Place> {
-        (0..self.items).map(|item| {
-            let meta = self.meta_at(item);
-            let counts = |claim| !self.env.run.ledger.is_hollow(claim);
-            let identity = meta.identity.filter(|_| meta.claim.is_some_and(counts));
-            Place {
-                ordinal: meta.ordinal,
-                part: identity.map(|it| if meta.derived { it.low_bits() | 1 } else { 0 }),
-            }
-        })
+        (0..self.items).map(|item| Place::of(self.meta_at(item), &self.env.run))
     }
 }
 
@@ -139,5 +142,14 @@ impl Setup {
     /// The job's checkpoint, if it has one.
     pub fn resume(&self) -> Option<Resume> {
         Resume::of(&self.env.run)
+    }
+
+    /// For a sink that keeps what earlier runs wrote above the watermark: says which items those are.
+    ///
+    /// If one of them fails before it reaches the sink this time, its dead letter is `Unknown`, so that
+    /// no replay writes it again. Only the first function that a node gives is used.
+    pub fn recognise(&self, has_written: impl Fn(Place) -> bool + Send + Sync + 'static) {
+        let has_written = move |run: &Run, item| has_written(Place::of(item, run));
+        _ = self.env.has_written.set(Box::new(has_written));
     }
 }

@@ -1,5 +1,6 @@
 //! One node's name, options and counts, for the length of a run.
 
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -37,8 +38,12 @@ pub(crate) struct NodeEnv {
     pub(super) care: AtomicU8,
     /// How many revocations there had been when the node last went through the items that it holds.
     pub(crate) sifted: Counter,
+    /// For a sink that knows which items it has written in an earlier run.
+    pub(crate) has_written: OnceLock<Box<HasWritten>>,
     pub(crate) run: Arc<Run>,
 }
+
+type HasWritten = dyn Fn(&Run, ItemMeta) -> bool + Send + Sync;
 
 impl NodeEnv {
     #[inline]
@@ -76,6 +81,13 @@ impl NodeEnv {
         let followers = self.run.followers_of(self.number);
         let nodes = lock(&self.run.nodes).clone().into_iter();
         (nodes.filter_map(|it| it.upgrade())).filter(move |it| followers.contains(&it.number))
+    }
+
+    /// Whether a sink after this node has something of the item from an earlier run.
+    pub(crate) fn was_written(&self, item: ItemMeta) -> bool {
+        let has_it =
+            |node: Arc<Self>| (node.has_written.get()).is_some_and(|it| it(&self.run, item));
+        self.run.checkpoint.is_some() && self.followers().any(has_it)
     }
 
     /// For a source that is about to send an item in a span.

@@ -139,6 +139,7 @@ pub(super) async fn launch(plan: Plan, relay: &Relay) -> Result<Launch, RunError
         let env = Arc::new(NodeEnv {
             care: (u8::from(config.may_need_journal && is_guarded) * GUARDED).into(),
             sifted: Default::default(),
+            has_written: Default::default(),
             name,
             identity,
             number: node.number,

@@ -32,6 +32,7 @@ macro_rules! tests {
             commit::errors_quote_no_value
             commit::old_tokens_are_deleted_and_a_later_format_is_refused
             resume::each_row_is_written_once_though_the_database_is_ahead
+            resume::the_letter_of_an_item_that_has_a_row_already_is_not_for_replay
             resume::an_older_checkpoint_or_lost_batches_are_refused
             resume::a_changed_scan_is_refused
             resume::rows_that_cannot_be_recognised_need_a_key

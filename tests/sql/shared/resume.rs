@@ -1,11 +1,12 @@
 //! A job with a checkpoint writes each row once.
 
 use std::path::Path;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fs, io};
 
 use steadline::checkpoint::Checkpoint;
-use steadline::{Output, Pipeline, Report, RunError, source};
+use steadline::{DeadLetter, Output, Pipeline, Report, RunError, Verdict, source};
 use tempfile::tempdir;
 use tokio::time::sleep;
 
@@ -74,6 +75,56 @@ pub(crate) async fn each_row_is_written_once_though_the_database_is_ahead() {
             .await
             .is_empty()
     );
+}
+
+#[steadline::transform]
+fn fail_at(id: &i64, bad: &Vec<i64>) -> io::Result<i64> {
+    match bad.contains(id) {
+        true => Err(io::ErrorKind::InvalidData.into()),
+        false => Ok(*id),
+    }
+}
+
+#[steadline::sink]
+fn review(letter: DeadLetter<i64>, letters: Arc<Mutex<Vec<(i64, Verdict)>>>) {
+    letters.lock().unwrap().push((letter.item, letter.verdict));
+}
+
+pub(crate) async fn the_letter_of_an_item_that_has_a_row_already_is_not_for_replay() {
+    for flattens in [false, true] {
+        let (scratch, folder) = (Scratch::new(EVENTS).await, tempdir().unwrap());
+        let letters = Arc::new(Mutex::new(Vec::new()));
+        let copy = |bad: Vec<i64>, stall| {
+            let checkpoint = Checkpoint::new(folder.path().join("job"));
+            let mut ids = Pipeline::new(counting(-1))
+                .then(stall_at(stall))
+                .then(fail_at(bad).dead_letters(review(letters.clone())));
+            if flattens {
+                ids = ids.map(|id| vec![id]).flatten();
+            }
+            ids.to(events(scratch.db().table("events")).linger(Duration::from_millis(2)))
+                .checkpoint(checkpoint.every(Duration::from_secs(600)))
+                .run()
+        };
+        let written = async {
+            while scratch.ids().await.len() < 9 {
+                sleep(Duration::from_millis(2)).await;
+            }
+        };
+        tokio::select! {
+            ended = copy(vec![3], 10) => panic!("{ended:?}"),
+            () = written => {}
+        }
+        letters.lock().unwrap().clear();
+        copy(vec![3, 5, 20], -1).await.unwrap();
+        let expected = [
+            (3, Verdict::Permanent),
+            (5, Verdict::Unknown),
+            (20, Verdict::Permanent),
+        ];
+        assert_eq!(*letters.lock().unwrap(), expected);
+        assert_eq!(scratch.ids().await.len(), 2_998);
+    }
 }
 
 pub(crate) async fn an_older_checkpoint_or_lost_batches_are_refused() {

@@ -45,7 +45,7 @@ pub(crate) struct Record {
 pub(super) struct Places {
     resume: Resume,
     sink: Sink,
-    earlier: Spans,
+    earlier: Arc<Spans>,
     at_least_once: bool,
     /// Rows that an earlier run wrote in a place where another has now come, each by the ordinal of
     /// that place and its own digest.
@@ -84,11 +84,20 @@ impl Places {
         Ok(Self {
             resume,
             sink,
-            earlier: Spans::merging(spans),
+            earlier: Arc::new(Spans::merging(spans)),
             at_least_once,
             displaced: Mutex::default(),
             committed,
         })
+    }
+
+    /// Tells whether an earlier run has committed a row for the item in a place, or for a part of it.
+    pub(super) fn recogniser(&self) -> impl Fn(Place) -> bool + use<> {
+        let earlier = self.earlier.clone();
+        move |place| {
+            let whole = (place.part == Some(0)).then(|| Span::of_whole(&place));
+            (Span::of_place(&place).iter().chain(&whole)).any(|it| earlier.around(it).is_some())
+        }
     }
 
     /// Those rows of `batch` that no earlier run has committed.
@@ -136,6 +145,9 @@ impl Places {
                 continue;
             };
             until = until.max(span.ordinals.end);
+            if span.part != 0 {
+                spans.push(Span::of_whole(&places[row]));
+            }
             let span = span.wherever_it_may_come(|| digest(batch, row));
             if !spans.last_mut().is_some_and(|last| last.absorb(&span)) {
                 spans.push(span);
@@ -191,6 +203,15 @@ impl Span {
             part: place.part?.cast_signed(),
             ordinals: ordinal..ordinal + 1,
         })
+    }
+
+    /// Says that some part of the source's item has a row. No place has this part: digests are odd.
+    fn of_whole(place: &Place) -> Self {
+        let ordinal = place.ordinal.cast_signed();
+        Self {
+            part: 2,
+            ordinals: ordinal..ordinal + 1,
+        }
     }
 
     /// A part other than 0 is a digest of the item's identity, so it names the item by itself. Rows

@@ -169,6 +169,9 @@ impl<W: Writer> OpenSink<W> {
             Some(resume) => Some(Places::load(&db, resume, setup.node(), at_least_once).await?),
             None => None,
         };
+        if let Some(places) = places.as_ref().filter(|_| !at_least_once) {
+            setup.recognise(places.recogniser());
+        }
         Ok(Self {
             db,
             table,
