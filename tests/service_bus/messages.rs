@@ -1,7 +1,7 @@
 //! What a message is made of, and what becomes of each one that is sent.
 
 use fe2o3_amqp::types::messaging::{AmqpValue, ApplicationProperties, Body, Data, Properties};
-use fe2o3_amqp::types::primitives::Value;
+use fe2o3_amqp::types::primitives::{SimpleValue, Value};
 use steadline::{OnItemFailure, Pipeline, Verdict};
 use steadline_connectors::broker::{Decoder, Encoder, Message};
 use steadline_connectors::conformance::Fault;
@@ -80,7 +80,40 @@ async fn other_clients_bodies_ids_and_properties_are_read() {
         Message::new("text"),
         Message::new(r#"{"a":[1,2.5]}"#),
     ];
-    assert_eq!(read(queue(&mock), 3).await, expected);
+    let parts = |it: Message| (it.body, it.id, it.headers);
+    let found = Vec::from_iter(read(queue(&mock), 3).await.into_iter().map(parts));
+    assert_eq!(found, expected.map(parts));
+}
+
+#[tokio::test]
+async fn a_property_that_is_passed_on_unchanged_keeps_its_type() {
+    let mock = Mock::new(LONG).await;
+    let properties = |changed: SimpleValue| {
+        let properties = ApplicationProperties::builder()
+            .insert("count", 3)
+            .insert("large", u64::MAX)
+            .insert("price", 2.0)
+            .insert("rush", true)
+            .insert("none", SimpleValue::Null)
+            .insert("bytes", SimpleValue::Binary(b"abc".to_vec().into()))
+            .insert("time", SimpleValue::Timestamp(1_234.into()))
+            .insert("text", "3")
+            .insert("changed", changed);
+        Some(properties.build())
+    };
+    let mut first = amqp(Body::Value(AmqpValue("body".into())));
+    first.application_properties = properties(1.into());
+    mock.state().store(QUEUE, first);
+
+    let message = read(queue(&mock), 1).await.remove(0);
+    // As by way of a dead-letter file.
+    let stored = serde_json::to_string(&message.with_header("changed", "2")).unwrap();
+    let message: Message = serde_json::from_str(&stored).unwrap();
+    let sink = queue(&mock).sink_with(Encoder::message());
+    Pipeline::iter([message]).to(sink).await.unwrap();
+    let mut state = mock.state();
+    let sent = state.entity(QUEUE).messages.values().next().unwrap();
+    assert_eq!(sent.message.application_properties, properties("2".into()));
 }
 
 #[tokio::test]

@@ -17,6 +17,9 @@ use crate::queue::Delivery;
 /// The most characters in a message's id or its session's.
 const MAX_ID: usize = 128;
 
+/// Begins a typed header in AMQP 1.0. None in RabbitMQ's AMQP begins so.
+const TYPED: &[u8] = b"\0";
+
 /// The service takes a link for one that it has already if their names are the same.
 pub(super) fn link_name() -> String {
     format!("steadline-{}", Uuid::new_v4())
@@ -42,6 +45,20 @@ pub(super) fn bytes(value: Value) -> Vec<u8> {
         Value::Uuid(id) => Uuid::from_bytes(id.into_inner()).to_string().into(),
         value => serde_json::to_vec(&value).unwrap_or_else(|_| format!("{value:?}").into()),
     }
+}
+
+fn untyped(bytes: Vec<u8>) -> SimpleValue {
+    match String::from_utf8(bytes) {
+        Ok(text) => SimpleValue::String(text),
+        Err(other) => SimpleValue::Binary(other.into_bytes().into()),
+    }
+}
+
+/// A header as it was read, unless its value has been changed since.
+fn original(typed: &[(String, Vec<u8>)], name: &str, value: &[u8]) -> Option<SimpleValue> {
+    let (_, encoded) = typed.iter().find(|(other, _)| other == name)?;
+    let original: SimpleValue = serde_amqp::from_slice(encoded.strip_prefix(TYPED)?).ok()?;
+    (bytes(original.clone().into()) == value).then_some(original)
 }
 
 fn text(id: MessageId) -> String {
@@ -78,11 +95,16 @@ pub(super) fn read<Receipt>(
     message.properties.reply_to = properties.reply_to;
     message.properties.kind = properties.subject;
     let headers = from.application_properties.unwrap_or_default().0;
-    message.headers = Vec::from_iter(
-        headers
-            .into_iter()
-            .map(|(name, it)| (name, bytes(it.into()))),
-    );
+    for (name, value) in headers {
+        let plain = bytes(value.clone().into());
+        if untyped(plain.clone()) != value
+            && let Ok(encoded) = serde_amqp::to_vec(&value)
+        {
+            let typed = [TYPED, &encoded].concat();
+            message.typed_headers.push((name.clone(), typed));
+        }
+        message.headers.push((name, plain));
+    }
 
     let annotations = from.message_annotations.unwrap_or_default();
     let annotation = |name: &str| annotations.get(&OwnedKey::from(name));
@@ -121,11 +143,10 @@ pub(super) fn write(from: Message) -> Result<amqp::Message<Data>, Error> {
         subject: from.properties.kind,
         ..Default::default()
     };
-    let value = |bytes| match String::from_utf8(bytes) {
-        Ok(text) => SimpleValue::String(text),
-        Err(other) => SimpleValue::Binary(other.into_bytes().into()),
-    };
-    let headers = from.headers.into_iter().map(|(name, it)| (name, value(it)));
+    let headers = from.headers.into_iter().map(|(name, value)| {
+        let original = original(&from.typed_headers, &name, &value);
+        (name, original.unwrap_or_else(|| untyped(value)))
+    });
     let message = amqp::Message::builder()
         .header(header)
         .properties(properties)
