@@ -110,7 +110,7 @@ async fn send(
                     false => Verdict::Transient,
                 };
                 let words = "the broker turned a message down, as it does when a queue is full or \
-                             has crashed";
+                             has crashed; to wait for room, see `wait_when_full` and `at_least_once`";
                 *flight.outcome = Some(Err(Error::new(verdict, words)));
             }
             Err(error) if error.reply_code() != Some(PRECONDITION_FAILED) => {
