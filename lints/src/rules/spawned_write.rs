@@ -9,13 +9,14 @@ pub(super) const RULE: Rule = Rule {
     level: Level::Warning,
     reach: Reach::Crate,
     audits: false,
-    summary: "A call to a non-idempotent edge inside `spawn`, in a function that is retried.",
+    summary: "A call to a non-idempotent edge inside `tokio::spawn`, in a function that is retried.",
     explanation: "\
 Once an attempt has begun a non-idempotent edge call, Steadline does not repeat that attempt. It
 learns of the call by polling it. A spawned task is polled elsewhere, so the call goes unnoticed,
 and a timeout or a later failure runs the function, and the write, again.
 
-Await the edge in the function itself. `join!` and `try_join!` run several at once with no task.
+Use `steadline::spawn`, whose task counts as part of the attempt, or await the edge in the function
+itself. `join!` and `try_join!` run several at once with no task.
 The rule also knows `WritePolicy`, and the connectors' `commit` and their POST or PATCH with no key.",
     bad: r#"#[edge(idempotent = false)]
 async fn charge(bank: Bank, order: Order) -> anyhow::Result<Receipt> {
@@ -33,7 +34,7 @@ async fn charge(bank: Bank, order: Order) -> anyhow::Result<Receipt> {
 
 #[transform]
 async fn pay(order: Order, bank: Bank) -> anyhow::Result<Receipt> {
-    Ok(charge(bank, order).await?)
+    Ok(steadline::spawn(charge(bank, order)).await??)
 }"#,
     fix: None,
     check,
@@ -62,7 +63,7 @@ fn check(analysis: &Analysis<'_>, findings: &mut Findings) {
                     "it is called in a spawned task, where Steadline cannot see that the write \
                      has begun",
                 )
-                .help("await the edge without `spawn`, or set `idempotent = false` here too");
+                .help("use `steadline::spawn`, or await the edge without a task");
             findings.add(subject, diagnostic);
         }
     }
@@ -91,6 +92,7 @@ fn is_spawned(site: Site<'_>) -> bool {
     let mut is_deferred = !site.is_awaited();
     site.ancestors().any(|outer| {
         is_deferred |= matches!(outer.expr(), syn::Expr::Async(_));
-        is_deferred && outer.calls(&["spawn", "spawn_local"])
+        let is_ours = outer.call().is_some_and(|it| it.path == "steadline::spawn");
+        is_deferred && outer.calls(&["spawn", "spawn_local"]) && !is_ours
     })
 }

@@ -1,3 +1,4 @@
+use steadline::spawn;
 use steadline_connectors::http::Client;
 use steadline_connectors::postgres::Postgres;
 
@@ -19,12 +20,15 @@ async fn in_background(order: Order) -> Result<Receipt> {
 async fn spawns(order: Order, tasks: &mut JoinSet<()>) -> Result<Receipt> {
     tokio::spawn(charge(order)).await?; // fires in the command
     tasks.spawn(async move { checkout(order).await }); // fires in the command
+    tokio::spawn(async move { spawn(charge(order)).await }); // fires in the command
     in_background(order).await // fires in the command
 }
 
 #[transform]
 async fn near_misses(order: Order) -> Result<Receipt> {
     tokio::spawn(quote(order)).await?;
+    steadline::spawn(charge(order)).await?;
+    spawn(charge(order)).await?;
     tokio::spawn(archive(charge(order).await?)).await?;
     tokio::try_join!(charge(order), checkout(order))
 }
