@@ -133,3 +133,21 @@ async fn a_type_that_takes_a_list_in_its_own_order_is_read_by_names() {
     let found = all_rows::<Point>("x,y\n1,2\n3,4\n").await;
     assert_eq!(found, [Point { x: 1, y: 2 }, Point { x: 3, y: 4 }]);
 }
+
+#[tokio::test]
+async fn a_name_in_quotes_may_have_spaces_around_it() {
+    #[derive(Debug, PartialEq, Deserialize)]
+    struct Pair {
+        first: u32,
+        second: Option<u32>,
+    }
+
+    let found = all_rows::<Pair>("\"first\" , \"second\"\n1,2\n").await;
+    assert_eq!(
+        found,
+        [Pair {
+            first: 1,
+            second: Some(2)
+        }]
+    );
+}
