@@ -218,7 +218,7 @@ async fn resumes<S: Source<Item = Sale, Raw = String>>(
         path.metadata().unwrap().modified().unwrap(),
         Taken::default(),
     );
-    for (stop, finished) in [(4000, 3_400_000), (5500, 4_900_000), (NEVER, 1_400_000)] {
+    for (stop, finished) in [(4000, 2_900_000), (5500, 4_400_000), (NEVER, 1_400_000)] {
         let (taken, ended) = run(source(&input), &folder, stop).await;
         assert_eq!(ended.is_ok(), stop == NEVER, "{ended:?}");
         all.0.extend(taken.0);

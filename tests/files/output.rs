@@ -125,3 +125,19 @@ async fn an_item_that_is_none_is_not_written_as_a_record() {
     nulls.to(jsonl::sink(&out)).run().await.unwrap();
     assert_eq!(folder.read("out"), "null\n");
 }
+
+#[tokio::test]
+async fn an_item_that_cannot_be_written_ends_the_file_unless_it_is_set_aside() {
+    let (folder, items) = (Folder::new(), [1.5, f64::NAN, 2.5]);
+    let sink = |name| jsonl::append(folder.path(name));
+    let error = Pipeline::iter(items)
+        .to(sink("fails"))
+        .run()
+        .await
+        .unwrap_err();
+    assert_eq!((error.index(), &*folder.read("fails")), (Some(1), "1.5\n"));
+
+    let skips = sink("skips").on_item_failure(steadline::OnItemFailure::Skip);
+    Pipeline::iter(items).to(skips).run().await.unwrap();
+    assert_eq!(folder.read("skips"), "1.5\n2.5\n");
+}

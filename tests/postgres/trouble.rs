@@ -133,5 +133,5 @@ async fn few_large_rows_are_held_at_a_time() {
     Pipeline::iter(rows).to(sink).run().await.unwrap();
     assert_eq!(schema.count("files").await, 4000);
     let most = MOST_ALIVE.load(Relaxed);
-    assert!(most < 500, "{most} MiB at once");
+    assert!(most < 100, "{most} MiB at once");
 }

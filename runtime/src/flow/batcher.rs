@@ -37,6 +37,8 @@ pub(crate) struct Batcher<T> {
     drafting: Option<Drafting<T>>,
     draft: Draft,
     bytes: usize,
+    /// The size of the latest items, which stands for those in the queue.
+    item_bytes: usize,
     due: Option<Instant>,
     alarm: Alarm,
     share: Option<Share>,
@@ -51,6 +53,7 @@ impl<T> Batcher<T> {
             drafting,
             draft: None,
             bytes: 0,
+            item_bytes: 0,
             due: None,
             alarm: Alarm::default(),
             share: None,
@@ -73,7 +76,10 @@ impl<T> Batcher<T> {
     ) -> bool {
         let (size, before) = (inlet.env.config.batch, self.len());
         while self.len() < size && self.bytes < MAX_BYTES {
-            let count = inlet.available(capacity, cx).min(size - self.len());
+            let queued = (MAX_BYTES / 8 / self.item_bytes.max(1)).max(1);
+            let count = inlet
+                .available(capacity.at_most(queued), cx)
+                .min(size - self.len());
             if count == 0 {
                 return self.len() > 0 && self.has_lingered(inlet, cx);
             }
@@ -97,8 +103,10 @@ impl<T> Batcher<T> {
                 self.batch.len(),
                 (MAX_BYTES - self.bytes) * self.len() / self.bytes.max(1),
             );
-            (self.batch).take_from(&mut inlet.unread, count.min(fit.clamp(1, 16)));
+            let count = count.min(fit.clamp(1, 16));
+            self.batch.take_from(&mut inlet.unread, count);
             let bytes = self.weigh(first, may_replace);
+            self.item_bytes = bytes / count;
             self.bytes = self.bytes.saturating_add(bytes);
         }
         true

@@ -12,8 +12,8 @@ use super::Outlet;
 use crate::Error;
 
 /// A block ends with whichever of these it reaches first.
-pub(crate) const BLOCK_RECORDS: usize = 4096;
-pub(crate) const BLOCK_BYTES: u64 = 256 << 10;
+pub(crate) const BLOCK_RECORDS: usize = 16 << 10;
+pub(crate) const BLOCK_BYTES: u64 = 1 << 20;
 
 /// How many items are made before they are sent together.
 pub(crate) const MADE_AT_ONCE: usize = 256;

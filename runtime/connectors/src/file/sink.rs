@@ -19,7 +19,7 @@ use super::snapshot::{self, Snapshot};
 use super::{Existing, Layout, Mode, Problem, Refused, disk, lock, node_name, off_thread};
 use crate::files::Compression;
 
-const BATCH: usize = 4096;
+const BATCH: usize = 16 << 10;
 const LINGER: Duration = Duration::from_millis(10);
 /// Each batch is compressed by itself, and a few lines would come out longer than they were.
 const LINGER_COMPRESSED: Duration = Duration::from_secs(1);
@@ -109,6 +109,7 @@ impl Target {
             destination: None,
             reservation: None,
             resumable: false,
+            sets_aside: false,
             started: false,
             spare: Arc::default(),
             item: PhantomData,
@@ -139,6 +140,7 @@ struct FileSink<T, E> {
     destination: Option<Shared>,
     reservation: Option<Arc<Reservation>>,
     resumable: bool,
+    sets_aside: bool,
     started: bool,
     /// Batches that have been written, and are kept for their capacity.
     spare: Arc<Mutex<Vec<Draft>>>,
@@ -225,7 +227,7 @@ impl<T: Sync + 'static, E: Encode<T>> BatchSink for FileSink<T, E> {
             resume.on_save(setup.node(), saver(destination.clone(), &self.target));
             self.resumable = true;
         }
-        self.destination = Some(destination);
+        (self.destination, self.sets_aside) = (Some(destination), setup.sets_items_aside());
         Ok(())
     }
 
@@ -236,8 +238,12 @@ impl<T: Sync + 'static, E: Encode<T>> BatchSink for FileSink<T, E> {
         }
         let mut draft = cx.draft::<Draft>();
         let (refused, items) = (mem::take(&mut draft.refused), draft.lengths.len());
-        if !refused.leaves_any_of(items) {
-            return refused.outcome(items);
+        if let Some(first) = refused.first().filter(|_| !self.sets_aside) {
+            draft.lengths.truncate(first);
+            draft.lines.truncate(draft.lengths.iter().sum());
+        }
+        if draft.lines.is_empty() {
+            return refused.outcome(items, self.sets_aside);
         }
         // A checkpoint takes lines back, and nothing does for a message that is delivered again.
         if cx.is_tracked() {
@@ -251,7 +257,7 @@ impl<T: Sync + 'static, E: Encode<T>> BatchSink for FileSink<T, E> {
         let mut draft = self.on_disk(write).await?;
         draft.lines.clear();
         lock(&self.spare).push(draft);
-        refused.outcome(items)
+        refused.outcome(items, self.sets_aside)
     }
 
     async fn close(&mut self, completed: bool) -> Result<(), Failure> {

@@ -15,6 +15,7 @@ use tokio::task::spawn_blocking;
 use super::series::{PREFIX, Series};
 use super::{Compression, Format, Location};
 use crate::file::{Problem, Refused, lock, node_name};
+use crate::kit::BATCH_BYTES;
 use crate::{Error, survey};
 
 /// One part is compressed while the one before it is stored.
@@ -23,8 +24,6 @@ const AT_ONCE: usize = 2;
 const ROWS: usize = 250_000;
 const LINGER: Duration = Duration::from_secs(60);
 const MAX_SIZE: usize = 1 << 30;
-/// The size at which the runtime closes a batch.
-const BATCH_BYTES: u64 = 8 << 20;
 /// The most items that a format is given at once.
 const SLICE: usize = 1024;
 
@@ -189,7 +188,7 @@ impl<T: Serialize + Sync + 'static, F: Format> BatchSink for PartSink<T, F> {
             let bytes = items.iter().map(|it| (survey::size(it) as u64).min(size));
             let weight = bytes
                 .sum::<u64>()
-                .saturating_mul(BATCH_BYTES)
+                .saturating_mul(BATCH_BYTES as u64)
                 .saturating_add(left_over);
             left_over = weight % size;
             (weight / size) as usize
@@ -250,7 +249,7 @@ impl<T: Serialize + Sync + 'static, F: Format> BatchSink for PartSink<T, F> {
                 .await?;
             folder.series.stored(ordinal);
         }
-        refused.outcome(items)
+        refused.outcome(items, true)
     }
 
     async fn close(&mut self, completed: bool) -> Result<(), Failure> {

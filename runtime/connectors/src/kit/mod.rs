@@ -16,3 +16,7 @@ pub(crate) use self::resilience::{
     Connector, OUTAGE, Policy, Slot, Unused, patient_read, patient_write,
 };
 pub(crate) use self::tls::{CONNECT_TIMEOUT, Tls, tls_settings};
+
+/// The size at which the runtime closes a batch. A sink can weigh its items so as to close it sooner or later.
+#[cfg(any(feature = "files", feature = "postgres"))]
+pub(crate) const BATCH_BYTES: usize = 8 << 20;

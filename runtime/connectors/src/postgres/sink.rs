@@ -1,23 +1,35 @@
 //! The sink: each batch is one transaction.
 
 use std::fmt;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use steadline::{BatchSink, Context, Drafter, Failure, Setup};
+use tokio::time::Instant;
 
 use super::error::Problem;
 use super::rows::{Column, Encoder, Mapping};
 use super::writer::{Target, Writer};
 use super::{Postgres, lock};
 use crate::Error;
+use crate::kit::BATCH_BYTES;
 use crate::sql::rules::attempts::read_for_node;
-use crate::sql::rules::sink::OpenSink;
+use crate::sql::rules::sink::{BATCH, OpenSink};
+
+/// A commit costs as much as thousands of rows, so a batch grows from [`BATCH`] rows to this many, as
+/// long as it can be written in [`WRITE_TIME`].
+pub(super) const MAX_BATCH: usize = 100_000;
+const WRITE_TIME: Duration = Duration::from_millis(250);
 
 /// The body of a sink made from a [`Table`](super::Table).
 pub struct TableSink<T, const N: usize> {
     settings: Arc<Settings<T, N>>,
     /// As they were when the sink was last opened.
     columns: Arc<Mutex<Arc<[Column]>>>,
+    /// How many rows the next batch may have.
+    rows: Arc<AtomicUsize>,
     open: Option<Arc<OpenSink<Writer>>>,
 }
 
@@ -34,6 +46,7 @@ impl<T, const N: usize> TableSink<T, N> {
         Self {
             settings: Arc::new(settings),
             columns: Arc::default(),
+            rows: Arc::new(BATCH.into()),
             open: None,
         }
     }
@@ -52,8 +65,6 @@ impl<T, const N: usize> Settings<T, N> {
 impl<T: Sync + 'static, const N: usize> BatchSink for TableSink<T, N> {
     type Item = T;
 
-    const SPLIT: bool = true;
-
     async fn open(&mut self, setup: &Setup) -> Result<(), Failure> {
         let settings = &*self.settings;
         let (db, target) = (&settings.db, &settings.target);
@@ -69,10 +80,15 @@ impl<T: Sync + 'static, const N: usize> BatchSink for TableSink<T, N> {
 
     fn drafter(&self) -> Option<Drafter<T>> {
         let (settings, columns) = (self.settings.clone(), self.columns.clone());
-        let begin = move || Encoder::new(lock(&columns).clone());
-        Some(Drafter::new(begin, move |rows, items| {
-            rows.add(&settings.mapping, items)
-        }))
+        let (begin, size) = (
+            move || Encoder::new(lock(&columns).clone()),
+            self.rows.clone(),
+        );
+        let add = move |rows: &mut Encoder, items: &[T]| {
+            let least = BATCH_BYTES.div_ceil(size.load(Relaxed)) * items.len();
+            rows.add(&settings.mapping, items).max(least)
+        };
+        Some(Drafter::new(begin, add).replacing_items())
     }
 
     async fn write(&mut self, items: &[T], cx: &Context) -> Result<(), Failure> {
@@ -80,17 +96,24 @@ impl<T: Sync + 'static, const N: usize> BatchSink for TableSink<T, N> {
         let (mut rows, columns) = (cx.draft::<Encoder>(), &open.writer().columns);
         // The draft was begun before a restart, which may have found the table changed.
         if !rows.is_for(columns) {
+            assert!(!items.is_empty(), "a node that restarts keeps its items");
             rows = Encoder::new(columns.clone());
             rows.add(&self.settings.mapping, items);
         }
         let (batch, unfit) = rows.finish();
-        open.write(batch, unfit, cx).await
+        let (count, began) = (cx.places().len(), Instant::now());
+        let written = open.write(batch, unfit, cx).await;
+        let fit = count as f64 * WRITE_TIME.div_duration_f64(began.elapsed());
+        self.rows
+            .store((fit as usize).clamp(BATCH, MAX_BATCH), Relaxed);
+        written
     }
 
     fn fork(&self) -> Option<Self> {
         Some(Self {
             settings: self.settings.clone(),
             columns: self.columns.clone(),
+            rows: self.rows.clone(),
             open: self.open.clone(),
         })
     }

@@ -96,8 +96,6 @@ struct Draft {
 impl<D: Database, T: Sync + 'static, const N: usize> BatchSink for TableSink<D, T, N> {
     type Item = T;
 
-    const SPLIT: bool = true;
-
     async fn open(&mut self, setup: &Setup) -> Result<(), Failure> {
         let Settings {
             db,
@@ -128,9 +126,8 @@ impl<D: Database, T: Sync + 'static, const N: usize> BatchSink for TableSink<D, 
             unfit: Unfit::new(),
             checks: lock(&checks).clone(),
         };
-        Some(Drafter::new(begin, move |draft, items| {
-            settings.encode(draft, items)
-        }))
+        let add = move |draft: &mut Draft, items: &[T]| settings.encode(draft, items);
+        Some(Drafter::new(begin, add).replacing_items())
     }
 
     async fn write(&mut self, _: &[T], cx: &Context) -> Result<(), Failure> {

@@ -28,6 +28,8 @@ pub(super) struct Search<'a> {
     rows: &'a [usize],
     /// The places in `rows` at which a part may end, if that is not everywhere.
     cuts: &'a [usize],
+    /// Whether the rows after a bad one are written.
+    goes_on: bool,
     /// How many rows are written or have failed.
     pub(super) done: usize,
     /// How many of the next rows are known to hold a bad one, or 0.
@@ -41,10 +43,11 @@ pub(super) struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub(super) fn new(rows: &'a [usize], cuts: &'a [usize]) -> Self {
+    pub(super) fn new(rows: &'a [usize], cuts: &'a [usize], goes_on: bool) -> Self {
         Self {
             rows,
             cuts,
+            goes_on,
             done: 0,
             suspects: 0,
             is_named: false,
@@ -94,7 +97,10 @@ impl<'a> Search<'a> {
         }
         self.note_written(rows.start);
         if rows.len() == 1 {
-            self.give_up(self.done + 1, error);
+            self.give_up(self.done + 1, error.clone());
+            if !self.goes_on {
+                self.give_up(usize::MAX, error);
+            }
             self.usual_run = self.usual_run.midpoint(std::mem::take(&mut self.run));
         } else {
             self.suspects = named.map_or(rows.end, |it| it + 1) - rows.start;

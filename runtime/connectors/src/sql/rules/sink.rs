@@ -187,7 +187,7 @@ impl<W: Writer> OpenSink<W> {
         &self.table.writer
     }
 
-    /// If it fails as `Permanent`, nothing was written, and the node halves the batch.
+    /// Unless the node sets items aside, no row is written after a bad one.
     pub(crate) async fn write(
         &self,
         batch: W::Rows,
@@ -210,16 +210,19 @@ impl<W: Writer> OpenSink<W> {
         }
         let goes_on = self.sets_aside || self.table.references.is_some();
         let mut failed = Failed::new();
-        for (row, error) in unfit
-            .into_iter()
-            .filter(|it| rows.binary_search(&it.0).is_ok())
-        {
-            match unless_about_a_row::<W>(error) {
-                error if goes_on && error.verdict() == Verdict::Permanent => {
-                    failed.insert(row, error.into())
-                }
-                error => return Err(error.into()),
+        for (row, error) in unfit {
+            let Ok(place) = rows.binary_search(&row) else {
+                continue;
             };
+            let error = unless_about_a_row::<W>(error);
+            if error.verdict() != Verdict::Permanent {
+                return Err(error.into());
+            }
+            failed.insert(row, error.clone().into());
+            if !goes_on {
+                let unwritten = Failure::from(error);
+                failed.extend(rows.drain(place + 1..).map(|row| (row, unwritten.clone())));
+            }
         }
         rows.retain(|row| !failed.contains_key(row));
         let (count, sink) = (batch.count(), self);
@@ -231,7 +234,7 @@ impl<W: Writer> OpenSink<W> {
         match batch.commit(&rows).await {
             Ok(()) if failed.is_empty() => return Ok(()),
             Ok(()) => {}
-            Err(error) if error.verdict() == Verdict::Permanent && goes_on => {
+            Err(error) if error.verdict() == Verdict::Permanent => {
                 failed.extend(Box::pin(batch.sift(rows, error)).await);
             }
             Err(error) if failed.is_empty() => return Err(error.into()),
@@ -281,11 +284,11 @@ impl<W: Writer> Batch<'_, W> {
     async fn sift(&self, rows: Vec<usize>, error: Error) -> Failed {
         if let Some(references) = &self.sink.table.references {
             let write = |rows: Vec<usize>, cuts: Vec<usize>| async move {
-                self.search(Search::new(&rows, &cuts)).await
+                self.search(Search::new(&rows, &cuts, true)).await
             };
             return references.sift::<W, _>(&self.rows, rows, write).await;
         }
-        let mut search = Search::new(&rows, &[]);
+        let mut search = Search::new(&rows, &[], self.sink.sets_aside);
         note_refused::<W>(
             &mut search,
             Refusal {
