@@ -13,6 +13,8 @@ mod policy;
 mod quota;
 mod retry;
 mod scope;
+#[cfg(test)]
+mod tests;
 mod timeout;
 mod write_guard;
 
