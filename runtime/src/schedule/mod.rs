@@ -283,7 +283,10 @@ impl Scheduler {
             self.actions.is_empty().then_some(())?;
             self.error.is_none().then_some(())?;
         }
-        if self.look_limit().is_some_and(|it| it <= clock.now()) {
+        // A call that was cut off may have left a write in doubt, so not even a success undoes that.
+        if self.cancelled.is_some() {
+            return self.end_look(supply, clock);
+        } else if self.look_limit().is_some_and(|it| it <= clock.now()) {
             match &self.outage.look {
                 Some(_) => return self.end_look(supply, clock),
                 None => self.take_last_look(0, clock),
@@ -449,7 +452,7 @@ impl Scheduler {
         let free = free && gate.quota.is_none() && self.config.deadline.is_none();
         let free = free && self.is_current() && self.in_flight <= self.concurrency.max;
         let healthy = self.error.is_none() && stop.allows_calls() && self.actions.is_empty();
-        let healthy = healthy && self.still_since.is_none();
+        let healthy = healthy && self.still_since.is_none() && self.cancelled.is_none();
         (calm && free && healthy && status.is_clean() && status == gate.status())
             .then_some(Grant(status))
     }

@@ -228,22 +228,26 @@ impl Scheduler {
 
     /// A look has found no success.
     pub(super) fn end_look(&mut self, supply: Supply, clock: &mut Clock) -> Option<Action> {
-        if !self.outage.look.as_ref()?.is_last() {
+        if self.outage.look.as_ref().is_some_and(|it| !it.is_last()) {
             self.outage.look = None;
             return None;
         } else if self.in_flight > 0 && !self.config.blocking {
-            return Some(Action::Cancel(Cancel::All));
+            return Some(match self.cancelled.replace(Cancel::All) {
+                None => Action::Cancel(Cancel::All),
+                Some(_) => Action::Wait(None),
+            });
         }
         self.stop_asking(clock);
         (self.outage.look, self.outage.since) = (None, None);
         // With nothing else to try, an item that is alone is likelier bad than the service.
         let letters = self.config.on_item_failure == FailureAction::DeadLetter;
         let is_alone = |it: &History| letters && self.queue.len() == 1 && !it.is_deferred();
-        let is_bad = |it: &History| !it.was_cancelled && (it.case.has_evidence() || is_alone(it));
-        let are_bad = self.queue.iter().all(is_bad);
+        let is_bad = |it: &History| it.case.has_evidence() || is_alone(it);
+        // A call that was cut off says nothing against its item.
+        let are_bad = self.cancelled.is_none() && self.queue.iter().all(is_bad);
         let is_stuck = supply.is_dry() && self.in_flight == 0;
         let is_new = self.outage.gave_up_at.replace(self.successes) != Some(self.successes);
-        let may = self.config.on_item_failure != FailureAction::Fail && !self.restarts.forbidden;
+        let may = self.config.on_item_failure != FailureAction::Fail;
         if are_bad && is_stuck && is_new && may && !self.queue.is_empty() {
             self.blame_before(u64::MAX, clock);
             let breaker = self.config.gate.breaker.as_ref();

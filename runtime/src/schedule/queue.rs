@@ -18,8 +18,6 @@ pub(super) struct History {
     pub(super) kept: bool,
     /// A batch sink has said of these items alone that they were not written.
     pub(super) unwritten: bool,
-    /// Its last call was cut off, which says nothing against it.
-    pub(super) was_cancelled: bool,
     pub(super) since_restart: u32,
     /// The failures that count against its retries.
     pub(super) tries: u32,
@@ -36,7 +34,6 @@ impl History {
             failed,
             kept: true,
             unwritten: false,
-            was_cancelled: false,
             since_restart: 0,
             tries: 0,
             case: Case::default(),

@@ -42,7 +42,6 @@ impl Scheduler {
         history.failed.attempts = history.failed.attempts.saturating_add(1);
         history.since_restart = history.since_restart.saturating_add(1);
         (history.failed.failure, history.kept, history.unwritten) = (failure, kept, false);
-        history.was_cancelled = false;
         history
     }
 
@@ -53,7 +52,7 @@ impl Scheduler {
         let mut history = self.close_attempt(&mut attempt, failure, kept);
         self.note_doubt(&history, in_doubt);
         self.restarts.forbidden |= in_doubt || !kept;
-        (history.due, history.was_cancelled) = (None, true);
+        history.due = None;
         self.queue.push(history);
     }
 

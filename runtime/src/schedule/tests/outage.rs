@@ -166,6 +166,26 @@ fn calls_that_outlast_the_last_look_are_cut_off_and_the_node_fails() {
 }
 
 #[test]
+fn a_success_in_the_moment_of_that_cut_does_not_let_a_write_in_doubt_be_made_again() {
+    let node = with_letters(2).breaker(PAUSING);
+    let mut it = node
+        .with(|it| it.idempotent = false)
+        .given(2)
+        .then(Supply::None)
+        .started();
+    it.fails(0, Refused);
+    script! { it;
+        at(1_000) => "Open, retry 0, HalfOpen, call 0, until 10000";
+        at(10_000) => "until 40000";
+        at(40_000) => "cancel all";
+        succeeds(0) => "Closed";
+    }
+    let grant = it.machine.grant(Default::default());
+    script! { it; is_cancelled(1, true, true) => "close, PausedTooLong at 1"; }
+    assert!(grant.is_none());
+}
+
+#[test]
 fn the_last_look_does_not_wait_for_ever_for_the_policy() {
     let mut it = with_letters(1).breaker(PAUSING).policy().given(1).started();
     script! { it;
