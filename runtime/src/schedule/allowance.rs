@@ -27,7 +27,7 @@ impl Failed {
         }
     }
 
-    /// Its failure, if no other call is made for it.
+    /// The failure that it ends with if it is not called again: `Unknown`, if a keyed write is in doubt.
     pub(super) fn outcome(&self) -> Failure {
         match self.key.is_some() && self.failure.verdict() != Verdict::Fatal {
             true => self.failure.clone().into_verdict(Verdict::Unknown),
@@ -53,7 +53,7 @@ pub(crate) struct Totals {
 
 #[derive(Default)]
 pub(crate) struct Allowance {
-    /// Of the job's earlier runs.
+    /// The totals of the job's earlier runs.
     earlier: Totals,
     pub(super) total: u64,
     in_a_row: u64,

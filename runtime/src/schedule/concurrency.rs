@@ -24,6 +24,7 @@ const ROUND: f64 = 16.0;
 /// After a cut, the limit stays low for at least this many successes.
 const PLATEAU: f64 = 200.0;
 
+#[derive(Default)]
 pub(super) struct Finder {
     limit: f64,
     max: f64,
@@ -38,8 +39,7 @@ pub(super) struct Finder {
     excess: f64,
     /// How many calls were in flight at the first of those.
     failed_among: u32,
-    /// The successes of this round, the seconds that they took, and the calls that they began among.
-    round: (f64, f64, f64),
+    round: Round,
     /// The mean time of a call over the last few rounds, and the least that it has been.
     lately: f64,
     best: f64,
@@ -49,22 +49,21 @@ pub(super) struct Finder {
     slow: Option<f64>,
 }
 
+/// The successes since the mean time of a call was last taken.
+#[derive(Default)]
+struct Round {
+    calls: f64,
+    /// The sums of their times, and of the calls that were in flight when each began.
+    seconds: f64,
+    among: f64,
+}
+
 impl Finder {
     pub(super) fn of(Concurrency { max, auto }: Concurrency) -> Option<Self> {
         auto.then_some(Self {
             limit: START.min(max as f64),
             max: max as f64,
-            cut: None,
-            cut_at: 0,
-            usual: 0.0,
-            failures: 0.0,
-            excess: 0.0,
-            failed_among: 0,
-            lately: 0.0,
-            round: (0.0, 0.0, 0.0),
-            best: 0.0,
-            firsts: 0.0,
-            slow: None,
+            ..Self::default()
         })
     }
 
@@ -79,6 +78,7 @@ impl Finder {
         }
     }
 
+    /// Whether the limit is still in its first quick growth.
     fn is_racing(&self) -> bool {
         self.cut.is_none() && self.limit < self.max
     }
@@ -108,12 +108,12 @@ impl Finder {
             });
             self.limit = grown.min(self.limit + STEP).min(self.max);
         }
-        self.round.0 += 1.0;
-        self.round.1 += took;
-        self.round.2 += f64::from(call.among);
-        if self.round.0 >= ROUND && (self.is_racing() || self.round.0 >= self.limit / 2.0) {
-            let (calls, seconds, among) = mem::take(&mut self.round);
-            let mean = seconds / calls;
+        self.round.calls += 1.0;
+        self.round.seconds += took;
+        self.round.among += f64::from(call.among);
+        if self.round.calls >= ROUND && (self.is_racing() || self.round.calls >= self.limit / 2.0) {
+            let round = mem::take(&mut self.round);
+            let (mean, among) = (round.seconds / round.calls, round.among / round.calls);
             // Fewer calls were no quicker, so the service itself has slowed down.
             if self.slow.take().is_some_and(|before| mean > 0.9 * before) {
                 (self.best, self.lately, self.cut) = (mean, mean, None);
@@ -123,7 +123,7 @@ impl Finder {
             }
             if mean > QUEUEING * self.best {
                 // As many as would keep the service busy, and a short queue.
-                self.cut_to(among / calls * 0.7 * QUEUEING * self.best / mean, newest);
+                self.cut_to(among * 0.7 * QUEUEING * self.best / mean, newest);
                 self.slow = Some(mean);
             }
         }

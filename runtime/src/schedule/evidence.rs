@@ -1,20 +1,23 @@
 //! Whose fault a failure is: the item's, or the service's.
 //!
 //! A failure counts against an item only if the service has worked for others since the item's last
-//! one. An item is at fault once as many have counted as it has attempts, and more while others are
-//! seen to come through several failures.
+//! one. An item is at fault once as many failures have counted as it has attempts. It takes more while
+//! other items are seen to succeed after failing, since the service then fails at random.
 
 use super::queue::History;
 use super::{Scheduler, Supply};
 
-/// What one item has come through is forgotten by one failure for each of this many successes.
+/// A [`Cure`] shrinks by one with each of this many successes.
 const MEMORY: u64 = 200;
+/// Without a limit, one very unlucky item would make bad ones cost any number of calls.
+const LONGEST_CURE: u32 = 30;
 /// A service may turn away a good part of all calls, so it takes many throttles to blame an item.
 const THROTTLES: u32 = 20;
 
 /// What is known against one item. Calls are named by their numbers.
 #[derive(Clone, Default)]
 pub(super) struct Case {
+    /// The failures and the throttles that count against it.
     failures: u32,
     pub(super) throttles: u32,
     /// The node's successes when it last failed.
@@ -41,8 +44,8 @@ impl Case {
         })
     }
 
-    /// The breaker has opened or stays so, and so the last failure may have been the service's. One
-    /// that flaps as fast as it answers is down again whenever a probe's success lets the items go.
+    /// Takes back one failure, since the breaker is open. Otherwise a service that is up only for
+    /// the probes would have each of them bear witness against all the items that follow it.
     pub(super) fn forgive(&mut self) {
         self.failures = self.failures.saturating_sub(1);
     }
@@ -72,37 +75,40 @@ impl Record {
     }
 }
 
-/// The most that a recent item came through, and the node's successes then.
+/// The most failures after which an item has lately succeeded.
 #[derive(Default)]
-struct Cure(u32, u64);
+struct Cure {
+    count: u32,
+    /// The node's successes at that time.
+    successes: u64,
+}
 
 impl Cure {
     fn get(&self, successes: u64) -> u32 {
-        u64::from(self.0).saturating_sub((successes - self.1) / MEMORY) as u32
+        u64::from(self.count).saturating_sub((successes - self.successes) / MEMORY) as u32
     }
 
     fn note(&mut self, count: u32, successes: u64) {
         if count >= self.get(successes) {
-            *self = Self(count.min(30), successes);
+            (self.count, self.successes) = (count.min(LONGEST_CURE), successes);
         }
     }
 }
 
 impl Scheduler {
-    /// An item is about to be called again. A call that hangs in an outage may outlast it, so only
-    /// what is known now can count.
+    /// Decides whether the failure of an item's next call would count against it. That cannot wait
+    /// for the failure, since a call that hangs in an outage may end after others have succeeded again.
     pub(super) fn before_repeat(&self, history: &mut History, supply: Supply) {
-        let (case, status) = (&history.case, self.waiter.seen);
+        let (case, epoch) = (&history.case, self.waiter.seen.epoch());
         // A call that began earlier may have succeeded just before an outage.
         let succeeded_after = |call| self.record.newest_success > call;
         let witnessed =
             self.successes > case.successes && case.first_call.is_some_and(succeeded_after);
-        // With no new item to be had, no further success can come.
+        // With no new item to be had, no further success can come. An earlier one has to do, if
+        // the breaker has not changed since.
         let stands_out = supply.is_dry()
-            && status.is_closed()
             && !history.is_deferred()
-            && (case.first_in_epoch)
-                .is_some_and(|it| it.0 == status.epoch() && succeeded_after(it.1));
+            && (case.first_in_epoch).is_some_and(|it| it.0 == epoch && succeeded_after(it.1));
         history.case.is_suspect = witnessed || stands_out;
     }
 
@@ -120,12 +126,12 @@ impl Scheduler {
             &mut case.failures
         };
         *count += u32::from(case.is_suspect);
-        // The pace must hear of a few throttles, and of more than other items have come through.
+        // An item's first throttles may mean that the pace is too fast, so they are not its own.
         let heard = 2 * (1 + self.record.throttles.get(self.successes));
         case.is_suspect && (!deferred || *count > heard)
     }
 
-    /// An item that had failed has succeeded.
+    /// Notes how many failures an item came through before it succeeded.
     pub(super) fn note_cure(&mut self, history: &History, was_probe: bool) {
         let failures = match self.is_serial() {
             // What a probe has come through is an outage, which has rules of its own.

@@ -2,7 +2,7 @@
 //!
 //! It is told what has happened and is given the time, and answers with [`Action`]s. It knows items
 //! only by their index, does no I/O and calls none of the user's code. A fast path is a [`Grant`]
-//! from it, and never a second copy of its rules.
+//! from it, and never a second copy of its rules. Each test in `tests/` states one of them.
 
 mod allowance;
 mod concurrency;
@@ -91,7 +91,7 @@ pub(crate) struct Attempt {
     pub(crate) items: usize,
     /// Calls are numbered as they start.
     number: u64,
-    /// How many were in flight once it had begun.
+    /// How many calls were in flight once it had begun.
     among: u32,
     permit: Permit,
     pub(crate) charge: Option<Box<Charge>>,
@@ -127,10 +127,10 @@ pub(crate) struct Scheduler {
     record: Record,
     outage: Outage,
     concurrency: Concurrency,
-    /// It has never had more than one call at a time.
+    /// Its concurrency has always been 1, so its items succeed in order.
     is_serial: bool,
     finder: Option<Finder>,
-    /// When it found the job paused.
+    /// Since when an operator has had the job paused.
     still_since: Option<Instant>,
     deadlines: Deadlines,
     /// What each item that has no outcome is expected to use of the quota, if not 1.
@@ -140,13 +140,15 @@ pub(crate) struct Scheduler {
     drain: Drain,
     in_flight: usize,
     pub(crate) calls: u64,
+    /// How many calls have succeeded.
     successes: u64,
-    /// How many items the batches among those had, beyond one each.
+    /// How many items those calls had beyond one each.
     batched: u64,
     /// How many items have a write that may or may not have been applied.
     pub(crate) in_doubt: u64,
     /// Why the node has failed. It starts nothing more, and lets its calls end.
     error: Option<NodeError>,
+    /// How far the node has been told to cancel its calls.
     cancelled: Option<Cancel>,
     closed: bool,
 }
@@ -206,13 +208,10 @@ impl Scheduler {
                 Some(self.stand_still(clock))
             } else {
                 self.move_on(clock);
-                match self.work(supply, clock, waker) {
-                    Some(Action::Wait(until)) => {
-                        Some(Action::Wait(earliest(until, self.deadlines.next())))
-                    }
-                    action => action,
-                }
+                self.work(supply, clock, waker)
             };
+            // Whatever was queued meanwhile goes first. A call has been counted as begun, so it is
+            // kept; any other action is decided on again.
             match action {
                 Some(action) if self.actions.is_empty() => return action,
                 Some(call @ (Action::Call(_) | Action::Refuse(..))) => self.actions.push_back(call),
@@ -265,7 +264,7 @@ impl Scheduler {
         }
     }
 
-    /// When a look ends, or when a pause does.
+    /// When the last look ends or, in a pause that has had none yet, when that begins.
     fn look_limit(&self) -> Option<Instant> {
         match &self.outage.look {
             Some(look) => look.until,
@@ -273,15 +272,16 @@ impl Scheduler {
         }
     }
 
+    /// What a node that has no reason to stop does next. With `None`, it must decide again.
     fn work(&mut self, supply: Supply, clock: &mut Clock, waker: &Waker) -> Option<Action> {
         if self.config.deadline.is_some() {
             self.expire(clock);
-            (self.actions.is_empty() && self.error.is_none()).then_some(())?;
         }
         if !self.queue.is_empty() {
             self.review(supply, clock);
-            self.actions.is_empty().then_some(())?;
-            self.error.is_none().then_some(())?;
+        }
+        if self.has_actions() || self.error.is_some() {
+            return None;
         }
         // A call that was cut off may have left a write in doubt, so not even a success undoes that.
         if self.cancelled.is_some() {
@@ -293,12 +293,12 @@ impl Scheduler {
             }
         }
         let pick = (self.in_flight < self.limit()).then(|| self.pick(supply, clock));
-        let kept = match pick.unwrap_or(Err(None)) {
-            Ok(kept) => kept,
+        match pick.unwrap_or(Err(None)) {
+            Ok(kept) => self.admit(kept, supply, clock, waker),
             Err(_)
                 if self.outage.look.is_some() && self.in_flight == 0 && !self.queue.is_asking() =>
             {
-                return self.end_look(supply, clock);
+                self.end_look(supply, clock)
             }
             Err(until) => {
                 self.waiter.place = None;
@@ -306,33 +306,42 @@ impl Scheduler {
                 if self.is_idle() {
                     self.outage.end();
                 }
-                let until = earliest(until, self.waiter.not_before);
-                return Some(Action::Wait(earliest(until, self.look_limit())));
+                Some(self.wait(earliest(until, self.waiter.not_before)))
             }
-        };
+        }
+    }
+
+    /// Waits until this time, but not past a deadline or the limit of a pause.
+    fn wait(&self, until: Option<Instant>) -> Action {
+        let limit = earliest(self.look_limit(), self.deadlines.next());
+        Action::Wait(earliest(until, limit))
+    }
+
+    /// Asks the gate about the call that has been picked: for a `kept` item, or else for new ones.
+    fn admit(
+        &mut self,
+        kept: Option<queue::Key>,
+        supply: Supply,
+        clock: &mut Clock,
+        waker: &Waker,
+    ) -> Option<Action> {
         if let Some(quota) = &self.config.gate.quota {
             let (index, items) = self.items_of(kept, supply);
-            let costs = (index..)
-                .take(items)
-                .map(|it| self.costs.get(&it).copied().unwrap_or(1));
+            let cost_of = |item| self.costs.get(&item).copied().unwrap_or(1);
+            let costs = (index..).take(items).map(cost_of);
             self.waiter.cost = costs.fold(0, u64::saturating_add);
             if self.waiter.cost > quota.most() {
-                let failure = Failure::with(
-                    Fault::TooCostly(self.waiter.cost, quota.most()),
-                    Verdict::Permanent,
-                );
-                return Some(Action::Refuse(
-                    self.start(kept, supply, Permit::default()),
-                    failure,
-                ));
+                let fault = Fault::TooCostly(self.waiter.cost, quota.most());
+                let failure = Failure::with(fault, Verdict::Permanent);
+                let attempt = self.start(kept, supply, Permit::default());
+                return Some(Action::Refuse(attempt, failure));
             }
         }
         let history = kept.and_then(|key| self.queue.waiting.get_mut(&key));
         if let Some(turns) = history.and_then(|it| it.case.take_rest()) {
             let pace = self.config.gate.pace();
-            let rest = pace.map(|pace| Duration::from_secs_f64(f64::from(turns) / pace));
-            self.waiter
-                .hold_until(clock.now() + rest.unwrap_or_default());
+            let rest = pace.map_or(0.0, |pace| f64::from(turns) / pace);
+            (self.waiter).hold_until(clock.now() + Duration::from_secs_f64(rest));
         }
         if let (Some(_), Some(breaker)) = (&self.outage.look, &self.config.gate.breaker) {
             breaker.hasten(clock.now());
@@ -342,7 +351,7 @@ impl Scheduler {
         if self.is_paused() {
             self.outage.since.get_or_insert(clock.now());
         }
-        let until = match admitted {
+        let error = match admitted {
             Ok(permit) => {
                 let attempt = self.start(kept, supply, permit);
                 let end = attempt.index + attempt.items as u64;
@@ -354,27 +363,24 @@ impl Scheduler {
                 }
                 return Some(Action::Call(attempt));
             }
-            Err(Denied::Open) => {
-                self.fail(self.refusal(RunErrorKind::BreakerOpen, supply), clock);
-                return None;
+            Err(Denied::Paused(time)) => return Some(self.wait(Some(time))),
+            Err(Denied::Asked(time) | Denied::Turn(time)) => {
+                let event = self.waiter.report_wait(time, clock.now());
+                self.actions.extend(event.map(Action::Emit));
+                return Some(self.wait(Some(time)));
             }
+            Err(Denied::Open) => self.refusal(RunErrorKind::BreakerOpen, supply),
             Err(Denied::Spent) => {
                 let spent = self.config.gate.quota.as_ref().map_or(0, Quota::spent);
                 let failure = Failure::stated(format!(
                     "has used up its budget: {spent} units are spent, and the next call would cost {}; raise the budget to go on",
                     self.waiter.cost
                 ));
-                self.fail(NodeError::new(RunErrorKind::OverBudget, failure), clock);
-                return None;
-            }
-            Err(Denied::Paused(time)) => Some(time),
-            Err(Denied::Asked(time) | Denied::Turn(time)) => {
-                let event = self.waiter.report_wait(time, clock.now());
-                self.actions.extend(event.map(Action::Emit));
-                Some(time)
+                NodeError::new(RunErrorKind::OverBudget, failure)
             }
         };
-        Some(Action::Wait(earliest(until, self.look_limit())))
+        self.fail(error, clock);
+        None
     }
 
     /// The first item and the count, of a call that has been picked.
@@ -423,7 +429,7 @@ impl Scheduler {
                 (self.queue.oldest()).is_some_and(|it| it.failed.index < attempt.index);
             self.outage.finds = self.outage.finds.saturating_add(has_passed.into());
             self.blame_before(attempt.index, clock);
-            // One that could not be set aside may not succeed after this item either.
+            // If an earlier item could not be set aside, a restart would let it succeed out of order.
             self.restarts.forbidden |= self.error.is_some();
         }
         (self.config.gate).record(attempt.permit, Outcome::Success, clock);
@@ -443,7 +449,7 @@ impl Scheduler {
         self.record.newest_success = self.record.newest_success.max(call);
     }
 
-    /// Gives one while no item, limit or failure stands in the way of the next call.
+    /// Gives a grant while no item, limit or failure stands in the way of the next call.
     #[inline]
     pub(crate) fn grant(&self, stop: Stop) -> Option<Grant> {
         let (gate, status) = (&self.config.gate, self.waiter.seen);
@@ -457,7 +463,7 @@ impl Scheduler {
             .then_some(Grant(status))
     }
 
-    /// Calls have begun and succeeded under a grant.
+    /// Counts calls that have begun and succeeded under a grant.
     #[inline]
     pub(crate) fn succeeded_under(&mut self, _: Grant, calls: u64) {
         (self.successes, self.calls) = (self.successes + calls, self.calls + calls);
@@ -471,7 +477,7 @@ impl Scheduler {
         self.record.newest_success
     }
 
-    /// A call has begun under a grant, and the machine is to hear of its outcome.
+    /// Counts a call that has begun under a grant, and whose outcome will be reported as usual.
     pub(crate) fn began_under(&mut self, Grant(status): Grant, index: u64) -> Attempt {
         self.start(None, Supply::Ready(index, 1), status.into())
     }

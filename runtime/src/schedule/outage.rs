@@ -21,16 +21,18 @@ use crate::time::{Clock, after};
 
 /// The most looks past one item before `max_pause`. Each goes one item further than the last.
 const MOST_LOOKS: u32 = 3;
+/// How long the last look may take, besides one `timeout`.
 const LAST_LOOK: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub(super) struct Outage {
-    /// When the node began to get nothing from its service, and how long that has asked it to wait.
+    /// When the node began to get nothing from its service.
     pub(super) since: Option<Instant>,
+    /// The waits that the service has named since then, which put off `max_pause`.
     pub(super) asked: Duration,
     /// The latest failure that may be the service's.
     pub(super) cause: Option<Failure>,
-    /// Items have just been held. It is reported unless that turns out to be their end.
+    /// The events of items that have just been held. They are dropped if those are set aside at once.
     pub(super) news: Vec<Event>,
     pub(super) look: Option<Look>,
     /// The node's successes when it last gave up on items. It does not do so twice with none between.
@@ -46,11 +48,12 @@ impl Outage {
     }
 }
 
-/// Calls that neither a backoff nor the breaker holds back.
+/// A few calls that are made at once, whatever the backoff and the breaker say, to find a success.
 pub(super) struct Look {
+    /// The least index that its next call may be for, and how many calls it has left.
     from: u64,
     calls: usize,
-    /// For how long the last look may go on from its first call, until that is made.
+    /// The time that the last look has. Its first call turns this into `until`.
     time: Option<Duration>,
     pub(super) until: Option<Instant>,
 }
@@ -61,7 +64,8 @@ impl Look {
         self.until = self.time.take().map(|time| after(now, time)).or(self.until);
     }
 
-    /// It goes past an item only if that is simply bad, and has failed more often than good ones do.
+    /// A look ends at a failure that does not show a bad item, such as a timeout or a throttle. It
+    /// stays with an item that has failed no more often than good ones do.
     pub(super) fn failed(&mut self, history: &History, excusable: u32) {
         let (index, failure) = (history.failed.index, &history.failed.failure);
         let is_unclear = matches!(failure.downcast_ref(), Some(Fault::TimedOut(_)))
@@ -136,8 +140,8 @@ impl Scheduler {
         }
     }
 
-    /// A whole job need not wait for a backoff after the service's random failure. Full jitter allows
-    /// any shorter delay, and the item's own attempts, with their backoffs, are still to come.
+    /// Whether an item that holds up the whole job may skip its backoff, since its failure is one that
+    /// good items meet. Full jitter allows any shorter delay, and its later attempts still back off.
     fn may_hurry(&self, key: Key, supply: Supply) -> bool {
         let (config, it) = (&self.config, &self.queue.waiting[&key]);
         matches!(supply, Supply::Full | Supply::Ended)
@@ -158,10 +162,7 @@ impl Scheduler {
             let has_next = !is_alone || matches!(supply, Supply::Ready(..));
             if is_alone && supply == Supply::Ended && self.config.implied_breaker {
                 // A success since its last failure may have been the end of an outage.
-                if it.tries >= self.needed(it)
-                    && !it.is_deferred()
-                    && it.case.successes == self.successes
-                {
+                if it.tries >= self.needed(it) && it.case.successes == self.successes {
                     return self.blame_before(u64::MAX, clock);
                 }
             } else if has_next && !news.is_empty() && self.is_look_due(it, it.tries) {
@@ -178,6 +179,7 @@ impl Scheduler {
         self.actions.extend(news.into_iter().map(Action::Emit));
     }
 
+    /// Whether the `oldest` item, after this many `tries`, has failed often enough for another look.
     pub(super) fn is_look_due(&self, oldest: &History, tries: u32) -> bool {
         let looks = oldest.case.looks;
         // As with more calls in flight, an item's first failure does not count.
@@ -209,7 +211,7 @@ impl Scheduler {
         Some(after(after(self.outage.since?, breaker.max_pause), asked))
     }
 
-    /// `from` leaves out an item that has just failed.
+    /// Begins the last look. With concurrency 1 it starts at `from`, to pass an item that has just failed.
     pub(super) fn take_last_look(&mut self, from: u64, clock: &mut Clock) {
         self.queue.release_held();
         let calls = match self.queue.oldest() {
@@ -226,7 +228,8 @@ impl Scheduler {
         });
     }
 
-    /// A look has found no success.
+    /// Ends a look that has found no success. After the last one the node fails, unless all that it
+    /// holds are items that seem bad.
     pub(super) fn end_look(&mut self, supply: Supply, clock: &mut Clock) -> Option<Action> {
         if self.outage.look.as_ref().is_some_and(|it| !it.is_last()) {
             self.outage.look = None;
@@ -261,7 +264,7 @@ impl Scheduler {
         None
     }
 
-    /// The failure of a node that gets nothing from its service. It is no item's.
+    /// The error of a node that gets nothing from its service. It names the first item, and blames none.
     pub(super) fn refusal(&self, kind: RunErrorKind, supply: Supply) -> NodeError {
         let failure = match self.outage.cause.clone() {
             Some(failure) if matches!(failure.verdict(), Verdict::Throttled(_)) => failure,

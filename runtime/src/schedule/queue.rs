@@ -18,13 +18,14 @@ pub(super) struct History {
     pub(super) kept: bool,
     /// A batch sink has said of these items alone that they were not written.
     pub(super) unwritten: bool,
+    /// Its calls since the node last started.
     pub(super) since_restart: u32,
     /// The failures that count against its retries.
     pub(super) tries: u32,
     pub(super) case: Case,
     /// It is out of retries, and this is its fate if it proves to be at fault.
     pub(super) held_for: Option<FailureAction>,
-    /// With `None`, it goes before any item that is backing off.
+    /// When its backoff ends. With `None`, it goes before any item that is backing off.
     pub(super) due: Option<Instant>,
 }
 
@@ -66,7 +67,7 @@ pub(super) struct Queue {
     pub(super) waiting: BTreeMap<Key, Box<History>>,
     /// Another call for these would prove nothing until some other item has succeeded.
     pub(super) held: BTreeMap<Key, Box<History>>,
-    /// With the policy, each with what the options say.
+    /// The items that wait for the policy's answer, each with what the options say.
     pub(super) asking: BTreeMap<u64, (Box<History>, ItemDecision)>,
 }
 
@@ -104,7 +105,7 @@ impl Queue {
         (self.waiting.values_mut().chain(self.held.values_mut())).map(|it| &mut **it)
     }
 
-    /// The first whose write is in doubt, or else the first.
+    /// The item that an error should name: the first whose write is in doubt, or else the first.
     pub(super) fn first(&self) -> Option<&Failed> {
         let all = self.iter().map(|it| &it.failed);
         all.min_by_key(|it| (it.outcome().verdict() != Verdict::Unknown, it.index))
@@ -120,7 +121,7 @@ impl Queue {
         keys.min_by_key(|key| key.1).copied()
     }
 
-    /// Takes those before `index`, in order.
+    /// Takes the items before `index`, in order.
     pub(super) fn take_before(&mut self, index: u64) -> impl Iterator<Item = Box<History>> + use<> {
         self.release_held();
         let taken = self.waiting.extract_if(.., |key, _| key.1 < index);

@@ -8,7 +8,7 @@ use crate::run::RunErrorKind;
 use crate::time::Clock;
 
 impl Scheduler {
-    /// It says nothing of the service or of the item, so no breaker or `max_failures` hears of it.
+    /// The doubt says nothing of the service or the item, so no breaker or `max_failures` hears of it.
     pub(crate) fn found_in_doubt(&mut self, failed: Failed, clock: &mut Clock) {
         if let Some(Fault::Applied) = failed.failure.downcast_ref() {
             return (self.actions).push_back(Action::SetAside(failed, FailureAction::Skip));

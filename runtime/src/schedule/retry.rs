@@ -19,7 +19,7 @@ use crate::time::{Clock, after};
 
 /// Repeats that no count limits must not spin, whatever the backoff.
 const LEAST_DELAY: Duration = Duration::from_millis(10);
-/// Failures whose calls began this far apart are not in a row.
+/// Two failures are not in a row if this many calls began between them.
 const APART: u64 = 5;
 
 impl Scheduler {
@@ -77,7 +77,6 @@ impl Scheduler {
             history.failed.key = Some(key);
             history.failed.failure = failure.clone().into_verdict(Verdict::Exhausted);
         }
-        self.watch_breaker(clock);
         let (first, call) = (attempt.index, attempt.number);
         let Some(outcomes) =
             (failure.outcomes(attempt.items)).filter(|_| self.config.takes_batches)
@@ -89,10 +88,7 @@ impl Scheduler {
         // A service that has done a part of a batch is working.
         let is_transform = self.config.role == Role::Transform;
         match outcomes.iter().any(|it| it.1.is_ok()) && is_transform {
-            true => self
-                .config
-                .gate
-                .record(attempt.permit, Outcome::Success, clock),
+            true => (self.config.gate).record(attempt.permit, Outcome::Success, clock),
             false => self.blame_service(attempt, &history, false, clock),
         }
         let (mut index, wrote) = (first, is_transform && failure.follows_write());
@@ -101,8 +97,7 @@ impl Scheduler {
                 let mut part = history.part(index, *items);
                 let in_doubt = wrote && failure.may_have_landed();
                 part.failed.failure = Writes::default().guard(failure.clone(), in_doubt);
-                part.unwritten =
-                    !is_transform && failure.left_no_trace() && failure.verdict().is_retryable();
+                part.unwritten = !is_transform && failure.left_no_trace();
                 self.weigh(&mut part, call);
                 self.judge(part, clock);
             } else {
@@ -157,6 +152,7 @@ impl Scheduler {
         self.watch_breaker(clock);
     }
 
+    /// Decides what the options say about a failed item, and then asks the policy, if there is one.
     fn judge(&mut self, mut history: Box<History>, clock: &mut Clock) {
         let (index, verdict) = (history.failed.index, history.verdict());
         let is_too_costly = matches!(
@@ -197,7 +193,7 @@ impl Scheduler {
         };
         // One bad item must not take a transform's whole batch with it.
         let sets_aside = matches!(default, ItemDecision::Skip | ItemDecision::DeadLetter);
-        if sets_aside && retry.safe && config.role == Role::Transform && self.can_halve(&history) {
+        if sets_aside && retry.safe && self.can_halve(&history) {
             return self.halve(&history);
         }
         if config.policy.is_none() || config.role != Role::Transform {
@@ -277,7 +273,7 @@ impl Scheduler {
         }
     }
 
-    /// The node can wait no longer for its policy, so the options decide. Says whether they had to.
+    /// Lets the options decide about the items that wait for the policy. Says whether there were any.
     pub(super) fn stop_asking(&mut self, clock: &mut Clock) -> bool {
         let was_asking = self.queue.is_asking();
         for (history, default) in mem::take(&mut self.queue.asking).into_values() {
@@ -286,6 +282,7 @@ impl Scheduler {
         was_asking
     }
 
+    /// Carries out a `decision`, as far as it is safe. `default` is what the options said.
     fn apply(
         &mut self,
         mut history: Box<History>,
@@ -309,12 +306,12 @@ impl Scheduler {
         };
         let pauses = self.config.gate.pause().is_some();
         let may_be_outage = pauses && history.verdict().counts_against_breaker();
-        let is_in_doubt =
+        let lacks_evidence =
             may_be_outage && default != ItemDecision::Retry && !self.is_at_fault(&history);
         let (kind, delay) = match delay {
             _ if self.deadlines.is_overdue(index) => return self.set_aside(history, action, clock),
             Some(delay) => (EventKind::Retry, delay),
-            None if is_in_doubt && retry.safe => (EventKind::Hold, self.extra_delay(&history)),
+            None if lacks_evidence && retry.safe => (EventKind::Hold, self.extra_delay(&history)),
             // The call has consumed the item, so it can neither wait nor be shown to be at fault.
             None if self.config.implied_breaker
                 && !history.kept
@@ -335,7 +332,8 @@ impl Scheduler {
             EventKind::Hold => self.outage.news.push(event),
             _ => self.emit(event),
         }
-        // An item that is throttled again and again must not take every turn, and pass for the service.
+        // Otherwise an item that is always throttled would take every turn, and the service would
+        // seem to throttle every call.
         let needs_witness = kind == EventKind::Hold || (is_free && history.since_restart > 1);
         match needs_witness && !self.is_serial() {
             true => _ = self.queue.held.insert((history.due, index), history),
@@ -346,7 +344,7 @@ impl Scheduler {
         }
     }
 
-    /// For a repeat that spends no retry. It grows no further than the retries' own delays.
+    /// The delay before a repeat that spends no retry. It grows no further than the retries' own.
     fn extra_delay(&self, history: &History) -> Duration {
         let (schedule, attempt) = (&self.config.item_retry, history.since_restart);
         let step = attempt.min(schedule.repeats.max(1));
@@ -354,7 +352,7 @@ impl Scheduler {
         delay.max(LEAST_DELAY).max(history.verdict().wait())
     }
 
-    /// An item that fails its node is kept for a restart.
+    /// If `action` or `max_failures` does not allow that, fails the node and keeps the item for a restart.
     pub(super) fn set_aside(
         &mut self,
         history: Box<History>,
