@@ -2,10 +2,10 @@
 //!
 //! A procedural macro cannot make a span in another file, so it is handed those by a `macro_rules!`.
 
-use proc_macro2::{Delimiter, Group, Ident, Span, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 
-use crate::paths::{Runtime, is_punct};
+use crate::paths::{Runtime, is_punct, regroup};
 
 /// `token`, marked to be shown on the line of `advice`. It must end up inside [`with_advice`].
 ///
@@ -45,9 +45,7 @@ fn moved(tokens: TokenStream, places: &[(String, Span)]) -> TokenStream {
                 return place.is_none().then_some(token);
             }
             (TokenTree::Group(old), None) if old.delimiter() == Delimiter::Parenthesis => {
-                let mut group = Group::new(old.delimiter(), moved(old.stream(), places));
-                group.set_span(old.span());
-                token = group.into();
+                token = regroup(old, moved(old.stream(), places)).into();
             }
             _ => {}
         }

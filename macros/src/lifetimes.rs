@@ -3,11 +3,11 @@
 //! A function may take `&[&str]` or `&Cow<'a, str>`, but what a node is given outlives every call.
 //! So the constructor has no lifetime parameters, and each lifetime in its types is `'static`.
 
-use proc_macro2::{Delimiter, Group, Ident, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Ident, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::{GenericParam, Generics, Type, WherePredicate};
 
-use crate::paths::is_punct;
+use crate::paths::{is_punct, regroup};
 
 pub(crate) struct Static<'a>(pub(crate) &'a Generics);
 
@@ -44,9 +44,7 @@ impl Static<'_> {
                 (TokenTree::Group(group), _) => {
                     let inside = elided && group.delimiter() != Delimiter::Brace;
                     let stream = self.rewrite(group.stream(), inside);
-                    let mut copy = Group::new(group.delimiter(), stream);
-                    copy.set_span(group.span());
-                    copy.to_tokens(&mut rewritten);
+                    regroup(group, stream).to_tokens(&mut rewritten);
                     continue;
                 }
                 (_, Some(TokenTree::Ident(name))) if is_punct(&token, '\'') => {

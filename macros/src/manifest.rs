@@ -16,7 +16,7 @@ pub(crate) struct Table {
     pub(crate) entries: Vec<(String, String)>,
 }
 
-/// That of the workspace, and then that of the package.
+/// The workspace's table, and then the package's.
 pub(crate) fn tables() -> Vec<Table> {
     let Some(package) = env::var_os("CARGO_MANIFEST_DIR").map(PathBuf::from) else {
         return Vec::new();

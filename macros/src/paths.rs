@@ -1,6 +1,6 @@
 //! Names that an expansion can use whatever the user has renamed or shadowed.
 
-use proc_macro2::{Ident, Span, TokenStream, TokenTree};
+use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
 use steadline_syntax::options::{Settings, Value};
 use steadline_syntax::{Opt, Region};
@@ -73,6 +73,13 @@ pub(crate) fn mentions(tokens: TokenStream, test: &impl Fn(&Ident) -> bool) -> b
         TokenTree::Group(group) => mentions(group.stream(), test),
         TokenTree::Punct(_) | TokenTree::Literal(_) => false,
     })
+}
+
+/// `old` with other contents.
+pub(crate) fn regroup(old: &Group, tokens: TokenStream) -> Group {
+    let mut group = Group::new(old.delimiter(), tokens);
+    group.set_span(old.span());
+    group
 }
 
 pub(crate) fn is_punct(token: &TokenTree, mark: char) -> bool {

@@ -7,7 +7,7 @@ use quote::{ToTokens, quote, quote_spanned};
 use steadline_syntax::function::{Function, Returns};
 use syn::Type;
 
-use crate::paths::{Runtime, is_punct, mentions};
+use crate::paths::{Runtime, is_punct, mentions, regroup};
 
 /// The function's body, with the same meaning.
 pub(crate) fn checked_conversions(function: &Function, runtime: &Runtime) -> Group {
@@ -82,10 +82,4 @@ fn check(tokens: TokenStream, error: &Type) -> TokenStream {
         _ => quote!(#token),
     };
     tokens.iter().enumerate().map(checked).collect()
-}
-
-fn regroup(old: &Group, tokens: TokenStream) -> Group {
-    let mut group = Group::new(old.delimiter(), tokens);
-    group.set_span(old.span());
-    group
 }

@@ -2,14 +2,14 @@
 //!
 //! That is how an edge is first used, and the compiler's own help leaves out `.await`.
 
-use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
+use proc_macro2::{Group, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use steadline_syntax::Region;
 use steadline_syntax::function::{Function, Returns};
 use syn::parse::Parser;
 use syn::{Block, Expr, ExprAwait, Stmt};
 
-use crate::paths::{Runtime, is_punct, local, local_at};
+use crate::paths::{Runtime, is_punct, local, local_at, regroup};
 use crate::question_mark::checked_conversions;
 
 /// The function's body, with the same meaning.
@@ -40,9 +40,7 @@ pub(crate) fn checked_body(function: &Function, runtime: &Runtime) -> Group {
             }
         }
     };
-    let mut body = Group::new(Delimiter::Brace, statements);
-    body.set_span(function.body.span());
-    body
+    regroup(&function.body, statements)
 }
 
 /// A body that ends in `….await`, as what comes before that expression and the expression.

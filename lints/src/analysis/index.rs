@@ -32,7 +32,7 @@ pub(crate) struct Index<'a> {
     /// False in a macro, where a name that is not found may still be the crate's own.
     pub(crate) is_whole_crate: bool,
     /// The files after these are those of the workspace's libraries.
-    pub(super) own_files: usize,
+    own_files: usize,
     pub(crate) functions: Vec<Definition<'a>>,
     pub(crate) types: HashMap<String, TypeDefinition<'a>>,
     /// The file and the place where each dependency is first named.

@@ -30,7 +30,7 @@ pub(crate) struct Analysis<'a> {
 }
 
 impl<'a> Analysis<'a> {
-    /// Of the crate's nodes and edges.
+    /// An analysis of the crate's nodes and edges.
     pub(crate) fn new(index: &'a Index<'a>) -> Self {
         let nodes = index.own().filter(|&id| index.functions[id].node.is_some());
         Self {
@@ -43,7 +43,7 @@ impl<'a> Analysis<'a> {
         }
     }
 
-    /// Of every async function in the crate but its tests.
+    /// An analysis of every async function in the crate but its tests.
     pub(crate) fn audit(index: &'a Index<'a>) -> Self {
         let is_audited = |it: &Definition<'_>| it.sig.asyncness.is_some() && !it.is_test;
         Self {

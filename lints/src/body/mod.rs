@@ -51,7 +51,7 @@ struct Entry<'a> {
 /// the processor's cache.
 #[derive(Clone, Copy, PartialEq)]
 enum Form {
-    /// Of a function or a macro.
+    /// A call of a function or a macro.
     Call,
     MethodCall,
     Await,

@@ -310,7 +310,7 @@ impl<'a> Site<'a> {
         self.calls_as(Style::Method, &VERDICTS) || self.calls_as(Style::Method, &["mark"])
     }
 
-    pub(crate) fn is_log(self) -> bool {
+    fn is_log(self) -> bool {
         self.calls_as(
             Style::Macro,
             &[

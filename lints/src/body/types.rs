@@ -116,7 +116,7 @@ fn is_transparent(site: Site<'_>) -> bool {
     site.calls(TRANSPARENT) || site.is_mark()
 }
 
-/// Its parent is still being read, and it is the first child.
+/// Whether `site` is what its parent calls. The parent has no kind yet, so this goes by position.
 fn is_callee(site: Site<'_>) -> bool {
     let is_call = |parent: Site<'_>| matches!(parent.expr(), Expr::Call(_));
     site.parent()

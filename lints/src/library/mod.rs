@@ -87,7 +87,7 @@ pub(crate) enum Protocol {
 /// What the runtime's built-in rules make of a library's errors.
 #[derive(Clone, Copy)]
 pub(crate) enum Errors {
-    /// Those that may pass have an `io::Error` among their causes, or it has none that may.
+    /// Each of its errors that is worth a retry has an `io::Error` among its causes.
     Io,
     /// A feature of the runtime gives them verdicts.
     Known(Integration),

@@ -18,7 +18,7 @@ const NAMES: &[&str] = &[
     "natsmessageid",
 ];
 
-pub(crate) fn is_key_name(name: &str) -> bool {
+fn is_key_name(name: &str) -> bool {
     let name: String = words(name).collect();
     NAMES.iter().any(|known| name.contains(known))
 }

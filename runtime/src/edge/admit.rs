@@ -6,8 +6,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::Call;
-use super::error::Stop;
-use crate::resilience::{Denied, Gate, Scope, is_too_long};
+use super::error::GiveUp;
+use crate::resilience::{Denied, Gate, Scope, is_long_wait};
 use crate::sync::{Mutex, lock};
 use crate::time::{Clock, after, earliest};
 
@@ -25,9 +25,9 @@ impl Call<'_> {
 
     /// Waits for a permit, and keeps it for the next attempt.
     #[cold]
-    pub(super) fn poll_admit(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Stop>> {
+    pub(super) fn poll_admit(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), GiveUp>> {
         if let Some(problem) = self.limits().problem("").or(self.config.invalid_guard) {
-            return Poll::Ready(Err(Stop::Invalid(problem)));
+            return Poll::Ready(Err(GiveUp::Invalid(problem)));
         }
         let (gate, name) = (&self.config.gate, self.name());
         let stop = loop {
@@ -45,11 +45,11 @@ impl Call<'_> {
                     (state.admitted, state.paused_since) = (Some(permit), None);
                     None
                 }
-                Err(Denied::Open | Denied::Spent) => break Stop::Breaker,
-                Err(Denied::Asked(until)) if is_too_long(until - now) || too_late(until) => {
-                    break Stop::Asked(until - now);
+                Err(Denied::Open | Denied::Spent) => break GiveUp::Breaker,
+                Err(Denied::Asked(until)) if is_long_wait(until - now) || too_late(until) => {
+                    break GiveUp::Asked(until - now);
                 }
-                Err(Denied::Turn(until)) if too_late(until) => break Stop::Deadline,
+                Err(Denied::Turn(until)) if too_late(until) => break GiveUp::Deadline,
                 Err(Denied::Asked(until) | Denied::Turn(until)) => {
                     event = event.or_else(|| state.waiter.report_wait(until, now));
                     state.queue_until(until, now);
@@ -59,7 +59,7 @@ impl Call<'_> {
                     let since = *state.paused_since.get_or_insert(now);
                     let limit = gate.pause().map(|it| after(since, it.max_pause));
                     match earliest(limit, deadline) {
-                        Some(limit) if limit <= now => break Stop::Breaker,
+                        Some(limit) if limit <= now => break GiveUp::Breaker,
                         limit => earliest(limit, Some(until)),
                     }
                 }
@@ -79,7 +79,7 @@ impl Call<'_> {
     }
 
     /// Waits until the journal knows of the write, if its item could come again.
-    pub(super) fn poll_intent(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Stop>> {
+    pub(super) fn poll_intent(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), GiveUp>> {
         let Some(intent) = Scope::intent() else {
             return Poll::Ready(Ok(()));
         };
@@ -90,7 +90,7 @@ impl Call<'_> {
         let waited = began.elapsed();
         state.recording = None;
         state.excuse(waited);
-        state.recorded = Some(recorded.map_err(Stop::Invalid)?);
+        state.recorded = Some(recorded.map_err(GiveUp::Invalid)?);
         Poll::Ready(Ok(()))
     }
 

@@ -12,13 +12,13 @@ use tokio::time::{Instant, sleep};
 
 use super::attempt::AttemptFuture;
 use super::cold_option::ColdOption;
-use super::error::Stop;
+use super::error::GiveUp;
 use super::policy::EdgeConfig;
 use super::{EdgeError, Limits, Overrides};
 use crate::failure::{AnyError, Failure, Fault, Verdict};
 use crate::resilience::{
     Event, EventKind, Note, Outcome, Permit, Recording, Retry, Scope, Stopwatch, Waiter, Write,
-    Writes, is_too_long,
+    Writes, is_long_wait,
 };
 use crate::sync::Mutex;
 use crate::time::{Alarm, Clock, after};
@@ -65,16 +65,16 @@ pub struct Call<'a> {
 /// What only a call that has waited or failed needs.
 #[derive(Default)]
 pub(super) struct RetryState {
-    /// What came before the first wait or failure took too little time to read the clock for.
+    /// When the call first waited or failed. The time before that is too short to read the clock for.
     began: Option<Instant>,
     pub(super) waiter: Waiter,
     pub(super) alarm: Alarm,
     pub(super) paused_since: Option<Instant>,
     /// The permit for the next attempt, which `retry` gets while it still has an error to give up with.
     pub(super) admitted: Option<Permit>,
-    /// That of the latest attempt. A failed one's is kept until it is known whether the call fails.
+    /// The latest attempt's permit. It is kept after a failure, since the breaker weighs whole calls.
     pub(super) permit: Option<Permit>,
-    /// Some attempt was not simply turned away.
+    /// Some attempt may have reached the other side: it was neither refused nor throttled.
     reached: bool,
     /// Whether the last attempt's verdict lets it be repeated.
     repeatable: bool,
@@ -84,7 +84,7 @@ pub(super) struct RetryState {
     pub(super) key: Option<u64>,
     /// The waits of over five minutes that it has been asked for. They do not count against a deadline.
     long_waits: Duration,
-    /// Its intent on the way to the journal, and since when. The lock only keeps a call `Sync`.
+    /// The journal's write of the call's intent, and when that began. The lock only keeps a call `Sync`.
     pub(super) recording: Option<(Mutex<Recording>, Instant)>,
     /// What the journal gave for the latest attempt, by which that can be withdrawn.
     pub(super) recorded: Option<u64>,
@@ -201,7 +201,7 @@ impl<'a> Call<'a> {
 
     /// Counts an attempt that has been admitted, unless it is a write that must not be made.
     #[inline(always)]
-    pub(super) fn begin(&mut self) -> Result<(), Stop> {
+    pub(super) fn begin(&mut self) -> Result<(), GiveUp> {
         if self.effect != Effect::Idempotent || self.state.is_some() {
             self.begin_with_care()?;
         }
@@ -210,12 +210,12 @@ impl<'a> Call<'a> {
     }
 
     #[inline(never)]
-    fn begin_with_care(&mut self) -> Result<(), Stop> {
+    fn begin_with_care(&mut self) -> Result<(), GiveUp> {
         if self.effect != Effect::Idempotent {
             if !Write::is_expected(self.state.as_ref().and_then(|it| it.key)) {
-                return Err(Stop::OtherKey);
+                return Err(GiveUp::OtherKey);
             } else if !self.write.begin() {
-                return Err(Stop::Invalid(
+                return Err(GiveUp::Invalid(
                     "the attempt that this write is part of has ended",
                 ));
             }
@@ -313,8 +313,8 @@ impl<'a> Call<'a> {
         state.permit = verdict.counts_against_breaker().then_some(permit);
         state.reached |= !failure.left_no_trace();
 
-        // A rule can stop a repeat without settling what happened. Only by asking for a plain write
-        // to be repeated does it vouch that nothing did.
+        // A user's rule that calls a timeout `Permanent` does not show that the write had no effect.
+        // Only one that calls the failure of an unkeyed write `Refused` or `Throttled` vouches for that.
         let vouched = effect == Effect::Once && failure.left_no_trace();
         let had_no_effect = vouched || !(had_landed || failure.may_have_landed());
         state.in_doubt |= effect != Effect::Idempotent && !had_no_effect;
@@ -327,10 +327,10 @@ impl<'a> Call<'a> {
     }
 
     #[cold]
-    pub(super) fn never_admitted<E>(&mut self, stop: Stop) -> EdgeError<E> {
+    pub(super) fn never_admitted<E>(&mut self, stop: GiveUp) -> EdgeError<E> {
         let failure = match stop {
-            Stop::Invalid(problem) => Failure::stated(problem),
-            Stop::OtherKey => Failure::with(Fault::OtherKey, Verdict::Unknown),
+            GiveUp::Invalid(problem) => Failure::stated(problem),
+            GiveUp::OtherKey => Failure::with(Fault::OtherKey, Verdict::Unknown),
             _ => Failure::with(Fault::NotAdmitted, Verdict::Refused),
         };
         self.state().repeatable = false;
@@ -358,19 +358,19 @@ impl<'a> Call<'a> {
         })
     }
 
-    async fn wait_to_retry(&mut self, failure: &Failure) -> Result<(), Stop> {
+    async fn wait_to_retry(&mut self, failure: &Failure) -> Result<(), GiveUp> {
         let now = Instant::now();
         let not_before = self.state().waiter.not_before;
         let held = not_before.map_or(Duration::ZERO, |time| time - now);
         let (mut limits, asked) = (self.limits(), failure.verdict().wait().max(held));
-        if is_too_long(asked) {
+        if is_long_wait(asked) {
             let is_patient =
                 limits.deadline.is_none() || limits.schedule.repeats == Overrides::FOREVER;
             let max_wait = Scope::with(|scope| scope.node.max_wait).flatten();
             let (began, state) = (self.began(now), self.state());
             state.long_waits = state.long_waits.saturating_add(asked);
             if !is_patient || max_wait < Some(state.long_waits) {
-                return Err(Stop::Asked(asked));
+                return Err(GiveUp::Asked(asked));
             }
             (state.began, limits.schedule.max_wait) = (Some(after(began, asked)), asked);
         }
@@ -383,11 +383,11 @@ impl<'a> Call<'a> {
             curable: true,
         };
         let delay = retry.delay(None, |repeat| limits.random(repeat));
-        let delay = delay.ok_or(Stop::Attempts)?.max(held);
+        let delay = delay.ok_or(GiveUp::Attempts)?.max(held);
         if self.deadline(now).is_some_and(|it| it <= after(now, delay)) {
-            return Err(Stop::Deadline);
+            return Err(GiveUp::Deadline);
         } else if (self.config.budget.as_ref()).is_some_and(|budget| !budget.spend()) {
-            return Err(Stop::Budget);
+            return Err(GiveUp::Budget);
         }
         if let Some(probe) = self.state().permit.take_if(|permit| permit.is_probe()) {
             self.weigh(probe, Outcome::Failure);
@@ -419,7 +419,7 @@ impl<'a> Call<'a> {
         Ok(())
     }
 
-    fn give_up<E>(&mut self, error: EdgeError<E>, stop: Option<Stop>) -> EdgeError<E> {
+    fn give_up<E>(&mut self, error: EdgeError<E>, stop: Option<GiveUp>) -> EdgeError<E> {
         if let Some(permit) = self.state().permit.take() {
             self.weigh(permit, Outcome::Failure);
         }
@@ -427,13 +427,13 @@ impl<'a> Call<'a> {
             (Verdict::Fatal, _) => Verdict::Fatal,
             _ if self.state().in_doubt => Verdict::Unknown,
             // A throttle is for the node to wait out, and costs the item nothing.
-            (_, Some(Stop::Asked(wait))) if is_too_long(wait) || !self.state().reached => {
+            (_, Some(GiveUp::Asked(wait))) if is_long_wait(wait) || !self.state().reached => {
                 Verdict::Throttled(Some(wait))
             }
             (verdict @ Verdict::Throttled(_), _) if !self.state().reached => verdict,
             // The item is at fault, and has had its attempts.
             (Verdict::Unusable, Some(_)) => Verdict::Permanent,
-            (verdict, _) if verdict.is_retryable() && !is_too_long(verdict.wait()) => {
+            (verdict, _) if verdict.is_retryable() && !is_long_wait(verdict.wait()) => {
                 Verdict::Exhausted
             }
             (verdict, _) => verdict,

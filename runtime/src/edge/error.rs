@@ -17,14 +17,14 @@ pub struct EdgeError<E>(Box<Inner>, PhantomData<fn() -> E>);
 struct Inner {
     name: &'static str,
     attempts: u32,
-    stop: Option<Stop>,
+    stop: Option<GiveUp>,
     wait: Option<Duration>,
     stamp: Stamp,
 }
 
-/// Why a failure that may pass was not tried again.
+/// Why a call was given up, though its failure could have been retried.
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Stop {
+pub(super) enum GiveUp {
     Attempts,
     Deadline,
     Budget,
@@ -47,11 +47,16 @@ impl<E> EdgeError<E> {
         Self(Box::new(inner), PhantomData)
     }
 
-    pub(super) fn conclude(mut self, verdict: Verdict, refused: bool, stop: Option<Stop>) -> Self {
+    pub(super) fn conclude(
+        mut self,
+        verdict: Verdict,
+        refused: bool,
+        stop: Option<GiveUp>,
+    ) -> Self {
         self.0.stamp.failure = self.0.stamp.failure.into_verdict(verdict);
         self.0.stamp.only_refused = refused;
         self.0.stop = stop.or(self.0.stop);
-        if let Some(Stop::Asked(wait)) = stop {
+        if let Some(GiveUp::Asked(wait)) = stop {
             self.0.wait = Some(wait);
         }
         self
@@ -116,10 +121,11 @@ impl<E> fmt::Display for EdgeError<E> {
             attempts => write!(f, "`{name}` failed after {attempts} attempts ({summary})"),
         }?;
         match self.0.stop {
-            Some(Stop::Deadline) => f.write_str("; its deadline leaves no time")?,
-            Some(Stop::Budget) => f.write_str("; its retry budget is spent")?,
-            Some(Stop::Breaker) => f.write_str("; its circuit breaker is open")?,
-            Some(Stop::Attempts | Stop::Asked(_) | Stop::Invalid(_) | Stop::OtherKey) | None => {}
+            Some(GiveUp::Deadline) => f.write_str("; its deadline leaves no time")?,
+            Some(GiveUp::Budget) => f.write_str("; its retry budget is spent")?,
+            Some(GiveUp::Breaker) => f.write_str("; its circuit breaker is open")?,
+            Some(GiveUp::Attempts | GiveUp::Asked(_) | GiveUp::Invalid(_) | GiveUp::OtherKey)
+            | None => {}
         }
         if let Some(wait) = self.0.wait {
             write!(f, "; it was asked to wait {wait:.0?}")?;

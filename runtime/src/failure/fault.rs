@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::Stamp;
 
-/// Its text is safe to log.
+/// A failure of the runtime's own. Its text is safe to log.
 #[derive(Debug)]
 pub(crate) enum Fault {
     TimedOut(Duration),

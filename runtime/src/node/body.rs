@@ -46,11 +46,11 @@ pub trait Body<K>: Send + Sized + 'static {
     fn close(&mut self, completed: bool) -> impl Future<Output = Result<(), Failure>> + Send;
 }
 
-/// For a batch, the size of its items from a given one on, if that is known.
+/// Gives the bytes of the items of a batch, from a given item on.
 pub(super) type BytesFrom<P, Item> =
     Box<dyn for<'a> FnMut(<P as Pass<Item>>::Arg<'a>, usize) -> usize + Send>;
 
-/// The same, which also adds those items to a draft, and whether the draft replaces them.
+/// Like [`BytesFrom`], and also adds those items to a draft. The flag says that the draft replaces them.
 pub(super) type DraftFrom<P, Item> = (
     Box<dyn for<'a> FnMut(&mut Draft, <P as Pass<Item>>::Arg<'a>, usize) -> usize + Send>,
     bool,

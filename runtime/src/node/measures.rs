@@ -133,7 +133,7 @@ impl Settings {
 }
 
 impl<Item: ?Sized + 'static> Measures<Item> {
-    /// The same, for what the pipeline yields.
+    /// The same measures for the pipeline's item `T`, which the node's function sees through `view`.
     pub(super) fn through<T: 'static>(self, view: fn(&T) -> &Item) -> Measures<T> {
         let through =
             |measure: Measure<Item>| -> Measure<T> { Arc::new(move |it| measure(view(it))) };

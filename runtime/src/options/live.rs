@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use super::{Concurrency, Config, Defaults, Options, Settings};
 use crate::resilience::{Quota, QuotaLimits, Rate};
 
-/// Their values.
+/// The values of one node's options that can change while it runs.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Limits {
     pub(crate) concurrency: Concurrency,
@@ -17,7 +17,7 @@ pub(crate) struct Limits {
 }
 
 impl Limits {
-    /// These, but for each one in which `new` differs from `old`.
+    /// Takes from `new` each limit in which it differs from `old`, and keeps the others.
     pub(crate) fn changed(self, old: Self, new: Self) -> Self {
         fn pick<T: PartialEq>([now, old, new]: [T; 3]) -> T {
             if old == new { now } else { new }
@@ -101,9 +101,9 @@ impl fmt::Display for Limits {
     }
 }
 
-/// Those that a node's task reads. Whoever changes them wakes it.
+/// The limits that a node's task reads for itself. Whoever changes them must wake it.
 pub(crate) struct Live {
-    /// Twice the number, and one more for `auto`.
+    /// Twice the number of calls, plus one for `auto`, so that one load reads both.
     concurrency: AtomicUsize,
     window: AtomicUsize,
     /// Several calls at once are known to be possible.

@@ -6,7 +6,7 @@ use super::{BreakerState, NodeScope, Scope};
 use crate::failure::Failure;
 
 /// A delay that an operator would otherwise take for a hang.
-pub(crate) const LONG_WAIT: Duration = Duration::from_secs(10);
+pub(crate) const NOTICEABLE_WAIT: Duration = Duration::from_secs(10);
 
 /// Something that a node did about a failure.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -150,7 +150,7 @@ impl Event {
                 )
             };
         }
-        let brief = self.delay.is_none_or(|delay| delay < LONG_WAIT);
+        let brief = self.delay.is_none_or(|delay| delay < NOTICEABLE_WAIT);
         match self.kind {
             EventKind::Failed => at!(error),
             EventKind::Retry

@@ -6,7 +6,7 @@ use std::task::Waker;
 use tokio::time::Instant;
 
 use super::breaker::Refusal;
-use super::event::LONG_WAIT;
+use super::event::NOTICEABLE_WAIT;
 use super::limiter::Place;
 use super::quota::Booking;
 use super::{
@@ -29,8 +29,9 @@ pub(crate) struct Waiter {
     pub(crate) not_before: Option<Instant>,
     /// Its place in the limiter's queue. It must give that up while it has no call to make.
     pub(crate) place: Option<Place>,
-    /// What its next call is expected to use of the quota, and what the last was charged.
+    /// What its next call is expected to use of the quota.
     pub(crate) cost: u64,
+    /// What the quota has charged for the call that was admitted last.
     pub(crate) charge: Option<Box<Charge>>,
     booking: Option<Booking>,
     /// The breaker's status when the caller last reported it.
@@ -173,8 +174,10 @@ impl Waiter {
 
     /// The event for a wait that is long and has not been reported.
     pub(crate) fn report_wait(&mut self, until: Instant, now: Instant) -> Option<Event> {
-        let is_new = self.reported.is_none_or(|end| end + LONG_WAIT <= until);
-        (is_new && until - now >= LONG_WAIT).then(|| {
+        let is_new = self
+            .reported
+            .is_none_or(|end| end + NOTICEABLE_WAIT <= until);
+        (is_new && until - now >= NOTICEABLE_WAIT).then(|| {
             self.reported = Some(until);
             Event::new(EventKind::Wait).delay(until - now)
         })

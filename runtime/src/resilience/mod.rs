@@ -34,7 +34,7 @@ pub use policy::{
 };
 pub use quota::Quota;
 pub(crate) use quota::{Charge, QuotaLimits};
-pub(crate) use retry::{LONGEST_EDGE_WAIT, Retry, is_too_long};
+pub(crate) use retry::{LONGEST_EDGE_WAIT, Retry, is_long_wait};
 pub use scope::spawn;
 pub(crate) use scope::{NodeScope, RecordIntent, Recording, Scope, for_no_item};
 pub(crate) use timeout::Stopwatch;

@@ -32,7 +32,7 @@ impl Note {
         NOTE.get().filter(|it| it.waker == waker.data().addr())
     }
 
-    /// It takes in the note of a call beside it or within it.
+    /// Leaves the note, merged with that of any other call under the same waker.
     pub(crate) fn leave(mut self) {
         if let Some(other) = NOTE
             .get()
@@ -45,7 +45,7 @@ impl Note {
         NOTE.set(Some(self));
     }
 
-    /// The attempt itself has waited for this long, or with `None` has ended.
+    /// Notes a wait of the attempt itself that does not count towards its timeout. `None` withdraws it.
     pub(crate) fn excuse(waited: Option<Duration>, waker: &Waker) {
         let waker = waker.data().addr();
         let Some(queued) = waited else {
@@ -61,7 +61,7 @@ impl Note {
         note.leave();
     }
 
-    /// A call has ended.
+    /// Removes the note of a call that has ended.
     pub(crate) fn withdraw(call: usize) {
         NOTE.set(NOTE.get().filter(|it| it.call != call));
     }

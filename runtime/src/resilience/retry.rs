@@ -12,7 +12,8 @@ const MAX_EXTRA_REPEATS: u32 = 100;
 /// An edge hands a longer wait up to its node, where it is seen and can be stopped.
 pub(crate) const LONGEST_EDGE_WAIT: Duration = Duration::from_secs(5 * 60);
 
-pub(crate) fn is_too_long(wait: Duration) -> bool {
+/// Whether an edge would hand it up. A node that cannot make it either fails with `LongWait`.
+pub(crate) fn is_long_wait(wait: Duration) -> bool {
     wait > LONGEST_EDGE_WAIT
 }
 

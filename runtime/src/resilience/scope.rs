@@ -35,9 +35,9 @@ pub(crate) struct Scope {
     pub(crate) writes: Arc<Tally>,
     /// This is a task that an attempt has spawned, and not the node's own.
     pub(crate) is_spawned: bool,
-    /// The item of the call that spawned it.
+    /// For such a task, the item of the call that spawned it.
     pub(crate) spawned_for: Option<u64>,
-    /// That of the call that is running, if its item could come again.
+    /// Tells the journal of a write by the call that is running, if its item could come again.
     pub(crate) intent: Option<Arc<dyn RecordIntent>>,
 }
 
@@ -58,22 +58,22 @@ pub(crate) trait RecordIntent: Send + Sync {
 
 #[derive(Default)]
 pub(crate) struct NodeScope {
-    /// It has none in a task that was spawned outside of any job.
+    /// The node's name, or `None` in a task that was spawned outside of any job.
     pub(crate) name: Option<Arc<str>>,
     pub(crate) is_source: bool,
-    /// If the job has metrics or a server.
+    /// Kept only if the job has metrics or a server.
     pub(crate) recent: Option<Mutex<Recent>>,
     /// The repeats that the node's edges have made.
     pub(crate) retries: AtomicU64,
     /// The pipeline's seed, which their jitter follows.
     pub(crate) seed: Option<Identity>,
     pub(crate) draws: AtomicU64,
-    /// The node's own, at which its edges' retries take turns too.
+    /// The node's limiter and quota, at which its edges' retries take turns too.
     pub(crate) limiter: Option<RateLimiter>,
     pub(crate) quota: Option<Quota>,
     /// Nothing repeats the node's calls, so its edges must make long waits themselves, up to this.
     pub(crate) max_wait: Option<Duration>,
-    /// That of an edge which has been throttled, for the report.
+    /// The limiter of the node's first edge to be throttled, whose pace the report shows.
     pub(crate) edge_limiter: OnceLock<RateLimiter>,
 }
 
@@ -127,7 +127,7 @@ impl Scope {
     }
 }
 
-/// For the user's code that runs on a node's task, and is not a call.
+/// Runs code of the user's that is not a call, so that its edges' events name no item.
 pub(crate) async fn for_no_item<T>(work: impl Future<Output = T>) -> T {
     let mut work = pin!(work);
     poll_fn(|cx| {

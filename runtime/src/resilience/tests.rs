@@ -56,7 +56,7 @@ fn the_options_repeat_what_is_safe_and_curable_while_repeats_are_left() {
 fn a_named_wait_is_obeyed_up_to_a_limit() {
     let after = |wait| delay(Throttled(Some(seconds(wait))), None, |_| ());
     assert_eq!([0, 60, 61].map(after), [Some(1), Some(60), None]);
-    assert!(!is_too_long(seconds(300)) && is_too_long(seconds(301)));
+    assert!(!is_long_wait(seconds(300)) && is_long_wait(seconds(301)));
 }
 
 #[test]

@@ -100,7 +100,8 @@ impl Write {
         mem::replace(&mut self.0, true) || add(MAY_HAVE_LANDED + UNCONFIRMED)
     }
 
-    /// Whether it may have landed, on the node's own task, where a repeat's key can be checked.
+    /// Whether it may have landed, and was made on the node's own task. Only there can the key of a
+    /// repeat be checked.
     pub(crate) fn is_counted(&self) -> bool {
         self.0 && Scope::with(|scope| !scope.is_spawned) == Some(true)
     }
@@ -119,7 +120,8 @@ impl Write {
     }
 }
 
-/// Says whether every attempt that the task works for is still running.
+/// Changes the count of this thread, and of each attempt that the task works for. Says whether all
+/// of those attempts are still running.
 fn add(change: u64) -> bool {
     COUNT.set(COUNT.get().wrapping_add(change));
     let running = Scope::with(|scope| {

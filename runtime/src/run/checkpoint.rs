@@ -46,7 +46,7 @@ pub(crate) enum Moment {
     Progress,
     /// The whole input has gone through.
     AllSettled,
-    /// And every node is closed.
+    /// The whole input has gone through, and every node is closed.
     Closed,
 }
 
@@ -69,7 +69,7 @@ pub(crate) trait CheckpointStore: Any + Send + Sync {
 
     fn found(&self) -> Found;
 
-    /// That of an item which is not settled, as JSON.
+    /// The source's position of an item that is not settled, as JSON.
     fn position_of(&self, ordinal: u64) -> Option<String>;
 
     fn interval(&self) -> Duration;

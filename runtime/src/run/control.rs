@@ -132,7 +132,7 @@ impl Control {
 }
 
 impl Controlled {
-    /// As they are now. Another node may have changed a limiter or a quota that the two share.
+    /// The node's present limits. Another node may have changed a limiter or a quota that the two share.
     pub(super) fn limits(&self) -> Limits {
         let rate = self.config.gate.limiter.as_ref().and_then(|it| it.rate());
         Limits {

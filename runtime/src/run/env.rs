@@ -18,7 +18,8 @@ use crate::sync::{Arc, lock};
 
 pub(crate) const NO_STORE: &str = "its items can be delivered again after a crash, and nothing would keep their calls from being made twice; send an idempotency key with the write, give the job a store with `.store(..)`, or accept that with `.at_least_once()` on this node";
 
-/// Its items may come again, and its calls may be such as must not be made again.
+// The flags of `NodeEnv::care`.
+/// The node's items can be delivered again, and its calls may need the journal.
 pub(super) const GUARDED: u8 = 1;
 /// Some of its items were sent in a span.
 const TRACED: u8 = 2;
@@ -90,14 +91,14 @@ impl NodeEnv {
         self.run.checkpoint.is_some() && self.followers().any(has_it)
     }
 
-    /// For a source that is about to send an item in a span.
+    /// Tells the nodes after a source that it is about to send an item in a span.
     pub(crate) fn trace_followers(&self) {
         if !self.is_traced() {
             (self.followers()).for_each(|node| _ = node.care.fetch_or(TRACED, Relaxed));
         }
     }
 
-    /// For a source whose items can be delivered again.
+    /// Tells the nodes after a source that its items can be delivered again.
     pub(crate) fn guard_followers(&self) {
         let may_write = |config: &Config| config.may_need_journal || config.role == Role::Stateful;
         for node in self.followers().filter(|it| may_write(&it.config)) {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::Report;
 use crate::failure::{Classify, Failure, Fault, Registration, Verdict};
-use crate::resilience::is_too_long;
+use crate::resilience::is_long_wait;
 use crate::settle::{Claim, Unwritten};
 
 /// Stands for a node's name in an error about the options file or the environment.
@@ -78,7 +78,7 @@ pub(crate) struct NodeError {
 impl NodeError {
     pub(crate) fn new(kind: RunErrorKind, failure: Failure) -> Self {
         let is_call = matches!(kind, RunErrorKind::Failed | RunErrorKind::Setup);
-        let too_long = is_call && is_too_long(failure.verdict().wait());
+        let too_long = is_call && is_long_wait(failure.verdict().wait());
         Self {
             kind: if too_long {
                 RunErrorKind::LongWait

@@ -29,7 +29,7 @@ const SAVE_AFTER: usize = 8 * TRIM_GROUP;
 
 pub(crate) struct Journal {
     pub(crate) store: Arc<Session>,
-    /// That of its checkpoint. With none, other copies may be using the journal too.
+    /// The digest of the job's name, from its checkpoint. With none, other copies may share the journal.
     job: Option<u64>,
     state: Mutex<State>,
     pub(super) has_grown: Notify,
@@ -43,7 +43,7 @@ struct State {
     writers: HashSet<Identity>,
     /// Its entries that have an ordinal, the lowest first.
     by_ordinal: BinaryHeap<Reverse<(u64, Key)>>,
-    /// How many have ever been put there.
+    /// How many entries `by_ordinal` has ever been given.
     tied: usize,
     /// The watermark below which entries have been removed, once there has been any entry.
     trimmed: Option<u64>,

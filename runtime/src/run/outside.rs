@@ -50,7 +50,7 @@ impl Outside {
         self.prefix = later.prefix.or(self.prefix.take());
     }
 
-    /// For a run that has yet to start.
+    /// Sets the options of a run that has yet to start.
     pub(super) fn apply(
         &mut self,
         mut nodes: Vec<(&str, &mut Settings)>,

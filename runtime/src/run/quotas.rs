@@ -16,7 +16,7 @@ const INTERVAL: Duration = Duration::from_millis(100);
 
 pub(super) struct Account {
     quota: Quota,
-    /// That of the first node which uses it.
+    /// Names its counter in the store, after the first node that uses the quota.
     name: Identity,
     /// How much of what this process has spent the store has been told.
     told: u64,

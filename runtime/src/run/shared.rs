@@ -178,7 +178,7 @@ impl Run {
         self.is(INPUT_LEFT)
     }
 
-    /// With the node itself.
+    /// This node, and all that are downstream of it.
     pub(super) fn followers_of(&self, node: u64) -> BTreeSet<u64> {
         let mut followers = BTreeSet::from([node]);
         for (node, inputs) in &self.graph {

@@ -46,7 +46,7 @@ struct Supervisor {
     nodes: Vec<Supervised>,
     tasks: JoinSet<(usize, Option<Closer>)>,
     gauges: Gauges,
-    /// With their task, which goes on while resources are being closed.
+    /// The watchers and their own task, which goes on while resources are being closed.
     watchers: Option<(Watchers, JoinSet<()>)>,
 }
 

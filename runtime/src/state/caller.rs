@@ -111,8 +111,8 @@ impl<W: Worker, T, Out> Caller<W, T, Out> {
         }
     }
 
-    /// For a node that is waiting for input. Fails it if none can come, because it has `held` all
-    /// that a source may have unsettled. It looks once it has waited for a second.
+    /// Fails a node that waits for input which cannot come, because the node has `held` all the items
+    /// that a source may have unsettled. It checks that once the wait has lasted a second.
     pub(super) fn poll_deadlock(
         &mut self,
         held: impl Iterator<Item = Claim>,

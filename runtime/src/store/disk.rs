@@ -13,13 +13,13 @@ pub(super) fn create(path: &Path) -> io::Result<File> {
 }
 
 /// Has `fill` write a new file, which then takes the place of the one at `path`.
-pub(super) fn replace(
+pub(super) fn replace<T>(
     path: &Path,
-    fill: impl FnOnce(&mut File) -> io::Result<()>,
-) -> io::Result<File> {
+    fill: impl FnOnce(&mut File) -> io::Result<T>,
+) -> io::Result<T> {
     let new = path.with_added_extension("new");
     let mut file = create(&new)?;
-    fill(&mut file)?;
+    let filled = fill(&mut file)?;
     file.sync_all()?;
     fs::rename(new, path)?;
     // The new name is durable only once its folder is.
@@ -27,7 +27,7 @@ pub(super) fn replace(
     if let Some(folder) = std::path::absolute(path)?.parent() {
         File::open(folder)?.sync_all()?;
     }
-    Ok(file)
+    Ok(filled)
 }
 
 pub(super) fn if_found<T>(opened: io::Result<T>) -> io::Result<Option<T>> {

@@ -15,10 +15,10 @@ use crate::identity::Key;
 
 pub(super) const BEGUN: u8 = b'b';
 pub(super) const IN_DOUBT: u8 = b'?';
-/// Its data is the result.
+/// Such a record's data is the call's result.
 const DONE: u8 = b'd';
 const REMOVED: u8 = b'r';
-/// Its data is the time, in seconds since 1970.
+/// Such a record's data is the time, in seconds since 1970.
 const SETTLED: u8 = b's';
 
 const RECORD: u64 = 21;
@@ -105,13 +105,10 @@ impl Entries {
         let log = Log::open(&path, access, |place, body| index.read(place, body))?;
         let mut entries = Self { path, log, index };
         let interrupted = Vec::from_iter(entries.unsettled(BEGUN).map(|it| (it, Change::Doubt)));
-        if access != Access::ReadLive {
-            let begun = entries
-                .index
-                .slots
-                .values_mut()
-                .filter(|it| it.kind == BEGUN);
-            begun.for_each(|slot| slot.kind = IN_DOUBT);
+        for slot in entries.index.slots.values_mut() {
+            if slot.kind == BEGUN && access != Access::ReadLive {
+                slot.kind = IN_DOUBT;
+            }
         }
         if access == Access::Write {
             // So that whoever looks on can tell them from this run's calls.
@@ -146,12 +143,8 @@ impl Entries {
                 (Change::Finish(result), _) => put(&mut body, key, DONE, &result)?,
                 (Change::Remove, _) => put(&mut body, key, REMOVED, &[])?,
                 (Change::Settle, _) => {
-                    put(
-                        &mut body,
-                        key,
-                        SETTLED,
-                        &seconds(Duration::ZERO).to_le_bytes(),
-                    )?;
+                    let now = seconds(Duration::ZERO).to_le_bytes();
+                    put(&mut body, key, SETTLED, &now)?;
                 }
             }
             found.push(entry);

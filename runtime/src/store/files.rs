@@ -117,7 +117,7 @@ impl Connection for OpenFiles {
     }
 
     async fn save(&mut self, checkpoint: Vec<u8>) -> Result<(), Failure> {
-        self.with(move |it| replace(&it.files.path, |file| file.write_all(&checkpoint)).map(drop))
+        self.with(move |it| replace(&it.files.path, |file| file.write_all(&checkpoint)))
             .await
     }
 

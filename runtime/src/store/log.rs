@@ -88,22 +88,15 @@ impl Log {
         path: &Path,
         fill: impl FnOnce(&mut Self) -> io::Result<()>,
     ) -> io::Result<Self> {
-        let (mut end, mut capacity) = (FIRST_LINE.len() as u64, 0);
-        let file = replace(path, |file| {
+        replace(path, |file| {
             file.write_all(FIRST_LINE)?;
+            let end = FIRST_LINE.len() as u64;
             let mut log = Self {
                 file: file.try_clone()?,
                 end,
                 capacity: end,
             };
-            fill(&mut log)?;
-            (end, capacity) = (log.end, log.capacity);
-            Ok(())
-        })?;
-        Ok(Self {
-            file,
-            end,
-            capacity,
+            fill(&mut log).map(|()| log)
         })
     }
 

@@ -32,7 +32,7 @@ impl Contents {
         head().as_u128()
     }
 
-    /// Those of `files`, unless there are none. It writes nothing.
+    /// What `files` hold, or `None` if none of them exists. It writes nothing.
     pub fn of(files: &Files) -> io::Result<Option<Self>> {
         let (lock, journal) = (files.beside("lock"), files.beside("journal"));
         if !(fs::exists(&files.path)? || fs::exists(&lock)? || fs::exists(&journal)?) {

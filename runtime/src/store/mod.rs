@@ -87,7 +87,7 @@ pub(crate) fn head() -> Key {
     Key::new(Identity::from("the head of a journal"))
 }
 
-/// Those two numbers.
+/// Reads the [`head`]: the digest of the job's name, and the watermark below which entries are gone.
 pub(crate) fn read_head(entry: Option<Entry>) -> Option<[u64; 2]> {
     let Entry::Done(bytes) = entry? else {
         return None;

@@ -41,15 +41,13 @@ impl Opener {
 }
 
 pub(crate) struct Session {
-    /// With what it is, as in "the checkpoint job.checkpoint".
-    name: Arc<str>,
+    health: Arc<Health>,
     #[cfg_attr(not(feature = "checkpoint"), expect(dead_code))]
     pub(crate) files: Vec<PathBuf>,
     line: Mutex<Option<Line>>,
-    failure: Arc<OnceLock<Failure>>,
 }
 
-/// The store stays open, and locked, while there is one of these.
+/// The way to the task that owns the connection. The store stays open, and locked, while one exists.
 #[derive(Clone)]
 pub(crate) struct Line {
     requests: mpsc::UnboundedSender<Request>,
@@ -86,7 +84,7 @@ impl<T> Future for Reply<T> {
 impl Session {
     async fn open(store: Arc<impl Store>, alone: bool) -> Result<Self, Failure> {
         let kind = if alone { "checkpoint" } else { "store" };
-        let name: Arc<str> = format!("the {kind} {}", store.name()).into();
+        let name = format!("the {kind} {}", store.name());
         let mut waits = 0..LOCK_WAIT.0;
         let connection = loop {
             let opened = store.open(alone).await;
@@ -97,13 +95,11 @@ impl Session {
             }
         };
         let ((requests, queue), (open, _open)) = (mpsc::unbounded_channel(), watch::channel(()));
-        let failure = Arc::<OnceLock<_>>::default();
+        let failure = OnceLock::new();
+        let health = Arc::new(Health { name, failure });
         let server = Server {
             connection,
-            calls: Calls {
-                name: name.clone(),
-                failure: failure.clone(),
-            },
+            health: health.clone(),
         };
         tokio::spawn(async move {
             let (mut serving, mut unwanted) = (pin!(server.serve(queue)), pin!(open.closed()));
@@ -114,20 +110,19 @@ impl Session {
             .await;
         });
         Ok(Self {
-            name,
+            health,
             files: store.files(),
             line: Mutex::new(Some(Line { requests, _open })),
-            failure,
         })
     }
 
     /// The error with which the store has failed, if it has.
     pub(crate) fn check(&self) -> Result<(), Failure> {
-        self.failure.get().cloned().map_or(Ok(()), Err)
+        self.health.check()
     }
 
     pub(crate) fn refusal(&self, problem: &str) -> Failure {
-        Failure::stated(format!("{} {problem}", self.name))
+        Failure::stated(format!("{} {problem}", self.health.name))
     }
 
     fn ask<T>(&self, request: impl FnOnce(Answer<T>) -> Request) -> Reply<T> {
@@ -187,13 +182,14 @@ impl Session {
 
 struct Server<C> {
     connection: C,
-    calls: Calls,
+    health: Arc<Health>,
 }
 
-struct Calls {
-    name: Arc<str>,
+struct Health {
+    /// What messages call the store, as in "the checkpoint job.checkpoint".
+    name: String,
     /// After an error nobody knows what the store holds, so it is asked nothing more.
-    failure: Arc<OnceLock<Failure>>,
+    failure: OnceLock<Failure>,
 }
 
 impl<C: Connection> Server<C> {
@@ -204,25 +200,25 @@ impl<C: Connection> Server<C> {
                 if !matches!(request, Request::Apply(..)) {
                     self.answer(&mut changes, &mut askers).await;
                 }
-                let (it, calls) = (&mut self.connection, &mut self.calls);
+                let (it, health) = (&mut self.connection, &self.health);
                 match request {
                     Request::Apply(more, answer) => {
                         askers.push((more.len(), answer));
                         changes.extend(more);
                     }
-                    Request::Load(to) => _ = to.send(calls.make("read", it.load()).await),
+                    Request::Load(to) => _ = to.send(health.guard("read", it.load()).await),
                     Request::Save(new, to) => {
-                        _ = to.send(calls.make("written", it.save(new)).await)
+                        _ = to.send(health.guard("written", it.save(new)).await)
                     }
-                    Request::Trim(to) => _ = to.send(calls.make("written", it.trim()).await),
-                    Request::Clear(to) => _ = to.send(calls.make("written", it.clear()).await),
+                    Request::Trim(to) => _ = to.send(health.guard("written", it.trim()).await),
+                    Request::Clear(to) => _ = to.send(health.guard("written", it.clear()).await),
                     Request::Add(key, amount, to) => {
-                        _ = to.send(calls.make("written", it.add(key, amount)).await)
+                        _ = to.send(health.guard("written", it.add(key, amount)).await)
                     }
-                    Request::Copies(to) => _ = to.send(calls.make("read", it.copies()).await),
+                    Request::Copies(to) => _ = to.send(health.guard("read", it.copies()).await),
                     Request::End(to) => {
                         drop(self.connection);
-                        return drop(to.send(self.calls.check()));
+                        return drop(to.send(self.health.check()));
                     }
                 }
             }
@@ -238,7 +234,7 @@ impl<C: Connection> Server<C> {
         let begins = |(key, change): &(Key, Change)| (*change == Change::Begin).then_some(*key);
         let (begun, mut first) = (Vec::from_iter(changes.iter().map(begins)), 0);
         let applied = apply(&mut self.connection, mem::take(changes));
-        let found = self.calls.make("written", applied).await;
+        let found = self.health.guard("written", applied).await;
         let mut found = found.map(Vec::into_iter);
         for (count, answer) in askers.drain(..) {
             let own = found.as_mut().map(|all| all.take(count).collect());
@@ -250,17 +246,18 @@ impl<C: Connection> Server<C> {
             first += count;
         }
         let taken_back = apply(&mut self.connection, mem::take(changes));
-        _ = self.calls.make("written", taken_back).await;
+        _ = self.health.guard("written", taken_back).await;
     }
 }
 
-impl Calls {
+impl Health {
     fn check(&self) -> Result<(), Failure> {
         self.failure.get().cloned().map_or(Ok(()), Err)
     }
 
-    async fn make<T>(
-        &mut self,
+    /// Makes `call` unless the store has failed. `verb` completes "the store cannot be …".
+    async fn guard<T>(
+        &self,
         verb: &str,
         call: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {

@@ -155,7 +155,7 @@ impl Function {
     }
 
     /// What it returns for each item, if that is in a `Vec`.
-    pub fn batch_result(&self) -> Option<Returns> {
+    pub(crate) fn batch_result(&self) -> Option<Returns> {
         let each = *arguments_of(self.returns.output()?, "Vec")?.first()?;
         Some(Returns::of_type(Kind::Transform, Box::new(each.clone())))
     }

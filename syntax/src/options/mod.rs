@@ -136,9 +136,7 @@ impl Settings {
 
     /// The value of the setting with this name.
     pub fn value(&self, opt: Opt) -> Option<&Value> {
-        self.iter()
-            .find(|setting| setting.spec.opt == opt)
-            .map(|setting| &setting.value)
+        self.get(opt).map(|setting| &setting.value)
     }
 
     /// Whether the option is set, and not to `off` or `false`.
@@ -152,7 +150,7 @@ impl Settings {
     }
 
     /// Like [`Settings::is_on`], but also true if the option was dropped for a mistake.
-    pub fn may_be_on(&self, opt: Opt) -> bool {
+    pub(crate) fn may_be_on(&self, opt: Opt) -> bool {
         self.mentions(opt) && !self.value(opt).is_some_and(Value::is_off)
     }
 

@@ -168,7 +168,7 @@ pub fn from_env(
     read(found, nodes)
 }
 
-/// With one `_` for each run of characters that a name cannot hold.
+/// `name` with one `_` for each run of characters that a name cannot hold.
 fn word(name: &str) -> String {
     let parts = name.split(|it: char| !it.is_alphanumeric());
     Vec::from_iter(parts.filter(|it| !it.is_empty())).join("_")

@@ -97,7 +97,7 @@ impl Live {
         }
     }
 
-    /// With the moments `after` that second of the run, since the page has the others.
+    /// Includes only the moments `after` that second of the run, since the page has the earlier ones.
     pub(super) fn json(&self, after: f64) -> Value {
         let moments = Vec::from_iter(self.moments.iter().filter(|it| it.at > after));
         json!({ "nodes": self.nodes, "moments": moments, "events": self.events })

@@ -30,7 +30,7 @@ use crate::sync::{Arc, Mutex, lock};
 
 /// The job's own connections need file descriptors too.
 const MOST_CONNECTIONS: usize = 64;
-/// For a connection's one request and its answer.
+/// How long a connection has for its one request and the answer.
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 
 /// A job's HTTP server, from [`Job::serve`]. It listens until the run has ended and this is dropped.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::sample::{Sample, Tally};
+use super::sample::{Results, Sample};
 use super::{BreakerState, CircuitBreaker, Refusal};
 use crate::time::after;
 
@@ -129,7 +129,7 @@ impl Machine {
     pub(super) fn record(
         &mut self,
         admission: Admission,
-        results: Tally,
+        results: Results,
         mut now: impl FnMut() -> Instant,
     ) {
         if admission.epoch != self.epoch {
@@ -144,7 +144,7 @@ impl Machine {
                 *streak = if failures == 0 { 0 } else { *streak + 1 };
                 let too_often = options.failure_rate.is_some_and(|rate| {
                     sample.add(results, now(), options.sample);
-                    let Tally { calls, failures } = sample.total;
+                    let Results { calls, failures } = sample.total;
                     calls >= options.min_calls.into() && failures as f64 / calls as f64 >= rate
                 });
                 *streak >= options.failures || too_often

@@ -12,7 +12,7 @@ use std::{fmt, mem};
 
 use machine::{Admission, Machine};
 pub use options::{CircuitBreaker, WhenOpen};
-use sample::Tally;
+use sample::Results;
 use tokio::time::Instant;
 
 use crate::sync::{Arc, AtomicU64, Mutex, Ordering, lock};
@@ -223,7 +223,7 @@ impl Breaker {
             lease: (permit.probe).and_then(|mut probe| probe.admission.lease.take()),
         };
         let failures = u64::from(matches!(outcome, Outcome::Failure));
-        let results = Tally { calls: 1, failures };
+        let results = Results { calls: 1, failures };
         self.update(|machine| machine.record(admission, results, || clock.now()));
     }
 
@@ -233,7 +233,7 @@ impl Breaker {
             epoch: status.epoch(),
             lease: None,
         };
-        let results = Tally { calls, failures: 0 };
+        let results = Results { calls, failures: 0 };
         self.update(|machine| machine.record(admission, results, Instant::now));
     }
 

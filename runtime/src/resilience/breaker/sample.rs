@@ -10,32 +10,32 @@ const BUCKETS: u32 = 10;
 /// Calls are counted in buckets, so that memory does not grow with the rate of calls.
 #[derive(Default)]
 pub(super) struct Sample {
-    buckets: VecDeque<(Instant, Tally)>,
-    pub(super) total: Tally,
+    buckets: VecDeque<(Instant, Results)>,
+    pub(super) total: Results,
 }
 
 #[derive(Default, Clone, Copy)]
-pub(super) struct Tally {
+pub(super) struct Results {
     pub(super) calls: u64,
     pub(super) failures: u64,
 }
 
 impl Sample {
-    pub(super) fn add(&mut self, new: Tally, now: Instant, length: Duration) {
-        let expired = |bucket: &mut (Instant, Tally)| now - bucket.0 >= length;
+    pub(super) fn add(&mut self, new: Results, now: Instant, length: Duration) {
+        let expired = |bucket: &mut (Instant, Results)| now - bucket.0 >= length;
         while let Some((_, old)) = self.buckets.pop_front_if(expired) {
             self.total.calls -= old.calls;
             self.total.failures -= old.failures;
         }
         match self.buckets.back_mut() {
-            Some((start, tally)) if now - *start <= length / BUCKETS => tally.add(new),
+            Some((start, results)) if now - *start <= length / BUCKETS => results.add(new),
             _ => self.buckets.push_back((now, new)),
         }
         self.total.add(new);
     }
 }
 
-impl Tally {
+impl Results {
     fn add(&mut self, other: Self) {
         self.calls += other.calls;
         self.failures += other.failures;

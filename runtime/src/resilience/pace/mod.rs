@@ -27,7 +27,7 @@ const GUESS: f64 = 160.0;
 const PLATEAU_CALLS: f64 = 50.0;
 const PLATEAU: f64 = 0.66;
 const PLATEAU_WAITS: f64 = 50.0;
-/// That time holds at most this many calls for each that the measure rests on.
+/// The timed part of a plateau has at most this many calls for each call that was measured.
 const TRUSTED: f64 = 60.0;
 /// The most surprises that are remembered, and what is left of them after an expected throttle.
 const MOST_SURPRISES: f64 = 5.0;

@@ -36,7 +36,7 @@ impl Answers {
         }
     }
 
-    /// Of the calls up to `end`. Any limit fits one throttle, so there must be another by `earlier`.
+    /// The answers up to `end`, if there was a throttle by `earlier` too. Any limit would fit just one.
     pub(super) fn trial(&self, earlier: Instant, end: Instant) -> Option<Trial> {
         (self.0.iter()).find(|(time, taken)| !taken && *time <= earlier)?;
         let calls = self.0.iter().take_while(|(time, _)| *time <= end);
