@@ -253,11 +253,9 @@ impl Scheduler {
         let may = self.config.on_item_failure != FailureAction::Fail;
         if are_bad && is_stuck && is_new && may && !self.queue.is_empty() {
             self.blame_before(u64::MAX, clock);
-            let breaker = self.config.gate.breaker.as_ref();
-            breaker
-                .filter(|_| self.is_paused())
-                .inspect(|it| it.close());
-            self.watch_breaker(clock);
+            if let (Some(breaker), true) = (&self.config.gate.breaker, self.is_paused()) {
+                breaker.close();
+            }
         } else {
             self.fail(self.refusal(RunErrorKind::PausedTooLong, supply), clock);
         }

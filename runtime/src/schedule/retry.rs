@@ -49,10 +49,9 @@ impl Scheduler {
     pub(crate) fn cancelled(&mut self, mut attempt: Attempt, in_doubt: bool, kept: bool) {
         let previous = attempt.repeat().filter(|_| !in_doubt);
         let failure = previous.map_or_else(|| Failure::cancelled(in_doubt), |it| it.1);
-        let mut history = self.close_attempt(&mut attempt, failure, kept);
+        let history = self.close_attempt(&mut attempt, failure, kept);
         self.note_doubt(&history, in_doubt);
         self.restarts.forbidden |= in_doubt || !kept;
-        history.due = None;
         self.queue.push(history);
     }
 

@@ -269,3 +269,10 @@ fn a_policy_can_add_only_100_restarts_with_no_outcome_between_them() {
     assert!(restarts(0));
     assert_eq!((0..200).take_while(|_| restarts(1)).count(), 100);
 }
+
+#[test]
+fn a_lone_item_beyond_the_limit_fails_the_node_at_once() {
+    script! { allowing(0.into()).given(1).started();
+        fails(0, Exhausted) => "close, TooManyFailures at 0";
+    }
+}

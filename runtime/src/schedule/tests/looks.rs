@@ -73,7 +73,7 @@ fn one_item_that_came_through_failures_makes_the_node_patient_with_the_next() {
 }
 
 #[test]
-fn a_look_follows_a_failure_once_there_is_a_next_item_and_the_second_takes_twice_the_failures() {
+fn a_look_follows_a_failure_once_there_is_a_next_item() {
     let mut it = with_letters(1)
         .breaker(PAUSING.failures(99))
         .given(1)
@@ -168,9 +168,19 @@ fn the_last_look_stops_at_an_item_that_is_not_simply_bad() {
 
 #[test]
 fn an_outage_that_ends_at_the_last_look_is_no_find_of_bad_items() {
-    let story = with_letters(1)
-        .breaker(PAUSING.failures(99))
-        .given(9)
-        .serve(|item, _, time| (time < 10_000 || [4, 5].contains(&item)).then_some(Transient));
-    assert!(story.calls.last().unwrap().1 > 20_000);
+    let mut it = with_letters(1).batch(2).breaker(PAUSING).given(2).started();
+    script! { it;
+        fails_with(0, per_item(&[Some(Transient); 2])) => "Open, retry 0, retry 1, until 100";
+        at(10_000) => "HalfOpen, call 0, until 40000";
+        succeeds(0) => "Closed, call 1";
+    }
+    assert_eq!(it.machine.outage.finds, 0);
+}
+
+#[test]
+fn each_further_look_past_an_item_takes_as_many_failures_again() {
+    let mut it = with_letters(1).breaker(PAUSING.failures(99)).given(9);
+    it.machine.outage.finds = 2;
+    let order = it.down(0..3_000, Transient).order();
+    assert_eq!(order[..13], [0, 0, 0, 1, 0, 0, 1, 2, 0, 0, 1, 2, 3]);
 }

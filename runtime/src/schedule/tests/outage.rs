@@ -163,6 +163,10 @@ fn calls_that_outlast_the_last_look_are_cut_off_and_the_node_fails() {
         is_cancelled(0, false, true) => "close, PausedTooLong at 0";
     }
     script! { hung(with_letters(1).blocking()); at(40_000) => "close, until 45000"; }
+    script! { paused(with_letters(2).blocking(), 2).then(Supply::Ended);
+        at(10_000) => "HalfOpen, call 1, until 40000";
+        at(40_000) => "close, until 45000";
+    }
 }
 
 #[test]
