@@ -3,9 +3,9 @@
 //! The cases are seeded, and a failing one is shrunk. `STEADLINE_CASES` sets how many there are in
 //! all, and `STEADLINE_SEED` chooses others.
 
-mod build;
 mod case;
 mod generate;
+mod job;
 mod journal;
 mod model;
 mod nodes;

@@ -11,8 +11,8 @@ use tokio::runtime::{Builder, Handle};
 use tokio::task::yield_now;
 use tokio::time::{sleep, timeout};
 
-use crate::build;
 use crate::case::{Case, Stop};
+use crate::job::job;
 use crate::journal::Journal;
 use crate::world::{Clock, World};
 
@@ -69,7 +69,7 @@ pub(crate) fn run(case: &Case, clock: Clock, checkpoint: &Path) -> Run {
 }
 
 async fn drive(case: &Case, world: &Arc<World>, checkpoint: &Path) -> End {
-    let mut job = build::job(case, world);
+    let mut job = job(case, world);
     if case.resumes {
         job = job.checkpoint(Checkpoint::new(checkpoint).every(world.span(2_000)));
     }
