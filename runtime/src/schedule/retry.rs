@@ -290,9 +290,9 @@ impl Scheduler {
         clock: &mut Clock,
     ) {
         let (retry, index) = (self.retry_rule(&history), history.failed.index);
-        let is_free = history.is_deferred() && default == ItemDecision::Retry;
+        let is_deferred = history.is_deferred();
         let delay = match retry.delay(Some(decision), |n| self.seed.draw(index, n)) {
-            Some(_) if is_free && decision == default => Some(self.extra_delay(&history)),
+            Some(_) if is_deferred && decision == default => Some(self.extra_delay(&history)),
             delay => delay,
         };
         let action = match decision {
@@ -314,7 +314,7 @@ impl Scheduler {
             // The call has consumed the item, so it can neither wait nor be shown to be at fault.
             None if self.config.implied_breaker
                 && !history.kept
-                && (may_be_outage || history.is_deferred()) =>
+                && (may_be_outage || is_deferred) =>
             {
                 return self.set_aside(history, FailureAction::Fail, clock);
             }
@@ -324,7 +324,7 @@ impl Scheduler {
         let (event, now) = (event.index(index).delay(delay), clock.now());
         history.due = Some(after(now, delay));
         history.held_for = (kind == EventKind::Hold).then_some(action);
-        if may_be_outage || is_free {
+        if may_be_outage || is_deferred {
             self.outage.since.get_or_insert(now);
         }
         match kind {
@@ -333,7 +333,7 @@ impl Scheduler {
         }
         // Otherwise an item that is always throttled would take every turn, and the service would
         // seem to throttle every call.
-        let needs_witness = kind == EventKind::Hold || (is_free && history.since_restart > 1);
+        let needs_witness = kind == EventKind::Hold || (is_deferred && history.since_restart > 1);
         match needs_witness && !self.is_serial() {
             true => _ = self.queue.held.insert((history.due, index), history),
             false => self.queue.push(history),

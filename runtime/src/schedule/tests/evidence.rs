@@ -231,9 +231,22 @@ fn a_policy_can_repeat_an_item_that_is_at_fault_for_its_throttles_only_100_times
     for throttles in 0..=102 {
         it.fails_times(0, 1, Throttled(None));
         it.answers(0, ItemDecision::Retry);
-        let is_held = !it.actions().contains("until");
-        assert_eq!(is_held, (1..20).contains(&throttles) || throttles == 102);
+        assert_eq!(it.actions().contains("letter"), throttles == 102);
         it.another_succeeds();
     }
-    assert_eq!(it.story.set_aside, [0]);
+}
+
+#[test]
+fn a_policy_cannot_repeat_a_throttled_item_for_ever_once_no_other_is_left() {
+    let mut it = lone(with_letters(2).breaker(PAUSING).policy()).unpaced();
+    for throttles in 0..200 {
+        it.fails_times(0, 1, Throttled(None));
+        it.answers(0, ItemDecision::Retry);
+        match throttles {
+            ..30 => it.another_succeeds(),
+            _ if it.actions().contains("letter 0") => return,
+            _ => it.input_is(Supply::Ended),
+        }
+    }
+    panic!("nothing ends the repeats");
 }
