@@ -1,6 +1,7 @@
 //! Turns a case into a job.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use steadline::{
     Backoff, Breaker, CircuitBreaker, DeadLetter, ItemRetry, Job, Node, NodeRestart, NodeRetry,
@@ -212,7 +213,10 @@ impl Builder<'_> {
                     }
                     match (spec.form, spec.idempotent) {
                         (Form::Owns, _) => then!(owning(setup)),
-                        (Form::Blocking, _) => then!(blocking(setup)),
+                        // Each call is a round trip to a thread, so 90 minutes of throttles are slow.
+                        (Form::Blocking, _) => {
+                            then!(blocking(setup).max_wait(Duration::from_secs(60)))
+                        }
                         (_, true) => then!(by hand, true),
                         (_, false) => then!(by hand, false),
                     }
