@@ -78,7 +78,8 @@ fn a_throttle_leaves_the_number_of_calls_to_the_pace_unless_it_has_been_cut() {
 fn calls_that_slow_down_cut_the_limit_unless_fewer_are_no_quicker() {
     let slowed = |millis| {
         let mut it = Busy::up_to(1_000);
-        (it.succeed(16, 10), it.succeed(16, millis));
+        it.succeed(16, 10);
+        it.succeed(16, millis);
         it
     };
     assert_eq!(slowed(24).finder.limit(), 104);
