@@ -65,6 +65,22 @@ async fn one_bad_row_costs_one_row() {
     }
 }
 
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_row_that_its_error_names_is_found_without_a_search() {
+    let schema = Schema::new("CREATE TABLE events (id bigint CHECK (id <> 317))").await;
+    let proxy = Proxy::new(|_| None).await;
+    let db = Postgres::new(&schema.url(proxy.port)).unwrap();
+    let mut statements = Vec::new();
+    for count in [1, 300, 500] {
+        load(events(db.table("events")), count).await.0.unwrap();
+        statements.push(proxy.count(Step::Execute));
+    }
+    // The second transaction has a token, the rows before, the row itself, and the rows after.
+    let [clean, with_it] = [1, 2].map(|it| statements[it] - statements[it - 1]);
+    assert!(with_it <= clean + 4, "{statements:?}");
+}
+
 /// Loads 2,000 rows into a table that refuses each tenth.
 async fn load_a_tenth_bad(schema: &Schema, proxy: &Proxy) {
     let db = impatient(&schema.url(proxy.port)).build().unwrap();

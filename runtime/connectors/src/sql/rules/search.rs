@@ -91,7 +91,7 @@ impl<'a> Search<'a> {
     pub(super) fn note_refused(&mut self, Refusal { rows, error }: Refusal, named: Option<usize>) {
         // A guess within a guess could gain one row at a time.
         let named = named.filter(|it| self.suspects == 0 && rows.contains(it));
-        let was_alone = self.part().is_some_and(|it| it.len() == 1);
+        let was_alone = rows.len() == 1 && self.part().is_some_and(|it| it.len() == 1);
         if !was_alone {
             self.is_named = named.is_some() || rows.len() == 1;
         }
