@@ -1,27 +1,27 @@
 //! What a failed call means. The client's own errors quote URLs, bodies and key files, any of which
 //! may hold a secret, so none is kept as a cause.
 
-use std::error::Error as StdError;
+use std::io;
 use std::path::Path;
-use std::{io, iter};
 
 use object_store::RetryError;
 use object_store::client::{HttpError, HttpErrorKind};
 use steadline::{Failure, Verdict};
 
 use crate::Error;
+use crate::kit::find_cause;
 
 pub(super) fn judge(file: &Path, error: object_store::Error) -> Error {
-    let answer = cause::<RetryError>(&error);
+    let answer = find_cause::<RetryError>(&error);
     let status = answer.and_then(RetryError::status).map(|it| it.as_u16());
     let name = answer.and_then(RetryError::body).and_then(code_in);
-    let (verdict, words) = match (status, cause::<HttpError>(&error).map(HttpError::kind)) {
+    let (verdict, words) = match (status, find_cause::<HttpError>(&error).map(HttpError::kind)) {
         (Some(status), _) => of_answer(status, name.unwrap_or_default()),
         (None, Some(HttpErrorKind::InvalidRequest)) => (Verdict::Fatal, unusable(&error)),
         (None, Some(_)) => of_transport(error),
         // A redirect that names no place is the one failed request that has neither.
         (None, None) if answer.is_some() => of_answer(301, ""),
-        (None, None) if cause::<object_store::path::Error>(&error).is_some() => (
+        (None, None) if find_cause::<object_store::path::Error>(&error).is_some() => (
             Verdict::Fatal,
             "a name has `//`, `.`, `..` or a control character in it".to_owned(),
         ),
@@ -38,7 +38,7 @@ pub(super) fn judge(file: &Path, error: object_store::Error) -> Error {
 }
 
 pub(super) fn unusable(error: &object_store::Error) -> String {
-    match cause::<io::Error>(error) {
+    match find_cause::<io::Error>(error) {
         Some(file) => format!("the credential's file cannot be read: {}", file.kind()),
         None => "a setting or the credential is malformed".to_owned(),
     }
@@ -73,18 +73,13 @@ fn of_answer(status: u16, name: &str) -> (Verdict, String) {
 }
 
 fn of_transport(error: object_store::Error) -> (Verdict, String) {
-    let system = cause::<io::Error>(&error).map(|it| format!(" ({it})"));
+    let system = find_cause::<io::Error>(&error).map(|it| format!(" ({it})"));
     let failure = Failure::from(error);
     let words = format!("{}{}", failure.summary(), system.unwrap_or_default());
     match failure.verdict() {
         Verdict::Permanent => (Verdict::Transient, words),
         verdict => (verdict, words),
     }
-}
-
-fn cause<E: StdError + 'static>(error: &object_store::Error) -> Option<&E> {
-    let first: &(dyn StdError + 'static) = error;
-    iter::successors(Some(first), |&it| it.source()).find_map(|it| it.downcast_ref())
 }
 
 /// The name that all three services give an error, such as `NoSuchBucket`.

@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 
 use super::Error;
-use super::hosts::lock;
+use crate::kit::lock;
 
 /// Longer than a request with the preset's four attempts can take.
 const LONGEST_RENEWAL: Duration = Duration::from_secs(150);

@@ -1,14 +1,15 @@
 //! What the client adds to the shared error. No text here shows a path, a query, a header or a body.
 
 use std::error::Error as StdError;
+use std::fmt;
 use std::time::Duration;
-use std::{fmt, io, iter};
 
 use reqwest::{Method, StatusCode};
 use steadline::{Classify, Summary, Verdict};
 
 use super::excerpt::Sent;
 use super::{Error, Response};
+use crate::kit::{Cause, causes};
 
 impl Error {
     /// The response that the last attempt at an HTTP request failed with, if there was one.
@@ -85,16 +86,4 @@ impl StdError for Failed {
     fn source(&self) -> Option<Cause<'_>> {
         causes(&*self.source).last()
     }
-}
-
-pub(super) type Cause<'a> = &'a (dyn StdError + 'static);
-
-pub(super) fn causes(error: Cause<'_>) -> impl Iterator<Item = Cause<'_>> {
-    iter::successors(Some(error), |&error| {
-        match error.downcast_ref::<io::Error>() {
-            // `io::Error::source` skips the error that it wraps.
-            Some(io) => io.get_ref().map(|inner| inner as Cause<'_>),
-            None => error.source(),
-        }
-    })
 }

@@ -10,11 +10,12 @@ use steadline::{Failure, Marked, Summary, Verdict};
 
 use super::body::{self, Cut};
 use super::credentials::Grant;
-use super::error::{Cause, Failed, Unreadable, causes};
+use super::error::{Failed, Unreadable};
 use super::hints::{is_rate_limit, quota_wait, wait_hint};
 use super::hosts::Host;
 use super::send::{Answer, Prepared};
 use super::{Response, StatusError};
+use crate::kit::{Cause, causes};
 
 const MAX_REDIRECTS: usize = 10;
 

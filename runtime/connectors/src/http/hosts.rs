@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 use std::mem;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::Resilience;
+use crate::kit::lock;
 
 /// A host is remembered until at least this many others have been asked for since.
 const GENERATION: usize = 1024;
@@ -80,10 +81,6 @@ impl Hosts {
         young.insert(host.authority.clone(), host.clone());
         latest.insert(host).clone()
     }
-}
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

@@ -1,11 +1,10 @@
 //! How requests are repeated.
 
-use crate::kit::{Connector, OUTAGE, Unused, patient_read, patient_write};
 use std::time::Duration;
 
-use steadline::{Backoff, Breaker, CircuitBreaker, ReadPolicy, WhenOpen, WritePolicy};
+use steadline::{Backoff, Breaker, CircuitBreaker, RateLimiter, ReadPolicy, WhenOpen, WritePolicy};
 
-use steadline::RateLimiter;
+use crate::kit::{Connector, OUTAGE, Unused, patient_read, patient_write};
 
 /// How a [`Client`](super::Client) repeats its requests.
 ///

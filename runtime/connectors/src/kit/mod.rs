@@ -6,10 +6,14 @@
     reason = "each connector uses only some of it"
 )]
 
+mod causes;
 mod error;
 mod resilience;
 mod tls;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub(crate) use self::causes::{Cause, causes, find_cause};
 pub use self::error::Error;
 pub use self::resilience::Resilience;
 pub(crate) use self::resilience::{
@@ -20,3 +24,7 @@ pub(crate) use self::tls::{CONNECT_TIMEOUT, Tls, tls_settings};
 /// The size at which the runtime closes a batch. A sink can weigh its items so as to close it sooner or later.
 #[cfg(any(feature = "files", feature = "postgres"))]
 pub(crate) const BATCH_BYTES: usize = 8 << 20;
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

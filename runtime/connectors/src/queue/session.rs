@@ -1,7 +1,7 @@
 //! A source's dealings with its queue: the connection, and each call but for its retries when receiving.
 
 use std::convert::Infallible;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::held::{Fetched, Held, Id, LAST_TRY, Lot};
 use super::{Error, Inbox, Poison, Resilience, cause, is_throttle};
+use crate::kit;
 
 /// How often leases and the connection are looked at.
 const TICK: Duration = Duration::from_millis(100);
@@ -113,7 +114,7 @@ impl<A: Inbox> Session<A> {
     }
 
     pub(super) fn lock(&self) -> MutexGuard<'_, State<A>> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        kit::lock(&self.state)
     }
 
     pub(super) fn prefetch(&self) -> usize {

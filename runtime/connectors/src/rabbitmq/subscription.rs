@@ -9,7 +9,7 @@
 //! then held back for a moment, which fills the prefetch and so makes it grow in the same way.
 
 use std::mem;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -25,6 +25,7 @@ use super::error::Judged;
 use super::link::Link;
 use super::unacked::{Ack, Unacked};
 use crate::Error;
+use crate::kit;
 
 const FIRST_PREFETCH: u16 = 256;
 
@@ -72,7 +73,7 @@ impl Subscription {
     }
 
     fn acks(&self) -> MutexGuard<'_, Acks> {
-        self.acks.lock().unwrap_or_else(PoisonError::into_inner)
+        kit::lock(&self.acks)
     }
 
     /// The first call begins to consume. The pipeline must have taken every earlier delivery.

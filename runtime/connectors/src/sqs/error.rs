@@ -2,7 +2,7 @@
 //! words can repeat a part of a message.
 
 use std::error::Error as StdError;
-use std::{io, iter};
+use std::io;
 
 use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
@@ -10,6 +10,7 @@ use aws_sdk_sqs::types::BatchResultErrorEntry;
 use steadline::{Summary, Verdict};
 
 use crate::Error;
+use crate::kit::{causes, find_cause};
 
 /// Whether the service gives this code for something in one message or one receipt.
 pub(super) fn is_about_an_entry(code: &str) -> bool {
@@ -74,7 +75,7 @@ fn unanswered<E: StdError + 'static>(error: &SdkError<E>) -> (Verdict, &'static 
     let is_connect = |it: &hyper_util::client::legacy::Error| it.is_connect();
     // That is how rustls reports a certificate or a handshake that it does not accept.
     let is_tls = |it: &io::Error| it.kind() == io::ErrorKind::InvalidData;
-    if let Some(why) = causes(error).find_map(|it| it.downcast_ref()) {
+    if let Some(why) = find_cause(error) {
         match why {
             CredentialsError::ProviderError(_) | CredentialsError::ProviderTimedOut(_) => {
                 (Verdict::Refused, "could not fetch its credentials")
@@ -98,14 +99,4 @@ fn unanswered<E: StdError + 'static>(error: &SdkError<E>) -> (Verdict, &'static 
             _ => (Verdict::Transient, "got no answer"),
         }
     }
-}
-
-/// `source` passes over what an `io::Error` holds.
-fn causes<'a>(
-    error: &'a (dyn StdError + 'static),
-) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
-    iter::successors(Some(error), |&it| match it.downcast_ref::<io::Error>() {
-        Some(io) => io.get_ref().map(|inner| inner as _),
-        None => it.source(),
-    })
 }
