@@ -7,6 +7,7 @@ use std::io;
 use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_sqs::types::BatchResultErrorEntry;
+use futures_util::future::{BoxFuture, TryFutureExt};
 use steadline::{Summary, Verdict};
 
 use crate::Error;
@@ -45,30 +46,33 @@ pub(super) fn of_entry(call: &str, entry: &BatchResultErrorEntry) -> Error {
     answered(call, &entry.code, verdict)
 }
 
-/// Not `From`, since an error names its call.
-pub(super) trait Judged<T> {
-    fn judged(self, call: &str) -> Result<T, Error>;
-}
-
-impl<T, E> Judged<T> for Result<T, SdkError<E>>
+/// Makes the call of this `name`, and gives its error a verdict.
+///
+/// The SDK's futures nest so deeply that a node which held one unboxed would come close to the
+/// compiler's recursion limit, in the user's crate.
+pub(super) fn call<T, E>(
+    name: &'static str,
+    sent: impl Future<Output = Result<T, SdkError<E>>> + Send + 'static,
+) -> BoxFuture<'static, Result<T, Error>>
 where
     E: ProvideErrorMetadata + StdError + Send + Sync + 'static,
 {
-    fn judged(self, call: &str) -> Result<T, Error> {
-        self.map_err(|error| match error.raw_response().map(|it| it.status()) {
+    let judged = sent.map_err(
+        move |error| match error.raw_response().map(|it| it.status()) {
             Some(status) if !status.is_success() => {
                 let verdict = match Verdict::of_http_status(status.as_u16()) {
                     Verdict::Permanent => Verdict::Fatal,
                     verdict => verdict,
                 };
-                answered(call, error.code().unwrap_or(&status.to_string()), verdict)
+                answered(name, error.code().unwrap_or(&status.to_string()), verdict)
             }
             _ => {
                 let (verdict, words) = unanswered(&error);
-                Error::of(verdict, Summary::new(format!("{call} {words}")).of(error))
+                Error::of(verdict, Summary::new(format!("{name} {words}")).of(error))
             }
-        })
-    }
+        },
+    );
+    Box::pin(judged)
 }
 
 fn unanswered<E: StdError + 'static>(error: &SdkError<E>) -> (Verdict, &'static str) {

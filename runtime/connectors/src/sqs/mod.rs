@@ -33,7 +33,7 @@ use aws_sdk_sqs::types::QueueAttributeName as Name;
 use aws_sdk_sqs::{Client, Config};
 use tokio::sync::OnceCell;
 
-use self::error::Judged;
+use self::error::call;
 pub use crate::Error;
 use crate::queue::Queue;
 pub use crate::queue::Resilience;
@@ -126,12 +126,13 @@ impl Adapter {
     async fn ask(&self) -> Result<Found, Error> {
         let mut url = self.address.clone();
         if !url.contains('/') {
-            let found = self.client.get_queue_url().queue_name(url).send().await;
-            url = found.judged("GetQueueUrl")?.queue_url.unwrap_or_default();
+            let request = self.client.get_queue_url().queue_name(url);
+            let answer = call("GetQueueUrl", request.send()).await?;
+            url = answer.queue_url.unwrap_or_default();
         }
         let request = self.client.get_queue_attributes().queue_url(&url);
-        let answer = request.attribute_names(Name::All).send().await;
-        let attributes = answer.judged("GetQueueAttributes")?.attributes;
+        let request = request.attribute_names(Name::All);
+        let attributes = call("GetQueueAttributes", request.send()).await?.attributes;
         let text = |name| attributes.as_ref()?.get(&name);
         let number = |name| text(name)?.parse::<u32>().ok();
         Ok(Found {

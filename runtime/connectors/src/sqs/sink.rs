@@ -5,7 +5,7 @@ use std::time::Duration;
 use aws_sdk_sqs::operation::send_message_batch::SendMessageBatchOutput;
 use steadline::Verdict;
 
-use super::error::{Judged, is_about_an_entry, of_entry};
+use super::error::{call, is_about_an_entry, of_entry};
 use super::wire::Outgoing;
 use super::{Adapter, Error, MAX_BYTES};
 use crate::broker::Message;
@@ -39,7 +39,7 @@ impl Outbox for Adapter {
             request = request.entries(entry);
         }
         let request = request.queue_url(&self.find().await?.url);
-        match request.send().await.judged(CALL) {
+        match call(CALL, request.send()).await {
             Ok(answer) => {
                 read(&answer, entries);
                 Ok(())

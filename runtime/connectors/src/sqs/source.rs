@@ -8,7 +8,7 @@ use aws_sdk_sqs::types::{
 };
 use steadline::Verdict;
 
-use super::error::{Judged, of_entry};
+use super::error::{call, of_entry};
 use super::{Adapter, Error, wire};
 use crate::broker::Message;
 use crate::queue::{Delivery, Entry, Inbox, Outbox, Poison};
@@ -38,8 +38,8 @@ impl Adapter {
         });
         let request = self.client.change_message_visibility_batch();
         let request = request.queue_url(&self.find().await?.url);
-        let answer = request.set_entries(Some(entries.collect())).send().await;
-        stale(CALL, &answer.judged(CALL)?.failed)
+        let request = request.set_entries(Some(entries.collect()));
+        stale(CALL, &call(CALL, request.send()).await?.failed)
     }
 }
 
@@ -63,7 +63,7 @@ impl Inbox for Adapter {
             .message_attribute_names("All")
             .message_system_attribute_names(ApproximateReceiveCount)
             .message_system_attribute_names(MessageGroupId);
-        let messages = request.send().await.judged("ReceiveMessage")?.messages;
+        let messages = call("ReceiveMessage", request.send()).await?.messages;
         let deliveries = messages.into_iter().flatten().map(|mut it| {
             let count = wire::system(&it, ApproximateReceiveCount).and_then(|it| it.parse().ok());
             let receipt = it.receipt_handle.take().unwrap_or_default();
@@ -82,8 +82,8 @@ impl Inbox for Adapter {
         });
         let request = self.client.delete_message_batch();
         let request = request.queue_url(&self.find().await?.url);
-        let answer = request.set_entries(Some(entries.collect())).send().await;
-        stale(CALL, &answer.judged(CALL)?.failed).map(drop)
+        let request = request.set_entries(Some(entries.collect()));
+        stale(CALL, &call(CALL, request.send()).await?.failed).map(drop)
     }
 
     async fn release(&self, (): &(), receipts: &[String], delay: Duration) -> Result<(), Error> {
