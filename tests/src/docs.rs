@@ -147,3 +147,7 @@ mod readme {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/guides/recipes.md")]
 mod recipes {}
+
+#[cfg(all(doctest, feature = "cloud-files"))]
+#[doc = include_str!("../../docs/guides/cloud-recipes.md")]
+mod cloud_recipes {}
