@@ -268,7 +268,8 @@ impl<W: Writer> Batch<'_, W> {
             writer.write(tx, &self.rows, rows).await?;
             self.record(tx, rows).await
         });
-        let error = match committed.await.map_err(unless_about_a_row::<W>) {
+        // Unboxed, a driver's futures bring the node's close to the compiler's recursion limit.
+        let error = match Box::pin(committed).await.map_err(unless_about_a_row::<W>) {
             Ok(number) => {
                 self.note_committed(number);
                 return Ok(());
@@ -338,7 +339,7 @@ impl<W: Writer> Batch<'_, W> {
         let committed = attempts::commit(db, policy, WritePolicy::start_keyed, async |tx| {
             self.write_parts(tx, from, sent, until).await
         });
-        let (search, number) = committed.await.map_err(unless_about_a_row::<W>)?;
+        let (search, number) = Box::pin(committed).await.map_err(unless_about_a_row::<W>)?;
         self.note_committed(number);
         Ok(search)
     }
