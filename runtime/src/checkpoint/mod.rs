@@ -115,6 +115,7 @@ pub struct Place {
 }
 
 impl Place {
+    #[inline]
     fn of(meta: ItemMeta, run: &Run) -> Self {
         let counts = |claim| !run.ledger.is_hollow(claim);
         let identity = meta.identity.filter(|_| meta.claim.is_some_and(counts));
