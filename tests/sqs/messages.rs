@@ -3,6 +3,7 @@
 use steadline::Verdict::Permanent;
 use steadline::{DeadLetter, Pipeline};
 use steadline_connectors::broker::{Decoder, Encoder, Message};
+use steadline_connectors::sqs::sdk::types::MessageAttributeValue;
 
 use crate::server::*;
 
@@ -113,4 +114,35 @@ async fn a_fifo_queue_drops_a_repeat_but_not_another_message_with_the_same_id() 
             .map(|it| &*it.body)
             .eq([&b"paid"[..], b"refunded"])
     );
+}
+
+#[tokio::test]
+#[ignore = "needs moto"]
+async fn an_attribute_that_is_sent_on_unchanged_keeps_its_type() {
+    let (from, to) = (Queue::new(false, &[]).await, Queue::new(false, &[]).await);
+    let number = |text| {
+        let attribute = MessageAttributeValue::builder().data_type("Number.cents");
+        attribute.string_value(text).build().unwrap()
+    };
+    let send = from
+        .client
+        .send_message()
+        .queue_url(&from.url)
+        .message_body("1");
+    let send = send
+        .message_attributes("changed", number("15"))
+        .message_attributes("kept", number("15"));
+    send.send().await.unwrap();
+
+    let mut messages = take(&from).await;
+    messages[0].headers[0].1 = b"5".to_vec();
+    let sink = sqs(port()).queue(&to.name).sink_with(Encoder::message());
+    Pipeline::iter(messages).to(sink).run().await.unwrap();
+
+    let receive = to.client.receive_message().queue_url(&to.url);
+    let received = receive.message_attribute_names("All").send().await.unwrap();
+    let attributes = received.messages()[0].message_attributes().unwrap();
+    assert_eq!(attributes["kept"], number("15"));
+    assert_eq!(attributes["changed"].data_type(), "String");
+    assert!(!attributes.contains_key("steadline-rest"));
 }

@@ -22,8 +22,8 @@ pub struct Message {
     /// The body's media type.
     pub content_type: Option<Cow<'static, str>>,
     /// Names and values. One that is a number or a boolean is given as text, and a table or an array as
-    /// JSON. A null is empty. Unless it is changed, it keeps its type if it goes from RabbitMQ to
-    /// RabbitMQ, or from Service Bus to Service Bus.
+    /// JSON. A null is empty. Unless it is changed, it keeps its type if it goes to a broker of the
+    /// kind that it came from.
     pub headers: Vec<(String, Vec<u8>)>,
     /// It has no body at all, which in Kafka says that its key is deleted.
     pub tombstone: bool,

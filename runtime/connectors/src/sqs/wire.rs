@@ -51,11 +51,32 @@ fn is_attribute_name(name: &str) -> bool {
         && ![ID, CONTENT_TYPE, REST].contains(&name)
 }
 
-fn attribute(value: &[u8]) -> MessageAttributeValue {
-    let attribute = MessageAttributeValue::builder();
-    let attribute = match text(value) {
-        Some(text) => attribute.data_type("String").string_value(text),
-        None => attribute.data_type("Binary").binary_value(Blob::new(value)),
+/// The type of an attribute that has not been read with another.
+fn usual_type(value: &[u8]) -> &'static str {
+    text(value).map_or("Binary", |_| "String")
+}
+
+/// A header's type and its value, for [`Message::typed_headers`]. No other broker's begins so.
+fn typed(data_type: &str, value: &[u8]) -> Vec<u8> {
+    [b"\x01", data_type.as_bytes(), b"\0", value].concat()
+}
+
+/// Takes the type with which a header was read, unless its value has been changed since.
+fn take_type(message: &mut Message, name: &str, value: &[u8]) -> Option<String> {
+    let mut own =
+        (message.typed_headers).extract_if(.., |it| it.0 == name && it.1.starts_with(b"\x01"));
+    let (_, typed) = own.next()?;
+    let data_type = typed[1..].strip_suffix(value)?.strip_suffix(b"\0")?;
+    String::from_utf8(data_type.to_vec())
+        .ok()
+        .filter(|it| !it.contains('\0'))
+}
+
+fn attribute(value: &[u8], data_type: &str) -> MessageAttributeValue {
+    let attribute = MessageAttributeValue::builder().data_type(data_type);
+    let attribute = match text(value).filter(|_| !data_type.starts_with("Binary")) {
+        Some(text) => attribute.string_value(text),
+        None => attribute.binary_value(Blob::new(value)),
     };
     attribute.build().expect("it has a type")
 }
@@ -94,7 +115,7 @@ impl Outgoing {
             return Err(Error::new(Verdict::Permanent, words));
         };
 
-        let mut attributes = HashMap::new();
+        let (mut attributes, mut types) = (HashMap::new(), HashMap::new());
         let id = message.id.take_if(|it| !it.is_empty()).map(Vec::from);
         let content_type = message.content_type.take_if(|it| !it.is_empty());
         attributes.extend(id.map(|it| (ID.to_owned(), it)));
@@ -104,6 +125,7 @@ impl Outgoing {
             let is_first = !attributes.contains_key(&name) && message.header(&name).is_none();
             let has_room = attributes.len() + 1 < MAX_ATTRIBUTES;
             if has_room && is_first && is_attribute_name(&name) && !value.is_empty() {
+                types.extend(take_type(&mut message, &name, &value).map(|it| (name.clone(), it)));
                 attributes.insert(name, value);
             } else {
                 message.headers.push((name, value));
@@ -113,15 +135,17 @@ impl Outgoing {
             attributes.insert(REST.to_owned(), json(&message));
         }
 
-        let sizes = (attributes.iter()).map(|(name, it)| name.len() + "String".len() + it.len());
+        let type_of = |name: &str, value: &[u8]| types.get(name).map_or(usual_type(value), |it| it);
+        let sizes =
+            (attributes.iter()).map(|(name, it)| name.len() + type_of(name, it).len() + it.len());
         let bytes = body.len() + sizes.sum::<usize>();
         if bytes > max_bytes {
             let words = format!("a message has {bytes} bytes, and the queue takes {max_bytes}");
             return Err(Error::new(Verdict::Permanent, words));
         }
         let attributes = attributes
-            .into_iter()
-            .map(|(name, it)| (name, attribute(&it)));
+            .iter()
+            .map(|(name, it)| (name.clone(), attribute(it, type_of(name, it))));
         let entry = entry.set_message_attributes(Some(attributes.collect()));
         Ok(Self {
             entry: (entry.message_body(body).build()).expect("it has an id and a body"),
@@ -138,15 +162,20 @@ pub(super) fn system(it: &Received, name: MessageSystemAttributeName) -> Option<
 pub(super) fn incoming(it: Received, is_fifo: bool) -> Message {
     let group = system(&it, MessageSystemAttributeName::MessageGroupId);
     let group = group.filter(|_| is_fifo).map(Vec::from);
-    let bytes = |it: MessageAttributeValue| {
+    let (mut attributes, mut types) = (HashMap::new(), Vec::new());
+    for (name, it) in it.message_attributes.into_iter().flatten() {
         let binary = it.binary_value.map(Blob::into_inner);
-        it.string_value
+        let value = it
+            .string_value
             .map(Vec::from)
             .or(binary)
-            .unwrap_or_default()
-    };
-    let attributes = it.message_attributes.into_iter().flatten();
-    let mut attributes: HashMap<_, _> = attributes.map(|(name, it)| (name, bytes(it))).collect();
+            .unwrap_or_default();
+        if it.data_type != usual_type(&value) {
+            types.push((name.clone(), typed(&it.data_type, &value)));
+        }
+        attributes.insert(name, value);
+    }
+    types.sort();
 
     let rest = attributes
         .get(REST)
@@ -163,6 +192,7 @@ pub(super) fn incoming(it: Received, is_fifo: bool) -> Message {
     message.key = message.key.or(group);
     message.body = it.body.unwrap_or_default().into();
     message.headers.splice(..0, attributes);
+    message.typed_headers.append(&mut types);
     // SQS keeps no order among them, and a message's identity depends on one.
     message.headers.sort_by(|a, b| a.0.cmp(&b.0));
     message
