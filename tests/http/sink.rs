@@ -282,6 +282,18 @@ async fn a_rejected_batch_costs_no_good_item() {
 }
 
 #[tokio::test]
+async fn a_service_that_rejects_every_batch_is_sent_two() {
+    let server = Server::new(|_, _| status(400)).await;
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let sink = posts(&server).batch_sink::<u32>(8).unwrap();
+    let sink = sink.dead_letters(DeadLetterFile::new(file.path()).sink());
+    let error = Pipeline::iter(0..800).to(sink).run().await.unwrap_err();
+    assert!(error.to_string().contains("HTTP 400"), "{error}");
+    let letters = std::fs::read_to_string(file.path()).unwrap();
+    assert_eq!((server.count(), letters.lines().count()), (2, 16));
+}
+
+#[tokio::test]
 async fn the_letters_of_a_rejected_batch_have_the_reply() {
     let server = Server::script([reply(422, &[], "no such colour")]).await;
     let file = tempfile::NamedTempFile::new().unwrap();

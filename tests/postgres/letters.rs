@@ -1,6 +1,9 @@
 //! A store's dead letters, and their replay.
 
+use std::time::Duration;
+
 use anyhow::anyhow;
+use steadline::checkpoint::Checkpoint;
 use steadline::{DeadLetter, Failure, Mark, Pipeline, transform};
 use steadline_connectors::postgres::Store;
 
@@ -81,4 +84,46 @@ async fn one_replay_sends_the_original_of_many_letters_once() {
             Vec::from_iter((0..300).step_by(3).filter(|&id| id != 3))
         );
     }
+}
+
+/// In a first run it fails two items and stalls at the last. In a later one it fails only one.
+#[transform(on_item_failure = dead_letter)]
+async fn moody(id: &i64, is_first: bool) -> anyhow::Result<()> {
+    match (id, is_first) {
+        (1, true) | (2, _) => Ok(Err(anyhow!("bad")).permanent()?),
+        (9, true) => std::future::pending().await,
+        _ => Ok(()),
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn an_item_that_succeeds_after_a_resume_leaves_no_letter() {
+    let (schema, folder) = (
+        Schema::new(&numbers(20)).await,
+        tempfile::tempdir().unwrap(),
+    );
+    let (db, store) = (schema.db(), schema.db().store("job"));
+    let run = |is_first| {
+        let checkpoint = Checkpoint::new(folder.path().join("job"));
+        Pipeline::new(ids(db.scan("SELECT id FROM numbers", ["id"])))
+            .then(moody(is_first).dead_letters(store.dead_letters()))
+            .discard()
+            .checkpoint(checkpoint.every(Duration::from_secs(600)))
+            .run()
+    };
+    let letters = async || {
+        let replay = store.replay().at_least_once();
+        Pipeline::new(replay.source::<i64>())
+            .collect()
+            .await
+            .unwrap()
+    };
+    assert!(letters().await.is_empty());
+    tokio::select! {
+        ended = run(true) => panic!("{ended:?}"),
+        () = async { while schema.count("steadline_letters").await < 2 {} } => {}
+    }
+    run(false).await.unwrap();
+    assert_eq!(letters().await, [2]);
 }

@@ -53,6 +53,8 @@ pub(crate) struct SetAside<T> {
     uncounted: Option<Arc<Mutex<Vec<u64>>>>,
     held: VecDeque<Rejected<T>>,
     pub(super) row_is_void: bool,
+    /// How many letters it has made `Unknown` itself.
+    pub(super) in_doubt: u64,
     /// How many items have come here, and the first.
     seen: (u64, Option<Failed>),
     idle_since: Option<Instant>,
@@ -93,6 +95,7 @@ impl<T> SetAside<T> {
             uncounted,
             held: VecDeque::new(),
             row_is_void: false,
+            in_doubt: 0,
             seen: (0, None),
             idle_since: None,
             patience: (0, IDLE),
@@ -173,8 +176,8 @@ impl<T> SetAside<T> {
         };
         loop {
             let (run, waited) = (&self.env.run, since.elapsed());
-            // No success can come from a source that is waiting for these very items.
-            let is_in_vain = || run.is_flushing() || run.ledger.is_held_up_by(self.held.len());
+            // No success can come from a source that is waiting for its items to be settled.
+            let is_in_vain = || run.is_flushing() || run.ledger.is_held_up_by(usize::MAX);
             if waited >= patience || (waited >= IDLE && is_in_vain()) {
                 self.patience = (progress, (patience * 2).min(LONGEST_IDLE));
                 return self.release(u64::MAX);
@@ -195,6 +198,7 @@ impl<T> SetAside<T> {
             // A replay would write it again.
             rejected.failed.failure = rejected.failed.failure.into_verdict(Verdict::Unknown);
             self.env.counters.unknown.add(1);
+            self.in_doubt += 1;
         }
         if let Some((uncounted, meta)) = self.uncounted.as_ref().zip(rejected.meta) {
             lock(uncounted).push(meta.ordinal);

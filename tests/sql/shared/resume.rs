@@ -116,7 +116,8 @@ pub(crate) async fn the_letter_of_an_item_that_has_a_row_already_is_not_for_repl
             () = written => {}
         }
         letters.lock().unwrap().clear();
-        copy(vec![3, 5, 20], -1).await.unwrap();
+        let report = copy(vec![3, 5, 20], -1).await.unwrap();
+        assert_eq!(report.node("fail_at").unwrap().unknown, 1);
         let expected = [
             (3, Verdict::Permanent),
             (5, Verdict::Unknown),

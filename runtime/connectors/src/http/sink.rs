@@ -3,7 +3,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
 use serde::Serialize;
@@ -164,6 +164,7 @@ impl Writer {
     ) -> Result<BatchSinkNode<JsonBatchSink<T>>, Error> {
         let sink = JsonBatchSink {
             atomic: self.atomic,
+            rejections: Arc::default(),
             delivery: self.delivery()?,
             body,
         };
@@ -207,9 +208,17 @@ pub struct JsonBatchSink<T> {
     /// With none, the body is an array.
     body: Option<Arc<Body<T>>>,
     atomic: bool,
+    /// Why each batch since the last success was rejected as a whole.
+    rejections: Arc<Mutex<Vec<Error>>>,
 }
 
 impl<T> JsonBatchSink<T> {
+    fn rejections(&self) -> MutexGuard<'_, Vec<Error>> {
+        self.rejections
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// The outcome of each of this many `items`. `body` makes that of a request for some of them.
     async fn send(
         &self,
@@ -239,10 +248,14 @@ impl<T> JsonBatchSink<T> {
                     ends.push(start + part.len() / 2);
                     continue;
                 };
+                self.rejections().push(error.clone());
                 sent = Err(error);
             }
             match sent {
-                Ok(each) => outcomes.extend(each),
+                Ok(each) => {
+                    self.rejections().clear();
+                    outcomes.extend(each);
+                }
                 Err(error) if matches!(error.verdict(), Verdict::Permanent | Verdict::Unknown) => {
                     outcomes.resize(end, Err(error.into()));
                 }
@@ -266,6 +279,10 @@ impl<T: Serialize + Sync + 'static> BatchSink for JsonBatchSink<T> {
     }
 
     async fn write(&mut self, batch: &[T], cx: &Context) -> Result<(), Failure> {
+        // Each leaves all its items in doubt, so a service that rejects everything must end the run soon.
+        if let [_, .., last] = &self.rejections()[..] {
+            return Err(last.clone().with_verdict(Verdict::Fatal).into());
+        }
         // The key of a batch covers its retries. Another run may cut its batches elsewhere.
         if self.delivery.keyed {
             cx.begin_write().await?;
@@ -306,7 +323,8 @@ impl<T: Serialize + Sync + 'static> BatchSink for JsonBatchSink<T> {
         Some(Self {
             delivery,
             body,
-            ..*self
+            atomic: self.atomic,
+            rejections: self.rejections.clone(),
         })
     }
 }

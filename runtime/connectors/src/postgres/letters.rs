@@ -30,7 +30,7 @@ pub(super) const TABLES: [OwnTable; 3] = [
     OwnTable {
         name: "steadline_letters",
         columns: "store text, id uuid, PRIMARY KEY (store, id), verdict text NOT NULL, letter json NOT NULL,
-            number bigint GENERATED ALWAYS AS IDENTITY, written_at timestamptz NOT NULL DEFAULT now()",
+            job text, ordinal bigint, number bigint GENERATED ALWAYS AS IDENTITY, written_at timestamptz NOT NULL DEFAULT now()",
         index: Some("(store, number)"),
     },
     OwnTable {
@@ -47,13 +47,17 @@ pub(super) const TABLES: [OwnTable; 3] = [
 ];
 
 /// The first letter with an id stands, unless a later one knows that the item may have been written.
-const WRITE: &str = "INSERT INTO steadline_letters AS old (store, id, verdict, letter)
-    SELECT $1, id::uuid, verdict, letter::json FROM (
-        SELECT DISTINCT ON (id) * FROM unnest($2::text[], $3::text[], $4::text[]) WITH ORDINALITY
-        AS it (id, verdict, letter) ORDER BY id, verdict <> 'unknown', ordinality
+const WRITE: &str = "INSERT INTO steadline_letters AS old (store, id, verdict, letter, job, ordinal)
+    SELECT $1, id::uuid, verdict, letter::json, $5::text, ordinal FROM (
+        SELECT DISTINCT ON (id) * FROM unnest($2::text[], $3::text[], $4::text[], $6::bigint[]) WITH ORDINALITY
+        AS it (id, verdict, letter, ordinal) ORDER BY id, verdict <> 'unknown', ordinality
     ) AS it ORDER BY ordinality
     ON CONFLICT (store, id) DO UPDATE SET verdict = excluded.verdict, letter = excluded.letter
     WHERE excluded.verdict = 'unknown' AND old.verdict <> 'unknown'";
+
+/// Items that the checkpoint has not passed come again. One that then succeeds must leave no letter to replay.
+const TAKE_BACK: &str = "DELETE FROM steadline_letters
+    WHERE store = $1 AND job = $2 AND ordinal >= $3 AND verdict <> 'unknown'";
 
 const LAST: &str = "SELECT coalesce(max(number), 0) FROM steadline_letters WHERE store = $1";
 
@@ -87,8 +91,12 @@ impl Store {
     /// A sink to give to a node's [`dead_letters`](Node::dead_letters). It writes to the table
     /// `steadline_letters`, once for each [id](DeadLetter::id).
     pub fn dead_letters<T: Serialize + Sync + 'static>(&self) -> BatchSinkNode<LetterSink<T>> {
-        let (store, item) = (self.clone(), PhantomData);
-        Node::batch_sink(TABLES[0].name, BATCH, LetterSink { store, item }).linger(LINGER)
+        let sink = LetterSink {
+            store: self.clone(),
+            job: None,
+            item: PhantomData,
+        };
+        Node::batch_sink(TABLES[0].name, BATCH, sink).linger(LINGER)
     }
 
     /// Begins a source of the items of its dead letters.
@@ -100,6 +108,8 @@ impl Store {
 /// The body of a sink made by [`Store::dead_letters`].
 pub struct LetterSink<T> {
     store: Store,
+    /// Once it is open, the job whose checkpoint its letters follow, if there is one.
+    job: Option<String>,
     item: PhantomData<fn(&T)>,
 }
 
@@ -113,14 +123,33 @@ impl<T: Serialize + Sync + 'static> BatchSink for LetterSink<T> {
         survey::size(&letter.item)
     }
 
-    async fn open(&mut self, _: &Setup) -> Result<(), Failure> {
-        Ok(housekeep(&self.store.db, async |tx| TABLES[0].ensure(tx).await).await?)
+    async fn open(&mut self, setup: &Setup) -> Result<(), Failure> {
+        let (Store { db, name, .. }, resume) = (&self.store, setup.resume());
+        let job = resume.as_ref().map(|it| it.job().to_owned());
+        // After a restart, the letters past that point are this run's own.
+        let from = resume
+            .filter(|_| self.job.is_none())
+            .map(|it| it.resumed_at().cast_signed());
+        housekeep(db, async |tx| {
+            TABLES[0].ensure(tx).await?;
+            if let Some(from) = from {
+                tx.execute(TAKE_BACK, &[name, &job, &from]).await?;
+            }
+            Ok(())
+        })
+        .await?;
+        self.job = job;
+        Ok(())
     }
 
-    async fn write(&mut self, letters: &[DeadLetter<T>], _: &Context) -> Result<(), Failure> {
+    async fn write(&mut self, letters: &[DeadLetter<T>], cx: &Context) -> Result<(), Failure> {
         let (Store { db, name, .. }, type_name) = (&self.store, short_name::<T>());
         let ids = Vec::from_iter(letters.iter().map(|it| it.id.to_string()));
         let verdicts = Vec::from_iter(letters.iter().map(|it| it.verdict.name()));
+        let (job, ordinals) = (
+            &self.job,
+            Vec::from_iter(cx.places().map(|it| it.ordinal.cast_signed())),
+        );
         let line = |it| {
             Ok(String::from_utf8(json::to_vec_leniently(&Line::new(
                 it, &type_name,
@@ -131,7 +160,9 @@ impl<T: Serialize + Sync + 'static> BatchSink for LetterSink<T> {
             .map(line)
             .collect::<Result<Vec<_>, Failure>>()?;
         housekeep(db, async |tx| {
-            Ok(tx.execute(WRITE, &[name, &ids, &verdicts, &lines]).await?)
+            Ok(tx
+                .execute(WRITE, &[name, &ids, &verdicts, &lines, job, &ordinals])
+                .await?)
         })
         .await?;
         Ok(())

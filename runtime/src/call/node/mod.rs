@@ -145,7 +145,7 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> Task for CallNode<W, S, R> {
     }
 
     fn finish(mut self) -> Option<Closer> {
-        self.env.counters.unknown.set(self.scheduler.in_doubt);
+        self.count_doubts();
         self.delivery.set_aside.row_is_void = self.scheduler.allowance.row_is_void;
         self.delivery.end(End::Interrupted);
         self.slots.worker().take().map(closer)

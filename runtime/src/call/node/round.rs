@@ -40,7 +40,7 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
             }
         }
         self.delivery.outlet.flush();
-        self.env.counters.unknown.set(self.scheduler.in_doubt);
+        self.count_doubts();
         let waiting = self.scheduler.waiting();
         self.env.counters.set_waiting(waiting);
         self.env.counters.concurrency.set(self.scheduler.found());
@@ -70,6 +70,12 @@ impl<W: Worker, S: Shape<W>, R: RunCall<W>> CallNode<W, S, R> {
         };
         self.burst.spend(self.steps.max(polled.is_ready().into()));
         polled
+    }
+
+    #[inline]
+    pub(super) fn count_doubts(&self) {
+        let in_doubt = self.scheduler.in_doubt + self.delivery.set_aside.in_doubt;
+        self.env.counters.unknown.set(in_doubt);
     }
 
     #[cold]
