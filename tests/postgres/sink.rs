@@ -421,3 +421,19 @@ async fn a_schema_in_the_name_of_a_table_is_pointed_out() {
     let error = load(events(table), 1).await.0.unwrap_err();
     assert!(error.to_string().contains("`in_schema`"), "{error}");
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn the_first_batch_has_five_thousand_rows_unless_the_node_says() {
+    for (batch, first) in [(None, 5_000), (Some(8_000), 8_000)] {
+        let schema = Schema::new(EVENTS).await;
+        let sink = schema.db().table("events").insert(["id"], |id: &i64| [id]);
+        let mut sink = sink.linger(Duration::from_secs(600));
+        if let Some(batch) = batch {
+            sink = sink.batch(batch);
+        }
+        Pipeline::iter(0..9_000).to(sink).run().await.unwrap();
+        let together = "events WHERE xmin = (SELECT xmin FROM events WHERE id = 0)";
+        assert_eq!(schema.count(together).await, first);
+    }
+}

@@ -212,6 +212,11 @@ impl Setup {
         config.at_least_once && config.role != Role::LetterSink
     }
 
+    /// The most items in one of the node's batches.
+    pub fn batch(&self) -> usize {
+        self.env.config.batch
+    }
+
     /// Whether an item that fails is skipped or becomes a dead letter. If not it ends the run, so a sink
     /// should write nothing that comes after it.
     pub fn sets_items_aside(&self) -> bool {

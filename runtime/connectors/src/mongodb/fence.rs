@@ -58,7 +58,7 @@ impl<'a> Fence<'a> {
             return on.run_raw_command(command).session(session).as_raw().await;
         }
         let now = *(on.run_command(doc! { "hello": 1 }).await?).get_datetime("localTime")?;
-        let (time, before) = (self.time, self.quiet_at);
+        let time = self.time;
         // An expression has no way to raise an error but to bring one on.
         let end = DateTime::from_system_time(now.to_system_time() + time);
         let check = rawdoc! { "$cond": [{ "$lt": ["$$NOW", end] }, "1", "expired"] };
@@ -69,14 +69,14 @@ impl<'a> Fence<'a> {
         self.quiet_at = Some(Instant::now() + 2 * time);
         let reply = on.run_raw_command(command).as_raw().await;
         if let Ok(_) | Err(ErrorKind::Command(_)) = reply.as_ref().map_err(|it| &*it.kind) {
-            self.quiet_at = before;
+            self.quiet_at = None;
         }
         reply
     }
 
     /// Waits until no attempt can still land.
-    pub(super) async fn wait(self) {
-        if let Some(instant) = self.quiet_at {
+    pub(super) async fn wait(&mut self) {
+        if let Some(instant) = self.quiet_at.take() {
             sleep_until(instant).await;
         }
     }

@@ -105,7 +105,6 @@ impl documents::Writer for Writer {
             };
             let mut fence = Fence::new(&self.collection.mongo, session);
             let result = self.repeat(command, &mut fence).await;
-            fence.wait().await;
             refused.extend(result?.into_iter().map(|(index, it)| (first + index, it)));
             first += command.len();
         }
@@ -117,7 +116,10 @@ impl Writer {
     async fn repeat(&self, writes: &[Write], fence: &mut Fence<'_>) -> Result<Refused, Error> {
         let mut call = self.collection.resilience().sink.start();
         loop {
-            match call.attempt(self.attempt(writes, fence)).await {
+            let result = call.attempt(self.attempt(writes, fence)).await;
+            // Even after a repeat, a late attempt could land in part, and so put back an older value.
+            fence.wait().await;
+            match result {
                 Ok(refused) => return Ok(refused),
                 Err(error) => call.retry(error).await?,
             }

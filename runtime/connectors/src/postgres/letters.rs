@@ -126,10 +126,7 @@ impl<T: Serialize + Sync + 'static> BatchSink for LetterSink<T> {
     async fn open(&mut self, setup: &Setup) -> Result<(), Failure> {
         let (Store { db, name, .. }, resume) = (&self.store, setup.resume());
         let job = resume.as_ref().map(|it| it.job().to_owned());
-        // After a restart, the letters past that point are this run's own.
-        let from = resume
-            .filter(|_| self.job.is_none())
-            .map(|it| it.resumed_at().cast_signed());
+        let from = resume.map(|it| it.resumed_at().cast_signed());
         housekeep(db, async |tx| {
             TABLES[0].ensure(tx).await?;
             if let Some(from) = from {

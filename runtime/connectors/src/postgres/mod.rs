@@ -20,6 +20,7 @@
 //! ```
 
 mod authorities;
+mod batch_size;
 mod builder;
 mod conninfo;
 mod engine;

@@ -81,10 +81,6 @@ impl Encoder {
         }
     }
 
-    pub(super) fn is_for(&self, columns: &Arc<[Column]>) -> bool {
-        Arc::ptr_eq(&self.columns, columns)
-    }
-
     /// Adds a row for each of `items`, and gives their size.
     pub(super) fn add<T, const N: usize>(&mut self, mapping: &Mapping<T, N>, items: &[T]) -> usize {
         let before = self.buffer.len();

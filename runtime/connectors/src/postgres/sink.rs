@@ -1,36 +1,33 @@
 //! The sink: each batch is one transaction.
 
 use std::fmt;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
 
 use steadline::{BatchSink, Context, Drafter, Failure, Setup};
-use tokio::time::Instant;
 
+use super::Postgres;
+use super::batch_size::{self, BatchSize};
 use super::error::Problem;
 use super::rows::{Column, Encoder, Mapping};
 use super::writer::{Target, Writer};
-use super::{Postgres, lock};
 use crate::Error;
-use crate::kit::BATCH_BYTES;
 use crate::sql::rules::attempts::read_for_node;
-use crate::sql::rules::sink::{BATCH, OpenSink};
+use crate::sql::rules::sink::OpenSink;
 
-/// A commit costs as much as thousands of rows, so a batch grows from [`BATCH`] rows to this many, as
-/// long as it can be written in [`WRITE_TIME`].
-pub(super) const MAX_BATCH: usize = 100_000;
-const WRITE_TIME: Duration = Duration::from_millis(250);
+const OPENED: &str = "a sink is opened first";
 
 /// The body of a sink made from a [`Table`](super::Table).
 pub struct TableSink<T, const N: usize> {
     settings: Arc<Settings<T, N>>,
-    /// As they were when the sink was last opened.
-    columns: Arc<Mutex<Arc<[Column]>>>,
-    /// How many rows the next batch may have.
-    rows: Arc<AtomicUsize>,
+    shape: Arc<OnceLock<Shape>>,
     open: Option<Arc<OpenSink<Writer>>>,
+}
+
+/// What the drafter needs of the open sink.
+struct Shape {
+    columns: Arc<[Column]>,
+    /// `None` if the user has set `batch`.
+    size: Option<Arc<BatchSize>>,
 }
 
 pub(super) struct Settings<T, const N: usize> {
@@ -45,8 +42,7 @@ impl<T, const N: usize> TableSink<T, N> {
     pub(super) fn new(settings: Settings<T, N>) -> Self {
         Self {
             settings: Arc::new(settings),
-            columns: Arc::default(),
-            rows: Arc::new(BATCH.into()),
+            shape: Arc::default(),
             open: None,
         }
     }
@@ -73,47 +69,39 @@ impl<T: Sync + 'static, const N: usize> BatchSink for TableSink<T, N> {
         let table = read_for_node(db, policy, async |tx| target.describe(tx).await);
         let table = table.await.map_err(|it| settings.explain(it))?;
         let open = OpenSink::new(db.clone(), table, setup, settings.at_least_once).await?;
-        *lock(&self.columns) = open.writer().columns.clone();
+        self.shape.get_or_init(|| Shape {
+            columns: open.writer().columns.clone(),
+            size: (setup.batch() == batch_size::MOST).then(|| open.writer().size.clone()),
+        });
         self.open = Some(Arc::new(open));
         Ok(())
     }
 
     fn drafter(&self) -> Option<Drafter<T>> {
-        let (settings, columns) = (self.settings.clone(), self.columns.clone());
-        let (begin, size) = (
-            move || Encoder::new(lock(&columns).clone()),
-            self.rows.clone(),
-        );
+        let (settings, shape) = (self.settings.clone(), self.shape.clone());
+        let for_begin = shape.clone();
+        let begin = move || Encoder::new(for_begin.get().expect(OPENED).columns.clone());
         let add = move |rows: &mut Encoder, items: &[T]| {
-            let least = BATCH_BYTES.div_ceil(size.load(Relaxed)) * items.len();
+            let size = shape.get().expect(OPENED).size.as_deref();
+            let least = size.map_or(0, BatchSize::row_bytes) * items.len();
             rows.add(&settings.mapping, items).max(least)
         };
         Some(Drafter::new(begin, add).replacing_items())
     }
 
-    async fn write(&mut self, items: &[T], cx: &Context) -> Result<(), Failure> {
-        let open = self.open.as_deref().expect("a sink is opened first");
-        let (mut rows, columns) = (cx.draft::<Encoder>(), &open.writer().columns);
-        // The draft was begun before a restart, which may have found the table changed.
-        if !rows.is_for(columns) {
-            assert!(!items.is_empty(), "a node that restarts keeps its items");
-            rows = Encoder::new(columns.clone());
-            rows.add(&self.settings.mapping, items);
-        }
-        let (batch, unfit) = rows.finish();
-        let (count, began) = (cx.places().len(), Instant::now());
-        let written = open.write(batch, unfit, cx).await;
-        let fit = count as f64 * WRITE_TIME.div_duration_f64(began.elapsed());
-        self.rows
-            .store((fit as usize).clamp(BATCH, MAX_BATCH), Relaxed);
-        written
+    async fn write(&mut self, _: &[T], cx: &Context) -> Result<(), Failure> {
+        let (batch, unfit) = cx.draft::<Encoder>().finish();
+        self.open
+            .as_deref()
+            .expect(OPENED)
+            .write(batch, unfit, cx)
+            .await
     }
 
     fn fork(&self) -> Option<Self> {
         Some(Self {
             settings: self.settings.clone(),
-            columns: self.columns.clone(),
-            rows: self.rows.clone(),
+            shape: self.shape.clone(),
             open: self.open.clone(),
         })
     }

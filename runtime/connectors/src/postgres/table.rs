@@ -5,15 +5,17 @@ use tokio_postgres::IsolationLevel;
 use tokio_postgres::types::ToSql;
 
 use super::Postgres;
+use super::batch_size;
 use super::rows::{Computed, Mapping, Values};
-use super::sink::{MAX_BATCH, Settings, TableSink};
+use super::sink::{Settings, TableSink};
 use super::sql::{quote, quote_all};
 use super::writer::Target;
 use crate::sql::rules::sink::OnConflict;
 
 /// A table, on its way to being a sink. Made by [`Postgres::table`].
 ///
-/// The sink writes 5,000 rows at a time, and more while the server is quick, up to its `batch` or 8 MiB.
+/// Unless its `batch` is set, the sink writes 5,000 rows at a time, and more while `COPY` is quick. A
+/// batch also closes at 8 MiB.
 /// When the server refuses a row, the batch is written in parts, and only that row fails.
 ///
 /// A value is of a Rust type that the driver takes for its column, or is a string, which the server
@@ -199,7 +201,7 @@ impl<C> Table<C> {
             has_dotted_name,
             at_least_once: self.at_least_once,
         };
-        let node = Node::batch_sink(name, MAX_BATCH, TableSink::new(settings));
+        let node = Node::batch_sink(name, batch_size::MOST, TableSink::new(settings));
         if self.at_least_once {
             node.at_least_once()
         } else {

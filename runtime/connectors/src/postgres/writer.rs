@@ -10,10 +10,12 @@ use bytes::Bytes;
 use futures_util::SinkExt;
 use futures_util::future::{join, poll_immediate};
 use steadline::{Failure, Verdict};
+use tokio::time::Instant;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::{CopyInSink, Error, Statement};
 
 use super::Postgres;
+use super::batch_size::BatchSize;
 use super::error::{Judge, Problem, error};
 use super::parameters::Layout;
 use super::rows::{Column, Rows};
@@ -142,6 +144,7 @@ impl Target {
 
 pub(super) struct Writer {
     pub(super) columns: Arc<[Column]>,
+    pub(super) size: Arc<BatchSize>,
     describe: String,
     copy: Option<String>,
     insert: (String, String),
@@ -166,6 +169,7 @@ impl Writer {
         Ok(Self {
             layout: Layout::new(tx, &columns).await?,
             columns,
+            size: Arc::default(),
             describe,
             copy: copies.then(|| format!("COPY {table} ({names}) FROM STDIN (FORMAT binary)")),
             insert: target.insert(),
@@ -199,8 +203,10 @@ impl Writer {
     ) -> Result<Result<(), Error>, Error> {
         Ok(match self.copy.as_ref().filter(|_| !batch.has_text()) {
             Some(copy) => {
+                let began = Instant::now();
                 let sink = tx.copy_in(&tx.prepare_cached(copy).await?).await?;
-                copy_in(sink, batch.runs(rows)).await
+                let copied = copy_in(sink, batch.runs(rows)).await;
+                copied.inspect(|()| self.size.note_copied(rows.len(), began.elapsed()))
             }
             None => self.insert(tx, batch, rows).await,
         })

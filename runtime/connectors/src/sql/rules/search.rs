@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use steadline::Failure;
+use steadline::{Failure, Verdict};
 
 use crate::Error;
 
@@ -97,18 +97,23 @@ impl<'a> Search<'a> {
         }
         self.note_written(rows.start);
         if rows.len() == 1 {
-            self.give_up(self.done + 1, error.clone());
-            if !self.goes_on {
-                self.give_up(usize::MAX, error);
-            }
+            self.give_up(self.done + 1, error);
             self.usual_run = self.usual_run.midpoint(std::mem::take(&mut self.run));
         } else {
             self.suspects = named.map_or(rows.end, |it| it + 1) - rows.start;
         }
     }
 
-    /// Fails the rows up to this place.
+    /// Fails the rows up to this place, and unless it goes on, the rest.
     pub(super) fn give_up(&mut self, end: usize, error: Error) {
+        self.fail(end, error.clone());
+        if !self.goes_on {
+            // These were never sent, so they are not in doubt.
+            self.fail(usize::MAX, error.with_verdict(Verdict::Permanent));
+        }
+    }
+
+    fn fail(&mut self, end: usize, error: Error) {
         let failure = Failure::from(error);
         let rows = &self.rows[self.done..end.min(self.rows.len())];
         self.failed

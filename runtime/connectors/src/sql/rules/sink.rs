@@ -187,7 +187,7 @@ impl<W: Writer> OpenSink<W> {
         &self.table.writer
     }
 
-    /// Unless the node sets items aside, no row is written after a bad one.
+    /// No row is written after a bad one, unless the node sets items aside or rows may refer to later ones.
     pub(crate) async fn write(
         &self,
         batch: W::Rows,
