@@ -72,7 +72,7 @@ fn main() {
     let each = (nodes - plain) * 1e3 / NODES as f64;
     println!("`cargo check`: {NODES} nodes {nodes:.2} s, plain {plain:.2} s, {each:.1} ms a node");
 
-    let readme = include_str!("../../README.md").split("```rust").nth(1);
+    let readme = include_str!("../README.md").split("```rust").nth(1);
     let program = readme.and_then(|rest| rest.split("```").next());
     let program = program.expect("the README has a program");
     let built = [

@@ -78,7 +78,7 @@ pub(crate) async fn each_row_is_written_once_though_the_database_is_ahead() {
 }
 
 #[steadline::transform]
-fn fail_at(id: &i64, bad: &Vec<i64>) -> io::Result<i64> {
+fn fail_at(id: &i64, bad: &[i64]) -> io::Result<i64> {
     match bad.contains(id) {
         true => Err(io::ErrorKind::InvalidData.into()),
         false => Ok(*id),
