@@ -9,7 +9,8 @@ use super::cell::Content;
 use super::de::{Columns, Mismatch};
 use super::sheet::{Row, Sheet};
 use super::{Fault, Reader};
-use crate::file::{Kept, Made, Problem, lock};
+use crate::file::{Kept, Made, Problem};
+use crate::kit::lock;
 
 pub(super) struct Items<T> {
     pub(super) sheet: Sheet,

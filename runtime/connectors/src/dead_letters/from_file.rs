@@ -16,8 +16,9 @@ use super::memory::{self, Memory};
 use super::sieve::{Choice, Id, Sieve, Unreadable};
 use crate::Error;
 use crate::file::{FileSource, Input, Made, Outlet, Problem, Records, Unfit};
-use crate::file::{input_options, lock, node_name, off_thread};
+use crate::file::{input_options, node_name, off_thread};
 use crate::jsonl::Lines;
+use crate::kit::lock;
 
 /// The file that a [`Replay`] reads.
 #[derive(Debug)]

@@ -29,7 +29,6 @@ mod text;
 mod working;
 
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use steadline::Failure;
 
@@ -62,8 +61,4 @@ pub(crate) async fn off_thread<T: Send + 'static>(
 ) -> Result<T, Failure> {
     let done = tokio::task::spawn_blocking(work).await?;
     Ok(done.map_err(|problem| problem.at(path, None))?)
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

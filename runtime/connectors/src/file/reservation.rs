@@ -6,7 +6,8 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, Weak};
 
-use super::{Problem, Target, lock};
+use super::{Problem, Target};
+use crate::kit::lock;
 
 static HELD: Mutex<Vec<Weak<Reservation>>> = Mutex::new(Vec::new());
 

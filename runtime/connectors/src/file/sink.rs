@@ -16,8 +16,9 @@ use super::destination::Destination;
 use super::marks::Batch;
 use super::reservation::Reservation;
 use super::snapshot::{self, Snapshot};
-use super::{Existing, Layout, Mode, Problem, Refused, disk, lock, node_name, off_thread};
+use super::{Existing, Layout, Mode, Problem, Refused, disk, node_name, off_thread};
 use crate::files::Compression;
+use crate::kit::lock;
 
 const BATCH: usize = 16 << 10;
 const LINGER: Duration = Duration::from_millis(10);

@@ -22,10 +22,10 @@ use super::later::Later;
 use super::meter::Meter;
 use super::pipe::start_reading;
 use super::{
-    BLOCK_BYTES, BLOCK_RECORDS, Block, Input, Kept, Landmark, Made, Problem, Text, lock,
-    off_thread, text,
+    BLOCK_BYTES, BLOCK_RECORDS, Block, Input, Kept, Landmark, Made, Problem, Text, off_thread, text,
 };
 use crate::Error;
+use crate::kit::lock;
 
 /// The records of an open file. An `Err` means that the file cannot be read any further.
 pub(crate) trait Records: Send + 'static {

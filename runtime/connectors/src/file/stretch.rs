@@ -11,8 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use super::meter::Meter;
 use super::source::{Cursor, Item};
-use super::{Input, Problem, Records, Text, lock, text};
+use super::{Input, Problem, Records, Text, text};
 use crate::files::{self, Bytes, Compression, Contents};
+use crate::kit::lock;
 
 /// A header is looked for in this much text.
 pub(crate) const SAMPLE_BYTES: u64 = 1 << 20;

@@ -5,7 +5,7 @@ use std::io;
 use std::ops::Deref;
 use std::sync::Mutex;
 
-use super::lock;
+use crate::kit::lock;
 
 #[derive(Debug)]
 pub(super) struct WorkingFile {

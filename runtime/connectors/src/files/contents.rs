@@ -15,7 +15,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::decompressed;
 use super::listing::Listing;
-use crate::file::lock;
+use crate::kit::lock;
 
 /// A file of up to this size is fetched whole, before its turn, since waiting for it would take
 /// longer than reading it.

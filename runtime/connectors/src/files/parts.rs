@@ -14,8 +14,9 @@ use tokio::task::spawn_blocking;
 
 use super::series::{PREFIX, Series};
 use super::{Compression, Format, Location};
-use crate::file::{Problem, Refused, lock, node_name};
+use crate::file::{Problem, Refused, node_name};
 use crate::kit::BATCH_BYTES;
+use crate::kit::lock;
 use crate::{Error, survey};
 
 /// One part is compressed while the one before it is stored.

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use serde::Serialize;
@@ -11,6 +11,7 @@ use steadline::{BatchSink, BatchSinkNode, Context, Failure, Key, Node, Sink, Sin
 
 use super::delivery::{Delivery, Outcomes};
 use super::{Error, Request, Response, json};
+use crate::kit::lock;
 use crate::survey;
 
 const NAME: &str = "http_sink";
@@ -213,12 +214,6 @@ pub struct JsonBatchSink<T> {
 }
 
 impl<T> JsonBatchSink<T> {
-    fn rejections(&self) -> MutexGuard<'_, Vec<Error>> {
-        self.rejections
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// The outcome of each of this many `items`. `body` makes that of a request for some of them.
     async fn send(
         &self,
@@ -248,12 +243,12 @@ impl<T> JsonBatchSink<T> {
                     ends.push(start + part.len() / 2);
                     continue;
                 };
-                self.rejections().push(error.clone());
+                lock(&self.rejections).push(error.clone());
                 sent = Err(error);
             }
             match sent {
                 Ok(each) => {
-                    self.rejections().clear();
+                    lock(&self.rejections).clear();
                     outcomes.extend(each);
                 }
                 Err(error) if matches!(error.verdict(), Verdict::Permanent | Verdict::Unknown) => {
@@ -280,7 +275,7 @@ impl<T: Serialize + Sync + 'static> BatchSink for JsonBatchSink<T> {
 
     async fn write(&mut self, batch: &[T], cx: &Context) -> Result<(), Failure> {
         // Each leaves all its items in doubt, so a service that rejects everything must end the run soon.
-        if let [_, .., last] = &self.rejections()[..] {
+        if let [_, .., last] = &lock(&self.rejections)[..] {
             return Err(last.clone().with_verdict(Verdict::Fatal).into());
         }
         // The key of a batch covers its retries. Another run may cut its batches elsewhere.

@@ -4,7 +4,8 @@ use std::io::BufRead;
 use std::mem;
 use std::sync::{Arc, Mutex};
 
-use crate::file::{Kept, Made, Problem, Records, Text, lock};
+use crate::file::{Kept, Made, Problem, Records, Text};
+use crate::kit::lock;
 
 /// Records that are one line each. A line ends with LF, CRLF or CR.
 pub(crate) struct Lines<Parse> {

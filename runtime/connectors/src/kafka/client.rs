@@ -3,7 +3,7 @@
 //! Making, asking and dropping a librdkafka client all block, so each client lives on a thread of
 //! its own. A node only ever sends to that thread, or awaits it.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::thread::{self, JoinHandle, Thread};
 use std::time::Duration;
 
@@ -14,6 +14,7 @@ use tracing::{Dispatch, Span, dispatcher};
 
 use super::Error;
 use super::error::{self, code_of};
+use crate::kit::lock;
 
 /// The longest that a client's thread waits before it looks around.
 pub(super) const TICK: Duration = Duration::from_millis(50);
@@ -73,10 +74,6 @@ pub(super) async fn answer<T>(reply: oneshot::Receiver<Result<T, Error>>) -> Res
 
 pub(super) fn thread_gone() -> Error {
     error::fatal("the client's thread has panicked")
-}
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Passes on what a client says as events, and keeps its last complaint.

@@ -16,9 +16,10 @@ use steadline::{Revoker, Verdict};
 
 use super::Error;
 use super::Group;
-use super::client::{Log, lock, logs};
+use super::client::{Log, logs};
 use super::error::{self, code_of};
 use super::offsets::{Offsets, Token};
+use crate::kit::lock;
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 const LOOKUP_PAUSE: Duration = Duration::from_millis(250);

@@ -20,7 +20,7 @@ use tokio::sync::mpsc;
 
 use super::Error;
 use super::Group;
-use super::client::{Reply, TICK, lock};
+use super::client::{Reply, TICK};
 use super::error::{self, code_of};
 use super::health::Health;
 use super::member::{Ledger, Member};
@@ -28,6 +28,7 @@ use super::offsets::Origin;
 use super::record::{self, Name};
 use super::watch::Watch;
 use crate::broker::{Decoder, Rejected};
+use crate::kit::lock;
 
 const COMMIT_INTERVAL: Duration = Duration::from_secs(1);
 

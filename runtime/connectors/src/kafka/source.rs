@@ -11,12 +11,13 @@ use steadline::{Failure, Identity, Node, Output, Settlement, Setup, Source, Sour
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
-use super::client::{ClientThread, answer, lock, thread_gone};
+use super::client::{ClientThread, answer, thread_gone};
 use super::member::Ledger;
 use super::offsets::{Origin, Token};
 use super::poller::{Chunk, LAST_COMMIT, Poller, uncommitted};
 use super::{Error, Topic};
 use crate::broker::{Decoder, Message};
+use crate::kit::lock;
 
 /// How many chunks may wait for the source.
 const CHUNKS: usize = 2;

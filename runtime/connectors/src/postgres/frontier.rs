@@ -12,10 +12,11 @@ use steadline::Failure;
 use steadline::checkpoint::Resume;
 use tokio::time::sleep;
 
+use super::Postgres;
 use super::error::Problem;
 use super::keyset::{Key, Keyset, Query};
-use super::{Postgres, lock};
 use crate::Error;
+use crate::kit::lock;
 use crate::sql::rules::{self, attempts::read_for_node};
 
 /// A transaction takes a number from a sequence only under a lock for writing. A timestamp, such as

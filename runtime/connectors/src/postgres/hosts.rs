@@ -16,11 +16,11 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::conninfo::{Conninfo, invalid, unusable};
 use super::error::{Problem, error};
-use super::lock;
 use super::session::{Role, Session};
 use super::tls::{self, Reach};
 use crate::Error;
 use crate::kit::Tls;
+use crate::kit::lock;
 use crate::sql::rules::Problem::NoConnection;
 use crate::sql::rules::attempts::harmless;
 

@@ -69,7 +69,7 @@ pub use self::transaction::{Transaction, Work};
 pub use crate::Error;
 use crate::kit::Connector;
 use crate::sql::rules::closure::{AsyncClosure, Outcome};
-use crate::sql::rules::{attempts, lock, preset};
+use crate::sql::rules::{attempts, preset};
 
 /// How each kind of call is repeated. The driver and the pool repeat nothing themselves.
 ///

@@ -20,7 +20,8 @@ use tokio_postgres::{Client, Config, SimpleQueryMessage, Statement};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::error::Problem;
-use super::{lock, process_id};
+use super::process_id;
+use crate::kit::lock;
 
 /// Unlike `DEALLOCATE ALL`, this spares the statements that a pooler keeps under names of its own.
 const FORGET: &str = "DO $$ DECLARE it text; BEGIN

@@ -11,11 +11,12 @@ use steadline::{Failure, Identity, Verdict};
 
 use super::backend::{Answer, Database, Value, Values};
 use super::row::NoColumn;
+use super::rules::Problem;
 use super::rules::scan::{self, Ahead, PAGE_BYTES, Page, Pages};
-use super::rules::{Problem, lock};
 use super::values::decode;
 use super::{Client, ColumnIndex, Row, Transaction};
 use crate::Error;
+use crate::kit::lock;
 
 /// What the user asked for.
 pub(super) struct Query<D: Database> {

@@ -13,10 +13,11 @@ use super::backend::{Database, Description, OnConflict, Refusal, Storage, Target
 use super::rules::attempts::{as_it_says, never_an_items, repeat};
 use super::rules::references::References;
 use super::rules::sink::{self, Described, Key, OpenSink, Unfit};
-use super::rules::{Engine, Problem, lock};
+use super::rules::{Engine, Problem};
 use super::table::{Computed, Lend};
 use super::{Client, Param, Transaction, own_tables};
 use crate::Error;
+use crate::kit::lock;
 
 /// The body of a sink made from a [`Table`](super::Table).
 pub struct TableSink<D: Database, T, const N: usize> {

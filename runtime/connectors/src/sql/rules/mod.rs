@@ -15,7 +15,6 @@ pub(crate) mod search;
 pub(crate) mod sink;
 pub(crate) mod tokens;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use steadline::{Failure, ReadPolicy, WritePolicy};
@@ -137,10 +136,6 @@ where
         writes: WritePolicy::new().name(commit),
         extra: (),
     }
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub(crate) fn check_pool(connections: usize, patience: Option<Duration>) -> Result<(), Error> {

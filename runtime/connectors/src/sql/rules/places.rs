@@ -18,8 +18,9 @@ use steadline::checkpoint::{Place, Resume};
 
 use super::attempts::housekeep;
 use super::sink::Rows;
-use super::{Engine, Problem, lock};
+use super::{Engine, Problem};
 use crate::Error;
+use crate::kit::lock;
 
 /// Whose records these are.
 pub(crate) struct Sink {

@@ -12,7 +12,7 @@ use std::time::{Duration, SystemTime};
 
 use steadline::Failure;
 
-use super::lock;
+use crate::kit::lock;
 
 /// Whether the token of a commit sent at this time could since have been deleted. A row lasts two
 /// days from its last use.
