@@ -85,8 +85,15 @@ impl Burst {
             Pause::Yield => yield_now().await,
             Pause::StepAside if more || self.length > 1 => step_aside().await,
             // A paused clock never ends a turn, so tokio's count of operations has to.
-            _ => consume_budget().await,
+            _ => return consume_budget().await,
         }
+        self.begin_again();
+    }
+
+    /// For a burst that others have held up before it began. Their time would pass for its own.
+    #[inline]
+    pub(crate) fn begin_again(&mut self) {
+        self.began = Instant::now();
     }
 
     /// Sizes the next burst if this one is over.

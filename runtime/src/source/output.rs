@@ -262,7 +262,15 @@ impl<T, Raw> Output<T, Raw> {
             let refusal = || NodeError::invalid(NO_POSITIONS);
             lock(&self.outbox).error.get_or_insert_with(refusal);
         }
-        let room = poll_fn(|cx| lock(&self.outbox).poll_room(false, cx)).await?;
+        let mut polls = 0;
+        let room = poll_fn(|cx| {
+            polls += 1;
+            lock(&self.outbox).poll_room(false, cx)
+        });
+        let room = room.await?;
+        if polls > 1 {
+            self.burst.begin_again();
+        }
         // Nothing sees a plain function wait, so each of its items is handed on at once.
         let burst = if self.env.config.blocking {
             1
