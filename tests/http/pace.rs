@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use futures::future::join_all;
+use futures::future::{join_all, try_join};
 use steadline::testing::{Limit, Service};
 use steadline::{DeadLetter, Pipeline, Report, RunError, RunErrorKind, sink, transform};
 use steadline_connectors::http::Client;
@@ -132,16 +132,24 @@ async fn two_copies_that_share_a_limit_each_get_a_fair_part() {
         let server = Server::new(serve).await;
         let late = async {
             sleep(Duration::from_secs(1)).await;
-            job(&server, second, 1, 600).await
+            job(&server, second, 1, 3000).await
         };
-        tokio::try_join!(job(&server, first, 0, 700), late).unwrap();
+        let enough = async {
+            while served.lock().unwrap().len() < 2000 {
+                sleep(Duration::from_millis(50)).await;
+            }
+        };
+        tokio::select! {
+            ended = try_join(job(&server, first, 0, 3000), late) => panic!("{ended:?}"),
+            () = enough => {}
+        }
 
-        // Neither copy can have finished by the 700th call that was served.
+        // The parts drift towards each other, and a few seconds can be lopsided.
         let served = served.lock().unwrap();
-        let to_the_late_one = served[300..700].iter().filter(|late| **late).count();
+        let to_the_late_one = served[500..2000].iter().filter(|late| **late).count();
         assert!(
-            (80..=320).contains(&to_the_late_one),
-            "{to_the_late_one} of 400"
+            (300..=1200).contains(&to_the_late_one),
+            "{to_the_late_one} of 1,500"
         );
     });
     join_all(each).await;
