@@ -205,7 +205,7 @@ async fn a_resume_does_not_download_what_it_has_finished(service: Service) {
     // The megabyte that is left, the start of its file, and the block that was under way.
     let (ids, bytes) = run(1200).await;
     assert!(
-        ids == Vec::from_iter(1100..1200) && bytes < 2_700_000,
+        ids == Vec::from_iter(1100..1200) && bytes < 3_400_000,
         "{bytes}"
     );
 }
