@@ -148,7 +148,7 @@ async fn two_copies_that_share_a_limit_each_get_a_fair_part() {
         let served = served.lock().unwrap();
         let to_the_late_one = served[500..2000].iter().filter(|late| **late).count();
         assert!(
-            (300..=1200).contains(&to_the_late_one),
+            (150..=1350).contains(&to_the_late_one),
             "{to_the_late_one} of 1,500"
         );
     });

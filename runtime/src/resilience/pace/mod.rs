@@ -27,11 +27,17 @@ const GUESS: f64 = 160.0;
 const PLATEAU_CALLS: f64 = 50.0;
 const PLATEAU: f64 = 0.66;
 const PLATEAU_WAITS: f64 = 50.0;
+/// Surprises bring those calls down to this many seconds' worth, and no fewer than this. Otherwise the
+/// slower of two callers would take longer to grow, and so stay slower.
+const BRIEF: f64 = 0.25;
+const BRIEF_CALLS: f64 = 4.0;
 /// The timed part of a plateau has at most this many calls for each call that was measured.
 const TRUSTED: f64 = 60.0;
 /// The most surprises that are remembered, and what is left of them after an expected throttle.
 const MOST_SURPRISES: f64 = 5.0;
 const FADE: f64 = 0.68;
+/// A service that has taken no call for this many seconds is closed, and not busy with another caller.
+const CLOSED: f64 = 0.5;
 /// What each surprise leaves of the plateau, and what it takes off the rate that the latest calls suggest.
 const IMPATIENCE: f64 = 0.72;
 const DISTRUST: f64 = 0.14;
@@ -66,6 +72,8 @@ struct Manner {
     rounding: f64,
     /// A smaller ration is not worth the throttles that a hurry costs.
     least_ration: f64,
+    /// How far each surprise takes a plateau towards a [`BRIEF`] one.
+    haste: f64,
 }
 
 /// A bare throttle costs one call.
@@ -76,6 +84,7 @@ const BARE: Manner = Manner {
     ramp: 1.3,
     rounding: 0.0,
     least_ration: 700.0,
+    haste: 0.5,
 };
 
 /// One that names a wait stops them all.
@@ -86,6 +95,7 @@ const NAMED: Manner = Manner {
     ramp: 1.1,
     rounding: 0.75,
     least_ration: 150.0,
+    haste: 0.0,
 };
 
 /// What the service took between two throttles. Times are in seconds, here and below.
@@ -151,8 +161,10 @@ impl Pace {
         }
         let seconds = PLATEAU + PLATEAU_WAITS * waited.min(moment);
         let trusted = self.measure.as_ref().map_or(0.0, |it| TRUSTED * it.calls);
-        self.plateau =
-            (PLATEAU_CALLS + trusted.min(self.base * seconds)) * IMPATIENCE.powf(surprises);
+        let brief = (self.base * BRIEF).clamp(BRIEF_CALLS, PLATEAU_CALLS);
+        let haste = (surprises * self.manner.haste).min(1.0);
+        let least = PLATEAU_CALLS + (brief - PLATEAU_CALLS) * haste;
+        self.plateau = (least + trusted.min(self.base * seconds)) * IMPATIENCE.powf(surprises);
     }
 
     /// The share of a window in which the service took no call, if this caller has it alone.
@@ -254,7 +266,10 @@ impl Pacer {
             if wait == 0.0 && mem::replace(&mut pace.taken_before, taken) >= taken {
                 // Long enough for the next call's answer to come before another call is made.
                 let least = 3.0 * seconds(began, now).max(0.003);
-                pace.rest = (elapsed / 4.0).min(moment / 2.0).max(least);
+                // Another caller would get what a long rest leaves.
+                let is_shared = self.surprises > 1.0 && !(is_shut && elapsed > CLOSED);
+                let part = if is_shared { 12.0 } else { 4.0 };
+                pace.rest = (elapsed / part).min(moment / 2.0).max(least);
             }
             if is_shut || (wait == 0.0 && (taken < SAMPLE_CALLS || elapsed < SAMPLE)) {
                 return Some(self.gap());
