@@ -6,7 +6,7 @@ use std::task::Context;
 use tokio::time::Instant;
 
 use super::lingering::Share;
-use super::{Capacity, Chunk, Inlet};
+use super::{Capacity, Chunk, Inlet, Terms};
 use crate::run::Draft;
 use crate::settle::ItemMeta;
 use crate::time::{Alarm, after};
@@ -16,6 +16,7 @@ pub(crate) const MAX_BYTES: usize = 8 << 20;
 
 /// Encoding takes time, and a quick source could keep the node from its calls until a large batch was full.
 const WEIGHED_IN_A_TURN: usize = 2048;
+const WEIGHED_AT_ONCE: usize = 32;
 
 /// The size of a batch's items, from the one at a given place on.
 pub(crate) type Scale<T> = Box<dyn FnMut(&mut Vec<T>, usize) -> usize + Send>;
@@ -23,7 +24,7 @@ pub(crate) type Scale<T> = Box<dyn FnMut(&mut Vec<T>, usize) -> usize + Send>;
 /// A sink's [`Drafter`](super::Drafter), for the items that the pipeline yields.
 pub(crate) struct Drafting<T> {
     pub(crate) add: AddFrom<T>,
-    pub(crate) replaces_items: bool,
+    pub(crate) terms: Terms,
 }
 
 /// Adds a batch's items to its draft, from the one at a given place on, and gives their size.
@@ -36,7 +37,9 @@ pub(crate) struct Batcher<T> {
     scale: Option<Scale<T>>,
     drafting: Option<Drafting<T>>,
     draft: Draft,
-    bytes: usize,
+    /// The size of the batch by its scale, and that of its draft.
+    weighed: usize,
+    drafted: usize,
     /// The size of the latest items, which stands for those in the queue.
     item_bytes: usize,
     due: Option<Instant>,
@@ -52,7 +55,8 @@ impl<T> Batcher<T> {
             scale,
             drafting,
             draft: None,
-            bytes: 0,
+            weighed: 0,
+            drafted: 0,
             item_bytes: 0,
             due: None,
             alarm: Alarm::default(),
@@ -74,12 +78,10 @@ impl<T> Batcher<T> {
         capacity: Capacity,
         cx: &mut Context<'_>,
     ) -> bool {
-        let (size, before) = (inlet.env.config.batch, self.len());
-        while self.len() < size && self.bytes < MAX_BYTES {
+        let before = self.len();
+        while let room @ 1.. = self.room(inlet.env.config.batch) {
             let queued = (MAX_BYTES / 8 / self.item_bytes.max(1)).max(1);
-            let count = inlet
-                .available(capacity.at_most(queued), cx)
-                .min(size - self.len());
+            let count = inlet.available(capacity.at_most(queued), cx).min(room);
             if count == 0 {
                 return self.len() > 0 && self.has_lingered(inlet, cx);
             }
@@ -98,39 +100,58 @@ impl<T> Batcher<T> {
             }
             let may_replace =
                 self.batch.is_empty() && !may_be_tracked && !inlet.env.config.may_call_again();
-            // Items are weighed a few at a time, and singly once they are large.
-            let (first, fit) = (
-                self.batch.len(),
-                (MAX_BYTES - self.bytes) * self.len() / self.bytes.max(1),
-            );
-            let count = count.min(fit.clamp(1, 16));
+            let first = self.batch.len();
             self.batch.take_from(&mut inlet.unread, count);
-            let bytes = self.weigh(first, may_replace);
-            self.item_bytes = bytes / count;
-            self.bytes = self.bytes.saturating_add(bytes);
+            self.item_bytes = self.weigh(first) / count;
+            if may_replace && (self.drafting.as_ref()).is_some_and(|it| it.terms.replaces_items) {
+                self.replace(inlet);
+            }
         }
         true
     }
 
+    /// How many items it takes next, or 0 if it is full. Those that are weighed come a few at a time,
+    /// and singly once they are large.
+    #[inline]
+    fn room(&self, size: usize) -> usize {
+        let items = self.len();
+        let fit = |bytes: usize, most: usize| match most.saturating_sub(bytes) {
+            0 => 0,
+            left => (left.saturating_mul(items) / bytes.max(1)).clamp(1, WEIGHED_AT_ONCE),
+        };
+        let mut room = size.saturating_sub(items);
+        if self.scale.is_some() {
+            room = room.min(fit(self.weighed, MAX_BYTES));
+        }
+        if let Some(Drafting { terms, .. }) = &self.drafting {
+            let left = (terms.max_items)().saturating_sub(items);
+            room = room.min(left).min(fit(self.drafted, terms.max_bytes));
+        }
+        room
+    }
+
     /// The size of the items that have just come, which go into the draft if there is one.
     #[inline]
-    fn weigh(&mut self, first: usize, may_replace: bool) -> usize {
-        let Chunk { items, metas } = &mut self.batch;
+    fn weigh(&mut self, first: usize) -> usize {
+        let items = &mut self.batch.items;
         let weight = self.scale.as_mut().map_or(0, |scale| scale(items, first));
-        let Some(drafting) = &mut self.drafting else {
-            return weight;
-        };
-        let bytes = (drafting.add)(&mut self.draft, items, first);
-        if drafting.replaces_items && may_replace {
-            let (count, kept) = &mut self.replaced;
-            if !metas.is_empty() {
-                kept.resize(*count, None);
-                kept.append(metas);
-            }
-            *count += items.len();
-            items.clear();
-        }
+        let bytes =
+            (self.drafting.as_mut()).map_or(0, |it| (it.add)(&mut self.draft, items, first));
+        self.weighed = self.weighed.saturating_add(weight);
+        self.drafted = self.drafted.saturating_add(bytes);
         weight.max(bytes)
+    }
+
+    /// Leaves only the draft and the metadata of the items.
+    #[inline]
+    fn replace(&mut self, inlet: &mut Inlet<T>) {
+        let (Chunk { items, metas }, (count, kept)) = (&mut self.batch, &mut self.replaced);
+        if !metas.is_empty() {
+            kept.resize(*count, None);
+            kept.append(metas);
+        }
+        *count += items.len();
+        inlet.discard(items);
     }
 
     /// The draft of the batch that has just been taken.
@@ -176,7 +197,7 @@ impl<T> Batcher<T> {
     /// `spare`, which must be empty.
     #[inline]
     pub(crate) fn take(&mut self, mut spare: Chunk<T>) -> Chunk<T> {
-        (self.due, self.bytes, self.share) = (None, 0, None);
+        (self.due, self.share, self.weighed, self.drafted) = (None, None, 0, 0);
         if mem::take(&mut self.replaced.0) > 0 {
             mem::swap(&mut self.replaced.1, &mut spare.metas);
             return spare;

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::fmt;
 
+use super::MAX_BYTES;
 use crate::run::Draft;
 
 type Add<T> = Box<dyn FnMut(&mut Draft, &[T]) -> usize + Send>;
@@ -12,7 +13,14 @@ type Add<T> = Box<dyn FnMut(&mut Draft, &[T]) -> usize + Send>;
 /// [`Context::draft`](crate::Context::draft).
 pub struct Drafter<T> {
     pub(crate) add: Add<T>,
+    pub(crate) terms: Terms,
+}
+
+/// How a draft's batch is gathered.
+pub struct Terms {
     pub(crate) replaces_items: bool,
+    pub(crate) max_bytes: usize,
+    pub(crate) max_items: Box<dyn Fn() -> usize + Send>,
 }
 
 impl<T> Drafter<T> {
@@ -28,7 +36,11 @@ impl<T> Drafter<T> {
         };
         Self {
             add: Box::new(add),
-            replaces_items: false,
+            terms: Terms {
+                replaces_items: false,
+                max_bytes: MAX_BYTES,
+                max_items: Box::new(|| usize::MAX),
+            },
         }
     }
 
@@ -36,11 +48,30 @@ impl<T> Drafter<T> {
     /// That saves time and memory in a large batch. The sink's `write` may then be given an empty slice,
     /// and must not ask for an item to be sent again.
     #[must_use]
-    pub fn replacing_items(self) -> Self {
-        Self {
-            replaces_items: true,
-            ..self
-        }
+    pub fn replacing_items(mut self) -> Self {
+        self.terms.replaces_items = true;
+        self
+    }
+
+    /// Closes a batch once its draft has this many bytes. The default is 8 MiB.
+    #[must_use]
+    pub fn max_bytes(mut self, bytes: usize) -> Self {
+        self.terms.max_bytes = bytes.max(1);
+        self
+    }
+
+    /// Closes a batch at as many items as `items` says at the time, if that is less than the node's
+    /// `batch`. It suits a sink that learns how many its service can take.
+    #[must_use]
+    pub fn max_items(mut self, items: impl Fn() -> usize + Send + 'static) -> Self {
+        self.terms.max_items = Box::new(move || items().max(1));
+        self
+    }
+}
+
+impl fmt::Debug for Terms {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Terms").finish_non_exhaustive()
     }
 }
 

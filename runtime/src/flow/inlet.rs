@@ -147,6 +147,15 @@ impl<T> Inlet<T> {
         self.ahead.len()
     }
 
+    /// Empties `items`, which the node has finished with.
+    #[inline]
+    pub(crate) fn discard(&mut self, items: &mut Vec<T>) {
+        match &mut self.upstream {
+            Ok(upstream) => upstream.discard(items),
+            Err(_) => items.clear(),
+        }
+    }
+
     #[inline]
     pub(crate) fn has_more(&self) -> bool {
         self.unread.len() > 0

@@ -23,6 +23,11 @@ pub(crate) trait Upstream<T>: Send {
         cx: &mut Context<'_>,
     ) -> Poll<Option<End>>;
 
+    /// Empties `items`, which the reader has finished with.
+    fn discard(&mut self, items: &mut Vec<T>) {
+        items.clear();
+    }
+
     /// Refuses any more, and says how many items were waiting to be read.
     fn close(&mut self) -> usize {
         0
@@ -81,6 +86,7 @@ pub(crate) fn link<T>() -> (Sender<T>, Receiver<T>) {
         state: Mutex::new(State {
             queue: Chunk::default(),
             capacity: Capacity::new(0).least,
+            spent: None,
             end: None,
             sender: None,
             receiver: None,
@@ -98,6 +104,8 @@ struct Shared<T> {
 struct State<T> {
     queue: Chunk<T>,
     capacity: usize,
+    /// Items that wait for the sender to drop them, once it has asked to.
+    spent: Option<Vec<T>>,
     end: Option<End>,
     sender: Option<Waker>,
     receiver: Option<Waker>,
@@ -133,6 +141,12 @@ impl<T> Sender<T> {
             state.sender = Some(cx.waker().clone());
         }
         room
+    }
+
+    /// Adds the items that the receiver has [discarded](Upstream::discard) to `spent`.
+    #[cfg(feature = "checkpoint")]
+    pub(crate) fn reclaim(&self, spent: &mut Vec<T>) {
+        spent.append(lock(&self.0.state).spent.get_or_insert_default());
     }
 
     #[inline]
@@ -187,6 +201,16 @@ impl<T: Send> Upstream<T> for Receiver<T> {
         drop(state);
         sender.into_iter().for_each(Waker::wake);
         Poll::Ready(end)
+    }
+
+    fn discard(&mut self, items: &mut Vec<T>) {
+        let mut state = lock(&self.0.state);
+        let capacity = state.capacity;
+        if let Some(spent) = state.spent.as_mut().filter(|it| it.len() < capacity) {
+            spent.append(items);
+        }
+        drop(state);
+        items.clear();
     }
 
     fn close(&mut self) -> usize {

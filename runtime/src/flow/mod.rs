@@ -13,6 +13,7 @@ pub(crate) use batcher::{Batcher, Drafting, MAX_BYTES, Scale};
 pub(crate) use burst::{Burst, TICK};
 pub(crate) use chunk::{Chunk, Unread};
 pub use drafter::Drafter;
+pub(crate) use drafter::Terms;
 pub(crate) use inlet::{Inlet, Input};
 #[cfg(all(test, steadline_loom))]
 pub(crate) use link::Receiver;

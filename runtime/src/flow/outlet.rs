@@ -66,6 +66,11 @@ impl<T> Outlet<T> {
         room.is_some()
     }
 
+    #[cfg(feature = "checkpoint")]
+    pub(crate) fn reclaim(&self, spent: &mut Vec<T>) {
+        self.link.iter().for_each(|link| link.reclaim(spent));
+    }
+
     #[inline]
     pub(crate) fn is_closed(&self) -> bool {
         self.link.as_ref().is_some_and(Sender::is_closed)

@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 
 use crate::call::Worker;
 use crate::failure::Failure;
+use crate::flow::Terms;
 use crate::run::{Context, Draft, Setup};
 
 /// The function and state of a node of kind `K`. The attributes implement it.
@@ -50,10 +51,10 @@ pub trait Body<K>: Send + Sized + 'static {
 pub(super) type BytesFrom<P, Item> =
     Box<dyn for<'a> FnMut(<P as Pass<Item>>::Arg<'a>, usize) -> usize + Send>;
 
-/// Like [`BytesFrom`], and also adds those items to a draft. The flag says that the draft replaces them.
+/// Like [`BytesFrom`], and also adds those items to a draft.
 pub(super) type DraftFrom<P, Item> = (
     Box<dyn for<'a> FnMut(&mut Draft, <P as Pass<Item>>::Arg<'a>, usize) -> usize + Send>,
-    bool,
+    Terms,
 );
 
 /// How an item reaches a function.

@@ -200,8 +200,8 @@ borrowing_body!(
         Some(Box::new(move |batch, first| batch[first..].iter().map(&mut scale).sum()))
     },
     fn draft_from(&self) -> Option<DraftFrom<Borrowed, [N::Item]>> {
-        let Drafter { mut add, replaces_items } = self.drafter()?;
-        Some((Box::new(move |draft, batch, first| add(draft, &batch[first..])), replaces_items))
+        let Drafter { mut add, terms } = self.drafter()?;
+        Some((Box::new(move |draft, batch, first| add(draft, &batch[first..])), terms))
     }
 );
 

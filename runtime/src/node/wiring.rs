@@ -126,11 +126,11 @@ impl<T: Send + 'static> IsSink<T> for kind::BatchSink {
         let scale = body.bytes_from().map(|mut bytes_from| -> Scale<T> {
             Box::new(move |batch, first| lend(batch, |held| bytes_from(Fits::pass(held), first)))
         });
-        let drafting = body.draft_from().map(|(mut add, replaces_items)| Drafting {
+        let drafting = body.draft_from().map(|(mut add, terms)| Drafting {
             add: Box::new(move |draft, batch, first| {
                 lend(batch, |held| add(draft, Fits::pass(held), first))
             }),
-            replaces_items,
+            terms,
         });
         let (batches, measures) = wiring.settings.batches(scale, drafting);
         wiring.to(Bound::<Self, B, Vec<T>>::new(body), batches, measures)

@@ -11,7 +11,7 @@ use crate::schedule::Failed;
 use crate::settle::ItemMeta;
 
 pub(crate) struct Outbox<T, Raw> {
-    delivery: Delivery<Raw, T>,
+    pub(super) delivery: Delivery<Raw, T>,
     /// The body has been told that the run is stopping.
     pub(super) told: bool,
     /// The body was last seen waiting in a `send`, where it will be told.

@@ -141,6 +141,11 @@ impl<T, Raw> Output<T, Raw> {
     }
 
     #[cfg(feature = "checkpoint")]
+    pub(crate) fn reclaim(&self, spent: &mut Vec<T>) {
+        lock(&self.outbox).delivery.outlet.reclaim(spent);
+    }
+
+    #[cfg(feature = "checkpoint")]
     pub(crate) fn has_sent(&self) -> bool {
         lock(&self.outbox).flush();
         self.env.counters.read.get() > 0

@@ -49,18 +49,24 @@ impl Meaning {
     }
 
     #[inline(always)]
-    fn item<T: DeserializeOwned>(&self, columns: &Columns, row: Row<'_>) -> Made<T> {
+    fn add<T: DeserializeOwned>(
+        &self,
+        columns: &Columns,
+        row: Row<'_>,
+        items: &mut Vec<T>,
+    ) -> Made<()> {
         let is_short = self.is_short(row);
         let is_usual = !is_short && !self.reader.psql && self.reader.missing.is_empty();
         let read = columns.read(
             #[inline(always)]
-            |place| match is_usual {
+            move |place| match is_usual {
                 true => Content::Usual(row.cell(place)),
                 false => self.unusual_content(row, place),
             },
+            items,
         );
         let problem = match read {
-            Ok(item) => return Ok(Some(Ok(item))),
+            Ok(()) => return Ok(Some(Ok(()))),
             Err(Mismatch::Value(unfit)) => Problem::from(unfit.why),
             // No other row would do better.
             Err(Mismatch::Header(fault)) if !is_short => return Err((*fault).into()),
@@ -92,17 +98,17 @@ impl<T: DeserializeOwned + Send + 'static> Kept for Items<T> {
     type Item = T;
 
     #[inline]
-    fn maker(&self) -> impl FnMut(usize) -> Made<T> {
+    fn maker(&self) -> impl FnMut(usize, &mut Vec<T>) -> Made<()> {
         let columns = lock(&self.meaning.columns);
-        move |place| self.meaning.item(&columns, self.sheet.row(place))
+        move |place, items| self.meaning.add(&columns, self.sheet.row(place), items)
     }
 
     fn raw(&self, place: usize) -> &str {
         self.sheet.raw(place)
     }
 
-    fn take(&mut self) -> Self {
-        Self::new(self.sheet.take(), self.meaning.clone())
+    fn empty(&self) -> Self {
+        Self::new(Sheet::default(), self.meaning.clone())
     }
 
     fn clear(&mut self) {

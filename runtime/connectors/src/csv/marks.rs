@@ -18,6 +18,9 @@ pub(super) struct Marks<R> {
     /// Beyond `filled` it has room for one more stride.
     buffer: Vec<u8>,
     filled: usize,
+    /// A copy of the buffer, up to its last line end, or nothing if that is not UTF-8.
+    checked: String,
+    is_checked: bool,
     /// Where the row starts in `buffer`, and in the text.
     start: usize,
     offset: u64,
@@ -36,6 +39,8 @@ impl<R: BufRead> Marks<R> {
             quote: if quoting { b'"' } else { delimiter },
             buffer: Vec::new(),
             filled: 0,
+            checked: String::new(),
+            is_checked: false,
             start: 0,
             offset: 0,
             stride: 0,
@@ -49,6 +54,26 @@ impl<R: BufRead> Marks<R> {
     #[inline]
     pub(super) fn row(&self) -> &[u8] {
         &self.buffer[self.start..self.filled]
+    }
+
+    /// The row's first `length` bytes, if they are UTF-8. To check a whole buffer is ten times as quick
+    /// as to check each short row.
+    #[inline]
+    pub(super) fn text(&mut self, length: usize) -> Option<&str> {
+        if !self.is_checked {
+            self.check();
+        }
+        let place = self.start..self.start + length;
+        (self.checked.get(place.clone())).or_else(|| str::from_utf8(&self.buffer[place]).ok())
+    }
+
+    #[inline(never)]
+    fn check(&mut self) {
+        let bytes = &self.buffer[..self.filled];
+        // The read may have cut a character in two.
+        let lines = &bytes[..memchr::memrchr2(b'\n', b'\r', bytes).unwrap_or(0)];
+        (str::from_utf8(lines).unwrap_or_default()).clone_into(&mut self.checked);
+        self.is_checked = true;
     }
 
     /// How much text lies before the row.
@@ -106,6 +131,7 @@ impl<R: BufRead> Marks<R> {
             (self.filled, self.start) = (self.filled - self.start, 0);
             self.searched = self.filled;
         }
+        self.is_checked = false;
         let end = self.filled + READ;
         self.buffer.resize(self.buffer.len().max(end + STRIDE), 0);
         self.filled += self.text.read(&mut self.buffer[self.filled..end])?;

@@ -78,9 +78,9 @@ impl<R: BufRead> Rows<R> {
         if whole - usize::from(is_ended) > self.max_record {
             return Err(Problem::TooLong(self.max_record));
         }
-        let text = str::from_utf8(&self.marks.row()[..length]);
-        row.is_text = text.is_ok();
-        if let Ok(text) = text {
+        let text = self.marks.text(length);
+        row.is_text = text.is_some();
+        if let Some(text) = text {
             row.misquoted = sheet.end_row(text, row.has_quote, self.syntax.keep_spaces);
         }
         Ok(whole > 0)

@@ -1,6 +1,5 @@
 //! Rows that have been split into cells.
 
-use std::mem;
 use std::ops::Range;
 
 /// Any number of rows that are kept, and after them the current one.
@@ -141,23 +140,17 @@ impl Sheet {
 
     #[inline]
     pub(super) fn keep(&mut self) {
-        self.kept.push(self.current);
+        // A plain copy would wait for the fields that have only just been stored.
+        let width = self.cells.len() as u32 - self.current.cells;
+        self.kept.push(Extent {
+            width,
+            ..self.current
+        });
         self.current = Extent {
             text: self.text.len() as u32,
             cells: self.cells.len() as u32,
             ..Extent::default()
         };
-    }
-
-    pub(super) fn take(&mut self) -> Self {
-        let room = |used: usize| used + used / 8;
-        let next = Self {
-            text: String::with_capacity(room(self.text.len())),
-            cells: Vec::with_capacity(room(self.cells.len())),
-            kept: Vec::with_capacity(room(self.kept.len())),
-            current: Extent::default(),
-        };
-        mem::replace(self, next)
     }
 
     pub(super) fn clear(&mut self) {

@@ -171,18 +171,32 @@ fn sift(columns: &[&Untyped], fits: &impl Fn() -> bool) {
 }
 
 impl Columns {
-    /// Reads a row as a `T`.
+    /// Reads a row as a `T`, and adds that to `items`. To hand it up would cost a copy at each level.
     #[inline(always)]
     pub(super) fn read<'a, T: DeserializeOwned>(
         &'a self,
         content: impl Fn(usize) -> Content<'a>,
-    ) -> Result<T, Mismatch> {
+        items: &mut Vec<T>,
+    ) -> Result<(), Mismatch> {
         let long = Watch::new();
-        let mut read = self.read_once(&content);
-        if read.is_err() || self.has_untried.get() {
-            read = self.read_again(&content, read);
+        match self.read_once(&content) {
+            Ok(item) if !self.has_untried.get() && !long.has_met_any() => items.push(item),
+            first => items.push(self.read_with_care(&content, first, long)?),
         }
-        let refusals = || match refusals::count(|| self.read_once::<T>(&content)) {
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn read_with_care<'a, T: DeserializeOwned>(
+        &'a self,
+        content: &impl Fn(usize) -> Content<'a>,
+        mut read: Result<T, Mismatch>,
+        long: Watch,
+    ) -> Result<T, Mismatch> {
+        if read.is_err() || self.has_untried.get() {
+            read = self.read_again(content, read);
+        }
+        let refusals = || match refusals::count(|| self.read_once::<T>(content)) {
             (Ok(_), swallowed) => swallowed,
             (Err(_), _) => usize::MAX,
         };
@@ -192,7 +206,6 @@ impl Columns {
         read
     }
 
-    #[inline(never)]
     fn read_again<'a, T: DeserializeOwned>(
         &'a self,
         content: &impl Fn(usize) -> Content<'a>,

@@ -19,13 +19,15 @@ pub(crate) const BLOCK_BYTES: u64 = 1 << 20;
 pub(crate) const MADE_AT_ONCE: usize = 256;
 
 pub(crate) struct Block<T> {
-    items: Vec<T>,
+    pub(super) items: Vec<T>,
     ends: Vec<u64>,
     rejected: Vec<Rejected>,
     /// How many were passed over after the last that was rejected.
     pub(super) passed_over: u64,
     /// They come after all the others.
     pub(crate) unmade: Option<Unmade<T>>,
+    /// Earlier items, whose memory goes to the next ones.
+    spent: Vec<T>,
 }
 
 /// Records whose items have yet to be made.
@@ -57,13 +59,21 @@ impl<T> Block<T> {
             rejected: Vec::new(),
             passed_over: 0,
             unmade: None,
+            spent: Vec::new(),
         }
     }
 
     #[inline]
     pub(crate) fn push(&mut self, item: T, end: u64) {
         self.items.push(item);
+        self.end_item(end);
+    }
+
+    /// Gives the position of an item that has just been added.
+    #[inline]
+    pub(super) fn end_item(&mut self, end: u64) {
         self.ends.push(end);
+        self.spent.truncate(self.spent.len().saturating_sub(1));
     }
 
     #[cold]
@@ -105,9 +115,13 @@ impl<T: Send> Block<T> {
     ) -> Result<(), Failure> {
         let mut unmade = self.unmade.take();
         loop {
-            let more = unmade.as_mut().map_or(Ok(false), |it| (it.make)(self));
+            let more = unmade.as_mut().map_or(Ok(false), |it| {
+                out.reclaim(&mut self.spent);
+                (it.make)(self)
+            });
             self.send_made(out, length).await?;
             if !more? {
+                self.spent.clear();
                 return Ok(());
             }
         }

@@ -1,12 +1,14 @@
 //! Records that a format's thread has only split, for the source's task to [make](super::block) items of.
 
 use std::collections::VecDeque;
+use std::mem;
 use std::num::NonZeroU64;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use super::{BLOCK_RECORDS, Block, Entry, MADE_AT_ONCE, Problem, Unmade};
 use crate::Error;
+use crate::kit::lock;
 
 /// What a record holds, or `None` if it is to be passed over. The outer error is the file's.
 pub(crate) type Made<T> = Result<Option<Entry<T>>, Problem>;
@@ -15,17 +17,20 @@ pub(crate) type Made<T> = Result<Option<Entry<T>>, Problem>;
 pub(crate) trait Kept: Send + 'static {
     type Item: Send + 'static;
 
-    /// What makes the item of a record. It is given each once, in order.
-    fn maker(&self) -> impl FnMut(usize) -> Made<Self::Item>;
+    /// What adds the item of a record to a list. It is given each once, in order.
+    fn maker(&self) -> impl FnMut(usize, &mut Vec<Self::Item>) -> Made<()>;
 
     /// A record as it is written.
     fn raw(&self, place: usize) -> &str;
 
-    /// Gives up all the records, and makes room for as many again.
-    fn take(&mut self) -> Self;
+    /// Another for the same file, with no records.
+    fn empty(&self) -> Self;
 
     fn clear(&mut self);
 }
+
+/// Those that have been made and cleared. New ones would have their pages faulted in for each block.
+pub(super) type Spare<K> = Arc<Mutex<Vec<K>>>;
 
 /// All the records of a block, of which a [`Kept`] has the text of those that may be items.
 pub(super) struct Later {
@@ -93,8 +98,8 @@ impl Later {
         for record in self.records.drain(..self.records.len().min(MADE_AT_ONCE)) {
             match record {
                 Record::Kept { line, position } => {
-                    match make(self.place) {
-                        Ok(Some(Ok(item))) => block.push(item, position),
+                    match make(self.place, &mut block.items) {
+                        Ok(Some(Ok(()))) => block.end_item(position),
                         Ok(None) => {}
                         Ok(Some(Err(problem))) => {
                             let error = problem.of_item(&self.path, Some(line.get()));
@@ -112,16 +117,32 @@ impl Later {
     }
 
     /// Leaves them in `block`, to be made as they are sent.
-    pub(super) fn leave_in<K: Kept>(mut self, kept: &mut K, block: &mut Block<K::Item>) {
+    pub(super) fn leave_in<K: Kept>(
+        mut self,
+        kept: &mut K,
+        spare: &Spare<K>,
+        block: &mut Block<K::Item>,
+    ) {
         if self.count == 0 {
             block.passed_over += self.records.len() as u64;
             return;
         }
-        let kept = kept.take();
+        let next = lock(spare).pop().unwrap_or_else(|| kept.empty());
+        let (mut kept, spare) = (mem::replace(kept, next), spare.clone());
+        let (count, end) = (self.count, self.end);
+        let make = move |block: &mut _| {
+            let more = self.make_some(&kept, block)?;
+            if !more {
+                let next = kept.empty();
+                kept.clear();
+                lock(&spare).push(mem::replace(&mut kept, next));
+            }
+            Ok(more)
+        };
         block.unmade = Some(Unmade {
-            count: self.count,
-            end: self.end,
-            make: Box::new(move |block| self.make_some(&kept, block)),
+            count,
+            end,
+            make: Box::new(make),
         });
     }
 }

@@ -35,6 +35,7 @@ impl Meter {
     }
 
     /// Whether the text is other than the file's own bytes. It is known once any has been read.
+    #[inline]
     pub(super) fn is_transcoded(&self) -> bool {
         self.transcoded.load(Relaxed)
     }

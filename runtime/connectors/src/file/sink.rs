@@ -250,11 +250,13 @@ impl<T: Sync + 'static, E: Encode<T>> BatchSink for FileSink<T, E> {
         if cx.is_tracked() {
             cx.begin_write().await?;
         }
-        let lines = (cx.places().map(|place| place.ordinal)).zip(draft.lengths.drain(..));
-        let marks = (self.resumable)
-            .then_some(lines.filter(|it| it.1 > 0))
-            .map(Batch::new);
-        let write = move |file: &mut Destination| file.write(&draft.lines, marks).map(|()| draft);
+        let ordinals = (self.resumable).then(|| Vec::from_iter(cx.places().map(|it| it.ordinal)));
+        let write = move |file: &mut Destination| {
+            let lengths = draft.lengths.drain(..);
+            let lines = ordinals.map(|it| it.into_iter().zip(lengths).filter(|it| it.1 > 0));
+            let marks = lines.map(Batch::new);
+            file.write(&draft.lines, marks).map(|()| draft)
+        };
         let mut draft = self.on_disk(write).await?;
         draft.lines.clear();
         lock(&self.spare).push(draft);

@@ -18,7 +18,7 @@ use steadline::{Closed, Failure, Output, Setup, Source};
 use tokio::sync::mpsc;
 
 use super::input::{Fingerprint, Opened};
-use super::later::Later;
+use super::later::{Later, Spare};
 use super::meter::Meter;
 use super::pipe::start_reading;
 use super::{
@@ -84,6 +84,8 @@ pub(crate) trait Outlet<T>: Send {
         end: u64,
     ) -> impl Future<Output = Result<(), Closed>> + Send;
 
+    fn reclaim(&mut self, _spent: &mut Vec<T>) {}
+
     fn count_skipped(&mut self, _records: u64) {}
 
     fn progress(&mut self, done: u64, total: u64);
@@ -99,6 +101,10 @@ impl<T: Send + 'static> Outlet<T> for Positioned<'_, T, u64> {
 
     async fn reject(&mut self, raw: String, error: Error, end: u64) -> Result<(), Closed> {
         Positioned::reject(self, raw, error, end).await
+    }
+
+    fn reclaim(&mut self, spent: &mut Vec<T>) {
+        Positioned::reclaim(self, spent);
     }
 
     fn count_skipped(&mut self, records: u64) {
@@ -198,6 +204,7 @@ impl<R: Records> FileSource<R> {
         let cursor = Cursor {
             records,
             path: self.input.path.as_path().into(),
+            spare: Arc::default(),
             skip_to: skip_to.unwrap_or(0),
             excess: Some(0),
             gap: Landmark::default(),
@@ -230,9 +237,10 @@ impl<R: Records> FileSource<R> {
     }
 }
 
-pub(super) struct Cursor<R> {
+pub(super) struct Cursor<R: Records> {
     pub(super) records: R,
     path: Arc<Path>,
+    spare: Spare<R::Kept>,
     /// The position of the last record that an earlier run settled.
     skip_to: u64,
     /// How far the offset is ahead of the position, for the bytes so far that are not text. With
@@ -258,6 +266,7 @@ impl<R: Records> Cursor<R> {
         Self {
             records,
             path,
+            spare: Arc::default(),
             skip_to,
             excess: None,
             gap,
@@ -279,7 +288,7 @@ impl<R: Records> Cursor<R> {
     pub(super) fn fill(&mut self, block: &Mutex<Block<Item<R>>>) -> Result<bool, Error> {
         let mut later = Later::new(self.path.clone());
         let more = self.read_records(block, &mut later);
-        later.leave_in(self.records.kept(), &mut lock(block));
+        later.leave_in(self.records.kept(), &self.spare, &mut lock(block));
         more
     }
 

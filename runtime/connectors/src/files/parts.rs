@@ -15,7 +15,6 @@ use tokio::task::spawn_blocking;
 use super::series::{PREFIX, Series};
 use super::{Compression, Format, Location};
 use crate::file::{Problem, Refused, node_name};
-use crate::kit::BATCH_BYTES;
 use crate::kit::lock;
 use crate::{Error, survey};
 
@@ -170,7 +169,7 @@ impl<T: Serialize + Sync + 'static, F: Format> BatchSink for PartSink<T, F> {
     type Item = T;
 
     fn drafter(&self) -> Option<Drafter<T>> {
-        let (parts, for_begin, mut left_over) = (self.parts.clone(), self.parts.clone(), 0);
+        let (parts, for_begin) = (self.parts.clone(), self.parts.clone());
         let begin = move || {
             for_begin.format.begin().map(|draft| Part {
                 draft,
@@ -184,17 +183,10 @@ impl<T: Serialize + Sync + 'static, F: Format> BatchSink for PartSink<T, F> {
                     .chunks(SLICE)
                     .for_each(|items| parts.encode(part, items));
             }
-            // Items are weighed so that a part's worth of them fills a batch.
-            let size = parts.size.max(1) as u64;
-            let bytes = items.iter().map(|it| (survey::size(it) as u64).min(size));
-            let weight = bytes
-                .sum::<u64>()
-                .saturating_mul(BATCH_BYTES as u64)
-                .saturating_add(left_over);
-            left_over = weight % size;
-            (weight / size) as usize
+            items.iter().map(survey::size).sum()
         };
-        Some(Drafter::new(begin, add).replacing_items())
+        let drafter = Drafter::new(begin, add).max_bytes(self.parts.size);
+        Some(drafter.replacing_items())
     }
 
     fn fork(&self) -> Option<Self> {

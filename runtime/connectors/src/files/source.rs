@@ -292,6 +292,10 @@ impl<T: Send + 'static> Outlet<T> for InFile<'_, '_, T> {
         self.out.reject(raw, error, position).await
     }
 
+    fn reclaim(&mut self, spent: &mut Vec<T>) {
+        self.out.reclaim(spent);
+    }
+
     fn count_skipped(&mut self, records: u64) {
         self.out.count_skipped(records);
     }

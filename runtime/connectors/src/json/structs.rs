@@ -1,7 +1,7 @@
-//! Writes the braces and names of a struct, and leaves its values to serde_json.
+//! Writes structs, and text that has nothing to escape. It leaves all else to serde_json.
 //!
-//! serde_json searches each name for bytes to escape as the program runs, which is a third of the time
-//! that a row takes. Here the compiler does that search.
+//! serde_json looks for what to escape one byte at a time, which is half of the time that a row takes.
+//! Here the compiler searches the names, and a text is searched many bytes at once.
 
 use std::fmt::{self, Display};
 
@@ -15,9 +15,9 @@ pub(super) struct Fields<'a> {
     pub(super) nulls: &'a mut Nulls,
 }
 
-/// The item is not a struct, or it has refused to be written. serde_json will say which.
+/// The value is of another kind, or it has refused to be written. serde_json will say which.
 #[derive(Debug, thiserror::Error)]
-#[error("it is not a plain struct")]
+#[error("it is not a plain struct or text")]
 pub(super) struct Declined;
 
 impl ser::Error for Declined {
@@ -48,11 +48,13 @@ impl Serializer for Fields<'_> {
                 Ok(self)
             }
         };
+        serialize_str(text: &str) -> () = write_plain(text, b"\"", self.out);
+        serialize_some<T: Serialize>(value: &T) -> () = value.serialize(self);
         serialize_bool(_: bool) | serialize_char(_: char) | collect_str<T: Display>(_: &T)
         | serialize_i8(_: i8) | serialize_i16(_: i16) | serialize_i32(_: i32) | serialize_i64(_: i64)
         | serialize_u8(_: u8) | serialize_u16(_: u16) | serialize_u32(_: u32) | serialize_u64(_: u64)
-        | serialize_f32(_: f32) | serialize_f64(_: f64) | serialize_str(_: &str) | serialize_bytes(_: &[u8])
-        | serialize_none() | serialize_some<T: Serialize>(_: &T) | serialize_unit()
+        | serialize_f32(_: f32) | serialize_f64(_: f64) | serialize_bytes(_: &[u8])
+        | serialize_none() | serialize_unit()
         | serialize_unit_struct(_: &str) | serialize_unit_variant(_: &str, _: u32, _: &str)
         | serialize_newtype_struct<T: Serialize>(_: &str, _: &T)
         | serialize_newtype_variant<T: Serialize>(_: &str, _: u32, _: &str, _: &T)
@@ -75,12 +77,7 @@ impl SerializeStruct for Fields<'_> {
         name: &'static str,
         value: &T,
     ) -> Result<(), Declined> {
-        if name.bytes().any(|it| matches!(it, ..b' ' | b'"' | b'\\')) {
-            return Err(Declined);
-        }
-        self.out.push(b'"');
-        self.out.extend_from_slice(name.as_bytes());
-        self.out.extend_from_slice(b"\":");
+        write_plain(name, b"\":", self.out)?;
         write_value(value, self.nulls, self.out).map_err(|_| Declined)?;
         self.out.push(b',');
         Ok(())
@@ -93,5 +90,38 @@ impl SerializeStruct for Fields<'_> {
             _ => self.out.push(b'}'),
         }
         Ok(())
+    }
+}
+
+#[inline(always)]
+fn write_plain(text: &str, end: &[u8], out: &mut Vec<u8>) -> Result<(), Declined> {
+    if needs_escape(text) {
+        return Err(Declined);
+    }
+    out.reserve(1 + text.len() + end.len());
+    out.extend_from_slice(b"\"");
+    out.extend_from_slice(text.as_bytes());
+    out.extend_from_slice(end);
+    Ok(())
+}
+
+#[inline(always)]
+fn needs_escape(text: &str) -> bool {
+    // With no early exit, the compiler looks at all of these bytes at once.
+    let among = |bytes: &[u8]| {
+        let is_special = |it| (it < b' ') | (it == b'"') | (it == b'\\');
+        bytes.iter().fold(false, |any, &it| any | is_special(it))
+    };
+    match text.as_bytes().last_chunk::<8>() {
+        Some(last) => {
+            among(last)
+                || text
+                    .as_bytes()
+                    .as_chunks::<8>()
+                    .0
+                    .iter()
+                    .any(|it| among(it))
+        }
+        None => among(text.as_bytes()),
     }
 }

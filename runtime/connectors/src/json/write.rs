@@ -37,18 +37,7 @@ pub(crate) fn write(
     out: &mut Vec<u8>,
 ) -> Result<(), Unwritable> {
     let (start, mut nulls) = (out.len(), Nulls::default());
-    let fields = Fields {
-        out,
-        nulls: &mut nulls,
-    };
-    let write = |nulls: &mut Nulls, out: &mut Vec<u8>| {
-        out.truncate(start);
-        write_value(item, nulls, out).map_err(Unwritable::Refused)
-    };
-    if item.serialize(fields).is_err() {
-        nulls.written = 0;
-        write(&mut nulls, out)?;
-    }
+    write_value(item, &mut nulls, out).map_err(Unwritable::Refused)?;
     if nulls.written == 0 {
         return Ok(());
     }
@@ -61,13 +50,29 @@ pub(crate) fn write(
         NotFinite::Fails => Err(Unwritable::Null(NOT_FINITE)),
         NotFinite::AsText => {
             let floats = floats.into_iter();
-            write(&mut Nulls { written: 0, floats }, out)
+            out.truncate(start);
+            write_any(item, &mut Nulls { written: 0, floats }, out).map_err(Unwritable::Refused)
         }
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn write_value(
+    value: &(impl Serialize + ?Sized),
+    nulls: &mut Nulls,
+    out: &mut Vec<u8>,
+) -> serde_json::Result<()> {
+    let before = (out.len(), nulls.written);
+    if value.serialize(Fields { out, nulls }).is_ok() {
+        return Ok(());
+    }
+    out.truncate(before.0);
+    nulls.written = before.1;
+    write_any(value, nulls, out)
+}
+
+#[inline]
+fn write_any(
     value: &(impl Serialize + ?Sized),
     nulls: &mut Nulls,
     out: &mut Vec<u8>,

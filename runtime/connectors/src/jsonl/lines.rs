@@ -46,9 +46,9 @@ impl<Parse> Lines<Parse> {
 impl<T: Send + 'static, Parse: FnMut(&str) -> Made<T> + Send + 'static> Kept for KeptLines<Parse> {
     type Item = T;
 
-    fn maker(&self) -> impl FnMut(usize) -> Made<T> {
+    fn maker(&self) -> impl FnMut(usize, &mut Vec<T>) -> Made<()> {
         let mut parse = lock(&self.parse);
-        move |place| parse(self.raw(place))
+        move |place, items| Ok(parse(self.raw(place))?.map(|it| it.map(|it| items.push(it))))
     }
 
     #[inline]
@@ -56,14 +56,12 @@ impl<T: Send + 'static, Parse: FnMut(&str) -> Made<T> + Send + 'static> Kept for
         &self.text[self.ends[..place].last().map_or(0, |&it| it)..self.ends[place]]
     }
 
-    fn take(&mut self) -> Self {
-        let room = |used: usize| used + used / 8;
-        let next = Self {
-            text: String::with_capacity(room(self.text.len())),
-            ends: Vec::with_capacity(room(self.ends.len())),
+    fn empty(&self) -> Self {
+        Self {
+            text: String::new(),
+            ends: Vec::new(),
             parse: self.parse.clone(),
-        };
-        mem::replace(self, next)
+        }
     }
 
     fn clear(&mut self) {

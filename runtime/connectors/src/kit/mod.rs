@@ -21,10 +21,6 @@ pub(crate) use self::resilience::{
 };
 pub(crate) use self::tls::{CONNECT_TIMEOUT, Tls, tls_settings};
 
-/// The size at which the runtime closes a batch. A sink can weigh its items so as to close it sooner or later.
-#[cfg(any(feature = "files", feature = "postgres"))]
-pub(crate) const BATCH_BYTES: usize = 8 << 20;
-
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

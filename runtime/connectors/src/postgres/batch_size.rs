@@ -7,7 +7,6 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use crate::kit::BATCH_BYTES;
 use crate::sql::rules::sink::BATCH;
 
 /// The node's own `batch`. Any other is the user's, and stands.
@@ -22,9 +21,8 @@ impl BatchSize {
         self.0.store((fit as usize).clamp(BATCH, MOST), Relaxed);
     }
 
-    /// The weight of a row at which a batch closes at this size.
-    pub(super) fn row_bytes(&self) -> usize {
-        BATCH_BYTES.div_ceil(self.0.load(Relaxed))
+    pub(super) fn rows(&self) -> usize {
+        self.0.load(Relaxed)
     }
 }
 

@@ -78,15 +78,13 @@ impl<T: Sync + 'static, const N: usize> BatchSink for TableSink<T, N> {
     }
 
     fn drafter(&self) -> Option<Drafter<T>> {
-        let (settings, shape) = (self.settings.clone(), self.shape.clone());
-        let for_begin = shape.clone();
+        let (settings, for_begin) = (self.settings.clone(), self.shape.clone());
         let begin = move || Encoder::new(for_begin.get().expect(OPENED).columns.clone());
-        let add = move |rows: &mut Encoder, items: &[T]| {
-            let size = shape.get().expect(OPENED).size.as_deref();
-            let least = size.map_or(0, BatchSize::row_bytes) * items.len();
-            rows.add(&settings.mapping, items).max(least)
-        };
-        Some(Drafter::new(begin, add).replacing_items())
+        let add = move |rows: &mut Encoder, items: &[T]| rows.add(&settings.mapping, items);
+        let shape = self.shape.clone();
+        let size = move || Some(shape.get()?.size.as_ref()?.rows());
+        let drafter = Drafter::new(begin, add).max_items(move || size().unwrap_or(usize::MAX));
+        Some(drafter.replacing_items())
     }
 
     async fn write(&mut self, _: &[T], cx: &Context) -> Result<(), Failure> {
