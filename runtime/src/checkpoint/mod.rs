@@ -135,7 +135,13 @@ impl Context {
 
     /// The place of each item of this call, in order.
     pub fn places(&self) -> impl ExactSizeIterator<Item = Place> {
-        (0..self.items).map(|item| Place::of(self.meta_at(item), &self.env.run))
+        (0..self.items).map(|item| self.place(item))
+    }
+
+    /// The place of one item of this call, counted from 0.
+    #[inline]
+    pub fn place(&self, item: usize) -> Place {
+        Place::of(self.meta_at(item), &self.env.run)
     }
 }
 

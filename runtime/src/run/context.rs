@@ -164,6 +164,7 @@ impl Context {
         !self.env.config.writes() && *lock(&self.writing) == Some((self.index, self.attempt))
     }
 
+    #[inline]
     pub(crate) fn meta_at(&self, place: usize) -> ItemMeta {
         self.metas.get(place).copied().flatten().unwrap_or_default()
     }

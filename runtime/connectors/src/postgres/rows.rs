@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use bytes::{Buf, BufMut, Bytes, BytesMut};
+use bytes::{Buf, Bytes, BytesMut};
 use tokio_postgres::types::{IsNull, Kind, ToSql, Type, WrongType};
 use twox_hash::XxHash3_64;
 
@@ -71,11 +71,12 @@ pub(super) struct Encoder {
 }
 
 impl Encoder {
-    pub(super) fn new(columns: Arc<[Column]>) -> Self {
+    /// `buffer` must be empty.
+    pub(super) fn new(columns: Arc<[Column]>, buffer: BytesMut) -> Self {
         Self {
             columns,
             as_text: Vec::new(),
-            buffer: BytesMut::new(),
+            buffer,
             rows: Vec::new(),
             failed: Unfit::new(),
         }
@@ -86,12 +87,16 @@ impl Encoder {
         let before = self.buffer.len();
         for item in items {
             let start = self.buffer.len();
-            self.buffer.put_i16(self.columns.len() as i16);
-            mapping.each(item, |place, value| {
-                if let Err(problem) = self.cell(place, value) {
-                    self.failed.entry(self.rows.len()).or_insert(error(problem));
-                }
-            });
+            (self.buffer).extend_from_slice(&(self.columns.len() as i16).to_be_bytes());
+            mapping.each(
+                item,
+                #[inline(always)]
+                |place, value| {
+                    if let Err(problem) = self.cell(place, value) {
+                        self.failed.entry(self.rows.len()).or_insert(error(problem));
+                    }
+                },
+            );
             self.rows.push(start..self.buffer.len());
         }
         self.buffer.len() - before
@@ -110,20 +115,17 @@ impl Encoder {
         (rows, self.failed)
     }
 
+    #[inline(always)]
     fn cell(&mut self, place: usize, value: &dyn ToSql) -> Result<(), Problem> {
         let (column, start) = (&self.columns[place], self.buffer.len());
         if place == self.as_text.len() {
-            let fits = |type_| {
-                let tried = value.to_sql_checked(type_, &mut BytesMut::new());
-                !tried.is_err_and(|error| error.is::<WrongType>())
-            };
-            self.as_text.push(!fits(&column.type_) && fits(&Type::TEXT));
+            self.as_text.push(is_text_for(value, &column.type_));
         }
         let type_ = match self.as_text[place] {
             true => &Type::TEXT,
             false => &column.type_,
         };
-        self.buffer.put_i32(-1);
+        self.buffer.extend_from_slice(&(-1_i32).to_be_bytes());
         let length = match value.to_sql_checked(type_, &mut self.buffer) {
             Ok(IsNull::Yes) => Ok(-1),
             Ok(IsNull::No) => i32::try_from(self.buffer.len() - start - 4).map_err(Box::from),
@@ -141,7 +143,18 @@ impl Encoder {
     }
 }
 
+/// Whether `value` is text for the server to parse, and not of the column's own type.
+#[cold]
+fn is_text_for(value: &dyn ToSql, column: &Type) -> bool {
+    let fits = |type_| {
+        let tried = value.to_sql_checked(type_, &mut BytesMut::new());
+        !tried.is_err_and(|error| error.is::<WrongType>())
+    };
+    !fits(column) && fits(&Type::TEXT)
+}
+
 impl<T, const N: usize> Mapping<T, N> {
+    #[inline(always)]
     fn each(&self, item: &T, mut take: impl FnMut(usize, &dyn ToSql)) {
         for (place, value) in (self.values)(item).into_iter().enumerate() {
             take(place, value);
@@ -156,7 +169,7 @@ impl<T, const N: usize> Mapping<T, N> {
 pub(super) struct Rows {
     columns: Arc<[Column]>,
     as_text: Vec<bool>,
-    buffer: Bytes,
+    pub(super) buffer: Bytes,
     rows: Vec<Range<usize>>,
 }
 

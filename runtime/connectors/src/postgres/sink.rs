@@ -1,8 +1,9 @@
 //! The sink: each batch is one transaction.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
+use bytes::BytesMut;
 use steadline::{BatchSink, Context, Drafter, Failure, Setup};
 
 use super::Postgres;
@@ -11,6 +12,7 @@ use super::error::Problem;
 use super::rows::{Column, Encoder, Mapping};
 use super::writer::{Target, Writer};
 use crate::Error;
+use crate::kit::lock;
 use crate::sql::rules::attempts::read_for_node;
 use crate::sql::rules::sink::OpenSink;
 
@@ -28,6 +30,8 @@ struct Shape {
     columns: Arc<[Column]>,
     /// `None` if the user has set `batch`.
     size: Option<Arc<BatchSize>>,
+    /// The buffers of batches that have been written.
+    spare: Mutex<Vec<BytesMut>>,
 }
 
 pub(super) struct Settings<T, const N: usize> {
@@ -72,6 +76,7 @@ impl<T: Sync + 'static, const N: usize> BatchSink for TableSink<T, N> {
         self.shape.get_or_init(|| Shape {
             columns: open.writer().columns.clone(),
             size: (setup.batch() == batch_size::MOST).then(|| open.writer().size.clone()),
+            spare: Mutex::default(),
         });
         self.open = Some(Arc::new(open));
         Ok(())
@@ -79,7 +84,10 @@ impl<T: Sync + 'static, const N: usize> BatchSink for TableSink<T, N> {
 
     fn drafter(&self) -> Option<Drafter<T>> {
         let (settings, for_begin) = (self.settings.clone(), self.shape.clone());
-        let begin = move || Encoder::new(for_begin.get().expect(OPENED).columns.clone());
+        let begin = move || {
+            let Shape { columns, spare, .. } = for_begin.get().expect(OPENED);
+            Encoder::new(columns.clone(), lock(spare).pop().unwrap_or_default())
+        };
         let add = move |rows: &mut Encoder, items: &[T]| rows.add(&settings.mapping, items);
         let shape = self.shape.clone();
         let size = move || Some(shape.get()?.size.as_ref()?.rows());
@@ -89,11 +97,13 @@ impl<T: Sync + 'static, const N: usize> BatchSink for TableSink<T, N> {
 
     async fn write(&mut self, _: &[T], cx: &Context) -> Result<(), Failure> {
         let (batch, unfit) = cx.draft::<Encoder>().finish();
-        self.open
-            .as_deref()
-            .expect(OPENED)
-            .write(batch, unfit, cx)
-            .await
+        let (open, buffer) = (self.open.as_deref().expect(OPENED), batch.buffer.clone());
+        open.write(batch, unfit, cx).await?;
+        if let Ok(mut buffer) = buffer.try_into_mut() {
+            buffer.clear();
+            lock(&self.shape.get().expect(OPENED).spare).push(buffer);
+        }
+        Ok(())
     }
 
     fn fork(&self) -> Option<Self> {

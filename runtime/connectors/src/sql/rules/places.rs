@@ -13,14 +13,17 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use steadline::Failure;
 use steadline::checkpoint::{Place, Resume};
+use steadline::{Context, Failure};
+use tokio::task::yield_now;
 
 use super::attempts::housekeep;
 use super::sink::Rows;
 use super::{Engine, Problem};
 use crate::Error;
 use crate::kit::lock;
+
+const ROWS_IN_A_TURN: usize = 4096;
 
 /// Whose records these are.
 pub(crate) struct Sink {
@@ -105,18 +108,14 @@ impl Places {
     ///
     /// A row may differ from the one that was written in its place, as a time does. But if that one
     /// comes in another place of the same item, a flatten has changed its order, and places say nothing.
-    pub(super) fn unwritten(
-        &self,
-        batch: &impl Rows,
-        places: &[Place],
-    ) -> Result<Vec<usize>, Error> {
+    pub(super) fn unwritten(&self, batch: &impl Rows, cx: &Context) -> Result<Vec<usize>, Error> {
         if self.earlier.0.is_empty() {
-            return Ok(Vec::from_iter(0..places.len()));
+            return Ok(Vec::from_iter(0..batch.count()));
         }
         let (mut unwritten, mut changed) = (Vec::new(), Vec::new());
         let mut displaced = lock(&self.displaced);
-        for (row, place) in places.iter().enumerate() {
-            match Span::of_place(place).and_then(|it| self.earlier.around(&it)) {
+        for (row, place) in cx.places().enumerate() {
+            match Span::of_place(&place).and_then(|it| self.earlier.around(&it)) {
                 None => unwritten.push(row),
                 Some(span) => {
                     let Some(other) = span.row().filter(|&it| it != digest(batch, row)) else {
@@ -132,22 +131,32 @@ impl Places {
             }
         }
         let has_moved =
-            |&row: &usize| displaced.contains(&(places[row].ordinal, digest(batch, row)));
+            |&row: &usize| displaced.contains(&(cx.place(row).ordinal, digest(batch, row)));
         match !displaced.is_empty() && unwritten.iter().chain(&changed).any(has_moved) {
             true => Err(Problem::PartsMoved.fatal()),
             false => Ok(unwritten),
         }
     }
 
-    pub(super) fn record_of(&self, batch: &impl Rows, places: &[Place], rows: &[usize]) -> Record {
+    /// It yields now and then, so that it can be made while the rows are being written.
+    pub(super) async fn record_of(
+        &self,
+        batch: &impl Rows,
+        cx: &Context,
+        rows: &[usize],
+    ) -> Record {
         let (mut spans, mut until) = (Vec::<Span>::new(), 0);
-        for &row in rows {
-            let Some(span) = Span::of_place(&places[row]) else {
+        for (count, &row) in (1..).zip(rows) {
+            if count % ROWS_IN_A_TURN == 0 {
+                yield_now().await;
+            }
+            let place = cx.place(row);
+            let Some(span) = Span::of_place(&place) else {
                 continue;
             };
             until = until.max(span.ordinals.end);
             if span.part != 0 {
-                spans.push(Span::of_whole(&places[row]));
+                spans.push(Span::of_whole(&place));
             }
             let span = span.wherever_it_may_come(|| digest(batch, row));
             if !spans.last_mut().is_some_and(|last| last.absorb(&span)) {

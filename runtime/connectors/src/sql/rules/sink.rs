@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use steadline::checkpoint::Place;
+use futures_util::future::join;
 use steadline::{Context, Failure, Setup, Verdict, WritePolicy};
 use tokio::time::Instant;
 
-use super::places::Places;
+use super::places::{Places, Record};
 use super::references::References;
 use super::search::{Failed, Refusal, Search};
 use super::{Engine, Gives, Problem, attempts};
@@ -111,7 +111,7 @@ pub(crate) struct OpenSink<W: Writer> {
 struct Batch<'a, W: Writer> {
     sink: &'a OpenSink<W>,
     rows: W::Rows,
-    places: Vec<Place>,
+    cx: &'a Context,
 }
 
 /// What becomes of a row whose key is in the table already.
@@ -194,9 +194,8 @@ impl<W: Writer> OpenSink<W> {
         mut unfit: Unfit,
         cx: &Context,
     ) -> Result<(), Failure> {
-        let places = Vec::from_iter(self.places.iter().flat_map(|_| cx.places()));
         let mut rows = match &self.places {
-            Some(written) => written.unwritten(&batch, &places)?,
+            Some(written) => written.unwritten(&batch, cx)?,
             None => Vec::from_iter(0..batch.count()),
         };
         if rows.is_empty() {
@@ -229,7 +228,7 @@ impl<W: Writer> OpenSink<W> {
         let batch = Batch {
             sink,
             rows: batch,
-            places,
+            cx,
         };
         match batch.commit(&rows).await {
             Ok(()) if failed.is_empty() => return Ok(()),
@@ -265,8 +264,10 @@ impl<W: Writer> Batch<'_, W> {
         let policy = &db.resilience().sink;
         // What keeps another run from writing these rows has been seen to already.
         let committed = attempts::commit(db, policy, WritePolicy::start_keyed, async |tx| {
-            writer.write(tx, &self.rows, rows).await?;
-            self.record(tx, rows).await
+            let (written, record) =
+                join(writer.write(tx, &self.rows, rows), self.record(rows)).await;
+            written?;
+            self.store(tx, record).await
         });
         // Unboxed, a driver's futures bring the node's close to the compiler's recursion limit.
         let error = match Box::pin(committed).await.map_err(unless_about_a_row::<W>) {
@@ -366,21 +367,26 @@ impl<W: Writer> Batch<'_, W> {
                 break;
             }
         }
-        let number = self.record(tx, &search.written_since(from)).await?;
+        let record = self.record(&search.written_since(from)).await;
+        let number = self.store(tx, record).await?;
         Ok((search, number))
     }
 
-    /// Stores the places of the rows that `tx` has written, and gives the number of that record.
-    async fn record(
+    async fn record(&self, rows: &[usize]) -> Option<Record> {
+        let written = self.sink.places.as_ref().filter(|_| !rows.is_empty())?;
+        Some(written.record_of(&self.rows, self.cx, rows).await)
+    }
+
+    /// Stores the record of the rows that `tx` has written, and gives its number.
+    async fn store(
         &self,
         tx: &<W::Engine as Engine>::Tx,
-        rows: &[usize],
+        record: Option<Record>,
     ) -> Result<Option<i64>, Failure> {
-        let Some(written) = self.sink.places.as_ref().filter(|_| !rows.is_empty()) else {
-            return Ok(None);
-        };
-        let record = written.record_of(&self.rows, &self.places, rows);
-        written.store::<W::Engine>(tx, &record).await.map(Some)
+        match self.sink.places.as_ref().zip(record) {
+            Some((written, record)) => written.store::<W::Engine>(tx, &record).await.map(Some),
+            None => Ok(None),
+        }
     }
 
     fn note_committed(&self, number: Option<i64>) {
