@@ -1,10 +1,12 @@
 //! A batch sink whose items are encoded as they arrive.
 
+use std::io;
 use std::sync::{Arc, Mutex};
 
 use steadline::Settlement::Settled;
 use steadline::{
-    BatchSink, BatchSinkNode, Context, Drafter, Failure, Mark, Node, OnItemFailure, Pipeline,
+    BatchSink, BatchSinkNode, Context, Drafter, Failure, Mark, Node, OnItemFailure, Output,
+    Pipeline, source,
 };
 use tokio::time::sleep;
 
@@ -14,7 +16,13 @@ use crate::rig::*;
 type Written = Arc<Mutex<Vec<(Vec<u64>, usize)>>>;
 
 /// It refuses a batch that has 1,000, and takes an item to be as many MiB as it is thousands above that.
-struct Lists<const SPLIT: bool>(Written);
+struct Lists<const SPLIT: bool>(Written, Limit);
+
+enum Limit {
+    Usual,
+    Bytes(usize),
+    OneUntilWritten,
+}
 
 impl<const SPLIT: bool> BatchSink for Lists<SPLIT> {
     type Item = u64;
@@ -29,14 +37,25 @@ impl<const SPLIT: bool> BatchSink for Lists<SPLIT> {
                 .map(|it| (*it as usize / 1000).saturating_sub(1) << 20)
                 .sum()
         };
-        Some(Drafter::new(Vec::new, add).replacing_items())
+        let written = self.0.clone();
+        let drafter = Drafter::new(Vec::new, add).replacing_items();
+        Some(match self.1 {
+            Limit::Usual => drafter,
+            Limit::Bytes(bytes) => drafter.max_bytes(bytes),
+            Limit::OneUntilWritten => {
+                drafter.max_items(move || match written.lock().unwrap().len() {
+                    0 => 1,
+                    _ => 100,
+                })
+            }
+        })
     }
 
     async fn write(&mut self, items: &[u64], cx: &Context) -> Result<(), Failure> {
         let list: Vec<u64> = cx.draft();
         sleep(ms(100)).await;
         if list.contains(&1000) {
-            Err(std::io::Error::other("unlucky")).permanent()?;
+            Err(io::Error::other("unlucky")).permanent()?;
         }
         self.0.lock().unwrap().push((list, items.len()));
         Ok(())
@@ -44,8 +63,12 @@ impl<const SPLIT: bool> BatchSink for Lists<SPLIT> {
 }
 
 fn lists<const SPLIT: bool>() -> (BatchSinkNode<Lists<SPLIT>>, Written) {
+    limited(Limit::Usual)
+}
+
+fn limited<const SPLIT: bool>(limit: Limit) -> (BatchSinkNode<Lists<SPLIT>>, Written) {
     let written = Written::default();
-    let node = Node::batch_sink("lists", 4, Lists(written.clone()));
+    let node = Node::batch_sink("lists", 4, Lists(written.clone(), limit));
     (node.linger(ms(60_000)), written)
 }
 
@@ -101,4 +124,55 @@ async fn messages_that_are_merged_with_plain_items_are_each_settled() {
     all.sort_unstable();
     assert_eq!(all, Vec::from_iter((0..7).chain(100..107)));
     assert_eq!(rig.tokens(Settled), Vec::from_iter(0..7));
+}
+
+async fn sizes(limit: Limit, items: [u64; 10]) -> Vec<usize> {
+    let (sink, written) = limited::<false>(limit);
+    Pipeline::iter(items).to(sink).run().await.unwrap();
+    Vec::from_iter(written.lock().unwrap().iter().map(|it| it.0.len()))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_drafter_may_close_its_batch_sooner_or_later() {
+    assert_eq!(sizes(Limit::Bytes(2 << 20), [2000; 10]).await, [2; 5]);
+    assert_eq!(
+        sizes(Limit::Bytes(24 << 20), [9000; 10]).await,
+        [3, 3, 3, 1]
+    );
+    let grown = sizes(Limit::OneUntilWritten, [0; 10]).await;
+    assert_eq!((grown[0], grown.iter().max()), (1, Some(&4)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_source_that_asks_gets_back_the_items_that_a_draft_has_replaced_but_only_a_few() {
+    #[source]
+    async fn asking(#[output] out: &mut Output<u64>, back: &Written, every: u64) -> io::Result<()> {
+        let mut out = out.positions::<u64>()?;
+        for item in 2..=902 {
+            if (item - 2) % every == 0 {
+                let mut spent = Vec::new();
+                out.reclaim(&mut spent);
+                back.lock().unwrap().push((spent, 0));
+            }
+            out.send(item, item).await?;
+        }
+        Ok(())
+    }
+
+    let reclaimed = async |every| {
+        let (back, (sink, _)) = (Written::default(), lists::<false>());
+        let job = Pipeline::new(asking(back.clone(), every)).to(sink);
+        assert_eq!(
+            counts(&job.run().await.unwrap(), "lists"),
+            [901, 901, 0, 0, 0]
+        );
+        Vec::from_iter(back.lock().unwrap().drain(..).flat_map(|it| it.0))
+    };
+    let often = reclaimed(1).await;
+    assert!(
+        often.len() > 700 && often.is_sorted_by(|a, b| a < b),
+        "{often:?}"
+    );
+    let once = reclaimed(900).await;
+    assert!((1..100).contains(&once.len()), "{once:?}");
 }

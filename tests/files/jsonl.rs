@@ -247,3 +247,24 @@ async fn a_struct_is_written_as_serde_json_writes_it() {
     let lines = rows.map(|it| serde_json::to_string(&it).unwrap() + "\n");
     assert_eq!(folder.read("out.jsonl"), lines.concat());
 }
+
+#[tokio::test]
+async fn text_is_escaped_wherever_it_needs_to_be() {
+    let mut rows = Vec::new();
+    for length in 0..26 {
+        for place in 0..=length {
+            for mark in ['"', '\\', '\0', '\x1f', ' ', '\x7f', 'ü'] {
+                let mut text = "x".repeat(length);
+                text.insert(place, mark);
+                rows.push(sale(&text, 1));
+            }
+        }
+    }
+    let folder = Folder::new();
+    let sink = jsonl::sink(folder.path("out.jsonl"));
+    Pipeline::iter(rows.clone()).to(sink).run().await.unwrap();
+    let lines = rows
+        .iter()
+        .map(|it| serde_json::to_string(it).unwrap() + "\n");
+    assert_eq!(folder.read("out.jsonl"), String::from_iter(lines));
+}
