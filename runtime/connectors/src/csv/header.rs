@@ -11,7 +11,7 @@ use super::de::{Column, Columns, Mismatch, Shape};
 use super::rows::{Rows, Syntax};
 use super::sheet::Sheet;
 use super::{Fault, Reader, check_delimiter};
-use crate::file::Problem;
+use crate::file::{Problem, fold};
 
 const DELIMITERS: [u8; 3] = [b',', b';', b'\t'];
 const SAMPLE_ROWS: usize = 100;
@@ -370,12 +370,4 @@ fn is_amount(cell: &str) -> bool {
         && !cell
             .parse()
             .is_ok_and(|year: u16| (1800..2200).contains(&year))
-}
-
-/// `Unit Price`, `unit_price` and `unitPrice` are one name.
-fn fold(name: &str) -> String {
-    let letters = name
-        .chars()
-        .filter(|&it| !it.is_whitespace() && !matches!(it, '_' | '-'));
-    letters.flat_map(char::to_lowercase).collect()
 }

@@ -55,6 +55,15 @@ pub(crate) fn node_name(path: &Path) -> String {
     name.to_string_lossy().into_owned()
 }
 
+/// `Unit Price`, `unit_price` and `unitPrice` are one name for a column.
+#[cfg(any(feature = "csv", feature = "parquet"))]
+pub(crate) fn fold(name: &str) -> String {
+    let letters = name
+        .chars()
+        .filter(|&it| !it.is_whitespace() && !matches!(it, '_' | '-'));
+    letters.flat_map(char::to_lowercase).collect()
+}
+
 pub(crate) async fn off_thread<T: Send + 'static>(
     path: &Path,
     work: impl FnOnce() -> Result<T, Problem> + Send + 'static,

@@ -1,11 +1,10 @@
 //! The values of one column, laid out as Arrow has them, from which the last can be taken back.
 
-use std::sync::Arc;
-
-use arrow_array::{ArrayRef, BooleanArray, RecordBatch, cast::AsArray, make_array};
-use arrow_buffer::{ArrowNativeType, Buffer, MutableBuffer, NullBufferBuilder};
+use arrow_array::types::Date32Type;
+use arrow_array::{RecordBatch, make_array};
+use arrow_buffer::{ArrowNativeType, BooleanBuffer, Buffer, NullBufferBuilder, ToByteSlice};
 use arrow_data::ArrayData;
-use arrow_schema::{ArrowError, DataType, Field, TimeUnit};
+use arrow_schema::{ArrowError, DataType, FieldRef, TimeUnit};
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Timelike, Utc};
 
 use super::misfit::Misfit;
@@ -20,14 +19,14 @@ pub(super) struct Column {
     length: usize,
     /// The places of the values that are null, in order.
     nulls: Vec<usize>,
-    bytes: MutableBuffer,
+    bytes: Vec<u8>,
     /// For a text, a list or a map, where the first value starts and where each ends.
     offsets: Vec<i32>,
 }
 
 impl Column {
     pub(super) fn new(name: &str, shape: DataType) -> Self {
-        let of_field = |it: &Arc<Field>| Self::new(it.name(), it.data_type().clone());
+        let of_field = |it: &FieldRef| Self::new(it.name(), it.data_type().clone());
         let (children, offsets) = match &shape {
             DataType::Struct(fields) => (fields.iter().map(of_field).collect(), vec![]),
             DataType::List(inner) | DataType::Map(inner, _) => (vec![of_field(inner)], vec![0]),
@@ -41,7 +40,7 @@ impl Column {
             named: None,
             length: 0,
             nulls: Vec::new(),
-            bytes: MutableBuffer::new(0),
+            bytes: Vec::new(),
             offsets,
         }
     }
@@ -72,7 +71,7 @@ impl Column {
     pub(super) fn add_null(&mut self) {
         self.nulls.push(self.length);
         self.length += 1;
-        self.bytes.extend_zeros(self.width());
+        self.bytes.resize(self.bytes.len() + self.width(), 0);
         match self.offsets.last() {
             Some(&end) => self.offsets.push(end),
             None => self.children.iter_mut().for_each(Self::add_null),
@@ -81,7 +80,7 @@ impl Column {
 
     #[inline]
     pub(super) fn add<N: ArrowNativeType>(&mut self, value: N) -> Result<(), Misfit> {
-        self.bytes.push(value);
+        self.bytes.extend_from_slice(value.to_byte_slice());
         self.length += 1;
         Ok(())
     }
@@ -102,9 +101,7 @@ impl Column {
     #[inline]
     pub(super) fn end_run(&mut self) -> Result<(), Misfit> {
         let end = self.children.first().map_or(self.bytes.len(), Self::len);
-        let end = end
-            .try_into()
-            .map_err(|_| Misfit::new("the part would pass 2 GiB"))?;
+        let end = i32::try_from(end).map_err(|_| Misfit::new("the part would pass 2 GiB"))?;
         self.offsets.push(end);
         self.length += 1;
         Ok(())
@@ -122,10 +119,7 @@ impl Column {
             DataType::Decimal128(digits, scale) => self.add(scaled(text, digits, scale).ok_or_else(|| {
                 Misfit::new(format!("the value is not a number that fits {digits} digits, with {scale} after the point"))
             })?),
-            DataType::Date32 => {
-                let date: NaiveDate = text.parse().map_err(|_| self.refusal())?;
-                self.add((date - DateTime::UNIX_EPOCH.date_naive()).num_days() as i32)
-            }
+            DataType::Date32 => self.add(Date32Type::from_naive_date(text.parse().map_err(|_| self.refusal())?)),
             DataType::Time64(unit) => {
                 let time: NaiveTime = text.parse().map_err(|_| self.refusal())?;
                 let seconds = i64::from(time.num_seconds_from_midnight());
@@ -153,10 +147,8 @@ impl Column {
 
     #[cold]
     pub(super) fn refusal(&self) -> Misfit {
-        Misfit::new(format!(
-            "the value does not fit the column's type, {}",
-            self.shape
-        ))
+        let shape = &self.shape;
+        Misfit::new(format!("the value does not fit the column's type, {shape}"))
     }
 
     /// Every row names the same fields, so each part loses the same columns. That is not so for a
@@ -165,49 +157,30 @@ impl Column {
         if self.children.iter().any(|it| it.named.is_some()) {
             self.children.retain(|it| it.named.is_some());
         }
-        Ok(self.into_array()?.as_struct().into())
+        let mut columns = Vec::new();
+        for child in self.children {
+            columns.push((child.name.clone(), make_array(child.into_data()?), true));
+        }
+        RecordBatch::try_from_iter_with_nullable(columns)
     }
 
-    fn into_array(self) -> Result<ArrayRef, ArrowError> {
-        let mut valid = NullBufferBuilder::new(self.length);
-        valid.append_n_non_nulls(self.length);
+    fn into_data(self) -> Result<ArrayData, ArrowError> {
+        let mut valid = NullBufferBuilder::new_with_len(self.length);
         self.nulls.iter().for_each(|&it| valid.set_bit(it, false));
-        let (length, nulls, mut fields) = (self.length, valid.finish(), Vec::new());
-        let mut children = Vec::new();
-        for mut child in self.children {
-            let name = std::mem::take(&mut child.name);
-            let array = child.into_array()?;
-            fields.push(Arc::new(Field::new(name, array.data_type().clone(), true)));
-            children.push(array.to_data());
-        }
-        let required = |it: &Arc<Field>| Arc::new(Field::clone(it).with_nullable(false));
-        let offsets = Buffer::from_vec(self.offsets);
-        let (shape, buffers) = match self.shape {
-            DataType::Boolean => {
-                let values = self.bytes.iter().map(|&it| it != 0).collect();
-                return Ok(Arc::new(BooleanArray::new(values, nulls)));
-            }
-            DataType::Struct(declared) => {
-                // A map's key is the one field that cannot be null.
-                if !declared[0].is_nullable() {
-                    fields[0] = required(&fields[0]);
-                }
-                (DataType::Struct(fields.into()), vec![])
-            }
-            DataType::List(_) => (DataType::List(fields[0].clone()), vec![offsets]),
-            DataType::Map(..) => (DataType::Map(required(&fields[0]), false), vec![offsets]),
-            shape @ (DataType::Utf8 | DataType::Binary) => {
-                (shape, vec![offsets, self.bytes.into()])
-            }
-            shape => (shape, vec![self.bytes.into()]),
+        let (offsets, bytes) = (Buffer::from_vec(self.offsets), Buffer::from_vec(self.bytes));
+        let bits = || BooleanBuffer::collect_bool(bytes.len(), |it| bytes[it] != 0);
+        let buffers = match self.shape {
+            DataType::Struct(_) => vec![],
+            DataType::List(_) | DataType::Map(..) => vec![offsets],
+            DataType::Utf8 | DataType::Binary => vec![offsets, bytes],
+            DataType::Boolean => vec![bits().into_inner()],
+            _ => vec![bytes],
         };
-        let data = ArrayData::builder(shape)
-            .len(length)
-            .nulls(nulls)
-            .align_buffers(true);
-        Ok(make_array(
-            data.buffers(buffers).child_data(children).build()?,
-        ))
+        let children = self.children.into_iter().map(Self::into_data);
+        let data = ArrayData::builder(self.shape).len(self.length);
+        let data = data.nulls(valid.finish()).buffers(buffers);
+        let data = data.child_data(children.collect::<Result<_, _>>()?);
+        data.align_buffers(true).build()
     }
 }
 

@@ -1,21 +1,18 @@
 //! One value of an Arrow array as a serde value. Decimals, dates and times are text, which is what
 //! their Rust types take.
 
-use std::fmt::Write;
-use std::ops::Range;
+use std::fmt::{Debug, Write};
+use std::{iter, ptr};
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::*;
-use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, StructArray};
-use arrow_schema::{DataType, TimeUnit};
-use serde::de::value::{SeqDeserializer, StrDeserializer};
-use serde::de::{self, DeserializeSeed, Deserializer, Visitor};
+use arrow_array::{Array, StructArray, downcast_integer_array, downcast_temporal_array};
+use arrow_schema::DataType;
+use serde::de::value::{MapDeserializer, SeqDeserializer, StrDeserializer};
+use serde::de::{Deserialize, Deserializer, IntoDeserializer, Visitor};
 
 use super::misfit::{ColumnId, Misfit};
 use crate::digits::{Float, long};
-
-/// Floats above this are not all the whole numbers that they look like.
-const EXACT: f64 = (1_u64 << 53) as f64;
 
 #[derive(Clone, Copy)]
 pub(super) struct Value<'a> {
@@ -27,8 +24,18 @@ pub(super) struct Value<'a> {
 
 impl<'a> Value<'a> {
     #[inline]
+    pub(super) fn at(self, array: &'a dyn Array, row: usize) -> Self {
+        Self { array, row, ..self }
+    }
+
+    #[inline]
     fn is_null(self) -> bool {
         self.array.is_null(self.row) || self.array.data_type().is_null()
+    }
+
+    #[inline]
+    fn column(self) -> ColumnId {
+        ptr::from_ref(self.array).addr()
     }
 
     #[inline]
@@ -36,123 +43,96 @@ impl<'a> Value<'a> {
         self.array.as_primitive::<P>().value(self.row)
     }
 
-    fn bytes(self) -> Option<&'a [u8]> {
-        match self.array.data_type() {
-            _ if self.is_null() => None,
-            DataType::Binary => Some(self.array.as_binary::<i32>().value(self.row)),
-            DataType::FixedSizeBinary(_) => Some(self.array.as_fixed_size_binary().value(self.row)),
-            _ => None,
+    fn bytes(self) -> &'a [u8] {
+        match self.array.as_binary_opt::<i32>() {
+            Some(array) => array.value(self.row),
+            None => self.array.as_fixed_size_binary().value(self.row),
         }
     }
 
     /// A decimal, a date or a time.
     fn text(self) -> Result<String, Misfit> {
-        macro_rules! shown {
-            ($type:ty, $method:ident) => {
-                (self.array.as_primitive::<$type>().$method(self.row)).map(|it| {
-                    let mut text = String::with_capacity(32);
-                    _ = write!(text, "{it:?}");
-                    text
-                })
-            };
+        fn shown(time: impl Debug) -> String {
+            let mut text = String::with_capacity(32);
+            _ = write!(text, "{time:?}");
+            text
         }
-        let text = match self.array.data_type() {
-            DataType::Decimal128(..) => Some(
-                self.array
-                    .as_primitive::<Decimal128Type>()
-                    .value_as_string(self.row),
-            ),
-            DataType::Decimal256(..) => Some(
-                self.array
-                    .as_primitive::<Decimal256Type>()
-                    .value_as_string(self.row),
-            ),
-            DataType::Date32 => shown!(Date32Type, value_as_date),
-            DataType::Time32(_) => shown!(Time32MillisecondType, value_as_time),
-            DataType::Time64(TimeUnit::Microsecond) => shown!(Time64MicrosecondType, value_as_time),
-            DataType::Time64(_) => shown!(Time64NanosecondType, value_as_time),
-            DataType::Timestamp(unit, zone) => match unit {
-                TimeUnit::Second => shown!(TimestampSecondType, value_as_datetime),
-                TimeUnit::Millisecond => shown!(TimestampMillisecondType, value_as_datetime),
-                TimeUnit::Microsecond => shown!(TimestampMicrosecondType, value_as_datetime),
-                TimeUnit::Nanosecond => shown!(TimestampNanosecondType, value_as_datetime),
-            }
-            .map(|text| text + zone.as_ref().map_or("", |_| "Z")),
-            other => {
-                return Err(Misfit::new(format!(
-                    "a value of type {other} cannot be read"
-                )));
-            }
-        };
+        let Self { array, row, .. } = self;
+        let text = downcast_temporal_array!(
+            array => match array.data_type() {
+                DataType::Timestamp(_, None) => array.value_as_datetime(row).map(shown),
+                DataType::Timestamp(..) => array.value_as_datetime(row).map(|it| shown(it.and_utc())),
+                DataType::Date32 => array.value_as_date(row).map(shown),
+                _ => array.value_as_time(row).map(shown),
+            },
+            DataType::Decimal128(..) => Some(array.as_primitive::<Decimal128Type>().value_as_string(row)),
+            DataType::Decimal256(..) => Some(array.as_primitive::<Decimal256Type>().value_as_string(row)),
+            other => return Err(Misfit::new(format!("a value of type {other} cannot be read"))),
+        );
         text.ok_or_else(|| Misfit::new("the date or time is out of range"))
     }
 
     #[inline]
-    fn visit<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Misfit> {
-        let within = |array, offsets: &[i32]| Items {
-            rows: offsets[self.row] as usize..offsets[self.row + 1] as usize,
-            value: Self { array, ..self },
-        };
-        match self.array.data_type() {
-            _ if self.is_null() => visitor.visit_none(),
-            DataType::Boolean => visitor.visit_bool(self.array.as_boolean().value(self.row)),
-            DataType::Int8 => visitor.visit_i8(self.get::<Int8Type>()),
-            DataType::Int16 => visitor.visit_i16(self.get::<Int16Type>()),
-            DataType::Int32 => visitor.visit_i32(self.get::<Int32Type>()),
-            DataType::Int64 => visitor.visit_i64(self.get::<Int64Type>()),
-            DataType::UInt8 => visitor.visit_u8(self.get::<UInt8Type>()),
-            DataType::UInt16 => visitor.visit_u16(self.get::<UInt16Type>()),
-            DataType::UInt32 => visitor.visit_u32(self.get::<UInt32Type>()),
-            DataType::UInt64 => visitor.visit_u64(self.get::<UInt64Type>()),
+    fn any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Misfit> {
+        let Self { array, row, .. } = self;
+        let rows = |offsets: &[i32]| offsets[row] as usize..offsets[row + 1] as usize;
+        downcast_integer_array!(
+            array => array.value(row).into_deserializer().deserialize_any(visitor),
+            DataType::Boolean => visitor.visit_bool(array.as_boolean().value(row)),
             DataType::Float16 => visitor.visit_f32(self.get::<Float16Type>().into()),
             DataType::Float32 => visitor.visit_f32(self.get::<Float32Type>()),
             DataType::Float64 => visitor.visit_f64(self.get::<Float64Type>()),
-            DataType::Utf8 => visitor
-                .visit_borrowed_str(long::offer(self.array.as_string::<i32>().value(self.row))),
+            DataType::Utf8 => visitor.visit_borrowed_str(long::offer(array.as_string::<i32>().value(row))),
             DataType::Binary | DataType::FixedSizeBinary(_) => {
-                let bytes = self.bytes().unwrap_or_default().iter().copied();
-                SeqDeserializer::new(bytes).deserialize_any(visitor)
+                SeqDeserializer::new(self.bytes().iter().copied()).deserialize_any(visitor)
             }
-            DataType::Struct(_) => {
-                let mut fields = Fields {
-                    of: self.array.as_struct(),
-                    value: self,
-                    next: 0,
-                };
-                (visitor.visit_map(&mut fields)).map_err(|it| fields.blame_alias(it))
-            }
+            DataType::Struct(_) => self.fields(array.as_struct(), visitor),
             DataType::List(_) => {
-                let list = self.array.as_list::<i32>();
-                let mut items = within(&**list.values(), list.value_offsets());
-                let read = visitor.visit_seq(&mut items)?;
-                match items.rows.is_empty() {
-                    true => Ok(read),
-                    false => Err(Misfit::new("the list is longer than the field")),
-                }
+                let list = array.as_list::<i32>();
+                let elements = rows(list.value_offsets()).map(|it| self.at(&**list.values(), it));
+                SeqDeserializer::new(elements).deserialize_any(visitor)
             }
             DataType::Map(..) => {
-                let map = self.array.as_map();
-                visitor.visit_map(within(map.entries(), map.value_offsets()))
+                let map = array.as_map();
+                let pair = |it| (self.at(&**map.keys(), it), self.at(&**map.values(), it));
+                MapDeserializer::new(rows(map.value_offsets()).map(pair)).deserialize_any(visitor)
             }
             _ => visitor.visit_str(long::offer(&self.text()?)),
-        }
+        )
+    }
+
+    #[inline]
+    fn fields<V: Visitor<'a>>(self, of: &'a StructArray, visitor: V) -> Result<V::Value, Misfit> {
+        let values = of.columns().iter().map(|it| self.at(&**it, self.row));
+        let is_hidden = |it: Self| self.hidden.contains(&it.column()) && it.is_null();
+        let mut fields = iter::zip(of.fields(), values).filter(|it| !is_hidden(it.1));
+        let mut current = None;
+        let entries = iter::from_fn(|| {
+            current = fields.next();
+            current.map(|(field, value)| (field.name().as_str(), value))
+        });
+        let read = visitor.visit_map(MapDeserializer::new(entries));
+        read.map_err(|misfit: Misfit| match current {
+            Some((field, it)) => misfit.read_from(field, it.is_null().then(|| it.column())),
+            None => misfit,
+        })
     }
 
     /// A decimal or a float may hold a whole number, as pandas makes of one that has nulls beside it.
     #[inline]
     fn integer<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Misfit> {
-        let whole = match self.array.data_type() {
-            DataType::Float64 if !self.is_null() => Some(self.get::<Float64Type>())
-                .filter(|it| it.fract() == 0.0 && it.abs() <= EXACT)
-                .map(|it| it as i128),
-            DataType::Float32 if !self.is_null() => Some(self.get::<Float32Type>())
-                .filter(|it| it.fract() == 0.0 && it.abs() <= (1 << 24) as f32)
-                .map(|it| it as i128),
-            &DataType::Decimal128(_, scale @ 0..=38) if !self.is_null() => {
+        let exact = |number: f64, bits: u32| {
+            let is_exact = number.fract() == 0.0 && number.abs() <= (1_u64 << bits) as f64;
+            is_exact.then_some(number as i128)
+        };
+        let whole = match *self.array.data_type() {
+            DataType::Float64 => exact(self.get::<Float64Type>(), f64::MANTISSA_DIGITS),
+            DataType::Float32 => exact(self.get::<Float32Type>().into(), f32::MANTISSA_DIGITS),
+            DataType::Decimal128(_, scale @ 0..=38) => {
                 let (number, one) = (self.get::<Decimal128Type>(), 10_i128.pow(scale as u32));
                 (number % one == 0).then_some(number / one)
             }
-            _ => return self.visit(visitor),
+            _ => return self.any(visitor),
         };
         let whole = whole.ok_or_else(|| Misfit::new("expected a whole number"))?;
         match (i64::try_from(whole), u64::try_from(whole)) {
@@ -162,55 +142,53 @@ impl<'a> Value<'a> {
         }
     }
 
-    #[inline]
-    fn single<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Misfit> {
-        self.float(Float::Single, visitor)
-    }
-
-    #[inline]
-    fn double<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Misfit> {
-        self.float(Float::Double, visitor)
-    }
-
     /// serde would cast any number to the field's float.
     #[inline]
-    fn float<V: Visitor<'a>>(self, float: Float, visitor: V) -> Result<V::Value, Misfit> {
+    fn float<V: Visitor<'a>>(self, visitor: V, float: Float) -> Result<V::Value, Misfit> {
         let held = match self.array.data_type() {
-            _ if self.is_null() => return visitor.visit_none(),
             DataType::Float64 => {
                 Some(self.get::<Float64Type>()).filter(|&it| float.holds_double(it))
             }
-            DataType::Decimal128(..) | DataType::Decimal256(..) => (Some(self.text()?)
-                .filter(|it| float.holds_text(it)))
-            .and_then(|it| it.parse().ok()),
+            DataType::Decimal128(..) | DataType::Decimal256(..) => {
+                let text = self.text()?;
+                text.parse().ok().filter(|_| float.holds_text(&text))
+            }
             shape if shape.is_integer() => {
-                let whole = <i128 as de::Deserialize>::deserialize(self)?;
+                let whole = i128::deserialize(self)?;
                 float.holds_integer(whole).then_some(whole as f64)
             }
-            _ => return self.visit(visitor),
+            _ => return self.any(visitor),
         };
-        visitor
-            .visit_f64(held.ok_or_else(|| Misfit::new("the field's type cannot hold the number"))?)
+        let held = held.ok_or_else(|| Misfit::new("the field's type cannot hold the number"))?;
+        visitor.visit_f64(held)
     }
 
     /// Old writers do not mark text, and a UUID is 16 bytes.
     #[inline]
     fn string<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Misfit> {
-        match self.bytes() {
-            Some(bytes) => visitor.visit_borrowed_bytes(bytes),
-            None if self.array.data_type().is_integer() && !self.is_null() => {
-                visitor.visit_string(<i128 as de::Deserialize>::deserialize(self)?.to_string())
+        match self.array.data_type() {
+            DataType::Binary | DataType::FixedSizeBinary(_) => {
+                visitor.visit_borrowed_bytes(self.bytes())
             }
-            None => self.visit(visitor),
+            it if it.is_integer() => visitor.visit_string(i128::deserialize(self)?.to_string()),
+            _ => self.any(visitor),
+        }
+    }
+
+    fn variant<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Misfit> {
+        match self.array.as_string_opt::<i32>() {
+            Some(names) => visitor.visit_enum(StrDeserializer::new(names.value(self.row))),
+            None => self.any(visitor),
         }
     }
 }
 
-macro_rules! forward {
-    ($($($method:ident)+ => $to:ident;)*) => {$($(
+/// Writes methods that give a null as `None`, so that their bodies see only values.
+macro_rules! unless_null {
+    ($self:ident, $visitor:ident; $($($method:ident($($unused:ty),*))+ => $body:expr;)*) => {$($(
         #[inline]
-        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
-            self.$to(visitor)
+        fn $method<V: Visitor<'de>>($self, $(_: $unused,)* $visitor: V) -> Result<V::Value, Misfit> {
+            if $self.is_null() { $visitor.visit_none() } else { $body }
         }
     )+)*};
 }
@@ -218,21 +196,18 @@ macro_rules! forward {
 impl<'de> Deserializer<'de> for Value<'de> {
     type Error = Misfit;
 
-    forward! {
-        deserialize_any => visit;
-        deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64 deserialize_i128 => integer;
-        deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64 deserialize_u128 => integer;
-        deserialize_f32 => single;
-        deserialize_f64 => double;
-        deserialize_str deserialize_string deserialize_bytes deserialize_byte_buf => string;
-    }
-
-    #[inline]
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
-        match self.is_null() {
-            true => visitor.visit_none(),
-            false => visitor.visit_some(self),
-        }
+    unless_null! { self, visitor;
+        deserialize_any() => self.any(visitor);
+        deserialize_i8() deserialize_i16() deserialize_i32() deserialize_i64() deserialize_i128()
+        deserialize_u8() deserialize_u16() deserialize_u32() deserialize_u64() deserialize_u128()
+            => self.integer(visitor);
+        deserialize_f32() => self.float(visitor, Float::Single);
+        deserialize_f64() => self.float(visitor, Float::Double);
+        deserialize_str() deserialize_string() deserialize_bytes() deserialize_byte_buf()
+            => self.string(visitor);
+        deserialize_option() => visitor.visit_some(self);
+        deserialize_enum(&str, &[&str]) => self.variant(visitor);
+        deserialize_ignored_any() => visitor.visit_unit();
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(
@@ -243,144 +218,16 @@ impl<'de> Deserializer<'de> for Value<'de> {
         visitor.visit_newtype_struct(self)
     }
 
-    fn deserialize_enum<V: Visitor<'de>>(
-        self,
-        _: &str,
-        _: &[&str],
-        visitor: V,
-    ) -> Result<V::Value, Misfit> {
-        match self
-            .array
-            .as_string_opt::<i32>()
-            .filter(|_| !self.is_null())
-        {
-            Some(names) => visitor.visit_enum(StrDeserializer::new(names.value(self.row))),
-            None => self.visit(visitor),
-        }
-    }
-
-    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
-        visitor.visit_unit()
-    }
-
     serde::forward_to_deserialize_any! {
         bool char unit unit_struct seq tuple tuple_struct map struct identifier
     }
 }
 
-struct Fields<'a> {
-    of: &'a StructArray,
-    value: Value<'a>,
-    next: usize,
-}
-
-impl Fields<'_> {
-    /// A field that comes twice may have an empty column under an alias.
-    #[cold]
-    fn blame_alias(&self, mut misfit: Misfit) -> Misfit {
-        if let Some(array) = self
-            .of
-            .columns()
-            .get(self.next)
-            .filter(|_| misfit.is_repeat())
-        {
-            misfit.blame_null(ColumnId::of(&**array));
-        }
-        misfit
-    }
-}
-
-impl<'de> de::MapAccess<'de> for Fields<'de> {
-    type Error = Misfit;
+impl<'de> IntoDeserializer<'de, Misfit> for Value<'de> {
+    type Deserializer = Self;
 
     #[inline]
-    fn next_key_seed<S: DeserializeSeed<'de>>(
-        &mut self,
-        seed: S,
-    ) -> Result<Option<S::Value>, Misfit> {
-        let is_hidden = |array: &ArrayRef| {
-            let array = &**array;
-            self.value.hidden.contains(&ColumnId::of(array))
-                && Value {
-                    array,
-                    ..self.value
-                }
-                .is_null()
-        };
-        while self.of.columns().get(self.next).is_some_and(is_hidden) {
-            self.next += 1;
-        }
-        let name = self
-            .of
-            .fields()
-            .get(self.next)
-            .map(|it| StrDeserializer::new(it.name()));
-        name.map(|it| seed.deserialize(it)).transpose()
-    }
-
-    #[inline]
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Misfit> {
-        let (array, field) = (&**self.of.column(self.next), &self.of.fields()[self.next]);
-        self.next += 1;
-        let value = Value {
-            array,
-            ..self.value
-        };
-        seed.deserialize(value).map_err(|mut misfit| {
-            if value.is_null() {
-                misfit.blame_null(ColumnId::of(array));
-            }
-            misfit.of_type(array.data_type()).within(field.name())
-        })
-    }
-}
-
-/// Some rows of a list's elements, or of a map's pairs.
-struct Items<'a> {
-    value: Value<'a>,
-    rows: Range<usize>,
-}
-
-impl<'a> Items<'a> {
-    fn of_pair(&self, side: usize, row: usize) -> Value<'a> {
-        let array = &**self.value.array.as_struct().column(side);
-        Value {
-            array,
-            row,
-            ..self.value
-        }
-    }
-}
-
-impl<'de> de::SeqAccess<'de> for Items<'de> {
-    type Error = Misfit;
-
-    fn next_element_seed<S: DeserializeSeed<'de>>(
-        &mut self,
-        seed: S,
-    ) -> Result<Option<S::Value>, Misfit> {
-        let element = self.rows.next().map(|row| Value { row, ..self.value });
-        element.map(|it| seed.deserialize(it)).transpose()
-    }
-
-    fn size_hint(&self) -> Option<usize> {
-        Some(self.rows.len())
-    }
-}
-
-impl<'de> de::MapAccess<'de> for Items<'de> {
-    type Error = Misfit;
-
-    fn next_key_seed<S: DeserializeSeed<'de>>(
-        &mut self,
-        seed: S,
-    ) -> Result<Option<S::Value>, Misfit> {
-        let key = self.rows.clone().next().map(|row| self.of_pair(0, row));
-        key.map(|it| seed.deserialize(it)).transpose()
-    }
-
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Misfit> {
-        self.rows.start += 1;
-        seed.deserialize(self.of_pair(1, self.rows.start - 1))
+    fn into_deserializer(self) -> Self {
+        self
     }
 }

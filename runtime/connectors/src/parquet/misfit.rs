@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use arrow_array::Array;
+use arrow_schema::Field;
 use serde::{de, ser};
 use steadline::Summary;
 
@@ -17,22 +17,12 @@ struct Details {
     column: String,
     /// What a type's own serde code said, which may quote the value.
     message: Option<String>,
-    row: Option<u64>,
     is_missing: bool,
-    is_repeat: bool,
     null: Option<ColumnId>,
 }
 
-/// Tells the columns of one batch apart, at any depth.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) struct ColumnId(usize);
-
-impl ColumnId {
-    #[inline]
-    pub(super) fn of(array: &dyn Array) -> Self {
-        Self(std::ptr::from_ref(array).addr())
-    }
-}
+/// An array's address, which tells the columns of one batch apart at any depth.
+pub(super) type ColumnId = usize;
 
 impl Misfit {
     #[cold]
@@ -43,13 +33,6 @@ impl Misfit {
         }))
     }
 
-    #[cold]
-    fn refused(message: impl Display) -> Self {
-        let mut misfit = Self::new("the value was refused");
-        misfit.0.message = Some(message.to_string());
-        misfit
-    }
-
     /// Says which field holds it, from the innermost on.
     #[cold]
     pub(super) fn within(mut self, field: &str) -> Self {
@@ -58,8 +41,15 @@ impl Misfit {
         self
     }
 
-    pub(super) fn blame_null(&mut self, column: ColumnId) {
-        self.0.null = Some(column);
+    /// As [`within`](Self::within), for a column that is being read. `null` is set if its value is null.
+    #[cold]
+    pub(super) fn read_from(mut self, field: &Field, null: Option<ColumnId>) -> Self {
+        if self.0.message.is_some() && self.0.column.is_empty() {
+            let shape = field.data_type();
+            self.0.reason = format!("the field's type refused a value of type {shape}");
+        }
+        self.0.null = null.or(self.0.null);
+        self.within(field.name())
     }
 
     /// The column whose null its field would not take.
@@ -67,74 +57,48 @@ impl Misfit {
         self.0.null
     }
 
-    pub(super) fn in_row(mut self, row: u64) -> Self {
-        self.0.row = Some(row);
-        self
-    }
-
-    /// Adds the type of the column to a refusal, which does not say what it was given.
-    #[cold]
-    pub(super) fn of_type(mut self, name: impl Display) -> Self {
-        if self.0.message.is_some() && self.0.column.is_empty() {
-            self.0.reason = format!("the field's type refused a value of type {name}");
-        }
-        self
-    }
-
     /// Whether the file has no column for a field of the item, so that no other row would do better.
     pub(super) fn is_missing_column(&self) -> bool {
         self.0.is_missing && self.0.column.is_empty()
     }
 
-    /// Whether the struct that is being read was given one field twice.
-    pub(super) fn is_repeat(&self) -> bool {
-        self.0.is_repeat && self.0.column.is_empty()
-    }
-
-    pub(super) fn summary(self) -> Summary {
-        let Details {
-            reason,
-            column,
-            message,
-            row,
-            ..
-        } = *self.0;
+    pub(super) fn summary(self, row: Option<u64>) -> Summary {
         let row = row.map(|row| format!("row {row}: ")).unwrap_or_default();
-        let words = Summary::new(match column.as_str() {
-            "" => format!("{row}{reason}"),
-            _ => format!("{row}column `{column}`: {reason}"),
+        let words = Summary::new(match self.0.column.as_str() {
+            "" => format!("{row}{self}"),
+            column => format!("{row}column `{column}`: {self}"),
         });
-        match message {
-            Some(message) => words.of(message),
-            None => words,
-        }
+        self.0.message.into_iter().fold(words, Summary::of)
     }
 }
 
 impl ser::Error for Misfit {
     fn custom<T: Display>(message: T) -> Self {
-        Self::refused(message)
+        de::Error::custom(message)
     }
 }
 
 impl de::Error for Misfit {
+    #[cold]
     fn custom<T: Display>(message: T) -> Self {
-        Self::refused(message)
+        let mut misfit = Self::new("the value was refused");
+        misfit.0.message = Some(message.to_string());
+        misfit
     }
 
     fn invalid_type(found: de::Unexpected<'_>, expected: &dyn de::Expected) -> Self {
-        match found {
-            de::Unexpected::Option => {
-                Self::new("the value is null, and the field is not an `Option`")
-            }
-            _ => Self::refused(format_args!("expected {expected}, but found {found}")),
+        if found == de::Unexpected::Option {
+            return Self::new("the value is null, and the field is not an `Option`");
         }
+        de::Error::custom(format_args!("expected {expected}, but found {found}"))
+    }
+
+    fn invalid_length(_: usize, _: &dyn de::Expected) -> Self {
+        Self::new("the value is longer or shorter than the field")
     }
 
     fn duplicate_field(field: &'static str) -> Self {
-        let mut misfit = Self::new(format!("two columns fit the field `{field}`"));
-        misfit.0.is_repeat = true;
-        misfit
+        Self::new(format!("two columns fit the field `{field}`"))
     }
 
     fn missing_field(field: &'static str) -> Self {

@@ -20,7 +20,9 @@
 //! ```
 //!
 //! The way between serde and Arrow is written here, so that a value which does not fit its column
-//! fails alone, and is never rounded or left out.
+//! fails alone, and is never rounded or left out. `serde_arrow` cuts decimals and doubles short, passes
+//! over a field that has no column, cannot take back half a row, and cannot find the columns of a type
+//! that has a timestamp.
 
 mod column;
 mod de;
@@ -142,7 +144,7 @@ impl Format for Parquet {
         let encoded = items.iter().try_for_each(|item| item.serialize(&mut *rows));
         encoded.map_err(|misfit| {
             rows.truncate(before);
-            misfit.summary()
+            misfit.summary(None)
         })
     }
 

@@ -7,23 +7,23 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::{Array, StructArray};
-use arrow_schema::{DataType, FieldRef, Fields, Schema, TimeUnit};
+use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, TimeUnit};
 use parquet::DecodeResult;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::arrow::push_decoder::ParquetPushDecoderBuilder;
 use parquet::basic::Type;
-use parquet::file::metadata::{PageIndexPolicy, ParquetMetaDataPushDecoder};
-use parquet::schema::types::ColumnDescPtr;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::ParquetMetaDataReader;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, Error as _};
 use steadline::Summary;
 
 use super::de::Value;
 use super::misfit::Misfit;
 use super::shape;
 use crate::digits::long::{UNROUNDED, Watch};
-use crate::file::{Block, MADE_AT_ONCE, Problem, Unmade};
+use crate::file::{Block, MADE_AT_ONCE, Problem, Unmade, fold};
 use crate::files::{Contents, Records};
 
 /// How much of the end is fetched first. It holds most footers.
@@ -101,11 +101,11 @@ fn unmade<T: DeserializeOwned + 'static>(
             match item(value) {
                 Ok(item) => block.push(item, position),
                 Err(misfit) if misfit.is_missing_column() => {
-                    return Err(Problem::Read(invalid(misfit.summary())).at(&path, None));
+                    return Err(Problem::Read(invalid(misfit.summary(None))).at(&path, None));
                 }
                 Err(misfit) => {
-                    let error =
-                        Problem::Format(misfit.in_row(position).summary()).of_item(&path, None);
+                    let error = Problem::Format(misfit.summary(Some(position)));
+                    let error = error.of_item(&path, None);
                     block.reject(as_json(&rows, value).to_string(), error, position);
                 }
             }
@@ -145,59 +145,43 @@ fn with_defaults<T: DeserializeOwned>(row: Value<'_>, first: Misfit) -> Result<T
 
 /// A value that cannot be read at all is null.
 fn as_json(rows: &StructArray, row: Value<'_>) -> serde_json::Value {
-    let values = (rows.columns().iter()).map(|it| {
-        serde_json::Value::deserialize(Value {
-            array: &**it,
-            ..row
-        })
-    });
+    let values = rows.columns().iter().map(|it| row.at(&**it, row.row));
+    let values = values.map(serde_json::Value::deserialize);
     let names = rows.fields().iter().map(|it| it.name().clone());
     names.zip(values.map(Result::unwrap_or_default)).collect()
 }
 
 fn footer(file: &Contents) -> io::Result<ArrowReaderMetadata> {
-    let decoder = ParquetMetaDataPushDecoder::try_new(file.size()).map_err(damaged)?;
-    let mut decoder = decoder.with_page_index_policy(PageIndexPolicy::Skip);
-    let end = file.size().saturating_sub(FOOTER)..file.size();
-    let mut needed = vec![end];
-    let metadata = loop {
-        for range in needed {
-            let bytes = file.range(range.clone())?;
-            decoder.push_range(range, bytes).map_err(damaged)?;
-        }
-        needed = match decoder.try_decode().map_err(damaged)? {
-            DecodeResult::NeedsData(ranges) => ranges,
-            DecodeResult::Data(metadata) => break Arc::new(metadata),
-            DecodeResult::Finished => return Err(damaged("it has no footer")),
-        };
-    };
+    let (mut reader, size) = (ParquetMetaDataReader::new(), file.size());
+    let end = |length| file.range(size.saturating_sub(length)..size);
+    let mut parsed = reader.try_parse_sized(&end(FOOTER)?, size);
+    if let Err(ParquetError::NeedMoreData(length)) = parsed {
+        parsed = reader.try_parse_sized(&end(length as u64)?, size);
+    }
+    let metadata = Arc::new(parsed.and_then(|()| reader.finish()).map_err(damaged)?);
     // Parquet's own types are few, where Arrow has several ways to hold each.
     let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
     let plain = ArrowReaderMetadata::try_new(metadata.clone(), options.clone()).map_err(damaged)?;
-    let leaves = plain.parquet_schema().columns();
-    if leaves.iter().all(|it| it.physical_type() != Type::INT96) {
+    let leaves = plain.parquet_schema().columns().iter();
+    let mut leaves = leaves.map(|it| it.physical_type());
+    if leaves.clone().all(|it| it != Type::INT96) {
         return Ok(plain);
     }
-    let (mut leaves, fields) = (leaves.iter(), plain.schema().fields().iter());
+    let fields = plain.schema().fields().iter();
     let fields: Fields = fields.map(|it| without_int96(it, &mut leaves)).collect();
     let options = options.with_schema(Schema::new(fields).into());
     ArrowReaderMetadata::try_new(metadata, options).map_err(damaged)
 }
 
 /// Spark's timestamps would be read in nanoseconds, in which the year 9999 wraps round unnoticed.
-fn without_int96(field: &FieldRef, leaves: &mut std::slice::Iter<'_, ColumnDescPtr>) -> FieldRef {
+fn without_int96(field: &FieldRef, leaves: &mut impl Iterator<Item = Type>) -> FieldRef {
     let shape = match field.data_type() {
         DataType::Struct(fields) => {
             DataType::Struct(fields.iter().map(|it| without_int96(it, leaves)).collect())
         }
         DataType::List(inner) => DataType::List(without_int96(inner, leaves)),
         DataType::Map(inner, is_sorted) => DataType::Map(without_int96(inner, leaves), *is_sorted),
-        _ if leaves
-            .next()
-            .is_some_and(|it| it.physical_type() == Type::INT96) =>
-        {
-            DataType::Timestamp(TimeUnit::Microsecond, None)
-        }
+        _ if leaves.next() == Some(Type::INT96) => DataType::Timestamp(TimeUnit::Microsecond, None),
         shape => shape.clone(),
     };
     Arc::new(field.as_ref().clone().with_data_type(shape))
@@ -205,46 +189,37 @@ fn without_int96(field: &FieldRef, leaves: &mut std::slice::Iter<'_, ColumnDescP
 
 /// The places of the columns that have a field, and those columns under their fields' names.
 /// `Unit Price`, `unitPrice` and `unit_price` are one name, unless the file has the very one.
-fn wanted(columns: &Fields, names: Option<&[&str]>) -> io::Result<(Vec<usize>, Fields)> {
+fn wanted(columns: &Fields, names: Option<&[&'static str]>) -> io::Result<(Vec<usize>, Fields)> {
     let Some(names) = names else {
         return Ok(((0..columns.len()).collect(), columns.clone()));
     };
-    let bare = |name: &str| name.to_lowercase().replace([' ', '_', '-'], "");
-    let (mut places, mut fields) = (Vec::new(), Vec::new());
+    let (mut places, mut fields) = (Vec::new(), Vec::<Field>::new());
     for (place, column) in columns.iter().enumerate() {
-        let is_alike =
-            |name: &&&str| bare(name) == bare(column.name()) && columns.find(name).is_none();
+        let is_alike = |it: &&&str| fold(it) == fold(column.name()) && columns.find(it).is_none();
         let exact = names.iter().find(|&it| it == column.name());
-        if let Some(name) = exact.or_else(|| names.iter().find(is_alike)) {
-            if fields
-                .iter()
-                .any(|it: &arrow_schema::Field| it.name() == name)
-            {
-                return Err(invalid(Summary::new(format!(
-                    "two columns fit the field `{name}`"
-                ))));
-            }
-            places.push(place);
-            fields.push(column.as_ref().clone().with_name(*name));
+        let Some(name) = exact.or_else(|| names.iter().find(is_alike)) else {
+            continue;
+        };
+        if fields.iter().any(|it| it.name() == name) {
+            return Err(invalid(Misfit::duplicate_field(name).summary(None)));
         }
+        places.push(place);
+        fields.push(Field::clone(column).with_name(*name));
     }
-    match places.is_empty() {
-        true => Err(invalid(Summary::new(
-            "it has no column for any field of the item",
-        ))),
-        false => Ok((places, fields.into())),
+    if places.is_empty() {
+        let words = "it has no column for any field of the item";
+        return Err(invalid(Summary::new(words)));
     }
+    Ok((places, fields.into()))
 }
 
 fn joined(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
     ranges.sort_by_key(|it| it.start);
     ranges.dedup_by(|next, last| {
         let is_near = next.start <= last.end.saturating_add(GAP);
-        last.end = if is_near {
-            last.end.max(next.end)
-        } else {
-            last.end
-        };
+        if is_near {
+            last.end = last.end.max(next.end);
+        }
         is_near
     });
     ranges

@@ -7,7 +7,7 @@ use serde::ser::{self, Impossible, Serialize, Serializer};
 
 use super::column::Column;
 use super::misfit::Misfit;
-use crate::survey;
+use crate::survey::{self, methods};
 
 type Added = Result<(), Misfit>;
 
@@ -30,25 +30,12 @@ impl Column {
 
     #[inline]
     fn begin(&mut self, fits: fn(&DataType) -> bool) -> Result<Nested<'_>, Misfit> {
-        match fits(&self.shape) {
-            true => Ok(Nested {
-                column: self,
-                next: 0,
-            }),
-            false => Err(self.refusal()),
+        let (column, next) = (self, 0);
+        match fits(&column.shape) {
+            true => Ok(Nested { column, next }),
+            false => Err(column.refusal()),
         }
     }
-}
-
-macro_rules! methods {
-    ($self:ident; $($method:ident($($name:tt: $type:ty),*) $(-> $output:ident)? => $body:expr,)*) => {$(
-        #[inline]
-        fn $method($self $(, $name: $type)*) -> Result<methods!(@output $($output)?), Misfit> {
-            $body
-        }
-    )*};
-    (@output) => { () };
-    (@output $output:ident) => { Self::$output };
 }
 
 impl<'a> Serializer for &'a mut Column {
@@ -63,72 +50,50 @@ impl<'a> Serializer for &'a mut Column {
     type SerializeStructVariant = Impossible<(), Misfit>;
 
     methods! { self;
-        serialize_bool(value: bool) => match self.shape {
+        serialize_bool(value: bool) -> () = match self.shape {
             DataType::Boolean => self.add(u8::from(value)),
             _ => self.collect_str(&value),
-        },
-        serialize_i8(value: i8) => self.add_integer(value.into()),
-        serialize_i16(value: i16) => self.add_integer(value.into()),
-        serialize_i32(value: i32) => self.add_integer(value.into()),
-        serialize_i64(value: i64) => self.add_integer(value.into()),
-        serialize_i128(value: i128) => self.add_integer(value),
-        serialize_u8(value: u8) => self.add_integer(value.into()),
-        serialize_u16(value: u16) => self.add_integer(value.into()),
-        serialize_u32(value: u32) => self.add_integer(value.into()),
-        serialize_u64(value: u64) => self.add_integer(value.into()),
-        serialize_u128(value: u128) => self.collect_str(&value),
-        serialize_f32(value: f32) => match self.shape {
+        };
+        serialize_i8(it: i8) | serialize_i16(it: i16) | serialize_i32(it: i32) | serialize_i64(it: i64)
+        | serialize_u8(it: u8) | serialize_u16(it: u16) | serialize_u32(it: u32) | serialize_u64(it: u64)
+            -> () = self.add_integer(it.into());
+        serialize_i128(value: i128) -> () = self.add_integer(value);
+        serialize_u128(value: u128) | serialize_char(value: char) -> () = self.collect_str(&value);
+        serialize_f32(value: f32) -> () = match self.shape {
             DataType::Float32 => self.add(value),
             DataType::Float64 => self.add(f64::from(value)),
             _ => self.collect_str(&value),
-        },
-        serialize_f64(value: f64) => match self.shape {
+        };
+        serialize_f64(value: f64) -> () = match self.shape {
             DataType::Float64 => self.add(value),
             _ => self.collect_str(&value),
-        },
-        serialize_char(value: char) => self.collect_str(&value),
-        serialize_str(text: &str) => match self.shape {
+        };
+        serialize_str(text: &str) | serialize_unit_variant(_: &str, _: u32, text: &str) -> () = match self.shape {
             DataType::Utf8 | DataType::Binary => self.add_bytes(text.as_bytes()),
             _ => self.add_parsed(text),
-        },
-        serialize_bytes(bytes: &[u8]) => match self.shape {
+        };
+        serialize_bytes(bytes: &[u8]) -> () = match self.shape {
             DataType::Binary => self.add_bytes(bytes),
             _ => Err(self.refusal()),
-        },
-        serialize_none() => {
+        };
+        serialize_none() | serialize_unit() | serialize_unit_struct(_: &str) -> () = {
             // Only the row itself has no name.
             if self.name.is_empty() {
                 return Err(Misfit::new(survey::NONE));
             }
             self.add_null();
             Ok(())
-        },
-        serialize_unit() => self.serialize_none(),
-        serialize_unit_struct(_: &'static str) => self.serialize_none(),
-        serialize_unit_variant(_: &'static str, _: u32, name: &'static str) => self.serialize_str(name),
-        serialize_seq(_: Option<usize>) -> SerializeSeq => self.begin(|it| matches!(it, DataType::List(_))),
-        serialize_map(_: Option<usize>) -> SerializeMap => self.begin(|it| matches!(it, DataType::Map(..))),
-        serialize_struct(_: &'static str, _: usize) -> SerializeStruct =>
-            self.begin(|it| matches!(it, DataType::Struct(_))),
-        serialize_tuple(_: usize) -> SerializeTuple => Err(self.refusal()),
-        serialize_tuple_struct(_: &'static str, _: usize) -> SerializeTupleStruct => Err(self.refusal()),
-        serialize_tuple_variant(_: &'static str, _: u32, _: &'static str, _: usize)
-            -> SerializeTupleVariant => Err(self.refusal()),
-        serialize_struct_variant(_: &'static str, _: u32, _: &'static str, _: usize)
-            -> SerializeStructVariant => Err(self.refusal()),
-    }
-
-    #[inline]
-    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Added {
-        value.serialize(self)
-    }
-
-    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &str, value: &T) -> Added {
-        value.serialize(self)
-    }
-
-    fn serialize_newtype_variant<T: ?Sized>(self, _: &str, _: u32, _: &str, _: &T) -> Added {
-        Err(self.refusal())
+        };
+        serialize_some<T: Serialize>(it: &T) | serialize_newtype_struct<T: Serialize>(_: &str, it: &T)
+            -> () = it.serialize(self);
+        serialize_seq(_: Option<usize>) -> Nested<'a> = self.begin(|it| matches!(it, DataType::List(_)));
+        serialize_map(_: Option<usize>) -> Nested<'a> = self.begin(|it| matches!(it, DataType::Map(..)));
+        serialize_struct(_: &str, _: usize) -> Nested<'a> = self.begin(|it| matches!(it, DataType::Struct(_)));
+        serialize_newtype_variant<T: Serialize>(_: &str, _: u32, _: &str, _: &T) -> () = Err(self.refusal());
+        serialize_tuple(_: usize) | serialize_tuple_struct(_: &str, _: usize)
+        | serialize_tuple_variant(_: &str, _: u32, _: &str, _: usize)
+        | serialize_struct_variant(_: &str, _: u32, _: &str, _: usize)
+            -> Impossible<(), Misfit> = Err(self.refusal());
     }
 }
 

@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use arrow_array::types::{Decimal128Type, validate_decimal_precision_and_scale};
 use arrow_schema::{DataType, Field, TimeUnit};
-use serde::de::value::{Error, SeqDeserializer, StrDeserializer};
-use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, IntoDeserializer, Visitor};
+use serde::de::value::{Error, MapDeserializer, SeqDeserializer, StrDeserializer};
+use serde::de::{self, DeserializeOwned, Deserializer, IntoDeserializer, Visitor};
 
 /// A type that is deeper than this holds itself.
 const MAX_DEPTH: usize = 24;
@@ -48,26 +48,21 @@ fn at<T: DeserializeOwned>(
     name: &str,
     choices: &mut Choices,
 ) -> Result<DataType, String> {
-    let unfit = |why: &str| {
-        Err(format!(
-            "the field `{name}` cannot be a Parquet column: {why}"
-        ))
-    };
+    let unfit = |why: &str| format!("the field `{name}` cannot be a Parquet column: {why}");
     if path.len() > MAX_DEPTH {
-        return unfit("its type holds itself");
+        return Err(unfit("its type holds itself"));
     }
     let (asked, takes) = (look::<T>(path, "x").0, |text: &str| look::<T>(path, text).1);
     let wants = |text: &str| takes(text) && !takes(&text.replace(char::is_numeric, "x"));
     if !matches!(asked, Asked::List | Asked::Map | Asked::Struct(_))
         && let Some(chosen) = choices.fields.remove(name)
     {
-        let DataType::Decimal128(digits, scale) = chosen else {
-            return Ok(chosen);
-        };
-        return match validate_decimal_precision_and_scale::<Decimal128Type>(digits, scale) {
-            Ok(()) => Ok(chosen),
-            Err(_) => unfit("a decimal has 1 to 38 digits, and a scale of no more than that"),
-        };
+        if let DataType::Decimal128(digits, scale) = chosen {
+            let why = "a decimal has 1 to 38 digits, and a scale of no more than that";
+            validate_decimal_precision_and_scale::<Decimal128Type>(digits, scale)
+                .map_err(|_| unfit(why))?;
+        }
+        return Ok(chosen);
     }
     let unit = match choices.in_microseconds {
         true => TimeUnit::Microsecond,
@@ -95,9 +90,8 @@ fn at<T: DeserializeOwned>(
         Asked::Enum(variants) if variants.iter().all(|it| takes(it)) => DataType::Utf8,
         Asked::Text | Asked::Anything if wants("00:00:00") => DataType::Time64(unit),
         Asked::Text | Asked::Anything if wants("1.25") => {
-            return unfit(&format!(
-                "say how many digits it has, as with `.decimal(\"{name}\", 18, 2)`"
-            ));
+            let why = format!("say how many digits it has, as with `.decimal(\"{name}\", 18, 2)`");
+            return Err(unfit(&why));
         }
         Asked::Text if wants("2001-02-03T04:05:06Z") => {
             DataType::Timestamp(unit, Some("UTC".into()))
@@ -105,7 +99,10 @@ fn at<T: DeserializeOwned>(
         Asked::Text if wants("2001-02-03T04:05:06") => DataType::Timestamp(unit, None),
         Asked::Text if wants("2001-02-03") => DataType::Date32,
         Asked::Text => DataType::Utf8,
-        _ => return unfit("it has no one shape; if it is written as text, set `text`"),
+        _ => {
+            let why = "it has no one shape; if it is written as text, set `text`";
+            return Err(unfit(why));
+        }
     })
 }
 
@@ -120,23 +117,14 @@ fn is_alias<T: DeserializeOwned>(path: &[usize], place: usize, name: &str) -> bo
         "2001-02-03T04:05:06Z",
         "00000000-0000-0000-0000-000000000001",
     ];
+    let (path, seen) = (&[path, &[place]].concat(), &Cell::default());
     let own = SAMPLES.into_iter().find_map(|sample| {
-        let read = T::deserialize(Probe {
-            path: &[path, &[place]].concat(),
-            sample,
-            gives_twice: true,
-            asked: &Cell::default(),
-            is_taken: &Cell::default(),
-        });
-        let words = read.err()?.to_string();
-        Some(
-            words
-                .strip_prefix("duplicate field `")?
-                .strip_suffix('`')?
-                .to_owned(),
-        )
+        let mut probe = Probe::new(path, sample, seen);
+        probe.gives_twice = true;
+        let words = T::deserialize(probe).err()?.to_string();
+        Some(words.strip_prefix("duplicate field ")?.to_owned())
     });
-    own.is_some_and(|it| it != name)
+    own.is_some_and(|it| it != format!("`{name}`"))
 }
 
 #[derive(Default)]
@@ -154,15 +142,9 @@ enum Asked {
 
 /// What is asked for at the end of `path`, and whether `sample` is taken there.
 fn look<T: DeserializeOwned>(path: &[usize], sample: &str) -> (Asked, bool) {
-    let (asked, is_taken) = (Cell::default(), Cell::new(false));
-    _ = T::deserialize(Probe {
-        path,
-        sample,
-        gives_twice: false,
-        asked: &asked,
-        is_taken: &is_taken,
-    });
-    (asked.take(), is_taken.get())
+    let seen = Cell::default();
+    _ = T::deserialize(Probe::new(path, sample, &seen));
+    seen.take()
 }
 
 #[derive(Clone, Copy)]
@@ -172,101 +154,86 @@ struct Probe<'a> {
     sample: &'a str,
     /// The field at the end of the path is given the least value that it takes, and is then named again.
     gives_twice: bool,
-    asked: &'a Cell<Asked>,
-    is_taken: &'a Cell<bool>,
+    seen: &'a Cell<(Asked, bool)>,
 }
 
 impl<'a> Probe<'a> {
+    fn new(path: &'a [usize], sample: &'a str, seen: &'a Cell<(Asked, bool)>) -> Self {
+        Self {
+            path,
+            sample,
+            gives_twice: false,
+            seen,
+        }
+    }
+
     fn makes_up(self) -> bool {
         self.gives_twice && self.path.is_empty()
     }
 
     /// Notes what is asked for if the path ends here, and otherwise takes its next step.
-    fn step(self, asked: Asked) -> Result<(usize, Self), Error> {
-        let Some((&place, path)) = self.path.split_first() else {
-            self.asked.set(asked);
-            return Err(de::Error::custom("the look has ended"));
-        };
-        Ok((place, Self { path, ..self }))
+    /// A value that is made up has none.
+    fn step(self, asked: Asked) -> Result<Option<(usize, Self)>, Error> {
+        match self.path {
+            [place, path @ ..] => Ok(Some((*place, Self { path, ..self }))),
+            [] if self.gives_twice => Ok(None),
+            [] => self.end(asked, Err(de::Error::custom("the look has ended"))),
+        }
     }
 
     fn end<V>(self, asked: Asked, given: Result<V, Error>) -> Result<V, Error> {
         if self.path.is_empty() {
-            self.asked.set(asked);
-            self.is_taken.set(given.is_ok());
+            self.seen.set((asked, given.is_ok()));
         }
         given
     }
 }
 
-macro_rules! plain {
-    ($($method:ident => $shape:ident, $visit:ident($value:expr);)*) => {$(
-        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-            self.end(Asked::Plain(DataType::$shape), visitor.$visit($value))
+macro_rules! methods {
+    ($self:ident, $visitor:ident; $($($method:ident($($unused:ty)?))+ => $body:expr;)*) => {$($(
+        fn $method<V: Visitor<'de>>($self, $(_: $unused,)? $visitor: V) -> Result<V::Value, Error> {
+            $body
         }
-    )*};
+    )+)*};
 }
 
 impl<'de> Deserializer<'de> for Probe<'_> {
     type Error = Error;
 
-    plain! {
-        deserialize_bool => Boolean, visit_bool(true);
-        deserialize_i8 => Int8, visit_u8(1);
-        deserialize_i16 => Int16, visit_u8(1);
-        deserialize_i32 => Int32, visit_u8(1);
-        deserialize_i64 => Int64, visit_u8(1);
-        deserialize_u8 => UInt8, visit_u8(1);
-        deserialize_u16 => UInt16, visit_u8(1);
-        deserialize_u32 => UInt32, visit_u8(1);
-        deserialize_u64 => UInt64, visit_u8(1);
-        deserialize_f32 => Float32, visit_u8(1);
-        deserialize_f64 => Float64, visit_u8(1);
-        deserialize_char => Utf8, visit_char('x');
-        deserialize_bytes => Binary, visit_bytes(b"x");
-        deserialize_byte_buf => Binary, visit_bytes(b"x");
-    }
-
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        self.end(Asked::Anything, visitor.visit_str(self.sample))
-    }
-
-    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        self.end(Asked::Text, visitor.visit_str(self.sample))
-    }
-
-    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        self.deserialize_str(visitor)
-    }
-
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        match self.makes_up() {
-            true => visitor.visit_none(),
-            false => visitor.visit_some(self),
-        }
-    }
-
-    fn deserialize_newtype_struct<V: Visitor<'de>>(
-        self,
-        _: &str,
-        visitor: V,
-    ) -> Result<V::Value, Error> {
-        visitor.visit_newtype_struct(self)
+    methods! { self, visitor;
+        deserialize_bool() => self.end(Asked::Plain(DataType::Boolean), visitor.visit_bool(true));
+        deserialize_i8() => self.end(Asked::Plain(DataType::Int8), visitor.visit_u8(1));
+        deserialize_i16() => self.end(Asked::Plain(DataType::Int16), visitor.visit_u8(1));
+        deserialize_i32() => self.end(Asked::Plain(DataType::Int32), visitor.visit_u8(1));
+        deserialize_i64() => self.end(Asked::Plain(DataType::Int64), visitor.visit_u8(1));
+        deserialize_u8() => self.end(Asked::Plain(DataType::UInt8), visitor.visit_u8(1));
+        deserialize_u16() => self.end(Asked::Plain(DataType::UInt16), visitor.visit_u8(1));
+        deserialize_u32() => self.end(Asked::Plain(DataType::UInt32), visitor.visit_u8(1));
+        deserialize_u64() => self.end(Asked::Plain(DataType::UInt64), visitor.visit_u8(1));
+        deserialize_f32() => self.end(Asked::Plain(DataType::Float32), visitor.visit_u8(1));
+        deserialize_f64() => self.end(Asked::Plain(DataType::Float64), visitor.visit_u8(1));
+        deserialize_char() => self.end(Asked::Plain(DataType::Utf8), visitor.visit_char('x'));
+        deserialize_bytes() deserialize_byte_buf()
+            => self.end(Asked::Plain(DataType::Binary), visitor.visit_bytes(b"x"));
+        deserialize_str() deserialize_string() => self.end(Asked::Text, visitor.visit_str(self.sample));
+        deserialize_any() => self.end(Asked::Anything, visitor.visit_str(self.sample));
+        deserialize_option() => if self.makes_up() { visitor.visit_none() } else { visitor.visit_some(self) };
+        deserialize_newtype_struct(&str) => visitor.visit_newtype_struct(self);
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if self.makes_up() {
-            return visitor.visit_seq(One(None, None));
-        }
-        visitor.visit_seq(One(Some(self.step(Asked::List)?.1), None))
+        let element = self.step(Asked::List)?.map(|it| it.1);
+        visitor.visit_seq(SeqDeserializer::new(element.into_iter()))
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if self.makes_up() {
-            return visitor.visit_map(One(None, None));
-        }
-        let (place, inner) = self.step(Asked::Map)?;
-        visitor.visit_map(One(Some(inner), Some(Key::OfMap(place))))
+        let unseen = Cell::default();
+        let other = Probe::new(&[], "x", &unseen);
+        let pair = self.step(Asked::Map)?.map(|step| match step {
+            (0, key) => (key, other),
+            (_, value) => (other, value),
+        });
+        visitor.visit_map(MapDeserializer::new(pair.into_iter()))
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
@@ -275,12 +242,11 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        if self.makes_up() {
+        let Some((place, inner)) = self.step(Asked::Struct(fields))? else {
             return visitor.visit_seq(SeqDeserializer::new(iter::repeat_n(self, fields.len())));
-        }
-        let (place, inner) = self.step(Asked::Struct(fields))?;
-        let key = Key::Field(fields[place], inner.makes_up());
-        visitor.visit_map(One(Some(inner), Some(key)))
+        };
+        let entries = iter::repeat_n((fields[place], inner), 1 + usize::from(inner.makes_up()));
+        visitor.visit_map(MapDeserializer::new(entries))
     }
 
     fn deserialize_enum<V: Visitor<'de>>(
@@ -289,11 +255,8 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         variants: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        let variant = variants
-            .iter()
-            .find(|it| **it == self.sample)
-            .or(variants.first());
-        let variant = StrDeserializer::new(variant.copied().unwrap_or_default());
+        let named = variants.iter().find(|it| **it == self.sample);
+        let variant = StrDeserializer::new(named.or(variants.first()).unwrap_or(&""));
         self.end(Asked::Enum(variants), visitor.visit_enum(variant))
     }
 
@@ -307,60 +270,5 @@ impl IntoDeserializer<'_> for Probe<'_> {
 
     fn into_deserializer(self) -> Self {
         self
-    }
-}
-
-/// A list, a map or a struct with one thing in it.
-struct One<'a>(Option<Probe<'a>>, Option<Key>);
-
-enum Key {
-    /// With `true`, it comes once more.
-    Field(&'static str, bool),
-    /// With 0, it is the key that is looked at.
-    OfMap(usize),
-}
-
-impl<'de> de::SeqAccess<'de> for One<'_> {
-    type Error = Error;
-
-    fn next_element_seed<S: DeserializeSeed<'de>>(
-        &mut self,
-        seed: S,
-    ) -> Result<Option<S::Value>, Error> {
-        self.0.take().map(|it| seed.deserialize(it)).transpose()
-    }
-}
-
-impl<'de> de::MapAccess<'de> for One<'_> {
-    type Error = Error;
-
-    fn next_key_seed<S: DeserializeSeed<'de>>(
-        &mut self,
-        seed: S,
-    ) -> Result<Option<S::Value>, Error> {
-        let (asked, is_taken) = (&Cell::default(), &Cell::default());
-        match self.1.take() {
-            Some(Key::Field(name, comes_again)) => {
-                self.1 = comes_again.then_some(Key::Field(name, false));
-                seed.deserialize(StrDeserializer::new(name)).map(Some)
-            }
-            Some(Key::OfMap(0)) => de::SeqAccess::next_element_seed(self, seed),
-            Some(Key::OfMap(_)) => {
-                let any_key = Probe {
-                    path: &[],
-                    sample: "x",
-                    gives_twice: false,
-                    asked,
-                    is_taken,
-                };
-                seed.deserialize(any_key).map(Some)
-            }
-            None => Ok(None),
-        }
-    }
-
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {
-        let value = de::SeqAccess::next_element_seed(self, seed)?;
-        value.ok_or_else(|| de::Error::custom("the look has ended"))
     }
 }
