@@ -187,6 +187,46 @@ async fn an_item_that_does_not_fit_fails_alone_and_is_never_rounded() {
 }
 
 #[tokio::test]
+async fn nested_values_and_nulls_stay_in_their_rows_throughout_a_large_part() {
+    let (mut good, folder) = (Vec::new(), tempdir().unwrap());
+    let mut items = Vec::from_iter(orders().into_iter().cycle().take(20_000));
+    for (id, item) in (0..).zip(&mut items) {
+        item.id = id;
+        match item.lines.last_mut().filter(|_| id % 700 == 0) {
+            Some(line) => line.price = "1e-11".parse().unwrap(),
+            None => good.push(item.clone()),
+        }
+    }
+    let sink = Parts::new(folder.path(), of_orders()).sink();
+    let job = Pipeline::iter(items).to(sink.on_item_failure(OnItemFailure::Skip));
+    job.run().await.unwrap();
+    assert_eq!(good.len(), 19_990);
+    assert!(all::<Order>(folder.path()).await == good);
+}
+
+#[tokio::test]
+async fn a_footer_that_is_longer_than_the_first_fetch_is_read() {
+    let folder = tempdir().unwrap();
+    let note = parquet::file::metadata::KeyValue::new("note".into(), "x".repeat(200_000));
+    let field = arrow_schema::Field::new("value", arrow_schema::DataType::UInt8, true);
+    let rows = serde_arrow::to_record_batch(&[field.into()], &ones([7_u8])).unwrap();
+    let file = File::create(folder.path().join("noted")).unwrap();
+    let mut file = parquet::arrow::ArrowWriter::try_new(file, rows.schema(), None).unwrap();
+    file.append_key_value_metadata(note);
+    file.write(&rows).unwrap();
+    file.close().unwrap();
+    assert_eq!(all::<One<u8>>(folder.path()).await, ones([7]));
+}
+
+#[tokio::test]
+async fn a_list_is_never_cut_to_fit_an_array() {
+    let folder = holding(vec![vec![1_u8], vec![1, 2], vec![1, 2, 3]]).await;
+    let (items, rejects) = read(source::<One<[u8; 2]>>(folder.path())).await.unwrap();
+    assert_eq!((items, rejects.len()), (ones([[1, 2]]), 2));
+    assert!(rejects.iter().all(|it| it.1.contains("longer or shorter")));
+}
+
+#[tokio::test]
 async fn a_column_can_be_chosen() {
     let format = Parquet::of::<One<String>>().decimal("value", 5, 2);
     let texts = ["1e2", "+.5", "-0.290000", "999.99", "12E-2", "0e999"];

@@ -1,7 +1,6 @@
 //! The values of one column, laid out as Arrow has them, from which the last can be taken back.
 
 use arrow_array::types::Date32Type;
-use arrow_array::{RecordBatch, make_array};
 use arrow_buffer::{ArrowNativeType, BooleanBuffer, Buffer, NullBufferBuilder, ToByteSlice};
 use arrow_data::ArrayData;
 use arrow_schema::{ArrowError, DataType, FieldRef, TimeUnit};
@@ -151,36 +150,27 @@ impl Column {
         Misfit::new(format!("the value does not fit the column's type, {shape}"))
     }
 
-    /// Every row names the same fields, so each part loses the same columns. That is not so for a
-    /// nested struct, which may be null throughout a part.
-    pub(super) fn into_batch(mut self) -> Result<RecordBatch, ArrowError> {
-        if self.children.iter().any(|it| it.named.is_some()) {
-            self.children.retain(|it| it.named.is_some());
-        }
-        let mut columns = Vec::new();
-        for child in self.children {
-            columns.push((child.name.clone(), make_array(child.into_data()?), true));
-        }
-        RecordBatch::try_from_iter_with_nullable(columns)
-    }
-
-    fn into_data(self) -> Result<ArrayData, ArrowError> {
+    /// Gives up its values, and keeps their memory for the next.
+    pub(super) fn take(&mut self) -> Result<ArrayData, ArrowError> {
         let mut valid = NullBufferBuilder::new_with_len(self.length);
         self.nulls.iter().for_each(|&it| valid.set_bit(it, false));
-        let (offsets, bytes) = (Buffer::from_vec(self.offsets), Buffer::from_vec(self.bytes));
+        let (offsets, bytes) = (&self.offsets, &self.bytes);
         let bits = || BooleanBuffer::collect_bool(bytes.len(), |it| bytes[it] != 0);
         let buffers = match self.shape {
             DataType::Struct(_) => vec![],
-            DataType::List(_) | DataType::Map(..) => vec![offsets],
-            DataType::Utf8 | DataType::Binary => vec![offsets, bytes],
+            DataType::List(_) | DataType::Map(..) => vec![Buffer::from_slice_ref(offsets)],
+            DataType::Utf8 | DataType::Binary => {
+                vec![Buffer::from_slice_ref(offsets), bytes[..].into()]
+            }
             DataType::Boolean => vec![bits().into_inner()],
-            _ => vec![bytes],
+            _ => vec![bytes[..].into()],
         };
-        let children = self.children.into_iter().map(Self::into_data);
-        let data = ArrayData::builder(self.shape).len(self.length);
+        let children = self.children.iter_mut().map(Self::take);
+        let data = ArrayData::builder(self.shape.clone()).len(self.length);
         let data = data.nulls(valid.finish()).buffers(buffers);
         let data = data.child_data(children.collect::<Result<_, _>>()?);
-        data.align_buffers(true).build()
+        self.truncate(0);
+        data.build()
     }
 }
 

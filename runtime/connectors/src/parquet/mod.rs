@@ -33,7 +33,9 @@ mod shape;
 
 use std::io;
 
-use arrow_schema::DataType;
+use arrow_array::{RecordBatch, StructArray};
+use arrow_data::ArrayData;
+use arrow_schema::{ArrowError, DataType};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::{Compression, ZstdLevel};
 use parquet::file::properties::WriterProperties;
@@ -49,6 +51,8 @@ use crate::files::{self, Contents, Format, Location, Parts, Records};
 
 /// A reader holds one row group in memory, and a resumed run fetches one again.
 const GROUP_ROWS: usize = 128 << 10;
+/// Rows are gathered and written so many at a time, in small buffers that the allocator can reuse.
+const BATCH_ROWS: usize = 4096;
 /// A column with more distinct values than fit in this gains little from a dictionary, which is slow to build.
 const DICTIONARY_BYTES: usize = 128 << 10;
 
@@ -117,7 +121,10 @@ impl Parquet {
 
 /// The rows of a part.
 #[derive(Debug)]
-pub struct Draft(Column);
+pub struct Draft {
+    batches: Vec<Result<ArrayData, ArrowError>>,
+    rest: Column,
+}
 
 impl Format for Parquet {
     const EXTENSION: &'static str = "parquet";
@@ -136,10 +143,15 @@ impl Format for Parquet {
 
     fn begin(&self) -> Result<Draft, Error> {
         let shape = (self.shape)(&self.choices).map_err(Error::setting)?;
-        Ok(Draft(Column::new("", shape)))
+        let (batches, rest) = (Vec::new(), Column::new("", shape));
+        Ok(Draft { batches, rest })
     }
 
-    fn encode<T: Serialize>(&self, Draft(rows): &mut Draft, items: &[T]) -> Result<(), Summary> {
+    fn encode<T: Serialize>(&self, draft: &mut Draft, items: &[T]) -> Result<(), Summary> {
+        let rows = &mut draft.rest;
+        if rows.len() >= BATCH_ROWS {
+            draft.batches.push(rows.take());
+        }
         let before = rows.len();
         let encoded = items.iter().try_for_each(|item| item.serialize(&mut *rows));
         encoded.map_err(|misfit| {
@@ -148,14 +160,26 @@ impl Format for Parquet {
         })
     }
 
-    fn finish(&self, Draft(rows): Draft) -> io::Result<Vec<u8>> {
-        let rows = rows.into_batch().map_err(io::Error::other)?;
+    fn finish(&self, mut draft: Draft) -> io::Result<Vec<u8>> {
+        draft.batches.push(draft.rest.take());
+        // Every row names the same fields, so each part loses the same columns. That is not so for a
+        // nested struct, which may be null throughout a part.
+        let columns = &draft.rest.children;
+        let is_any_named = columns.iter().any(|it| it.named.is_some());
+        let is_kept = |&it: &usize| columns[it].named.is_some() || !is_any_named;
+        let kept = Vec::from_iter((0..columns.len()).filter(is_kept));
+        let batch = |data| RecordBatch::from(StructArray::from(data)).project(&kept);
+        let batches = draft.batches.into_iter().map(|it| it.and_then(batch));
+        let batches: Vec<_> = (batches.collect::<Result<_, _>>()).map_err(io::Error::other)?;
+
         let properties = WriterProperties::builder()
             .set_compression(self.codec)
             .set_dictionary_page_size_limit(DICTIONARY_BYTES)
             .set_max_row_group_row_count(Some(GROUP_ROWS));
-        let mut writer = ArrowWriter::try_new(Vec::new(), rows.schema(), Some(properties.build()))?;
-        writer.write(&rows)?;
+        let size = batches.iter().map(RecordBatch::get_array_memory_size).sum();
+        let (file, schema) = (Vec::with_capacity(size), batches[0].schema());
+        let mut writer = ArrowWriter::try_new(file, schema, Some(properties.build()))?;
+        batches.into_iter().try_for_each(|it| writer.write(&it))?;
         Ok(writer.into_inner()?)
     }
 }
