@@ -38,6 +38,7 @@ macro_rules! on_each_service {
 on_each_service! {
     each_format_is_read_back,
     names_are_kept_as_they_are,
+    large_files_are_read_whole_in_few_requests,
     a_missing_bucket_or_a_wrong_credential_is_refused_at_once,
     a_resume_does_not_download_what_it_has_finished,
     a_file_that_is_replaced_while_it_is_read_fails_the_run,
@@ -144,7 +145,10 @@ async fn a_missing_bucket_or_a_wrong_credential_is_refused_at_once(service: Serv
 
 /// Adds up the ranges that are asked for.
 #[derive(Clone, Default)]
-struct Meter(Arc<AtomicU64>);
+struct Meter {
+    bytes: Arc<AtomicU64>,
+    ranges: Arc<AtomicU64>,
+}
 
 const HTTP: Http = Http {
     is_for_rows: |head| head.starts_with("PUT"),
@@ -161,7 +165,8 @@ impl Protocol for Meter {
         let range = head.lines().find_map(|it| it.strip_prefix("range: bytes="));
         if let Some((first, last)) = range.and_then(|it| it.split_once('-')) {
             let [first, last] = [first, last].map(|it| it.parse::<u64>().unwrap());
-            self.0.fetch_add(last + 1 - first, SeqCst);
+            self.bytes.fetch_add(last + 1 - first, SeqCst);
+            self.ranges.fetch_add(1, SeqCst);
         }
         Action::Pass
     }
@@ -181,6 +186,23 @@ impl<F: FnMut(u32) -> R + Send + 'static, R: Future<Output = bool> + Send> Sink 
     }
 }
 
+/// There are more ranges than are fetched at once, so the later ones reuse the memory of the first.
+async fn large_files_are_read_whole_in_few_requests(service: Service) {
+    let (folder, meter) = (Folder::new(service), Meter::default());
+    let all = notes(0..1700, 10_000);
+    let (large, rest) = all.split_at(1000);
+    for (name, notes) in (0..).zip([large].into_iter().chain(rest.chunks(175))) {
+        folder.put(&name.to_string(), as_lines(notes)).await;
+    }
+    let proxy = Proxy::new(service.port(), meter.clone()).await;
+    proxy.set_fault(Some(Fault::Refusal));
+    let bucket = service.builder(service.url(), proxy.port()).build();
+    let found = read(jsonl::source::<Note>(bucket.unwrap().path(&folder.name))).await;
+    assert_eq!(meter.bytes.load(SeqCst), as_lines(&all).len() as u64);
+    assert_eq!(meter.ranges.load(SeqCst), 6);
+    assert!(found.unwrap() == (all, vec![]));
+}
+
 async fn a_resume_does_not_download_what_it_has_finished(service: Service) {
     let (folder, home) = (Folder::new(service), tempfile::tempdir().unwrap());
     folder.put("a", as_lines(&notes(0..200, 10_000))).await;
@@ -198,7 +220,7 @@ async fn a_resume_does_not_download_what_it_has_finished(service: Service) {
             .to(Node::sink("keep", keep))
             .checkpoint(home.path().join("checkpoint"));
         assert_eq!(job.run().await.is_ok(), stop == 1200);
-        (Vec::from_iter(ids.try_iter()), meter.0.load(SeqCst))
+        (Vec::from_iter(ids.try_iter()), meter.bytes.load(SeqCst))
     };
     let (ids, bytes) = run(1100).await;
     assert!(ids == Vec::from_iter(0..1100) && bytes > 12_000_000);

@@ -1,10 +1,12 @@
 //! A bucket's calls, each under its policy.
 
+use std::mem;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
+use futures_util::TryStreamExt;
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
@@ -13,6 +15,7 @@ use steadline::ReadPolicy;
 use super::{Resilience, error};
 use crate::Error;
 use crate::files::store::{Call, Object, Store};
+use crate::kit::lock;
 
 pub(super) trait Objects: ObjectStore + PaginatedListStore {}
 
@@ -70,7 +73,8 @@ impl Store for Client {
         })
     }
 
-    fn read<'a>(&'a self, file: &'a Object, range: Range<u64>) -> Call<'a, Bytes> {
+    fn read<'a>(&'a self, file: &'a Object, range: Range<u64>, room: Vec<u8>) -> Call<'a, Bytes> {
+        let (length, room) = ((range.end - range.start) as usize, Mutex::new(room));
         let options = GetOptions {
             // Azure lists a tag without its quotes.
             if_match: (file.version.as_ref()).map(|it| format!("\"{}\"", it.trim_matches('"'))),
@@ -79,7 +83,15 @@ impl Store for Client {
         };
         self.call(&self.resilience.source, &file.name, move |path| {
             let (objects, options) = (self.objects.clone(), options.clone());
-            apart(async move { objects.get_opts(&path, options).await?.bytes().await })
+            let mut bytes = mem::take(&mut *lock(&room));
+            apart(async move {
+                let mut body = objects.get_opts(&path, options).await?.into_stream();
+                bytes.reserve_exact(length);
+                while let Some(piece) = body.try_next().await? {
+                    bytes.extend_from_slice(&piece);
+                }
+                Ok(bytes.into())
+            })
         })
     }
 

@@ -1,13 +1,13 @@
 //! A file's bytes, for a format that reads them on a thread of its own.
 
 use std::collections::VecDeque;
-use std::fmt;
 use std::io::{self, Read};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
+use std::{fmt, mem};
 
 use bytes::{Buf, Bytes, BytesMut};
 use steadline::Summary;
@@ -20,8 +20,9 @@ use crate::kit::lock;
 /// A file of up to this size is fetched whole, before its turn, since waiting for it would take
 /// longer than reading it.
 pub(super) const SMALL: u64 = 1 << 20;
-/// The most that one request asks for, which is also the most that a retry fetches again.
-const CHUNK: u64 = 4 << 20;
+/// The most that one request asks for, which is also the most that a retry fetches again. Each
+/// request costs the server work, and Azurite reads a range of up to 4 MiB twice, to hash it.
+const CHUNK: u64 = 8 << 20;
 /// How many chunks are on their way while one is read.
 const CHUNKS_AHEAD: usize = 3;
 
@@ -30,6 +31,7 @@ pub(super) struct Fetch {
     /// The file's place in the listing.
     pub(super) file: usize,
     pub(super) range: Range<u64>,
+    pub(super) room: Vec<u8>,
     pub(super) reply: oneshot::Sender<Bytes>,
 }
 
@@ -99,7 +101,7 @@ impl Contents {
 
     pub(super) fn ask(&self, range: Range<u64>) -> Pending {
         let Some(whole) = &self.whole else {
-            return Pending::ask(&self.fetches, self.file, range);
+            return Pending::ask(&self.fetches, self.file, range, Vec::new());
         };
         let (reply, bytes) = oneshot::channel();
         _ = reply.send(whole.slice(range.start as usize..range.end as usize));
@@ -116,9 +118,19 @@ impl fmt::Debug for Contents {
 pub(super) struct Pending(oneshot::Receiver<Bytes>);
 
 impl Pending {
-    fn ask(fetches: &mpsc::UnboundedSender<Fetch>, file: usize, range: Range<u64>) -> Self {
+    fn ask(
+        fetches: &mpsc::UnboundedSender<Fetch>,
+        file: usize,
+        range: Range<u64>,
+        room: Vec<u8>,
+    ) -> Self {
         let (reply, bytes) = oneshot::channel();
-        _ = fetches.send(Fetch { file, range, reply });
+        _ = fetches.send(Fetch {
+            file,
+            range,
+            room,
+            reply,
+        });
         Self(bytes)
     }
 
@@ -134,6 +146,8 @@ pub(super) struct ReadAhead {
     fetches: mpsc::UnboundedSender<Fetch>,
     asked: VecDeque<(Start, Pending)>,
     unasked: Start,
+    /// The memory of the last chunk that was read. A new one would have each of its pages faulted in.
+    room: Vec<u8>,
 }
 
 /// A file's place in the listing, and an offset in it.
@@ -149,6 +163,7 @@ impl ReadAhead {
             fetches,
             asked: VecDeque::new(),
             unasked: (0, 0),
+            room: Vec::new(),
         }))
     }
 
@@ -164,7 +179,8 @@ impl ReadAhead {
             && size > SMALL
         {
             let end = size.min(offset + CHUNK);
-            let chunk = Pending::ask(&self.fetches, file, offset..end);
+            let room = mem::take(&mut self.room);
+            let chunk = Pending::ask(&self.fetches, file, offset..end, room);
             self.asked.push_back((self.unasked, chunk));
             self.unasked = if end < size {
                 (file, end)
@@ -195,6 +211,9 @@ impl Read for Stored {
             *next += chunk.len() as u64;
         }
         let read = chunk.reader().read(buffer)?;
+        if read > 0 && chunk.is_empty() && file.whole.is_none() {
+            lock(&file.ahead).room = mem::take(chunk).into();
+        }
         file.taken.fetch_add(read as u64, Relaxed);
         Ok(read)
     }

@@ -51,14 +51,15 @@ impl Store for Local {
         on_disk(folder, Problem::Read, list)
     }
 
-    fn read<'a>(&'a self, file: &'a Object, range: Range<u64>) -> Call<'a, Bytes> {
+    fn read<'a>(&'a self, file: &'a Object, range: Range<u64>, room: Vec<u8>) -> Call<'a, Bytes> {
         let listed = file.clone();
         let read = move |path: &Path| {
             if !fs::metadata(path)?.is_file() {
                 return Err(io::Error::other(Summary::new("it is not a regular file")));
             }
             let (mut file, length) = (File::open(path)?, range.end - range.start);
-            let mut bytes = Vec::with_capacity(length as usize);
+            let mut bytes = room;
+            bytes.reserve_exact(length as usize);
             file.seek(SeekFrom::Start(range.start))?;
             (&file).take(length).read_to_end(&mut bytes)?;
             if bytes.len() as u64 != length

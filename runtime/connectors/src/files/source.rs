@@ -151,11 +151,9 @@ impl<F: Format, T: DeserializeOwned + Send + 'static> Source for Files<F, T> {
 
         let (mut sending, mut reads) = (pin!(send(&listing, to_send, &mut out)), Vec::new());
         let serve_and_send = poll_fn(|cx| {
-            while let Poll::Ready(Some(Fetch { file, range, reply })) = to_fetch.poll_recv(cx) {
-                reads.push((
-                    self.location.store().read(&listing.files[file], range),
-                    reply,
-                ));
+            while let Poll::Ready(Some(fetch)) = to_fetch.poll_recv(cx) {
+                let (store, file) = (self.location.store(), &listing.files[fetch.file]);
+                reads.push((store.read(file, fetch.range, fetch.room), fetch.reply));
             }
             for place in (0..reads.len()).rev() {
                 if let Poll::Ready(bytes) = reads[place].0.as_mut().poll(cx)? {

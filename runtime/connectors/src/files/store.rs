@@ -24,8 +24,9 @@ pub(crate) trait Store: Send + Sync {
     /// `folder` is empty or ends with `/`, and has no files if it does not exist.
     fn list<'a>(&'a self, folder: &'a str, deep: bool) -> Call<'a, Vec<Object>>;
 
-    /// It fails if the file has changed since it was listed. The range is not empty.
-    fn read<'a>(&'a self, file: &'a Object, range: Range<u64>) -> Call<'a, Bytes>;
+    /// It fails if the file has changed since it was listed. The range is not empty. `room` is
+    /// empty, and the bytes are put in its memory.
+    fn read<'a>(&'a self, file: &'a Object, range: Range<u64>, room: Vec<u8>) -> Call<'a, Bytes>;
 
     /// Makes or replaces a file for good. No reader sees only some of it under this name.
     fn write<'a>(&'a self, name: &'a str, bytes: Bytes) -> Call<'a, ()>;
