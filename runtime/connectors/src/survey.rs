@@ -81,7 +81,10 @@ macro_rules! methods {
     )+)*};
 }
 
-#[allow(unused_imports, reason = "only CSV and JSON have other serializers")]
+#[allow(
+    unused_imports,
+    reason = "not every connector has a serializer of its own"
+)]
 pub(crate) use methods;
 
 impl Serializer for &mut Survey {

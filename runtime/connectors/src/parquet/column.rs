@@ -1,5 +1,7 @@
 //! The values of one column, laid out as Arrow has them, from which the last can be taken back.
 
+use std::mem;
+
 use arrow_array::types::Date32Type;
 use arrow_buffer::{ArrowNativeType, BooleanBuffer, Buffer, NullBufferBuilder, ToByteSlice};
 use arrow_data::ArrayData;
@@ -150,27 +152,27 @@ impl Column {
         Misfit::new(format!("the value does not fit the column's type, {shape}"))
     }
 
-    /// Gives up its values, and keeps their memory for the next.
+    /// Gives up its values, and makes room for about as many again.
     pub(super) fn take(&mut self) -> Result<ArrayData, ArrowError> {
         let mut valid = NullBufferBuilder::new_with_len(self.length);
         self.nulls.iter().for_each(|&it| valid.set_bit(it, false));
-        let (offsets, bytes) = (&self.offsets, &self.bytes);
+        let room = Vec::with_capacity(self.bytes.len() + self.bytes.len() / 8);
+        let bytes = Buffer::from_vec(mem::replace(&mut self.bytes, room));
+        let offsets = Buffer::from_slice_ref(&self.offsets);
         let bits = || BooleanBuffer::collect_bool(bytes.len(), |it| bytes[it] != 0);
         let buffers = match self.shape {
             DataType::Struct(_) => vec![],
-            DataType::List(_) | DataType::Map(..) => vec![Buffer::from_slice_ref(offsets)],
-            DataType::Utf8 | DataType::Binary => {
-                vec![Buffer::from_slice_ref(offsets), bytes[..].into()]
-            }
+            DataType::List(_) | DataType::Map(..) => vec![offsets],
+            DataType::Utf8 | DataType::Binary => vec![offsets, bytes],
             DataType::Boolean => vec![bits().into_inner()],
-            _ => vec![bytes[..].into()],
+            _ => vec![bytes],
         };
         let children = self.children.iter_mut().map(Self::take);
         let data = ArrayData::builder(self.shape.clone()).len(self.length);
         let data = data.nulls(valid.finish()).buffers(buffers);
         let data = data.child_data(children.collect::<Result<_, _>>()?);
         self.truncate(0);
-        data.build()
+        data.align_buffers(true).build()
     }
 }
 
