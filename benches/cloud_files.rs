@@ -2,20 +2,21 @@
 //!
 //!     benches/run cloud_files
 //!
-//! Add `WORD` for the rows whose names contain it. Each run is a process of its own, and the two
-//! sides take turns. Times are medians. CPU time and memory are known only on Linux.
+//! Add `WORD` for the rows whose names contain it, such as `"GCS, source"`, and `--quick` to leave
+//! out the run at ten times the size. Each run is a process of its own, and the two sides take turns.
+//! Times are medians. CPU time and memory are known only on Linux.
 
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../tests/cloud_files/server.rs"]
 mod server;
 
+use std::env;
 use std::fs::{self, File};
 use std::hint::black_box;
 use std::io::{BufRead, BufReader, BufWriter, Read, Write};
 use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
-use std::{env, mem};
 
 use anyhow::{Result, ensure};
 use arrow_schema::FieldRef;
@@ -248,12 +249,37 @@ async fn remove(case: Case, folder: &str) -> Result<()> {
         .await?)
 }
 
-fn median(runs: &mut Vec<Measured>) -> Measured {
-    let mut runs = mem::take(runs);
+fn median(mut runs: Vec<Measured>) -> Measured {
     [0, 1, 2].map(|figure| {
         runs.sort_by(|a, b| a[figure].total_cmp(&b[figure]));
         runs[runs.len() / 2][figure]
     })
+}
+
+/// The job's figures and the drivers', and the job's peak MiB at ten times the size.
+fn compare(number: usize, verb: &str, is_quick: bool) -> Result<([Measured; 2], Option<f64>)> {
+    let (case, folder) = (CASES[number].1, &format!("{:x}", fastrand::u64(..)));
+    let turns = |sides: &[&str], count, rows| -> Result<Vec<Measured>> {
+        let mut runs = vec![Vec::new(); sides.len()];
+        if verb == "reads" {
+            measure(number, "job writes", folder, rows)?;
+        }
+        for _ in 0..count {
+            for (side, runs) in sides.iter().zip(&mut runs).rev() {
+                runs.push(measure(number, &format!("{side} {verb}"), folder, rows)?);
+                if verb == "writes" {
+                    remove(case, folder)?;
+                }
+            }
+        }
+        if verb == "reads" {
+            remove(case, folder)?;
+        }
+        Ok(runs.into_iter().map(median).collect())
+    };
+    let usual = turns(&["job", "driver"], TURNS, ROWS)?;
+    let large = (!is_quick).then(|| turns(&["job"], 1, 10 * ROWS));
+    Ok(([usual[0], usual[1]], large.transpose()?.map(|it| it[0][2])))
 }
 
 fn main() -> Result<()> {
@@ -269,42 +295,22 @@ fn main() -> Result<()> {
         "{:<26} {:>8} {:>8} {:>6} {:>9} {:>8} {:>9}",
         "", "job s", "driver s", "ratio", "CPU ratio", "job MiB", "at 10×"
     );
-    for (number, (name, case)) in CASES.into_iter().enumerate() {
-        if words
-            .first()
-            .is_some_and(|word| !name.contains(word.as_str()))
-        {
-            continue;
-        }
-        let (folder, mut runs) = (
-            &format!("{:x}", fastrand::u64(..)),
-            [const { Vec::new() }; 4],
-        );
-        for _ in 0..TURNS {
-            runs[1].push(measure(number, "driver writes", folder, ROWS)?);
-            remove(case, folder)?;
-            runs[0].push(measure(number, "job writes", folder, ROWS)?);
-            runs[3].push(measure(number, "driver reads", folder, ROWS)?);
-            runs[2].push(measure(number, "job reads", folder, ROWS)?);
-            remove(case, folder)?;
-        }
-        for (runs, (node, side)) in runs
-            .chunks_mut(2)
-            .zip([("sink", "job writes"), ("source", "job reads")])
-        {
-            let [.., large] = measure(number, side, folder, 10 * ROWS)?;
-            let ([job, job_cpu, peak], [driver, driver_cpu, _]) =
-                (median(&mut runs[0]), median(&mut runs[1]));
-            let (name, ratio, cpu) = (
-                format!("{name}, {node}"),
-                job / driver,
-                job_cpu / driver_cpu,
-            );
+    let is_quick = words.iter().any(|it| it == "--quick");
+    let word = words.iter().find(|it| *it != "--quick");
+    for (number, (name, _)) in CASES.into_iter().enumerate() {
+        for (node, verb) in [("sink", "writes"), ("source", "reads")] {
+            let name = format!("{name}, {node}");
+            if word.is_some_and(|word| !name.contains(word)) {
+                continue;
+            }
+            let ([[job, job_cpu, peak], [driver, driver_cpu, _]], large) =
+                compare(number, verb, is_quick)?;
+            let (ratio, cpu) = (job / driver, job_cpu / driver_cpu);
+            let large = large.map(|it| format!("{it:.0}")).unwrap_or_default();
             println!(
-                "{name:<26} {job:>8.2} {driver:>8.2} {ratio:>6.2} {cpu:>9.2} {peak:>8.0} {large:>9.0}"
+                "{name:<26} {job:>8.2} {driver:>8.2} {ratio:>6.2} {cpu:>9.2} {peak:>8.0} {large:>9}"
             );
         }
-        remove(case, folder)?;
     }
     Ok(())
 }
