@@ -2,6 +2,7 @@
 //!
 //! This future is written by hand so that one that is ready at once costs a few loads and stores.
 
+use std::mem;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
@@ -22,6 +23,7 @@ pin_project! {
         judge: Option<J>,
         call: &'c mut Call<'a>,
         begun: bool,
+        has_waited: bool,
         writes: Writes,
         timer: ColdOption<(Stopwatch, Alarm)>,
     }
@@ -35,6 +37,7 @@ impl<'c, 'a, F, J> AttemptFuture<'c, 'a, F, J> {
             judge: Some(judge),
             call,
             begun: false,
+            has_waited: false,
             writes: Writes::default(),
             timer: ColdOption::NONE,
         }
@@ -66,12 +69,21 @@ where
         let baseline = this.writes.baseline();
         let failure = match this.work.as_mut().as_pin_mut().expect(ENDED).poll(cx) {
             Poll::Ready(Ok(value)) => {
+                if let Some((stopwatch, _)) = &**this.timer {
+                    call.note_wait(stopwatch.began.elapsed());
+                }
                 call.succeeded();
                 return Poll::Ready(Ok(value));
             }
             Poll::Ready(Err(error)) => this.judge.take().expect(ENDED)(error),
             Poll::Pending => {
                 *this.writes = Writes::since(baseline);
+                if mem::replace(this.has_waited, true) {
+                    call.note_long_wait();
+                } else if call.put_off_timer(cx) {
+                    call.leave_note(cx);
+                    return Poll::Pending;
+                }
                 ready!(poll_timeout(call, this.timer, cx))
             }
         };

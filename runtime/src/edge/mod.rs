@@ -6,6 +6,7 @@
 
 mod admit;
 mod attempt;
+mod brief;
 mod budget;
 mod call;
 mod cold_option;

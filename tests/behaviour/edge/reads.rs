@@ -1,12 +1,16 @@
 //! What an idempotent call repeats, when, and what its error says.
 
 use std::error::Error;
+use std::future::pending;
 use std::io::{self, ErrorKind};
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use steadline::{Backoff, EdgeError, Failure, Jitter, Mark, ReadPolicy, Verdict};
-use tokio::time::Instant;
+use tokio::task::yield_now;
+use tokio::time::{Instant, advance, timeout};
 
 use super::Reply::{Fine, Hangs, Says};
 use super::{INVALID, READS, REFUSED, RESET, Reply, SECRET, Service, secs, throttled};
@@ -228,4 +232,36 @@ async fn the_summary_of_an_unknown_error_is_its_type_and_not_a_wrappers() {
         .summary()
         .to_string();
     assert!(summary.ends_with("ParseIntError"), "{summary}");
+}
+
+/// Makes a call that waits for a microsecond.
+async fn wait_briefly(policy: &ReadPolicy) {
+    let brief = || async {
+        yield_now().await;
+        advance(Duration::from_micros(1)).await;
+        io::Result::Ok(())
+    };
+    policy.call(brief).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_hangs_after_a_brief_one_times_out() {
+    let policy = READS.retries(0).timeout(secs(2));
+    wait_briefly(&policy).await;
+    let (began, hangs) = (Instant::now(), pending::<io::Result<()>>);
+    let ended = timeout(secs(60), policy.call(hangs)).await;
+    assert_eq!(ended.unwrap().unwrap_err().verdict(), Verdict::Exhausted);
+    assert_eq!(began.elapsed().as_secs(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deadline_counts_from_the_first_wait_even_after_a_brief_call() {
+    let policy = READS.retries(0).deadline(secs(2));
+    wait_briefly(&policy).await;
+    let began = Instant::now();
+    let mut call = pin!(policy.call(pending::<io::Result<()>>));
+    assert!(futures::poll!(&mut call).is_pending());
+    advance(secs(1)).await;
+    call.await.unwrap_err();
+    assert_eq!(began.elapsed().as_secs(), 2);
 }
