@@ -122,6 +122,17 @@ async fn an_endless_input_is_read_only_a_bounded_way_ahead_of_a_stalled_sink() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn few_items_are_queued_for_flatten_if_each_has_many_parts() {
+    let rig = Rig::with_sink(Faults::new().poison([100_000], Fault::Hang));
+    let pages = (0..u64::MAX).map(|page| Vec::from_iter(page * 1000..(page + 1) * 1000));
+    let job = Pipeline::iter(pages).flatten().to(rig.store());
+    let error = job.run_until(sleep(secs(3600)), secs(1)).await.unwrap_err();
+
+    let ahead = error.report().nodes()[0].read - 100;
+    assert!(ahead <= 2 * 16, "{ahead}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_finished_item_moves_on_at_once_when_its_node_would_wait() {
     let slow_last = || Faults::new().poison([2000], Fault::Slow(secs(1)));
     for (source, concurrency) in [(true, 1), (false, 1), (false, 4)] {

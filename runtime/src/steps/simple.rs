@@ -1,5 +1,6 @@
 //! `map`, `filter`, `flatten`, `batch`, `take` and `merge`.
 
+use std::convert::identity;
 use std::task::Context;
 use std::{mem, vec};
 
@@ -22,6 +23,8 @@ pub(crate) struct FlatMap<T, F, Out> {
     inlet: Inlet<T>,
     change: F,
     gives: Gives<Out>,
+    /// How many results the latest items gave each, and at least one.
+    parts: usize,
     /// How many items had an outcome at the last account.
     accounted: u64,
     /// Since then: how many gave nothing, the claims that were copied, and those that are done with.
@@ -36,6 +39,7 @@ impl<T, F, Out> FlatMap<T, F, Out> {
             inlet,
             change,
             gives,
+            parts: 1,
             accounted: 0,
             skipped: 0,
             held: Vec::new(),
@@ -75,7 +79,9 @@ fn flat_map<T, Results: IntoIterator>(
         Gives::Parts(_) => {
             for item in items {
                 let before = results.len();
-                change(item).into_iter().for_each(|it| results.push(it));
+                // A bare `Vec` would go through `memcpy`, which is slow for a few parts.
+                #[expect(clippy::map_identity)]
+                results.extend(change(item).into_iter().map(identity));
                 *skipped += u64::from(results.len() == before);
                 if results.len() >= limit {
                     break;
@@ -101,8 +107,11 @@ where
     ) -> Option<End> {
         let (first, limit) = (chunk.len(), chunk.len() + capacity.of::<Self::Out>());
         let (capacity, name) = match self.gives {
-            // The reader may need many parts at once, which is no reason to queue as many wholes.
-            Gives::Parts(name) => (Capacity::new(capacity.wanted), Some(name)),
+            // The reader's capacity counts parts, of which a few wholes may have enough.
+            Gives::Parts(name) => (
+                Capacity::new(capacity.wanted.div_ceil(self.parts)),
+                Some(name),
+            ),
             _ => (capacity, None),
         };
         if self.inlet.available(capacity, cx) == 0 {
@@ -135,6 +144,8 @@ where
                 skipped,
             );
         }
+        let items = (self.inlet.next_index() - self.accounted) as usize;
+        self.parts = ((chunk.len() - first) / items.max(1)).max(1);
         self.account(self.inlet.next_index());
         if chunk.len() == first {
             // There may be more to read, but other tasks get their turn first.
