@@ -176,10 +176,11 @@ impl<T> Batcher<T> {
     }
 
     fn has_lingered(&mut self, inlet: &Inlet<T>, cx: &mut Context<'_>) -> bool {
-        let due = *(self.due).get_or_insert_with(|| after(Instant::now(), inlet.env.config.linger));
+        let mut now = Instant::now();
+        let due = *(self.due).get_or_insert_with(|| after(now, inlet.env.config.linger));
         let may_grow =
             || inlet.end().is_none() && !inlet.is_stalled && !inlet.env.run.is_flushing();
-        while may_grow() && Instant::now() < due {
+        while may_grow() && now < due {
             if !self.batch.metas.is_empty() {
                 let share = self.share.get_or_insert_with(|| Share::new(&inlet.env));
                 if share.is_in_vain(self.batch.len()) {
@@ -189,6 +190,7 @@ impl<T> Batcher<T> {
             if !self.alarm.rang(due, cx) {
                 return false;
             }
+            now = Instant::now();
         }
         true
     }

@@ -13,9 +13,12 @@ use tokio::task::yield_now;
 use tokio::time::Instant;
 
 use super::Capacity;
+use super::link::QUEUED_ITEMS;
 
-pub(super) const MAX_BURST: usize = 512;
 const BURST_TIME: Duration = Duration::from_micros(250);
+/// A burst fills at most half a link, so that the next node can begin on another thread meanwhile.
+/// It may fill all of it if this many items would fit in its time, since it is over before that thread wakes.
+const TOO_QUICK_TO_SHARE: usize = 16 * QUEUED_ITEMS;
 const TURN_TIME: Duration = Duration::from_millis(1);
 /// Quicker items cost more to hand to another thread, whose cache lacks them, than that thread saves.
 const LONG_BURST: Duration = Duration::from_micros(200);
@@ -58,7 +61,7 @@ impl Burst {
     /// How many items are worth queueing for this node.
     #[inline]
     pub(crate) fn capacity(&self) -> Capacity {
-        Capacity::new(self.length * 2)
+        Capacity::new((self.length * 2).min(QUEUED_ITEMS))
     }
 
     /// A tick after the start of this burst, if the last one was fast. Never on a paused clock.
@@ -109,8 +112,12 @@ impl Burst {
         let took = now - self.began;
         let fast = self.length >= FAST_BURST && !took.is_zero() && took < TICK;
         self.fast_until = fast.then(|| now + TICK);
-        let fits = self.length as f32 * BURST_TIME.as_secs_f32() / took.as_secs_f32();
-        self.length = (fits as usize).clamp(1, (self.length * 2).min(MAX_BURST));
+        let fits = (self.length as f32 * BURST_TIME.as_secs_f32() / took.as_secs_f32()) as usize;
+        let longest = match fits {
+            TOO_QUICK_TO_SHARE.. => QUEUED_ITEMS,
+            _ => QUEUED_ITEMS / 2,
+        };
+        self.length = fits.clamp(1, (self.length * 2).min(longest));
         self.left = self.length;
         self.began = now;
         let turn_began = *self.turn_began.get_or_insert(now);

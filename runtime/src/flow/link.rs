@@ -6,8 +6,9 @@
 use std::task::{Context, Poll, Waker};
 
 use super::Chunk;
-use super::burst::MAX_BURST;
 use crate::sync::{Arc, AtomicBool, Mutex, Ordering, lock};
+
+pub(super) const QUEUED_ITEMS: usize = 1024;
 
 /// A longer queue of large items would push them out of the processor's cache. And when many are
 /// freed at once, the allocator returns their pages to the system, and must fault them in again.
@@ -54,7 +55,7 @@ impl Capacity {
     pub(crate) fn for_calls_of(self, items: usize) -> Self {
         let is_slow = self.wanted <= self.least;
         let for_calls = items.saturating_mul(if is_slow { 1 } else { self.wanted });
-        let wanted = for_calls.min(2 * MAX_BURST).max(self.wanted);
+        let wanted = for_calls.min(QUEUED_ITEMS).max(self.wanted);
         Self { wanted, ..self }
     }
 
