@@ -24,7 +24,7 @@ pub mod dead_letters;
 ))]
 mod digits;
 #[cfg(any(feature = "cosmos", feature = "mongodb"))]
-mod documents;
+pub mod documents;
 #[cfg(feature = "files")]
 mod file;
 #[cfg(feature = "files")]

@@ -15,7 +15,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use steadline::{Key, ReadPolicy, Verdict};
 
-use super::Container;
+use super::client::{Backend, Handle};
 use super::error::{judge, judge_write};
 use crate::documents::{self, DocumentSink, Refused, flawed};
 use crate::{Error, json};
@@ -26,18 +26,13 @@ const MAX_BYTES: usize = 2 << 20;
 /// An ETag that no item has.
 const NO_VERSION: &str = "\"00000000-0000-0000-0000-000000000000\"";
 
-/// The body of a sink made from a [`Container`].
+/// The body of a sink made from a [`Container`](super::Container).
 pub type ContainerSink<T> = DocumentSink<Writer, T>;
 
-#[allow(
-    missing_debug_implementations,
-    reason = "it cannot be named outside the crate"
-)]
 pub struct Writer {
     client: ContainerClient,
     /// Where the parts of the partition key are in an item, such as `/address/city`.
     paths: Vec<String>,
-    policy: ReadPolicy,
     /// The latest write has replaced an item, so the next one likely needs an ETag too.
     finds_items: AtomicBool,
 }
@@ -48,16 +43,15 @@ type Address = (String, PartitionKey);
 impl documents::Writer for Writer {
     const BATCH: usize = 1_000;
 
-    type Target = Container;
+    type Store = Backend;
+    type Settings = ();
     type Write = (Address, Box<RawValue>);
 
-    async fn open(container: &Container) -> Result<Self, Error> {
-        let (client, properties) = container.open().await?;
+    async fn open((client, properties): Handle, (): &()) -> Result<Self, Error> {
         let paths = properties.partition_key.paths().iter();
         Ok(Self {
             client,
             paths: paths.map(|it| it.to_string()).collect(),
-            policy: container.resilience().sink.clone(),
             finds_items: AtomicBool::new(false),
         })
     }
@@ -98,13 +92,13 @@ impl documents::Writer for Writer {
         Ok(((id, partition.map_err(judge_write)?), json))
     }
 
-    async fn send(&self, writes: &[Self::Write]) -> Result<Refused, Error> {
+    async fn send(&self, writes: &[Self::Write], policy: &ReadPolicy) -> Result<Refused, Error> {
         let mut versions = HashMap::<_, Vec<_>>::new();
         for (index, (address, _)) in writes.iter().enumerate() {
             versions.entry(address).or_default().push(index);
         }
         let versions = stream::iter(Vec::from_iter(versions.into_values()));
-        let sends = versions.map(|indexes| self.send_in_order(writes, indexes));
+        let sends = versions.map(|indexes| self.send_in_order(writes, indexes, policy));
         sends.buffer_unordered(IN_FLIGHT).try_concat().await
     }
 }
@@ -114,11 +108,12 @@ impl Writer {
         &self,
         writes: &[(Address, Box<RawValue>)],
         indexes: Vec<usize>,
+        policy: &ReadPolicy,
     ) -> Result<Refused, Error> {
         let mut refused = Refused::new();
         for index in indexes {
             let (address, json) = &writes[index];
-            let upsert = self.policy.call(|| Box::pin(self.upsert(address, json)));
+            let upsert = policy.call(|| Box::pin(self.upsert(address, json)));
             match upsert.await.map_err(Error::from) {
                 Err(error) if error.verdict() == Verdict::Permanent => refused.push((index, error)),
                 result => result?,
@@ -141,12 +136,8 @@ impl Writer {
             }
             let condition = Precondition::if_match(version.unwrap_or_else(|| NO_VERSION.into()));
             let options = Some(ItemWriteOptions::default().with_precondition(condition));
-            match Box::pin(
-                self.client
-                    .upsert_item(partition.clone(), id, json, options),
-            )
-            .await
-            {
+            let upsert = (self.client).upsert_item(partition.clone(), id, json, options);
+            match Box::pin(upsert).await {
                 Err(error) if error.status().is_precondition_failed() && !looks => looks = true,
                 result => return result.map(drop).map_err(judge_write),
             }

@@ -5,39 +5,36 @@
 //! the items of its page that are done.
 
 use std::collections::HashSet;
-use std::fmt;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
+use azure_data_cosmos::FeedScope;
 use azure_data_cosmos::feed::{ContinuationToken, QueryPageIterator};
 use azure_data_cosmos::options::{FeedOptions, MaxItemCountHint, QueryOptions};
-use azure_data_cosmos::{ContainerClient, FeedScope};
 use futures_util::TryStreamExt;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
-use steadline::{Identity, ReadPolicy, SourceNode, Verdict};
+use steadline::{Identity, Verdict};
 
-use super::Container;
+use super::client::{Backend, Handle};
 use super::error::judge_query;
-use crate::documents::{DocumentSource, Reader};
+use crate::documents::{self, DocumentSource, Reader};
 use crate::{Error, json};
 
-/// A query, on its way to being a source. Made by [`Container::query`].
-#[must_use]
-pub struct Query {
-    pub(super) container: Container,
-    pub(super) query: Result<azure_data_cosmos::Query, Error>,
-    pub(super) page: usize,
-}
+/// A query, on its way to being a source. Made by [`Container::query`](super::Container::query).
+///
+/// A page is 1,000 results unless set, and at most 4 MB. A result that is rejected has its JSON as the
+/// raw text. In a job with a checkpoint, each must have its `_rid`, as with `SELECT *` or
+/// `SELECT c._rid, c.name`.
+pub type Query = documents::Query<Statement>;
 
 /// The body of a source made from a [`Query`].
-pub type QuerySource<T> = DocumentSource<Query, T>;
+pub type QuerySource<T> = DocumentSource<Statement, T>;
 
-#[allow(
-    missing_debug_implementations,
-    reason = "it cannot be named outside the crate"
-)]
+/// The error is that of a parameter, which fails the run as the source opens.
+pub struct Statement(pub(super) Result<azure_data_cosmos::Query, Error>);
+
 pub struct Cursor {
     pages: QueryPageIterator<Box<RawValue>>,
     /// Where the next page begins.
@@ -46,7 +43,6 @@ pub struct Cursor {
     last: String,
 }
 
-#[derive(Debug)]
 pub struct Page {
     results: Vec<Box<RawValue>>,
     /// The last of its `done` are those of the results.
@@ -84,54 +80,31 @@ impl Serialize for Position {
 impl Query {
     /// Gives a parameter, such as `@status`, its value.
     pub fn bind(mut self, name: &str, value: impl Serialize) -> Self {
-        self.query = self.query.and_then(|query| {
+        self.reader.0 = self.reader.0.and_then(|query| {
             // The SDK would send a NaN as `null`.
             json::to_vec(&[&value]).map_err(|it| Error::of(Verdict::Fatal, it))?;
             query.with_parameter(name, value).map_err(judge_query)
         });
         self
     }
-
-    /// How many items are fetched at a time, unless they come to 4 MB first; 1,000 unless set.
-    pub fn page(self, page: usize) -> Self {
-        Self { page, ..self }
-    }
-
-    /// Sends each result as a `T`. One that does not fit is rejected, with its JSON as the raw text.
-    ///
-    /// In a job with a checkpoint, each result must have its `_rid`, as with `SELECT *` or
-    /// `SELECT c._rid, c.name`.
-    pub fn source<T: DeserializeOwned + Send + 'static>(self) -> SourceNode<QuerySource<T>> {
-        QuerySource::node(self.container.name.clone(), self.page, self)
-    }
 }
 
-impl Reader for Query {
-    const STORE: &str = "cosmos";
+impl Reader for Statement {
+    const PAGE: usize = 1_000;
 
-    type Handle = ContainerClient;
+    type Store = Backend;
     type Cursor = Cursor;
     type Page = Page;
     type Document = str;
     type Position = Position;
 
-    fn policy(&self) -> &ReadPolicy {
-        &self.container.resilience().source
-    }
-
-    fn fingerprint(&self) -> Result<Vec<u8>, Error> {
-        let Container { database, name, .. } = &self.container;
-        json::to_vec(&(database, name, self.query.clone()?))
-            .map_err(|it| Error::of(Verdict::Fatal, it))
-    }
-
-    async fn open(&self) -> Result<ContainerClient, Error> {
-        Ok(self.container.open().await?.0)
+    fn fingerprint(&self, database: &str, name: &str) -> Result<Vec<u8>, Error> {
+        json::to_vec(&(database, name, self.0.clone()?)).map_err(|it| Error::of(Verdict::Fatal, it))
     }
 
     async fn cursor(
         &self,
-        client: &ContainerClient,
+        (client, _): &Handle,
         page: u32,
         after: Option<&Position>,
     ) -> Result<Cursor, Error> {
@@ -140,7 +113,7 @@ impl Reader for Query {
         feed.max_item_count = NonZeroU32::new(page).map(MaxItemCountHint::Limit);
         feed.continuation_token = next.token.clone().map(ContinuationToken::from_string);
         let options = Some(QueryOptions::default().with_feed_options(feed));
-        let items = client.query_items(self.query.clone()?, FeedScope::full_container(), options);
+        let items = client.query_items(self.0.clone()?, FeedScope::full_container(), options);
         let pages = Box::pin(items).await.map_err(judge_query)?.into_pages();
         Ok(Cursor {
             pages,
@@ -217,10 +190,4 @@ fn identify(result: &RawValue, last: &mut String) -> Result<String, Error> {
     Err(Error::setting(format!(
         "a job with a checkpoint knows each result of a query by its `_rid`: {problem}"
     )))
-}
-
-impl fmt::Debug for Query {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Query").field(&self.container).finish()
-    }
 }

@@ -1,45 +1,35 @@
-//! What the document stores share: a source that reads page by page and resumes, and a sink with an
-//! outcome for each document. A store is a [`Reader`] and a [`Writer`].
+//! What the document stores share: a client, a source that reads page by page and resumes, and a sink
+//! with an outcome for each document.
+//!
+//! `mongodb::MongoDb` and `cosmos::Cosmos` are each a [`Client`].
 
 #![allow(
     unreachable_pub,
-    reason = "each store has a public name of its own for the nodes"
+    reason = "the traits that a store implements bound public types, and cannot be named outside the crate"
 )]
 
+mod client;
 mod sink;
 mod source;
 
 use std::borrow::Cow;
 use std::error::Error as StdError;
 
-use steadline::{ReadPolicy, Summary, Verdict};
+use futures_util::future::BoxFuture;
+use steadline::{Summary, Verdict};
 
-pub(crate) use self::sink::{DocumentSink, Refused, Writer};
-pub(crate) use self::source::{DocumentSource, Reader};
-use crate::kit::{Connector, Unused, patient_read};
-use crate::{Error, Resilience};
+pub(crate) use self::client::Store;
+pub use self::client::{Builder, Client, Collection};
+pub use self::sink::DocumentSink;
+pub(crate) use self::sink::{Refused, Writer};
+pub(crate) use self::source::Reader;
+pub use self::source::{DocumentSource, Query};
+use crate::Error;
 
-/// The `names` are those for opens, the source and the sink. Every write does no harm twice, so it is
-/// repeated like a read.
-pub(crate) fn preset<C>(names: [&'static str; 3], extra: C::Extra) -> Resilience<C>
-where
-    C: Connector<
-            Opens = ReadPolicy,
-            Source = ReadPolicy,
-            Sink = ReadPolicy,
-            Reads = Unused,
-            Writes = Unused,
-        >,
-{
-    let [opens, source, sink] = names.map(patient_read);
-    Resilience {
-        opens,
-        source,
-        sink,
-        reads: Unused,
-        writes: Unused,
-        extra,
-    }
+/// A driver's futures nest so deeply that a user's crate could pass rustc's limit on recursion, unless
+/// their types are hidden.
+fn boxed<'a, T>(future: impl Future<Output = T> + Send + 'a) -> BoxFuture<'a, T> {
+    Box::pin(future)
 }
 
 /// The error of a document that is at fault.

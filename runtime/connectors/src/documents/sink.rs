@@ -5,8 +5,9 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use serde::Serialize;
-use steadline::{BatchSink, BatchSinkNode, Context, Failure, Key, Node, Setup};
+use steadline::{BatchSink, BatchSinkNode, Context, Failure, Key, Node, ReadPolicy, Setup};
 
+use super::{Collection, Store, boxed};
 use crate::{Error, survey};
 
 /// The writes whose documents are at fault, each by its index.
@@ -17,11 +18,16 @@ pub trait Writer: Send + Sync + Sized + 'static {
     /// How many items a batch has unless the node says.
     const BATCH: usize;
 
+    type Store: Store;
     /// What the user has asked for.
-    type Target: fmt::Debug + Send + Sync;
+    type Settings: Send + Sync;
     type Write: Send + Sync;
 
-    fn open(target: &Self::Target) -> impl Future<Output = Result<Self, Error>> + Send;
+    /// One attempt.
+    fn open(
+        handle: <Self::Store as Store>::Handle,
+        settings: &Self::Settings,
+    ) -> impl Future<Output = Result<Self, Error>> + Send;
 
     /// `key` gives the item's key if the item can come again, after a resume or from a broker.
     fn encode(
@@ -30,27 +36,36 @@ pub trait Writer: Send + Sync + Sized + 'static {
         key: impl FnOnce() -> Option<Key>,
     ) -> Result<Self::Write, Error>;
 
-    /// Makes the writes, with its retries. An error is no document's fault.
-    fn send(&self, writes: &[Self::Write]) -> impl Future<Output = Result<Refused, Error>> + Send;
+    /// Makes the writes, and repeats them by `policy`. An error is no document's fault.
+    fn send(
+        &self,
+        writes: &[Self::Write],
+        policy: &ReadPolicy,
+    ) -> impl Future<Output = Result<Refused, Error>> + Send;
 }
 
 /// The body of a sink into a document store.
 pub struct DocumentSink<W: Writer, T> {
-    target: Arc<W::Target>,
+    collection: Collection<W::Store>,
+    settings: Arc<W::Settings>,
     writer: Option<Arc<W>>,
     has_checkpoint: bool,
     item: PhantomData<fn(&T)>,
 }
 
 impl<W: Writer, T: Serialize + Sync + 'static> DocumentSink<W, T> {
-    pub(crate) fn node(name: String, target: W::Target) -> BatchSinkNode<Self> {
+    pub(crate) fn node(
+        collection: Collection<W::Store>,
+        settings: W::Settings,
+    ) -> BatchSinkNode<Self> {
         let sink = Self {
-            target: Arc::new(target),
+            collection,
+            settings: Arc::new(settings),
             writer: None,
             has_checkpoint: false,
             item: PhantomData,
         };
-        Node::batch_sink(name, W::BATCH, sink)
+        Node::batch_sink(sink.collection.name.clone(), W::BATCH, sink)
     }
 }
 
@@ -62,7 +77,8 @@ impl<W: Writer, T: Serialize + Sync + 'static> BatchSink for DocumentSink<W, T> 
     }
 
     async fn open(&mut self, setup: &Setup) -> Result<(), Failure> {
-        self.writer = Some(Arc::new(W::open(&self.target).await?));
+        let writer = self.collection.open(|it| W::open(it, &self.settings));
+        self.writer = Some(Arc::new(writer.await?));
         self.has_checkpoint = setup.resume().is_some();
         Ok(())
     }
@@ -83,7 +99,8 @@ impl<W: Writer, T: Serialize + Sync + 'static> BatchSink for DocumentSink<W, T> 
                 Err(error) => outcomes[place] = Err(error.into()),
             }
         }
-        for (index, error) in writer.send(&writes).await? {
+        let policy = &self.collection.resilience().sink;
+        for (index, error) in boxed(writer.send(&writes, policy)).await? {
             outcomes[places[index]] = Err(error.into());
         }
         Failure::per_item(outcomes)
@@ -91,7 +108,8 @@ impl<W: Writer, T: Serialize + Sync + 'static> BatchSink for DocumentSink<W, T> 
 
     fn fork(&self) -> Option<Self> {
         Some(Self {
-            target: self.target.clone(),
+            collection: self.collection.clone(),
+            settings: self.settings.clone(),
             writer: self.writer.clone(),
             ..*self
         })
@@ -100,6 +118,8 @@ impl<W: Writer, T: Serialize + Sync + 'static> BatchSink for DocumentSink<W, T> 
 
 impl<W: Writer, T> fmt::Debug for DocumentSink<W, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("DocumentSink").field(&self.target).finish()
+        f.debug_tuple("DocumentSink")
+            .field(&self.collection)
+            .finish()
     }
 }

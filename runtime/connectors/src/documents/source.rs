@@ -1,15 +1,17 @@
 //! The source: one cursor, which after a failure is opened again at the end of its last page.
 
 use std::fmt;
+use std::future::ready;
 use std::marker::PhantomData;
 
 use futures_util::future::try_join;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use steadline::checkpoint::Positioned;
-use steadline::{Failure, Identity, Node, Output, ReadPolicy, Setup, Source, SourceNode};
+use steadline::{Failure, Identity, Node, Output, Setup, Source, SourceNode};
 use twox_hash::XxHash3_64;
 
+use super::{Collection, Store, boxed};
 use crate::Error;
 
 /// How many documents are decoded before they are sent together.
@@ -17,27 +19,23 @@ const BURST: usize = 256;
 
 /// A query of a store.
 pub trait Reader: Send + Sync + 'static {
-    /// It begins the key under which a checkpoint holds the query's digest.
-    const STORE: &'static str;
+    /// How many documents a page has unless the user says.
+    const PAGE: usize;
 
-    type Handle: Send + Sync;
+    type Store: Store;
     type Cursor: Send;
     type Page: Send + Sync;
     /// One that does not fit its type is rejected in its owned form.
     type Document: ToOwned<Owned: Send + 'static> + Sync + ?Sized;
     type Position: Clone + Serialize + DeserializeOwned + Send + Sync + 'static;
 
-    fn policy(&self) -> &ReadPolicy;
-
     /// Everything on which the meaning of a position depends. It fails if the query is not valid.
-    fn fingerprint(&self) -> Result<Vec<u8>, Error>;
-
-    fn open(&self) -> impl Future<Output = Result<Self::Handle, Error>> + Send;
+    fn fingerprint(&self, database: &str, name: &str) -> Result<Vec<u8>, Error>;
 
     /// A cursor over what comes `after`, with so many documents in a `page`.
     fn cursor(
         &self,
-        handle: &Self::Handle,
+        handle: &Handle<Self>,
         page: u32,
         after: Option<&Self::Position>,
     ) -> impl Future<Output = Result<Self::Cursor, Error>> + Send;
@@ -66,14 +64,49 @@ pub trait Reader: Send + Sync + 'static {
     fn decode<T: DeserializeOwned>(document: &Self::Document) -> Result<T, Error>;
 }
 
-/// The body of a source that reads a document store.
-pub struct DocumentSource<R: Reader, T> {
-    reader: R,
+/// A query, on its way to being a source.
+#[must_use]
+pub struct Query<R: Reader> {
+    collection: Collection<R::Store>,
+    pub(crate) reader: R,
     page: usize,
-    handle: Option<R::Handle>,
+}
+
+impl<R: Reader> Query<R> {
+    pub(crate) fn new(collection: Collection<R::Store>, reader: R) -> Self {
+        Self {
+            collection,
+            reader,
+            page: R::PAGE,
+        }
+    }
+
+    /// How many documents are fetched at a time, unless they come to the store's limit in bytes first.
+    pub fn page(self, page: usize) -> Self {
+        Self { page, ..self }
+    }
+
+    /// Sends each document as a `T`. One that does not fit is rejected whole.
+    pub fn source<T: DeserializeOwned + Send + 'static>(self) -> SourceNode<DocumentSource<R, T>> {
+        let source = DocumentSource {
+            query: self,
+            handle: None,
+            is_saved: false,
+            item: PhantomData,
+        };
+        Node::source(source.query.collection.name.clone(), source)
+    }
+}
+
+/// The body of a source made from a [`Query`].
+pub struct DocumentSource<R: Reader, T> {
+    query: Query<R>,
+    handle: Option<Handle<R>>,
     is_saved: bool,
     item: PhantomData<fn() -> T>,
 }
+
+type Handle<R> = <<R as Reader>::Store as Store>::Handle;
 
 type Raw<R> = <<R as Reader>::Document as ToOwned>::Owned;
 
@@ -81,36 +114,26 @@ type Raw<R> = <<R as Reader>::Document as ToOwned>::Owned;
 type Out<'a, R, T> = Positioned<'a, T, Option<<R as Reader>::Position>, Raw<R>>;
 
 impl<R: Reader, T: DeserializeOwned + Send + 'static> DocumentSource<R, T> {
-    pub(crate) fn node(name: String, page: usize, reader: R) -> SourceNode<Self> {
-        let source = Self {
-            reader,
-            page,
-            handle: None,
-            is_saved: false,
-            item: PhantomData,
-        };
-        Node::source(name, source)
-    }
-
     async fn fetch(
         &self,
         cursor: &mut Option<R::Cursor>,
         after: Option<&R::Position>,
     ) -> Result<Option<R::Page>, Error> {
         let handle = self.handle.as_ref().expect("a source is opened first");
-        let mut call = self.reader.policy().start();
+        let Query { reader, page, .. } = &self.query;
+        let mut call = self.query.collection.resilience().source.start();
         loop {
             // The cursor is put back only if it has given a page.
             let attempt = async {
                 let mut open = match cursor.take() {
                     Some(open) => open,
-                    None => self.reader.cursor(handle, self.page as u32, after).await?,
+                    None => reader.cursor(handle, *page as u32, after).await?,
                 };
                 let page = R::next(&mut open, self.is_saved).await?;
                 *cursor = Some(open);
                 Ok::<_, Error>(page)
             };
-            match call.attempt(attempt).await {
+            match call.attempt(boxed(attempt)).await {
                 Ok(page) => return Ok(page),
                 Err(error) => call.retry(error).await?,
             }
@@ -156,14 +179,20 @@ impl<R: Reader, T: DeserializeOwned + Send + 'static> Source for DocumentSource<
     type Raw = Raw<R>;
 
     async fn open(&mut self, setup: &Setup) -> Result<(), Failure> {
-        if !(1..=10_000_000).contains(&self.page) {
+        let Query {
+            collection,
+            reader,
+            page,
+        } = &self.query;
+        if !(1..=10_000_000).contains(page) {
             return Err(
                 Error::setting("a source's `page` must be from 1 to 10,000,000 documents").into(),
             );
         }
-        let digest = XxHash3_64::oneshot(&self.reader.fingerprint()?);
+        let fingerprint = reader.fingerprint(&collection.database, &collection.name)?;
+        let digest = XxHash3_64::oneshot(&fingerprint);
         if let Some(resume) = setup.resume() {
-            let key = format!("{} source {}", R::STORE, setup.node());
+            let key = format!("{} source {}", R::Store::NAME, setup.node());
             if resume.saved::<u64>(&key)?.is_some_and(|it| it != digest) {
                 let problem = "the source's query has changed since the checkpoint was made; \
                     put it back, or delete the checkpoint to start again";
@@ -172,7 +201,7 @@ impl<R: Reader, T: DeserializeOwned + Send + 'static> Source for DocumentSource<
             resume.on_save(key, move |_| Ok(digest));
             self.is_saved = true;
         }
-        self.handle = Some(self.reader.open().await?);
+        self.handle = Some(collection.open(|it| ready(Ok(it))).await?);
         Ok(())
     }
 
@@ -191,8 +220,14 @@ impl<R: Reader, T: DeserializeOwned + Send + 'static> Source for DocumentSource<
     }
 }
 
+impl<R: Reader> fmt::Debug for Query<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Query").field(&self.collection).finish()
+    }
+}
+
 impl<R: Reader, T> fmt::Debug for DocumentSource<R, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("DocumentSource").field(&R::STORE).finish()
+        self.query.fmt(f)
     }
 }

@@ -4,13 +4,10 @@ use ::mongodb::bson::oid::ObjectId;
 use ::mongodb::bson::raw::{CStr, cstr};
 use ::mongodb::bson::{self, RawBsonRef, RawDocument, RawDocumentBuf, rawdoc};
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 use steadline::Key;
 
 use super::error::misfit;
 use crate::Error;
-use crate::digits::careful::Careful;
-use crate::digits::long::{UNROUNDED, Watch};
 use crate::documents::flawed;
 
 pub(super) const MAX_BYTES: usize = 16 << 20;
@@ -24,21 +21,12 @@ pub(super) fn encode(item: &impl Serialize) -> Result<RawDocumentBuf, Error> {
     if document.as_bytes().len() > MAX_BYTES {
         return Err(flawed("a document is over MongoDB's limit of 16 MiB"));
     } else if is_deeper(&document, MAX_DEPTH) {
-        return Err(flawed(
-            "a document is nested more deeply than MongoDB allows",
-        ));
+        return Err(flawed("a document is nested too deeply for MongoDB"));
     }
-    Ok(document)
-}
-
-#[inline]
-pub(super) fn decode<T: DeserializeOwned>(document: &RawDocument) -> Result<T, Error> {
-    const UNFIT: &str = "a document does not fit its type";
-    let read = || T::deserialize(Careful(bson::RawDeserializer::new(document.as_bytes())?));
-    let (long, item) = (Watch::new(), read().map_err(|it| misfit(UNFIT, it))?);
-    match long.saw_rounding(|| read().is_err().into()) {
-        true => Err(flawed(format!("{UNFIT}: expected {UNROUNDED}"))),
-        false => Ok(item),
+    // A null `_id`, as from a `None`, is as good as none.
+    match document.get(ID) {
+        Ok(Some(RawBsonRef::Null)) => Ok(without_id(&document)),
+        _ => Ok(document),
     }
 }
 
@@ -55,30 +43,14 @@ fn is_deeper(document: &RawDocument, levels: usize) -> bool {
     levels == 0 || inner.any(|it| is_deeper(it, levels - 1))
 }
 
-/// A field's value, unless it is missing or null.
-pub(super) fn field<'a>(document: &'a RawDocument, name: &str) -> Option<RawBsonRef<'a>> {
-    let value = document.get(name).ok().flatten();
-    value.filter(|it| !matches!(it, RawBsonRef::Null))
-}
-
 /// A document that has only this one's `_id`, whose bytes can stand for it.
 pub(super) fn id_of(document: &RawDocument) -> Option<RawDocumentBuf> {
-    let mut id = RawDocumentBuf::new();
-    id.append(ID, document.get(ID).ok()??);
-    Some(id)
+    Some(RawDocumentBuf::from_iter([(ID, document.get(ID).ok()??)]))
 }
 
 pub(super) fn without_id(document: &RawDocument) -> RawDocumentBuf {
     let fields = document.iter().flatten();
     fields.filter(|(name, _)| *name != ID).collect()
-}
-
-/// Gives `id` to a document that has none, or a null one as from a `None`.
-pub(super) fn identify(document: &mut RawDocumentBuf, id: ObjectId) {
-    if matches!(document.get(ID), Ok(Some(_))) {
-        *document = without_id(document);
-    }
-    document.append(ID, id);
 }
 
 pub(super) fn id_from(key: Key) -> ObjectId {
@@ -89,25 +61,22 @@ pub(super) fn id_from(key: Key) -> ObjectId {
 
 /// The statement of an `update` command that puts `document` in the place of the one with its `key`.
 pub(super) fn replacement(
-    mut document: RawDocumentBuf,
+    document: RawDocumentBuf,
     key: &[String],
 ) -> Result<RawDocumentBuf, Error> {
     let mut query = RawDocumentBuf::new();
     for name in key {
-        let value = field(&document, name).filter(|it| !matches!(it, RawBsonRef::Array(_)));
+        let value = document.get(name).ok().flatten();
+        let value = value.filter(|it| !matches!(it, RawBsonRef::Null | RawBsonRef::Array(_)));
         let problem = || format!("a document's key `{name}` is missing, null or an array");
         let value = value.ok_or_else(|| flawed(problem()))?;
-        // Under `$eq`, a value that looks like an operator is still only a value.
-        let mut equals = RawDocumentBuf::new();
-        equals.append(cstr!("$eq"), value);
         let name = <&CStr>::try_from(&**name).expect("the document has such a name");
-        query.append(name, equals);
+        // Under `$eq`, a value that looks like an operator is still only a value.
+        query.append(name, RawDocumentBuf::from_iter([(cstr!("$eq"), value)]));
     }
     if (document.iter().flatten()).any(|(name, _)| name.as_str().starts_with('$')) {
         let problem = "a field's name begins with `$`, which an upsert would take for an operator";
         return Err(flawed(problem));
-    } else if matches!(document.get(ID), Ok(Some(RawBsonRef::Null))) {
-        document = without_id(&document);
     }
     Ok(rawdoc! { "q": query, "u": document, "upsert": true })
 }

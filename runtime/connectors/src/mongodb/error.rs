@@ -2,10 +2,8 @@
 
 use ::mongodb::bson;
 use ::mongodb::error::{Error as DriverError, ErrorKind, SYSTEM_OVERLOADED_ERROR};
-use serde::Deserialize;
 use steadline::Verdict;
 
-use super::fence::EXPIRED;
 use crate::Error;
 use crate::digits::careful::INEXACT;
 use crate::documents::{described, flawed};
@@ -20,15 +18,16 @@ fn verdict(code: i32) -> Verdict {
         | 13436 => Verdict::Transient,
         // A lock, a time limit, a cursor that has expired, a conflict, or a chunk that is moving.
         24 | 43 | 50 | 64 | 112 | 237 | 262 | 365 | 11601 | 13388 => Verdict::Transient,
-        EXPIRED => Verdict::Refused,
+        // An upsert that has come too late for its fence.
+        241 => Verdict::Refused,
         462 | 16500 => Verdict::Throttled(None),
         _ => Verdict::Fatal,
     }
 }
 
-/// What is wrong with a document that the server refuses with this code, if it is at fault.
-fn flaw(code: i32) -> Option<&'static str> {
-    Some(match code {
+/// For one write of a command. It fails if the document is not at fault.
+pub(super) fn refused(code: i32) -> Result<Error, Error> {
+    let flaw = match code {
         DUPLICATE_KEY => "another document has its value in a unique index",
         121 => "it does not pass the collection's validator",
         53 => "its `_id` is not of an allowed type",
@@ -37,8 +36,14 @@ fn flaw(code: i32) -> Option<&'static str> {
         15 | 10334 | 17419 | 17420 => "it is too large, or nested too deeply",
         2 | 14 | 52 | 56 | 57 => "it has a field name or a value that is not allowed",
         171 | 16755 | 16766 | 17261 | 17262 | 17280 => "an index cannot hold one of its values",
-        _ => return None,
-    })
+        _ => return Err(unconfirmed(code)),
+    };
+    Ok(flawed(format!("MongoDB refused a document: {flaw}")).with_code(code.to_string()))
+}
+
+pub(super) fn unconfirmed(code: i32) -> Error {
+    let words = format!("MongoDB did not confirm a write, with error {code}");
+    Error::new(verdict(code), words).with_code(code.to_string())
 }
 
 /// For a call that has failed as a whole, so it is never `Permanent`.
@@ -86,12 +91,6 @@ pub(super) fn judge(error: impl Into<DriverError>) -> Error {
     described(verdict, words, error)
 }
 
-pub(super) fn bad_address(error: DriverError) -> Error {
-    let words = "the MongoDB connection string is not valid; it looks like \
-        `mongodb://user:password@host/?option=value`, with each `@`, `:` or `/` in the password percent-encoded";
-    described(Verdict::Fatal, words, error)
-}
-
 /// An item that does not become a document, or a document that does not become an item.
 pub(super) fn misfit(words: &str, error: bson::error::Error) -> Error {
     // Serde's other messages quote the value.
@@ -105,25 +104,4 @@ pub(super) fn misfit(words: &str, error: bson::error::Error) -> Error {
         _ => words.to_owned(),
     };
     described(Verdict::Permanent, words, error)
-}
-
-/// What the server says of one write in a command, or of the command's write concern.
-#[derive(Deserialize)]
-pub(super) struct WriteError {
-    #[serde(default)]
-    pub(super) index: usize,
-    pub(super) code: i32,
-}
-
-impl WriteError {
-    /// It fails if the document is not at fault.
-    pub(super) fn of_document(&self) -> Result<Error, Error> {
-        let flaw = flaw(self.code).ok_or_else(|| self.of_command())?;
-        Ok(flawed(format!("MongoDB refused a document: {flaw}")).with_code(self.code.to_string()))
-    }
-
-    pub(super) fn of_command(&self) -> Error {
-        let words = format!("MongoDB did not confirm a write, with error {}", self.code);
-        Error::new(verdict(self.code), words).with_code(self.code.to_string())
-    }
 }

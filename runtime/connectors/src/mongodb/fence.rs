@@ -4,23 +4,20 @@
 //! the highest that it has seen there. A standalone server has no such numbers. There each command
 //! expires by the server's clock, and one that has had no answer is waited out.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
 use ::mongodb::bson::raw::cstr;
 use ::mongodb::bson::{DateTime, RawDocumentBuf, doc, rawdoc};
 use ::mongodb::error::{ErrorKind, Result};
-use ::mongodb::{ClientSession, Database};
+use ::mongodb::{Client, ClientSession, Database};
 use tokio::time::{Instant, sleep_until};
 
-use super::MongoDb;
-
-/// What a command that has come too late fails with.
-pub(super) const EXPIRED: i32 = 241;
+/// The driver uses a session again, so the numbers rise across all of them.
+static NEXT_NUMBER: AtomicI64 = AtomicI64::new(1);
 
 /// For all attempts at one command.
-pub(super) struct Fence<'a> {
-    mongo: &'a MongoDb,
+pub(super) struct Fence {
     /// `None` on a standalone server.
     session: Option<ClientSession>,
     /// How long the next attempt has to arrive, and then to run.
@@ -29,15 +26,15 @@ pub(super) struct Fence<'a> {
     quiet_at: Option<Instant>,
 }
 
-impl<'a> Fence<'a> {
-    pub(super) async fn has_numbers(database: &Database) -> Result<bool> {
-        let hello = database.run_command(doc! { "hello": 1 }).await?;
+impl Fence {
+    pub(super) async fn has_numbers(client: &Client) -> Result<bool> {
+        let admin = client.database("admin");
+        let hello = admin.run_command(doc! { "hello": 1 }).await?;
         Ok(hello.contains_key("setName") || hello.get_str("msg").is_ok_and(|it| it == "isdbgrid"))
     }
 
-    pub(super) fn new(mongo: &'a MongoDb, session: Option<ClientSession>) -> Self {
+    pub(super) fn new(session: Option<ClientSession>) -> Self {
         Self {
-            mongo,
             session,
             time: Duration::from_secs(5),
             quiet_at: None,
@@ -50,11 +47,7 @@ impl<'a> Fence<'a> {
         mut command: RawDocumentBuf,
     ) -> Result<RawDocumentBuf> {
         if let Some(session) = &mut self.session {
-            // The driver uses a session again, so the numbers rise across all of them.
-            command.append(
-                cstr!("txnNumber"),
-                self.mongo.0.upserts.fetch_add(1, Relaxed),
-            );
+            command.append(cstr!("txnNumber"), NEXT_NUMBER.fetch_add(1, Relaxed));
             return on.run_raw_command(command).session(session).as_raw().await;
         }
         let now = *(on.run_command(doc! { "hello": 1 }).await?).get_datetime("localTime")?;

@@ -8,15 +8,16 @@ use std::collections::{HashMap, HashSet};
 use ::mongodb::bson::oid::ObjectId;
 use ::mongodb::bson::raw::cstr;
 use ::mongodb::bson::{self, RawArrayBuf, RawDocumentBuf, doc, rawdoc};
+use ::mongodb::error::{IndexedWriteError, InsertManyError};
 use ::mongodb::options::{ReadConcern, ReadPreference};
 use futures_util::TryStreamExt;
-use serde::{Deserialize, Serialize};
-use steadline::Key;
+use serde::Serialize;
+use steadline::{Key, ReadPolicy};
 
-use super::document::{self, MAX_BYTES, field, id_of, without_id};
-use super::error::{DUPLICATE_KEY, WriteError, judge};
+use super::document::{self, ID, MAX_BYTES, id_of, without_id};
+use super::error::{DUPLICATE_KEY, judge, refused, unconfirmed};
 use super::fence::Fence;
-use super::{Collection, Handle};
+use super::{Backend, Handle};
 use crate::Error;
 use crate::documents::{self, DocumentSink, Refused};
 
@@ -25,19 +26,16 @@ const MAX_WRITES: usize = 100_000;
 /// What an array adds to each of its documents, at most.
 const ENTRY_BYTES: usize = 8;
 
-/// The body of a sink made from a [`Collection`].
+/// The body of a sink made from a [`Collection`](super::Collection).
 pub type CollectionSink<T> = DocumentSink<Writer, T>;
 
-#[derive(Debug)]
 pub struct Writer {
-    collection: Collection,
     handle: Handle,
     /// That of upserts. `None` for inserts.
     key: Option<Vec<String>>,
     has_numbers: bool,
 }
 
-#[derive(Debug)]
 pub struct Write {
     /// A document, or the statement that upserts it.
     statement: RawDocumentBuf,
@@ -45,33 +43,22 @@ pub struct Write {
     has_our_id: bool,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Reply {
-    #[serde(default)]
-    write_errors: Vec<WriteError>,
-    write_concern_error: Option<WriteError>,
-}
-
 impl documents::Writer for Writer {
     const BATCH: usize = 5_000;
 
-    type Target = (Collection, Option<Vec<String>>);
+    type Store = Backend;
+    type Settings = Option<Vec<String>>;
     type Write = Write;
 
-    async fn open(target: &Self::Target) -> Result<Self, Error> {
-        let (collection, key) = target.clone();
-        let (handle, mut has_numbers) = (collection.open().await?, false);
-        if let Some(key) = &key {
-            require_unique(&collection, &handle, key).await?;
-            let admin = handle.client().database("admin");
-            let ask = async || Fence::has_numbers(&admin).await.map_err(judge);
-            has_numbers = collection.resilience().opens.call(ask).await?;
+    async fn open(handle: Handle, key: &Self::Settings) -> Result<Self, Error> {
+        if let Some(key) = key {
+            require_unique(&handle, key).await?;
         }
+        let has_numbers =
+            key.is_some() && Fence::has_numbers(handle.client()).await.map_err(judge)?;
         Ok(Self {
-            collection,
             handle,
-            key,
+            key: key.clone(),
             has_numbers,
         })
     }
@@ -82,13 +69,12 @@ impl documents::Writer for Writer {
         key: impl FnOnce() -> Option<Key>,
     ) -> Result<Write, Error> {
         let mut statement = document::encode(item)?;
-        let has_our_id = self.key.is_none() && field(&statement, "_id").is_none();
+        let has_our_id = self.key.is_none() && !matches!(statement.get(ID), Ok(Some(_)));
         if let Some(names) = &self.key {
             statement = document::replacement(statement, names)?;
         } else if has_our_id {
             // Keys are in no order, which costs the server's index time.
-            let id = key().map_or_else(ObjectId::new, document::id_from);
-            document::identify(&mut statement, id);
+            statement.append(ID, key().map_or_else(ObjectId::new, document::id_from));
         }
         Ok(Write {
             statement,
@@ -96,37 +82,32 @@ impl documents::Writer for Writer {
         })
     }
 
-    async fn send(&self, mut writes: &[Write]) -> Result<Refused, Error> {
-        let (mut refused, mut first) = (Refused::new(), 0);
-        while let Some(command @ [_, ..]) = writes.split_off(..fitting(writes)) {
+    async fn send(&self, mut writes: &[Write], policy: &ReadPolicy) -> Result<Refused, Error> {
+        let (mut all, mut first) = (Refused::new(), 0);
+        while let Some(command) = writes.split_off(..fitting(writes)) {
             let session = match self.has_numbers {
                 true => Some(self.handle.client().start_session().await.map_err(judge)?),
                 false => None,
             };
-            let mut fence = Fence::new(&self.collection.mongo, session);
-            let result = self.repeat(command, &mut fence).await;
-            refused.extend(result?.into_iter().map(|(index, it)| (first + index, it)));
+            let (mut fence, mut call) = (Fence::new(session), policy.start());
+            let refused = loop {
+                let result = call.attempt(self.attempt(command, &mut fence)).await;
+                // Even after a repeat, a late attempt could land in part, and so put back an older value.
+                fence.wait().await;
+                match result {
+                    Ok(refused) => break refused,
+                    Err(error) => call.retry(error).await?,
+                }
+            };
+            all.extend(refused.into_iter().map(|(index, it)| (first + index, it)));
             first += command.len();
         }
-        Ok(refused)
+        Ok(all)
     }
 }
 
 impl Writer {
-    async fn repeat(&self, writes: &[Write], fence: &mut Fence<'_>) -> Result<Refused, Error> {
-        let mut call = self.collection.resilience().sink.start();
-        loop {
-            let result = call.attempt(self.attempt(writes, fence)).await;
-            // Even after a repeat, a late attempt could land in part, and so put back an older value.
-            fence.wait().await;
-            match result {
-                Ok(refused) => return Ok(refused),
-                Err(error) => call.retry(error).await?,
-            }
-        }
-    }
-
-    async fn attempt(&self, writes: &[Write], fence: &mut Fence<'_>) -> Result<Refused, Error> {
+    async fn attempt(&self, writes: &[Write], fence: &mut Fence) -> Result<Refused, Error> {
         let (handle, is_insert) = (&self.handle, self.key.is_none());
         let (mut command, list) = match is_insert {
             true => (rawdoc! { "insert": handle.name() }, cstr!("documents")),
@@ -138,51 +119,44 @@ impl Writer {
         let statements = writes.iter().map(|it| &*it.statement);
         command.append(list, RawArrayBuf::from_iter(statements));
 
-        let database = handle.client().database(&self.collection.database);
+        let database = handle.client().database(&handle.namespace().db);
         let reply = match is_insert {
             true => database.run_raw_command(command).as_raw().await,
             false => fence.run(&database, command).await,
         };
         let reply = bson::deserialize_from_slice(reply.map_err(judge)?.as_bytes());
-        let reply: Reply = reply.map_err(judge)?;
-        if let Some(unconfirmed) = reply.write_concern_error {
-            return Err(unconfirmed.of_command());
+        // An update's reply has its errors in the same form.
+        let reply: InsertManyError = reply.map_err(judge)?;
+        if let Some(concern) = reply.write_concern_error {
+            return Err(unconfirmed(concern.code));
         }
-        let mut refusals = reply.write_errors;
-        let duplicates = refusals
-            .iter()
-            .filter(|it| is_insert && it.code == DUPLICATE_KEY);
-        let duplicates = Vec::from_iter(duplicates.map(|it| it.index));
-        if !duplicates.is_empty() {
-            let stored = (already_stored(handle, writes, &duplicates).await).map_err(judge)?;
-            refusals.retain(|it| !stored.contains(&it.index));
+        let mut errors = reply.write_errors.unwrap_or_default();
+        if is_insert && errors.iter().any(|it| it.code == DUPLICATE_KEY) {
+            let stored = (already_stored(handle, writes, &errors).await).map_err(judge)?;
+            errors.retain(|it| !stored.contains(&it.index));
         }
-        refusals
-            .iter()
-            .map(|it| Ok((it.index, it.of_document()?)))
-            .collect()
+        let refusals = errors.iter().map(|it| Ok((it.index, refused(it.code)?)));
+        refusals.collect()
     }
 }
 
 /// With no unique index, two upserts of a new key that run together both add a document.
-async fn require_unique(of: &Collection, handle: &Handle, key: &[String]) -> Result<(), Error> {
+async fn require_unique(handle: &Handle, key: &[String]) -> Result<(), Error> {
     if key.is_empty() || key.iter().any(|name| name.contains('.')) {
         let problem = "an upsert's key must be one or more fields at the top of the document";
         return Err(Error::setting(problem));
     } else if key == ["_id"] {
         return Ok(());
     }
-    let indexes = of.resilience().opens.call(async || {
-        let indexes = async { handle.list_indexes().await?.try_collect::<Vec<_>>().await };
-        indexes.await.map_err(judge)
-    });
-    let is_guarded = indexes.await?.iter().any(|index| {
+    let indexes = handle.list_indexes().await.map_err(judge)?;
+    let indexes: Vec<_> = indexes.try_collect().await.map_err(judge)?;
+    let is_guarded = indexes.iter().any(|index| {
         let mut options = index.options.iter();
         options.any(|it| it.unique == Some(true) && it.partial_filter_expression.is_none())
             && index.keys.keys().all(|name| key.contains(name))
     });
     is_guarded.then_some(()).ok_or_else(|| {
-        let (name, key) = (&of.name, key.join("`, `"));
+        let (name, key) = (handle.name(), key.join("`, `"));
         Error::setting(format!(
             "an upsert into `{name}` needs a unique index on `{key}`, or a document could be added twice"
         ))
@@ -193,24 +167,23 @@ async fn require_unique(of: &Collection, handle: &Handle, key: &[String]) -> Res
 fn fitting(writes: &[Write]) -> usize {
     let mut bytes = 0;
     let fitting = writes.iter().take(MAX_WRITES).take_while(|write| {
-        let is_first = bytes == 0;
         bytes += write.statement.as_bytes().len() + ENTRY_BYTES;
-        is_first || bytes <= MAX_BYTES
+        bytes <= MAX_BYTES
     });
-    fitting.count()
+    fitting.count().max(1)
 }
 
-/// Those of `duplicates` that collide with themselves, as written by an earlier attempt or run.
+/// The writes that collide with themselves, as written by an earlier attempt or run.
 async fn already_stored(
     handle: &Handle,
     writes: &[Write],
-    duplicates: &[usize],
+    errors: &[IndexedWriteError],
 ) -> ::mongodb::error::Result<HashSet<usize>> {
     let (mut by_id, mut ids) = (HashMap::<_, Vec<usize>>::new(), Vec::new());
-    for &index in duplicates {
-        let id = id_of(&writes[index].statement).expect("each document has an `_id`");
+    for error in errors.iter().filter(|it| it.code == DUPLICATE_KEY) {
+        let id = id_of(&writes[error.index].statement).expect("each document has an `_id`");
         ids.extend(bson::Document::try_from(&*id)?.remove("_id"));
-        by_id.entry(id.into_bytes()).or_default().push(index);
+        by_id.entry(id.into_bytes()).or_default().push(error.index);
     }
     let find = handle.find(doc! { "_id": { "$in": ids } });
     let find = find.selection_criteria(ReadPreference::Primary.into());

@@ -1,76 +1,58 @@
 //! The source: a cursor in the order of `_id`.
 
-use std::fmt;
-
-use ::mongodb::bson::{Document, RawDocument, doc};
+use ::mongodb::bson::{Document, RawDeserializer, RawDocument, doc};
 use ::mongodb::raw_batch_cursor::{RawBatch, RawBatchCursor};
 use futures_util::TryStreamExt;
 use serde::de::DeserializeOwned;
-use steadline::{Identity, ReadPolicy, SourceNode};
+use steadline::Identity;
 
-use super::document::{decode, id_of};
-use super::error::judge;
-use super::{Collection, Handle};
+use super::document::id_of;
+use super::error::{judge, misfit};
+use super::{Backend, Handle};
 use crate::Error;
-use crate::documents::{DocumentSource, Reader};
+use crate::digits::careful::Careful;
+use crate::digits::long::{UNROUNDED, Watch};
+use crate::documents::{DocumentSource, Query, Reader, flawed};
 
-/// A query, on its way to being a source. Made by [`Collection::scan`].
+/// A query, on its way to being a source. Made by [`Collection::scan`](super::Collection::scan).
 ///
-/// It is no snapshot. A document that matches throughout is read exactly once.
-#[must_use]
-pub struct Scan {
-    pub(super) collection: Collection,
-    pub(super) filter: Document,
-    pub(super) projection: Document,
-    pub(super) page: usize,
-}
+/// It is no snapshot. A document that matches throughout is read exactly once. A page is 5,000
+/// documents unless set, and at most 16 MiB.
+pub type Scan = Query<Find>;
 
 /// The body of a source made from a [`Scan`].
-pub type ScanSource<T> = DocumentSource<Scan, T>;
+pub type ScanSource<T> = DocumentSource<Find, T>;
 
 impl Scan {
     /// Fetches only some fields, as in `doc! { "name": 1 }`. The `_id` always comes too.
-    pub fn project(self, projection: Document) -> Self {
-        Self { projection, ..self }
-    }
-
-    /// How many documents are fetched at a time, unless they come to 16 MiB first; 5,000 unless set.
-    pub fn page(self, page: usize) -> Self {
-        Self { page, ..self }
-    }
-
-    /// Sends each document as a `T`. One that does not fit is rejected whole.
-    pub fn source<T: DeserializeOwned + Send + 'static>(self) -> SourceNode<ScanSource<T>> {
-        ScanSource::node(self.collection.name.clone(), self.page, self)
+    pub fn project(mut self, projection: Document) -> Self {
+        self.reader.projection = projection;
+        self
     }
 }
 
-impl Reader for Scan {
-    const STORE: &str = "mongodb";
+pub struct Find {
+    pub(super) filter: Document,
+    pub(super) projection: Document,
+}
 
-    type Handle = Handle;
+impl Reader for Find {
+    const PAGE: usize = 5_000;
+
+    type Store = Backend;
     type Cursor = RawBatchCursor;
     type Page = RawBatch;
     type Document = RawDocument;
     /// The bytes of a document that has only an `_id`, which keep its exact type.
     type Position = Vec<u8>;
 
-    fn policy(&self) -> &ReadPolicy {
-        &self.collection.resilience().source
-    }
-
-    fn fingerprint(&self) -> Result<Vec<u8>, Error> {
+    fn fingerprint(&self, database: &str, name: &str) -> Result<Vec<u8>, Error> {
         if (self.projection.keys()).any(|name| name.split('.').next() == Some("_id")) {
             let problem = "a scan's projection must not name `_id`, which it needs as it is";
             return Err(Error::setting(problem));
         }
-        let Collection { database, name, .. } = &self.collection;
         let query = doc! { "database": database, "collection": name, "filter": &self.filter };
         query.to_vec().map_err(judge)
-    }
-
-    async fn open(&self) -> Result<Handle, Error> {
-        self.collection.open().await
     }
 
     async fn cursor(
@@ -111,17 +93,18 @@ impl Reader for Scan {
         Ok((Identity::from(&id), id))
     }
 
+    #[inline]
     fn decode<T: DeserializeOwned>(document: &RawDocument) -> Result<T, Error> {
-        decode(document)
+        const UNFIT: &str = "a document does not fit its type";
+        let read = || T::deserialize(Careful(RawDeserializer::new(document.as_bytes())?));
+        let (long, item) = (Watch::new(), read().map_err(|it| misfit(UNFIT, it))?);
+        match long.saw_rounding(|| read().is_err().into()) {
+            true => Err(flawed(format!("{UNFIT}: expected {UNROUNDED}"))),
+            false => Ok(item),
+        }
     }
 }
 
 fn no_id() -> Error {
     Error::setting("MongoDB sent a document with no `_id` to resume from")
-}
-
-impl fmt::Debug for Scan {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Scan").field(&self.collection).finish()
-    }
 }
