@@ -23,12 +23,20 @@ pub struct Builder {
     resilience: Resilience,
 }
 
-impl Builder {
-    pub(super) fn new(url: &str) -> Self {
-        Self {
-            url: url
-                .strip_prefix("mariadb:")
-                .map_or(url.into(), |it| format!("mysql:{it}")),
+impl MySql {
+    /// A pool with the default settings, for a `mysql://` or `mariadb://` URL. It connects when used.
+    ///
+    /// # Errors
+    ///
+    /// As [`Builder::build`].
+    pub fn new(url: &str) -> Result<Self, Error> {
+        Self::builder(url).build()
+    }
+
+    /// Begins a pool with settings of your own.
+    pub fn builder(url: &str) -> Builder {
+        Builder {
+            url: (url.strip_prefix("mariadb:")).map_or(url.into(), |it| format!("mysql:{it}")),
             connections: 16,
             connect_timeout: CONNECT_TIMEOUT,
             idle_timeout: Duration::from_secs(20),
@@ -36,7 +44,9 @@ impl Builder {
             resilience: Resilience::default(),
         }
     }
+}
 
+impl Builder {
     /// The most connections open at once; 16 unless set.
     pub fn connections(mut self, connections: usize) -> Self {
         self.connections = connections;
@@ -70,18 +80,17 @@ impl Builder {
     ///
     /// If the URL, a certificate or a setting is not valid.
     pub fn build(self) -> Result<MySql, Error> {
-        if !(1..=24 * 24 * 60 * 60).contains(&self.idle_timeout.as_secs()) {
-            return Err(Error::setting(
-                "`idle_timeout` must be from 1 second to 24 days",
-            ));
+        let idle_seconds = self.idle_timeout.as_secs();
+        if !(1..=24 * 24 * 60 * 60).contains(&idle_seconds) {
+            let problem = "`idle_timeout` must be from 1 second to 24 days";
+            return Err(Error::setting(problem));
         }
         let backend = Backend {
             options: self.options()?,
-            connections: self.connections,
-            connect_timeout: self.connect_timeout,
-            idle_timeout: self.idle_timeout,
+            idle_seconds,
         };
-        MySql::from_backend(backend, self.resilience)
+        let patience = self.connect_timeout;
+        MySql::from_backend(backend, self.connections, patience, self.resilience)
     }
 
     fn options(&self) -> Result<Opts, Error> {
@@ -90,9 +99,7 @@ impl Builder {
         let may_hold_password = query.is_some_and(|it| it.contains('@'));
         let parse = |url: &str| {
             Opts::from_url(url).map_err(|it| match may_hold_password {
-                true => {
-                    Error::setting("the URL is not valid: write a `?` in the password as `%3F`")
-                }
+                true => Error::setting("write a `?` in the URL's password as `%3F`"),
                 false => Error::setting(format!("the URL is not valid: {it}")),
             })
         };
@@ -116,13 +123,10 @@ impl Builder {
             let separator = if query.is_some() { '&' } else { '?' };
             options = parse(&format!("{}{separator}require_ssl=true", self.url))?;
         }
-        let tls = options
-            .ssl_opts()
-            .map(|it| self.trust(it.clone()))
-            .transpose()?;
+        let tls = options.ssl_opts().map(|it| self.trust(it.clone()));
         let keepalive = options.tcp_keepalive().or(Some(Duration::from_secs(60)));
         let options = OptsBuilder::from_opts(options)
-            .ssl_opts(tls)
+            .ssl_opts(tls.transpose()?)
             .tcp_keepalive(keepalive);
         // Otherwise the driver leaves a loopback address, which may be a tunnel, for a socket.
         Ok(options.prefer_socket(false).into())

@@ -24,22 +24,16 @@ pub(super) fn judge(error: mysql_async::Error) -> Error {
             let (verdict, code) = (verdict(&answer), answer.code.to_string());
             return private(verdict, words(&answer), answer).with_code(code);
         }
-        Io(IoError::Io(cause)) => match Failure::from(cause) {
-            cause if cause.verdict() == Verdict::Fatal => {
-                let advice = "if the server's certificate is a private one, give its authority with `root_certificates`";
-                (
-                    Verdict::Fatal,
-                    format!("the TLS handshake failed: {cause}; {advice}"),
-                )
+        Io(IoError::Io(cause)) => {
+            let cause = Failure::from(cause);
+            if cause.verdict() != Verdict::Fatal {
+                let words = format!("the connection failed: {cause}");
+                return private(Verdict::Transient, words, cause);
             }
-            cause => {
-                return private(
-                    Verdict::Transient,
-                    format!("the connection failed: {cause}"),
-                    cause,
-                );
-            }
-        },
+            let advice = "if the server's certificate is a private one, give its authority with `root_certificates`";
+            let words = format!("the TLS handshake failed: {cause}; {advice}");
+            (Verdict::Fatal, words)
+        }
         Driver(ConnectionClosed | PacketOutOfOrder | UnexpectedPacket { .. }) => {
             (Verdict::Transient, "the connection was lost".into())
         }

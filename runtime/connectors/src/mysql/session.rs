@@ -8,10 +8,10 @@ use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Params, ServerError};
 use steadline::Verdict;
 
-use super::error::{READ_ONLY, ROLLED_BACK, TOO_LARGE, is_about_a_row, judge};
-use super::{Backend, table, values};
+use super::error::{READ_ONLY, ROLLED_BACK, TOO_LARGE, judge};
+use super::{Backend, values};
 use crate::Error;
-use crate::sql::backend::{Access, Answer, Connection, Description, Refusal, Target, Values};
+use crate::sql::backend::{Access, Answer, Connection, Refusal, Target, Values};
 
 /// - Without the first mode a value is cut to fit its column, and without the second an id of 0 is
 ///   replaced by a new one.
@@ -23,6 +23,10 @@ const SETTINGS: &str = "SET NAMES utf8mb4,
     time_zone = '+00:00', innodb_lock_wait_timeout = 20, lock_wait_timeout = 20,
     max_sort_length = CAST(GREATEST(@@max_sort_length, 8192) AS UNSIGNED),
     autocommit = 1, completion_type = 0";
+
+const UNSAFE_ENGINE: &str = "SELECT ENGINE FROM information_schema.TABLES
+    JOIN information_schema.ENGINES USING (ENGINE)
+    WHERE TABLE_NAME = ? AND TABLE_SCHEMA = COALESCE(?, DATABASE()) AND TRANSACTIONS = 'NO'";
 
 /// The server keeps each size of statement prepared, so they are not large.
 const ROWS: usize = 1024;
@@ -43,7 +47,7 @@ impl Session {
         Ok(Self {
             max_bytes: packet.map_err(judge)?.unwrap_or(usize::MAX),
             connection,
-            idle_seconds: backend.idle_timeout.as_secs(),
+            idle_seconds: backend.idle_seconds,
             is_read_only: false,
         })
     }
@@ -105,10 +109,8 @@ impl Connection for Session {
             Access::Sink => "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;",
         };
         let idle = self.idle_seconds;
-        self.send(&format!(
-            "SET wait_timeout = {idle}; {level} START TRANSACTION"
-        ))
-        .await
+        let begin = format!("SET wait_timeout = {idle}; {level} START TRANSACTION");
+        self.send(&begin).await
     }
 
     async fn commit(&mut self) -> Result<(), Error> {
@@ -148,10 +150,8 @@ impl Connection for Session {
         values: Arc<Values>,
     ) -> Result<Option<Refusal>, Error> {
         let (width, mut from) = (target.columns.len(), 0);
-        let (count, most) = (
-            values.count() / width,
-            ROWS.min(usize::from(u16::MAX) / width),
-        );
+        let most = ROWS.min(usize::from(u16::MAX) / width);
+        let count = values.count() / width;
         while from < count {
             let mut to = count.min(from + most);
             let parameters = loop {
@@ -161,28 +161,29 @@ impl Connection for Session {
                 }
             };
             let written = async {
-                let insert = table::insert(target, to - from);
+                let insert = target.insert::<Backend>(to - from);
                 (self.connection.exec_drop(insert, parameters?).await).map_err(|it| self.note(it))
             };
+            let rows = from..to;
             match written.await {
                 Ok(()) => from = to,
-                Err(error) if error.verdict() == Verdict::Permanent && is_about_a_row(&error) => {
-                    return Ok(Some(Refusal {
-                        rows: from..to,
-                        error,
-                    }));
-                }
-                Err(error) => return Err(error),
+                Err(error) => return Ok(Some(Refusal { rows, error })),
             }
         }
         Ok(None)
     }
 
-    async fn describe(&mut self, target: &Arc<Target>) -> Result<Description, Error> {
+    async fn check(&mut self, target: &Arc<Target>) -> Result<(), Error> {
         // The server checks the statement and the rights to it, and runs nothing.
-        let prepared = self.connection.prep(table::insert(target, 1)).await;
+        let prepared = self.connection.prep(target.insert::<Backend>(1)).await;
         prepared.map_err(judge)?;
-        table::describe(self, target).await
+        let names = (&target.table, &target.schema);
+        let engine = self.connection.exec_first(UNSAFE_ENGINE, names).await;
+        engine.map_err(judge)?.map_or(Ok(()), |engine: String| {
+            Err(Error::setting(format!(
+                "the table's engine, {engine}, has no transactions, so a batch that is repeated would be written twice; change it to InnoDB"
+            )))
+        })
     }
 
     fn is_in_transaction(&self) -> bool {

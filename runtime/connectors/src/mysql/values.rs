@@ -16,18 +16,13 @@ const BINARY: u16 = 63;
 
 impl<V: ToValue> Encode<V> for Backend {
     fn encode(value: &V, take: impl FnOnce(Value<'_>)) -> Result<(), Error> {
+        let unfit = |words| Error::new(Verdict::Permanent, words);
         // The driver panics at a date of chrono's whose year is not from 1000 to 9999.
-        let value = catch_unwind(AssertUnwindSafe(|| value.to_value()))
-            .map_err(|_| Error::new(Verdict::Permanent, "MySQL cannot hold the value"))?;
-        lend(&value, None, |value| match value {
-            Value::Real(number) if !number.is_finite() => Err(Error::new(
-                Verdict::Permanent,
-                "MySQL has no NaN or infinity",
-            )),
-            value => {
-                take(value);
-                Ok(())
-            }
+        let value = catch_unwind(AssertUnwindSafe(|| value.to_value()));
+        let value = value.map_err(|_| unfit("MySQL cannot hold the value"))?;
+        lend(&value, None, |value| {
+            let is_held = !matches!(value, Value::Real(number) if !number.is_finite());
+            (is_held.then(|| take(value))).ok_or_else(|| unfit("MySQL has no NaN or infinity"))
         })
     }
 }
@@ -35,17 +30,7 @@ impl<V: ToValue> Encode<V> for Backend {
 impl<V: FromValue> Decode<V> for Backend {
     #[inline]
     fn decode(value: Value<'_>) -> Option<V> {
-        let read = |value: Value<'_>| {
-            let value = match value {
-                // The driver reads an `f32` only from its own kind, and an `f64` from either.
-                Value::Real(number) if f64::from(number as f32) == number => {
-                    Driver::Float(number as f32)
-                }
-                value => to_driver(value),
-            };
-            V::from_value_opt(value).ok()
-        };
-        // It reads no integer as a float, and no float as an integer.
+        // The driver reads no integer as a float, and no float as an integer.
         read(value).or_else(|| match value {
             Value::Integer(number) if number as f64 as i128 == i128::from(number) => {
                 read(Value::Real(number as f64))
@@ -56,6 +41,16 @@ impl<V: FromValue> Decode<V> for Backend {
             _ => None,
         })
     }
+}
+
+#[inline(always)]
+fn read<V: FromValue>(value: Value<'_>) -> Option<V> {
+    let value = match value {
+        // The driver reads an `f32` only from its own kind, and an `f64` from either.
+        Value::Real(number) if f64::from(number as f32) == number => Driver::Float(number as f32),
+        value => to_driver(value),
+    };
+    V::from_value_opt(value).ok()
 }
 
 #[inline]
@@ -84,9 +79,7 @@ pub(super) fn lend<T>(
     take(match *value {
         Driver::NULL => Value::Null,
         Driver::Int(number) => Value::Integer(number),
-        Driver::UInt(number) => number
-            .try_into()
-            .map_or(Value::Unsigned(number), Value::Integer),
+        Driver::UInt(it) => i64::try_from(it).map_or(Value::Unsigned(it), Value::Integer),
         Driver::Float(number) => Value::Real(number.into()),
         Driver::Double(number) => Value::Real(number),
         Driver::Bytes(ref bytes) if column.is_some_and(|it| it.character_set() == BINARY) => {

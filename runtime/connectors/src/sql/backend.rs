@@ -14,7 +14,6 @@
 //! | `Fatal` | Any statement would, as after a wrong password |
 
 use std::sync::Arc;
-use std::time::Duration;
 
 pub use super::error::private;
 pub use super::rules::search::Refusal;
@@ -34,14 +33,14 @@ pub trait Database: Send + Sync + Sized + 'static {
     /// Opens a connection.
     fn connect(&self) -> impl Future<Output = Result<Self::Connection, Error>> + Send;
 
-    /// The most connections that may be open at once.
-    fn connections(&self) -> usize;
-
-    /// The longest wait for each of a connection and the start of a transaction.
-    fn connect_timeout(&self) -> Duration;
-
     /// Tells it from others of its kind, wherever it is moved. A scan's checkpoint holds this.
     fn name(&self) -> String;
+
+    /// What follows an `INSERT` of these `columns` to bring about `action`. Every name is quoted.
+    fn on_conflict(columns: &[String], action: &OnConflict) -> String;
+
+    /// How a column of this [type](Dialect::types) stores a number or a time, if it could change one.
+    fn storage(kind: &str, scale: &str) -> Option<Storage>;
 
     /// Whether one of the rows of an insert brought on `error`, so that others could succeed.
     fn is_about_a_row(error: &Error) -> bool;
@@ -89,8 +88,9 @@ pub trait Connection: Send + 'static {
     /// Writes `rows` in their order, in as many statements as that takes. A row that is left out or
     /// updated stays locked until the transaction ends.
     ///
-    /// It stops at a statement that [a row makes fail](Database::is_about_a_row). That is a [`Refusal`]
-    /// if the statement has left nothing behind and the transaction can go on, and otherwise an error.
+    /// It stops at a statement that fails, and gives that as a [`Refusal`]. The transaction then goes on
+    /// if [a row is at fault](Database::is_about_a_row). Where it could not, or the statement has left
+    /// something behind, that must be an error instead.
     fn try_insert(
         &mut self,
         target: &Arc<Target>,
@@ -106,11 +106,8 @@ pub trait Connection: Send + 'static {
         async { (self.try_insert(target, rows).await?).map_or(Ok(()), |it| Err(it.error)) }
     }
 
-    /// Looks at a sink's table, outside a transaction. It fails if no row could be written there.
-    fn describe(
-        &mut self,
-        target: &Arc<Target>,
-    ) -> impl Future<Output = Result<Description, Error>> + Send;
+    /// Fails if no row could be written to a sink's table. It comes outside a transaction.
+    fn check(&mut self, target: &Arc<Target>) -> impl Future<Output = Result<(), Error>> + Send;
 
     /// Whether a transaction was open after the last call that succeeded.
     fn is_in_transaction(&self) -> bool;
@@ -120,6 +117,9 @@ pub trait Connection: Send + 'static {
 }
 
 /// The words in which the client writes its own statements.
+///
+/// Each query of the catalogue takes a table's name, and then its schema or NULL. The names that it
+/// gives are compared without regard to case.
 #[derive(Debug)]
 pub struct Dialect {
     /// A name for the kind of database. Checkpoints hold it, so it must never change.
@@ -136,34 +136,25 @@ pub struct Dialect {
     pub blob: &'static str,
     /// What follows the columns in `CREATE TABLE`.
     pub table_options: &'static str,
+    /// A query for an index and one of its columns, for each unique index that covers all rows.
+    pub unique: &'static str,
+    /// A query for a key, one of its columns and the column that that refers to, for each foreign key
+    /// from the table to itself.
+    pub references: &'static str,
+    /// A query for the name, the type and the scale of each column.
+    pub types: &'static str,
 }
 
 impl Dialect {
     /// `name` as an identifier, whatever it holds.
-    pub fn quoted(&self, name: &str) -> String {
+    pub(super) fn quoted(&self, name: &str) -> String {
         let quote = self.quote;
         format!("{quote}{}{quote}", name.replace(quote, &quote.repeat(2)))
     }
 
     /// `names` as identifiers, with commas between them.
-    pub fn list(&self, names: &[String]) -> String {
+    pub(super) fn list(&self, names: &[String]) -> String {
         Vec::from_iter(names.iter().map(|name| self.quoted(name))).join(", ")
-    }
-
-    /// An `INSERT` of this many rows of parameters, up to any clause for conflicts.
-    pub fn insert(&self, target: &Target, rows: usize) -> String {
-        let (table, columns) = (self.table(target), self.list(&target.columns));
-        let row = format!("({})", vec!["?"; target.columns.len()].join(","));
-        format!(
-            "INSERT INTO {table} ({columns}) VALUES {}",
-            vec![&*row; rows].join(",")
-        )
-    }
-
-    /// The table's name, with its schema.
-    pub fn table(&self, target: &Target) -> String {
-        let parts = target.schema.iter().chain([&target.table]);
-        Vec::from_iter(parts.map(|name| self.quoted(name))).join(".")
     }
 }
 
@@ -191,16 +182,24 @@ pub struct Target {
     pub on_conflict: OnConflict,
 }
 
-/// What a sink has to know of its table. Names are compared without regard to case.
-#[derive(Debug, Default)]
-pub struct Description {
-    /// An index and one of its columns, for each unique index that covers all rows.
-    pub unique: Vec<[String; 2]>,
-    /// A key, one of its columns and the column that that refers to, for each foreign key from the
-    /// table to itself.
-    pub references: Vec<[String; 3]>,
-    /// The columns that store numbers or times. A row fails if one of them would change its value.
-    pub storage: Vec<(String, Storage)>,
+impl Target {
+    /// An `INSERT` of this many rows of parameters.
+    pub fn insert<D: Database>(&self, rows: usize) -> String {
+        let quote = |name: &String| D::DIALECT.quoted(name);
+        let table = Vec::from_iter(self.schema.iter().chain([&self.table]).map(quote)).join(".");
+        let columns = Vec::from_iter(self.columns.iter().map(quote));
+        let action = match &self.on_conflict {
+            OnConflict::Update { key, version } => OnConflict::Update {
+                key: key.iter().map(quote).collect(),
+                version: version.as_ref().map(quote),
+            },
+            nameless => nameless.clone(),
+        };
+        let (names, clause) = (columns.join(", "), D::on_conflict(&columns, &action));
+        let row = format!("({})", vec!["?"; columns.len()].join(","));
+        let rows = vec![&*row; rows].join(",");
+        format!("INSERT INTO {table} ({names}) VALUES {rows} {clause}")
+    }
 }
 
 /// What a statement gave.
@@ -233,7 +232,7 @@ impl Answer {
     }
 
     /// Its rows as text, for a query of the catalogue that has `N` columns.
-    pub fn texts<const N: usize>(&self) -> Vec<[String; N]> {
+    pub(super) fn texts<const N: usize>(&self) -> Vec<[String; N]> {
         let texts = Vec::from_iter(self.values.iter().map(|it| it.to_string()));
         texts.as_chunks().0.to_vec()
     }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use steadline::{ReadPolicy, WritePolicy};
 
@@ -59,17 +60,25 @@ pub(super) struct Shared<D: Database> {
 impl<D: Database> Client<D> {
     /// A pool for a [backend](super::backend) of your own. It connects when it is used.
     ///
+    /// At most so many `connections` are open at once. `connect_timeout` is the longest wait for each
+    /// of a connection and the start of a transaction.
+    ///
     /// # Errors
     ///
     /// If a setting is not valid.
-    pub fn from_backend(database: D, resilience: Resilience) -> Result<Self, Error> {
-        check_pool(database.connections(), Some(database.connect_timeout()))?;
+    pub fn from_backend(
+        database: D,
+        connections: usize,
+        connect_timeout: Duration,
+        resilience: Resilience,
+    ) -> Result<Self, Error> {
+        check_pool(connections, Some(connect_timeout))?;
         resilience.check()?;
-        let (pool, tokens) = (Pool::new(database), Tokens::default());
+        let pool = Pool::new(database, connections, connect_timeout);
         Ok(Self {
             shared: Arc::new(Shared {
                 pool,
-                tokens,
+                tokens: Tokens::default(),
                 resilience,
             }),
             uses_tokens: false,

@@ -1,5 +1,7 @@
 //! Hands out connections that work, within a time limit.
 
+use std::time::Duration;
+
 use deadpool::managed::{self, Manager, Metrics, PoolError, RecycleError, RecycleResult};
 use steadline::Verdict;
 use tokio::time::timeout;
@@ -12,17 +14,19 @@ use crate::Error;
 
 pub(super) struct Pool<D: Database>(managed::Pool<Opener<D>>);
 
-pub(super) struct Opener<D>(D);
+pub(super) struct Opener<D> {
+    database: D,
+    patience: Duration,
+}
 
 impl<D: Database> Pool<D> {
-    pub(super) fn new(database: D) -> Self {
-        let size = database.connections();
-        let pool = managed::Pool::builder(Opener(database)).max_size(size);
+    pub(super) fn new(database: D, size: usize, patience: Duration) -> Self {
+        let pool = managed::Pool::builder(Opener { database, patience }).max_size(size);
         Self(pool.build().expect("it has no timeout to need a runtime"))
     }
 
     pub(super) fn database(&self) -> &D {
-        &self.0.manager().0
+        &self.0.manager().database
     }
 
     /// A connection on which no transaction has begun.
@@ -42,7 +46,7 @@ impl<D: Database> Pool<D> {
 
     /// None of the caller's work has been sent yet, so any failure that may pass is `Refused`.
     async fn in_time<T>(&self, step: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-        let patience = self.database().connect_timeout();
+        let patience = self.0.manager().patience;
         // The step's future is large, and would otherwise be part of every call's.
         match timeout(patience, Box::pin(step)).await {
             Ok(result) => result.map_err(harmless),
@@ -56,20 +60,15 @@ impl<D: Database> Manager for Opener<D> {
     type Error = Error;
 
     async fn create(&self) -> Result<D::Connection, Error> {
-        self.0.connect().await
+        self.database.connect().await
     }
 
     async fn recycle(&self, it: &mut D::Connection, used: &Metrics) -> RecycleResult<Error> {
         if used.last_used() < TRUSTED_FOR {
             return Ok(());
         }
-        let patience = self.0.connect_timeout() / 4;
-        match timeout(
-            patience,
-            it.run("SELECT 1", Values::default(), Answer::up_to(0)),
-        )
-        .await
-        {
+        let test = it.run("SELECT 1", Values::default(), Answer::up_to(0));
+        match timeout(self.patience / 4, test).await {
             Ok(Ok(_)) => Ok(()),
             _ => Err(RecycleError::message("stale")),
         }

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use steadline::{BatchSink, Context, Drafter, Failure, Setup, Verdict};
 use twox_hash::XxHash3_64;
 
-use super::backend::{Database, Description, OnConflict, Refusal, Storage, Target, Value, Values};
+use super::backend::{Database, OnConflict, Refusal, Storage, Target, Value, Values};
 use super::rules::attempts::{as_it_says, never_an_items, repeat};
 use super::rules::references::References;
 use super::rules::sink::{self, Described, Key, OpenSink, Unfit};
@@ -109,9 +109,9 @@ impl<D: Database, T: Sync + 'static, const N: usize> BatchSink for TableSink<D, 
         let attempt = || prepare(db, target, resumes);
         let found = repeat(db.resilience().opens.start(), attempt, as_it_says);
         let found = found.await.map_err(never_an_items)?;
-        let checks = found.storage.iter();
+        let checks = found.types.iter();
         *lock(&self.checks) = checks
-            .filter_map(|(name, it)| Some((place(target, name)?, *it)))
+            .filter_map(|[name, kind, scale]| place(target, name).zip(D::storage(kind, scale)))
             .collect();
         let table = Writer::new(target, &found)?;
         let open = OpenSink::new(db.clone(), table, setup, *at_least_once).await?;
@@ -154,6 +154,13 @@ impl<D: Database, T: Sync + 'static, const N: usize> BatchSink for TableSink<D, 
     }
 }
 
+/// The answers to a [dialect](super::backend::Dialect)'s queries of the catalogue.
+struct Description {
+    unique: Vec<[String; 2]>,
+    references: Vec<[String; 3]>,
+    types: Vec<[String; 3]>,
+}
+
 /// Looks at the table and makes our own, so that what is amiss shows before any item is read.
 async fn prepare<D: Database>(
     db: &Client<D>,
@@ -161,7 +168,14 @@ async fn prepare<D: Database>(
     resumes: bool,
 ) -> Result<Description, Error> {
     let tx = db.connection().await?;
-    let description = tx.describe(target).await?;
+    tx.check(target).await?;
+    let schema = target.schema.as_deref().map_or(Value::Null, Value::from);
+    let names = [Value::from(&*target.table), schema];
+    let description = Description {
+        unique: tx.ask(D::DIALECT.unique, &names).await?.texts(),
+        references: tx.ask(D::DIALECT.references, &names).await?.texts(),
+        types: tx.ask(D::DIALECT.types, &names).await?.texts(),
+    };
     if db.uses_tokens {
         own_tables::prepare_tokens(&tx).await?;
     }

@@ -8,7 +8,7 @@ use steadline::Verdict;
 use tokio::sync::Mutex;
 
 use super::backend::{
-    Access, Answer, Connection, Database, Decode, Description, Refusal, Target, Value, Values,
+    Access, Answer, Connection, Database, Decode, Refusal, Target, Value, Values,
 };
 use super::pool::Opener;
 use super::rules::Problem;
@@ -164,17 +164,24 @@ impl<D: Database> Transaction<D> {
         let mut held = self.0.lock().await;
         let before = held.start()?;
         let result = held.connection().try_insert(target, rows).await;
-        if let Ok(Some(_)) = result {
-            held.phase = before;
-            return result;
+        match result {
+            Ok(Some(Refusal { error, .. }))
+                if error.verdict() != Verdict::Permanent || !D::is_about_a_row(&error) =>
+            {
+                held.finish(before, Err(error))
+            }
+            Ok(Some(_)) => {
+                held.phase = before;
+                result
+            }
+            _ => held.finish(before, result),
         }
-        held.finish(before, result)
     }
 
-    pub(super) async fn describe(&self, target: &Arc<Target>) -> Result<Description, Error> {
+    pub(super) async fn check(&self, target: &Arc<Target>) -> Result<(), Error> {
         let mut held = self.0.lock().await;
         let before = held.start()?;
-        let result = held.connection().describe(target).await;
+        let result = held.connection().check(target).await;
         held.finish(before, result)
     }
 

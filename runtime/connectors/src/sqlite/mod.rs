@@ -15,9 +15,9 @@
 //! # }
 //! ```
 
+mod dialect;
 mod error;
 mod session;
-mod table;
 mod values;
 
 use std::path::{self, PathBuf};
@@ -25,14 +25,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use rusqlite;
-use rusqlite::ffi::SQLITE_CONSTRAINT_FOREIGNKEY;
 use tokio::sync::Mutex;
 
-use self::session::Session;
 pub use crate::Error;
 use crate::sql;
 pub use crate::sql::Resilience;
-use crate::sql::backend::{Database, Dialect};
 
 /// A pool of connections to one file. Clones share it.
 pub type Sqlite = sql::Client<Backend>;
@@ -58,12 +55,12 @@ impl Sqlite {
         let backend = Backend {
             path: path.into(),
             creates: false,
-            connections: 8,
             busy_timeout: Duration::from_secs(5),
             writer: Arc::default(),
         };
         Builder {
             backend,
+            connections: 8,
             resilience: Resilience::default(),
         }
     }
@@ -74,6 +71,7 @@ impl Sqlite {
 #[must_use]
 pub struct Builder {
     backend: Backend,
+    connections: usize,
     resilience: Resilience,
 }
 
@@ -86,7 +84,7 @@ impl Builder {
 
     /// The most connections open at once; 8 unless set. One of them writes at a time.
     pub fn connections(mut self, connections: usize) -> Self {
-        self.backend.connections = connections;
+        self.connections = connections;
         self
     }
 
@@ -122,7 +120,8 @@ impl Builder {
         // So that each connection opens the same file, and SQLite takes no name for a URI.
         *path = path::absolute(&*path)
             .map_err(|it| Error::setting(format!("the path is not valid: {it}")))?;
-        Sqlite::from_backend(self.backend, self.resilience)
+        let patience = *busy_timeout + Duration::from_secs(5);
+        Sqlite::from_backend(self.backend, self.connections, patience, self.resilience)
     }
 }
 
@@ -131,51 +130,7 @@ impl Builder {
 pub struct Backend {
     path: PathBuf,
     creates: bool,
-    connections: usize,
     busy_timeout: Duration,
     /// SQLite's own wait for its lock is by polling, in which a writer can starve.
     writer: Arc<Mutex<()>>,
-}
-
-impl Database for Backend {
-    const DIALECT: Dialect = Dialect {
-        name: "sqlite",
-        // A name in double quotes that matches no column is taken for a string.
-        quote: "`",
-        now: "unixepoch()",
-        compares_rows: true,
-        text: "TEXT",
-        blob: "BLOB",
-        table_options: "",
-    };
-
-    type Connection = Session;
-
-    async fn connect(&self) -> Result<Session, Error> {
-        Session::open(self).await
-    }
-
-    fn connections(&self) -> usize {
-        self.connections
-    }
-
-    fn connect_timeout(&self) -> Duration {
-        self.busy_timeout + Duration::from_secs(5)
-    }
-
-    fn name(&self) -> String {
-        self.path
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned()
-    }
-
-    fn is_about_a_row(error: &Error) -> bool {
-        error::is_about_a_row(error)
-    }
-
-    fn lacks_a_parent(error: &Error) -> bool {
-        error.code() == Some(&SQLITE_CONSTRAINT_FOREIGNKEY.to_string())
-    }
 }

@@ -4,18 +4,16 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use rusqlite::types::ToSqlOutput;
-use rusqlite::{InterruptHandle, OpenFlags, Params, params_from_iter};
+use rusqlite::{InterruptHandle, MAIN_DB, OpenFlags, Params, ffi, params_from_iter};
 use steadline::Verdict;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::task::spawn_blocking;
 
-use super::error::{is_about_a_row, judge};
+use super::Backend;
+use super::error::judge;
 use super::values::{from_driver, to_driver};
-use super::{Backend, table};
 use crate::Error;
-use crate::sql::backend::{
-    Access, Answer, Column, Connection, Description, Refusal, Target, Values,
-};
+use crate::sql::backend::{Access, Answer, Column, Connection, Refusal, Target, Values};
 
 /// How many values one `INSERT` has, or one row if that has more. Longer ones are no quicker.
 const VALUES: usize = 512;
@@ -141,7 +139,7 @@ impl Connection for Session {
             .await?;
         match refusal {
             // `ON CONFLICT ROLLBACK` ends the transaction.
-            Some(it) if !is_about_a_row(&it.error) || !self.is_in_transaction() => Err(it.error),
+            Some(it) if !self.is_in_transaction() => Err(it.error),
             refusal => Ok(refusal),
         }
     }
@@ -154,9 +152,17 @@ impl Connection for Session {
         refusal.map_or(Ok(()), |it| Err(it.error))
     }
 
-    async fn describe(&mut self, target: &Arc<Target>) -> Result<Description, Error> {
-        let target = target.clone();
-        self.call(move |it| table::describe(it, &target)).await
+    async fn check(&mut self, target: &Arc<Target>) -> Result<(), Error> {
+        let insert = target.insert::<Backend>(1);
+        let check = self.call(move |connection| {
+            connection.prepare(&insert)?;
+            let read_only = ffi::Error::new(ffi::SQLITE_READONLY);
+            match connection.is_readonly(MAIN_DB)? {
+                true => Err(rusqlite::Error::SqliteFailure(read_only, None)),
+                false => Ok(()),
+            }
+        });
+        check.await
     }
 
     fn is_in_transaction(&self) -> bool {
@@ -196,7 +202,7 @@ fn insert(
         if statements == 0 {
             continue;
         }
-        let mut statement = connection.prepare_cached(&table::insert(target, count))?;
+        let mut statement = connection.prepare_cached(&target.insert::<Backend>(count))?;
         for _ in 0..statements {
             let rows = from..from + count;
             guard("SAVEPOINT part")?;
@@ -215,7 +221,7 @@ fn insert(
     Ok(None)
 }
 
-pub(super) fn fetch(
+fn fetch(
     statement: &mut rusqlite::Statement<'_>,
     values: &Values,
     mut answer: Answer,
