@@ -4,6 +4,8 @@
 //! key. The ways take turns, and times are medians. Loads with bad rows are timed too, and also on PostgreSQL.
 //!
 //!     benches/run sql [sqlite | mysql | mariadb | postgres] [writes | reads | bad-rows | memory]
+//!
+//! Each word keeps to one database or one kind of row in the results, as in `benches/run sql sqlite reads`.
 
 use std::hint::black_box;
 use std::path::Path;
@@ -95,6 +97,11 @@ fn scan<D: Takes>(db: &Client<D>) -> Pipeline<Flight> {
             km: row.try_get(2)?,
         })
     }))
+}
+
+#[steadline::sink]
+fn take(flight: Flight) {
+    black_box(flight);
 }
 
 /// A connection that does not go through the connector.
@@ -204,7 +211,7 @@ async fn race<D: Takes>(
                 Way::Sink => _ = sink(db, "flights", Pipeline::iter(flights)).run().await?,
                 Way::BareQuery => ensure!(bare.read().await? == ROWS),
                 Way::Source | Way::SavedSource => {
-                    let rows = scan(db).filter(|it| black_box(it).id < 0).discard();
+                    let rows = scan(db).to(take());
                     let job = match way {
                         Way::Source => rows,
                         _ => rows.checkpoint(folder.path().join("job")),

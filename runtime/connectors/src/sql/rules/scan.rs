@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use steadline::checkpoint::{Positioned, Resume};
 use steadline::{Failure, Identity, Verdict};
+use tokio::task::yield_now;
 
 use super::{Engine, Gives, Problem, attempts};
 use crate::Error;
@@ -137,6 +138,10 @@ pub(crate) async fn read<P: Pages, T: Send + 'static>(
         }
         // A page that fails does not stop the rows of the one before.
         let ahead = pages.read_ahead(after.as_ref(), size);
+        if ahead.is_some() {
+            // A new task waits for this thread, and the database would be idle meanwhile.
+            yield_now().await;
+        }
         sent.await?;
         pages.recycle(page.rows);
         page = match ahead {
