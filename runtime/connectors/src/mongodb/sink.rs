@@ -135,8 +135,7 @@ impl Writer {
             let stored = (already_stored(handle, writes, &errors).await).map_err(judge)?;
             errors.retain(|it| !stored.contains(&it.index));
         }
-        let refusals = errors.iter().map(|it| Ok((it.index, refused(it.code)?)));
-        refusals.collect()
+        Result::from_iter(errors.iter().map(|it| Ok((it.index, refused(it.code)?))))
     }
 }
 
