@@ -1,12 +1,31 @@
 //! A result as the journal keeps it: one byte that says whether a write was made, and MessagePack.
 //!
-//! Unlike JSON, that has every float, and maps with any key.
+//! Unlike JSON, that has every float, and maps with any key. Another first byte stands for an item
+//! that has no result: one that was marked as applied, or set aside as a dead letter.
 
 use std::any::Any;
 
 use crate::failure::{Failure, Fault, Verdict};
 use crate::options::Config;
 use crate::store::{APPLIED, Entry};
+
+const ONLY_READ: u8 = 0;
+pub(super) const LETTER_OF_A_DOUBT: &[u8] = &[3];
+/// The summary of the letter's error follows it.
+const LETTER: u8 = 4;
+
+pub(super) fn letter(failure: &Failure) -> Vec<u8> {
+    [&[LETTER], failure.summary().to_string().as_bytes()].concat()
+}
+
+pub(super) fn is_letter(entry: &Entry) -> bool {
+    matches!(entry, Entry::Done(bytes) if bytes.starts_with(&[LETTER]))
+}
+
+/// A letter counts, since it may have been replayed.
+pub(super) fn may_have_written(entry: &Entry) -> bool {
+    !matches!(entry, Entry::Done(bytes) if bytes.starts_with(&[ONLY_READ]))
+}
 
 /// How a node's results are stored.
 pub struct Codec<T> {
@@ -49,6 +68,11 @@ impl<T: 'static> Codec<T> {
         let fault = match entry {
             Entry::Running => return None,
             Entry::InDoubt => Fault::Interrupted,
+            Entry::Done(bytes) if bytes == LETTER_OF_A_DOUBT => Fault::Interrupted,
+            Entry::Done(bytes) if is_letter(entry) => {
+                let fault = Fault::SetAside(String::from_utf8_lossy(&bytes[1..]).into());
+                return Some(Err(Failure::with(fault, Verdict::Permanent)));
+            }
             Entry::Done(bytes) if bytes == APPLIED => {
                 let nothing = (&NOTHING as &dyn Any).downcast_ref::<Self>();
                 let lost = || Failure::with(Fault::Applied, Verdict::Unknown);
@@ -59,7 +83,7 @@ impl<T: 'static> Codec<T> {
                 if let Some(result) = Self::of(config).and_then(|it| (it.decode)(bytes)) {
                     return Some(Ok(result));
                 }
-                (wrote != 0).then_some(Fault::Unreadable)?
+                (wrote != ONLY_READ).then_some(Fault::Unreadable)?
             }
         };
         (!config.at_least_once).then(|| Err(Failure::with(fault, Verdict::Unknown)))

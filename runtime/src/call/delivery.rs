@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::Context;
 
-use super::DeadLetter;
+use super::LetterSender;
 use super::set_aside::{Rejected, SetAside};
 use crate::flow::{End, Outlet, Sender};
 use crate::run::NodeEnv;
@@ -31,7 +31,7 @@ impl<In, Out> Delivery<In, Out> {
     /// With no `output`, the node is a sink, and a success settles its item.
     pub(crate) fn new(
         output: Option<Sender<Out>>,
-        letters: Option<Sender<DeadLetter<In>>>,
+        letters: Option<LetterSender<In>>,
         env: &Arc<NodeEnv>,
     ) -> Self {
         Self {

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, Sleep, sleep};
 
 use crate::identity::Key;
 use crate::resilience::{Note, RecordIntent, Recording, Scope};
@@ -21,8 +21,14 @@ const NO_CODEC: &str = "the result of a write must be stored, so that the write 
 const FOUND: &str = "the journal has this write already";
 const STORE_FAILED: &str = "the journal has failed, so the call is not made";
 
-/// How often a call looks whether another, for the same item, has ended.
-const LOOK: (Duration, Duration) = (Duration::from_millis(5), Duration::from_secs(1));
+/// The pauses between looks at whether another call for the same item has ended.
+pub(super) fn looks() -> impl FnMut() -> Sleep {
+    let mut wait = Duration::from_millis(5);
+    move || {
+        let next = (wait * 2).min(Duration::from_secs(1));
+        sleep(std::mem::replace(&mut wait, next))
+    }
+}
 
 /// A slot has one, for each of its calls in turn.
 pub(super) struct Intent {
@@ -208,7 +214,7 @@ impl Intent {
 }
 
 async fn begin(env: Arc<NodeEnv>, keys: Vec<Key>) -> Recorded {
-    let (run, mut wait) = (&env.run, LOOK.0);
+    let (run, mut looks) = (&env.run, looks());
     let store = &run.journal.as_ref().expect("only it has keys").store;
     loop {
         let begun = store.apply(keys.iter().map(|&key| (key, Change::Begin)).collect());
@@ -224,8 +230,7 @@ async fn begin(env: Arc<NodeEnv>, keys: Vec<Key>) -> Recorded {
         if found[0] != Some(Entry::Running) {
             return Recorded::Found(found);
         }
-        sleep(wait).await;
-        wait = (wait * 2).min(LOOK.1);
+        looks().await;
     }
 }
 

@@ -14,6 +14,7 @@ mod inline;
 mod intake;
 mod intent;
 mod lanes;
+mod letter_link;
 mod node;
 mod observed;
 mod ready_set;
@@ -31,6 +32,7 @@ pub use codec::Codec;
 pub use dead_letter::DeadLetter;
 pub(crate) use delivery::Delivery;
 pub(crate) use intake::{Measure, Measures};
+pub(crate) use letter_link::{LetterSender, letter_link};
 pub(crate) use node::call_node;
 #[cfg(all(test, steadline_loom))]
 pub(crate) use ready_set::ReadySet;

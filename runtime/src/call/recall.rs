@@ -36,7 +36,8 @@ impl<T, Out: 'static> Recall<T, Out> {
             .journal
             .as_ref()
             .filter(|_| env.config.may_need_journal);
-        journal.is_some_and(|it| it.is_shared() || it.has_entries_of(env.identity))
+        env.keeps_letters()
+            || journal.is_some_and(|it| it.is_shared() || it.has_entries_of(env.identity))
     }
 
     pub(super) fn new() -> Self {
@@ -67,8 +68,8 @@ impl<T, Out: 'static> Recall<T, Out> {
             && inlet.available(capacity, cx) > 0
         {
             let (env, journal) = (&*inlet.env, inlet.env.run.journal.as_ref());
-            let writes = env.config.writes_once() || env.config.remember;
-            let journal = journal.filter(|it| writes || it.has_entries_of(env.identity));
+            let stores = env.config.writes_once() || env.config.remember || env.keeps_letters();
+            let journal = journal.filter(|it| stores || it.has_entries_of(env.identity));
             while let Some((item, meta)) = inlet.unread.pop() {
                 let identity = journal.and(meta).and_then(|it| it.lasting_identity());
                 let key = identity.map(|it| Key::new(env.identity.and(it)));

@@ -11,7 +11,8 @@ use std::time::{Duration, SystemTime};
 
 use tokio::time::Instant;
 
-use super::DeadLetter;
+use super::letter_link::{Posted, check};
+use super::{DeadLetter, LetterSender};
 use crate::failure::Verdict;
 use crate::flow::{Chunk, End, Sender};
 use crate::identity::Key;
@@ -43,7 +44,7 @@ pub(super) struct Rejected<T> {
 }
 
 pub(crate) struct SetAside<T> {
-    letters: Option<Sender<DeadLetter<T>>>,
+    letters: Option<LetterSender<T>>,
     /// The dead-letter link had no room when it was last seen.
     full: bool,
     /// For a node that has no scheduler.
@@ -65,7 +66,7 @@ pub(crate) struct SetAside<T> {
 }
 
 impl<T> SetAside<T> {
-    pub(super) fn new(letters: Option<Sender<DeadLetter<T>>>, env: &Arc<NodeEnv>) -> Self {
+    pub(super) fn new(letters: Option<LetterSender<T>>, env: &Arc<NodeEnv>) -> Self {
         let limits = &env.config.max_failures;
         let checkpoint = env.run.checkpoint.as_ref();
         let checkpoint = checkpoint.filter(|_| limits.total.is_some() || limits.share.is_some());
@@ -221,6 +222,7 @@ impl<T> SetAside<T> {
             };
             let (run, claim) = (&env.run, claim_of(*meta));
             let lasting = meta.and_then(|it| it.lasting_identity());
+            let check = meta.and_then(|it| check(&self.env, it, failure));
             let meta = ItemMeta {
                 claim: Some(run.ledger.letter(claim, unwritten)),
                 ..meta.unwrap_or_default().part(env.identity)
@@ -240,7 +242,7 @@ impl<T> SetAside<T> {
                 time: SystemTime::now(),
             };
             let mut chunk = Chunk::default();
-            chunk.push(letter, Some(&meta));
+            chunk.push(Posted { letter, check }, Some(&meta));
             self.full = letters.send(&mut chunk) == Some(0);
         }
     }

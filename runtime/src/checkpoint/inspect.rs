@@ -1,6 +1,6 @@
 //! What `cargo steadline` reads and changes in a store. It may change in any release.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 use super::positioned::identity_of;
@@ -22,8 +22,6 @@ pub struct Status {
     pub sources: Vec<Source>,
     pub in_flight: u64,
     pub in_doubt: Vec<Doubt>,
-    /// The nodes that write a dead letter for a write that is in doubt.
-    pub with_letters: BTreeSet<String>,
 }
 
 /// How far one source's items are finished.
@@ -67,7 +65,6 @@ impl Status {
         if let Some(saved) = saved {
             find_origins(&saved, &mut doubts);
             (status.has_checkpoint, status.is_finished) = (true, saved.phase == Phase::Finished);
-            status.with_letters = saved.with_letters;
             let since_1970 = saved.saved_at.map(Duration::from_secs);
             status.saved_at = since_1970.and_then(|it| SystemTime::UNIX_EPOCH.checked_add(it));
             status.sources = Vec::from_iter(saved.sources.into_iter().map(|(name, it)| Source {

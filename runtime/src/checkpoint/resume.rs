@@ -196,7 +196,6 @@ impl Shared {
                 }
                 saved.carried.clone_from(&lock(&self.carried));
                 saved.keyed.clone_from(&self.outline.keyed);
-                saved.with_letters.clone_from(&self.outline.with_letters);
                 saved.outputs.clone_from(&lock(&self.outputs));
                 saved.has_journal = has_journal;
             }

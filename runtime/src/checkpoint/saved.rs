@@ -27,9 +27,6 @@ pub(super) struct Saved {
     /// As in the job's outline.
     #[serde(default)]
     pub(super) keyed: BTreeMap<String, String>,
-    /// As in the job's outline.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub(super) with_letters: BTreeSet<String>,
     /// The files that the job leaves when it has finished.
     #[serde(default)]
     pub(super) outputs: BTreeSet<String>,
@@ -50,7 +47,6 @@ impl Saved {
             state: BTreeMap::new(),
             carried: BTreeSet::new(),
             keyed: BTreeMap::new(),
-            with_letters: BTreeSet::new(),
             outputs: BTreeSet::new(),
             has_journal: false,
             saved_at: None,

@@ -20,6 +20,7 @@ pub(crate) enum Fault {
     Interrupted,
     Unreadable,
     Applied,
+    SetAside(String),
     TooCostly(u64, u64),
 }
 
@@ -39,6 +40,9 @@ impl fmt::Display for Fault {
                 "an earlier run began this write, and ended before it knew the outcome"
             }
             Self::Applied => "its write was marked as applied, and there is no result to pass on",
+            Self::SetAside(reason) => {
+                return write!(f, "an earlier delivery became a dead letter: {reason}");
+            }
             Self::Unreadable => {
                 "an earlier run made this write, but the result that it stored is of another type"
             }

@@ -15,7 +15,5 @@ pub(crate) use chunk::{Chunk, Unread};
 pub use drafter::Drafter;
 pub(crate) use drafter::Terms;
 pub(crate) use inlet::{Inlet, Input};
-#[cfg(all(test, steadline_loom))]
-pub(crate) use link::Receiver;
-pub(crate) use link::{Capacity, End, Sender, Upstream, link};
+pub(crate) use link::{Capacity, End, Receiver, Sender, Upstream, link};
 pub(crate) use outlet::Outlet;

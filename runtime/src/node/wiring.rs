@@ -5,8 +5,11 @@ use std::sync::Arc;
 
 use super::body::{Body, Bound, Fits, Owned};
 use super::{Node, kind};
-use crate::call::{Batches, DeadLetter, Delivery, Measures, Shape, Singles, Worker, call_node};
-use crate::flow::{Drafting, Inlet, Input, Scale, Sender, link};
+use crate::call::{
+    Batches, DeadLetter, Delivery, LetterSender, Measures, Shape, Singles, Worker, call_node,
+    letter_link,
+};
+use crate::flow::{Drafting, Inlet, Input, Scale, link};
 use crate::options::Settings;
 use crate::run::{NodeEnv, NodePlan, Plan, Task};
 use crate::source::{Output, source};
@@ -25,7 +28,7 @@ pub struct Letters<T>(LetterLink<T>);
 /// The nodes that take a node's dead letters, and the way to them.
 pub struct LetterLink<T> {
     nodes: Vec<NodePlan>,
-    sender: Option<Sender<DeadLetter<T>>>,
+    sender: Option<LetterSender<T>>,
 }
 
 #[diagnostic::on_unimplemented(
@@ -62,9 +65,9 @@ impl<T: Send + 'static> Letters<T> {
         B: Body<K, Output = K::Nothing>,
         L: HasLetterSink<DeadLetter<T>>,
     {
-        let (sender, receiver) = link();
+        let (sender, input) = letter_link();
         let mut plan = Plan::default();
-        sink.wire_sink(receiver.into(), &mut plan);
+        sink.wire_sink(input, &mut plan);
         Self(LetterLink {
             nodes: plan.nodes,
             sender: Some(sender),
@@ -76,7 +79,7 @@ impl<T: Send + 'static> Letters<T> {
 pub struct SinkWiring<T> {
     settings: Settings,
     input: Input<T>,
-    letters: Option<Sender<DeadLetter<T>>>,
+    letters: Option<LetterSender<T>>,
 }
 
 pub struct Wired(NodePlan);

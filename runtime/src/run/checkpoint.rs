@@ -1,7 +1,7 @@
 //! What a run needs of a checkpoint. It is a trait because checkpoints are an optional feature.
 
 use std::any::Any;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -30,8 +30,6 @@ pub(crate) struct Outline {
     pub(crate) ends: Vec<String>,
     /// Each transform and sink, with the steps before it that make its keys what they are.
     pub(crate) keyed: BTreeMap<String, String>,
-    /// The nodes that have a dead-letter sink.
-    pub(crate) with_letters: BTreeSet<String>,
     pub(crate) sources: usize,
     /// Some node carries state from item to item.
     pub(crate) stateful: bool,

@@ -40,6 +40,8 @@ pub(crate) struct Counters {
     pub(crate) delivered: Counter,
     pub(crate) skipped: Counter,
     pub(crate) unknown: Counter,
+    /// The letters that the journal has made `Unknown`. The task of its dead-letter sink counts them.
+    pub(crate) found_written: Counter,
     pub(crate) recalled: Counter,
     /// These count as read and skipped, and get no index.
     pub(crate) revoked: Counter,
@@ -185,7 +187,7 @@ impl NodeGauges {
             dead_lettered,
             unsettled,
             recalled: counters.recalled.get(),
-            unknown: counters.unknown.get(),
+            unknown: counters.unknown.get() + counters.found_written.get(),
             retries: counters.retries.get() + self.edges.retries.load(Ordering::Relaxed),
             restarts: counters.restarts.get(),
             elapsed: ended.map_or(running, Duration::from_nanos),

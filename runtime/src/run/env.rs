@@ -11,7 +11,7 @@ use super::counters::{Counter, Counters};
 use super::shared::Run;
 use super::{DRAIN, NodeError, Stop, Waiting};
 use crate::identity::Identity;
-use crate::options::{Config, Role};
+use crate::options::{Config, FailureAction, Role};
 use crate::resilience::{Event, EventKind, Scope};
 use crate::settle::{ItemMeta, claim_of};
 use crate::sync::{Arc, lock};
@@ -78,7 +78,7 @@ impl NodeEnv {
     }
 
     /// This node, and those after it.
-    fn followers(&self) -> impl Iterator<Item = Arc<Self>> {
+    pub(crate) fn followers(&self) -> impl Iterator<Item = Arc<Self>> {
         let followers = self.run.followers_of(self.number);
         let nodes = lock(&self.run.nodes).clone().into_iter();
         (nodes.filter_map(|it| it.upgrade())).filter(move |it| followers.contains(&it.number))
@@ -89,6 +89,14 @@ impl NodeEnv {
         let has_it =
             |node: Arc<Self>| (node.has_written.get()).is_some_and(|it| it(&self.run, item));
         self.run.checkpoint.is_some() && self.followers().any(has_it)
+    }
+
+    /// Whether a message for which it has written a letter stays set aside when it comes again. A
+    /// resume takes such letters back instead.
+    pub(crate) fn keeps_letters(&self) -> bool {
+        self.run.journal.as_ref().is_some_and(|it| it.is_shared())
+            && self.config.on_item_failure == FailureAction::DeadLetter
+            && matches!(self.config.role, Role::Transform | Role::Sink)
     }
 
     /// Tells the nodes after a source that it is about to send an item in a span.

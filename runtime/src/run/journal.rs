@@ -101,7 +101,7 @@ impl Journal {
         lock(&self.state).writers.contains(&node)
     }
 
-    pub(super) fn is_used(&self) -> bool {
+    pub(crate) fn is_used(&self) -> bool {
         lock(&self.state).trimmed.is_some()
     }
 

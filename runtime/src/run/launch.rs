@@ -16,7 +16,7 @@ use super::{
     RunErrorKind,
 };
 use crate::identity::Identity;
-use crate::options::{Config, FailureAction, Role};
+use crate::options::Role;
 use crate::resilience::{NodeScope, Relay, Scope};
 use crate::sync::{Mutex, lock};
 
@@ -62,7 +62,7 @@ pub(super) async fn launch(plan: Plan, relay: &Relay) -> Result<Launch, RunError
         return Err(refuse(checkpoint::NAME, NodeError::invalid(problem)));
     }
     let (opener, resume) = plan.checkpoint.unzip();
-    let resume = resume.map(|open| (open, outline(&plan.nodes, &configs, &names)));
+    let resume = resume.map(|open| (open, outline(&plan.nodes, &names)));
     let quotas = configs.iter().zip(&names);
     let mut accounts =
         Account::all(quotas.filter_map(|(it, name)| Some((it.gate.quota.as_ref()?, &**name))));
@@ -184,7 +184,7 @@ pub(super) async fn launch(plan: Plan, relay: &Relay) -> Result<Launch, RunError
     })
 }
 
-fn outline(nodes: &[NodePlan], configs: &[Config], names: &[Arc<str>]) -> Outline {
+fn outline(nodes: &[NodePlan], names: &[Arc<str>]) -> Outline {
     let named = |role| {
         let nodes = nodes.iter().zip(names);
         nodes
@@ -207,12 +207,9 @@ fn outline(nodes: &[NodePlan], configs: &[Config], names: &[Arc<str>]) -> Outlin
         batched_by.extend((upstream.or(batches.then_some(name))).map(|it| (node.number, it)));
         obscured.extend((stateful.or(upstream)).map(|cause| (name.clone(), cause.clone())));
     }
-    let with_letters = (configs.iter().zip(names))
-        .filter(|(config, _)| config.on_item_failure == FailureAction::DeadLetter);
     Outline {
         ends,
         keyed: keyed(nodes, names),
-        with_letters: with_letters.map(|(_, name)| name.to_string()).collect(),
         sources: named(Role::Source).count(),
         stateful: stateful.is_some(),
         obscured,

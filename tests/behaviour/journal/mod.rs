@@ -76,6 +76,17 @@ async fn in_batches(payments: &[u64], bank: &Bank, books: &Books) -> anyhow::Res
     Ok(())
 }
 
+/// It only reads.
+#[transform]
+async fn check(payment: &u64, faults: &Faults) -> io::Result<u64> {
+    let checked = faults.call(*payment, async { *payment });
+    checked.await.map_err(io::Error::other)
+}
+
+fn checked(input: Pipeline<u64>, faults: Faults, books: &Books) -> Pipeline<u64> {
+    input.then(check(faults).dead_letters(letters(books.clone())))
+}
+
 /// What has come out of all the runs of a job.
 #[derive(Clone, Default)]
 struct Books {
@@ -98,6 +109,10 @@ impl Books {
         let mut paid = sorted(self.receipts.values());
         paid.dedup();
         paid
+    }
+
+    fn verdicts(&self) -> Vec<steadline::Verdict> {
+        Vec::from_iter(self.letters.values().iter().map(|it| it.verdict))
     }
 
     /// A letter that is written again has the same id.

@@ -1,5 +1,6 @@
 //! Workers on a queue, with a store and no checkpoint.
 
+use steadline::Verdict::{Permanent, Unknown};
 use steadline::store::Entry;
 use tokio::time::timeout;
 
@@ -81,4 +82,61 @@ async fn an_entry_may_go_only_once_its_message_is_acknowledged() {
         .filter(|it| it.0 != Entry::Done(Vec::new()));
     assert_eq!(results.filter(|(.., settled)| !settled).count(), 8);
     assert_eq!(queue.waiting().len(), 8);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_that_has_a_letter_is_not_charged_when_it_comes_again() {
+    for way in [Way::Declared, Way::Edge] {
+        for is_upstream in [false, true] {
+            let (store, books, mut bank) = (Memory::default(), Books::default(), Bank::default());
+            // The second delivery would succeed.
+            for mut faults in [Faults::new().poison([1], Permanent), Faults::new()] {
+                bank.faults = Faults::new();
+                if !is_upstream {
+                    std::mem::swap(&mut bank.faults, &mut faults);
+                }
+                let checked = checked(Queue::of(upto(3)).read(), faults, &books);
+                let job = pay(checked, way, 1, &bank, &books);
+                job.store(store.clone()).run().await.unwrap();
+            }
+            assert_eq!(bank.charges.values(), [0, 2], "{way:?}, {is_upstream}");
+            assert_eq!(books.set_aside(), [1]);
+            assert_eq!(books.verdicts(), [Permanent; 2]);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_charged_message_that_comes_again_and_fails_sooner_has_an_unknown_letter() {
+    for way in WAYS {
+        let (store, books, bank) = (Memory::default(), Books::default(), Bank::default());
+        let run = |messages, faults| {
+            let checked = checked(Queue::of(upto(messages)).read(), faults, &books);
+            let job = pay(checked, way, 1, &bank, &books);
+            job.store(store.clone()).run()
+        };
+        run(3, Faults::new()).await.unwrap();
+        let report = run(5, Faults::new().poison([1, 3], Permanent))
+            .await
+            .unwrap();
+        assert_eq!(books.set_aside(), [1, 3], "{way:?}");
+        assert_eq!(books.verdicts(), [Unknown, Permanent]);
+        assert_eq!(report.node("check").unwrap().unknown, 1);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_doubt_moves_from_the_journal_to_its_letter_and_stays_a_doubt() {
+    let (store, books, bank) = (Memory::default(), Books::default(), Bank::default());
+    let run = || {
+        let job = pay(Queue::of(upto(1)).read(), Way::Declared, 1, &bank, &books);
+        job.store(store.clone()).run()
+    };
+    timeout(ms(20), run()).await.unwrap_err();
+    run().await.unwrap();
+    let is_done = |it: &(Entry, u32, bool)| matches!(it.0, Entry::Done(_));
+    assert!(store.disk().entries.values().all(is_done));
+    run().await.unwrap();
+    assert_eq!(bank.charges.values(), [0]);
+    assert_eq!(books.verdicts(), [Unknown; 2]);
 }

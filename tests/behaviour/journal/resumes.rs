@@ -50,6 +50,25 @@ async fn power_cuts_double_no_charge_and_leave_only_the_calls_in_flight_in_doubt
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_charged_item_that_fails_sooner_after_a_resume_has_an_unknown_letter() {
+    for way in WAYS {
+        let (store, bank, books) = (Memory::default(), Bank::default(), Books::default());
+        let job = |faults| {
+            let job = pay(checked(input(400), faults, &books), way, 1, &bank, &books);
+            stored(job, &store)
+        };
+        assert!(kill_after(150, job(Faults::new())).await.is_none());
+        assert!(bank.charges.values().contains(&1));
+        let faults = Faults::new().poison([1, 300], Permanent);
+        job(faults).run().await.unwrap();
+        let letters = books.letters.values().into_iter();
+        let letters = letters.filter(|it| it.node == "check");
+        let letters = Vec::from_iter(letters.map(|it| (it.item, it.verdict)));
+        assert_eq!(letters, [(1, Unknown), (300, Permanent)], "{way:?}");
+    }
+}
+
 #[transform(concurrency = 4, remember)]
 async fn buy(item: &u64, bank: &Bank, stuck: u64) -> io::Result<u64> {
     if *item == stuck {

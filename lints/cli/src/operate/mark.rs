@@ -20,19 +20,8 @@ pub(super) async fn run(place: &Place, args: &Mark, out: &mut impl Write) -> Res
     let (has_journal, has_letters) = place.holds();
     let (mut keys, mut letters, mut replayed) = (Vec::new(), Vec::new(), None);
     if has_journal && let Some((status, _)) = status::read(place).await? {
-        let doubts = status.in_doubt.iter();
-        for doubt in doubts.filter(|it| unseen.remove(&it.key.as_u128())) {
-            // Its letter may exist already. To clear both would have the write made twice.
-            if let Some((node, ..)) = &doubt.origin
-                && status.with_letters.contains(node)
-            {
-                bail!(
-                    "`{node}` sets {} aside as a dead letter; run the job, and mark that letter",
-                    doubt.key
-                );
-            }
-            keys.push(doubt.key);
-        }
+        let doubts = status.in_doubt.iter().map(|it| it.key);
+        keys.extend(doubts.filter(|it| unseen.remove(&it.as_u128())));
     }
     if has_letters {
         let reading = place.letters(true, |found| {

@@ -151,17 +151,28 @@ async fn marks_let_a_job_in_files_go_on() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_write_that_gets_a_letter_cannot_be_cleared_in_the_journal_too() {
-    let (operator, books) = (Operator::new(), Books::default().hanging());
-    let letters = DeadLetterFile::new(operator.path("letters")).sink();
-    let paid = Pipeline::new(numbers(7)).then(pay(books.clone()).dead_letters(letters));
-    let job = paid.to(receipts(books)).checkpoint(operator.path("job"));
-    let stopped = crash(&operator, job).await;
+async fn a_write_that_has_its_letter_cannot_be_cleared_in_the_journal_too() {
+    let (operator, books) = (Operator::new(), Books::default());
+    let job = |books: Books| {
+        let letters = DeadLetterFile::new(operator.path("letters")).sink();
+        let paid = Pipeline::new(numbers(7)).then(pay(books.clone()).dead_letters(letters));
+        paid.to(receipts(books))
+    };
+    let first = job(books.hanging()).checkpoint(operator.path("job"));
+    let stopped = crash(&operator, first).await;
     let key = stopped["in_doubt"][0]["key"].as_str().unwrap();
+
+    // It writes the letters, and is gone before its next save.
+    let rarely = Checkpoint::new(operator.path("job")).every(std::time::Duration::from_secs(3600));
+    let mut next = job(books).checkpoint(rarely);
+    next.control().pause();
+    let run = tokio::spawn(next.run());
+    operator.status_when(|it| it["in_doubt"] == json!([]));
+    run.abort();
+    let status = operator.status_when(|it| it["state"] == "stopped");
+    assert_eq!(status["sources"], stopped["sources"]);
     let mark = format!("mark job not-applied {key}");
-    operator.says(&mark, 2, "run the job, and mark that letter");
-    let status = operator.json("status job").remove(0);
-    assert_eq!(status["in_doubt"], stopped["in_doubt"]);
+    operator.says(&mark, 2, "no write in doubt");
 }
 
 #[tokio::test(flavor = "multi_thread")]
