@@ -297,7 +297,7 @@ fn trickle(gap: Duration) -> Pipeline<u64> {
 #[tokio::test(start_paused = true)]
 async fn a_closed_account_sets_few_items_aside_though_they_come_slowly() {
     for case in cases() {
-        for (gap, letters) in [(2, 0), (4, 1), (60, 5), (280, 7)] {
+        for (gap, letters) in [(2, 0), (4, 1), (60, 5), (400, 8)] {
             let rig = Rig::new(service().poison(5..1000, Permanent));
             let run = rig.run(case.pipeline(&rig, Service::new(), trickle(secs(gap))));
             assert_eq!(run.await.unwrap_err().kind(), RunErrorKind::TooManyFailures);

@@ -27,7 +27,6 @@ use crate::time::Alarm;
 /// A node that has had nothing to do for this long waits no longer for a success. Each wait in vain
 /// doubles the next, so that the waits soon outlast the gaps in a slow input.
 const IDLE: Duration = Duration::from_secs(3);
-const LONGEST_IDLE: Duration = Duration::from_secs(300);
 const MOST_HELD: usize = 10_000;
 /// An input that ends with this many failures and no success fails the run.
 const ALL_FAILED: u64 = 20;
@@ -180,7 +179,7 @@ impl<T> SetAside<T> {
             // No success can come from a source that is waiting for its items to be settled.
             let is_in_vain = || run.is_flushing() || run.ledger.is_held_up_by(usize::MAX);
             if waited >= patience || (waited >= IDLE && is_in_vain()) {
-                self.patience = (progress, (patience * 2).min(LONGEST_IDLE));
+                self.patience = (progress, patience.max(waited * 2));
                 return self.release(u64::MAX);
             }
             let looks = (waited.as_secs() / IDLE.as_secs()) as u32;
