@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use crate::identity::{Identity, Key};
-use crate::run::Outline;
+use crate::run::{Outline, change_of_keys};
 
 const FORMAT: u32 = 1;
 
@@ -71,18 +71,8 @@ impl Saved {
                 "is of a job that has finished, but its output {gone} is gone; delete the checkpoint to write that again"
             ));
         }
-        let (then, now) = (&self.keyed, &outline.keyed);
-        let gone = then.keys().find(|name| !now.contains_key(*name));
-        if let Some((gone, new)) = gone.zip(now.keys().find(|name| !then.contains_key(*name))) {
-            return Some(format!(
-                "was made by a job with `{gone}`, where this one has `{new}`, whose items would get other keys; give it `.name(\"{gone}\")`, or delete the checkpoint to start again"
-            ));
-        }
-        let (name, _) =
-            (then.iter()).find(|(name, steps)| now.get(*name).is_some_and(|it| it != *steps))?;
-        Some(format!(
-            "was made by a job with other `flatten`, `batch` or `merge` steps before `{name}`, which would not know its items again; put them back, or delete the checkpoint to start again"
-        ))
+        let change = change_of_keys(&self.keyed, &outline.keyed)?;
+        Some(format!("{change}, or delete the checkpoint to start again"))
     }
 
     pub(super) fn has_next_job(&self) -> bool {

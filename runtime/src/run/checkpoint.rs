@@ -1,12 +1,12 @@
 //! What a run needs of a checkpoint. It is a trait because checkpoints are an optional feature.
 
 use std::any::Any;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::timeout;
 
+use super::keyed::Keyed;
 use super::shared::Run;
 use super::{BoxFuture, NodeError, RunErrorKind};
 use crate::failure::Failure;
@@ -28,8 +28,8 @@ pub(crate) type OpenCheckpoint = Box<
 pub(crate) struct Outline {
     /// The names of its sources, sinks and nodes with state, sorted.
     pub(crate) ends: Vec<String>,
-    /// Each transform and sink, with the steps before it that make its keys what they are.
-    pub(crate) keyed: BTreeMap<String, String>,
+    /// Of its transforms and sinks.
+    pub(crate) keyed: Keyed,
     pub(crate) sources: usize,
     /// Some node carries state from item to item.
     pub(crate) stateful: bool,

@@ -13,11 +13,12 @@ use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use super::checkpoint::{Found, Moment};
+use super::keyed::{self, Keyed, change_of_keys};
 use super::shared::Run;
 use crate::failure::Failure;
 use crate::identity::{Identity, Key};
 use crate::settle::{ItemMeta, Ledger};
-use crate::store::{Change, Reply, Session, head, read_head};
+use crate::store::{Change, Entry, Reply, Session, head, read_head};
 use crate::sync::{Mutex, lock};
 
 /// Also the time before the first trim, in which what an earlier run left unacknowledged comes again.
@@ -47,6 +48,13 @@ struct State {
     tied: usize,
     /// The watermark below which entries have been removed, once there has been any entry.
     trimmed: Option<u64>,
+    /// Some item's source acknowledges nothing, so it can come again even when the job is complete.
+    has_lasting_entries: bool,
+}
+
+/// The key of the entry that says what the other keys are made from, where no checkpoint does.
+fn names() -> Key {
+    Key::new(Identity::from("the names of a job's nodes"))
 }
 
 impl Journal {
@@ -90,6 +98,24 @@ impl Journal {
             state: Mutex::new(state),
             has_grown: Notify::new(),
         })
+    }
+
+    /// Refuses a job whose items would get other keys than its last run gave them.
+    pub(super) async fn check_keys(&self, now: &Keyed) -> Result<(), Failure> {
+        let found = self.store.apply(vec![(names(), Change::Read)]).await?;
+        let then = match &found[..] {
+            [Some(Entry::Done(bytes))] => keyed::decode(bytes),
+            _ => Keyed::new(),
+        };
+        if let Some(change) = change_of_keys(&then, now) {
+            return Err(self.store.refusal(&format!(
+                "{change}, or use a new store once none of that job's items can come again"
+            )));
+        } else if then != *now {
+            let record = Change::Finish(keyed::encode(now));
+            self.store.apply(vec![(names(), record)]).await?;
+        }
+        Ok(())
     }
 
     /// Whether an item can come twice within this run, or come to another at the same time.
@@ -145,7 +171,7 @@ impl Journal {
                 }
             }
             (None, Some(claim)) => ledger.attach(claim, key),
-            (_, None) => {}
+            (_, None) => lock(&self.state).has_lasting_entries = true,
         }
     }
 
@@ -191,10 +217,19 @@ impl Journal {
 }
 
 impl Run {
-    pub(super) async fn trim_journal(&self) {
+    async fn trim_journal(&self) {
         if let Some(journal) = self.journal.as_ref().filter(|it| it.is_shared()) {
             self.check_store(journal.store.trim().await);
         }
+    }
+
+    /// The whole input is done with, so the store's next job may be another.
+    pub(super) async fn complete_journal(&self) {
+        let is_free = |it: &&Journal| it.is_shared() && !lock(&it.state).has_lasting_entries;
+        if let Some(journal) = self.journal.as_ref().filter(is_free) {
+            journal.store.apply(vec![(names(), Change::Remove)]);
+        }
+        self.trim_journal().await;
     }
 
     pub(super) async fn trim_regularly(self: Arc<Self>) {

@@ -7,6 +7,7 @@ use super::checkpoint::{self, Outline};
 use super::control::{Controlled, Running};
 use super::counters::{Gauges, NodeGauges};
 use super::env::GUARDED;
+use super::keyed::Keyed;
 use super::plan::unique_names;
 use super::quotas::Account;
 use super::shared::Run;
@@ -68,6 +69,8 @@ pub(super) async fn launch(plan: Plan, relay: &Relay) -> Result<Launch, RunError
         Account::all(quotas.filter_map(|(it, name)| Some((it.gate.quota.as_ref()?, &**name))));
     let (mut checkpoint, mut journal) = (None, None);
     if let Some(opener) = opener.or(plan.store) {
+        let roles = [Role::Source, Role::Transform, Role::Sink];
+        let keyed = keyed(&plan.nodes, &names, &roles);
         let opened = async {
             let store = Arc::new(opener.open(resume.is_some()).await?);
             if let Some((open, outline)) = resume {
@@ -75,6 +78,9 @@ pub(super) async fn launch(plan: Plan, relay: &Relay) -> Result<Launch, RunError
             }
             let journal =
                 Journal::open(store, checkpoint.as_ref().map(|it| it.found()), &names).await?;
+            if journal.is_shared() {
+                journal.check_keys(&keyed).await?;
+            }
             for account in &mut accounts {
                 account.update(&journal).await?;
             }
@@ -209,21 +215,21 @@ fn outline(nodes: &[NodePlan], names: &[Arc<str>]) -> Outline {
     }
     Outline {
         ends,
-        keyed: keyed(nodes, names),
+        keyed: keyed(nodes, names, &[Role::Transform, Role::Sink]),
         sources: named(Role::Source).count(),
         stateful: stateful.is_some(),
         obscured,
     }
 }
 
-fn keyed(nodes: &[NodePlan], names: &[Arc<str>]) -> BTreeMap<String, String> {
+fn keyed(nodes: &[NodePlan], names: &[Arc<str>], roles: &[Role]) -> Keyed {
     let (mut steps, mut keyed) = (BTreeMap::<_, String>::new(), BTreeMap::new());
     for (node, name) in nodes.iter().zip(names) {
         let inputs = node.inputs.iter().filter_map(|input| steps.get(input));
         let mut before = String::from_iter(inputs.map(String::as_str));
         if node.settings.renames_items {
             before += &format!(".{}()", node.settings.name);
-        } else if matches!(node.settings.role, Role::Transform | Role::Sink) {
+        } else if roles.contains(&node.settings.role) {
             keyed.insert(name.to_string(), before.clone());
         }
         steps.insert(node.number, before);

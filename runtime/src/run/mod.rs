@@ -7,6 +7,7 @@ mod counters;
 mod env;
 mod error;
 mod journal;
+mod keyed;
 mod launch;
 #[cfg(feature = "config")]
 mod outside;
@@ -34,6 +35,8 @@ pub(crate) use env::{NO_STORE, NodeEnv};
 pub(crate) use error::NodeError;
 pub use error::{RunError, RunErrorKind};
 pub(crate) use journal::Journal;
+#[cfg(feature = "checkpoint")]
+pub(crate) use keyed::change_of_keys;
 pub(crate) use plan::{BranchDone, Fork, NodePlan, Plan, unique_names};
 pub use report::{NodeReport, NodeState, Report};
 #[cfg(any(feature = "checkpoint", all(test, steadline_loom)))]

@@ -141,7 +141,7 @@ impl Supervisor {
         }
         if completed() {
             run.record(Moment::Closed).await;
-            run.trim_journal().await;
+            run.complete_journal().await;
         }
         if let Some(journal) = &run.journal {
             run.check_store(journal.store.end().await);

@@ -80,7 +80,8 @@ async fn an_entry_may_go_only_once_its_message_is_acknowledged() {
         .entries
         .values()
         .filter(|it| it.0 != Entry::Done(Vec::new()));
-    assert_eq!(results.filter(|(.., settled)| !settled).count(), 8);
+    // One more has the names of the nodes.
+    assert_eq!(results.filter(|(.., settled)| !settled).count(), 8 + 1);
     assert_eq!(queue.waiting().len(), 8);
 }
 

@@ -57,6 +57,33 @@ async fn a_key_or_at_least_once_needs_no_store_nor_does_an_input_that_comes_once
     assert_eq!(bank.charges.values().len(), 20);
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_worker_whose_keys_would_change_is_refused_until_its_input_is_done() {
+    let (store, bank, queue) = (Memory::default(), Bank::default(), Queue::of(upto(5)));
+    let job = |input: Pipeline<u64>, name| {
+        let charged = input.then(with_key(bank.clone()).name(name));
+        charged.discard().store(store.clone())
+    };
+    let killed = tokio::time::timeout(ms(5), job(queue.read(), "charge").run());
+    killed.await.unwrap_err();
+
+    let renamed_source = Pipeline::new(messages(queue.clone()).name("orders"));
+    let flattened = queue.read().map(|it| vec![it]).flatten();
+    for (job, fix) in [
+        (job(queue.read(), "pay"), r#"`.name("charge")`"#),
+        (job(renamed_source, "charge"), r#"`.name("messages")`"#),
+        (job(flattened, "charge"), "put them back"),
+    ] {
+        let error = refusal(job, &bank).await;
+        assert!(error.contains(fix), "{error}");
+    }
+
+    let with_one_more = queue.read().then(check(Faults::new()));
+    job(with_one_more, "charge").await.unwrap();
+    job(Queue::of(vec![5]).read(), "pay").await.unwrap();
+    assert_eq!(bank.charges.values(), upto(6));
+}
+
 #[transform]
 async fn swallows(payment: &u64, bank: &Bank) {
     _ = WritePolicy::new().call(|| bank.charge(*payment)).await;
