@@ -6,6 +6,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use steadline::Failure;
 
+use super::TypedHeaders;
+
 /// A message as a source read it, or as a sink will send it.
 ///
 /// `Debug` shows none of its content.
@@ -29,8 +31,7 @@ pub struct Message {
     pub tombstone: bool,
     /// AMQP's other properties.
     pub properties: Properties,
-    /// The headers that were not text, as AMQP encodes them.
-    pub(crate) typed_headers: Vec<(String, Vec<u8>)>,
+    pub(crate) typed_headers: TypedHeaders,
 }
 
 /// The properties that a RabbitMQ message has besides its id and its content type.
@@ -166,8 +167,8 @@ struct Stored {
     tombstone: bool,
     #[serde(default, skip_serializing_if = "Properties::is_empty")]
     properties: Properties,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    typed_headers: Vec<(String, Vec<u8>)>,
+    #[serde(default, skip_serializing_if = "TypedHeaders::is_empty")]
+    typed_headers: TypedHeaders,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -10,6 +10,7 @@ mod identity;
 #[cfg(any(feature = "kafka", feature = "queue"))]
 mod ids;
 mod message;
+mod typed;
 
 pub use self::decode::Decoder;
 pub use self::encode::Encoder;
@@ -23,3 +24,5 @@ pub(crate) use self::identity::COUNTERS;
 pub(crate) use self::identity::identity;
 #[cfg(any(feature = "kafka", feature = "queue"))]
 pub(crate) use self::ids::Ids;
+#[allow(unused_imports, reason = "each broker uses only some of it")]
+pub(crate) use self::typed::{Dialect, TypedHeaders};

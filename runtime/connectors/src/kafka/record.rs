@@ -6,12 +6,12 @@ use rdkafka::Message as _;
 use rdkafka::message::{BorrowedMessage, Header, Headers, OwnedHeaders};
 use steadline::{Identity, Summary};
 
-use crate::broker::{self, Decoder, Message, Rejected};
+use crate::broker::{self, Decoder, Dialect, Message, Rejected, TypedHeaders};
 
 const ID: &str = "message-id";
 const CONTENT_TYPE: &str = "content-type";
 
-/// An empty header that is null and one that is not, as [`Message::typed_headers`] has them.
+/// An empty header that is null and one that is not, as AMQP encodes them.
 const NULL: &[u8] = b"V";
 const EMPTY: &[u8] = b"S\0\0\0\0";
 
@@ -85,10 +85,12 @@ fn message(record: &BorrowedMessage<'_>) -> Message {
     let mut message = Message::new(record.payload().unwrap_or_default());
     message.key = record.key().map(Vec::from);
     message.tombstone = record.payload().is_none();
+    let (mut types, mut has_null) = (TypedHeaders::default(), false);
     for (name, value) in headers(record) {
+        has_null |= value.is_none();
         if value.is_none_or(<[u8]>::is_empty) {
             let kind = value.map_or(NULL, |_| EMPTY);
-            message.typed_headers.push((name.to_owned(), kind.to_vec()));
+            types.push(Dialect::Amqp091, name, kind);
         }
         match (name, value.and_then(|it| str::from_utf8(it).ok())) {
             (ID, Some(id)) => message.id = Some(id.to_owned()),
@@ -98,8 +100,8 @@ fn message(record: &BorrowedMessage<'_>) -> Message {
                 .push((name.to_owned(), value.unwrap_or_default().to_vec())),
         }
     }
-    if message.typed_headers.iter().all(|(_, kind)| kind != NULL) {
-        message.typed_headers.clear();
+    if has_null {
+        message.typed_headers = types;
     }
     message
 }
@@ -141,11 +143,11 @@ pub(super) fn headers_of(message: &Message) -> Option<OwnedHeaders> {
     let others = message.headers.iter().map(|(name, it)| (&**name, &**it));
     let all = others.chain(fields);
     let count = all.clone().count();
-    // A name may come more than once, so each type is used up in its turn.
-    let mut types = Vec::from_iter(&message.typed_headers);
+    let mut types = message.typed_headers.clone();
     let mut is_null = |key: &str| {
-        let place = types.iter().position(|(name, _)| name == key);
-        place.is_some_and(|place| types.remove(place).1 == NULL)
+        types
+            .take(Dialect::Amqp091, key)
+            .is_some_and(|it| it == NULL)
     };
     let insert = |all: OwnedHeaders, (key, value): (&str, &[u8])| {
         let value = Some(value).filter(|it| !(it.is_empty() && is_null(key)));

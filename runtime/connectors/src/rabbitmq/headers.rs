@@ -8,7 +8,7 @@ use steadline::Verdict;
 
 use super::wire::short;
 use crate::Error;
-use crate::broker::{COUNTERS, Message};
+use crate::broker::{COUNTERS, Dialect, Message, TypedHeaders};
 
 /// A message's properties must fit in one frame, which is 128 KiB on a broker as it comes.
 const MAX_HEADERS: usize = 64 * 1024;
@@ -39,7 +39,9 @@ pub(super) fn read(table: &FieldTable, message: &mut Message) {
         if !matches!(value, AMQPValue::LongString(_))
             && let Ok(encoded) = gen_value(value)(Vec::new().into())
         {
-            message.typed_headers.push((name.clone(), encoded.write));
+            message
+                .typed_headers
+                .push(Dialect::Amqp091, &name, &encoded.write);
         }
         message.headers.push((name, bytes(value)));
     }
@@ -48,13 +50,12 @@ pub(super) fn read(table: &FieldTable, message: &mut Message) {
 /// A header gets back the type that it was read with, unless it has been changed since.
 pub(super) fn write(
     headers: Vec<(String, Vec<u8>)>,
-    typed: &[(String, Vec<u8>)],
+    mut typed: TypedHeaders,
 ) -> Result<FieldTable, Error> {
     let refuse = |words| Err(Error::new(Verdict::Permanent, words));
     let (mut table, mut size) = (FieldTable::default(), 0);
     for (name, value) in headers {
-        let original = typed.iter().find(|(other, _)| *other == name);
-        let original = original.and_then(|(_, encoded)| {
+        let original = typed.take(Dialect::Amqp091, &name).and_then(|encoded| {
             let (_, original) = parse_value(&encoded[..]).ok()?;
             (bytes(&original) == value).then_some((original, encoded.len()))
         });

@@ -180,7 +180,7 @@ impl Outgoing {
             .timestamp
             .into_iter()
             .fold(properties, BasicProperties::with_timestamp);
-        let headers = headers::write(message.headers, &message.typed_headers)?;
+        let headers = headers::write(message.headers, message.typed_headers)?;
         if !headers.inner().is_empty() {
             properties = properties.with_headers(headers);
         }

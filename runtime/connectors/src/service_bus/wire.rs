@@ -11,14 +11,11 @@ use steadline::{Identity, Verdict};
 use uuid::Uuid;
 
 use super::Error;
-use crate::broker::Message;
+use crate::broker::{Dialect, Message, TypedHeaders};
 use crate::queue::Delivery;
 
 /// The most characters in a message's id or its session's.
 const MAX_ID: usize = 128;
-
-/// Begins a typed header in AMQP 1.0. None in RabbitMQ's AMQP begins so.
-const TYPED: &[u8] = b"\0";
 
 /// The service takes a link for one that it has already if their names are the same.
 pub(super) fn link_name() -> String {
@@ -55,9 +52,9 @@ fn untyped(bytes: Vec<u8>) -> SimpleValue {
 }
 
 /// A header as it was read, unless its value has been changed since.
-fn original(typed: &[(String, Vec<u8>)], name: &str, value: &[u8]) -> Option<SimpleValue> {
-    let (_, encoded) = typed.iter().find(|(other, _)| other == name)?;
-    let original: SimpleValue = serde_amqp::from_slice(encoded.strip_prefix(TYPED)?).ok()?;
+fn original(typed: &mut TypedHeaders, name: &str, value: &[u8]) -> Option<SimpleValue> {
+    let encoded = typed.take(Dialect::Amqp10, name)?;
+    let original: SimpleValue = serde_amqp::from_slice(&encoded).ok()?;
     (bytes(original.clone().into()) == value).then_some(original)
 }
 
@@ -100,8 +97,7 @@ pub(super) fn read<Receipt>(
         if untyped(plain.clone()) != value
             && let Ok(encoded) = serde_amqp::to_vec(&value)
         {
-            let typed = [TYPED, &encoded].concat();
-            message.typed_headers.push((name.clone(), typed));
+            message.typed_headers.push(Dialect::Amqp10, &name, &encoded);
         }
         message.headers.push((name, plain));
     }
@@ -119,7 +115,7 @@ pub(super) fn read<Receipt>(
     }
 }
 
-pub(super) fn write(from: Message) -> Result<amqp::Message<Data>, Error> {
+pub(super) fn write(mut from: Message) -> Result<amqp::Message<Data>, Error> {
     let unfit = |words| Error::new(Verdict::Permanent, words);
     let key = from.key.map(String::from_utf8).transpose();
     let key = key.map_err(|_| unfit("a message's key must be text for Service Bus"))?;
@@ -144,7 +140,7 @@ pub(super) fn write(from: Message) -> Result<amqp::Message<Data>, Error> {
         ..Default::default()
     };
     let headers = from.headers.into_iter().map(|(name, value)| {
-        let original = original(&from.typed_headers, &name, &value);
+        let original = original(&mut from.typed_headers, &name, &value);
         (name, original.unwrap_or_else(|| untyped(value)))
     });
     let message = amqp::Message::builder()

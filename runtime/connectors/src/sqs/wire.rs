@@ -15,7 +15,7 @@ use steadline::Verdict;
 use twox_hash::XxHash3_128;
 
 use super::Error;
-use crate::broker::Message;
+use crate::broker::{Dialect, Message};
 
 const ID: &str = "steadline-message-id";
 const CONTENT_TYPE: &str = "content-type";
@@ -56,17 +56,15 @@ fn usual_type(value: &[u8]) -> &'static str {
     text(value).map_or("Binary", |_| "String")
 }
 
-/// A header's type and its value, for [`Message::typed_headers`]. No other broker's begins so.
+/// A header's type and its value, as a message keeps them.
 fn typed(data_type: &str, value: &[u8]) -> Vec<u8> {
-    [b"\x01", data_type.as_bytes(), b"\0", value].concat()
+    [data_type.as_bytes(), b"\0", value].concat()
 }
 
 /// Takes the type with which a header was read, unless its value has been changed since.
 fn take_type(message: &mut Message, name: &str, value: &[u8]) -> Option<String> {
-    let mut own =
-        (message.typed_headers).extract_if(.., |it| it.0 == name && it.1.starts_with(b"\x01"));
-    let (_, typed) = own.next()?;
-    let data_type = typed[1..].strip_suffix(value)?.strip_suffix(b"\0")?;
+    let typed = message.typed_headers.take(Dialect::Sqs, name)?;
+    let data_type = typed.strip_suffix(value)?.strip_suffix(b"\0")?;
     String::from_utf8(data_type.to_vec())
         .ok()
         .filter(|it| !it.contains('\0'))
@@ -192,7 +190,9 @@ pub(super) fn incoming(it: Received, is_fifo: bool) -> Message {
     message.key = message.key.or(group);
     message.body = it.body.unwrap_or_default().into();
     message.headers.splice(..0, attributes);
-    message.typed_headers.append(&mut types);
+    for (name, typed) in types {
+        message.typed_headers.push(Dialect::Sqs, &name, &typed);
+    }
     // SQS keeps no order among them, and a message's identity depends on one.
     message.headers.sort_by(|a, b| a.0.cmp(&b.0));
     message
