@@ -197,20 +197,19 @@ fn packages<'a>(metadata: &'a Metadata, selection: &Selection) -> Result<Vec<&'a
 /// Whether `package` may turn on a feature of Steadline. Cargo unifies features, so one is enough.
 fn enables(package: &Package, feature: &str) -> bool {
     package.dependencies.iter().any(|dependency| {
-        let asked = match (dependency.name.as_str(), feature) {
-            ("steadline", _) => feature,
-            ("steadline-connectors", "reqwest") => "http",
-            ("steadline-connectors", "tokio-postgres") => "postgres",
+        let asked: &[&str] = match (dependency.name.as_str(), feature) {
+            ("steadline", _) => &[feature],
+            ("steadline-connectors", "reqwest") => &["http", "plain-http"],
+            ("steadline-connectors", "tokio-postgres") => &["postgres"],
             _ => return false,
         };
         let name = dependency.rename.as_deref().unwrap_or(&dependency.name);
-        let forwarded = [format!("{name}/{asked}"), format!("{name}?/{asked}")];
-        dependency.features.iter().any(|enabled| enabled == asked)
-            || package
-                .features
-                .values()
-                .flatten()
-                .any(|enabled| forwarded.contains(enabled))
+        asked.iter().any(|asked| {
+            let forwarded = [format!("{name}/{asked}"), format!("{name}?/{asked}")];
+            let mut own = package.features.values().flatten();
+            dependency.features.iter().any(|enabled| enabled == asked)
+                || own.any(|enabled| forwarded.contains(enabled))
+        })
     })
 }
 

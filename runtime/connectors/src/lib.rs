@@ -18,7 +18,7 @@ pub mod dead_letters;
     feature = "broker",
     feature = "cosmos",
     feature = "files",
-    feature = "http",
+    feature = "plain-http",
     feature = "mongodb",
     feature = "sql"
 ))]
@@ -29,12 +29,12 @@ pub mod documents;
 mod file;
 #[cfg(feature = "files")]
 pub mod files;
-#[cfg(feature = "http")]
+#[cfg(feature = "plain-http")]
 pub mod http;
 #[cfg(any(
     feature = "broker",
     feature = "cosmos",
-    feature = "http",
+    feature = "plain-http",
     feature = "jsonl",
     feature = "postgres"
 ))]
@@ -62,7 +62,7 @@ mod redact;
     feature = "broker",
     feature = "cosmos",
     feature = "csv",
-    feature = "http",
+    feature = "plain-http",
     feature = "jsonl",
     feature = "postgres"
 ))]
@@ -79,7 +79,7 @@ pub mod sqs;
     feature = "broker",
     feature = "cosmos",
     feature = "files",
-    feature = "http",
+    feature = "plain-http",
     feature = "mongodb",
     feature = "postgres"
 ))]

@@ -46,9 +46,9 @@ impl<'a, T> Line<'a, T> {
             attempts: letter.attempts,
             verdict: letter.verdict.name(),
             error: redact(format!("{:#}", letter.error)),
-            #[cfg(feature = "http")]
+            #[cfg(feature = "plain-http")]
             reply: crate::http::excerpt::excerpt(&letter.error, redact),
-            #[cfg(not(feature = "http"))]
+            #[cfg(not(feature = "plain-http"))]
             reply: None,
             key: (letter.key.filter(|_| letter.verdict == Verdict::Unknown))
                 .map(|it| it.to_string()),

@@ -11,7 +11,9 @@ use steadline::{Failure, Summary, Verdict};
 use super::credentials::Renewer;
 use super::hosts::Hosts;
 use super::{Credentials, Error, Request, Resilience};
-use crate::kit::{CONNECT_TIMEOUT, Tls, tls_settings};
+use crate::kit::CONNECT_TIMEOUT;
+#[cfg(feature = "http")]
+use crate::kit::{Tls, tls_settings};
 
 /// An HTTP client. Make one and clone it: the clones share connections, and what is known of each host.
 #[derive(Clone)]
@@ -68,6 +70,7 @@ impl Client {
             timeout: None,
             idle_timeout: Duration::from_secs(60),
             renewer: None,
+            #[cfg(feature = "http")]
             tls: Tls::default(),
             only_http2: false,
         }
@@ -99,6 +102,7 @@ pub struct Builder {
     timeout: Option<Duration>,
     idle_timeout: Duration,
     renewer: Option<Renewer>,
+    #[cfg(feature = "http")]
     tls: Tls,
     only_http2: bool,
 }
@@ -187,6 +191,7 @@ impl Builder {
         self.transport(|it| it.connect_timeout(timeout))
     }
 
+    #[cfg(feature = "http")]
     tls_settings!();
 
     /// Uses `proxy` in place of those that the environment names.
@@ -230,12 +235,15 @@ impl Builder {
             let problem = "an idempotency key cannot be a default header, or the service would take every write for the first";
             return Err(Error::setting(problem));
         }
-        let mut tls = self.tls.client_config()?;
-        tls.alpn_protocols.push(b"h2".into());
-        if !self.only_http2 {
-            tls.alpn_protocols.push(b"http/1.1".into());
+        #[cfg(feature = "http")]
+        {
+            let mut tls = self.tls.client_config()?;
+            tls.alpn_protocols.push(b"h2".into());
+            if !self.only_http2 {
+                tls.alpn_protocols.push(b"http/1.1".into());
+            }
+            self.transport = self.transport.tls_backend_preconfigured(tls);
         }
-        let transport = self.transport.tls_backend_preconfigured(tls);
         let unusable = |cause| {
             Error::of(
                 Verdict::Fatal,
@@ -243,7 +251,7 @@ impl Builder {
             )
         };
         Ok(Client(Arc::new(Shared {
-            transport: transport.build().map_err(unusable)?,
+            transport: self.transport.build().map_err(unusable)?,
             hosts: Hosts::new(self.resilience),
             headers: self.headers,
             renewer: self.renewer,

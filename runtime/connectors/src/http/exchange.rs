@@ -53,6 +53,10 @@ impl Exchange<'_> {
         let mut request = self.request();
         let (mut hops, mut abroad) = (0, false);
         loop {
+            if !cfg!(feature = "http") && request.url().scheme() == "https" {
+                let words = "HTTPS needs the feature `http`, and only `plain-http` is on";
+                return Err(self.failed(Verdict::Fatal, Summary::new(words)));
+            }
             let sent = transport.execute(request).await;
             let mut reply = sent.map_err(|error| self.not_answered(error, hops))?;
             let Some(target) = self.location(&reply) else {
