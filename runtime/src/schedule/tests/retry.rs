@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::failure::{Fault, Stamp};
-use crate::resilience::Query;
+use crate::resilience::{Query, RateLimiter};
 
 fn first_failure(node: Settings, failure: Failure, kept: bool) -> String {
     let mut it = node.given(1).then(Supply::None).unpaced().started();
@@ -146,6 +146,16 @@ fn a_throttle_sets_the_pace_unless_an_edge_has_done_so() {
     };
     assert!(pace_after(false).is_some());
     assert!(pace_after(true).is_none());
+}
+
+#[test]
+fn the_first_throttle_tells_the_pace_of_each_call_in_flight_and_its_own() {
+    let mut it = strict(3).given(3).started();
+    it.fails(1, wait_for(50));
+    let expected = RateLimiter::of(None, false);
+    expected.throttled(None, Some(ms(50)), 3, it.clock().now());
+    let told = it.machine.config.gate.limiter.as_ref().unwrap();
+    assert_eq!(format!("{told:?}"), format!("{expected:?}"));
 }
 
 #[test]
