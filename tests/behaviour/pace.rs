@@ -149,45 +149,60 @@ async fn probing_for_more_never_goes_past_rate_limit() {
     assert!(calls.windows(2).all(|it| it[1].at - it[0].at >= ms(100)));
 }
 
+/// The part of the copy that gets less, from when the second begins until the `end`.
+async fn smaller_part(service: &Service, second: Duration, end: Duration) -> f64 {
+    let copies = [Rig::default(), Rig::default()];
+    let run = async |copy: &Rig, seed| {
+        let node = ask(Faults::new(), service.clone()).concurrency(Concurrency::AUTO);
+        copy.run(numbers(u64::MAX).seed(seed).then(node)).await
+    };
+    let mut head_start = 0;
+    let late = async {
+        sleep(second).await;
+        head_start = copies[0].rows().len();
+        run(&copies[1], 2).await
+    };
+    let both = async { tokio::join!(run(&copies[0], 1), late) };
+    timeout(end, both).await.unwrap_err();
+    let (first, second) = (copies[0].rows().len() - head_start, copies[1].rows().len());
+    first.min(second) as f64 / (first + second) as f64
+}
+
 #[tokio::test(start_paused = true)]
 async fn two_copies_that_share_a_limit_each_get_a_fair_part() {
-    let limits = [
-        Limit::token_bucket(50.0, 10),
-        Limit::fixed_window(250, secs(5)),
-    ];
-    for limit in limits
-        .into_iter()
-        .flat_map(|it| [it.clone().naming_the_wait(), it])
-    {
-        let service = limited(limit.clone());
-        let copies = [Rig::default(), Rig::default()];
-        let run = async |copy: &Rig, start| {
-            sleep(start).await;
-            let node = ask(Faults::new(), service.clone()).concurrency(Concurrency::AUTO);
-            copy.run(numbers(u64::MAX).seed(1).then(node)).await
-        };
-        let both = async { tokio::join!(run(&copies[0], secs(0)), run(&copies[1], secs(12))) };
-        timeout(secs(132), both).await.unwrap_err();
-        // The first had 600 to itself, and 6,000 were to be had from then on.
-        let parts = [copies[0].rows().len() - 600, copies[1].rows().len()];
-        assert!(parts.iter().all(|it| *it > 1800), "{limit:?}: {parts:?}");
+    for (limit, rate) in [
+        (Limit::token_bucket(50.0, 10), 50),
+        (Limit::token_bucket(135.0, 22), 135),
+        (Limit::token_bucket(163.0, 5), 163),
+        (Limit::fixed_window(250, secs(5)), 50),
+        (Limit::fixed_window(254, secs(2)), 127),
+    ] {
+        for limit in [limit.clone().naming_the_wait(), limit] {
+            let service = limited(limit.clone());
+            let part = smaller_part(&service, secs(12), secs(120)).await;
+            let (served, calls) = (service.served(), service.calls());
+            assert!(part > 0.3, "{limit:?}: {part}");
+            assert!(served > 100 * rate, "{limit:?}: {served}");
+            assert!(calls < served * 8 / 7, "{limit:?}: {calls} for {served}");
+        }
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_late_copy_gets_its_part_of_a_large_quota() {
     let service = limited(Limit::fixed_window(1500, secs(30)).naming_the_wait());
-    let copies = [Rig::default(), Rig::default()];
-    let run = async |copy: &Rig, start| {
-        sleep(start).await;
-        let node = ask(Faults::new(), service.clone()).concurrency(Concurrency::AUTO);
-        copy.run(numbers(u64::MAX).seed(1).then(node)).await
-    };
-    let both = async { tokio::join!(run(&copies[0], secs(0)), run(&copies[1], secs(45))) };
-    timeout(secs(359), both).await.unwrap_err();
-    // The first had 3,000 to itself, and 15,000 were to be had from then on.
-    let parts = [copies[0].rows().len() - 3000, copies[1].rows().len()];
-    assert!(parts.iter().all(|it| *it > 5000), "{parts:?}");
+    let part = smaller_part(&service, secs(45), secs(359)).await;
+    assert!(part > 0.34, "{part}");
+    assert!(service.served() > 17_000, "{}", service.served());
+}
+
+#[tokio::test(start_paused = true)]
+async fn two_copies_waste_few_calls_on_a_small_window_that_names_no_wait() {
+    let service = limited(Limit::fixed_window(77, secs(7)));
+    let part = smaller_part(&service, secs(60), secs(600)).await;
+    let (served, calls) = (service.served(), service.calls());
+    assert!(part > 0.3, "{part}");
+    assert!(calls < served * 12 / 10, "{calls} for {served}");
 }
 
 #[tokio::test(start_paused = true)]
@@ -195,6 +210,7 @@ async fn throttles_that_come_at_random_hardly_slow_a_job() {
     for (limit, least) in [
         (Limit::NONE, secs(10)),
         (Limit::token_bucket(100.0, 20), secs(60)),
+        (Limit::token_bucket(20.0, 10), secs(300)),
     ] {
         let faults = Faults::new().randomly(0.08, 1, Throttled(None));
         let node = ask(faults, limited(limit)).concurrency(60);

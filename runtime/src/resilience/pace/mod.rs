@@ -4,57 +4,65 @@
 //! has given all it will, so the calls that it took are its rate. The pace is set just under that,
 //! stays there for a *plateau*, and then grows ever faster, in case the limit has risen.
 //!
-//! A throttle that comes before the pace has grown, and that no [`trial`] explains, is a *surprise*:
-//! the limit has fallen, another caller shares it, or the service throttles at random. Surprises
-//! shorten the plateau, and make the pace put up with a share of throttles. A fast pace falls further
-//! at each than a slow one, so callers that share a limit drift towards equal parts of it.
+//! A throttle that comes before the pace has grown, or that shows a lower rate than the last, is a
+//! *surprise*: the limit has fallen, another caller shares it, or the service throttles at random,
+//! which is for [`noise`] to tell.
+//!
+//! Callers that share a limit each measure only the part that they have, so any split would last.
+//! Surprises therefore make a pace *yield* a share of its rate, which is larger the faster it is, and
+//! then *climb* by a share each second, which is the same for all. The faster caller gives up more than
+//! it wins back, until the parts are equal.
 //!
 //! The figures here work together. `benches/pace.rs` shows what a change to one does.
 
+mod noise;
 mod taken;
 mod trial;
 
 use std::mem;
 use std::time::Duration;
 
+use noise::Noise;
 use taken::Taken;
 use tokio::time::Instant;
 use trial::Answers;
 
 /// The first pace, in calls a second.
 const GUESS: f64 = 160.0;
-/// A plateau has this many calls, and then lasts this many seconds and this many of the last wait.
-const PLATEAU_CALLS: f64 = 50.0;
-const PLATEAU: f64 = 0.66;
-const PLATEAU_WAITS: f64 = 50.0;
-/// Surprises bring those calls down to this many seconds' worth, and no fewer than this. Otherwise the
-/// slower of two callers would take longer to grow, and so stay slower.
-const BRIEF: f64 = 0.25;
-const BRIEF_CALLS: f64 = 4.0;
-/// The timed part of a plateau has at most this many calls for each call that was measured.
-const TRUSTED: f64 = 60.0;
-/// The most surprises that are remembered, and what is left of them after an expected throttle.
+/// A plateau has at least this many calls. It lasts this many seconds, and this many of the last wait.
+const PLATEAU_CALLS: f64 = 46.0;
+const PLATEAU: f64 = 1.1;
+const PLATEAU_WAITS: f64 = 38.0;
+/// Those waits, and what a pace yields, are given for this rate. They shrink with a root of the rate.
+const TYPICAL_RATE: f64 = 100.0;
+/// A plateau has at most this many calls for each call that was measured.
+const TRUSTED: f64 = 48.0;
+/// The most surprises that are remembered.
 const MOST_SURPRISES: f64 = 5.0;
-const FADE: f64 = 0.68;
-/// A service that has taken no call for this many seconds is closed, and not busy with another caller.
-const CLOSED: f64 = 0.5;
+/// After this many, no limit that the caller has to itself would fit the answers.
+const TRIAL_SURPRISES: f64 = 1.5;
+/// A rate that is lower than the last by this share is a surprise.
+const SLIP: f64 = 0.05;
 /// What each surprise leaves of the plateau, and what it takes off the rate that the latest calls suggest.
 const IMPATIENCE: f64 = 0.72;
 const DISTRUST: f64 = 0.14;
 /// A pace falls at once by about this share for each unit of its square root, and for idle time.
 const FALL: f64 = 0.013;
-/// At most, this share of the calls and this many more may be throttled before the pace is cut.
-const NOISE: f64 = 0.3;
-const EXCESS: f64 = 5.6;
 /// With no named wait, a measure needs this many calls, and seconds for their answers to come.
 const SAMPLE_CALLS: f64 = 12.0;
 const SAMPLE: f64 = 0.1;
-/// A wait of this length shows a window, and so does one of a second after a steady ration.
-const WINDOW_WAIT: f64 = 1.5;
+/// A rest is the time for which the service has taken no call, divided by this plus the surprises.
+const PROBES: f64 = 2.4;
+/// A window is left alone for this share of the time for which it was shut before.
+const SURELY_SHUT: f64 = 0.45;
 /// A steady ration is used up within this share of the wait that followed it.
 const HURRY: f64 = 0.45;
-/// A caller's part of a shared ration goes at the geometric mean of its own rate and this one.
+/// A caller's part of a shared ration goes at the geometric mean of its own rate and this one, and at
+/// least this many times as fast as its own.
 const COMMON_RATE: f64 = 500.0;
+const HASTE: f64 = 1.4;
+/// After this many surprises, a long wait shows a ration even if the pace had grown.
+const CROWDED: f64 = 2.9;
 /// No two calls are held further apart than this, unless the service names a wait.
 const LONGEST_REST: f64 = 10.0;
 
@@ -72,19 +80,27 @@ struct Manner {
     rounding: f64,
     /// A smaller ration is not worth the throttles that a hurry costs.
     least_ration: f64,
-    /// How far each surprise takes a plateau towards a [`BRIEF`] one.
-    haste: f64,
+    /// A wait of this length shows a window, and so does one of a second after a steady ration.
+    window_wait: f64,
+    /// After the most surprises: the share that a pace yields, and the share that it climbs each second.
+    yields: f64,
+    climb: f64,
+    /// What is left of the surprises after an expected throttle.
+    fade: f64,
 }
 
 /// A bare throttle costs one call.
 const BARE: Manner = Manner {
-    margin: 0.04,
-    growth: 0.0114,
+    margin: 0.033,
+    growth: 0.0088,
     steepness: 3.0,
     ramp: 1.3,
     rounding: 0.0,
     least_ration: 700.0,
-    haste: 0.5,
+    window_wait: 0.6,
+    yields: 0.1,
+    climb: 0.08,
+    fade: 0.81,
 };
 
 /// One that names a wait stops them all.
@@ -95,7 +111,10 @@ const NAMED: Manner = Manner {
     ramp: 1.1,
     rounding: 0.75,
     least_ration: 150.0,
-    haste: 0.0,
+    window_wait: 1.5,
+    yields: 0.24,
+    climb: 0.015,
+    fade: 0.7,
 };
 
 /// What the service took between two throttles. Times are in seconds, here and below.
@@ -125,8 +144,14 @@ struct Pace {
     since: Instant,
     /// For how long the service then took no call, or asked for none.
     waited: f64,
+    /// The same, for the pace before.
+    waited_before: f64,
     ration: Option<Ration>,
+    /// The rate to begin at, and what it would be had the pace not yielded.
     base: f64,
+    unyielded: f64,
+    /// How many calls a second each call adds.
+    climb: f64,
     /// In calls.
     plateau: f64,
     /// How many calls had been taken at the latest throttle.
@@ -146,46 +171,73 @@ impl Pace {
 
     fn set_wait(&mut self, waited: f64, moment: f64, surprises: f64) {
         self.waited = waited;
-        self.base = self.level().unwrap_or(GUESS);
-        if let Some(Ration { calls, is_steady }) = self.ration
-            && (waited > WINDOW_WAIT || (is_steady && waited >= 1.0))
-        {
-            if let Some(measure) = self.measure.as_ref().filter(|_| !is_steady) {
-                // The faster caller gets more of each window, so the parts draw together.
-                let part = calls / (measure.took + waited);
-                self.base = (part * COMMON_RATE).sqrt().max(part);
-            } else if calls > self.manner.least_ration {
-                // Spread evenly, the job's last ration would take as long as each of the others.
-                self.base = self.base.max(calls / moment.min(HURRY * waited));
-            }
-        }
-        let seconds = PLATEAU + PLATEAU_WAITS * waited.min(moment);
+        let level = self.level().unwrap_or(GUESS);
+        let size = (level / TYPICAL_RATE).sqrt();
+        let (rate, crowding) = match self.rate_in_window(level, moment) {
+            Some(rate) => (rate, 0.0),
+            None => (level, surprises / MOST_SURPRISES),
+        };
+        self.unyielded = rate;
+        self.base = rate / (1.0 + crowding * self.manner.yields * size);
+        self.climb = crowding * self.manner.climb;
+
+        // A slow caller must not wait longer to grow than a fast one, or it would stay slow.
+        let seconds = PLATEAU + PLATEAU_WAITS * waited.min(moment) * size.sqrt();
         let trusted = self.measure.as_ref().map_or(0.0, |it| TRUSTED * it.calls);
-        let brief = (self.base * BRIEF).clamp(BRIEF_CALLS, PLATEAU_CALLS);
-        let haste = (surprises * self.manner.haste).min(1.0);
-        let least = PLATEAU_CALLS + (brief - PLATEAU_CALLS) * haste;
-        self.plateau = (least + trusted.min(self.base * seconds)) * IMPATIENCE.powf(surprises);
+        let patience = IMPATIENCE.powf(surprises);
+        self.plateau =
+            (trusted.min(self.base * seconds) * patience).max(PLATEAU_CALLS * patience.sqrt());
+    }
+
+    /// How fast to use the next ration, if the wait shows that the limit is a window.
+    fn rate_in_window(&self, level: f64, moment: f64) -> Option<f64> {
+        let (Ration { calls, is_steady }, waited) = (self.ration?, self.waited);
+        if waited <= self.manner.window_wait && !(is_steady && waited >= 1.0) {
+            return None;
+        }
+        Some(match self.measure.as_ref().filter(|_| !is_steady) {
+            // The faster caller gets more of each window, so the parts draw together.
+            Some(measure) => {
+                let part = calls / (measure.took + waited);
+                (part * COMMON_RATE).sqrt().max(part * HASTE)
+            }
+            // Spread evenly, the job's last ration would take as long as each of the others.
+            None if calls > self.manner.least_ration => {
+                level.max(calls / moment.min(HURRY * waited))
+            }
+            None => level,
+        })
+    }
+
+    /// How long to leave a service that has taken no call for the time `silent`.
+    fn rest_after(&self, silent: f64, is_shut: bool, surprises: f64) -> f64 {
+        let expected = f64::from(is_shut) * self.waited_before * SURELY_SHUT - silent;
+        // Another caller would get what a long rest leaves.
+        expected.max(silent / (PROBES + surprises))
     }
 
     /// The share of a window in which the service took no call, if this caller has it alone.
     fn idle(&self) -> f64 {
-        let is_alone = self.waited > WINDOW_WAIT && self.ration.is_some_and(|it| it.is_steady);
+        let is_alone =
+            self.waited > NAMED.window_wait && self.ration.is_some_and(|it| it.is_steady);
         let measure = self.measure.as_ref().filter(|_| is_alone);
         measure.map_or(0.0, |it| self.waited / (it.took + self.waited))
-    }
-
-    /// The logarithm of how much a measured pace has grown.
-    fn growth(&self, taken: f64) -> f64 {
-        self.manner.growth * (taken / self.plateau).powf(self.manner.steepness)
     }
 
     /// No pace grows faster than a guess.
     fn rate(&self, taken: f64) -> f64 {
         let guess = self.base + self.manner.ramp * taken;
-        match self.measure {
-            Some(_) => guess.min(self.base * self.growth(taken).exp()),
-            None => guess,
+        if self.measure.is_none() {
+            return guess;
         }
+        let growth = self.manner.growth * (taken / self.plateau).powf(self.manner.steepness);
+        guess.min((self.base + self.climb * taken) * growth.exp())
+    }
+
+    /// Whether it is clearly faster than the measure called for.
+    fn has_grown(&self, taken: f64) -> bool {
+        let mark = self.unyielded * (1.0 + self.manner.margin / 2.0);
+        self.measure.is_some() && self.rate(taken) >= mark
     }
 }
 
@@ -196,14 +248,13 @@ pub(super) struct Pacer {
     taken: Taken,
     /// The calls that led to the first pace, and when they ran into the limit.
     opening: Option<(Taken, Instant)>,
-    /// Kept only until a pace has held.
+    /// Kept only until a pace has held, or has met surprises.
     answers: Answers,
-    has_held: bool,
+    is_trial_over: bool,
     first_call: Option<Instant>,
     /// When a throttle was last acted on. The calls then in flight say nothing new.
     acted: Option<Instant>,
-    /// How many recent throttles are beyond the share that is put up with.
-    excess: f64,
+    noise: Noise,
     surprises: f64,
 }
 
@@ -223,10 +274,10 @@ impl Pacer {
     pub(super) fn called(&mut self, now: Instant) {
         self.first_call.get_or_insert(now);
         self.taken.add(now);
-        if !self.has_held {
+        if !self.is_trial_over {
             self.answers.add(now);
         }
-        self.excess = (self.excess - NOISE * self.doubt()).max(0.0);
+        self.noise.called();
         if let Some(pace) = &mut self.pace {
             pace.rest /= 3.0;
         }
@@ -248,10 +299,9 @@ impl Pacer {
         }
         let (began, wait) = (began.unwrap_or(now), wait.as_secs_f64());
         self.taken.refuse(began);
-        self.excess = (self.excess + 1.0).min(EXCESS);
         let taken = self.taken.count_by(began);
         let is_shut = taken == 0.0 && self.pace.is_some();
-        let is_noise = wait == 0.0 && !is_shut && self.excess < EXCESS * self.doubt().sqrt();
+        let is_noise = !is_shut && self.noise.excuses(taken) && wait == 0.0;
         if is_noise || Some(began) <= self.acted {
             return None;
         }
@@ -266,10 +316,9 @@ impl Pacer {
             if wait == 0.0 && mem::replace(&mut pace.taken_before, taken) >= taken {
                 // Long enough for the next call's answer to come before another call is made.
                 let least = 3.0 * seconds(began, now).max(0.003);
-                // Another caller would get what a long rest leaves.
-                let is_shared = self.surprises > 1.0 && !(is_shut && elapsed > CLOSED);
-                let part = if is_shared { 12.0 } else { 4.0 };
-                pace.rest = (elapsed / part).min(moment / 2.0).max(least);
+                let silent = seconds(self.taken.last_by(began).unwrap_or(pace.since), now);
+                let rest = pace.rest_after(silent, is_shut, self.surprises);
+                pace.rest = rest.min(moment / 2.0).max(least);
             }
             if is_shut || (wait == 0.0 && (taken < SAMPLE_CALLS || elapsed < SAMPLE)) {
                 return Some(self.gap());
@@ -283,31 +332,18 @@ impl Pacer {
         self.pace.as_ref()?.level()
     }
 
-    /// From 0 to 1: how little one throttle says about the pace.
-    fn doubt(&self) -> f64 {
-        match self.pace.as_ref().is_some_and(|it| it.measure.is_some()) {
-            true => self.surprises / MOST_SURPRISES,
-            false => 1.0,
-        }
-    }
-
     /// A call that began at `end` has run into the limit.
     fn set_pace(&mut self, end: Instant, wait: f64, moment: f64, now: Instant) {
-        let taken = self.taken.count_by(end);
-        let has_not_grown = |it: &Pace| it.growth(taken) < it.manner.margin / 2.0;
-        let is_early = self.level().is_none() || self.pace.as_ref().is_some_and(has_not_grown);
-        if !is_early {
-            (self.answers, self.has_held) = (Answers::default(), true);
+        let (taken, level) = (self.taken.count_by(end), self.level());
+        let has_grown = self.pace.as_ref().is_some_and(|it| it.has_grown(taken));
+        if has_grown || self.surprises > TRIAL_SURPRISES {
+            (self.answers, self.is_trial_over) = (Answers::default(), true);
         }
         let fit = self.fit(end);
-        let is_surprise = is_early && self.level().is_some() && fit.is_none();
+        let is_early = !has_grown && level.is_some() && fit.is_none();
         // Surprises show that the burst was misjudged, or that others want a part of the limit.
         // After a named wait, a pace that is too slow lasts, so there only a new one counts.
-        let trust = 1.0 - DISTRUST * self.surprises * f64::from(is_surprise || wait == 0.0);
-        self.surprises = match is_surprise {
-            true => (self.surprises + 1.0).min(MOST_SURPRISES),
-            false => self.surprises * FADE,
-        };
+        let trust = 1.0 - DISTRUST * self.surprises * f64::from(is_early || wait == 0.0);
         let (measure, calls) = (self.measure(end, trust, fit), mem::take(&mut self.taken));
         let (opening, opened) = self.opening.get_or_insert((calls, end));
         let is_steady = self.pace.as_ref().is_some_and(|pace| {
@@ -316,20 +352,35 @@ impl Pacer {
             // Calls that begin within a timer's tick of a window's edge may fall on either side.
             (taken - before).abs() <= 1.0 + 0.002 * pace.rate(taken)
         });
+        let before = self.pace.take();
         let pace = self.pace.insert(Pace {
             measure,
             manner: if wait > 0.0 { NAMED } else { BARE },
             since: now,
-            waited: 0.0,
-            ration: is_early.then_some(Ration {
+            waited: wait,
+            waited_before: before.as_ref().map_or(0.0, |it| it.waited),
+            ration: (!has_grown || self.surprises > CROWDED).then_some(Ration {
                 calls: taken,
                 is_steady,
             }),
             base: 0.0,
+            unyielded: 0.0,
+            climb: 0.0,
             plateau: 0.0,
             taken_before: 0.0,
             rest: 0.0,
         });
+        let has_slipped = has_grown && pace.level() < level.map(|it| it * (1.0 - SLIP));
+        // Samples of the least size are alike whoever else is calling, so they show nothing.
+        let is_alone = is_steady && taken > 2.0 * SAMPLE_CALLS;
+        let is_surprise = (is_early || has_slipped) && !is_alone;
+        self.surprises = match is_surprise {
+            true => (self.surprises + 1.0).min(MOST_SURPRISES),
+            false => self.surprises * pace.manner.fade,
+        };
+        if before.is_some() {
+            self.noise.review(taken, level.is_none(), is_surprise);
+        }
         pace.set_wait(wait, moment, self.surprises);
     }
 
@@ -368,7 +419,7 @@ impl Pacer {
             Some(fit) if level.is_some() => (fit, fit),
             // Two throttles fit many limits, so the first measure can only be raised.
             Some(fit) => (likely.max(fit), most),
-            None => (lowest.max(trust * likely), most),
+            None => (lowest.min(most).max(trust * likely), most),
         };
         Some(Measure {
             calls: self.taken.count_by(end),

@@ -39,6 +39,11 @@ impl Taken {
         (self.forgotten + self.remembered_by(time)) as f64
     }
 
+    /// When the last of those began.
+    pub(super) fn last_by(&self, time: Instant) -> Option<Instant> {
+        Some(self.latest[self.remembered_by(time).checked_sub(1)?])
+    }
+
     /// Calls a second, among the latest.
     pub(super) fn rate(&self) -> f64 {
         let span = (self.latest.back().zip(self.latest.front())).map(|(a, b)| *a - *b);
