@@ -2,7 +2,8 @@
 //!
 //! A replay makes an item's writes, so no item may have both a write and a letter that a replay
 //! would send. If the write came first, the letter becomes `Unknown`. If the letter comes first, it
-//! is the item's outcome in the journal, where a redelivery finds it.
+//! is the item's outcome in the journal, where a redelivery finds it. The later nodes' entries are
+//! then taken too, since another delivery may be on its way to them already.
 
 use std::mem;
 use std::sync::Arc;
@@ -92,7 +93,7 @@ pub(super) fn check(
         return None;
     }
     let later = env.followers().filter(|it| it.identity != env.identity);
-    let writers = later.filter(|it| it.config.may_need_journal);
+    let writers = later.filter(|it| it.config.may_need_journal || it.keeps_letters());
     let nodes = [env.identity]
         .into_iter()
         .chain(writers.map(|it| it.identity));
@@ -100,42 +101,51 @@ pub(super) fn check(
     let (env, failure) = (env.clone(), failure.clone());
     Some(Box::pin(async move {
         let (run, journal) = (&env.run, env.run.journal.as_ref()?);
+        let apply = async |changes: Vec<_>| match changes.is_empty() {
+            true => Some(Vec::new()),
+            false => run.check_store(journal.store.apply(changes).await),
+        };
+        let is_kept =
+            env.keeps_letters() && item.claim.is_some_and(|it| run.ledger.holds_token(it));
+        let look = if is_kept { Change::Begin } else { Change::Read };
         let mut looks = looks();
         let found = loop {
-            let reads = keys.iter().map(|&key| (key, Change::Read)).collect();
-            let found = run.check_store(journal.store.apply(reads).await)?;
+            let found = apply(keys.iter().map(|&key| (key, look.clone())).collect()).await?;
             if !found.contains(&Some(Entry::Running)) {
                 break found;
             }
+            let begun = keys
+                .iter()
+                .zip(&found)
+                .filter(|it| is_kept && it.1.is_none());
+            apply(begun.map(|(&key, _)| (key, Change::Remove)).collect()).await?;
             looks().await;
         };
-        let own = found[0].as_ref();
-        let others = own.filter(|it| !is_letter(it)).into_iter();
-        let mut others = others.chain(found[1..].iter().flatten());
         let mut verdict = failure.verdict();
-        if verdict != Verdict::Unknown && others.any(may_have_written) {
+        let is_judged = verdict == Verdict::Unknown || found[0].as_ref().is_some_and(is_letter);
+        if !is_judged && found.iter().flatten().any(may_have_written) {
             verdict = Verdict::Unknown;
             env.counters.found_written.add(1);
         }
 
-        let is_tracked = item.claim.is_some_and(|it| run.ledger.holds_token(it));
-        let outcome = match own {
-            // The letter is now the one place in which an operator can settle the doubt.
-            Some(Entry::InDoubt) => Some(LETTER_OF_A_DOUBT.into()),
-            _ if verdict == Verdict::Unknown || own.is_some_and(is_letter) => None,
-            _ => (is_tracked && env.keeps_letters()).then(|| letter(&failure)),
-        };
-        for (place, &key) in keys.iter().enumerate() {
-            if found[place].is_some() || (place == 0 && outcome.is_some()) {
+        let mut changes = Vec::new();
+        for (place, (&key, entry)) in keys.iter().zip(&found).enumerate() {
+            let change = match (place, entry) {
+                // The letter is now the one place in which an operator can settle the doubt.
+                (0, Some(Entry::InDoubt)) => Some(Change::Finish(LETTER_OF_A_DOUBT.into())),
+                _ if !is_kept => None,
+                (_, None) if verdict == Verdict::Unknown => Some(Change::Remove),
+                (0, _) if verdict != Verdict::Unknown => Some(Change::Finish(letter(&failure))),
+                (_, None) => Some(Change::Finish(LETTER_OF_A_DOUBT.into())),
+                _ => None,
+            }
+            .filter(|_| !entry.as_ref().is_some_and(is_letter));
+            if entry.is_some() || matches!(change, Some(Change::Finish(_))) {
                 journal.tie(key, &item, &run.ledger);
             }
+            changes.extend(change.map(|it| (key, it)));
         }
-        if let Some(outcome) = outcome {
-            let stored = journal
-                .store
-                .apply(vec![(keys[0], Change::Finish(outcome))]);
-            run.check_store(stored.await)?;
-        }
+        apply(changes).await?;
         Some(verdict)
     }))
 }

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 
 use super::letter_link::{Posted, check};
 use super::{DeadLetter, LetterSender};
-use crate::failure::Verdict;
+use crate::failure::{Fault, Verdict};
 use crate::flow::{Chunk, End, Sender};
 use crate::identity::Key;
 use crate::options::FailureAction;
@@ -130,6 +130,10 @@ impl<T> SetAside<T> {
 
     #[cold]
     pub(super) fn hold(&mut self, rejected: Rejected<T>) {
+        // An earlier run has judged it. A run of nothing else would never have a success to wait for.
+        if let Some(Fault::SetAside(_)) = rejected.failed.failure.downcast_ref() {
+            return self.carry_out(rejected);
+        }
         self.seen.0 += 1;
         self.seen.1.get_or_insert_with(|| rejected.failed.clone());
         self.idle_since = None;

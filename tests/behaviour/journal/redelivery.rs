@@ -141,3 +141,58 @@ async fn a_doubt_moves_from_the_journal_to_its_letter_and_stays_a_doubt() {
     assert_eq!(bank.charges.values(), [0]);
     assert_eq!(books.verdicts(), [Unknown; 2]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_has_only_messages_with_letters_writes_those_again() {
+    let (store, books, bank) = (Memory::default(), Books::default(), Bank::default());
+    let bad = Vec::from_iter(1..31);
+    for (messages, faults) in [
+        (upto(32), Faults::new().poison(1..31, Permanent)),
+        (bad.clone(), Faults::new()),
+    ] {
+        let checked = checked(Queue::of(messages).read(), faults, &books);
+        let job = pay(checked, Way::Declared, 1, &bank, &books);
+        job.store(store.clone()).run().await.unwrap();
+    }
+    assert_eq!(bank.charges.values(), [0, 31]);
+    assert_eq!(books.verdicts(), [Permanent; 60]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_delivery_that_has_passed_the_node_of_anothers_letter_is_not_charged() {
+    #[transform]
+    async fn dawdle(payment: &u64) -> u64 {
+        tokio::time::sleep(ms(60_000)).await;
+        *payment
+    }
+
+    let (store, books, bank) = (Memory::default(), Books::default(), Bank::default());
+    let run = |faults| {
+        let checked = checked(Queue::of(vec![1]).read(), faults, &books).then(dawdle());
+        let job = pay(checked, Way::Declared, 1, &bank, &books);
+        job.store(store.clone()).run()
+    };
+    let failing = async {
+        tokio::time::sleep(ms(1000)).await;
+        run(Faults::new().poison([1], Permanent)).await
+    };
+    let (passing, failing) = tokio::join!(run(Faults::new()), failing);
+    assert!(passing.is_ok() && failing.is_ok());
+    assert!(bank.charges.values().is_empty());
+    assert_eq!(books.verdicts(), [Permanent, Unknown]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_has_only_one_letter_to_replay_wherever_it_fails() {
+    let (store, books, bank) = (Memory::default(), Books::default(), Bank::default());
+    let poison = || Faults::new().poison([1], Permanent);
+    for (first, second) in [(Faults::new(), poison()), (poison(), Faults::new())] {
+        let second = check(second)
+            .name("second")
+            .dead_letters(letters(books.clone()));
+        let checked = checked(Queue::of(upto(3)).read(), first, &books).then(second);
+        let job = pay(checked, Way::Declared, 1, &bank, &books);
+        job.store(store.clone()).run().await.unwrap();
+    }
+    assert_eq!(books.verdicts(), [Permanent, Unknown]);
+}
