@@ -1,12 +1,15 @@
 //! The promises of a run that have no module of their own.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use steadline::OnItemFailure::Skip;
 use steadline::Settlement::{Abandoned, Settled};
 use steadline::Verdict::*;
 use steadline::testing::{Fault, Faults};
-use steadline::{Backoff, Pipeline, transform};
+use steadline::{Backoff, Pipeline, sink, transform};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::rig::*;
@@ -189,4 +192,28 @@ async fn a_run_can_be_spawned_on_several_threads() {
     );
     timeout(secs(600), run).await.unwrap().unwrap().unwrap();
     assert_eq!((rig.rows(), rig.tokens(Settled)), (upto(5000), upto(5000)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_filter_that_passes_little_reads_long_chunks_only_while_its_reader_keeps_up() {
+    let read = Arc::new(AtomicU64::new(0));
+    let leads = Log::default();
+    let (counted, seen) = (read.clone(), leads.clone());
+    let items = (0..100_000_u64).inspect(move |it| counted.store(*it, Relaxed));
+    let passes = move |item: &u64| {
+        seen.push(read.load(Relaxed) - item);
+        *item >= 90_000
+    };
+
+    #[sink]
+    async fn slow(_item: u64) {
+        sleep(ms(1)).await;
+    }
+
+    let job = Pipeline::iter(items).filter(passes).to(slow());
+    job.run().await.unwrap();
+    let leads = leads.values();
+    let longest = |items: std::ops::Range<usize>| *leads[items].iter().max().unwrap();
+    assert!(longest(50_000..60_000) > 500);
+    assert!(longest(95_000..99_000) < 40);
 }

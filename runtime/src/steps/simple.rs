@@ -5,7 +5,7 @@ use std::task::Context;
 use std::{mem, vec};
 
 use super::Step;
-use crate::flow::{Batcher, Capacity, Chunk, End, Inlet};
+use crate::flow::{Batcher, Burst, Capacity, Chunk, End, Inlet};
 use crate::identity::Identity;
 use crate::run::{BranchDone, NodeEnv, NodeError};
 use crate::settle::{Claim, ItemMeta, claims_of};
@@ -25,6 +25,8 @@ pub(crate) struct FlatMap<T, F, Out> {
     gives: Gives<Out>,
     /// How many results the latest items gave each, and at least one.
     parts: usize,
+    /// Follows how quickly items come through. A filter's reader sees only those that pass.
+    speed: Burst,
     /// How many items had an outcome at the last account.
     accounted: u64,
     /// Since then: how many gave nothing, the claims that were copied, and those that are done with.
@@ -36,6 +38,7 @@ pub(crate) struct FlatMap<T, F, Out> {
 impl<T, F, Out> FlatMap<T, F, Out> {
     pub(crate) fn new(inlet: Inlet<T>, change: F, gives: Gives<Out>) -> Self {
         Self {
+            speed: Burst::new(inlet.env.run.started),
             inlet,
             change,
             gives,
@@ -112,7 +115,11 @@ where
                 Capacity::new(capacity.wanted.div_ceil(self.parts)),
                 Some(name),
             ),
-            _ => (capacity, None),
+            Gives::AtMostOne => {
+                let wanted = capacity.wanted.max(self.speed.capacity().wanted);
+                (Capacity { wanted, ..capacity }, None)
+            }
+            Gives::One => (capacity, None),
         };
         if self.inlet.available(capacity, cx) == 0 {
             return self.inlet.end();
@@ -133,7 +140,7 @@ where
                 .extend(meta.and_then(|it| it.claim).filter(|_| left_out));
             self.skipped += u64::from(left_out);
         }
-        if chunk.len() < limit {
+        while chunk.len() < limit && unread.len() > 0 {
             let (change, skipped) = (&mut self.change, &mut self.skipped);
             flat_map(
                 &mut unread.items,
@@ -146,6 +153,10 @@ where
         }
         let items = (self.inlet.next_index() - self.accounted) as usize;
         self.parts = ((chunk.len() - first) / items.max(1)).max(1);
+        if let Gives::AtMostOne = self.gives {
+            self.speed.spend(items);
+            self.speed.end_burst();
+        }
         self.account(self.inlet.next_index());
         if chunk.len() == first {
             // There may be more to read, but other tasks get their turn first.

@@ -32,11 +32,11 @@ const GUESS: f64 = 160.0;
 /// A plateau has at least this many calls. It lasts this many seconds, and this many of the last wait.
 const PLATEAU_CALLS: f64 = 46.0;
 const PLATEAU: f64 = 1.1;
-const PLATEAU_WAITS: f64 = 38.0;
+const PLATEAU_WAITS: f64 = 46.0;
 /// Those waits, and what a pace yields, are given for this rate. They shrink with a root of the rate.
 const TYPICAL_RATE: f64 = 100.0;
 /// A plateau has at most this many calls for each call that was measured.
-const TRUSTED: f64 = 48.0;
+const TRUSTED: f64 = 90.0;
 /// The most surprises that are remembered.
 const MOST_SURPRISES: f64 = 5.0;
 /// After this many, no limit that the caller has to itself would fit the answers.
@@ -175,7 +175,8 @@ impl Pace {
         let size = (level / TYPICAL_RATE).sqrt();
         let (rate, crowding) = match self.rate_in_window(level, moment) {
             Some(rate) => (rate, 0.0),
-            None => (level, surprises / MOST_SURPRISES),
+            // A caller that is alone often has one, from a burst that it has misjudged.
+            None => (level, (surprises - 1.0).max(0.0) / (MOST_SURPRISES - 1.0)),
         };
         self.unyielded = rate;
         self.base = rate / (1.0 + crowding * self.manner.yields * size);
