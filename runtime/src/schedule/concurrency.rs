@@ -22,7 +22,7 @@ const QUEUEING: f64 = 2.5;
 /// The fewest calls whose mean time is worth anything.
 const ROUND: f64 = 16.0;
 /// After a cut, the limit stays low for at least this many successes.
-const PLATEAU: f64 = 200.0;
+const PLATEAU: f64 = 300.0;
 
 #[derive(Default)]
 pub(super) struct Finder {

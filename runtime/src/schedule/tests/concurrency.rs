@@ -110,10 +110,10 @@ fn calls_are_slow_beside_the_first_to_begin_or_the_best_since_the_limit_stopped_
 #[test]
 fn after_a_cut_the_limit_stays_low_and_then_grows_ever_faster() {
     let mut it = Busy::cut();
-    assert_eq!((it.succeed(130, 10), it.succeed(70, 10)), (96, 98));
-    assert_eq!(it.succeed(50, 10), 100);
+    assert_eq!((it.succeed(195, 10), it.succeed(105, 10)), (96, 98));
+    assert_eq!(it.succeed(75, 10), 100);
 
-    for (max, cut, successes, grown) in [(8, 7, 200, 8), (400, 387, 774, 398)] {
+    for (max, cut, successes, grown) in [(8, 7, 300, 8), (400, 387, 774, 398)] {
         let mut it = Busy::up_to(max);
         it.succeed(200, 10);
         assert_eq!((it.fail(8, 1), it.succeed(successes, 10)), (cut, grown));
@@ -136,13 +136,13 @@ fn the_share_of_failures_that_a_low_limit_does_not_cure_becomes_usual() {
         for (round, &failures) in failures.iter().enumerate() {
             it.fail(8 * u32::from(round > 0), 1);
             it.fail(failures, 30);
-            it.succeed(200, 10);
+            it.succeed(300, 10);
         }
         it.finder.limit() == it.fail(400, one_in)
     };
-    assert!(tolerates(&[20], 9) && !tolerates(&[20], 8));
-    assert!(tolerates(&[20, 0], 13) && !tolerates(&[20, 0], 12));
-    assert!(tolerates(&[100], 6) && !tolerates(&[100], 5));
+    assert!(tolerates(&[30], 9) && !tolerates(&[30], 8));
+    assert!(tolerates(&[30, 0], 13) && !tolerates(&[30, 0], 12));
+    assert!(tolerates(&[150], 6) && !tolerates(&[150], 5));
     assert_eq!(Busy::cut().fail(2_000, 10), 81, "each cut makes more usual");
 }
 
