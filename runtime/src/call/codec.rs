@@ -13,6 +13,7 @@ const ONLY_READ: u8 = 0;
 pub(super) const LETTER_OF_A_DOUBT: &[u8] = &[3];
 /// The summary of the letter's error follows it.
 const LETTER: u8 = 4;
+pub(super) const LETTER_OF_AN_EARLIER_NODE: &[u8] = &[5];
 
 pub(super) fn letter(failure: &Failure) -> Vec<u8> {
     [&[LETTER], failure.summary().to_string().as_bytes()].concat()
@@ -69,6 +70,7 @@ impl<T: 'static> Codec<T> {
             Entry::Running => return None,
             Entry::InDoubt => Fault::Interrupted,
             Entry::Done(bytes) if bytes == LETTER_OF_A_DOUBT => Fault::Interrupted,
+            Entry::Done(bytes) if bytes == LETTER_OF_AN_EARLIER_NODE => Fault::Overtaken,
             Entry::Done(bytes) if is_letter(entry) => {
                 let fault = Fault::SetAside(String::from_utf8_lossy(&bytes[1..]).into());
                 return Some(Err(Failure::with(fault, Verdict::Permanent)));

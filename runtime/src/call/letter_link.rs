@@ -10,7 +10,9 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use super::DeadLetter;
-use super::codec::{LETTER_OF_A_DOUBT, is_letter, letter, may_have_written};
+use super::codec::{
+    LETTER_OF_A_DOUBT, LETTER_OF_AN_EARLIER_NODE, is_letter, letter, may_have_written,
+};
 use super::intent::looks;
 use crate::failure::{Failure, Verdict};
 use crate::flow::{Capacity, Chunk, End, Input, Receiver, Sender, Upstream, link};
@@ -136,7 +138,7 @@ pub(super) fn check(
                 _ if !is_kept => None,
                 (_, None) if verdict == Verdict::Unknown => Some(Change::Remove),
                 (0, _) if verdict != Verdict::Unknown => Some(Change::Finish(letter(&failure))),
-                (_, None) => Some(Change::Finish(LETTER_OF_A_DOUBT.into())),
+                (_, None) => Some(Change::Finish(LETTER_OF_AN_EARLIER_NODE.into())),
                 _ => None,
             }
             .filter(|_| !entry.as_ref().is_some_and(is_letter));

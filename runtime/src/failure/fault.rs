@@ -21,6 +21,7 @@ pub(crate) enum Fault {
     Unreadable,
     Applied,
     SetAside(String),
+    Overtaken,
     TooCostly(u64, u64),
 }
 
@@ -40,6 +41,9 @@ impl fmt::Display for Fault {
                 "an earlier run began this write, and ended before it knew the outcome"
             }
             Self::Applied => "its write was marked as applied, and there is no result to pass on",
+            Self::Overtaken => {
+                "another delivery became a dead letter of an earlier node; replay only that letter"
+            }
             Self::SetAside(reason) => {
                 return write!(f, "an earlier delivery became a dead letter: {reason}");
             }

@@ -43,11 +43,17 @@ pub(crate) struct Capacity {
     pub(crate) wanted: usize,
     /// However slow the reader is.
     pub(crate) least: usize,
+    /// However fast it is, for items that it knows to be large.
+    pub(crate) most: usize,
 }
 
 impl Capacity {
     pub(crate) const fn new(wanted: usize) -> Self {
-        Self { wanted, least: 16 }
+        Self {
+            wanted,
+            least: 16,
+            most: usize::MAX,
+        }
     }
 
     /// For a reader whose speed is known in calls, each of which takes this many items. A slow one
@@ -63,7 +69,13 @@ impl Capacity {
         Self {
             wanted: self.wanted.min(items),
             least: self.least.min(items),
+            most: self.most.min(items),
         }
+    }
+
+    pub(crate) fn at_least(self, items: usize) -> Self {
+        let wanted = self.wanted.max(items.min(self.most));
+        Self { wanted, ..self }
     }
 
     pub(crate) fn of<T>(self) -> usize {

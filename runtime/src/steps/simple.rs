@@ -115,10 +115,7 @@ where
                 Capacity::new(capacity.wanted.div_ceil(self.parts)),
                 Some(name),
             ),
-            Gives::AtMostOne => {
-                let wanted = capacity.wanted.max(self.speed.capacity().wanted);
-                (Capacity { wanted, ..capacity }, None)
-            }
+            Gives::AtMostOne => (capacity.at_least(self.speed.capacity().wanted), None),
             Gives::One => (capacity, None),
         };
         if self.inlet.available(capacity, cx) == 0 {
@@ -192,8 +189,8 @@ impl<T: Send + 'static> Step for Batch<T> {
         // The next batch builds up in the link while the reader is busy with this one.
         let size = inlet.env.config.batch;
         let capacity = Capacity {
-            wanted: wanted.saturating_mul(size),
             least: Capacity::new(0).least.max(size),
+            ..Capacity::new(wanted.saturating_mul(size))
         };
         let limit = chunk.len() + wanted;
         while chunk.len() < limit && batcher.is_ready(inlet, capacity, cx) {

@@ -180,6 +180,8 @@ async fn a_delivery_that_has_passed_the_node_of_anothers_letter_is_not_charged()
     assert!(passing.is_ok() && failing.is_ok());
     assert!(bank.charges.values().is_empty());
     assert_eq!(books.verdicts(), [Permanent, Unknown]);
+    let error = books.letters.values()[1].error.to_string();
+    assert!(error.contains("replay only that letter"), "{error}");
 }
 
 #[tokio::test(start_paused = true)]
