@@ -69,12 +69,6 @@ impl<T> Drafter<T> {
     }
 }
 
-impl fmt::Debug for Terms {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Terms").finish_non_exhaustive()
-    }
-}
-
 impl<T> fmt::Debug for Drafter<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Drafter").finish_non_exhaustive()

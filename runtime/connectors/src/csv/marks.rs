@@ -56,8 +56,8 @@ impl<R: BufRead> Marks<R> {
         &self.buffer[self.start..self.filled]
     }
 
-    /// The row's first `length` bytes, if they are UTF-8. To check a whole buffer is ten times as quick
-    /// as to check each short row.
+    /// The row's first `length` bytes, if they are UTF-8. To check a whole buffer is much quicker than
+    /// to check each short row.
     #[inline]
     pub(super) fn text(&mut self, length: usize) -> Option<&str> {
         if !self.is_checked {

@@ -1,6 +1,6 @@
 //! Writes structs, and text that has nothing to escape. It leaves all else to serde_json.
 //!
-//! serde_json looks for what to escape one byte at a time, which is half of the time that a row takes.
+//! serde_json looks for what to escape one byte at a time, which is much of the time that a row takes.
 //! Here the compiler searches the names, and a text is searched many bytes at once.
 
 use std::fmt::{self, Display};
@@ -112,16 +112,9 @@ fn needs_escape(text: &str) -> bool {
         let is_special = |it| (it < b' ') | (it == b'"') | (it == b'\\');
         bytes.iter().fold(false, |any, &it| any | is_special(it))
     };
-    match text.as_bytes().last_chunk::<8>() {
-        Some(last) => {
-            among(last)
-                || text
-                    .as_bytes()
-                    .as_chunks::<8>()
-                    .0
-                    .iter()
-                    .any(|it| among(it))
-        }
-        None => among(text.as_bytes()),
+    let bytes = text.as_bytes();
+    match bytes.last_chunk::<8>() {
+        Some(last) => among(last) || bytes.as_chunks::<8>().0.iter().any(|it| among(it)),
+        None => among(bytes),
     }
 }
